@@ -1,0 +1,23 @@
+VENV ?= .venv
+BIN := $(VENV)/bin
+export PYTHONPATH := $(CURDIR)/.dev
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	$(BIN)/svigil demo
+
+test: lint
+	tests/cluster/lab install
+	$(BIN)/pytest -n 6 --dist worksteal
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.installed: pyproject.toml
+	python3 -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

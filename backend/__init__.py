@@ -1,0 +1,1 @@
+"""Everything that knows clusters. Nothing here draws."""

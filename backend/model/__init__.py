@@ -1,0 +1,1 @@
+"""Frozen values, and how people spell them."""

@@ -1,0 +1,161 @@
+"""Jobs as Slurm reports them. Times are epoch seconds, durations seconds, sizes bytes; None is unknown."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from itertools import chain
+
+from msgspec import Struct, structs
+
+from svigil.backend.model.ids import JobRef, array_id
+
+
+class Phase(StrEnum):
+    """Slurm's two dozen states, in the kinds that matter to a person."""
+
+    PENDING = "pending"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"  # gone from the queue, and accounting has not said how it ended
+
+
+class Task(Struct, frozen=True, kw_only=True, gc=False):
+    """One thing that runs: a plain job, an array task, a pending range of tasks, a het component or an srun step."""
+
+    id: str  # 811, 812_3, 812_[4-9], 43+1, 811.2
+    job_id: str  # the row that it belongs to: 811, 812, 43+1
+    raw_id: str = ""  # Slurm's own integer. One array task's equals the array's id: never act on it.
+    spans: tuple[range, ...] = ()  # its array indices; several only while they wait as one range
+    step: int | None = None
+    name: str = ""
+    state: str = "PENDING"
+    phase: Phase = Phase.PENDING
+    reason: str = ""  # Slurm's code, or its free text
+    dependency: str = ""
+    queued: bool = False  # the controller still has it, so it can be changed or requeued in place
+    batch: bool = True
+    requeueable: bool = True
+    restarts: int = 0
+    throttle: int | None = None
+
+    submitted: float | None = None
+    started: float | None = None
+    ended: float | None = None
+    expected_start: float | None = None
+    suspended: float = 0  # time since the start that does not count against the limit
+    time_limit: float | None = None  # a step has its job's
+    exit_code: int | None = None
+    signal: int | None = None
+
+    partition: str = ""
+    account: str = ""
+    qos: str = ""
+    nodes: str = ""
+    node_count: int = 1
+    cpus: int = 0
+    gpus: int = 0
+    memory: int | None = None  # of all nodes together
+
+    work_dir: str = ""
+    command: str = ""  # the script's path, while the controller knows it
+    submit_line: str = ""  # its quoting is lost: never give it to a shell
+    comment: str = ""
+    stdout_pattern: str = ""
+    stderr_pattern: str = ""
+    stdout: str | None = None
+    stderr: str | None = None  # the same as stdout where the two are joined
+    log_note: str = ""  # why there is no log path
+    shares_log: bool = False  # a step that writes to its job's log
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.spans)) or 1
+
+    @property
+    def index(self) -> int | None:
+        """The array index, or a range's first."""
+        return self.spans[0][0] if self.spans else None
+
+    @property
+    def indices(self) -> Iterator[int]:
+        return chain.from_iterable(self.spans)
+
+    @property
+    def parent_id(self) -> str:
+        """A step's job or array task; anything else is its own parent."""
+        return self.id.partition(".")[0]
+
+    @property
+    def active(self) -> bool:
+        return self.phase in (Phase.PENDING, Phase.RUNNING)
+
+    @property
+    def logs(self) -> tuple[str, ...]:
+        """Its log files, each once, stdout first."""
+        return tuple(path for path in dict.fromkeys((self.stdout, self.stderr)) if path)
+
+    def elapsed(self, now: float) -> float:
+        return 0 if self.started is None else max(0, (self.ended or now) - self.started - self.suspended)
+
+    def narrowed(self, indices: list[int]) -> "Task":
+        """A pending range cut down to some of its indices."""
+        narrow = array_id(self.job_id, indices)
+        return structs.replace(self, id=narrow, spans=JobRef.parse(narrow).spans)
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """One row of the queue."""
+
+    id: str
+    name: str
+    state: str
+    phase: Phase
+    submitted: float  # of the earliest attempt known
+    tasks: tuple[Task, ...]  # an array's tasks by index, or the job itself
+    steps: tuple[Task, ...] = ()
+    attempts: tuple[Task, ...] = ()  # earlier runs of requeued tasks, oldest first
+    tally: dict[Phase, int]  # of tasks, counting each one in a pending range
+    throttle: int | None = None
+
+    @property
+    def is_array(self) -> bool:
+        return bool(self.tasks[0].spans)
+
+    @property
+    def size(self) -> int:
+        return sum(self.tally.values())
+
+    @property
+    def active(self) -> bool:
+        return self.phase in (Phase.PENDING, Phase.RUNNING)
+
+    @property
+    def cells(self) -> tuple[Task, ...]:
+        """What the grid shows. An array task's step appears only when it has something of its own to say."""
+        if not self.is_array or not self.steps:
+            return self.tasks + self.steps
+        unsuccessful = {task.id for task in self.tasks if task.phase in (Phase.FAILED, Phase.CANCELLED)}
+        return self.tasks + tuple(
+            step
+            for step in self.steps
+            if not step.shares_log or (step.phase is Phase.FAILED and step.parent_id not in unsuccessful)
+        )
+
+    def was_submitted_at(self, submitted: float) -> bool:
+        """Whether a record of that time is about this job, and not an older one with the same id.
+
+        A requeue gives a job a new submit time.
+        """
+        return submitted >= self.submitted or any(task.restarts for task in self.tasks)
+
+    def select(self, ref: JobRef) -> tuple[Task, ...]:
+        """The tasks, or the step, that `ref` names. Pending ranges are cut to fit."""
+        if not ref.names_job(self.id):
+            return ()
+        tasks = self.tasks if ref.step is None else tuple(step for step in self.steps if step.step == ref.step)
+        if ref.spans is None:
+            return tasks
+        wanted = set(chain.from_iterable(ref.spans))
+        overlaps = ((task, [index for index in task.indices if index in wanted]) for task in tasks)
+        return tuple(task if len(both) == task.count else task.narrowed(both) for task, both in overlaps if both)

@@ -1,0 +1,69 @@
+"""How far a run has come, and whether it will make it."""
+
+from enum import StrEnum
+
+from msgspec import Struct, field
+
+
+class Progress(Struct, frozen=True, kw_only=True):
+    """The latest position of the run's main loop."""
+
+    done: float  # the counter as the log prints it
+    total: float | None = None
+    fraction: float | None = None  # of the whole run, which may be many epochs
+    rate: float | None = None  # counts per second
+    unit: str = "step"
+    metrics: dict[str, float] = field(default_factory=dict)  # may hold NaN
+
+
+class Sample(Struct, frozen=True, gc=False):
+    """One point of a run's history."""
+
+    position: float  # counts since the start of the whole run: it does not restart with an epoch
+    seconds: float | None  # on one steady clock for the whole trace; None where nothing tells the time
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+class Trace(Struct, frozen=True, kw_only=True):
+    """A run's main loop over time, thinned to a bounded number of samples."""
+
+    latest: Progress
+    samples: tuple[Sample, ...]  # oldest first; the last is `latest`
+    goal: float | None = None  # the position at which the whole run ends
+    reached_at: float | None = None  # the epoch time of the last sample
+
+
+class Outlook(StrEnum):
+    ON_TRACK = "on_track"
+    AT_RISK = "at_risk"
+    WILL_TIME_OUT = "will_time_out"
+    STALLED = "stalled"
+
+
+class Estimate(Struct, frozen=True, kw_only=True):
+    """What a run was expected to do."""
+
+    rate: float | None = None
+    total: float | None = None
+    source: str  # in a few words, for the screen
+
+
+class Forecast(Struct, frozen=True, kw_only=True):
+    rate: float | None = None  # steady-state counts per second
+    estimate: Estimate | None = None
+    needed_rate: float | None = None  # to finish within the time limit
+    runtime: float | None = None  # from the task's start to its projected finish
+    enough_limit: float | None = None  # the runtime with slack
+
+
+class TrackedRun(Struct, frozen=True, kw_only=True):
+    """A task's run in Weights & Biases."""
+
+    name: str = ""
+    url: str | None = None
+    state: str | None = None
+    step: int | None = None
+    trace: Trace | None = None
+    moved_at: float | None = None
+    problem: str = ""  # why it cannot be read
+    disagreement: str = ""  # where it contradicts Slurm

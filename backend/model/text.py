@@ -1,0 +1,26 @@
+"""Outside text (job names, paths, log lines) made safe to show."""
+
+import re
+from collections.abc import Sequence
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """One line with nothing that a terminal would act on: such characters are spelled out, as in `\\x1b`."""
+    return text if text.isprintable() else _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def plain_lines(text: str) -> str:
+    """Like `plain`, for text whose line breaks and tabs are meant."""
+    return "\n".join(plain(line.expandtabs(4)) for line in text.split("\n"))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 4, separator: str = ", ") -> str:
+    """The first few items, and how many more there are."""
+    rest = len(items) - most
+    return separator.join(items[:most]) + (f" and {rest:,} more" if rest > 0 else "")
