@@ -1,0 +1,5 @@
+"""What svigil remembers, in the user's state folder on the cluster."""
+
+from svigil.backend.store.store import JobShelf, Store
+
+__all__ = ["JobShelf", "Store"]

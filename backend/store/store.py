@@ -1,0 +1,119 @@
+"""Typed records in the user's state folder on the cluster: `svigil/CLUSTER/KIND/KEY.json`."""
+
+import json
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote, unquote
+
+import msgspec
+
+from svigil.backend.errors import HostError, SvigilError
+from svigil.backend.link import Link
+from svigil.backend.model.jobs import Job
+from svigil.backend.model.units import DAY
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+FORMAT = 1
+KEEP_FOR = 60 * DAY
+PATIENCE = 5  # seconds; a home that is slower than this counts as hung
+
+
+class Store:
+    """Every method raises HostError when the folder is full or hung, and LinkError when the host is away."""
+
+    def __init__(self, link: Link, name: Callable[[], Awaitable[str]]) -> None:
+        self.link = link
+        self._name = name
+
+    async def folder(self, kind: str = "") -> str:
+        return f"{(await self.link.host()).state_home}/svigil/{quote(await self._name(), safe='')}/{kind}"
+
+    async def read(self, kind: str, shape: type[T], keys: Iterable[str] | None = None) -> dict[str, T]:
+        """The records with those keys, or all. One that is corrupt, or from a later release, counts as absent."""
+        names = None if keys is None else [_file_name(key) for key in keys]
+        if names == []:
+            return {}
+        files = await self.link.call("records.read", within=PATIENCE, folder=await self.folder(kind), names=names)
+        records = {}
+        for name, data in files.items():
+            try:
+                envelope = json.loads(data)
+                if envelope["format"] == FORMAT:
+                    records[unquote(name.removesuffix(".json"))] = msgspec.convert(
+                        envelope["data"], shape, str_keys=True
+                    )
+            except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
+                log.warning("ignoring the corrupt record %s/%s: %s", kind, name, error)
+        return records
+
+    async def write(self, kind: str, records: Mapping[str, object | None]) -> None:
+        """None removes a record."""
+        if records:
+            files = {_file_name(key): _encode(record) for key, record in records.items()}
+            await self.link.call("records.write", within=PATIENCE, folder=await self.folder(kind), files=files)
+
+    @asynccontextmanager
+    async def lease(self, name: str, seconds: float, *, keep: bool = False) -> AsyncIterator[bool]:
+        """Whether this instance is the one, of all the user's, that may go ahead.
+
+        A holder that dies is replaced after `seconds`. With `keep`, nobody else gets the lease before then.
+        """
+        folder = await self.folder(f"leases/{quote(name, safe='')}")
+        held = await self.link.call("records.lease", within=PATIENCE, folder=folder, seconds=seconds)
+        try:
+            yield bool(held)
+        finally:
+            if held and not keep:
+                with suppress(SvigilError):
+                    await self.link.call("records.release", within=PATIENCE, path=held)
+
+    async def prune(self) -> None:
+        with suppress(HostError):
+            async with self.lease("prune", DAY, keep=True) as ours:
+                if ours:
+                    await self.link.call("records.prune", within=120, folder=await self.folder(), age=KEEP_FOR)
+
+
+class JobRecord(msgspec.Struct, frozen=True):
+    submitted: float
+    value: Any
+
+
+class JobShelf(Generic[T]):
+    """One record of a kind for each job. Ids are reused, so a record also holds its job's submit time."""
+
+    def __init__(self, kind: str, shape: type[T]) -> None:
+        self._kind = kind
+        self._shape = shape
+
+    async def read(self, store: Store, jobs: Iterable[Job]) -> dict[str, T]:
+        """By job id."""
+        by_id = {job.id: job for job in jobs}
+        values = {}
+        for job_id, record in (await store.read(self._kind, JobRecord, by_id)).items():
+            if by_id[job_id].was_submitted_at(record.submitted):
+                with suppress(msgspec.ValidationError):
+                    values[job_id] = msgspec.convert(record.value, self._shape, str_keys=True)
+        return values
+
+    async def write(self, store: Store, values: Iterable[tuple[Job, T]]) -> None:
+        await store.write(self._kind, {job.id: JobRecord(job.submitted, value) for job, value in values})
+
+    async def write_new(self, store: Store, job_id: str, value: T) -> None:
+        """For a job that has just been submitted and is in no snapshot yet."""
+        await store.write(self._kind, {job_id: JobRecord(store.link.now() + 60, value)})  # slack for clock skew
+
+
+def _file_name(key: str) -> str:
+    return f"{quote(key, safe='+')}.json"
+
+
+def _encode(record: object | None) -> bytes | None:
+    # The standard encoder, because a path that is not UTF-8 holds surrogates, which msgspec's refuses.
+    if record is None:
+        return None
+    return json.dumps({"format": FORMAT, "data": msgspec.to_builtins(record, str_keys=True)}).encode()
