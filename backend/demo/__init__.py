@@ -1,0 +1,1 @@
+"""A small simulated scheduler that writes real log files."""

@@ -1,0 +1,1 @@
+"""Why a task failed, and what needs the user."""

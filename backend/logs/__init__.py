@@ -1,0 +1,1 @@
+"""Job logs: bytes to lines, lines to findings and progress."""

@@ -1,0 +1,1 @@
+"""Throughput, estimates, the forecast and W&B."""

@@ -1,0 +1,1 @@
+"""Polls Slurm, reads logs, and joins both into snapshots."""

@@ -1,0 +1,93 @@
+"""A snapshot as JSON. Keys may be added; none is ever removed or changed. Unknown is null, times are seconds."""
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.progress import Forecast, Progress
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.slurm.reasons import why_waiting
+
+
+def dumps(value: object) -> str:
+    return json.dumps(value, allow_nan=False)
+
+
+def progress_json(progress: Progress | None) -> dict[str, Any] | None:
+    if not progress:
+        return None
+    return {
+        "done": _number(progress.done),
+        "total": _number(progress.total),
+        "fraction": _number(progress.fraction),
+        "rate": _number(progress.rate),
+        "unit": progress.unit,
+        "metrics": {name: _number(value) for name, value in progress.metrics.items()},
+    }
+
+
+def snapshot_json(snapshot: Snapshot, selection: Iterable[tuple[Job, Iterable[Task]]]) -> dict[str, Any]:
+    queue = snapshot.queue
+    return {
+        "cluster": snapshot.cluster,
+        "polled_at": queue.polled_at,
+        "outage": queue.outage and str(queue.outage),
+        "accounting_outage": queue.accounting_outage and str(queue.accounting_outage),
+        "gpus_in_use": queue.gpus_in_use,
+        "needs_you": [
+            {"kind": concern.kind, "title": concern.title, "note": concern.note, "tasks": concern.task_ids}
+            for concern in snapshot.concerns
+        ],
+        "jobs": [
+            {"id": job.id, "name": job.name, "state": job.state, "tasks": [_task_json(snapshot, t) for t in tasks]}
+            for job, tasks in selection
+        ],
+    }
+
+
+def _task_json(snapshot: Snapshot, task: Task) -> dict[str, Any]:
+    reading = snapshot.reading(task)
+    return {
+        "id": task.id,
+        "name": task.name,
+        "state": task.state,
+        "count": task.count,
+        "reason": why_waiting(task) if task.phase is Phase.PENDING else None,
+        "submitted": _number(task.submitted),
+        "expected_start": _number(task.expected_start),
+        "started": _number(task.started),
+        "ended": _number(task.ended),
+        "time_limit": _number(task.time_limit),
+        "exit_code": task.exit_code,
+        "signal": task.signal,
+        "nodes": task.nodes or None,
+        "gpus": task.gpus,
+        "log": task.stdout,
+        "stderr": task.stderr,
+        "cause": reading.diagnosis and reading.diagnosis.cause,
+        "evidence": reading.diagnosis and reading.diagnosis.evidence,
+        "progress": progress_json(reading.progress),
+        "outlook": reading.outlook,
+        "forecast": _forecast_json(reading.forecast),
+        "wandb": reading.run and {"url": reading.run.url, "state": reading.run.state, "step": reading.run.step},
+    }
+
+
+def _forecast_json(forecast: Forecast | None) -> dict[str, Any] | None:
+    if not forecast:
+        return None
+    return {
+        "rate": _number(forecast.rate),
+        "needed_rate": _number(forecast.needed_rate),
+        "runtime": _number(forecast.runtime),
+        "enough_limit": _number(forecast.enough_limit),
+        "estimate": forecast.estimate and {"rate": _number(forecast.estimate.rate), "source": forecast.estimate.source},
+    }
+
+
+def _number(value: float | None) -> float | None:
+    if value is None or not math.isfinite(value):
+        return None
+    return int(value) if value == int(value) else value

@@ -1,0 +1,140 @@
+"""Keeps a Snapshot of one cluster current, within the polling budget."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import LinkError, SvigilError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Phase
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.monitor.reader import Reader
+from svigil.backend.slurm.ledger import Ledger
+from svigil.backend.slurm.scripts import fetch_scripts
+
+ATTENDED, UNATTENDED = 15, 60  # seconds between polls
+IDLE_AFTER = 120
+RECONNECT = 2  # the link has a backoff of its own, and trying it costs Slurm nothing
+SCRIPTS_PER_POLL = 2
+
+
+class Monitor:
+    """`since` and `refs` choose the jobs, as in Ledger. `interval` replaces the pace set by a person's presence."""
+
+    def __init__(
+        self, cluster: Cluster, since: float, refs: Sequence[JobRef] = (), interval: float | None = None
+    ) -> None:
+        self.cluster = cluster
+        self.ledger = Ledger(cluster.slurm, since, refs)
+        self.reader = Reader(cluster)
+        self.focus: str | None = None  # the task whose log is on screen
+        self._name = cluster.label
+        self._fixed_interval = interval
+        self._touched_at = time.monotonic()
+        self._wake = asyncio.Event()
+        self._requested = False
+        self._scripts_sought: set[str] = set()
+
+    @property
+    def interval(self) -> float:
+        attended = time.monotonic() - self._touched_at < IDLE_AFTER
+        return max(self.cluster.profile.poll_floor, self._fixed_interval or (ATTENDED if attended else UNATTENDED))
+
+    def touch(self) -> None:
+        """A person is at the keys."""
+        was = self.interval
+        self._touched_at = time.monotonic()
+        if self.interval != was:
+            self._wake.set()
+
+    def request_poll(self) -> None:
+        """Ask Slurm now: after an action, or because the user said so."""
+        self._requested = True
+        self._wake.set()
+
+    def snapshot(self) -> Snapshot:
+        notices = list(self.reader.notices)
+        if problem := self.cluster.slurm.sharing_problem:
+            notices.append(f"Nothing can be remembered or shared: {problem}")
+        return Snapshot(
+            cluster=self._name or "",
+            taken_at=self.cluster.link.now(),
+            queue=self.ledger.queue,
+            readings=self.reader.readings,
+            concerns=self.reader.concerns,
+            gpu_cap=self.cluster.profile.max_gpus,
+            notices=tuple(notices),
+        )
+
+    async def once(self, *, fresh: bool = False) -> Snapshot:
+        """One poll, and every log read to its end. An outage is part of the snapshot."""
+        await self._poll(0 if fresh else self.interval, lambda _: None)
+        with suppress(LinkError):
+            await self.reader.read_all(self.ledger.queue)
+        return self.snapshot()
+
+    async def run(self, publish: Callable[[Snapshot], object]) -> None:
+        """Publish a snapshot each second and after each poll, until cancelled."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._keep_polling(publish))
+                group.create_task(self._keep_reading(publish))
+        finally:
+            await self.reader.close()
+
+    async def _poll(self, max_age: float, publish: Callable[[Snapshot], object]) -> None:
+        queue = await self.ledger.poll_queue(max_age)
+        if queue.polled_at:
+            self._name = self._name or (await self.cluster.slurm.site()).name
+        if queue.jobs or queue.outage:
+            publish(self.snapshot())  # accounting can be slow, and must not hold the queue back
+        await self.ledger.poll_accounting(max_age)
+        publish(self.snapshot())
+
+    async def _keep_polling(self, publish: Callable[[Snapshot], object]) -> None:
+        while True:
+            requested, self._requested = self._requested, False
+            await self._poll(0 if requested else self.interval, publish)
+            with suppress(SvigilError):
+                await self._housekeep()
+            while not self._requested and (wait := self._until_next_poll()) > 0:
+                self._wake.clear()
+                with suppress(TimeoutError):
+                    # In short naps, because this clock stands still while a laptop sleeps.
+                    await asyncio.wait_for(self._wake.wait(), min(wait, 5))
+
+    def _until_next_poll(self) -> float:
+        pause = RECONNECT if isinstance(self.ledger.queue.outage, LinkError) else self.interval
+        return min(pause, self.ledger.asked_at + pause - self.cluster.link.now())
+
+    async def _keep_reading(self, publish: Callable[[Snapshot], object]) -> None:
+        while True:
+            due = time.monotonic() + 1
+            if self.ledger.queue.polled_at is None:
+                await asyncio.sleep(0.05 if self.ledger.queue.outage is None else 1)
+                continue
+            try:
+                await self.reader.tick(self.ledger.queue, self.focus)
+            except LinkError:
+                if self.ledger.queue.outage is None:  # the poll finds out whether the link is back
+                    await self.ledger.poll_queue(self.interval)
+                    self._wake.set()
+            publish(self.snapshot())
+            await asyncio.sleep(max(0.05, due - time.monotonic()))
+
+    async def _housekeep(self) -> None:
+        """Save the scripts of failed jobs while the controller has them, since a rerun will need them."""
+        if self.ledger.queue.outage:
+            return
+        if not self._scripts_sought:
+            self._scripts_sought.add("")
+            await self.cluster.store.prune()
+        failed = [
+            job
+            for job in self.ledger.queue.jobs
+            if job.id not in self._scripts_sought and job.tally.get(Phase.FAILED) and any(t.queued for t in job.tasks)
+        ][:SCRIPTS_PER_POLL]
+        await fetch_scripts(self.cluster.slurm, failed)
+        self._scripts_sought.update(job.id for job in failed)

@@ -1,0 +1,178 @@
+"""Runs Slurm's commands, sparingly: one answer serves all of a user's instances."""
+
+import asyncio
+import re
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from svigil.backend.errors import HostError, SlurmError
+from svigil.backend.link import Link, Output
+from svigil.backend.link.probe.commands import NOT_FOUND
+from svigil.backend.model.units import DAY
+from svigil.backend.store import Store
+
+# What makes Slurm's commands answer the same for everyone. Not for sbatch or srun, which pass their environment on.
+NEUTRAL: dict[str, Any] = {
+    "unset": ["SQUEUE_", "SACCT_", "SINFO_", "SCANCEL_", "SCONTROL_", "SSTAT_", "SLURM_CLUSTERS"],
+    "env": {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"},
+}
+TURN = 20  # seconds that an instance may take over a shared query before another one tries
+_ADVICE = {
+    "Unable to contact slurm controller|Socket timed out|Zero Bytes|standby mode": (
+        "The Slurm controller is down or busy; running jobs are not affected."
+    ),
+    "accounting storage is disabled": "This cluster keeps no history of ended jobs.",
+    "persistent connection|PersistInit|talking to the database|connect to database": "Slurm's accounting is down.",
+    "Too wide of a date range|exceeds size limit": "Ask for a shorter time with --since.",
+    "Could not establish a configuration source|Unable to process configuration file": (
+        "This machine is not part of a cluster: use --host ALIAS, or try `svigil demo`."
+    ),
+}
+
+
+class Answer(Struct, frozen=True):
+    """A query's last good output, and how the latest attempt went."""
+
+    asked_at: float
+    stdout: str = ""
+    answered_at: float | None = None
+    failure: tuple[str, str] | None = None
+
+    @property
+    def error(self) -> SlurmError | None:
+        return SlurmError(*self.failure) if self.failure else None
+
+    def checked(self) -> str:
+        if error := self.error:
+            raise error
+        return self.stdout
+
+
+class Site(Struct, frozen=True):
+    """What `scontrol show config` says."""
+
+    settings: dict[str, str]
+
+    @property
+    def name(self) -> str:
+        return self.settings.get("ClusterName", "cluster")
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.settings.get("SLURM_VERSION", ""))[:3]))
+
+    @property
+    def has_accounting(self) -> bool:
+        return self.settings.get("AccountingStorageType", "").endswith("slurmdbd")
+
+    @property
+    def min_job_age(self) -> int:
+        """Seconds for which the controller remembers an ended job."""
+        return int(self.settings.get("MinJobAge", "300").split()[0])
+
+
+def failure_of(argv: Sequence[str], output: Output) -> SlurmError | None:
+    """Slurm's own words, and what they mean."""
+    if output.status == 0:
+        return None
+    if output.status == NOT_FOUND:
+        return SlurmError(
+            f"No Slurm here: {argv[0]} was not found",
+            "Run svigil on a login host or with --host ALIAS, or try `svigil demo`.",
+        )
+    lines = output.stderr.strip().splitlines() or [f"exit status {output.status}"]
+    said = re.sub(rf"^{re.escape(argv[0])}: (error: )?", "", lines[-1])
+    return SlurmError(f"{argv[0]}: {said}", next((a for p, a in _ADVICE.items() if re.search(p, output.stderr)), ""))
+
+
+class Slurm:
+    def __init__(self, link: Link, poll_floor: float = 0) -> None:
+        self.link = link
+        self.poll_floor = poll_floor
+        self.store = Store(link, self._cluster_name)
+        self.sharing_problem: HostError | None = None
+        self._site: Site | None = None
+        self._answers: dict[str, Answer] = {}
+
+    async def run(self, argv: Sequence[str], **options: Any) -> Output:
+        return await self.link.run(argv, **NEUTRAL, **options)
+
+    async def ask(self, argv: Sequence[str], timeout: float = 45) -> str:
+        """A command's output now, for this instance alone."""
+        output = await self.run(argv, timeout=timeout)
+        if error := failure_of(argv, output):
+            raise error
+        return output.stdout
+
+    async def shared(self, argv: Sequence[str], max_age: float) -> Answer:
+        """An answer no older than `max_age`, whichever instance asked for it. Every timed query goes through here.
+
+        The profile's floor holds unless `max_age` is 0, which is for a person's request or the check of an action.
+        """
+        return await self._shared(self.store, argv, max_age and max(max_age, self.poll_floor))
+
+    async def fact(self, argv: Sequence[str], store: Store | None = None) -> str:
+        """Output that hardly ever changes: asked for once a day, and outlasting an outage."""
+        answer = await self._shared(store or self.store, argv, DAY)
+        if answer.failure and answer.answered_at is None:
+            answer = await self._shared(store or self.store, argv, max(self.poll_floor, 5))
+        return answer.checked() if answer.answered_at is None else answer.stdout
+
+    async def site(self) -> Site:
+        if not self._site:
+            # Until this answers the cluster has no name, so the answer is filed under the login host's.
+            config = await self.fact(["scontrol", "show", "config"], Store(self.link, self._host_name))
+            self._site = Site(dict(re.findall(r"^(\w+) += (.*)$", config, re.MULTILINE)))
+        return self._site
+
+    async def _cluster_name(self) -> str:
+        return (await self.site()).name
+
+    async def _host_name(self) -> str:
+        host = await self.link.host()
+        return f"login-{host.hostname}-{_digest([host.slurm_conf])}"
+
+    async def _shared(self, store: Store, argv: Sequence[str], max_age: float) -> Answer:
+        await store.folder()  # connects, which sets the clock
+        key, wanted_since = f"{argv[0]}-{_digest(argv)}", self.link.now() - max_age
+
+        def current() -> bool:
+            return key in self._answers and wanted_since < self._answers[key].asked_at <= self.link.now() + TURN
+
+        async def adopted() -> bool:
+            for answer in (await store.read("polls", Answer, [key])).values():
+                if key not in self._answers or self._answers[key].asked_at < answer.asked_at <= self.link.now() + TURN:
+                    self._answers[key] = answer
+            return current()
+
+        async def ask() -> None:
+            earlier, now = self._answers.get(key) or Answer(0), self.link.now()
+            output = await self.run(argv)
+            error = failure_of(argv, output)
+            self._answers[key] = (
+                Answer(now, earlier.stdout, earlier.answered_at, (error.message, error.hint))
+                if error
+                else Answer(now, output.stdout, now)
+            )
+
+        try:
+            while not current() and not await adopted():
+                async with store.lease(key, TURN) as ours:
+                    if not ours:
+                        await asyncio.sleep(0.25)
+                    elif not await adopted():
+                        await ask()
+                        await store.write("polls", {key: self._answers[key]})
+                        self.sharing_problem = None
+        except HostError as problem:
+            self.sharing_problem = problem
+            if not current():
+                await ask()
+        return self._answers[key]
+
+
+def _digest(words: Sequence[str]) -> str:
+    return f"{zlib.crc32(ascii(list(words)).encode()):08x}"

@@ -1,0 +1,96 @@
+"""What the controller knows: the jobs that wait or run, and those that have only just ended."""
+
+from collections.abc import Iterable
+
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.slurm import values
+from svigil.backend.slurm.values import epoch, integer, text
+
+FIELDS = (
+    *("JobArrayID", "JobID", "Name", "State", "Reason", "Dependency", "BatchFlag", "Requeue", "RestartCnt"),
+    *("SubmitTime", "StartTime", "EndTime", "TimeUsed", "TimeLimit", "exit_code"),
+    *("Partition", "Account", "QOS", "NodeList", "NumNodes", "NumTasks"),
+    *("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task"),
+    *("WorkDir", "Command", "Comment", "StdOut", "StdErr"),
+)
+_CLOCK_SLACK = 30  # less than this between the wall clock and Slurm's count is lag, not a suspension
+
+
+def command(job_ids: Iterable[str] = (), *, one_row_per_task: bool = False) -> list[str]:
+    """The user's jobs, hidden partitions included.
+
+    Without `one_row_per_task`, Slurm folds held and requeued tasks into their array's pending range.
+    """
+    layout = ",".join(f"{field}:{values.SEPARATOR}" for field in FIELDS)
+    argv = ["squeue", "--me", "--all", "--states=all", "--noheader", f"--Format={layout}"]
+    if jobs := ",".join(job_ids):
+        argv.append(f"--jobs={jobs}")
+    return [*argv, "--array"] if one_row_per_task else argv
+
+
+def parse(output: str, now: float) -> list[Task]:
+    """`now` is when Slurm was asked."""
+    return [task for row in values.rows(output, FIELDS) if (task := _task(row, now))]
+
+
+def _task(row: dict[str, str], now: float) -> Task | None:
+    if not (parts := values.split_id(row["JobArrayID"])):
+        return None
+    job_id, spans, throttle, _ = parts
+    phase = values.phase_of(row["State"])
+    waiting, over = phase is Phase.PENDING, phase not in (Phase.PENDING, Phase.RUNNING)
+    nodes, node_count = text(row["NodeList"]), integer(row["NumNodes"]) or 1
+    # A job that was cancelled while it waited has a start time, but never had a node.
+    started = epoch(row["StartTime"]) if nodes and not waiting else None
+    ended = epoch(row["EndTime"]) if over else None
+    suspended = (ended or now) - started - (values.duration(row["TimeUsed"]) or 0) if started else 0
+    exit_code, signal = values.exit_status(row["exit_code"]) if over else (None, None)
+    cpus, gpus, memory, _ = values.resources(row["tres-alloc"])
+    task = Task(
+        id=row["JobArrayID"].strip(),
+        job_id=job_id,
+        raw_id=row["JobID"],
+        spans=spans,
+        name=row["Name"],
+        state=row["State"],
+        phase=phase,
+        reason=text(row["Reason"]),
+        dependency=text(row["Dependency"]),
+        queued=True,
+        batch=row["BatchFlag"] != "0",
+        requeueable=row["Requeue"] != "0",
+        restarts=integer(row["RestartCnt"]),
+        throttle=throttle,
+        submitted=epoch(row["SubmitTime"]),
+        started=started,
+        ended=ended,
+        expected_start=epoch(row["StartTime"]) if waiting else None,
+        suspended=round(suspended) if suspended > _CLOCK_SLACK else 0,
+        time_limit=values.duration(row["TimeLimit"]),
+        exit_code=exit_code,
+        signal=signal,
+        partition=row["Partition"],
+        account=text(row["Account"]),
+        qos=text(row["QOS"]),
+        nodes="" if waiting else nodes,
+        node_count=node_count,
+        cpus=cpus,
+        gpus=gpus  # which tres-alloc has only where the site accounts for GPUs
+        or values.gpus_asked(row["tres-per-job"])
+        or values.gpus_asked(row["tres-per-node"]) * node_count
+        or values.gpus_asked(row["tres-per-task"]) * integer(row["NumTasks"]),
+        memory=memory,
+        work_dir=row["WorkDir"],
+        command=text(row["Command"]),
+        comment=text(row["Comment"]),
+        stdout_pattern=_pattern(row["StdOut"], row),
+        stderr_pattern=_pattern(row["StdErr"], row),
+    )
+    return task.narrowed(list(task.indices)) if "[" in task.id else task
+
+
+def _pattern(value: str, row: dict[str, str]) -> str:
+    # Before 24.05 squeue invents this name when the user gave none, and it is wrong for an array's tasks.
+    if value == f"{row['WorkDir']}/slurm-{row['JobID']}.out":
+        return "slurm-%A_%a.out" if "_" in row["JobArrayID"] else "slurm-%j.out"
+    return text(value)

@@ -1,0 +1,1 @@
+"""Before the queue: checklist, estimate, script builder and staging."""

@@ -1,0 +1,1 @@
+"""What jobs used, and what the cluster has free."""

@@ -1,0 +1,1 @@
+"""Event delivery and automatic recovery."""

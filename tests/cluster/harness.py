@@ -1,0 +1,175 @@
+"""The real cluster of `./lab`, as tests drive it. svigil and every job run as its unprivileged user."""
+
+import hashlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.config import Config, Profile
+from svigil.backend.link import Link, LocalTransport
+from tests.waiting import until
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+USER = "labuser"
+# Below the ports that the kernel gives to outgoing connections. A lab uses ten.
+PORTS = range(21000, 23000, 10)
+
+
+def dependencies_python():
+    """A Python with svigil's dependencies that the lab's user can run; this one may lie in root's home."""
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    venv = Path("/tmp") / f"svigil-lab-python-{hashlib.sha256(repr(wanted).encode()).hexdigest()[:8]}"
+    with FileLock(f"{venv}.lock"):
+        if not (venv / "ready").exists():
+            subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", venv], check=True)
+            pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--quiet"]
+            subprocess.run([*pip, *wanted], check=True)
+            (venv / "ready").touch()
+    return venv / "bin/python"
+
+
+class Lab:
+    def __init__(self):
+        self.port, self._claim = _claim_ports()
+        self.dir = Path(f"/tmp/slurm-lab-{self.port}")
+        self.env = {**os.environ, "LAB_PORT": str(self.port)}
+        self.ssh_config = self.dir / "client/config"
+        self.work = self.dir / "user/work"  # the user's, and empty at the start of each test
+        self.state = self.dir / "user/state"
+        self.program = self.dir / "bin/svigil"
+        self.remote = ["--host", "lab", "--ssh-config", str(self.ssh_config)]
+
+    def up(self):
+        self.control("down")  # whatever a killed run left
+        self.control("up")
+        for package in ("backend", "tui", "themes"):
+            shutil.copytree(ROOT / package, self.dir / "bin/site/svigil" / package)
+        self.program.write_text(
+            f"#!{dependencies_python()}\nimport sys\nsys.path.insert(0, '{self.dir}/bin/site')\n"
+            "from svigil.tui.cli import main\nmain()\n"
+        )
+        self.program.chmod(0o755)
+        subprocess.run(["chown", "-R", USER, self.dir / "bin"], check=True)
+
+    def down(self):
+        self.control("down")
+        shutil.rmtree(Path(f"~{USER}/scene-{self.port}").expanduser(), ignore_errors=True)
+        self._claim.release()
+
+    def reset(self):
+        """No job in the queue, and nothing stored or configured. Accounting keeps the jobs of earlier tests."""
+        if self.run("squeue", "--me", "--all", "-h"):
+            self.run("scancel", "--me", check=False)
+            until(lambda: not self.run("squeue", "--me", "--all", "-h"))
+        subprocess.run(["find", self.dir / "user", "-mindepth", "1", "-delete"], check=False)
+        self.run("mkdir", "-p", self.work / "logs", self.dir / "user/config/svigil")
+
+    def control(self, *words, check=True, **options):
+        """`lab WORDS...`, such as `stop slurmctld`, `cut`, `cert -2h:-1h` or `admin sdiag`."""
+        return _output([HERE / "lab", *words], check, env=self.env, **options)
+
+    def scene(self, name):
+        """The ids that a standard workload submitted."""
+        return _output([HERE / "scene", name], True, env=self.env).split()
+
+    def as_user(self, *argv):
+        """The command line that runs `argv` as the user, in the work folder."""
+        change = ["env", "-C", self.work] if self.work.exists() else []
+        return [str(word) for word in ("env", f"LAB_PORT={self.port}", HERE / "lab", "run", *change, *argv)]
+
+    def run(self, *argv, check=True, **options):
+        return _output(self.as_user(*argv), check, **options)
+
+    def write(self, name, text):
+        """An executable file of the user's, under the work folder unless `name` is absolute."""
+        path = self.work / name
+        self.run("install", "-D", "-m", "755", "/dev/null", path)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    def configure(self, toml):
+        self.write(self.dir / "user/config/svigil/config.toml", toml)
+
+    def submit(self, *argv):
+        return self.run("sbatch", "--parsable", *argv)
+
+    def states(self, job):
+        """The controller's state for each task of a job, by id."""
+        lines = self.run("squeue", "-h", "-r", "--states=all", "-j", job, "-o", "%i %T", check=False).splitlines()
+        return dict(line.split() for line in lines)
+
+    def wait_for(self, job, *states, timeout=60):
+        """Until every task of the job is in one of the states."""
+        until(lambda: (now := set(self.states(job).values())) and now <= set(states), timeout)
+
+    def accounted(self, job):
+        """Accounting's state for each task and step of a job, by id."""
+        lines = self.run("sacct", "-nP", "-j", job, "-o", "JobID,State").splitlines()
+        return {name: state.split()[0] for name, state in (line.split("|") for line in lines)}
+
+    def forget(self, job):
+        """Make the controller forget the job's ended tasks, as it does five minutes after their end."""
+        self.control("set", "MinJobAge=2")
+        try:
+            until(lambda: set(self.states(job).values()) <= {"PENDING", "RUNNING"}, timeout=120, every=0.5)
+        finally:
+            self.control("set", "MinJobAge=300")
+
+    def svigil(self, *argv, timeout=120, input=""):
+        """The finished process of `svigil ARGV...` on the login host. Put `*lab.remote` first to go through ssh."""
+        command = self.as_user(self.program, *argv)
+        if "--ssh-config" in argv:  # the laptop's side, which owns the key
+            command = self.as_client(*argv)
+        return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout, input=input)
+
+    def as_client(self, *argv):
+        """The command line of svigil on a laptop: no Slurm settings, and a home of its own."""
+        home = self.dir / "user/laptop"
+        home.mkdir(exist_ok=True)
+        variables = [f"HOME={home}", f"XDG_CONFIG_HOME={self.dir}/user/config", "PATH=/usr/bin:/bin", "LANG=C.UTF-8"]
+        return [str(w) for w in ("env", "-i", "-C", home, *variables, "TERM=xterm-256color", self.program, *argv)]
+
+    def json(self, *argv):
+        result = self.svigil(*argv, "--json")
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    def cluster(self, config=None, profile=None):
+        """A Cluster for this process, whose probe runs on the login host as the user. Close it."""
+        link = Link(LocalTransport(self.as_user("/usr/bin/python3")))
+        return Cluster(link, config or Config(), profile or Profile())
+
+    def report(self):
+        return self.control(
+            "admin", "sacct", "-a", "-D", "-S", "now-300", "-o", "JobID,JobName,State,ExitCode", check=False
+        )
+
+
+def _claim_ports():
+    for port in PORTS:
+        claim = FileLock(f"/tmp/slurm-lab-{port}.lock")
+        try:
+            claim.acquire(blocking=False)
+        except Timeout:
+            continue
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) or Path(f"/tmp/slurm-lab-{port}").exists():
+                return port, claim
+        claim.release()
+    raise RuntimeError("no free ports for a lab")
+
+
+def _output(argv, check, timeout=180, **options):
+    words = [str(word) for word in argv]
+    result = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=timeout, **options)
+    assert not check or result.returncode == 0, f"{words} failed: {result.stderr}"
+    return result.stdout.strip()

@@ -1,0 +1,76 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from svigil.backend.link import Link, LocalTransport
+from tests.cluster.harness import Lab
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+HAS_LAB = os.geteuid() == 0 and Path("/etc/debian_version").exists()
+NO_LAB = "the tests on a real Slurm cluster need root on Debian"
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "running_lab" in item.fixturenames:
+            item.add_marker(pytest.mark.cluster)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not HAS_LAB:
+        terminalreporter.write_sep("!", f"NOT TESTED AGAINST SLURM: {NO_LAB}", red=True, bold=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed and call.when == "call" and "lab" in item.funcargs:
+        report.sections.append(("sacct", item.funcargs["lab"].report()))
+    return report
+
+
+@pytest.fixture(autouse=True)
+def private_folders(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("xdg")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+
+
+@pytest.fixture
+async def link():
+    """The real probe, on this machine."""
+    link = Link(LocalTransport())
+    yield link
+    await link.close()
+
+
+@pytest.fixture(scope="session")
+def running_lab():
+    if not HAS_LAB:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(NO_LAB)
+    lab = Lab()
+    try:
+        lab.up()
+        yield lab
+    finally:
+        lab.down()
+
+
+@pytest.fixture
+def lab(running_lab):
+    """A cluster that no other test uses meanwhile. A test that breaks it must mend it."""
+    running_lab.reset()
+    return running_lab
+
+
+@pytest.fixture
+async def cluster(lab):
+    cluster = lab.cluster()
+    yield cluster
+    await cluster.close()

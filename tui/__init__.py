@@ -1,0 +1,1 @@
+"""Everything that knows people. Nothing here spells a Slurm command."""

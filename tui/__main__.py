@@ -1,0 +1,3 @@
+from svigil.tui.cli import main
+
+main(prog_name="svigil")

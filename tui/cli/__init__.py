@@ -1,0 +1,99 @@
+"""The command line. Each command is imported only when it is run, so that `--help` and `status` start at once."""
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from svigil.backend.errors import SvigilError
+from svigil.tui.cli.invocation import Invocation
+
+# name: (module in this package, summary). The module has a click command of that name.
+COMMANDS = {
+    "monitor": ("monitor", "The monitor, with the cursor on JOB. The default."),
+    "demo": ("monitor", "The monitor on a simulated cluster."),
+    "jobs": ("jobs", "Print one snapshot."),
+    "diagnose": ("diagnose", "Why a job or a log failed, and how far it got."),
+    "cancel": ("actions", "Cancel jobs, or send them a signal."),
+    "requeue": ("actions", "Run tasks again, with changes if need be."),
+    "extend": ("actions", "Give a job more time."),
+    "hold": ("actions", "Keep pending jobs from starting."),
+    "release": ("actions", "Let held jobs start."),
+    "update": ("actions", "Change a throttle, a dependency or the partitions."),
+    "watch": ("watch", "Wait for a job's next event."),
+    "check": ("check", "Hold a batch script against the checklist."),
+    "estimate": ("estimate", "Measure a command briefly, and tell the limit to ask for."),
+    "script": ("script", "Write a batch script."),
+    "submit": ("submit", "Check, stage and submit a script."),
+    "fetch": ("submit", "Fetch what a submitted job made."),
+    "report": ("report", "What was used and wasted."),
+    "status": ("status", "One line for tmux's status bar."),
+    "doctor": ("doctor", "What works here, and how to fix the rest."),
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{COMMANDS[cmd_name][0]}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        is_job = args[0][:1].isdigit()
+        return super().resolve_command(ctx, ["monitor", *args] if is_job else args)
+
+    def main(self, args: Any = None, *rest: Any, **options: Any) -> Any:
+        words = sys.argv[1:] if args is None else args
+        try:
+            return super().main(words, *rest, **options)
+        except SvigilError as error:
+            from svigil.backend.model.text import plain_lines
+
+            click.echo(f"svigil: {plain_lines(str(error))}", err=True)
+            sys.exit(1)
+        except SystemExit as exit_:
+            # `watch` keeps exit code 2 for an unreachable cluster, even when a flag before it is wrong.
+            if "watch" in words and isinstance(exit_.__context__, click.UsageError):
+                sys.exit(1)
+            raise
+
+
+@click.group(
+    cls=Commands,
+    invoke_without_command=True,
+    subcommand_metavar="[JOB | COMMAND ...]",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.option("--host", metavar="ALIAS", help="An ssh alias, or a cluster in the config. Default: this machine.")
+@click.option("--ssh-config", metavar="FILE", help="An ssh config file other than ~/.ssh/config.")
+@click.option("--config", "config_path", metavar="FILE", type=Path, help="A config file other than the default.")
+@click.option("--since", metavar="TIME", help="How long ended jobs stay, like 3d. Default: a day.")
+@click.option("--read-only", is_flag=True, help="Disable every action.")
+@click.option("--recover", is_flag=True, help="Rerun preempted tasks, and those whose node failed.")
+@click.option("--debug", is_flag=True, help="Write a log that is fit for a bug report.")
+@click.version_option(package_name="svigil", message="svigil %(version)s")
+@click.pass_context
+def main(context: click.Context, /, debug: bool, **options: Any) -> None:
+    """Keep watch over your Slurm jobs: what needs you, why, and which key fixes it.
+
+    JOB is 812, 812_3, 812_[3,9], 811.2 or 43+1.
+    """
+    context.obj = Invocation(**options)
+    if debug:
+        from svigil.tui.cli.debug import start_debug_log
+
+        start_debug_log(context)
+    if context.invoked_subcommand is None:
+        from svigil.tui.cli.monitor import monitor
+
+        context.invoke(monitor)

@@ -1,0 +1,66 @@
+"""The options that every command shares. Imports wait until they are needed, to keep `--help` quick."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from svigil.backend.cluster import Cluster
+    from svigil.backend.config import Config
+    from svigil.backend.link import Prompter
+
+T = TypeVar("T")
+
+
+@dataclass
+class Invocation:
+    """A command gets this with `@click.pass_obj`."""
+
+    host: str | None = None
+    ssh_config: str | None = None
+    config_path: Path | None = None
+    since: str | None = None
+    read_only: bool = False
+    recover: bool = False
+
+    @cached_property
+    def config(self) -> Config:
+        """The config file, with the flags laid over it."""
+        import logging
+
+        from msgspec import structs
+
+        from svigil.backend.config import load_config
+        from svigil.backend.config.table import Duration
+        from svigil.backend.model.units import parse_duration
+
+        logging.getLogger("svigil").addHandler(logging.NullHandler())  # or warnings would land on the screen
+        config = load_config(self.config_path)
+        since = Duration(max(1, parse_duration(self.since) if self.since else config.since))
+        return structs.replace(config, since=since, read_only=config.read_only or self.read_only)
+
+    def cluster(self, prompter: Prompter | None = None, host: str | None = None) -> Cluster:
+        from svigil.backend.cluster import Cluster
+        from svigil.backend.link.routes import choose_profile, link_to
+
+        label, profile = choose_profile(self.config, host or self.host, self.ssh_config)
+        return Cluster(link_to(profile, prompter), self.config, profile, label)
+
+    def run(self, work: Callable[[Cluster], Awaitable[T]]) -> T:
+        """Do some work on the cluster, asking on the terminal for whatever the login needs."""
+        import asyncio
+
+        from svigil.tui.cli.prompts import terminal_prompter
+
+        async def connected() -> T:
+            cluster = self.cluster(terminal_prompter())
+            try:
+                return await work(cluster)
+            finally:
+                await cluster.close()
+
+        return asyncio.run(connected())
