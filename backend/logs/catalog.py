@@ -1,0 +1,242 @@
+"""The built-in rules. The first one that fits a line decides it.
+
+A rule fits a line that holds one of its words, exactly as spelled, and in which its pattern is found, if it has one.
+The words are all that the login host searches for, so they should be rare in a healthy log.
+"""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+from svigil.backend.model.findings import Cause
+
+
+class Rank(IntEnum):
+    """How much a line says about why a run failed."""
+
+    NOTE = 0  # an error that programs often outlive
+    ECHO = 1  # a launcher's word that something else failed
+    HINT = 2  # names a cause, but a script may carry on after it
+    PEER = 3  # what the other ranks say when one has died
+    KILL = 4
+    CRASH = 5
+    NAN = 6
+    CAUSE = 7
+    STOP = 8  # Slurm ended the job; it may have been hanging after an error
+    VERDICT = 9  # Slurm ended the job, and whatever else went wrong followed from that
+
+
+class Rule(Struct, frozen=True):
+    cause: Cause | None
+    rank: Rank
+    words: tuple[str, ...]
+    pattern: str = ""
+    advice: str | None = None  # where the cause's usual advice would mislead
+
+
+ERROR = ("rror", "RROR")
+FATAL = ("atal", "FATAL")
+NAN = ("nan", "NaN", "NAN", "Nan", " inf", "=inf", ":inf", "-inf", " Inf")
+# What launchers and loggers put before a line: `[rank3]:`, `12: `, `(Worker pid=7)`, `[1,0]<stderr>:`, a time.
+START = r"(?:^|\](?:<std\w+>)?:?|\):?|^\s*[\w.-]+:|\s[-|])\s*"
+# The name of a training loss, up to its value.
+LOSS = (
+    r"(?<![a-z_/-])(?<!val )(?<!valid )(?<!validation )(?<!eval )(?<!test )(?<!best )(?<!min )"
+    r"(?!val|eval|test|best|min|dev)[a-z_/-]{0,24}loss(?:[_/](?!scale|val|weight)\w{1,16})?"
+    r"['\"]?(?:\s{0,12}(?:[:=|]|is|became)\s{0,12}|\s{1,12})(?:tensor\(|\[|['\"])?"
+)
+_NAN = r"[-+]?(?:nan|inf(?:inity)?)\b"
+_SHARED_MEMORY = "Shared memory ran out: use fewer data loader workers, or ask for more with --mem."
+_KILLED = "It was killed with signal 9, which is nearly always the memory limit: ask for more with --mem."
+
+
+def _words(cause: Cause | None, rank: Rank, *words: str) -> Rule:
+    return Rule(cause, rank, words)
+
+
+RULES = (
+    # Slurm's own notices.
+    _words(Cause.HOST_OOM, Rank.VERDICT, "oom-kill event", "oom_kill event", ": Out Of Memory"),
+    Rule(Cause.HOST_OOM, Rank.VERDICT, ("memory limit",), r"[Ee]xceeded (?:\w+ )?memory limit(?! at some point)"),
+    _words(Cause.NODE_FAILURE, Rank.VERDICT, "DUE TO NODE FAIL", "error: Node failure on"),
+    _words(Cause.PREEMPTED, Rank.VERDICT, "DUE TO PREEMPTION"),
+    _words(Cause.TIME_LIMIT, Rank.STOP, "DUE TO TIME LIMIT", "PBS: job killed: walltime", "TERM_RUNLIMIT"),
+    Rule(Cause.CANCELLED, Rank.STOP, ("CANCELLED AT",), r"\*\*\* JOB "),
+    Rule(Cause.CANCELLED, Rank.ECHO, ("CANCELLED AT",), r"\*\*\* STEP "),
+    # Launchers, whose reports quote signals and other errors.
+    Rule(
+        Cause.CANCELLED, Rank.ECHO, ("KeyboardInterrupt", "SignalException"), START + r"[\w.]*(?:Interrupt|Exception)"
+    ),
+    Rule(
+        Cause.GPU_OOM,
+        Rank.CAUSE,
+        ("ut of memory", "OutOfMemory", "OUT_OF_MEMORY", "ALLOC_FAILED", "RESOURCE_EXHAUSTED", "OOM when", *ERROR),
+        r"(?i:\b(?:cuda|hip|xpu|mps|gpu|cudnn|cublas|rmm|c10)[^.]{0,60}out.?of.?memory|out of memory on device)"
+        r"|torch\.(?:cuda\.)?OutOfMemoryError|cupy\S*OutOfMemory|_STATUS_ALLOC_FAILED|(?:cuda|hip)ErrorMemoryAllocation"
+        r"|OOM when allocating|RESOURCE_EXHAUSTED: (?:Out of memory|.*allocat)|Resource exhausted: Out of memory"
+        r"|No available memory for the cache blocks|Out of GPU memory"
+        r"|ResourceExhaustedError:\s+(?:Graph exec|failed to a)",
+    ),
+    Rule(
+        Cause.HOST_OOM,
+        Rank.CAUSE,
+        ("shared memory", *ERROR),
+        r"(?:insufficient|out of|unable to (?:allocate|open)) shared memory(?!:)|unable to write to file </torch_",
+        _SHARED_MEMORY,
+    ),
+    Rule(
+        Cause.HOST_OOM,
+        Rank.CAUSE,
+        ("bad_alloc", "allocate memory", "ut of memory", "insufficient virtual memory", *ERROR),
+        r"MemoryError\b|std::bad_alloc|[Cc]an(?:no|')t allocate (?:memory|vector)|insufficient virtual memory"
+        r"|DefaultCPUAllocator|killed by signal: Killed|killed due to the node running low on memory"
+        r"|(?i:(?:error|fatal).{0,60}(?:out of memory|(?:failed|unable) to allocate \S+ bytes))|^Out of memory",
+    ),
+    Rule(
+        Cause.DISK_FULL,
+        Rank.CAUSE,
+        ("No space left", "uota exceeded", *ERROR),
+        r"No space left on device|(?i:disk quota exceeded)|\[Errno (?:28|122)\]|PytorchStreamWriter failed writing"
+        r"|inline_container.{0,20}unexpected pos|database or disk is full|Not enough (?:free )?disk space",
+    ),
+    Rule(
+        Cause.CUDA_ERROR,
+        Rank.CAUSE,
+        ("_STATUS_", "Assertion `", "Cuda failure", "illegal memory access", "fallen off the bus", *ERROR),
+        r"(?i:\b(?:cuda|hip|cudnn|cublas|cufft|cusolver)(?: runtime| driver| kernel)? ?(?:error|failure)"
+        r"(?:\s*[:(#']| \d| at | in ))|\bcudaError[A-Z]\w+[: ]|CUDA_ERROR_[A-Z]|\bCU[A-Z]+_STATUS_(?!SUCCESS)"
+        r"|thread: \[[\d,]+\] Assertion `|illegal memory access|uncorrectable (?:ECC|NVLink)|fallen off the bus"
+        r"|Triton Error \[CUDA\]|No CUDA GPUs are available|Error: (?:Found no NVIDIA driver|The NVIDIA driver on)"
+        r"|Error: CUDA (?:unknown error|driver initialization failed)|Error: Unexpected error from cudaGetDeviceCount",
+    ),
+    Rule(
+        Cause.MISSING_MODULE,
+        Rank.CAUSE,
+        (*ERROR, "No module named", "no package called", " in @INC", "ClassNotFound", "NotFound"),
+        r"\b(?:ModuleNotFound|Import|PackageNotFound|NoClassDefFound|UnsatisfiedLink)Error\b(?::| in )"
+        r"|python[\d.]*: No module named|Error.*there is no package called|error while loading shared libraries"
+        r"|symbol lookup error|Can't locate \S+ in @INC|ClassNotFoundException:|Package \w+ not found in current path"
+        r"|Error: .*cannot open shared object file|DistributionNotFound:|package or namespace load failed",
+    ),
+    Rule(
+        Cause.MISSING_MODULE,
+        Rank.HINT,
+        (*ERROR, "not found", "No module named", "no package called", "conda environment"),
+        r"The following module\(s\) are unknown|These module\(s\).{0,30} exist but|Unable to locate a modulefile"
+        r"|: command not found|: \d+: \S+: not found|No module named|there is no package called|CommandNotFoundError"
+        r"|Could not find conda environment|Not a conda environment|version `\w+_[\d.]+' not found",
+    ),
+    Rule(
+        Cause.MISSING_FILE,
+        Rank.CAUSE,
+        ("No such file", "NotFound", "MissingInput", "cannot find file", *ERROR),
+        r"FileNotFound(?:Error|Exception)\b(?::| in )|NoSuchFileException|MissingInputException|^\s*cannot find file "
+        r"|can't open file .*No such file|execve\(\).*No such file|forrtl: severe \(29\)"
+        r"|Fortran runtime error: (?:Cannot open file|File .* does not exist)|ERROR.{0,14}: Cannot open .*No such file",
+    ),
+    Rule(
+        Cause.MISSING_FILE,
+        Rank.HINT,
+        ("No such file", "does not exist", "is not accessible", *ERROR),
+        r"No such file or directory|^\s*File '.*' does not exist"
+        r"|(?i:error\b.{0,200}\b(?:file|directory|path|folder)\b.{0,200}(?:does not|doesn't) exist"
+        r"|error.{0,80}(?:file not found|no file named|(?:cannot|could not|can't|couldn't) find (?:the )?file))",
+    ),
+    Rule(
+        Cause.SEGFAULT,
+        Rank.CRASH,
+        (
+            "egmentation",
+            "SIGSEGV",
+            "SIGBUS",
+            "Bus error",
+            "segfault",
+            "ignal 11",
+            "code: -11",
+            "code  : -11",
+            "sigSegv",
+        ),
+        r"[Ss]egmentation (?:[Ff]ault|[Vv]iolation)|SIGSEGV|SIGBUS|caught segfault|[Ss]ignal 11\b|code *: -11\b"
+        r"|(?:\d |: |^)Bus error(?:\s*$|\s+\(|\s\s|:)|sigSegv::sigHandler",
+    ),
+    Rule(
+        Cause.NAN_LOSS,
+        Rank.NAN,
+        (*NAN, *ERROR),
+        rf"(?i:{LOSS}{_NAN}|'loss': '?0(?:\.0)?'?, 'grad_norm': '?nan|\b(?:nan|non-?finite) (?:(?:in|or inf) )?"
+        r"(?:training |the |local forward )?loss\b(?!e?s?\W*\d)|loss (?:is|contains) (?:not finite|nan)"
+        r"|residual = -?nan)|Model diverged with loss|Minimum loss scale reached|loss scale already at minimum"
+        r"|returned nan values in its|Particle coordinate is [Nn]a[Nn]"
+        r"|^\s*\d+/\d+ +[\d.]+G +(?:[\d.]+ +){0,3}nan ",
+    ),
+    Rule(
+        Cause.HOST_OOM,
+        Rank.KILL,
+        ("Killed", "SIGKILL", "code: -9", "code = -9"),
+        r"\d+ Killed(?:\s|$)|(?:^|\]|task.? [\d,-]+: )Killed\s*$|[Ss](?:ignal|IGNAL):? 9 \((?:Killed|SIGKILL)\)"
+        r"|(?:exitcode:|return code =) -9\b|(?:with|by) (?:signal |<Signals\.)SIGKILL",
+        _KILLED,
+    ),
+    Rule(
+        Cause.NCCL,
+        Rank.PEER,
+        ("Watchdog caught", "NCCL operations have", "NCCL watchdog", "watchdog got stuck", "ORTE has lost", *ERROR),
+        r"Watchdog caught collective|NCCL (?:[Ee]rror|communicator was aborted|operations have failed|timeout)"
+        r"|\bnccl[A-Z]\w+Error|NCCL watchdog thread terminated|watchdog got stuck|\bDist(?:Backend|Network|Store)Error"
+        r"|Rendezvous\w*Error\b|Error.*(?:gloo/transport|Connection closed by peer|store based barrier|Socket Timeout"
+        r"|client socket has (?:timed out|failed)|server socket has failed|monitoredBarrier)"
+        r"|ProcessGroupNCCL.*[Tt]imeout"
+        r"|ORTE has lost|Fatal error in P?MPI_|An error occurred in MPI_|HorovodInternalError",
+    ),
+    Rule(
+        Cause.NCCL,
+        Rank.HINT,
+        ("MPI_Abort", "MPI_ABORT"),
+        r"called MPI_Abort|MPI_ABORT was invoked",
+        "One rank called MPI_Abort: its reason is in the lines above, or in the program's own output.",
+    ),
+    Rule(
+        Cause.EXCEPTION,
+        Rank.ECHO,
+        (*ERROR, "xception", "exitcode", "BAD TERMINATION", "non-zero", "exited on signal", "job execution failed"),
+        r"ChildFailedError|failed \(exitcode: |srun: error: .*(?:Exited with exit code|Aborted)|BAD TERMINATION OF"
+        r"|exits with return code|returned non-zero exit status|exited with non-zero status|exited on signal"
+        r"|Process(?:Raised|Exited)Exception:|RemoteTraceback|Exiting because a job execution failed"
+        r"|Error executing job with overrides|^RuleException|^Error in rule ",
+    ),
+    Rule(
+        Cause.EXCEPTION,
+        Rank.CRASH,
+        (*ERROR, *FATAL, "xception", "terminate called", "core dumped", "Assertion ", "panic", "forrtl", "halted"),
+        START + r"(?:Caused by: )?(?:[a-z_]\w*\.)*(?:[A-Z_]\w*(?:Error|Exception)|Exception)"
+        r"(?::\s+(?![-\d.]+\s*(?:$|[,%]))|$)"
+        r"|Exception in thread \"main\"|terminate called |\(core dumped\)|Assertion [`'].*failed|panicked at|^panic: "
+        r"|FOAM FATAL|^\s*Fatal error:|Fatal Python error|forrtl: (?:severe|error (?!\(78|\(69))|Fortran runtime error"
+        r"|^Execution halted|^Error in .{1,200} :(?: |$)|^ERROR(?: on proc \d+)?: .*\.cpp:\d+\)|^ERROR: LoadError"
+        r"|^ERROR ~ |Error executing process >|^\s*Error in routine |^Error termination"
+        r"|^\S+: error: (?:the foll|unrecog|argum)|^FATAL:  ",
+    ),
+    Rule(
+        None,
+        Rank.NOTE,
+        (*ERROR, *FATAL, "CRITICAL", "Permission denied", "NCCL WARN"),
+        r"\b(?:ERROR|FATAL|CRITICAL)\b(?![ _]*(?:RATE|[:=] *[-\d.]+ *(?:$|[,%])))|: Permission denied|NCCL WARN"
+        r"|(?:^\s*|[:\]] )(?:[Ee]rror|[Ff]atal(?: error)?)(?:: +(?![-\d.]+(?:e-?\d+)? *(?:$|[,%(|])|nan)|! )",
+    ),
+)
+
+# A line is harmless if one of these stands before the words that looked like an error.
+HARMLESS_BEFORE = (
+    r"\b(?:INFO|DEBUG|TRACE|WARNING|(?<!NCCL )WARN)\b|[Ww]arning\b|\[(?:[WID]|info|debug|warn)[ \]\d]|^\++ "
+    r"|(?:^|\]:?\s?)[WI]\d{4} |\d: [WI] |^\s*#|\b(?:raise|except|assert|print|echo|import|class|def)[ (]|File \""
+)
+# And if one of these stands anywhere in it: start-up noise, and errors that the program says it has dealt with.
+HARMLESS = (
+    r"Unable to register cu\w+ factory|failed call to cuInit|Could not (?:load dynamic library|find TensorRT)|dlerror"
+    r"|computation placer already|failed to (?:allocate|alloc) [\d.]+\w* .{0,40}(?:from device|on host)"
+    r"|\b(?:[Rr]etrying|[Ff]alling back|[Ss]kipping|[Ii]gnoring|attempting to recover)\b|pip's dependency resolver"
+    r"|CUDA kernel errors might be|Search for `cuda|Compile with `TORCH|ld\.so: object|Last error:|error_file"
+    r"|slurmstepd\S*: error: (?:couldn't chdir|Unable to (?:create|unlink)|Setting TMPDIR|_is_a_lwp|.*cgroup path)"
+    r"|Exceeded \w+ memory limit at some point|Failed to detect the name of this notebook"
+    r"|^\s*frame #\d|^\s+at [\w$.]+\("
+)
