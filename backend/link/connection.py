@@ -2,63 +2,46 @@
 
 import asyncio
 import itertools
-import json
-from collections.abc import AsyncGenerator
+import time
+import zlib
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
-from importlib import resources
 from typing import Any
 
 from svigil.backend.errors import HostError, LinkError
-from svigil.backend.link import probe
+from svigil.backend.link.pipe import CHUNK, Pipe
 from svigil.backend.link.probe import wire
-from svigil.backend.link.transport import Pipe
 
-START_TIMEOUT = 60  # a login shell can be that slow
-PING_EVERY = 10
-
-
-def _probe_sources() -> bytes:
-    files = (file for file in resources.files(probe).iterdir() if file.name.endswith(".py"))
-    sources = {f"{probe.__name__}.{file.name[:-3]}": file.read_text("utf-8") for file in files}
-    return f"{sources.pop(f'{probe.__name__}.loader')!a}\n{json.dumps(sources)}\n".encode()
+PING_EVERY = 10.0
+PATIENCE = 15.0  # for the answer to a ping
+NAP = 2.0
 
 
 class Connection:
-    def __init__(self, pipe: Pipe) -> None:
+    """It ends, and closes its pipe, when that breaks, when the host falls silent, or when `lapsed` returns."""
+
+    def __init__(self, pipe: Pipe, lapsed: Callable[[], Awaitable[LinkError]]) -> None:
         self.failure: LinkError | None = None
         self._pipe = pipe
         self._numbers = itertools.count(1)
         self._inboxes: dict[int, asyncio.Queue[tuple[int, bytes] | LinkError]] = {}
-        self._frames_heard = 0
-        self._tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._keep_alive())]
-
-    @classmethod
-    async def start(cls, pipe: Pipe) -> "Connection":
-        try:
-            pipe.write(_probe_sources())
-            async with asyncio.timeout(START_TIMEOUT):
-                await pipe.readuntil(wire.GREETING)
-        except (EOFError, OSError, asyncio.LimitOverrunError):
-            said = (await pipe.close()).strip() or "no answer"
-            raise LinkError(f"svigil's helper did not start on the login host: {said}") from None
-        except asyncio.CancelledError:
-            await pipe.close()
-            raise
-        return cls(pipe)
+        self._heard = asyncio.Event()
+        self._failed = asyncio.Event()
+        self._life = asyncio.create_task(self._live(lapsed))
 
     async def request(self, kind: int, function: str, arguments: dict[str, Any]) -> AsyncGenerator[Any]:
         """A generator's items, or a plain function's one result. Leaving early ends the work on the host."""
         if self.failure:
-            raise self.failure
+            raise self.failure.with_traceback(None)
         number = next(self._numbers)
-        inbox = self._inboxes[number] = asyncio.Queue()
         self._send(number, kind, [function, arguments])
+        inbox = self._inboxes[number] = asyncio.Queue()
         reply_kind = wire.ITEM
         try:
             while reply_kind == wire.ITEM:
                 if isinstance(reply := await inbox.get(), LinkError):
                     raise reply
-                reply_kind, value = reply[0], wire.unpack(reply[1])
+                reply_kind, value = reply[0], self._unpack(reply[1])
                 if reply_kind == wire.ERROR:
                     raise HostError(value[0], errno=value[1])
                 if reply_kind == wire.ITEM or value is not None:
@@ -68,37 +51,85 @@ class Connection:
             if reply_kind == wire.ITEM:
                 self._send(number, wire.CANCEL)
 
+    async def check(self) -> None:
+        """Raise LinkError unless the probe answers."""
+        self._heard.clear()
+        self._send(0, wire.PING)
+        for _ in range(3):  # in parts, or a process that was suspended meanwhile would blame the host
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PATIENCE / 3):
+                    if not self.failure:
+                        await self._heard.wait()
+                    break
+        else:
+            self._fail(LinkError("The login host stopped answering"))
+        if self.failure:
+            raise self.failure
+
     async def close(self) -> None:
         self._fail(LinkError("The link was closed"))
-        for task in self._tasks:
-            task.cancel()
-        await self._pipe.close()
+        await asyncio.shield(self._life)
 
     def _send(self, number: int, kind: int, value: Any = None) -> None:
         if not self.failure:
-            with suppress(OSError):  # the listener sees the same break, and reports it
-                self._pipe.write(wire.pack(number, kind, value))
+            self._pipe.write(wire.pack(number, kind, value))
 
-    def _fail(self, failure: LinkError) -> None:
+    def _unpack(self, body: bytes) -> Any:
+        try:
+            return wire.unpack(body)
+        except (ValueError, zlib.error):
+            raise self._fail(_garbled()) from None
+
+    def _fail(self, failure: LinkError) -> LinkError:
         self.failure = self.failure or failure
+        self._failed.set()
+        self._heard.set()
         for inbox in self._inboxes.values():
             inbox.put_nowait(self.failure)
+        return self.failure
 
-    async def _listen(self) -> None:
-        with suppress(EOFError, OSError):
-            while True:
-                number, kind, size = wire.HEADER.unpack(await self._pipe.readexactly(wire.HEADER.size))
-                body = await self._pipe.readexactly(size)
-                self._frames_heard += 1
+    async def _live(self, lapsed: Callable[[], Awaitable[LinkError]]) -> None:
+        async def end_after(duty: Callable[[], Awaitable[LinkError]]) -> None:
+            self._fail(await duty())
+
+        duties = [asyncio.create_task(end_after(duty)) for duty in (self._listen, self._keep_alive, lapsed)]
+        try:
+            await self._failed.wait()
+            await self._pipe.close()
+        finally:
+            for duty in duties:
+                duty.cancel()
+
+    async def _listen(self) -> LinkError:
+        data = bytearray()
+        while piece := await self._pipe.read(CHUNK):
+            self._heard.set()
+            data += piece
+            while len(data) >= wire.HEADER.size and not self.failure:
+                number, kind, size = wire.HEADER.unpack_from(data)
+                if kind not in (wire.ITEM, wire.RESULT, wire.ERROR):
+                    self._fail(_garbled())
+                if len(data) < (end := wire.HEADER.size + size):
+                    break
                 if inbox := self._inboxes.get(number):
-                    inbox.put_nowait((kind, body))
-        self._fail(LinkError("The link to the login host dropped"))
+                    inbox.put_nowait((kind, bytes(data[wire.HEADER.size : end])))
+                del data[:end]
+        return LinkError("The link to the login host dropped")
 
-    async def _keep_alive(self) -> None:
-        missed = 0
-        while missed < 2:
-            heard = self._frames_heard
-            self._send(0, wire.PING)
-            await asyncio.sleep(PING_EVERY)
-            missed = missed + 1 if heard == self._frames_heard else 0
-        self._fail(LinkError("The login host stopped answering"))
+    async def _keep_alive(self) -> LinkError:
+        try:
+            while True:
+                # By the wall clock, which runs on while a laptop sleeps: the link is checked as soon as it wakes.
+                since = time.time()
+                while 0 <= time.time() - since < PING_EVERY:  # noqa: ASYNC110
+                    await asyncio.sleep(min(NAP, PING_EVERY))
+                await self.check()
+        except LinkError as failure:
+            return failure
+
+
+def _garbled() -> LinkError:
+    return LinkError(
+        "Something else on the login host is printing into svigil's link",
+        "Look in your shell's start-up files for a command that runs in the background.",
+    )

@@ -1,23 +1,29 @@
 """The way to a login host. It connects when first used, and again after a break."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
 
-from svigil.backend.errors import HostTimeoutError, LinkError
+from svigil.backend.errors import HostError, HostTimeoutError, LinkError
+from svigil.backend.link.backoff import Backoff
 from svigil.backend.link.connection import Connection
+from svigil.backend.link.pipe import START_TIMEOUT
 from svigil.backend.link.probe import wire
-from svigil.backend.link.transport import Transport
+from svigil.backend.link.transport import RefusedError, Transport
+
+if TYPE_CHECKING:
+    from asyncssh import SFTPClient
 
 log = logging.getLogger(__name__)
-LONGEST_BACKOFF = 60
 
 
 class Lane(IntEnum):
@@ -44,16 +50,33 @@ class Output(Struct, frozen=True):
 
 
 class Link:
-    def __init__(self, transport: Transport, programs: Mapping[str, Sequence[str]] | None = None) -> None:
-        """`programs` names stand-ins for commands; the demo has its scheduler answer in Slurm's place."""
-        self._transport = transport
-        self._programs = dict(programs or {})
+    def __init__(
+        self, transport: Transport, programs: Mapping[str, Sequence[str]] | None = None, setup: str | None = None
+    ) -> None:
+        """`programs` names stand-ins for commands; the demo has its scheduler answer in Slurm's place.
+
+        `setup` is a line for the login shell, whose environment every command then gets.
+        """
+        self.transport = transport
+        self._hello = {"programs": dict(programs or {}), "login": transport.remote or bool(setup), "setup": setup}
         self._session: tuple[Connection, Host] | None = None
-        self._connecting = asyncio.Lock()
+        self._connecting: asyncio.Task[None] | None = None
+        self._backoff = Backoff(transport.credentials)
         self._clock_offset = 0.0
-        self._refusal: LinkError | None = None
-        self._backoff = 0.0
-        self._retry_at = 0.0
+
+    @property
+    def expires_at(self) -> float | None:
+        """When the certificate lapses, on the clock of `now`. None if there is none, or before the first login."""
+        return self.transport.expires_at
+
+    @property
+    def refused(self) -> bool:
+        """The last login was turned down, and will not be tried again soon unless `retry` is called."""
+        return isinstance(self._backoff.failure, RefusedError)
+
+    def retry(self) -> None:
+        """The user wants the next request to try the login again, whatever became of the last one."""
+        self._backoff.waive()
 
     def now(self) -> float:
         """The time on the cluster's clock."""
@@ -69,6 +92,7 @@ class Link:
             async with asyncio.timeout(within):
                 results = [result async for result in connection.request(lane, function, arguments)]
         except TimeoutError:
+            await connection.check()  # the fault may be the link's
             what = "filesystem" if lane is Lane.FILES else "login host"
             raise HostTimeoutError(f"The {what} did not answer within {within:g} s") from None
         return results[0] if results else None
@@ -86,35 +110,60 @@ class Link:
         output = await self.call("commands.run", lane, timeout + 10, argv=list(argv), timeout=timeout, **options)
         return Output(**output)
 
+    @asynccontextmanager
+    async def sftp(self, alias: str | None = None) -> AsyncIterator[SFTPClient]:
+        """Files on the login host, or on the host of another ssh alias. Only where `transport.remote`."""
+        await self._connected()
+        async with self.transport.sftp(alias) as client:
+            yield client
+
     async def close(self) -> None:
+        if self._connecting:
+            self._connecting.cancel()
+            await asyncio.wait([self._connecting])
         if self._session:
-            session, self._session = self._session, None
-            await session[0].close()
+            await self._session[0].close()
 
     async def _connected(self) -> tuple[Connection, Host]:
-        async with self._connecting:
-            if self._session and not self._session[0].failure:
-                return self._session
-            await self.close()
-            if self._refusal and time.monotonic() < self._retry_at:
-                raise self._refusal
-            try:
-                self._session = await self._connect()
-            except LinkError as refusal:
-                self._backoff = min(LONGEST_BACKOFF, self._backoff * 2 or 1)
-                self._refusal, self._retry_at = refusal, time.monotonic() + self._backoff
-                raise
-            self._refusal, self._backoff = None, 0
+        if self._session and not self._session[0].failure:
             return self._session
+        if not self._connecting or self._connecting.done():
+            self._backoff.check()
+            self._connecting = asyncio.create_task(self._reconnect())
+        # One login serves every caller, and goes on if they give up: the user may be typing a password.
+        await asyncio.wait([connecting := self._connecting])
+        if connecting.cancelled():
+            raise LinkError("The link was closed")
+        connecting.result()
+        if failure := self._backoff.failure:
+            raise failure.with_traceback(None)
+        assert self._session
+        return self._session
+
+    async def _reconnect(self) -> None:
+        if self._session:
+            log.info("link lost: %s", self._session[0].failure)
+            await self._session[0].close()
+        try:
+            self._session = await self._connect()
+            self._backoff.succeeded()
+            log.info("connected to %s", self.transport.description)
+        except LinkError as failure:
+            log.info("cannot connect: %s", failure)
+            self._backoff.failed(failure)
 
     async def _connect(self) -> tuple[Connection, Host]:
-        connection = await Connection.start(await self._transport.open())
+        connection = Connection(await self.transport.open(), self.transport.lapsed)
         try:
-            replies = connection.request(wire.SETUP, "session.hello", {"programs": self._programs})
-            [greeting] = [reply async for reply in replies]
-            host = msgspec.convert(greeting, Host)
-        except BaseException:
+            async with asyncio.timeout(START_TIMEOUT + 10):
+                [greeting] = [reply async for reply in connection.request(wire.SETUP, "session.hello", self._hello)]
+        except BaseException as error:
             await connection.close()
+            if isinstance(error, HostError):
+                raise RefusedError(error.message, "Mend `setup` in this cluster's profile.") from None
+            if isinstance(error, TimeoutError):
+                raise LinkError("The login host stopped answering") from None
             raise
+        host = msgspec.convert(greeting, Host)
         self._clock_offset = host.time - time.time()
         return connection, host

@@ -1,9 +1,13 @@
 """From what the user typed to a profile, and from a profile to a link."""
 
+import os
+from contextlib import suppress
+
 from msgspec import structs
 
 from svigil.backend.config import Config, Profile
-from svigil.backend.errors import LinkError
+from svigil.backend.errors import InputError
+from svigil.backend.link import isambard
 from svigil.backend.link.link import Link
 from svigil.backend.link.transport import LocalTransport, Prompter
 
@@ -11,12 +15,28 @@ from svigil.backend.link.transport import LocalTransport, Prompter
 def choose_profile(config: Config, host: str | None, ssh_config: str | None) -> tuple[str | None, Profile]:
     """The cluster's label (None: Slurm's own name for it) and profile. `host` is a profile's name or an ssh alias."""
     label = host or config.default_cluster
+    if label and label not in config.clusters:  # a cluster's rules hold under its alias too
+        label = next((name for name, profile in config.clusters.items() if profile.host == label), label)
     profile = config.clusters.get(label or "") or Profile(host=label)
-    return label, structs.replace(profile, ssh_config=ssh_config or profile.ssh_config)
+    ssh_config = ssh_config or profile.ssh_config
+    profile = structs.replace(profile, ssh_config=ssh_config and os.path.expanduser(ssh_config))
+    return isambard.recognise(config, label, profile) or (label, profile)
+
+
+def cluster_names(config: Config, ssh_config: str | None = None) -> list[str]:
+    """What the user can switch between. Each is a `host` for `choose_profile`, and the label that it returns."""
+    names = [*config.clusters, *filter(None, [config.default_cluster]), *isambard.names(ssh_config)]
+    labels = []
+    for name in names:
+        with suppress(InputError):  # a name that stands for several aliases, each of which is listed
+            labels.append(choose_profile(config, name, ssh_config)[0] or name)
+    return list(dict.fromkeys(labels))
 
 
 def link_to(profile: Profile, prompter: Prompter | None = None) -> Link:
     """Without a prompter, a login that needs an answer fails instead."""
-    if profile.host:
-        raise LinkError("No ssh transport")
-    return Link(LocalTransport())
+    if not profile.host:
+        return Link(LocalTransport(), setup=profile.setup)
+    from svigil.backend.link.ssh.transport import SshTransport
+
+    return Link(SshTransport(profile.host, profile, prompter), setup=profile.setup)

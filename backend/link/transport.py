@@ -1,82 +1,63 @@
 """A way to start the probe on a login host."""
 
+from __future__ import annotations
+
 import asyncio
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Protocol
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING
 
-from svigil.backend.errors import LinkError
+from svigil.backend.errors import InputError, LinkError
+from svigil.backend.link.pipe import BOOT, START_TIMEOUT, EndedError, Pipe, ProcessPipe
 
-# Runs the Python source on the first line of its input. Safe inside single quotes in sh, csh and fish.
-BOOT = "import sys;exec(eval(sys.stdin.buffer.readline()))"
+if TYPE_CHECKING:
+    from asyncssh import SFTPClient
 
 Prompter = Callable[[str, bool], Awaitable[str | None]]
-"""Asks the user a question, hiding the answer if the flag is set. None: they declined."""
+"""Asks the user a question, hiding the answer if the flag is set. None: they declined. Cancelled if it lapses."""
 
 
-class Pipe(Protocol):
-    """The probe's standard input and output."""
-
-    async def readuntil(self, separator: bytes) -> bytes: ...
-    async def readexactly(self, size: int) -> bytes: ...
-    def write(self, data: bytes) -> None: ...
-
-    async def close(self) -> str:
-        """End it, and give what it said on stderr."""
+class RefusedError(LinkError):
+    """The login was turned down, and would be again. Sites ban addresses that keep trying."""
 
 
-class Transport(Protocol):
+class UnansweredError(RefusedError):
+    """The login failed after a question to the user, so only the user starts another."""
+
+
+class Transport(ABC):
+    remote = False
+    expires_at: float | None = None  # of the certificate that logs in
+    description = "this machine"
+
+    @abstractmethod
     async def open(self) -> Pipe:
-        """Start `python -c BOOT`, or raise LinkError."""
+        """A probe that is ready for requests, or LinkError."""
+
+    def credentials(self) -> object:
+        """A value that changes when a refused login is worth another try."""
+        return None
+
+    async def lapsed(self) -> LinkError:
+        """Waits until the site's rules end the link."""
+        return await asyncio.Future[LinkError]()
+
+    def sftp(self, alias: str | None) -> AbstractAsyncContextManager[SFTPClient]:
+        raise InputError("svigil is running on the login host, so there is nowhere to copy files to")
 
 
-class ProcessPipe:
-    """A child process of this one."""
-
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
-        assert process.stdin and process.stdout and process.stderr
-        self._process = process
-        self._stdin = process.stdin
-        self._stderr = asyncio.create_task(process.stderr.read())
-        self._stdout = process.stdout
-
-    @classmethod
-    async def start(cls, argv: Sequence[str]) -> "ProcessPipe":
-        pipe = asyncio.subprocess.PIPE
-        try:  # in a session of its own, so that Ctrl-C cannot cut an action short
-            process = await asyncio.create_subprocess_exec(
-                *argv, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, limit=1 << 20
-            )
-        except OSError as error:
-            raise LinkError(f"Cannot start {argv[0]}: {error.strerror}") from None
-        return cls(process)
-
-    async def readuntil(self, separator: bytes) -> bytes:
-        return await self._stdout.readuntil(separator)
-
-    async def readexactly(self, size: int) -> bytes:
-        return await self._stdout.readexactly(size)
-
-    def write(self, data: bytes) -> None:
-        self._stdin.write(data)
-
-    async def close(self) -> str:
-        self._stdin.close()
-        try:
-            async with asyncio.timeout(2):
-                await self._process.wait()
-                return (await self._stderr).decode(errors="replace")
-        except TimeoutError:
-            if self._process.returncode is None:
-                self._process.kill()
-            return ""
-
-
-class LocalTransport:
+class LocalTransport(Transport):
     """This machine is the login host."""
 
     def __init__(self, python: Sequence[str] = (sys.executable,)) -> None:
         self._python = python
 
     async def open(self) -> Pipe:
-        return await ProcessPipe.start([*self._python, "-I", "-S", "-c", BOOT])
+        pipe = await ProcessPipe.start([*self._python, "-I", "-S", "-c", BOOT])
+        try:
+            async with asyncio.timeout(START_TIMEOUT):
+                return await pipe.load_probe()
+        except (EndedError, TimeoutError) as error:
+            raise LinkError(f"svigil's helper did not start: {str(error) or 'no answer'}") from None

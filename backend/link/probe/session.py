@@ -3,18 +3,23 @@
 import os
 import pwd
 import time
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Optional
 
 from svigil.backend.link.probe import commands
 
 
-def hello(programs: Dict[str, List[str]]) -> Dict[str, Any]:
+def hello(programs: Dict[str, List[str]], login: bool, setup: Optional[str]) -> Dict[str, Any]:
     commands.STAND_INS.update(programs)
-    home = os.path.expanduser("~")
     try:
-        user = pwd.getpwuid(os.getuid()).pw_name
+        account = pwd.getpwuid(os.getuid())
+        user, shell = account.pw_name, account.pw_shell
     except KeyError:
-        user = os.environ.get("USER", str(os.getuid()))
+        user, shell = os.environ.get("USER", str(os.getuid())), ""
+    if login:
+        from svigil.backend.link.probe import login_shell
+
+        login_shell.adopt_environment(os.environ.get("SHELL") or shell or "/bin/sh", setup)
+    home = os.path.expanduser("~")
     return {
         "user": user,
         "home": home,

@@ -1,0 +1,44 @@
+"""When a login may be tried again."""
+
+import math
+import time
+from collections.abc import Callable
+
+from svigil.backend.errors import LinkError
+from svigil.backend.link.transport import RefusedError, UnansweredError
+
+# The first pause and the longest, in seconds. It doubles with each failure of the same kind.
+PAUSES = {LinkError: (1, 60), RefusedError: (120, 1800), UnansweredError: (math.inf, math.inf)}
+FLAPS, FLAP_WINDOW = 10, 60  # that many logins in that time, and a link that keeps dropping waits too
+
+
+class Backoff:
+    """The wall clock is used, since time asleep counts."""
+
+    def __init__(self, credentials: Callable[[], object], clock: Callable[[], float] = time.time) -> None:
+        self.failure: LinkError | None = None
+        self._credentials, self._clock = credentials, clock
+        self._tried: object = None
+        self._pause = 0.0
+        self._since = -math.inf
+        self._logins: list[float] = []
+
+    def check(self) -> None:
+        """Raise the last failure again if it is too soon."""
+        now = self._clock()
+        if self.failure and abs(now - self._since) < self._pause and self._credentials() == self._tried:
+            raise self.failure.with_traceback(None)
+        if len(self._logins) == FLAPS and abs(now - self._logins[0]) < FLAP_WINDOW:
+            raise LinkError("The link to the login host keeps dropping")
+
+    def failed(self, failure: LinkError) -> None:
+        first, longest = PAUSES[type(failure)]
+        self._pause = min(longest, self._pause * 2) if type(failure) is type(self.failure) else first
+        self.failure, self._since, self._tried = failure, self._clock(), self._credentials()
+
+    def succeeded(self) -> None:
+        self.failure = None
+        self._logins = [*self._logins, self._clock()][-FLAPS:]
+
+    def waive(self) -> None:
+        self._since, self._logins = -math.inf, []
