@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 _SHORT = {
     "a": "array",
@@ -72,6 +72,11 @@ def read_options(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
                 value = ""
         options[name] = rest.pop(0) if rest and not attached and name not in _FLAGS else value
     return options, rest
+
+
+def spell_options(options: Mapping[str, str]) -> list[str]:
+    """The words that `read_options` reads as these options."""
+    return [f"--{name}" if name in _FLAGS and not value else f"--{name}={value}" for name, value in options.items()]
 
 
 def read_directives(script: str) -> dict[str, str]:
