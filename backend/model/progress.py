@@ -46,13 +46,17 @@ class Estimate(Struct, frozen=True, kw_only=True):
     rate: float | None = None
     total: float | None = None
     source: str  # in a few words, for the screen
+    firm: bool = False  # the user's own total, which outranks the one in the log
 
 
 class Forecast(Struct, frozen=True, kw_only=True):
     rate: float | None = None  # steady-state counts per second
+    basis: str = ""  # how the rate was measured, in a few words
+    settled: bool = False  # the rate rests on enough steps to be past the start-up
     estimate: Estimate | None = None
+    goal: float | None = None  # the position at which the run ends, by the log or the estimate
     needed_rate: float | None = None  # to finish within the time limit
-    runtime: float | None = None  # from the task's start to its projected finish
+    runtime: float | None = None  # to its projected finish, from its start; for a step, from its job's
     enough_limit: float | None = None  # the runtime with slack
 
 
