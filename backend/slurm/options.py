@@ -1,96 +1,123 @@
-"""The options of sbatch and srun, on a command line or in `#SBATCH` lines."""
+"""The options of sbatch and srun, on a command line or in `#SBATCH` lines, read as those programs read them."""
 
 import re
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-_SHORT = {
-    "a": "array",
-    "A": "account",
-    "b": "begin",
-    "B": "extra-node-info",
-    "c": "cpus-per-task",
-    "C": "constraint",
-    "d": "dependency",
-    "D": "chdir",
-    "e": "error",
-    "F": "nodefile",
-    "G": "gpus",
-    "i": "input",
-    "J": "job-name",
-    "L": "licenses",
-    "m": "distribution",
-    "M": "clusters",
-    "n": "ntasks",
-    "N": "nodes",
-    "o": "output",
-    "p": "partition",
-    "q": "qos",
-    "r": "relative",
-    "S": "core-spec",
-    "t": "time",
-    "T": "threads",
-    "w": "nodelist",
-    "x": "exclude",
-    "H": "hold",
-    "k": "no-kill",
-    "O": "overcommit",
-    "Q": "quiet",
-    "s": "oversubscribe",
-    "v": "verbose",
-    "W": "wait",
-    "u": "unbuffered",
-    "l": "label",
-    "K": "kill-on-bad-exit",
-    "I": "immediate",
-    "E": "preserve-env",
-    "X": "disable-status",
-    "Z": "no-allocate",
-}
-# These take no value, or one only after `=`.
-_FLAGS = frozenset(
-    """contiguous exclusive get-user-env help hold ignore-pbs nice no-kill no-requeue overcommit oversubscribe parsable
-    propagate quiet reboot requeue spread-job stepmgr test-only usage use-min-nodes verbose version wait oom-kill-step
-    consolidate-segments spread-segments unbuffered label kill-on-bad-exit immediate preserve-env disable-status
-    no-allocate exact overlap pty multi-prog x11 bcast compress whole send-libs wait-for-children external-launcher
-    """.split()  # noqa: SIM905
+
+def _pairs(text: str) -> dict[str, str]:
+    return dict(pair.split("=") for pair in text.split())
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_SHORT = _pairs(
+    """a=array A=account b=begin B=extra-node-info c=cpus-per-task C=constraint d=dependency D=chdir e=error
+    E=preserve-env F=nodefile G=gpus h=help H=hold i=input I=immediate J=job-name k=no-kill K=kill-on-bad-exit l=label
+    L=licenses m=distribution M=clusters n=ntasks N=nodes o=output O=overcommit p=partition q=qos Q=quiet r=relative
+    s=oversubscribe S=core-spec t=time T=threads u=unbuffered v=verbose V=version w=nodelist W=wait x=exclude
+    X=disable-status Z=no-allocate"""
 )
+_SYNONYMS = _pairs("cluster=clusters tasks-per-node=ntasks-per-node")
+_VALUED = _names(
+    """account acctg-freq array batch bb bbf begin chdir cluster cluster-constraint clusters comment constraint
+    container container-id context core-spec cores-per-socket cpu-freq cpus-per-gpu cpus-per-task deadline delay-boot
+    dependency distribution error exclude export export-file extra extra-node-info gid gpu-bind gpu-freq gpus
+    gpus-per-node gpus-per-socket gpus-per-task gres gres-flags hint input job-name kill-on-invalid-dep licenses
+    mail-type mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu mincpus network nodefile nodelist nodes ntasks
+    ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket ntasks-per-tres open-mode output partition power
+    prefer priority profile qos reservation resources segment signal sockets-per-node switches tasks-per-node
+    thread-spec threads-per-core time time-min tmp tres-bind tres-per-task uid wait-all-nodes wckey wrap"""
+)
+# These take no value, or one that is attached.
+_FLAGS = _names(
+    """consolidate-segments contiguous exclusive get-user-env help hold ignore-pbs nice no-kill no-requeue oom-kill-step
+    overcommit oversubscribe parsable propagate quiet reboot requeue resv-ports spread-job spread-segments stepmgr
+    test-only usage use-min-nodes verbose version wait"""
+)
+_SRUN_VALUED = _names("bcast-exclude cpu-bind epilog het-group jobid mpi prolog relative task-epilog task-prolog wait")
+_SRUN_FLAGS = _names(
+    """bcast compress disable-status exact external-launcher immediate interactive kill-on-bad-exit label multi-prog
+    no-allocate overlap preserve-env pty quit-on-interrupt send-libs unbuffered wait-for-children whole x11"""
+)
+_VARIABLES = {"SBATCH_TIMELIMIT": "time", "SBATCH_ARRAY_INX": "array", "SBATCH_MEM_PER_NODE": "mem"}
+_SPACE = " \t\r\v\f"
+_WORD = re.compile(r"""(?:\\.?|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|[^\s#"'\\])*""", re.ASCII)
+_QUOTING = re.compile(r"""\\(.?)|"((?:\\.|[^"\\])*)"?|'((?:\\.|[^'\\])*)'?""")
 
 
-def read_options(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-    """The options by long name (a flag's value is ""), and the words from the script or command onwards."""
+class Directive(NamedTuple):
+    line: int  # from 1
+    text: str
+    words: list[str]
+
+
+def read_options(words: Sequence[str], program: str = "sbatch") -> tuple[dict[str, str], list[str]]:
+    """The options by long name (a flag's value is ""), and the words from the script or command onwards.
+
+    An option that is not known here, such as a plugin's, is taken to have a value.
+    """
+    srun = program == "srun"
+    flags = _FLAGS - _SRUN_VALUED | _SRUN_FLAGS if srun else _FLAGS | _SRUN_FLAGS
+    known = _VALUED | _FLAGS | (_SRUN_VALUED | _SRUN_FLAGS if srun else set())
     options: dict[str, str] = {}
     rest = list(words)
-    while rest and rest[0].startswith("-") and (word := rest.pop(0)) != "--":
+    while rest and rest[0].startswith("-") and rest[0] != "-" and (word := rest.pop(0)) != "--":
         if word.startswith("--"):
             name, attached, value = word[2:].partition("=")
-            name = _unabbreviated(name)
+            name = _unabbreviated(name, known)
         else:
-            name, attached, value = _SHORT.get(word[1:2], word[1:]), word[2:], word[2:]
-            if name in _FLAGS and value[:1].isalpha() and name != "no-kill":  # as in -Qv
+            name, attached, value = _SHORT.get(word[1], word[1:]), word[2:], word[2:]
+            if value and name in flags and word[1] not in "kKI":  # as in -Qv
                 rest.insert(0, f"-{value}")
                 value = ""
-        options[name] = rest.pop(0) if rest and not attached and name not in _FLAGS else value
+        if rest and not attached and name not in flags and (name in known or not rest[0].startswith("-")):
+            value = rest.pop(0)
+        options.pop(name, None)  # the order tells which of --requeue and --no-requeue wins
+        options[name] = value
     return options, rest
 
 
 def spell_options(options: Mapping[str, str]) -> list[str]:
     """The words that `read_options` reads as these options."""
-    return [f"--{name}" if name in _FLAGS and not value else f"--{name}={value}" for name, value in options.items()]
+    return [f"--{name}={value}" if value or name in _VALUED else f"--{name}" for name, value in options.items()]
+
+
+def read_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """The options in SBATCH_ variables, which outrank a script's directives but not the command line."""
+    names = {
+        variable: _VARIABLES.get(variable) or variable.removeprefix("SBATCH_").lower().replace("_", "-")
+        for variable in environment
+        if variable.startswith("SBATCH_")
+    }
+    return {name: environment[variable] for variable, name in names.items() if name in _VALUED | {"exclusive"}}
+
+
+def directives(script: str) -> Iterator[Directive]:
+    """The `#SBATCH` lines that sbatch reads: those that begin their line, above the first command."""
+    for number, line in enumerate(script.split("\n"), 1):
+        if line.startswith("#SBATCH"):
+            yield Directive(number, line, list(_words(line.removeprefix("#SBATCH"))))
+        elif line.lstrip(_SPACE)[:1] not in ("", "#"):
+            return
+
+
+def read_components(script: str) -> list[dict[str, str]]:
+    """The options in a script's directives: one set, or one for each component of a heterogeneous job."""
+    parts: list[list[str]] = [[]]
+    for word in (word for directive in directives(script) for word in directive.words):
+        if word.lower() in ("hetjob", "packjob"):
+            parts.append([])
+        else:
+            parts[-1].append(word)
+    return [read_options(words)[0] for words in parts]
 
 
 def read_directives(script: str) -> dict[str, str]:
-    """The options in a script's `#SBATCH` lines. Like sbatch, this stops at the first command."""
-    words: list[str] = []
-    for line in script.split("\n"):
-        if line.strip() and not line.lstrip().startswith("#"):
-            break
-        if line.startswith("#SBATCH"):
-            try:
-                words += shlex.split(line.removeprefix("#SBATCH"), comments=True)
-            except ValueError:
-                words += line.split()[1:]
-    return read_options(words)[0]
+    """Of a heterogeneous job, those of the component in which the script runs."""
+    return read_components(script)[0]
 
 
 def read_submit_line(line: str, name: str = "", script: str = "") -> tuple[dict[str, str], list[str]]:
@@ -100,10 +127,20 @@ def read_submit_line(line: str, name: str = "", script: str = "") -> tuple[dict[
     """
     wrapped = script.partition("sbatch --wrap.\n\n")[2].removesuffix("\n")
     wholes = (rf"\S*?{re.escape(value)}(?!\S)" for value in (wrapped, name) if re.search(r"\s", value))
-    return read_options(re.findall("|".join([*wholes, r"\S+"]), line)[1:])
+    program, *words = re.findall("|".join([*wholes, r"\S+"]), line) or [""]
+    return read_options(words, program.rpartition("/")[2])
 
 
-def _unabbreviated(name: str) -> str:
-    known = {*_SHORT.values(), *_FLAGS}
-    longer = [option for option in known if option.startswith(name)]
-    return longer[0] if len(longer) == 1 and name not in ("gres", "mem") else name
+def _words(text: str) -> Iterator[str]:
+    """Not as a shell would: `#` ends the line even inside a word, as does `""`, and `\\` works inside any quotes."""
+    while found := _WORD.match(text := text.lstrip(_SPACE)):
+        word = _QUOTING.sub(lambda part: part[1] or re.sub(r"\\(.)", r"\1", part[2] or part[3] or ""), found[0])
+        if not word:
+            return
+        yield word
+        text = text[found.end() :]
+
+
+def _unabbreviated(name: str, known: frozenset[str]) -> str:
+    longer = {_SYNONYMS.get(option, option) for option in known if option.startswith(name)}
+    return longer.pop() if len(longer) == 1 and name not in known else _SYNONYMS.get(name, name)

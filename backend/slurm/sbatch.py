@@ -6,10 +6,11 @@ import re
 import secrets
 import time
 from contextlib import suppress
+from typing import Any
 
 from msgspec import Struct, field
 
-from svigil.backend.errors import HostTimeoutError, LinkError, SlurmError
+from svigil.backend.errors import HostError, LinkError, SlurmError
 from svigil.backend.link import Lane, Output
 from svigil.backend.link.probe.commands import NOT_FOUND
 from svigil.backend.link.probe.wire import raw
@@ -58,24 +59,37 @@ async def submit(slurm: Slurm, request: Request, ticket: str | None = None) -> s
 
     Raises UnconfirmedError if the job may exist; after any other error it does not.
     """
-    receipt = await slurm.store.folder(f"receipts/{ticket or new_ticket()}")
-    # The path is this submission's alone, so the job can be found by it should sbatch not tell the id.
-    path = posixpath.join(request.directory if request.staged else f"{receipt}/files", request.name)
-    argv = ["sbatch", "--parsable", *spell_options(request.options), path, *request.arguments]
-    output = await _run_once(slurm, receipt, argv, request)
+    command = await order(slurm, request, ticket or new_ticket())
+    path = command["argv"][-1 - len(request.arguments)]
+    output = await _run_once(slurm, command)
     if found := _JOB_ID.search(output.stdout):
         return found[1]
     if output.status and output.status > 0 and not _UNANSWERED.search(output.stderr):
         raise _refusal(output)
     for pause in LOOK_AFTER:
         await asyncio.sleep(pause)
-        with suppress(SlurmError, LinkError, HostTimeoutError):
+        with suppress(SlurmError, LinkError, HostError):
             if job_id := await _job_running(slurm, path):
                 return job_id
     raise UnconfirmedError(
         f"Slurm did not say whether it took the job ({_said(output) or 'sbatch printed nothing'})",
         "It may yet appear: look at `svigil jobs` before you submit it again.",
     )
+
+
+async def order(slurm: Slurm, request: Request, ticket: str) -> dict[str, Any]:
+    """The arguments of the probe's `receipts.run_once`."""
+    receipt = await slurm.store.folder(f"receipts/{ticket}")
+    # The path is this submission's alone, so the job can be found by it should sbatch not tell the id.
+    path = posixpath.join(request.directory if request.staged else f"{receipt}/files", request.name)
+    return {
+        "folder": receipt,
+        "files": {} if request.staged else {request.name: raw(request.script)},
+        "timeout": TIMEOUT,
+        "argv": ["sbatch", "--parsable", *spell_options(request.options), path, *request.arguments],
+        "cwd": request.directory,
+        "env": request.environment,
+    }
 
 
 async def try_out(slurm: Slurm, request: Request) -> Trial:
@@ -94,23 +108,14 @@ async def try_out(slurm: Slurm, request: Request) -> Trial:
     return Trial(start=float(found[1]), partition=found[2] or "") if found else Trial()
 
 
-async def _run_once(slurm: Slurm, receipt: str, argv: list[str], request: Request) -> Output:
+async def _run_once(slurm: Slurm, command: dict[str, Any]) -> Output:
     deadline = None
     while True:
         try:
-            outcome = await slurm.link.call(
-                "receipts.run_once",
-                Lane.COMMIT,
-                TIMEOUT + 20,
-                folder=receipt,
-                files={} if request.staged else {request.name: raw(request.script)},
-                timeout=TIMEOUT,
-                argv=argv,
-                cwd=request.directory,
-                env=request.environment,
-            )
-            return Output(**outcome)
-        except (LinkError, HostTimeoutError) as error:
+            return Output(**await slurm.link.call("receipts.run_once", Lane.COMMIT, TIMEOUT + 20, **command))
+        except (LinkError, HostError) as error:
+            if isinstance(error, HostError) and error.errno and not deadline:
+                raise  # the receipt could not be begun, so sbatch was not run
             deadline = deadline or time.monotonic() + RECONNECT_FOR
             if time.monotonic() > deadline:
                 raise UnconfirmedError(
