@@ -22,8 +22,9 @@ class Rank(IntEnum):
     CRASH = 5
     NAN = 6
     CAUSE = 7
-    STOP = 8  # Slurm ended the job; it may have been hanging after an error
-    VERDICT = 9  # Slurm ended the job, and whatever else went wrong followed from that
+    USERS = 8
+    STOP = 9  # Slurm ended the job; it may have been hanging after an error
+    VERDICT = 10  # Slurm ended the job, and whatever else went wrong followed from that
 
 
 class Rule(Struct, frozen=True):

@@ -1,28 +1,246 @@
 """Reads the logs of a queue's tasks, and says what they mean."""
 
-from collections.abc import Mapping
+import asyncio
+import math
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from svigil.backend.cluster import Cluster
+from svigil.backend.diagnosis.board import Board
+from svigil.backend.diagnosis.root import diagnose
+from svigil.backend.diagnosis.troubles import trouble_of
+from svigil.backend.errors import HostError
+from svigil.backend.logs.log import Log
+from svigil.backend.logs.scanner import Scanner, Visit
+from svigil.backend.metrics.estimates import Estimates
 from svigil.backend.model.findings import Concern
-from svigil.backend.model.reading import Reading
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.progress import Estimate
+from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
+from svigil.backend.monitor.judge import LATE_FILE, abridged, judge
+from svigil.backend.monitor.roster import CROWD, Followed, Roster
+
+TICK_PATIENCE = 0.8  # seconds; work that takes longer goes on in the background
+SEARCH_PATIENCE = 60  # seconds that `read_all` gives to the middles of large logs
+SHARED_BUDGET = 3 << 19  # bytes of text for one round's logs, from which progress is read
+FIRST_BUDGET, LATER_BUDGET, FULL_BUDGET = 24 << 10, 6 << 10, 256 << 10
 
 
 class Reader:
+    """`readings` and `concerns` are replaced and never changed, so another thread may hold them."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.readings: Mapping[str, Reading] = {}
         self.concerns: tuple[Concern, ...] = ()
-        self.notices: tuple[str, ...] = ()
+        self.estimates = Estimates(cluster)
         self._cluster = cluster
+        self._roster = Roster(cluster.config.logs)
+        self._scanner = Scanner(cluster.link, cluster.config.logs)
+        self._board = Board(cluster.store)
+        self._queue = Queue()
+        self._changed: dict[str, Reading | None] = {}
+        self._kept_whole: set[str] = set()  # ended tasks whose readings are not abridged
+        self._focus: str | None = None
+        self._round: asyncio.Task[None] | None = None
+        self._search: asyncio.Task[None] | None = None
+        self._recalled = (0, -math.inf)
+        self._estimated_at = -math.inf
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        return (*self._scanner.notices, *self.estimates.notices)
 
     async def tick(self, queue: Queue, focus: str | None) -> None:
         """One second's share of the work: the task in focus, and the others in turn."""
+        self._adopt(queue)
+        self._look_at(focus)
+        self._round = self._round or asyncio.create_task(self._read_in_turn())
+        await asyncio.wait([self._round], timeout=TICK_PATIENCE)
+        self._publish()
+        if self._search and self._search.done():
+            search, self._search = self._search, None
+            search.result()
+        if self._round and self._round.done():
+            round_, self._round = self._round, None
+            round_.result()
+            if not self._search and self._next_backlog():
+                self._search = asyncio.create_task(self._search_backlogs())
 
     async def read_all(self, queue: Queue) -> None:
         """Every log that matters, to its end."""
+        await self._stop_work()
+        self._adopt(queue)
+        try:
+            everyone = self._roster.everything(time.monotonic())
+            await self._read(everyone)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SEARCH_PATIENCE):
+                    await self._search_backlogs()
+            await self._consult(everyone, thorough=True)
+        finally:
+            self._publish()
 
     async def dismiss(self, concern: Concern) -> None:
-        """Hide a concern until another task joins it."""
+        """Hide a concern's tasks. It comes back for any other task, or a later attempt, that has the same trouble."""
+        try:
+            await self._board.dismiss(concern)
+        finally:
+            self._publish()
 
     async def close(self) -> None:
         """End any helper process."""
+        await self._stop_work()
+
+    async def _stop_work(self) -> None:
+        work = [task for task in (self._round, self._search) if task]
+        self._round = self._search = None
+        for task in work:
+            task.cancel()
+        await asyncio.gather(*work, return_exceptions=True)
+
+    def _adopt(self, queue: Queue) -> None:
+        """What Slurm's record says of a task stands until its logs have been read."""
+        before, self._queue = self._queue, queue
+        if queue.jobs is before.jobs and queue.gpus_in_use == before.gpus_in_use:
+            return
+        changes = self._roster.update(queue.jobs)
+        for task_id in changes.gone:
+            self._changed[task_id] = None
+            self._kept_whole.discard(task_id)
+            self._board.put(task_id, None)
+        self._board.set_queue(self._roster.jobs, queue.gpus_in_use, self._cluster.profile.max_gpus)
+        for task in changes.updated:
+            if followed := self._roster.followed.get(task.id):
+                self._judge(followed)
+            elif task.phase is not Phase.COMPLETED:
+                diagnosis = None if task.active else diagnose(task)
+                self._put(task, Reading(diagnosis=diagnosis) if diagnosis else UNREAD)
+
+    def _look_at(self, focus: str | None) -> None:
+        """An ended task that was passed over, or kept only in brief, is read in full when the user turns to it."""
+        task = self._roster.tasks.get(focus or "")
+        if task and task.started and not task.active and task.logs and task.id not in self._kept_whole:
+            self._roster.follow(task.id)
+        self._focus = focus
+
+    async def _read_in_turn(self) -> None:
+        due = self._roster.due(time.monotonic(), self._focus)
+        await self._read(due)
+        await self._consult(due, thorough=False)
+
+    async def _read(self, due: Sequence[Followed]) -> None:
+        share = min(FULL_BUDGET, SHARED_BUDGET // max(1, sum(len(each.logs) for each in due)))
+        visits = [
+            Visit(file, FULL_BUDGET if each.task.id == self._focus else _budget(file, share), not each.task.active)
+            for each in due
+            for file in each.logs
+        ]
+        asked_at = self._cluster.link.now()
+        await self._scanner.read(visits)
+        for each in due:
+            each.read_as_of = asked_at
+        for each in due:
+            self._judge(each)
+
+    async def _consult(self, read: Sequence[Followed], *, thorough: bool) -> None:
+        """Bring in what others know: estimates and dismissals. Then let go of the tasks that are over."""
+        now = time.monotonic()
+        if thorough or now - self._estimated_at >= (4 if len(self.readings) <= CROWD else 15):
+            self._estimated_at = now
+            await self.estimates.refresh(self._queue.jobs, self._current())
+        for each in read:
+            forecast = self._reading(each.task.id).forecast
+            if self._is_followed(each) and self._estimate(each.task) != (forecast.estimate if forecast else None):
+                self._judge(each)
+        if self._board.troubled > self._recalled[0] or thorough or now - self._recalled[1] >= 30:
+            with suppress(HostError):
+                await self._board.recall()
+            self._recalled = self._board.troubled, now
+        for each in read:
+            self._retire_if_over(each)
+
+    def _next_backlog(self) -> tuple[Followed, Log] | None:
+        waiting = [(each, file) for each in self._roster.followed.values() for file in _backlogs(each, self._focus)]
+        return min(waiting, key=lambda pair: (pair[0].task.id != self._focus, pair[0].task.active), default=None)
+
+    async def _search_backlogs(self) -> None:
+        while found := self._next_backlog():
+            followed, file = found
+            await self._scanner.search(file)
+            self._judge(followed)
+
+    def _judge(self, followed: Followed) -> None:
+        if not self._is_followed(followed):
+            return
+        task, roster = followed.task, self._roster
+        job = roster.jobs[task.job_id]
+        steps = (self._reading(step.id).moved_at for step in roster.steps_of(task))
+        reading = judge(
+            job,
+            task,
+            followed.logs,
+            now=followed.read_as_of or self._cluster.link.now(),
+            estimate=self._estimate(task),
+            stall_after=self._cluster.config.stall_after,
+            allocation=roster.tasks.get(task.parent_id) if task.step is not None else None,
+            steps_moved_at=max(filter(None, steps), default=None),
+        )
+        self._put(task, reading)
+
+    def _retire_if_over(self, followed: Followed) -> None:
+        task, age = followed.task, (followed.read_as_of or 0) - (followed.task.ended or 0)
+        unread = any(file.problem and not file.errno for file in followed.logs) or _backlogs(followed, self._focus)
+        if task.active or age < LATE_FILE or unread or not self._is_followed(followed):
+            return
+        self._roster.retire(followed)
+        if task.id == self._focus or len(self._kept_whole) < 2 * CROWD:
+            self._kept_whole.add(task.id)
+        else:
+            self._put(task, abridged(self._reading(task.id)))
+
+    def _put(self, task: Task, reading: Reading) -> None:
+        if reading != self._reading(task.id):
+            self._changed[task.id] = None if reading is UNREAD else reading
+        trouble = trouble_of(self._roster.jobs[task.job_id], task, reading, self._cluster.link.now())
+        if trouble and trouble.kind == "idle" and self._queue.accounting_outage:
+            trouble = None  # its steps cannot be seen
+        self._board.put(task.id, trouble)
+
+    def _publish(self) -> None:
+        self._current()
+        if (concerns := self._board.concerns()) != self.concerns:
+            self.concerns = concerns
+
+    def _current(self) -> Mapping[str, Reading]:
+        if self._changed:
+            readings = dict(self.readings)
+            for task_id, reading in self._changed.items():
+                if reading:
+                    readings[task_id] = reading
+                else:
+                    readings.pop(task_id, None)
+            self.readings, self._changed = readings, {}
+        return self.readings
+
+    def _reading(self, task_id: str) -> Reading:
+        return self._changed.get(task_id, self.readings.get(task_id)) or UNREAD
+
+    def _estimate(self, task: Task) -> Estimate | None:
+        return self.estimates.for_task(self._roster.jobs[task.job_id], task)
+
+    def _is_followed(self, followed: Followed) -> bool:
+        """The queue can change while a read is under way."""
+        return self._roster.followed.get(followed.task.id) is followed
+
+
+def _budget(file: Log, share: int) -> int:
+    return max(FIRST_BUDGET if file.fresh else LATER_BUDGET, share)
+
+
+def _backlogs(followed: Followed, focus: str | None) -> list[Log]:
+    """The middle of a large log is not searched if its task completed, unless the user looks at it."""
+    if followed.task.phase is Phase.COMPLETED and followed.task.id != focus:
+        return []
+    return [file for file in followed.logs if file.backlog and not file.problem]

@@ -1,0 +1,155 @@
+"""Weighs a task's error lines and Slurm's record against each other. Pure."""
+
+import posixpath
+import re
+import signal
+from collections.abc import Sequence
+
+from svigil.backend.diagnosis import causes
+from svigil.backend.logs.catalog import Rank
+from svigil.backend.logs.log import Log
+from svigil.backend.logs.marks import Mark
+from svigil.backend.model.findings import Cause, Diagnosis
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.text import plain
+from svigil.backend.model.units import format_duration, format_size
+
+BUFFER = 8192  # a program's buffered output can land this far behind the error that killed it
+AFTERMATH = 1 << 18  # and the other ranks' complaints this far
+_STATES = {
+    "OUT_OF_MEMORY": Cause.HOST_OOM,
+    "TIMEOUT": Cause.TIME_LIMIT,
+    "DEADLINE": Cause.TIME_LIMIT,
+    "CANCELLED": Cause.CANCELLED,
+    "PREEMPTED": Cause.PREEMPTED,
+    "NODE_FAIL": Cause.NODE_FAILURE,
+    "BOOT_FAIL": Cause.NODE_FAILURE,
+}
+_SIGNALS = {9: Cause.HOST_OOM, 11: Cause.SEGFAULT, 7: Cause.SEGFAULT}
+_LAUNCH_FAILED = 53  # the signal that Slurm records when it cannot open a job's log
+_HARDWARE = re.compile(r"ECC|NVLink|fallen off|busy or unavailable|launch failure|unknown error|driver init")
+
+
+def diagnose_logs(logs: Sequence[Log]) -> Diagnosis | None:
+    """From the logs alone, with no word of how the job ended or whether it has."""
+    return _told(_root([mark for log in logs for mark in _standing(log)]))
+
+
+def diagnose(task: Task, logs: Sequence[Log] = (), earlier: Sequence[Task] = ()) -> Diagnosis | None:
+    """`earlier` are the task's previous attempts. With no logs, this is what Slurm's record alone can tell."""
+    marks = [mark for log in logs for mark in _standing(log)]
+    said = _STATES.get(task.state)
+    if not said and task.state not in ("UNKNOWN", "REQUEUED", "COMPLETING"):
+        marks = [mark for mark in marks if not _ends_the_job(mark) or task.phase is Phase.FAILED]
+    if task.phase in (Phase.RUNNING, Phase.COMPLETED):
+        return _while_slurm_is_content(task, _root([mark for mark in marks if mark.rank >= Rank.PEER]))
+    if said:
+        return _when_slurm_ended_it(task, said, marks, earlier)
+    if task.phase is not Phase.FAILED:
+        return _told(_root(marks))
+    # It did fail, so a weak sign is worth more than none.
+    root = _root(marks) or _root([mark for log in logs for mark in _standing(log, failed=True)])
+    recorded = _recorded(task, logs)
+    if root and (root.rank >= Rank.KILL or recorded.cause is Cause.EXCEPTION) and root.cause is not Cause.CANCELLED:
+        return _told(root)
+    return _told(root) if root and root.rank >= Rank.STOP and recorded.cause is Cause.EXCEPTION else recorded
+
+
+def _while_slurm_is_content(task: Task, root: Mark | None) -> Diagnosis | None:
+    if root and task.phase is Phase.COMPLETED and root.cause is not Cause.NAN_LOSS:
+        return _told(root, " " + causes.EXITED_ZERO)
+    return _told(root)
+
+
+def _when_slurm_ended_it(task: Task, said: Cause, marks: list[Mark], earlier: Sequence[Task]) -> Diagnosis | None:
+    notice = next((mark for mark in reversed(marks) if mark.cause is said and mark.rank >= Rank.STOP), None)
+    root = _root(marks)
+    if root and said in (Cause.TIME_LIMIT, Cause.CANCELLED) and root.rank >= Rank.PEER:
+        # It hung after an error until it was ended; or a step was "cancelled" by its job's time limit.
+        stopped_in_time = root.cause is not Cause.NAN_LOSS and (root.rank < Rank.STOP or said is Cause.CANCELLED)
+        if stopped_in_time:
+            return _told(root)
+    again = said is Cause.TIME_LIMIT and any(attempt.state == "TIMEOUT" for attempt in earlier)
+    advice = causes.TIMED_OUT_AGAIN if again else causes.MEANINGS[said].advice
+    return Diagnosis(said, notice.finding.line if notice else _record(task), advice, notice.finding if notice else None)
+
+
+def _recorded(task: Task, logs: Sequence[Log]) -> Diagnosis:
+    """Why it failed, by its exit code and signal."""
+    if task.signal == _LAUNCH_FAILED or (task.reason == "JobLaunchFailure" and all(log.missing for log in logs)):
+        path = next((log.path for log in logs if log.missing), task.stdout)
+        where = f"in {plain(posixpath.dirname(path))}" if path else "file"
+        return Diagnosis(Cause.MISSING_FILE, f"Slurm could not create its log {where}", causes.NO_LOG_FOLDER)
+    code = task.exit_code or 0
+    cause = _SIGNALS.get(task.signal or code - 128) or (Cause.MISSING_MODULE if code == 127 else Cause.EXCEPTION)
+    advice = causes.SILENT_FAILURE if cause is Cause.EXCEPTION and logs else causes.MEANINGS[cause].advice
+    return Diagnosis(cause, _record(task), advice)
+
+
+def _record(task: Task) -> str:
+    if task.state == "TIMEOUT" and task.time_limit:
+        detail = f" at its limit of {format_duration(task.time_limit)}"
+    elif task.state == "OUT_OF_MEMORY" and task.memory:
+        detail = f" with {format_size(task.memory)}"
+    elif task.state in _STATES:
+        detail = f" on {plain(task.nodes)}" if task.state.endswith("_FAIL") and task.nodes else ""
+    elif task.signal:
+        known = task.signal in signal.valid_signals() and task.signal < 32
+        detail = f" on signal {task.signal}" + (f" ({signal.Signals(task.signal).name})" if known else "")
+    else:
+        detail = f" with exit code {task.exit_code}" if task.exit_code else ""
+    return f"Slurm recorded {task.state}{detail}"
+
+
+def _standing(log: Log, *, failed: bool = False) -> list[Mark]:
+    """The marks that the run did not outlive, without those that only follow from Slurm's ending it."""
+    marks = [mark for mark in log.marks.kept if not _outlived(mark, log, failed)]
+    for index, mark in enumerate(marks):
+        if mark.rank >= Rank.STOP or (mark.cause is Cause.CANCELLED and not failed):
+            most = Rank.USERS if mark.rank >= Rank.STOP else Rank.KILL
+            return marks[: index + 1] + [later for later in marks[index + 1 :] if later.rank > most]
+    return marks
+
+
+def _outlived(mark: Mark, log: Log, failed: bool) -> bool:
+    if mark.cause is Cause.NAN_LOSS:
+        return log.progress.sane_offset > mark.offset
+    loop = log.progress.main
+    moved_on = loop.moved_offset - mark.offset if loop and loop.moves else 0
+    if failed:
+        return moved_on > BUFFER
+    if mark.rank is Rank.NOTE:
+        return True
+    # A bar is not buffered, so one that goes on shows that the run did. Other steps' bars outlast Slurm's notice.
+    unbuffered = loop and loop.tick.loop.startswith("bar") and mark.rank < Rank.STOP
+    if moved_on > (0 if mark.rank is Rank.HINT else 256 if unbuffered else BUFFER):
+        return True
+    # With no progress to go by: it went on to write much that was no error.
+    last = mark if mark.rank is Rank.HINT else log.marks.kept[-1]
+    quiet = log.size - last.offset - len(last.finding.line)
+    return quiet > (400 if mark.rank is Rank.HINT else AFTERMATH if loop else 4 * BUFFER)
+
+
+def _root(marks: Sequence[Mark]) -> Mark | None:
+    """The weightiest, and of those the first: what comes later is mostly its echo."""
+    best = max(marks, key=lambda mark: (mark.rank, mark.cause is Cause.GPU_OOM), default=None)
+    if best and best.rank is Rank.NOTE:
+        return marks[-1]
+    if best and best.rank is Rank.STOP:
+        fatal = [mark for mark in marks if Rank.PEER <= mark.rank < Rank.STOP and mark.cause is not Cause.NAN_LOSS]
+        return _root(fatal) or best
+    return best
+
+
+def _ends_the_job(mark: Mark) -> bool:
+    """Slurm's notice that the whole job is over. In a job that is not, it is an earlier attempt's."""
+    return mark.rank >= Rank.STOP and "*** JOB " in mark.finding.line
+
+
+def _told(mark: Mark | None, more: str = "") -> Diagnosis | None:
+    if not mark:
+        return None
+    cause, line = mark.cause or Cause.EXCEPTION, mark.finding.line
+    faulty = cause is Cause.CUDA_ERROR and _HARDWARE.search(line)
+    advice = mark.advice or (causes.FAULTY_GPU if faulty else causes.MEANINGS[cause].advice)
+    return Diagnosis(cause, line, advice + more, mark.finding)

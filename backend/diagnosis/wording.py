@@ -1,0 +1,159 @@
+"""Puts a group of tasks with one trouble into the words of one line."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from svigil.backend.diagnosis import causes
+from svigil.backend.diagnosis.troubles import Trouble
+from svigil.backend.model.findings import Cause, Concern
+from svigil.backend.model.ids import format_indices
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.reading import Reading
+from svigil.backend.model.text import counted, listed, plain
+from svigil.backend.model.units import format_duration
+from svigil.backend.slurm.reasons import why_waiting
+from svigil.backend.slurm.values import hosts
+
+LONGEST_SUBJECT = 120
+SAMPLE = 200  # tasks of a group that its note is drawn from
+_THE_CLUSTERS_DOING = (Cause.PREEMPTED, Cause.NODE_FAILURE)
+_PREFIX = re.compile(r"^(?:\[[^\]]*\]:?\s*|\d+: |\S*slurm_script: line \d+: )*(?:[a-z_]\w*\.)*")
+
+
+def concern_for(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) -> Concern:
+    tasks = [trouble.task for trouble in group]
+    if kind == "failed" or kind in causes.MEANINGS:
+        title, note, action = _failure(kind, group)
+        notes = [note, _shared_node(tasks, jobs), _yet_to_run(kind, tasks, jobs)]
+        note = " · ".join(filter(None, notes))
+    else:
+        title, note, action = _warning(kind, group[:SAMPLE])
+    return Concern(
+        key=str(kind),
+        kind=str(kind),
+        title=title,
+        subject=subject(tasks, jobs),
+        note=note,
+        task_ids=tuple(task.id for task in tasks),
+        action=action,
+    )
+
+
+def subject(tasks: Sequence[Task], jobs: Mapping[str, Job]) -> str:
+    """`sweep 3,9,15 · packed run_c`."""
+    by_job: dict[str, list[Task]] = {}
+    for task in tasks:
+        by_job.setdefault(task.job_id, []).append(task)
+    names = Counter(jobs[job_id].name for job_id in by_job)
+    parts = []
+    for job_id, own in by_job.items():
+        job = jobs[job_id]
+        if job.is_array:
+            indices = {index for task in own for index in task.indices}
+            which = format_indices(indices) if len(indices) <= 2000 else ""
+            which = which if 0 < len(which) <= 30 else f"({counted(len(indices), 'task')})"
+        else:
+            steps = (step.name if step.name != job.name else step.id for step in own if step.step is not None)
+            which = listed([*dict.fromkeys(steps)], 3, ",")
+        # Jobs of one name are told apart by their ids.
+        label = job.name if names[job.name] == 1 else f"{job.name} {job.id}" + (":" if which else "")
+        parts.append(plain(f"{label} {which}".strip()))
+    return listed(parts, 3, " · ")[:LONGEST_SUBJECT]
+
+
+def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]:
+    still_running = all(trouble.task.active for trouble in group)
+    sample = group[:SAMPLE]
+    if kind == "failed":
+        return "Failed", _commonest(sample).removeprefix("Slurm recorded FAILED with "), "requeue"
+    meaning = causes.MEANINGS[Cause(kind)]
+    note = meaning.note or _commonest(sample)
+    if kind == Cause.NAN_LOSS:
+        onsets = [onset for trouble in sample if (onset := _onset(trouble.reading))]
+        note = f"since {onsets[0]}" if len(set(onsets)) == 1 and len(onsets) == len(group) else "it diverged"
+        return meaning.title, note, "cancel" if any(trouble.task.active for trouble in group) else None
+    if kind == Cause.TIME_LIMIT:
+        again = any(t.reading.diagnosis and t.reading.diagnosis.advice == causes.TIMED_OUT_AGAIN for t in sample)
+        note = _need(sample, "needed") + (", and not for the first time" if again else "")
+    if still_running:
+        return meaning.title, f"{note} · still running", "cancel"
+    return meaning.title, note, meaning.action
+
+
+def _warning(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]:
+    first, least = group[0], format_duration(_coarse(min(trouble.seconds for trouble in group)))
+    if kind == "stalled":
+        places = {(p.unit, p.done) if (p := trouble.reading.progress) else None for trouble in group}
+        place = places.pop() if len(places) == 1 else None
+        return f"Silent for {least}", f"stopped at {place[0]} {place[1]:,.10g}" if place else "no new output", "requeue"
+    if kind in ("will_time_out", "at_risk"):
+        return "Will time out" if kind == "will_time_out" else "May time out", _need(group, "needs"), "extend"
+    if kind == "idle":
+        gpus = sum(trouble.task.gpus for trouble in group)
+        held = counted(gpus, "GPU") if gpus else counted(sum(trouble.task.cpus for trouble in group), "CPU")
+        return f"Idle for {least}", f"holds {held} with no step running", "cancel"
+    if kind == "disagreement":
+        return "W&B disagrees", first.reading.run.disagreement if first.reading.run else "", None
+    reasons = dict.fromkeys(why_waiting(trouble.task).removeprefix("never starts: ") for trouble in group)
+    note = plain(listed([*reasons], 2, "; "))
+    return ("Never starts", note, "cancel") if kind == "never_starts" else ("Held by Slurm", note, "release")
+
+
+def _coarse(seconds: float) -> float:
+    return seconds if seconds < 60 else seconds // 60 * 60
+
+
+def _commonest(group: Sequence[Trouble]) -> str:
+    lines = [_PREFIX.sub("", trouble.reading.diagnosis.evidence) for trouble in group if trouble.reading.diagnosis]
+    shapes = [re.sub(r"\d+", "", line) for line in lines]
+    [(commonest, _), *others] = Counter(shapes).most_common()
+    line = lines[shapes.index(commonest)]
+    line = re.sub(r"^FileNotFoundError: \[Errno 2\] No such file or directory: |^ModuleNotFoundError: ", "", line)
+    line = line if len(line) <= 100 else line[:97] + "..."
+    return line + (f" (and {counted(len(others), 'other error')})" if others else "")
+
+
+def _need(group: Sequence[Trouble], verb: str) -> str:
+    """Of the task that needs the most."""
+    runtime, limit = max(
+        ((trouble.reading.forecast and trouble.reading.forecast.runtime) or 0, trouble.task.time_limit or 0)
+        for trouble in group
+    )
+    if runtime and limit:
+        return f"{verb} {format_duration(runtime)}, limit {format_duration(limit)}"
+    return f"its limit was {format_duration(limit)}" if limit else "it reached its limit"
+
+
+def _onset(reading: Reading) -> str | None:
+    """The step at which the loss stopped being a number, where the history holds the step before."""
+    if not reading.trace:
+        return None
+    onset = None
+    for sample in reversed(reading.trace.samples):
+        losses = [value for name, value in sample.metrics.items() if "loss" in name and not name.startswith("val")]
+        if losses and all(map(math.isfinite, losses)):
+            return onset
+        onset = f"{reading.trace.latest.unit} {sample.position:,.10g}" if losses else onset
+    return "the start" if reading.trace.samples[0].position <= 1 and onset else None
+
+
+def _shared_node(tasks: Sequence[Task], jobs: Mapping[str, Job]) -> str:
+    """Worth saying only when their siblings ran elsewhere and did not fail."""
+    if len({task.parent_id for task in tasks}) < 2:
+        return ""
+    shared = set(hosts(tasks[0].nodes))
+    for nodes in {task.nodes for task in tasks}:
+        if not (shared := shared.intersection(hosts(nodes))):
+            return ""
+    job_ids = {task.job_id for task in tasks}
+    others = {task.nodes for job_id in job_ids for task in jobs[job_id].tasks[:2000] if task.nodes}
+    if len(job_ids) < len(tasks) and all(shared.intersection(hosts(nodes)) for nodes in others):
+        return ""
+    return f"all on {plain(listed(sorted(shared), 2))}"
+
+
+def _yet_to_run(kind: str, tasks: Sequence[Task], jobs: Mapping[str, Job]) -> str:
+    waiting = sum(jobs[job_id].tally.get(Phase.PENDING, 0) for job_id in {task.job_id for task in tasks})
+    return f"{waiting:,} more yet to run" if waiting and kind not in (*_THE_CLUSTERS_DOING, Cause.NAN_LOSS) else ""

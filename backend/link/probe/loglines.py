@@ -1,0 +1,56 @@
+"""A log's bytes as lines of plain text, and the user's patterns on a leash."""
+
+import re
+import signal
+from contextlib import contextmanager
+from typing import Iterator, List, Tuple
+
+LONGEST = 1000  # bytes of a line that are looked at
+PATIENCE = 1.0  # CPU seconds that one pattern may spend on one block
+Line = Tuple[int, str]  # the offset of its first byte, and its text
+
+_CONTROLS = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(.)?|[\x00\x08\ufeff]+")
+
+
+class Runaway(Exception):
+    """A user's pattern took too long."""
+
+
+def clean(data: bytes) -> str:
+    return _CONTROLS.sub("", data.decode("utf-8", "replace"))
+
+
+def split(data: bytes, offset: int) -> List[Line]:
+    """The lines that are not blank. A carriage return ends one too, so each state of a progress bar is a line."""
+    lines = []
+    for part in data.splitlines(True):
+        text = clean(part[:LONGEST]).rstrip()
+        if text:
+            lines.append((offset, text))
+        offset += len(part)
+    return lines
+
+
+def after_last_break(data: bytes, end: int) -> int:
+    return max(data.rfind(b"\n", 0, end), data.rfind(b"\r", 0, end)) + 1
+
+
+def after_first_break(data: bytes, start: int = 0) -> int:
+    found = [index for index in (data.find(b"\n", start), data.find(b"\r", start)) if index >= 0]
+    return min(found) + 1 if found else len(data)
+
+
+@contextmanager
+def leash(pattern: str) -> Iterator[None]:
+    """Python's matcher looks for signals as it goes, so a timer can stop it. For the main thread only."""
+
+    def stop(*_: object) -> None:
+        raise Runaway(pattern)
+
+    before = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)

@@ -1,0 +1,136 @@
+"""All that is known of one log file. It does no I/O: it makes requests for the probe, and takes its reports."""
+
+import errno
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import structs
+
+from svigil.backend.config.logs import LogSettings
+from svigil.backend.logs.marks import Marks, mark_for
+from svigil.backend.logs.progress import ProgressReader
+from svigil.backend.logs.rules import WORDS
+from svigil.backend.model.findings import Cause
+from svigil.backend.model.progress import Trace
+from svigil.backend.model.text import plain
+
+SLICE = 32 << 20  # of the backlog, searched by one request
+WANDB_WORDS = ("View run", "wandb/run-", "offline-run-", "Run data is saved", "Syncing run", "Resuming run")
+Cursor = dict[str, Any]  # how far a file has been read; the probe makes it
+
+
+def sought(settings: LogSettings) -> dict[str, list[str]]:
+    """What the probe is to look for."""
+    return {
+        "words": [*WORDS, *WANDB_WORDS],
+        "errors": [*(rule.pattern for rule in settings.rules), *settings.errors],
+        "ignore": list(settings.ignore),
+        "progress": list(settings.progress),
+    }
+
+
+def runaway_notice(pattern: str) -> str:
+    return f"The pattern '{plain(pattern)}' under [logs] takes too long, and is not being used"
+
+
+class Log:
+    def __init__(self, path: str, settings: LogSettings, earlier: Cursor | None = None, samples: int = 256) -> None:
+        """What lies before `earlier` is a previous attempt's. `samples` bounds the history of its progress."""
+        self.path = path
+        self.problem = ""  # why it could not be read the last time
+        self.errno: int | None = None
+        self._longest_silence = 0.0
+        self._silence = 0.0  # since its last change, when it was last looked at
+        self._settings = settings
+        self.cursor = earlier
+        self._rerun = bool(earlier)
+        self._samples = samples
+        self._forget()
+
+    def _forget(self) -> None:
+        self.marks = Marks()
+        self.progress = ProgressReader(self._samples)
+        self.wandb_lines: tuple[str, ...] = ()
+        self.backlog: list[range] = []  # bytes that have yet to be searched for errors
+
+    @property
+    def size(self) -> int:
+        return self.cursor["size"] if self.cursor else 0
+
+    @property
+    def changed_at(self) -> float | None:
+        return self.cursor["mtime"] if self.cursor else None
+
+    @property
+    def missing(self) -> bool:
+        return self.errno == errno.ENOENT
+
+    @property
+    def longest_pause(self) -> float:
+        """That it came back from, as seen here or by its own clock."""
+        return max(self._longest_silence, loop.longest_pause if (loop := self.progress.main) else 0)
+
+    @property
+    def fresh(self) -> bool:
+        """Whether nothing has been read of it yet."""
+        return self.cursor is None or self._rerun
+
+    def request(self, budget: int) -> dict[str, Any]:
+        return {"path": self.path, "cursor": self.cursor, "budget": budget, "rerun": self._rerun}
+
+    def take(self, report: Mapping[str, Any], now: float, *, final: bool) -> None:
+        """`final`: nothing more will be written, so a last line with no end is whole."""
+        self.problem, self.errno = report.get("problem", ""), report.get("errno")
+        if "cursor" not in report:
+            if self.cursor and not self.problem and not self._rerun:
+                self._silence = now - self.cursor["mtime"]
+            return
+        if self.cursor and report["start"] < self.cursor["resume"]:
+            self._forget()
+        self._longest_silence, self._silence = max(self._longest_silence, self._silence), 0.0
+        self.cursor, self._rerun = report["cursor"], False
+        whole_until = report["cursor"]["size" if final or report["redrawn"] else "resume"]
+        for index, excerpt in enumerate(excerpts := report["excerpts"]):
+            if index:
+                self.progress.skip()
+            lines = [line for line in excerpt["lines"] if line[0] < whole_until]
+            at = self.changed_at if excerpt is excerpts[-1] else None
+            self.progress.read(lines, dict(excerpt["counters"]), at)
+        if report["searched"] > report["start"]:
+            self.backlog.append(range(report["start"], report["searched"]))
+        self._take_hits(report["hits"])
+
+    def next_slice(self) -> range:
+        """From the end backwards, since that is where a cause most often lies."""
+        return self.backlog[-1][-SLICE:]
+
+    def take_slice(self, part: range, report: Mapping[str, Any]) -> None:
+        for index, waiting in enumerate(self.backlog):
+            if waiting.stop == part.stop:  # unless the file was written anew meanwhile
+                rest = range(waiting.start, part.start)
+                self.backlog[index : index + 1] = [rest] if rest and "hits" in report else []
+                self._take_hits(report.get("hits", ()))
+                return
+
+    def _take_hits(self, hits: list[dict[str, Any]]) -> None:
+        marks, repeats = [], 0
+        for hit in hits:
+            if "wandb" in hit["line"] and any(word in hit["line"] for word in WANDB_WORDS):
+                self.wandb_lines = tuple(dict.fromkeys((*self.wandb_lines, hit["line"])))[-8:]
+            elif mark := mark_for(hit, self.path, self._settings.rules):
+                marks.append(mark)
+                repeats += hit.get("count", 1) - 1 if mark.cause is not Cause.NAN_LOSS else 0
+        if marks:
+            self.marks.add(marks, repeats, self.progress.sane_offset)
+
+
+def main_trace(logs: Sequence[Log]) -> Trace | None:
+    """Of the likeliest main loop in a task's logs. Its bar is often in stderr while its loss is in stdout."""
+    loops = [(loop, log) for log in logs if (loop := log.progress.main)]
+    if not loops:
+        return None
+    _, best = max(loops, key=lambda pair: pair[0].standing)
+    trace = best.progress.trace
+    if trace and not trace.latest.metrics and (others := [loop.metrics for loop, _ in loops if loop.metrics]):
+        return structs.replace(trace, latest=structs.replace(trace.latest, metrics=others[0]))
+    return trace

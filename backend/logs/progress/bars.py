@@ -1,0 +1,82 @@
+"""Progress bars: tqdm and its kin, which Hugging Face, Lightning and Ultralytics use, and Keras."""
+
+import re
+
+from svigil.backend.logs.progress.fields import REAL, epoch_in, maybe, number, role_of, seconds
+from svigil.backend.logs.progress.tick import Role, Tick
+
+_AMOUNT = r"\d{1,15}(?:\.\d{1,6})?[kMGT]?"
+_CLOCK = r"\d{1,6}:\d\d(?::\d\d)?"
+_RATE = rf"(?P<rate>{_AMOUNT}|\?) ?(?P<unit>[^\W\d]{{0,12}}/ ?\w{{1,12}})"
+_BARS = [
+    (word, re.compile(pattern))
+    for word, pattern in (
+        # tqdm, with a total or without
+        (" [", rf"(?<![\d.])(?P<done>{_AMOUNT})(?:/(?P<total>{_AMOUNT}|\?)| ?[^\W\d]{{1,12}}) "
+               rf"\[(?P<elapsed>{_CLOCK})(?:<(?:[\d:?]|\d days?, ){{1,20}})?(?:, +{_RATE}|\])"),
+        # tqdm-loggable
+        ("elapsed:", rf"(?<![\d.])(?P<done>{_AMOUNT})[a-z]*/(?:(?P<total>{_AMOUNT})[a-z]*|-) rate:(?:{_RATE}|-) "
+                     rf"remaining:\S+ elapsed:(?P<elapsed>{_CLOCK})"),
+        # Lightning's rich bar
+        ("•", rf"(?<![\d.])(?P<done>\d{{1,15}})/(?P<total>\d{{1,15}}|--) +(?P<elapsed>{_CLOCK}) • \S+ +{_RATE}"),
+        # Ultralytics' own bar
+        ("% ", rf"\d% [━─╸]+ (?P<done>\d{{1,15}})/(?P<total>\d{{1,15}})(?: {_RATE})?(?: (?P<brief>[\d:.]{{1,12}})s?)?"),
+    )
+]  # fmt: skip
+_DRAWING = re.compile(r"(?:\d{1,3}%\|[^|]*\||[━─╸╺]+)? *\d{0,3}$")
+_YOLO = re.compile(r"\s*(\d{1,6})/(\d{1,6}) +[\d.]+G ")
+_KERAS = re.compile(
+    r"\s*(\d{1,12})/(\d{1,12}|Unknown) (?:\[[=>.]+\] -|━+|-) (?:ETA: \S+|(\d{1,9})s|[\d:]{1,9})"
+    rf"(?: (?:- \S+/epoch )?(?:- )?({REAL})([mu]?)s/(?:step|sample))?(?: -|$)"
+)
+
+
+def bar(line: str, lowered: str) -> Tick | None:
+    for word, pattern in _BARS:
+        if word in line and (matches := [*pattern.finditer(line)]):
+            # Several writers can leave several bars on one line.
+            begin = line.find("]", matches[-2].end() - 1) + 1 if len(matches) > 1 else 0
+            return _tick(matches[-1], line[begin : matches[-1].start()], lowered[begin:])
+    return None
+
+
+def _tick(found: re.Match[str], before: str, lowered: str) -> Tick:
+    fields = found.groupdict()
+    label = before[: len(before) - len(drawn[0])] if (drawn := _DRAWING.search(before[-200:])) else before
+    label = label.lower().strip()
+    per, _, each = (fields["unit"] or "it/s").replace(" ", "").partition("/")
+    rate, unit = maybe(fields["rate"]), per if each == "s" else each
+    tick = Tick(
+        # Without its numbers, and the ones that it prints as words.
+        loop="bar " + " ".join(re.findall(r"[a-z]{2,}", re.sub(r"nan|inf", "", label))[:1]),
+        role=Role.CHORE if unit.endswith("B") else role_of(label, lowered),
+        done=number(fields["done"]),
+        total=maybe(fields["total"]) or None,
+        unit="step" if unit in ("it", "") else unit,
+        rate=(rate if each == "s" else 1 / rate) if rate else None,
+        elapsed=seconds(fields["elapsed"]) if fields.get("elapsed") else maybe(fields.get("brief")),
+    )
+    if epoch := _YOLO.match(label) or epoch_in(label) or epoch_in(lowered.rpartition("/")[2]):
+        tick.epoch, tick.epochs = float(epoch[1]), maybe(epoch[2])
+        if epoch.re is _YOLO:
+            tick.loop, tick.role = "bar yolo", Role.TRAINING
+        elif "v_num" in lowered:  # Lightning counts from 0, and its rich bar shows the last epoch, not their number
+            tick.first_epoch, tick.epochs = 0, tick.epochs and tick.epochs + 1
+    if tick.role is Role.TRAINING and ("epoch" in unit or (re.match(r"(?:train\w* )?epochs?\W*$", label))):
+        tick.role, tick.unit = Role.EPOCHS, "epoch"
+    return tick
+
+
+def keras(line: str, lowered: str) -> Tick | None:
+    if not (found := _KERAS.match(line)):
+        return None
+    step_time = found[4] and float(found[4]) * {"": 1, "m": 1e-3, "u": 1e-6}[found[5]]
+    done, total = float(found[1]), maybe(found[2])
+    return Tick(
+        loop="keras",
+        role=Role.TRAINING if "loss" in lowered else Role.EVALUATION,
+        done=done,
+        total=total or None,
+        elapsed=maybe(found[3]) if done == total and found[3] != "0" else None,
+        rate=1 / step_time if step_time else None,
+    )

@@ -1,0 +1,118 @@
+"""Lines that print a counter: Megatron, nanoGPT, torchtitan, MMEngine, timm, fairseq, CleanRL and home-made loops."""
+
+import re
+from collections.abc import Mapping
+
+from svigil.backend.logs.progress.fields import COUNT, REAL, epoch_in, maybe, number, role_of, seconds
+from svigil.backend.logs.progress.tick import Role, Tick
+from svigil.backend.model.units import DAY
+
+_OF = rf"\s{{0,12}}(?:/|of|out of)\s{{0,12}}(?P<total>{COUNT})(?![\d/]|\.\d)"
+_NAMES = (
+    r"global[ _]?step|num_updates|(?:train(?:ing)?[ _/]?|total[ _]?|env_)?(?:time)?steps?"
+    r"|iter(?:ation)?s?(?:\(train\))?|itr|it(?=[ :=])|(?:mini-?)?batch(?:_idx|es)?|updates?|episode|round"
+    r"|generation|frame(?! #)|tick"
+)
+_NAMED = re.compile(
+    rf"(?<![\w/-])(?P<name>{_NAMES})['\"]?[\s:=#\[(]{{0,14}}['\"]?(?P<done>{COUNT})(?![\w%]|\.\d|:\d\d|-\d)(?:\]?{_OF})?"
+)
+# `[3][ 40/500]` after an epoch, or timm's `Train: 3 [ 40/500 (8%)]`.
+_BRACKETED = re.compile(rf"[\[(|, ]\s{{0,12}}(?P<done>{COUNT}){_OF}")
+_TIMM = re.compile(r"\btrain: (\d{1,6})()(?= \[)")
+_BARE_EPOCH = re.compile(r"(?:^|\s)\[(\d{1,5})/(\d{1,5})\](?=\s?\[\s*\d+/)")
+_COUNTED = re.compile(rf"(?:^|[\s\[(])(?P<done>{COUNT}){_OF}[\])]?(?: (?P<name>[a-z]{{3,12}}))?")
+_WORKING = re.compile(r"process|progress|complete|finished|done|running|simulat|loss")
+# Lines that mention a step without being at it, and settings that look like counters.
+_MENTION = re.compile(
+    r"sav(?:e|ing)|checkpoint|ckpt|resum|restor|delet|load|best|warm|every|\bper (?:epoch|device)|early.?stop"
+    r"|namespace\(|^\++ |\s--[a-z]|error:|warning|exceed|overflow|\bstarts? at|cancelled|total time|\bconfig"
+)
+_SPEEDS = [
+    (word, re.compile(pattern), scale)
+    for word, pattern, scale in (
+        ("(ms)", rf"elapsed time per iteration \(ms\): ({REAL})", 1e-3),
+        ("(s)", rf"elapsed time per iteration \(s\): ({REAL})", 1),
+        ("ms", rf"\b(?:dt|time|iter time|step_time|ms/batch)[:= ] *({REAL}) ?ms", 1e-3),
+        ("ms/batch", rf"ms/batch +({REAL})", 1e-3),
+        ("time", rf"(?:  |\t|, )time:? +({REAL})(?:s,|,? +data|\s+\()", 1),
+        ("s/", rf"({REAL}) ?s(?:ec)?/(?:it|step|batch)", 1),
+    )
+]
+_RATE = re.compile(rf"({REAL}) ?(?:it|iters?|steps?)/s|\b(?:ups|sps)['\"]?[:=] ?['\"]?({REAL})")
+_ELAPSED = re.compile(
+    rf"(?:train_time|time elapsed|elapsed(?: time)?|(?<!_)wall)['\"]? ?[:=] ?['\"]?({REAL})(?![\d:.]) ?\[?(ms|[mh])?"
+)
+
+
+# OpenMMLab's ETA is for the whole run, where others give one for the epoch.
+_WHOLE_ETA = re.compile(r"eta: (?:(\d{1,4}) days?, )?(\d{1,2}:\d\d:\d\d),? +time: [\d.]+,? +data_time")
+
+
+def counter(line: str, lowered: str) -> Tick | None:
+    epoch = epoch_in(lowered) or _TIMM.search(lowered) or _BARE_EPOCH.search(lowered)
+    named = [*_NAMED.finditer(lowered)]
+    found = (
+        next((each for each in named if each["total"]), None)
+        or (epoch and _BRACKETED.search(lowered, epoch.end(), epoch.end() + 40))
+        or max(named, key=lambda each: each["name"].startswith(("global", "num_", "total")), default=None)
+    )
+    if not found and not epoch and "/" in lowered and _WORKING.search(lowered):
+        found = _COUNTED.search(lowered)
+    if not (first := min((each.start() for each in (found, epoch) if each), default=-1)) >= 0:
+        return None
+    label = lowered[:first]
+    mention = _MENTION.search(lowered)
+    if mention and (mention.start() < first or not ("loss" in lowered or (found and found["total"]))):
+        return None
+    role = role_of(label.rpartition(" - ")[2][-40:], lowered)
+    if found:
+        tick = _counted(found, role, lowered, has_epoch=bool(epoch))
+    elif (
+        epoch and role > Role.EVALUATION and not re.search(r"^\W*(?:eval|valid|test)|has been", lowered[epoch.end() :])
+    ):
+        tick = Tick(loop="epoch", role=Role.EPOCHS, done=float(epoch[1]), total=maybe(epoch[2]) or None, unit="epoch")
+    else:
+        return None
+    if tick and epoch:
+        tick.epoch, tick.epochs = float(epoch[1]), maybe(epoch[2])
+        tick.first_epoch = 0 if epoch.re is _TIMM or "max mem:" in lowered else 1
+    return tick and _timed(tick, lowered)
+
+
+def _counted(found: re.Match[str], role: Role, lowered: str, has_epoch: bool) -> Tick | None:
+    done, total = number(found["done"]), maybe(found["total"]) or None
+    name = found.groupdict().get("name") or "step"
+    if total and done > total:
+        return None
+    if found.re is _COUNTED:
+        return Tick(loop="count", role=min(role, Role.PLAIN), done=done, total=total, unit="item")
+    if name.endswith(("steps", "iters", "ions", "batches")) and not (total or "loss" in lowered or "rew" in lowered):
+        return None  # a setting
+    if role is Role.PLAIN and (has_epoch or "episodic_return" in lowered or "reward" in lowered):
+        role = Role.TRAINING
+    unit = name if name in ("episode", "round", "generation", "frame", "tick") else "step"
+    return Tick(loop=f"{name[:2]} {role > Role.EVALUATION}", role=role, done=done, total=total, unit=unit)
+
+
+def _timed(tick: Tick, lowered: str) -> Tick:
+    if tick.role is not Role.EPOCHS:
+        for word, pattern, scale in _SPEEDS:
+            if word in lowered and (found := pattern.search(lowered)) and float(found[1]):
+                tick.step_time = float(found[1]) * scale
+                tick.rate = 1 / tick.step_time
+                break
+        if ("/s" in lowered or "ps" in lowered) and (found := _RATE.search(lowered)):
+            tick.rate = float(found[1] or found[2]) or None
+    if ("_time" in lowered or "elapsed" in lowered or "wall" in lowered) and (found := _ELAPSED.search(lowered)):
+        tick.elapsed = float(found[1]) * {"ms": 1e-3, "m": 60, "h": 3600, None: 1}[found[2]]
+    if "data_time" in lowered and (found := _WHOLE_ETA.search(lowered)):
+        tick.remaining = int(found[1] or 0) * DAY + seconds(found[2])
+    return tick
+
+
+def users(groups: Mapping[str, str | None]) -> Tick | None:
+    """From the named groups of the user's own pattern."""
+    done, total, epoch, epochs = (maybe(groups.get(name)) for name in ("done", "total", "epoch", "epochs"))
+    if done is None:
+        return None
+    return Tick(loop="user", role=Role.USERS, done=done, total=total or None, epoch=epoch, epochs=epochs or None)

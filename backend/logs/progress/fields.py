@@ -1,0 +1,96 @@
+"""The things that progress lines of many formats have in common: numbers, times, epochs and metrics."""
+
+import math
+import re
+from datetime import date
+
+from svigil.backend.logs.progress.tick import Role
+from svigil.backend.model.units import DAY
+
+COUNT = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15}"
+REAL = r"\d{1,15}(?:\.\d{1,20})?(?:[eE][-+]?\d{1,2})?"
+MOST_METRICS = 12
+
+_SCALE = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+_TIME = re.compile(
+    r"(?:(?:(\d{4})[-/])?(\d\d)[-/](\d\d)(?:/(\d{4}))?[ T_,-]{1,2}|\b[IWE](\d\d)(\d\d) |^|(?<=\[)|(?<=\d ))"
+    r"(\d\d):(\d\d):(\d\d(?:[.,]\d{1,6})?)(?![\d<])"
+)
+_EPOCH = re.compile(
+    r"(?<![a-z_/-])(?:epoch|ep(?=[ :=]))(?:\(train\))?['\"]?[ :=#\[(]{0,8}(\d{1,7}(?:\.\d+)?)(?![\d%]|\.\d|:\d\d)"
+    r"(?:\]? {0,4}(?:/|of|out of) {0,4}(\d{1,7})\b)?"
+)
+_VALUE = r"['\"]?(?:tensor\()?([-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf))(?![\w/:]|[.,-]\d)"
+_METRIC = re.compile(rf"(?<![\w/@.-])([a-z][\w/@.-]{{0,39}}+)['\"]?(?: ?[:=] {{0,8}}| {{1,8}}(?:\| {{1,8}})?){_VALUE}")
+_WORTH = re.compile(
+    r"loss|acc|ppl|perplex|(?:^|_)lr$|^rate$|learning_rate|norm|rew|return|mfu|tok\w*/s|^[tws]ps$|fps|bleu|wer$|f1"
+    r"|auc|iou|dice|psnr|ssim|^map|mse|mae|top\d|entropy|_kl|^kl|err(?!no)|score|precision|recall|residual|energy|temp"
+)
+_CHORE = re.compile(
+    r"load|fetch|extract|^map\b|filter|tokeniz|generating \w+ split|resolving|saving|writing|cach(?:e|ing)|sanity"
+    r"|casting|creating|checksum|shard|scanning|copying|unzip|captur\w+ cuda|warm|compil|finding best|grouping|parsing"
+    r"|prepar|preprocess|indexing|\.(?:safetensors|bin|json|pt|pth|tar|gz|zip)\b|applying|truncating|packing|converting"
+)
+_EVALUATION = re.compile(r"(?<![a-z])(?:val|valid|validat\w+|eval|evaluat\w+|test|testing|predicting)(?![a-z_])|map50")
+
+
+def number(text: str) -> float:
+    """`1,200`, `0.5` or `12.1k`."""
+    text = text.replace(",", "")
+    return round(float(text[:-1]) * _SCALE[text[-1]], 6) if text[-1] in _SCALE else float(text)
+
+
+def maybe(text: str | None) -> float | None:
+    try:
+        return value if text and math.isfinite(value := number(text)) else None
+    except ValueError:
+        return None
+
+
+def seconds(clock: str) -> float:
+    """`04:12` or `1:04:12`."""
+    return sum(int(part) * 60**power for power, part in enumerate(reversed(clock.split(":"))))
+
+
+def timestamp(line: str) -> float | None:
+    """The time at the start of a line, in seconds from any origin. With no date, from midnight."""
+    if not (found := _TIME.search(line, 0, 64)) or "eta" in line[: found.start()].lower():
+        return None
+    year, month, day = found[1] or found[4] or 2000, found[2] or found[5], found[3] or found[6]
+    try:
+        days = date(int(year), int(month), int(day)).toordinal() if month else 0
+    except ValueError:
+        days = 0
+    return days * DAY + int(found[7]) * 3600 + int(found[8]) * 60 + float(found[9].replace(",", "."))
+
+
+def epoch_in(lowered: str) -> re.Match[str] | None:
+    """The groups are the epoch and, perhaps, the number of epochs."""
+    return _EPOCH.search(lowered) if "ep" in lowered else None
+
+
+def metrics_in(lowered: str) -> dict[str, float]:
+    """Values such as `loss=0.3`, `'lr': 1e-4` and `| grad_norm 0.8`."""
+    found: dict[str, float] = {}
+    for name, value in _METRIC.findall(_joined(lowered)):
+        if len(found) < MOST_METRICS and _WORTH.search(name):
+            found.setdefault(name, float(value))
+    return found
+
+
+def _joined(lowered: str) -> str:
+    """Names of two words as one: `val loss` is not `loss`."""
+    lowered = lowered.replace("learning rate", "lr").replace("grad norm", "grad_norm").replace("loss scale", "scale")
+    return re.sub(r"\b(train|val|valid|test|eval)(?:ing|ation|idation)? (?=loss|acc|err)", r"\1_", lowered)
+
+
+def role_of(label: str, lowered: str) -> Role:
+    """From the words before a counter, and from what else its line reports."""
+    if "train" not in label.replace("train split", "").replace("train data", "") or "saving" in label:
+        if _CHORE.search(label):
+            return Role.CHORE
+        if _EVALUATION.search(label):
+            return Role.EVALUATION
+    elif (last := [*_EVALUATION.finditer(label)]) and last[-1].start() > label.rindex("train"):
+        return Role.EVALUATION  # in a logger named for the training script
+    return Role.TRAINING if "train" in label or "epoch" in label or "loss" in lowered else Role.PLAIN

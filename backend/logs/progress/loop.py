@@ -1,0 +1,209 @@
+"""One loop of a program, followed over time."""
+
+import math
+
+from msgspec import structs
+
+from svigil.backend.logs.progress.tick import Role, Tick
+from svigil.backend.model.progress import Progress, Sample, Trace
+from svigil.backend.model.units import DAY
+
+RECENT = 20  # the latest samples are never thinned
+
+
+class Loop:
+    def __init__(self, tick: Tick, stamp: float | None, offset: int, capacity: int) -> None:
+        self._capacity = capacity
+        self.role = tick.role
+        self.moves = 0
+        self.longest_pause = 0.0
+        self.metrics: dict[str, float] = {}
+        self.reached_at: float | None = None
+        self.restart(tick, stamp, offset)
+
+    def restart(self, tick: Tick, stamp: float | None, offset: int) -> None:
+        self.tick = tick
+        self.moved_offset = offset
+        self.laps = 0  # how often its counter has started again
+        self._first_epoch = 0 if tick.epoch == 0 else tick.first_epoch
+        self._per_epoch: bool | None = None  # whether its counter starts again with each epoch, once that is seen
+        self._lap_length = tick.total or 0
+        self._base = (self._epochs_done(tick) or 0) * self._lap_length  # its position when the counter was 0
+        # The log's own clock, and the last line that told it. Until one does, samples are timed as they are seen.
+        self._clock: float | None = None
+        self._timed: tuple[Tick, float | None, float] | None = None
+        self._samples: list[Sample] = []
+        self._add(self._base + tick.done, stamp, 0)
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.tick.total and self.tick.done >= self.tick.total - (self.tick.total > 20))
+
+    @property
+    def standing(self) -> tuple[bool, bool, Role]:
+        """For choosing between the main loops of two files."""
+        return self.role >= Role.PLAIN, bool(self.tick.total) or self.role > Role.TRAINING, self.role
+
+    @property
+    def span(self) -> float:
+        """The seconds that it has run, as far as the log tells."""
+        return self._clock or 0
+
+    @property
+    def duration(self) -> float | None:
+        """The seconds that one pass through it takes."""
+        tick = self.tick
+        return tick.total / tick.rate if tick.total and tick.rate else tick.elapsed if not tick.total else None
+
+    def loses_its_place(self, tick: Tick, *, after_gap: bool) -> bool:
+        """Whether the line cannot be set beside the earlier ones, because only one side knows its epoch."""
+        one_sided = (tick.epoch is None) != (self.tick.epoch is None)
+        return one_sided and self._per_epoch is not False and (after_gap or tick.done < self.tick.done)
+
+    def advance(self, tick: Tick, stamp: float | None, offset: int, *, after_gap: bool, waited: float) -> bool:
+        """Whether the line moved it. `waited`: the seconds since it last moved, if both lines were seen arriving."""
+        last = self.tick
+        self.role = max(self.role, tick.role)
+        self._first_epoch = min(self._first_epoch, 0 if tick.epoch == 0 else tick.first_epoch)
+        new_epoch = None not in (tick.epoch, last.epoch) and tick.epoch != last.epoch
+        runs_on = last.epoch is None and tick.epoch is not None and tick.done > last.done and not self.laps
+        if self.role is Role.EPOCHS or runs_on or not float(tick.epoch or 0).is_integer():
+            self._per_epoch = False
+        elif new_epoch and (tick.done <= last.done - (not tick.total) or not after_gap):
+            self._per_epoch = self._per_epoch or tick.done < last.done or (tick.done == last.done and self.finished)
+        lapped = tick.done < last.done or (new_epoch and self._per_epoch is not False)
+        if not lapped and tick.done == last.done:
+            self.tick = structs.replace(last, rate=tick.rate or last.rate, epoch=tick.epoch, total=tick.total)
+            return False
+        if (
+            lapped
+            and not new_epoch
+            and (self.role is Role.WORKFLOW or tick.done > 0.8 * last.done > 0)
+            and not after_gap
+        ):
+            return False  # a rank that is a little behind, or a table that is half drawn
+        self._lap_length = tick.total or max(self._lap_length, last.done, tick.done)
+        if self._per_epoch is False and self._base and not self.laps:
+            self._samples = [structs.replace(each, position=each.position - self._base) for each in self._samples]
+            self._timed = self._timed and (*self._timed[:2], self._timed[2] - self._base)
+            self._base = 0
+        if lapped:
+            self._lap(tick, last, after_gap)
+        self.tick, self.moved_offset, self.moves = tick, offset, self.moves + 1
+        before = self._clock
+        self._add(self._base + tick.done, stamp, waited if lapped else 0)
+        if before is not None and not after_gap:
+            self.longest_pause = max(self.longest_pause, self.span - before)
+        return True
+
+    def note(self, metrics: dict[str, float]) -> None:
+        if metrics and len(self.metrics.keys() | metrics.keys()) <= 32:
+            self.metrics = self.metrics | metrics
+            self._samples[-1] = structs.replace(self._samples[-1], metrics=self._samples[-1].metrics | metrics)
+
+    def seen(self, at: float) -> None:
+        """Its latest line was written at about this time."""
+        self.reached_at = at
+        if self._clock is None:
+            self._samples[-1] = structs.replace(self._samples[-1], seconds=at)
+
+    def trace(self, total: float | None, epochs: float | None) -> Trace:
+        """`total` and `epochs` are what other lines of the log have said."""
+        tick, position = self.tick, self._samples[-1].position
+        epochs = tick.epochs or epochs
+        total = tick.total or (epochs if tick.unit == "epoch" else None if self.laps else total)
+        total = total if total and tick.done <= total * 1.05 else None
+        if self._epochs_done(tick) is None:
+            goal = None if self.laps else total
+        else:
+            length = tick.total or (self._lap_length if self.laps else 0)
+            if not epochs and length and tick.remaining is not None and tick.step_time:
+                epochs = max(tick.epoch or 1, round((position + tick.remaining / tick.step_time) / length))
+            goal = epochs * length if epochs and length and (tick.epoch or 0) <= epochs else None
+        latest = Progress(
+            done=tick.done,
+            total=total,
+            fraction=min(1, position / goal) if goal else None,
+            rate=tick.rate or self._recent_rate(),
+            unit=tick.unit,
+            metrics=self.metrics,
+        )
+        return Trace(latest=latest, samples=tuple(self._samples), goal=goal, reached_at=self.reached_at)
+
+    def _epochs_done(self, tick: Tick) -> float | None:
+        """None unless the counter is one within an epoch."""
+        counts_within = bool(tick.total) if self._per_epoch is None else self._per_epoch
+        if tick.epoch is None or not counts_within or tick.unit == "epoch" or not tick.epoch.is_integer():
+            return None
+        return max(0, tick.epoch - self._first_epoch)
+
+    def _lap(self, tick: Tick, last: Tick, after_gap: bool) -> None:
+        epochs_done = self._epochs_done(tick)
+        if epochs_done is not None:
+            base = epochs_done * self._lap_length
+        else:
+            base = self._base + self._lap_length if tick.total and (self.finished or after_gap) else 0
+        self._base, self.laps = base, self.laps + 1 if base else 0
+        # A run that starts over has a new history, and so has one that made an unknown number of laps.
+        if base + tick.done <= self._samples[-1].position - 1 or (after_gap and epochs_done is None):
+            self._samples, self._clock, self._timed = [], None, None
+
+    def _add(self, position: float, stamp: float | None, waited: float) -> None:
+        tick, seconds = self.tick, None
+        if stamp is not None or tick.elapsed is not None or tick.step_time:
+            if self._timed:
+                seconds = self._clock = self.span + max(waited, self._since(*self._timed, stamp, position))
+            else:
+                self._samples = [structs.replace(each, seconds=None) for each in self._samples]
+                seconds = self._clock = tick.elapsed or 0
+            self._timed = tick, stamp, position
+        if self._samples and self._samples[-1].position >= position:
+            self._samples.pop()  # the end of one lap is the start of the next
+        self._samples.append(Sample(position, seconds))
+        if len(self._samples) > self._capacity:
+            self._samples[:-RECENT] = thinned(self._samples[:-RECENT], self._capacity // 2)
+
+    def _since(self, then: Tick, then_stamp: float | None, then_at: float, stamp: float | None, at: float) -> float:
+        """The seconds between two lines, by the best clock that both have."""
+        now, steps = self.tick, at - then_at
+        if stamp is not None and then_stamp is not None:
+            passed = stamp - then_stamp
+            if -60 < passed < 30 * DAY:
+                return max(0, passed)
+            if not now.elapsed:
+                return passed % DAY  # past midnight, in a log with no dates
+        if now.elapsed is not None and then.elapsed is not None:
+            same_lap = math.isclose(steps, now.done - then.done)
+            if now.elapsed >= then.elapsed and (same_lap or not self._clock_restarts):
+                return now.elapsed - then.elapsed
+            pace = then.elapsed / then.done if then.done else now.elapsed / (now.done or 1)
+            return now.elapsed + max(0, steps - now.done) * pace
+        return steps * (now.step_time or then.step_time or 1 / (now.rate or then.rate or math.inf))
+
+    @property
+    def _clock_restarts(self) -> bool:
+        """A bar's clock starts again with its counter; a clock printed beside a counter runs on."""
+        return self.tick.loop.startswith(("bar", "keras"))
+
+    def _recent_rate(self) -> float | None:
+        timed = [(each.position, each.seconds) for each in self._samples[-RECENT:] if each.seconds is not None]
+        if len(timed) < 2 or timed[-1][1] <= timed[0][1]:
+            return None
+        return (timed[-1][0] - timed[0][0]) / (timed[-1][1] - timed[0][1])
+
+
+def thinned(samples: list[Sample], count: int) -> list[Sample]:
+    """About `count` samples at even distances, with the first and the last. Timed ones are kept in preference."""
+    if len(samples) <= count:
+        return samples
+    first = samples[0].position
+    stride = (samples[-1].position - first) / count or 1
+    kept: dict[int, Sample] = {}
+    for sample in samples[1:-1]:
+        slot = int((sample.position - first) / stride)
+        held = kept.get(slot)
+        if not held or (held.seconds is None and sample.seconds is not None):
+            kept[slot] = structs.replace(sample, metrics=held.metrics | sample.metrics) if held else sample
+        elif rare := {k: v for k, v in sample.metrics.items() if k not in held.metrics or not math.isfinite(v)}:
+            kept[slot] = structs.replace(held, metrics=held.metrics | rare)  # such as a validation loss, or a NaN
+    return [samples[0], *kept.values(), samples[-1]]

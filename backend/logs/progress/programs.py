@@ -1,0 +1,164 @@
+"""Programs whose progress is spread over several lines. Each class is shown every line, and remembers what it needs."""
+
+import re
+from typing import Protocol
+
+from svigil.backend.logs.progress.fields import REAL, maybe
+from svigil.backend.logs.progress.tick import Role, Tick
+
+
+class Program(Protocol):
+    def read(self, line: str) -> Tick | None: ...
+
+    def skip(self) -> None:
+        """Some lines were left out."""
+
+
+class StableBaselines:
+    _ROW = re.compile(rf"\| +(total[_ ]timesteps|time_elapsed|fps) +\| +({REAL}) +\|")
+
+    def __init__(self) -> None:
+        self._rows: dict[str, float] = {}
+
+    def read(self, line: str) -> Tick | None:
+        if not (found := self._ROW.match(line)):
+            return None
+        if not found[1].startswith("total"):
+            self._rows[found[1]] = float(found[2])
+            return None
+        rows, self._rows = self._rows, {}
+        done, elapsed = float(found[2]), rows.get("time_elapsed")
+        return Tick(loop="sb3", role=Role.TRAINING, done=done, elapsed=elapsed, rate=rows.get("fps"))
+
+    def skip(self) -> None:
+        self._rows = {}
+
+
+class Gromacs:
+    """Both md.log and the output of `mdrun -v`."""
+
+    _LINE = re.compile(
+        r" +nsteps += (?P<total>\d{1,15})$|(?P<announced>\d{1,15}) steps, +[\d.]+ ps"
+        r"|(?P<header> +Step +Time(?: +Lambda)?$)| +(?P<row>\d{1,15}) +\d+\.\d+(?: +\d+\.\d+)?$"
+        r"|(?:(?:vol|imb) .{0,40})?step (?P<step>\d{1,15})(?:, (?:will finish|remaining)|: timed with pme)"
+        r"|Writing checkpoint, step (?P<saved>\d{1,15}) at|(?P<finished>Writing final coordinates)"
+    )
+
+    def __init__(self) -> None:
+        self._total: float | None = None
+        self._after_header = False
+
+    def read(self, line: str) -> Tick | None:
+        found, after_header = self._LINE.match(line), self._after_header
+        self._after_header = bool(found and found["header"])
+        if not found:
+            return None
+        self._total = maybe(found["total"] or found["announced"]) or self._total
+        done = maybe(found["step"] or found["saved"] or (found["row"] if after_header else None))
+        if found["finished"]:
+            done = self._total
+        return None if done is None else Tick(loop="gromacs", role=Role.TRAINING, done=done, total=self._total)
+
+    def skip(self) -> None:
+        self._after_header = False
+
+
+class Lammps:
+    _LINE = re.compile(
+        r"\s*run\s+(?P<run>\d{1,15})(?P<upto>\s+upto)?\b|(?P<minimize>minimize\s)|(?P<end>Loop time of )"
+        r"|(?P<header>\s*(?:\S+ +){0,3}Step(?: +[A-Za-z][\w\[\]/]*){1,40}$)"
+        r"|-+ Step +(?P<multi>\d{1,15}) -+ CPU = +(?P<cpu>[\d.]+)"
+    )
+
+    def __init__(self) -> None:
+        self._active = False
+        self._columns: list[str] = []
+        self._steps: float | None = None  # of the run that is about to start
+        self._upto = False
+        self._total: float | None = None
+
+    def read(self, line: str) -> Tick | None:
+        if line.startswith(("LAMMPS (", "Per MPI rank memory")):
+            self._active = True
+        if found := self._LINE.match(line):
+            if found["multi"]:
+                return self._tick(float(found["multi"]), maybe(found["cpu"]))
+            self._columns = line.split() if found["header"] and (self._active or "Temp" in line) else []
+            if not found["header"]:
+                self._steps, self._upto, self._total = maybe(found["run"]), bool(found["upto"]), None
+        elif self._columns and 1 < len(cells := line.split()) <= len(self._columns):
+            row = dict(zip(self._columns, map(maybe, cells), strict=False))
+            if (step := row.get("Step")) is not None and row[self._columns[1]] is not None:
+                return self._tick(step, row.get("CPU"))
+        return None
+
+    def _tick(self, step: float, elapsed: float | None) -> Tick:
+        if self._steps is not None:
+            self._total, self._steps = self._steps + (0 if self._upto else step), None
+        total = self._total if self._total and step <= self._total else None
+        return Tick(loop="lammps", role=Role.TRAINING, done=step, total=total, elapsed=elapsed)
+
+    def skip(self) -> None:
+        self._steps = None  # its first step has gone by unseen
+
+
+class OpenFoam:
+    _LINE = re.compile(rf"Time = ({REAL})s?$|ExecutionTime = \S+ s +ClockTime = ({REAL}) s")
+
+    def __init__(self) -> None:
+        self._clock: float | None = None
+
+    def read(self, line: str) -> Tick | None:
+        if not (found := self._LINE.match(line)):
+            return None
+        clock, self._clock = self._clock, maybe(found[2])
+        if found[1] is None:
+            return None
+        return Tick(loop="foam", role=Role.TRAINING, done=float(found[1]), unit="time", elapsed=clock)
+
+    def skip(self) -> None:
+        self._clock = None
+
+
+class Snakemake:
+    _LINE = re.compile(r"(\d{1,9}) of (\d{1,9}) steps \([\d.]+%\) done|total +(\d{1,9})(?: +\d+ +\d+)?$|(Job stats:)")
+
+    def __init__(self) -> None:
+        self._in_table = False
+
+    def read(self, line: str) -> Tick | None:
+        if not (found := self._LINE.match(line)):
+            return None
+        in_table, self._in_table = self._in_table, bool(found[4])
+        if not (found[1] or (found[3] and in_table)):
+            return None
+        done, total = float(found[1] or 0), float(found[2] or found[3])
+        return Tick(loop="snakemake", role=Role.WORKFLOW, done=done, total=total or None, unit="job")
+
+    def skip(self) -> None:
+        self._in_table = False
+
+
+class Nextflow:
+    """The sum over its table of processes. The total grows as the workflow finds more to do."""
+
+    _LINE = re.compile(r"\[(?:\w\w/\w{6}|- *|skipped *)\] (?:process > )?(\S+).*?[|\]] +(\d{1,9}) of (\d{1,9})")
+
+    def __init__(self) -> None:
+        self._rows: dict[str, tuple[int, int]] = {}
+
+    def read(self, line: str) -> Tick | None:
+        if line.startswith("executor >"):
+            self._rows = {}  # it shortens the names differently from one table to the next
+        if not (found := self._LINE.match(line)) or len(self._rows) > 1000:
+            return None
+        self._rows[found[1]] = int(found[2]), int(found[3])
+        done, total = map(sum, zip(*self._rows.values(), strict=True))
+        return Tick(loop="nextflow", role=Role.WORKFLOW, done=done, total=total or None, unit="task")
+
+    def skip(self) -> None:
+        pass
+
+
+def programs() -> list[Program]:
+    return [StableBaselines(), Gromacs(), Lammps(), OpenFoam(), Snakemake(), Nextflow()]

@@ -1,0 +1,32 @@
+"""What one line says about a loop."""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+
+class Role(IntEnum):
+    """How likely a loop is to be the main one."""
+
+    CHORE = 0  # downloading, loading, saving: never
+    EVALUATION = 1  # only if there is nothing else
+    EPOCHS = 2  # a count of epochs, which a loop over steps refines
+    PLAIN = 3
+    TRAINING = 4
+    WORKFLOW = 5  # it runs other programs, whose output may be mixed with its own
+    USERS = 6  # the user's own pattern
+
+
+class Tick(Struct, kw_only=True, gc=False):
+    loop: str  # with the total, it tells this loop from the others in the log
+    role: Role = Role.PLAIN
+    done: float
+    total: float | None = None
+    unit: str = "step"
+    epoch: float | None = None
+    epochs: float | None = None
+    first_epoch: int = 1
+    elapsed: float | None = None  # on the loop's own clock, which starts again when the counter does
+    remaining: float | None = None  # of the whole run, by the program's own reckoning
+    rate: float | None = None
+    step_time: float | None = None  # of the latest steps, where `rate` may be a long average

@@ -1,0 +1,91 @@
+"""Joins a task's logs, its W&B run and Slurm's record into a Reading. Pure."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from svigil.backend.diagnosis.root import diagnose
+from svigil.backend.logs.log import Log, main_trace
+from svigil.backend.logs.progress.loop import thinned
+from svigil.backend.metrics.forecast import assess
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.progress import Estimate, TrackedRun
+from svigil.backend.model.reading import Reading
+from svigil.backend.model.text import plain
+from svigil.backend.model.units import MINUTE
+
+OVERWRITTEN_AFTER = 10 * MINUTE  # a log that changes this long after its task's end is no longer that task's
+LATE_FILE = MINUTE  # NFS can show a new file this late
+
+
+def judge(
+    job: Job,
+    task: Task,
+    logs: Sequence[Log],
+    *,
+    now: float,
+    run: TrackedRun | None = None,
+    estimate: Estimate | None = None,
+    stall_after: float | None = None,
+    allocation: Task | None = None,
+    steps_moved_at: float | None = None,
+) -> Reading:
+    """`now` is when the logs were last read. `allocation` is a step's job."""
+    problem = next(filter(None, (_problem(task, log, now) for log in logs)), "")
+    logs = [log for log in logs if not _is_anothers(task, log)]
+    earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if task.state == "TIMEOUT" else ()
+    trace = main_trace(logs) or (run.trace if run else None)
+    changes = [log.changed_at for log in logs] + [run.moved_at if run else None, steps_moved_at]
+    moved_at = max(filter(None, changes), default=None)
+    forecast, outlook = assess(
+        task,
+        trace,
+        estimate,
+        now=now,
+        moved_at=None if any(log.problem for log in logs) else moved_at,  # unseen is not silent
+        longest_pause=max((log.longest_pause for log in logs), default=None),
+        stall_after=stall_after,
+        allocation=allocation,
+    )
+    findings = logs[0].marks.findings if len(logs) == 1 else tuple(f for log in logs for f in log.marks.findings)
+    return Reading(
+        # What a running step writes to its job's log is said of the job.
+        diagnosis=None if task.shares_log and task.phase is not Phase.FAILED else diagnose(task, logs, earlier),
+        findings=findings,
+        error_count=sum(log.marks.count for log in logs),
+        trace=trace,
+        forecast=forecast,
+        outlook=outlook,
+        moved_at=moved_at,
+        run=run,
+        problem=problem,
+    )
+
+
+def abridged(reading: Reading) -> Reading:
+    """Small enough to keep for thousands of tasks."""
+    trace, findings = reading.trace, reading.findings
+    return structs.replace(
+        reading,
+        trace=trace and structs.replace(trace, samples=tuple(thinned(list(trace.samples), 4))),
+        findings=findings if len(findings) <= 6 else findings[:3] + findings[-3:],
+    )
+
+
+def _is_anothers(task: Task, log: Log) -> bool:
+    if not log.changed_at:
+        return False
+    left_over = task.restarts and task.started and log.changed_at < task.started - 5
+    overwritten = task.ended and not task.shares_log and log.changed_at > task.ended + OVERWRITTEN_AFTER
+    return bool(left_over or (overwritten and not task.active))
+
+
+def _problem(task: Task, log: Log, now: float) -> str:
+    if log.missing:
+        late = task.active and now - (task.started or now) < LATE_FILE
+        return "" if late else f"{plain(log.path)} does not exist"
+    if log.problem:
+        return f"{plain(log.path)}: {log.problem}"
+    if not task.active and _is_anothers(task, log):
+        return f"{plain(log.path)} was written at another time than this task ran, so it is not used"
+    return ""

@@ -1,0 +1,187 @@
+"""`svigil diagnose`. A FILE needs no cluster, so nothing that reaches one is imported for it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from svigil.backend.diagnosis.causes import MEANINGS
+from svigil.backend.diagnosis.root import diagnose_logs
+from svigil.backend.errors import InputError
+from svigil.backend.logs.local import read_file
+from svigil.backend.logs.log import runaway_notice
+from svigil.backend.model.findings import Cause
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.progress import Outlook, Progress
+from svigil.backend.model.reading import Reading
+from svigil.backend.model.text import counted, listed, plain
+from svigil.backend.model.units import format_duration
+from svigil.backend.monitor.export import dumps, progress_json
+from svigil.tui.cli.invocation import Invocation
+
+if TYPE_CHECKING:
+    from svigil.backend.cluster import Cluster
+
+Case = tuple[Task, Reading]
+_OUTLOOKS = {Outlook.STALLED: "Stalled", Outlook.WILL_TIME_OUT: "Will time out", Outlook.AT_RISK: "May time out"}
+
+
+@click.command()
+@click.argument("target", metavar="FILE|JOB")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.pass_obj
+def diagnose(invocation: Invocation, target: str, as_json: bool) -> None:
+    """Why a job or a log failed, and how far it got.
+
+    FILE is a log on this machine, gzipped or not, or - for standard input. A file that is named like a job is ./812.
+    """
+    try:
+        ref = JobRef.parse(target)
+    except InputError:
+        _diagnose_file(invocation, Path(os.path.expanduser(target)), as_json)
+    else:
+        _diagnose_job(invocation, ref, as_json)
+
+
+def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
+    log, runaways = read_file(path, invocation.config.logs)
+    for pattern in runaways:
+        click.echo(f"svigil: {runaway_notice(pattern)}", err=True)
+    reading = Reading(
+        diagnosis=diagnose_logs([log]),
+        findings=log.marks.findings,
+        error_count=log.marks.count,
+        trace=log.progress.trace,
+    )
+    if as_json:
+        click.echo(dumps(_json(reading)))
+        return
+    title = MEANINGS[reading.diagnosis.cause].title if reading.diagnosis else "No sign of failure"
+    _print(title if log.size else "The log is empty", "", reading, _rows(reading))
+
+
+def _diagnose_job(invocation: Invocation, ref: JobRef, as_json: bool) -> None:
+    from svigil.backend.monitor.monitor import Monitor
+
+    async def read(cluster: Cluster) -> list[Case]:
+        monitor = Monitor(cluster, 0, [ref])
+        try:
+            snapshot = await monitor.once()
+        finally:
+            await monitor.reader.close()
+        if snapshot.queue.outage:
+            raise snapshot.queue.outage
+        for notice in snapshot.notices:
+            click.echo(f"svigil: {notice}", err=True)
+        cases = []
+        for job, tasks in monitor.ledger.resolve([ref]):
+            named = {task.id for task in tasks}
+            steps = [step for step in job.cells if step.step is not None and step.parent_id in named]
+            cases += [(task, snapshot.reading(task)) for task in (*tasks, *steps)]
+        return cases
+
+    groups: dict[str, list[Case]] = {}
+    for case in sorted(invocation.run(read), key=_urgency):
+        groups.setdefault(_title(*case), []).append(case)
+    if as_json:
+        tasks = [{"id": task.id, "state": task.state, **_json(r)} for cases in groups.values() for task, r in cases]
+        click.echo(dumps({**tasks[0], "tasks": tasks}))
+        return
+    for number, (title, cases) in enumerate(groups.items()):
+        task, reading = cases[0]
+        click.echo("\n" if number else "", nl=False)
+        detailed = len(cases) == 1 or _urgency(cases[0])[0] < 3
+        _print(title, _ids([task for task, _ in cases]), reading, _task_rows(task, reading) if detailed else {})
+
+
+def _urgency(case: Case) -> tuple[int, bool]:
+    _, reading = case
+    cause = reading.diagnosis and reading.diagnosis.cause
+    level = 1 if cause is Cause.NAN_LOSS else 0 if cause and cause is not Cause.CANCELLED else 3
+    level = 2 if level == 3 and reading.outlook in _OUTLOOKS else level if level < 3 or cause else 4
+    return level, not (reading.diagnosis and reading.diagnosis.finding)
+
+
+def _title(task: Task, reading: Reading) -> str:
+    if reading.diagnosis:
+        return MEANINGS[reading.diagnosis.cause].title
+    if reading.outlook:
+        return _OUTLOOKS.get(reading.outlook, "On track")
+    return {Phase.UNKNOWN: "Ended, but Slurm has not said how"}.get(task.phase, task.phase.capitalize())
+
+
+def _ids(tasks: list[Task]) -> str:
+    from svigil.backend.model.ids import array_id
+
+    whole = [task for task in tasks if task.spans and task.step is None]
+    ids = [array_id(whole[0].job_id, (index for task in whole for index in task.indices))] if whole else []
+    return textwrap.shorten(listed(ids + [task.id for task in tasks if not task.spans or task.step is not None]), 400)
+
+
+def _json(reading: Reading) -> dict[str, Any]:
+    diagnosis = reading.diagnosis
+    return {
+        "cause": diagnosis and diagnosis.cause,
+        "evidence": diagnosis and diagnosis.evidence,
+        "advice": diagnosis and diagnosis.advice,
+        "progress": progress_json(reading.progress),
+        "outlook": reading.outlook,
+        "errors": reading.error_count,
+        "problem": reading.problem or None,
+    }
+
+
+def _rows(reading: Reading) -> dict[str, str]:
+    diagnosis = reading.diagnosis
+    outlived = reading.findings and not diagnosis
+    return {
+        "Evidence": diagnosis.evidence if diagnosis else "",
+        "Advice": diagnosis.advice if diagnosis else "",
+        "Progress": _progress(reading.progress) if reading.progress else "",
+        "Errors": f"{counted(reading.error_count, 'line')}, none fatal. The last: {reading.findings[-1].line}"
+        if outlived
+        else "",
+    }
+
+
+def _task_rows(task: Task, reading: Reading) -> dict[str, str]:
+    from svigil.backend.slurm.reasons import why_waiting
+
+    runtime = reading.forecast and reading.forecast.runtime
+    finding = reading.diagnosis and reading.diagnosis.finding
+    limit = f", and its limit is {format_duration(task.time_limit)}" if task.time_limit else ""
+    return {
+        **_rows(reading),
+        "Forecast": f"It needs {format_duration(runtime)} in all{limit}" if runtime else "",
+        "Waiting": plain(why_waiting(task)) if task.phase is Phase.PENDING else "",
+        "Log": reading.problem or plain(finding.path if finding else task.stdout or task.log_note) * bool(task.started),
+    }
+
+
+def _progress(progress: Progress) -> str:
+    parts = [f"{progress.unit} {progress.done:,.10g}" + (f" of {progress.total:,.10g}" if progress.total else "")]
+    if progress.fraction is not None:
+        parts.append(f"{int(progress.fraction * 100)}% of the run")
+    if rate := progress.rate:
+        parts.append(f"{rate:,.{0 if rate >= 100 else 2}f}/s" if rate >= 0.5 else f"{1 / rate:,.1f} s each")
+    parts += [f"{name} {value:.4g}" for name, value in list(progress.metrics.items())[:3]]
+    return plain(", ".join(parts))
+
+
+def _print(title: str, subject: str, reading: Reading, rows: dict[str, str]) -> None:
+    cause = reading.diagnosis and reading.diagnosis.cause
+    colour = "red" if cause and cause is not Cause.CANCELLED else "yellow" if reading.outlook in _OUTLOOKS else None
+    heading = click.style(title, fg=None if os.environ.get("NO_COLOR") else colour, bold=True)
+    click.echo(f"{heading}  {subject}".rstrip())
+    width = max(40, min(120, shutil.get_terminal_size().columns)) - 12
+    for label, text in rows.items():
+        # Paths are left whole, to be copied.
+        lines = textwrap.wrap(text, width, max_lines=4, break_long_words=False, break_on_hyphens=False)
+        for index, line in enumerate(lines):
+            click.echo(f"  {click.style(f'{label * (not index):<10}', dim=True)}{line}")
