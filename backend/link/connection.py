@@ -117,6 +117,7 @@ class Connection:
         return LinkError("The link to the login host dropped")
 
     async def _keep_alive(self) -> LinkError:
+        await self._heard.wait()  # the probe answers nothing until it is set up
         try:
             while True:
                 # By the wall clock, which runs on while a laptop sleeps: the link is checked as soon as it wakes.

@@ -103,10 +103,10 @@ class ProcessPipe(Pipe):
         self.stdin.close()
         try:
             if not await self._ends():
-                self._kill()
+                self._signal(signal.SIGTERM, signal.SIGCONT)  # on which the probe still ends its workers
                 await self._ends()
         finally:
-            self._kill()
+            self._signal(signal.SIGKILL)
             self._hear()
             self._stop_hearing()
         return self._said.decode(errors="replace")
@@ -117,10 +117,10 @@ class ProcessPipe(Pipe):
                 await self._process.wait()
         return self.status is not None
 
-    def _kill(self) -> None:
-        if self.status is None:
+    def _signal(self, *numbers: int) -> None:
+        for number in numbers if self.status is None else ():
             with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+                os.killpg(self._process.pid, number)
 
     def _hear(self) -> None:
         if self._stderr is not None:

@@ -26,11 +26,14 @@ def choose_profile(config: Config, host: str | None, ssh_config: str | None) -> 
 def cluster_names(config: Config, ssh_config: str | None = None) -> list[str]:
     """What the user can switch between. Each is a `host` for `choose_profile`, and the label that it returns."""
     names = [*config.clusters, *filter(None, [config.default_cluster]), *isambard.names(ssh_config)]
-    labels = []
+    labels, hosts = [], set()
     for name in names:
         with suppress(InputError):  # a name that stands for several aliases, each of which is listed
-            labels.append(choose_profile(config, name, ssh_config)[0] or name)
-    return list(dict.fromkeys(labels))
+            label, profile = choose_profile(config, name, ssh_config)
+            if name in config.clusters or profile.host not in hosts:
+                labels.append(label or name)
+            hosts.add(profile.host)
+    return labels
 
 
 def link_to(profile: Profile, prompter: Prompter | None = None) -> Link:

@@ -1,20 +1,45 @@
 """A login's questions, asked on the terminal."""
 
-import getpass
+import asyncio
+import os
 import sys
+import termios
+from contextlib import suppress
 
 from svigil.backend.link import Prompter
 from svigil.backend.model.text import plain_lines
 
+LOCAL_MODES = 3  # their place among a terminal's attributes
+
 
 def terminal_prompter() -> Prompter | None:
-    async def ask(question: str, secret: bool) -> str | None:
-        try:
-            if secret:
-                return getpass.getpass(plain_lines(question))
-            print(plain_lines(question), end="", file=sys.stderr, flush=True)
-            return input()  # noqa: ASYNC250 (nothing else runs until the login is done)
-        except EOFError:
-            return None
+    """None if nobody can answer: in a script, or in the background."""
+    with suppress(OSError, ValueError):
+        if sys.stdin.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp():
+            return _ask
+    return None
 
-    return ask if sys.stdin.isatty() else None
+
+async def _ask(question: str, secret: bool) -> str | None:
+    """Unlike `getpass`, it lets the connection live meanwhile, and can be withdrawn."""
+    terminal = os.open("/dev/tty", os.O_RDWR)
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    usual, modes = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
+    if secret:
+        modes[LOCAL_MODES] &= ~termios.ECHO
+    line = b""
+    try:
+        termios.tcsetattr(terminal, termios.TCSAFLUSH, modes)
+        os.write(terminal, f"{plain_lines(question).rstrip()} ".encode())
+        loop.add_reader(sys.stdin, typed.set)  # macOS cannot wait on /dev/tty
+        await typed.wait()
+        with suppress(OSError):
+            line = os.read(terminal, 4096)
+        return line.decode(errors="replace").rstrip("\r\n") if line else None
+    finally:
+        loop.remove_reader(sys.stdin)
+        with suppress(OSError, termios.error):  # the terminal may be gone
+            termios.tcsetattr(terminal, termios.TCSAFLUSH, usual)  # half a password must not reach the shell
+            if secret or not line:
+                os.write(terminal, b"\n")
+        os.close(terminal)

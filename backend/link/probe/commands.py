@@ -6,7 +6,7 @@ import signal
 import subprocess
 from typing import Any, Dict, Iterator, List, Optional, Sequence
 
-from svigil.backend.link.probe.wire import raw
+from svigil.backend.link.probe.wire import raw, unraw
 
 STAND_INS: Dict[str, List[str]] = {}  # the demo puts its scheduler in place of Slurm's programs
 NOT_FOUND = 127
@@ -37,8 +37,8 @@ def run(argv: List[str], timeout: float, stdin: str = "", **options: Any) -> Dic
     try:
         process = start(argv, **options)
     except OSError as error:
-        culprit = os.fsdecode(error.filename or argv[0])
-        return {"status": NOT_FOUND, "stdout": "", "stderr": "{}: {}".format(culprit, error.strerror)}
+        culprit = unraw(os.fsencode(error.filename)) if error.filename else argv[0]
+        return {"status": NOT_FOUND, "stdout": "", "stderr": "{}: {}".format(culprit, os.strerror(error.errno or 0))}
     try:
         stdout, stderr = process.communicate(raw(stdin), timeout)
     except subprocess.TimeoutExpired:

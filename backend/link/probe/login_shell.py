@@ -12,7 +12,7 @@ from typing import Optional
 
 from svigil.backend.link.probe.wire import raw
 
-TIMEOUT = 45
+TIMEOUT = 30
 START, END, FAILED = b"\2start\2", b"\2end\2", b"svigil-setup-failed"
 # Nothing here is special inside single quotes to sh, csh or fish.
 DUMP = (

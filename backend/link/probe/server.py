@@ -4,6 +4,7 @@ This process never touches a file or runs a command, so nothing that hangs can d
 A request names a function of a module in this folder. A generator's items are sent as they come.
 """
 
+import fcntl
 import importlib
 import os
 import select
@@ -77,14 +78,30 @@ def work(channel: int, kind: int) -> None:
     os.closerange(3, 1024)
     if kind == wire.FILES:
         os.nice(10)
-    while True:
-        request, _, body = read_frame(0)
-        for frame in answer(request, body):
-            try:
-                write(0, frame)
-            except OSError:
-                if kind != wire.COMMIT:
-                    raise
+    if kind != wire.COMMIT:  # even if the server is killed outright, and cannot end it
+        signal.signal(signal.SIGIO, end_if_deserted)
+        fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
+    try:
+        while True:
+            request, _, body = read_frame(0)
+            for frame in answer(request, body):
+                try:
+                    write(0, frame)
+                except OSError:
+                    if kind != wire.COMMIT:
+                        raise
+    finally:
+        if kind != wire.COMMIT:
+            end_if_deserted()
+
+
+def end_if_deserted(*_: object) -> None:
+    """Once a worker's channel has closed, it ends with all that it started."""
+    channel = select.poll()
+    channel.register(0, select.POLLHUP)
+    if channel.poll(0):
+        os.killpg(0, signal.SIGTERM)
 
 
 class Worker:
@@ -130,7 +147,8 @@ class Server:
                 signal.alarm(wire.SILENCE_LIMIT)
                 self.accept(read_frame(0))
             else:
-                self.collect(self.workers[ready[0]])
+                worker = self.workers[ready[0]] = self.workers.pop(ready[0])  # to the back, so that all get a turn
+                self.collect(worker)
 
     def accept(self, frame: Frame) -> None:
         number, kind, body = frame
@@ -181,6 +199,7 @@ def main() -> None:
 
     for number in (signal.SIGTERM, signal.SIGALRM, signal.SIGHUP):
         signal.signal(number, leave)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it came ignored, no exit status could be had
     signal.alarm(wire.SILENCE_LIMIT)
     server = Server()
     try:

@@ -1,6 +1,7 @@
 """The keys that ssh would offer to a hop, in its order."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -24,7 +25,10 @@ class Keyring:
     async def offers(
         self, hop: Hop, agent: asyncssh.SSHAgentClient | None, attempt: Attempt
     ) -> list[asyncssh.SSHKeyPair]:
-        files = {key.public_data: (key, path) for path in hop.key_files if (key := _public_key(path))}
+        files: dict[bytes, tuple[asyncssh.SSHKey, Path]] = {}
+        for path in sorted(hop.key_files, key=lambda path: not os.path.exists(path)):  # some have only their .pub
+            if key := _public_key(path):
+                files.setdefault(key.public_data, (key, path))
         held = await _agent_keys(agent)
         certificates = []
         for path in hop.certificate_files:
