@@ -35,3 +35,7 @@ class HostTimeoutError(HostError):
 
 class SlurmError(SvigilError):
     """A Slurm command failed."""
+
+
+class NoSlurmError(SlurmError):
+    """The host is not part of a cluster, so waiting will not help."""

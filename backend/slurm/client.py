@@ -1,6 +1,5 @@
 """Runs Slurm's commands, sparingly: one answer serves all of a user's instances."""
 
-import asyncio
 import re
 import zlib
 from collections.abc import Sequence
@@ -8,10 +7,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from svigil.backend.errors import HostError, SlurmError
+from svigil.backend.errors import HostError, NoSlurmError, SlurmError
 from svigil.backend.link import Link, Output
 from svigil.backend.link.probe.commands import NOT_FOUND
 from svigil.backend.model.units import DAY
+from svigil.backend.slurm.sharing import Answer as Answer
+from svigil.backend.slurm.sharing import SharedQuery
 from svigil.backend.store import Store
 
 # What makes Slurm's commands answer the same for everyone. Not for sbatch or srun, which pass their environment on.
@@ -19,36 +20,16 @@ NEUTRAL: dict[str, Any] = {
     "unset": ["SQUEUE_", "SACCT_", "SINFO_", "SCANCEL_", "SCONTROL_", "SSTAT_", "SLURM_CLUSTERS"],
     "env": {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"},
 }
-TURN = 20  # seconds that an instance may take over a shared query before another one tries
+_NO_CLUSTER = "This machine is not part of a cluster: use --host ALIAS, or try `svigil demo`."
 _ADVICE = {
-    "Unable to contact slurm controller|Socket timed out|Zero Bytes|standby mode": (
+    "Unable to contact slurm controller|Socket timed out|Zero Bytes|standby mode|Rate limit exceeded": (
         "The Slurm controller is down or busy; running jobs are not affected."
     ),
     "accounting storage is disabled": "This cluster keeps no history of ended jobs.",
     "persistent connection|PersistInit|talking to the database|connect to database": "Slurm's accounting is down.",
     "Too wide of a date range|exceeds size limit": "Ask for a shorter time with --since.",
-    "Could not establish a configuration source|Unable to process configuration file": (
-        "This machine is not part of a cluster: use --host ALIAS, or try `svigil demo`."
-    ),
+    "Could not establish a configuration source|Unable to process configuration file": _NO_CLUSTER,
 }
-
-
-class Answer(Struct, frozen=True):
-    """A query's last good output, and how the latest attempt went."""
-
-    asked_at: float
-    stdout: str = ""
-    answered_at: float | None = None
-    failure: tuple[str, str] | None = None
-
-    @property
-    def error(self) -> SlurmError | None:
-        return SlurmError(*self.failure) if self.failure else None
-
-    def checked(self) -> str:
-        if error := self.error:
-            raise error
-        return self.stdout
 
 
 class Site(Struct, frozen=True):
@@ -76,16 +57,18 @@ class Site(Struct, frozen=True):
 
 def failure_of(argv: Sequence[str], output: Output) -> SlurmError | None:
     """Slurm's own words, and what they mean."""
-    if output.status == 0:
+    advice = next((advice for pattern, advice in _ADVICE.items() if re.search(pattern, output.stderr)), "")
+    # An old sacct exits with errno, which a failed query can leave at 0. That must not read as "no jobs".
+    if output.status == 0 and (output.stdout or not advice or argv[0] not in ("squeue", "sacct")):
         return None
     if output.status == NOT_FOUND:
-        return SlurmError(
+        return NoSlurmError(
             f"No Slurm here: {argv[0]} was not found",
             "Run svigil on a login host or with --host ALIAS, or try `svigil demo`.",
         )
     lines = output.stderr.strip().splitlines() or [f"exit status {output.status}"]
     said = re.sub(rf"^{re.escape(argv[0])}: (error: )?", "", lines[-1])
-    return SlurmError(f"{argv[0]}: {said}", next((a for p, a in _ADVICE.items() if re.search(p, output.stderr)), ""))
+    return (NoSlurmError if advice == _NO_CLUSTER else SlurmError)(f"{argv[0]}: {said}", advice)
 
 
 class Slurm:
@@ -93,9 +76,14 @@ class Slurm:
         self.link = link
         self.poll_floor = poll_floor
         self.store = Store(link, self._cluster_name)
-        self.sharing_problem: HostError | None = None
         self._site: Site | None = None
-        self._answers: dict[str, Answer] = {}
+        self._queries: dict[str, SharedQuery] = {}
+
+    @property
+    def sharing_problem(self) -> HostError | None:
+        """Why the latest query could not be shared."""
+        latest = max(self._queries.values(), key=lambda query: query.latest.asked_at, default=None)
+        return latest.problem if latest else None
 
     async def run(self, argv: Sequence[str], **options: Any) -> Output:
         return await self.link.run(argv, **NEUTRAL, **options)
@@ -124,7 +112,7 @@ class Slurm:
     async def site(self) -> Site:
         if not self._site:
             # Until this answers the cluster has no name, so the answer is filed under the login host's.
-            config = await self.fact(["scontrol", "show", "config"], Store(self.link, self._host_name))
+            config = await self.fact(["scontrol", "show", "config"], self.store.beside(self._host_name))
             self._site = Site(dict(re.findall(r"^(\w+) += (.*)$", config, re.MULTILINE)))
         return self._site
 
@@ -137,41 +125,9 @@ class Slurm:
 
     async def _shared(self, store: Store, argv: Sequence[str], max_age: float) -> Answer:
         await store.folder()  # connects, which sets the clock
-        key, wanted_since = f"{argv[0]}-{_digest(argv)}", self.link.now() - max_age
-
-        def current() -> bool:
-            return key in self._answers and wanted_since < self._answers[key].asked_at <= self.link.now() + TURN
-
-        async def adopted() -> bool:
-            for answer in (await store.read("polls", Answer, [key])).values():
-                if key not in self._answers or self._answers[key].asked_at < answer.asked_at <= self.link.now() + TURN:
-                    self._answers[key] = answer
-            return current()
-
-        async def ask() -> None:
-            earlier, now = self._answers.get(key) or Answer(0), self.link.now()
-            output = await self.run(argv)
-            error = failure_of(argv, output)
-            self._answers[key] = (
-                Answer(now, earlier.stdout, earlier.answered_at, (error.message, error.hint))
-                if error
-                else Answer(now, output.stdout, now)
-            )
-
-        try:
-            while not current() and not await adopted():
-                async with store.lease(key, TURN) as ours:
-                    if not ours:
-                        await asyncio.sleep(0.25)
-                    elif not await adopted():
-                        await ask()
-                        await store.write("polls", {key: self._answers[key]})
-                        self.sharing_problem = None
-        except HostError as problem:
-            self.sharing_problem = problem
-            if not current():
-                await ask()
-        return self._answers[key]
+        key = f"{argv[0]}-{_digest(argv)}"
+        query = self._queries.setdefault(key, SharedQuery(store, key, lambda: self.ask(argv)))
+        return await query.answer(max_age)
 
 
 def _digest(words: Sequence[str]) -> str:

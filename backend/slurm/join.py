@@ -1,173 +1,198 @@
-"""Joins all that squeue and sacct have said about one job id into a Job."""
+"""Joins all that squeue and sacct have said about one job id into a Job. Only what changed is worked out again."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import re
+from bisect import insort
+from collections import Counter, defaultdict
 from itertools import chain
+from operator import attrgetter
+from typing import TypeVar
 
 from msgspec import structs
 
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.slurm.logpaths import Naming, Patterns, step_with_logs, with_logs
+from svigil.backend.slurm.namesakes import Namesakes
+from svigil.backend.slurm.ranges import Ranges
+from svigil.backend.slurm.runs import Runs
 
-_RANGE = "the pending range"  # its id changes with every task that starts
+T = TypeVar("T")
+PLAIN = -1  # the index of a job that is no array
+_RANGES = -2  # stands for the index of all that has none of its own
+_NODE = re.compile(r"%\d*N")
 _ROW_ORDER = (Phase.RUNNING, Phase.PENDING, Phase.FAILED, Phase.UNKNOWN, Phase.CANCELLED, Phase.COMPLETED)
-# What only one of the two commands prints.
-_EITHER = (
-    "reason",
-    "restarts",
-    "throttle",
-    "command",
-    "submit_line",
-    "comment",
-    "stdout_pattern",
-    "stderr_pattern",
-    "gpus",
-)
 
 
 class JobRecords:
-    """The controller is right about what it still has; the latest record stands in for the rest."""
-
-    def __init__(self) -> None:
+    def __init__(self, min_job_age: float, namesakes: Namesakes | None = None) -> None:
         self.patterns: Patterns | None = None
-        self.throttle: int | None = None
-        self._live: list[Task] = []
-        self._latest: dict[str, Task] = {}
-        self._earlier: dict[tuple[str, float | None], Task] = {}
+        self.patterns_sought = False
+        self.names_nodes = False  # a pattern has %N
+        self.rows: list[Task] = []  # squeue's
+        self.last_seen = 0.0  # when it ended or, where that is unknown, the latest that it can have ended
+        self.owed: dict[int, float] = {}  # by index, the ends that accounting has yet to record
+        self.launched = False
+        self._min_job_age = min_job_age or float("inf")
+        self._polled_at = 0.0  # the last poll, until one that found it gone
+        self._noted_at = 0.0  # when it was first heard of
+        self._naming: Naming | None = None
+        self._submit_line = ""
+        self._throttle: int | None = None
+        self._runs: dict[int, Runs] = defaultdict(Runs)
+        self._ranges = Ranges()
+        self._namesakes = namesakes or Namesakes(min_job_age)
+        # What the Job is made of, by index, and the indices for which that is out of date.
+        self._tasks: dict[int, Task] = {}
+        self._steps: dict[int, list[Task]] = {}
+        self._attempts: dict[int, list[Task]] = {}
+        self._stale: set[int] = set()
         self._job: Job | None = None
 
-    def set_live(self, tasks: list[Task]) -> bool:
+    def facing(self, rows: list[Task], now: float) -> "JobRecords":
+        """The records that these rows belong in: these, or new ones if the id has passed to another job."""
+        self._noted_at = self._noted_at or now
+        if rows == self.rows:
+            return self
+        self._namesakes.consider(self.rows, self._polled_at)
+        return JobRecords(self._min_job_age, self._namesakes) if self._namesakes.consider(rows, now) else self
+
+    def set_live(self, rows: list[Task], now: float) -> bool:
         """Take squeue's rows, and tell whether they differ from the last ones."""
-        if tasks == self._live:
+        watched = bool(rows) and now - self._polled_at < self._min_job_age
+        if rows or self.rows:
+            self._polled_at = now
+        if rows == self.rows:
             return False
-        self._live, self._job = tasks, None
-        for task in tasks:
-            self.note(structs.replace(task, queued=False))
+        earlier, singles = ({_index(row): row for row in some if row.count == 1} for some in (self.rows, rows))
+        for index in earlier.keys() - singles.keys():
+            self._runs[index].live = None
+            self._stale.add(index)
+        for index, row in singles.items():
+            if row != earlier.get(index):
+                runs = self._runs[index]
+                self._learn(row)
+                runs.live = row
+                runs.note(row)
+                self._stale.add(index)
+        ranges = [row for row in rows if row.count > 1]
+        for row in ranges:
+            self._learn(row)
+        self._stale |= self._ranges.set_live(ranges, singles, now if watched else None) & self._runs.keys()
+        self.rows, self._job = rows, None
         return True
 
-    def set_patterns(self, patterns: Patterns) -> None:
-        self.patterns, self._job = patterns, None
-
-    def note(self, task: Task) -> None:
-        key = _RANGE if task.count > 1 and task.active else task.id
-        known = self._latest.get(key)
-        if known and key != _RANGE:
-            if (task.submitted or 0) < (known.submitted or 0):
-                older = self._earlier.get((key, task.submitted))
-                self._earlier[key, task.submitted] = _merged(older, task) if older else task
+    def note(self, record: Task) -> None:
+        """Take a row of accounting's."""
+        if (record.submitted or 0) < self._namesakes.born:
+            return
+        if record.step is None:
+            self._learn(record)
+        else:
+            self.names_nodes |= bool(_NODE.search(record.stdout_pattern + record.submit_line))
+        if record.count > 1:
+            if self._ranges.note(record):
                 self._job = None
-                return
-            if task.submitted == known.submitted:
-                task = _merged(known, task)
-            else:
-                self._earlier[key, known.submitted] = known
-        if task != known:
-            self._latest[key], self._job = task, None
-            self.throttle = task.throttle or self.throttle
-            if task.stdout_pattern and task.step is None and not (self.patterns and known and known.started):
-                self.patterns = Patterns(task.stdout_pattern, task.stderr_pattern, task.name)
+        elif self._runs[_index(record)].note(record):
+            self._stale.add(_index(record))
 
-    def job(self, naming: Naming, min_job_age: float) -> Job:
-        if not self._job:
-            self._forget_namesakes(min_job_age)
-            self._job = self._join(naming)
+    def set_patterns(self, patterns: Patterns) -> None:
+        if patterns != self.patterns:
+            self.patterns = patterns
+            self.names_nodes |= bool(_NODE.search(patterns.stdout + patterns.stderr))
+            self._redo()
+
+    def job(self, naming: Naming) -> Job | None:
+        """The same object for as long as nothing changes. None while only steps are known."""
+        if naming != self._naming:
+            self._naming = naming
+            self._redo()
+        while self._stale:
+            self._refresh(self._stale.pop(), naming)
+        self._job = self._job or self._join(naming)
         return self._job
 
-    def _join(self, naming: Naming) -> Job:
-        tasks = sorted(self._tasks(), key=lambda task: task.index or 0)
-        current = {task.id: with_logs(task, self.patterns, naming) for task in tasks}
-        steps = [
-            step_with_logs(step if parent.active or not step.active else _lost(step), parent, naming)
-            for step in self._latest.values()
-            if step.step is not None
-            and (parent := current.get(step.parent_id))
-            and parent.started is not None
-            and (step.started or 0) >= parent.started - 1
-        ]
-        superseded = (
-            task
-            for task in chain(self._earlier.values(), self._latest.values())
-            if task.step is None
-            and task.started
-            and not (task.id in current and current[task.id].started == task.started)
-        )
-        attempts = [with_logs(task, self.patterns, naming) for task in sorted(superseded, key=lambda t: t.started or 0)]
-        tally: Counter[Phase] = Counter()
-        for task in tasks:
+    def _learn(self, row: Task) -> None:
+        """What one row tells of the whole job."""
+        self._throttle = (row.throttle if row.queued else self._throttle or row.throttle) or self._throttle
+        if row.submit_line and not self._submit_line:
+            self._submit_line = row.submit_line
+            self._redo()
+        if row.stdout_pattern and not (self.patterns and self.launched):
+            name = self.patterns.name if self.patterns else row.name  # %x stays as it was submitted
+            self.set_patterns(Patterns(row.stdout_pattern, row.stderr_pattern, name))
+        self.launched |= row.started is not None
+
+    def _redo(self) -> None:
+        self._stale.update(self._runs)
+        self._job = None
+
+    def _refresh(self, index: int, naming: Naming) -> None:
+        runs = self._runs[index]
+        if index in self._ranges.waiting and not runs.live:
+            runs.fold()
+        task, steps = runs.current, []
+        attempts = [with_logs(attempt, self.patterns, naming) for attempt in runs.attempts(task)]
+        if task:
+            task = with_logs(self._with_submit_line(task), self.patterns, naming)
+            steps = [step_with_logs(step, task, naming) for step in runs.steps_of(task)]
+        owed = task and not task.active and (task.started or task.phase is Phase.UNKNOWN)
+        if task and owed and (runs.accounted != task.submitted or any(s.phase is Phase.UNKNOWN for s in steps)):
+            self.owed.setdefault(index, task.ended or self._polled_at or self._noted_at)
+        else:
+            self.owed.pop(index, None)
+        changes = _put(self._tasks, index, task), _put(self._steps, index, steps), _put(self._attempts, index, attempts)
+        if any(changes):
+            self._job = None
+
+    def _with_submit_line(self, task: Task) -> Task:
+        return task if task.submit_line else structs.replace(task, submit_line=self._submit_line)
+
+    def _join(self, naming: Naming) -> Job | None:
+        indices, remainder, unknown_range = sorted(self._tasks), None, False
+        if indices[:1] == [PLAIN] and (len(indices) > 1 or self._ranges):
+            remainder = self._tasks[indices.pop(0)]
+        tasks = list(map(self._tasks.__getitem__, indices))
+        tally = Counter(map(attrgetter("phase"), tasks))
+        for task in self._ranges.tasks(self._tasks, remainder, queued=bool(self.rows)):
+            task = structs.replace(task, submitted=self._namesakes.submitted)  # not that of a requeued task in it
+            insort(tasks, with_logs(self._with_submit_line(task), self.patterns, naming), key=_index)
             tally[task.phase] += task.count
-        lead = next(task for phase in _ROW_ORDER if tally[phase] for task in tasks if task.phase is phase)
+            if task.phase is Phase.UNKNOWN:
+                self.owed.setdefault(_RANGES, self._polled_at or self._noted_at)
+                unknown_range = True
+        if not unknown_range:
+            self.owed.pop(_RANGES, None)
+        if not tasks:
+            return None
+        phase = next(phase for phase in _ROW_ORDER if tally[phase])
+        lead = next(task for task in tasks if task.phase is phase)
+        if not lead.active:
+            self.last_seen = max(filter(None, map(attrgetter("ended"), tasks)), default=0)
+            if tally[Phase.UNKNOWN]:
+                lost = (task for task in tasks if task.phase is Phase.UNKNOWN)
+                bound = max((task.started or task.submitted or 0) + (task.time_limit or 0) for task in lost)
+                self.last_seen = max(self.last_seen, self._polled_at or bound)
         return Job(
             id=lead.job_id,
             name=lead.name,
             state=lead.state,
-            phase=lead.phase,
-            submitted=min(task.submitted or 0 for task in chain(tasks, attempts)),
-            tasks=tuple(current.values()),
-            steps=tuple(sorted(steps, key=lambda step: (step.index or 0, step.step))),
-            attempts=tuple(attempts),
+            phase=phase,
+            submitted=self._namesakes.submitted,
+            tasks=tuple(tasks),
+            steps=tuple(chain.from_iterable(map(self._steps.__getitem__, sorted(self._steps)))),
+            attempts=tuple(sorted(chain.from_iterable(self._attempts.values()), key=attrgetter("started"))),
             tally=dict(tally),
-            throttle=self.throttle,
+            throttle=self._throttle,
         )
 
-    def _tasks(self) -> Iterator[Task]:
-        """Each task once: from the queue, else from its own record, else from a range that held it."""
-        live = [self._with_submit_line(task) for task in self._live]
-        records = [task for task in self._latest.values() if task.step is None]
-        if not any(task.spans for task in chain(live, records)):
-            yield live[0] if live else _lost(records[0]) if records[0].active else records[0]
-            return
-        # Once cancelled, an array's waiting tasks show in squeue as a plain job with the array's id.
-        remainder = next((task for task in chain(live, records) if not task.spans and not task.active), None)
-        records.sort(key=lambda task: (task.count > 1, task.active))
-        covered: set[int] = set()
-        for task in chain(live, records):
-            if task.count > 1 and task.active and not task.queued:
-                if remainder:
-                    task = structs.replace(task, state=remainder.state, phase=remainder.phase, ended=remainder.ended)
-                elif live:
-                    continue  # tasks cancelled out of a range leave no record at all
-            if fresh := [index for index in task.indices if index not in covered]:
-                covered.update(fresh)
-                task = task if len(fresh) == task.count else task.narrowed(fresh)
-                yield _lost(task) if task.active and not task.queued else task
 
-    def _with_submit_line(self, task: Task) -> Task:
-        records = chain([self._latest.get(task.id)], self._latest.values())
-        line = next((r.submit_line for r in records if r and r.submit_line and r.step is None), "")
-        return structs.replace(task, submit_line=line)
-
-    def _forget_namesakes(self, min_job_age: float) -> None:
-        """Drop the records of older jobs that had this id.
-
-        A later submit time is a requeue, unless the controller says otherwise or had forgotten the id by then.
-        """
-        records = [task for task in chain(self._latest.values(), self._earlier.values()) if task.step is None]
-        born = max((t.submitted or 0 for t in self._live if not t.restarts and t.count == 1), default=0)
-        remembered_until = 0.0
-        for task in sorted(records, key=lambda task: task.submitted or 0):
-            if min_job_age and (task.submitted or 0) > remembered_until and not task.restarts:
-                born = max(born, task.submitted or 0)
-            remembered_until = max(remembered_until, (task.ended or float("inf")) + min_job_age + 120)
-        if stale := [task for task in records if (task.submitted or 0) < born and (task.ended or 0) <= born]:
-            self._drop(stale)
-
-    def _drop(self, stale: Iterable[Task]) -> None:
-        queued = {(task.id, task.submitted) for task in self._live}
-        gone = {(task.id, task.submitted) for task in stale} - queued
-        self._latest = {key: task for key, task in self._latest.items() if (task.id, task.submitted) not in gone}
-        self._earlier = {key: task for key, task in self._earlier.items() if key not in gone}
+def _put(parts: dict[int, T], index: int, part: T | None) -> bool:
+    """Whether that changed anything. An equal part is left in place, so that it keeps its identity."""
+    if not part:
+        return parts.pop(index, None) is not None
+    if changed := part != parts.get(index):
+        parts[index] = part
+    return changed
 
 
-def _merged(known: Task, update: Task) -> Task:
-    """Two records of one attempt. An end is final: accounting lags, and later rewrites a failure to REQUEUED."""
-    main, other = (known, update) if not known.active and update.active else (update, known)
-    gaps = {field: getattr(other, field) for field in _EITHER if not getattr(main, field)}
-    if other.active:
-        gaps.pop("reason", None)  # why it waited is not why it ended
-    return structs.replace(
-        main, **gaps, batch=known.batch and update.batch, requeueable=known.requeueable and update.requeueable
-    )
-
-
-def _lost(task: Task) -> Task:
-    return structs.replace(task, state="UNKNOWN", phase=Phase.UNKNOWN, reason="", expected_start=None)
+def _index(task: Task) -> int:
+    return task.spans[0][0] if task.spans else PLAIN

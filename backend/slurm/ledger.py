@@ -3,23 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from math import inf
+from operator import is_
 
-from svigil.backend.errors import HostError, InputError, SlurmError, SvigilError
+from svigil.backend.errors import InputError, SlurmError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Queue
 from svigil.backend.model.text import listed
-from svigil.backend.slurm import sacct, squeue
+from svigil.backend.slurm import squeue
+from svigil.backend.slurm.accounts import LAG, Accounts
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.join import JobRecords
-from svigil.backend.slurm.logpaths import Naming, Patterns, patterns_as_submitted
-from svigil.backend.slurm.scripts import fetch_scripts
-from svigil.backend.store import JobShelf
+from svigil.backend.slurm.logpaths import Naming
+from svigil.backend.slurm.patterns import hostnames, settle_patterns
+from svigil.backend.slurm.rows import MOST_TASKS, Rows, TooManyJobsError
 
-PATTERNS = JobShelf("log-patterns", Patterns)
-RECENT = 240  # seconds that the shared accounting query looks back
-LAG = 60  # by which accounting may trail the controller
-SCRIPTS_AT_ONCE = 100
+WAIT_FOR_ACCOUNTING = 600  # seconds after which an end that it has not recorded counts as lost
+JUST_NOW = 1e-3  # as a `max_age`: a new answer, unless the profile's floor forbids it
 
 
 class Ledger:
@@ -28,19 +29,23 @@ class Ledger:
     def __init__(self, slurm: Slurm, since: float, refs: Sequence[JobRef] = ()) -> None:
         self.queue = Queue()
         self.asked_at = 0.0  # when any instance last tried squeue
-        self.has_history = False
+        self.has_history = False  # clear it to have the next poll read accounting in full
         self._slurm = slurm
         self._since = since
         self._refs = refs
-        self._records: dict[str, JobRecords] = defaultdict(JobRecords)
+        self._records: dict[str, JobRecords] = {}
+        self._rows = Rows()
+        self._accounts = Accounts(slurm)
+        self._early: list[Task] = []  # accounting's rows that are ahead of the last squeue
         self._naming = Naming("", (), {})
         self._min_job_age = 0
+        self._gpus_in_use = 0
         self._polled_at: float | None = None
         self._outage: SvigilError | None = None
         self._accounting_outage: SvigilError | None = None
-        self._accounted_at = 0.0
+        self._refusal: TooManyJobsError | None = None
+        self._interrupted_at = 0.0  # when accounting last failed
         self._busy_at = 0.0  # when something last ran or changed
-        self._remembered: dict[str, Patterns | None] = {}  # None: looked for, and lost
 
     async def poll(self, max_age: float) -> Queue:
         """Never raises: an outage is part of the result, beside the last good data."""
@@ -49,9 +54,10 @@ class Ledger:
 
     async def poll_queue(self, max_age: float) -> Queue:
         try:
+            first, began = self._polled_at is None, self._slurm.link.now()
             await self._read_queue(max_age)
-            if max_age and not self.has_history and self._unknown_refs():
-                await self._read_queue(0)
+            if first and self.asked_at < began and not self._outage and self._lacks_a_named_job():
+                await self._read_queue(0)  # it may have been submitted after the shared poll
         except SvigilError as outage:
             self._outage, self.asked_at = outage, self._slurm.link.now()
         return self._rebuild()
@@ -64,9 +70,20 @@ class Ledger:
             self._accounting_outage = None
         except SvigilError as outage:
             self._accounting_outage = outage
+            self._interrupted_at = self._slurm.link.now()
+            if self._accounts.exist:
+                self._accounts.doubt()
+            if isinstance(outage, TooManyJobsError) and not self.has_history:
+                self._refusal = outage  # asking again would only repeat the load
         with suppress(SvigilError):
-            await self._settle_log_paths()
+            jobs = sorted(self._rebuild().jobs, key=lambda job: (not self._is_named(job.id), job.phase != Phase.FAILED))
+            await settle_patterns(self._slurm, [(job, self._records[job.id]) for job in jobs])
+            await self._learn_hostnames()
         return self._rebuild()
+
+    def is_settled(self, job: Job) -> bool:
+        """Whether accounting has caught up with each of the job's ends, so that no failed step is yet to show."""
+        return not self._accounts.exist or not (self._accounting_outage or job.id in self._owing())
 
     def resolve(self, refs: Sequence[JobRef]) -> list[tuple[Job, tuple[Task, ...]]]:
         """What each JOB names, or an error that tells "no such job" from "cannot say"."""
@@ -82,117 +99,120 @@ class Ledger:
     async def _read_queue(self, max_age: float) -> None:
         site, host = await self._slurm.site(), await self._slurm.link.host()
         self._naming, self._min_job_age = Naming(host.user, site.version, self._naming.hostnames), site.min_job_age
+        self._accounts.exist = site.has_accounting
         answer = await self._slurm.shared(squeue.command(), max_age)
+        if (now := answer.answered_at) and now != self._polled_at:
+            rows, _ = self._rows.parse(answer.stdout, len(squeue.FIELDS), lambda row: squeue.parse(row, now))
+            self._set_live(rows, now)
         self.asked_at, self._outage = answer.asked_at, answer.error
-        if answer.answered_at is None or answer.answered_at == self._polled_at:
-            return
-        self._polled_at = answer.answered_at
-        live: dict[str, list[Task]] = defaultdict(list)
-        for task in squeue.parse(answer.stdout, answer.answered_at):
-            live[task.job_id].append(task)
-        await self._learn_hostnames(task for tasks in live.values() for task in tasks)
+        await self._learn_hostnames()
+
+    def _set_live(self, rows: list[Task], now: float) -> None:
+        live = self._by_job(rows)
+        if (count := sum(row.count for some in live.values() for row in some)) > MOST_TASKS:
+            raise TooManyJobsError(f"{count:,} tasks (the limit is {MOST_TASKS:,})")
+        running = [row for row in rows if row.phase is Phase.RUNNING and row.state != "SUSPENDED"]
+        self._polled_at, self._gpus_in_use = now, sum(row.gpus for row in running)
         for job_id in self._records.keys() | live.keys():
-            tasks = live.get(job_id, [])
-            if self._records[job_id].set_live(tasks) or any(task.phase is Phase.RUNNING for task in tasks):
-                self._busy_at = answer.answered_at
+            some = live.get(job_id, [])
+            if self._records_for(job_id, some).set_live(some, now) or any(row.phase is Phase.RUNNING for row in some):
+                self._busy_at = now
+        early, self._early = self._early, []
+        self._note(early)
 
     async def _read_accounting(self, max_age: float) -> None:
-        if not (await self._slurm.site()).has_accounting:
+        if not self._accounts.exist:
             raise SlurmError("Accounting is off on this cluster", "Steps and older jobs cannot be shown.")
-        fields, now = await sacct.available(self._slurm), self._slurm.link.now()
-        if not self.has_history:
-            await self._read_history(fields, max_age)
-        elif self._busy_at + LAG < self._accounted_at:
-            pass  # nothing has happened that squeue could not tell
-        elif (gap := now - self._accounted_at + LAG) + max(max_age, self._slurm.poll_floor) > RECENT:
-            await self._note(await self._slurm.ask(sacct.command(fields, *sacct.of_last(gap))), fields)
+        if self._refusal:
+            raise self._refusal
+        if not self.has_history or self._accounts.is_far_behind:
+            await self._read_history(max_age)
+        elif self._accounts.in_doubt or self._accounts.whole_until < self._busy_at + LAG or self._owing():
+            await self._read_news(max_age)
         else:
-            answer = await self._slurm.shared(sacct.command(fields, *sacct.of_last(RECENT, pending_too=False)), max_age)
-            await self._note(answer.checked(), fields)
-            now = answer.asked_at
-        self._accounted_at, self.has_history = now, True
+            self._accounts.advance(self._polled_at or 0)  # nothing has happened that squeue could not tell
 
-    async def _read_history(self, fields: Sequence[str], max_age: float) -> None:
-        polled_at, tasks = self._polled_at or 0, []
+    async def _read_news(self, max_age: float) -> None:
+        accounts = self._accounts
+        self._note(await accounts.news(max_age))
+        jobs, owing = self._rebuild().jobs, self._owing()
+        if accounts.take_recheck():
+            recent = (job for job in jobs if job.active or self._records[job.id].last_seen > accounts.whole_until - LAG)
+            started = {job.id for job in recent if self._records[job.id].launched}
+            self._note(await accounts.of_jobs(sorted(started | owing.keys())))
+        if not accounts.in_doubt and min(owing.values(), default=inf) < accounts.read_at - LAG:
+            accounts.doubt()
+        if not owing or not any(job.tally.get(Phase.UNKNOWN) for job in jobs):
+            accounts.advance(accounts.read_at)
+
+    async def _read_history(self, max_age: float) -> None:
+        began, whole, rows = self._slurm.link.now(), {ref.leader for ref in self._refs}, []
         if self._since:
-            window = sacct.of_last(self._since)
-            tasks = await self._note(await self._slurm.ask(sacct.command(fields, *window), timeout=180), fields)
-        # An array that began before the window would have holes.
-        start = self._slurm.link.now() - self._since
-        whole = {job.id for job in self._rebuild().jobs if job.is_array and job.submitted < start and self._since}
-        if whole := whole | {ref.leader for ref in self._refs}:
-            query = sacct.command(fields, *sacct.of_jobs(sorted(whole)), f"--user={self._naming.user}")
-            tasks += await self._note(await self._slurm.ask(query, timeout=180), fields)
-        moments = (moment for task in tasks for moment in (task.submitted, task.started, task.ended) if moment)
-        if max_age and not self._outage and max(moments, default=0) >= int(polled_at):
-            await self._read_queue(1e-3)  # the shared poll is young, but already overtaken
+            self._note(rows := await self._accounts.of_last(self._since))
+            # An array that began before the window would have holes.
+            whole |= {job.id for job in self._rebuild().jobs if job.is_array and job.submitted < began - self._since}
+        self._note(more := await self._accounts.of_jobs(sorted(whole)))
+        self.has_history, self._accounts.whole_until = True, began
+        latest = max((row.ended or row.started or row.submitted or 0 for row in rows + more), default=0)
+        if max_age and not self._outage and latest >= int(self._polled_at or 0):
+            await self.poll_queue(JUST_NOW)  # the shared poll is young, but already overtaken
 
-    async def _note(self, output: str, fields: Sequence[str]) -> list[Task]:
-        tasks = sacct.parse(output, fields)
-        await self._learn_hostnames(tasks)
-        for task in tasks:
-            # What began after the last squeue waits for the next one, or it would seem lost.
-            too_new = task.active and (task.submitted or 0) >= int(self._polled_at or 0)
-            if not too_new if task.step is None else task.job_id in self._records:
-                self._records[task.job_id].note(task)
-        return tasks
+    def _note(self, rows: Iterable[Task]) -> None:
+        """What happened after the last squeue waits for the next one, or a task that has just begun would seem lost."""
+        polled_at, timely = int(self._polled_at or 0), []
+        for row in rows:
+            if (row.started or row.ended or row.submitted or 0) < polled_at:
+                timely.append(row)
+            elif self._since or self._is_named(row.job_id):
+                self._early.append(row)
+        for job_id, some in self._by_job(timely).items():
+            records = self._records_for(job_id, some)
+            for row in some:
+                records.note(row)
 
-    async def _learn_hostnames(self, tasks: Iterable[Task], patterns: str = "") -> None:
-        """Before 25.11, `%N` is the node's host name, which need not be its name in Slurm."""
-        if self._naming.hostnames or self._naming.version >= (25, 11):
-            return
-        if "%N" in patterns or any("%N" in t.stdout_pattern + t.stderr_pattern + t.submit_line for t in tasks):
-            with suppress(SlurmError):
-                nodes = (await self._slurm.fact(["sinfo", "--all", "--Node", "--noheader", "--format=%N %n"])).split()
-                hostnames = {node: host.partition(".")[0] for node, host in zip(nodes[::2], nodes[1::2], strict=False)}
-                self._naming = Naming(self._naming.user, self._naming.version, hostnames)
+    def _by_job(self, rows: Iterable[Task]) -> dict[str, list[Task]]:
+        by_job = defaultdict(list)
+        for row in rows:
+            by_job[row.job_id].append(row)
+        return {job_id: some for job_id, some in by_job.items() if self._since or self._is_named(job_id)}
 
-    async def _settle_log_paths(self) -> None:
-        """Remember where running jobs write, and work that out for the jobs that Slurm has forgotten."""
-        started = [job for job in self._rebuild().jobs if any(task.started and task.batch for task in job.tasks)]
-        new = [job for job in started if job.id not in self._remembered]
-        with suppress(HostError):
-            self._remembered |= await PATTERNS.read(self._slurm.store, new)
-        lost = [job for job in new if job.id not in self._remembered and not self._records[job.id].patterns]
-        lost = sorted(lost, key=lambda job: (not self._is_named(job), job.phase is not Phase.FAILED))[:SCRIPTS_AT_ONCE]
-        scripts = await fetch_scripts(self._slurm, lost)
-        found = {job.id: patterns_as_submitted(job.tasks[0], scripts.get(job.id)) for job in lost}
-        found |= {
-            job.id: seen for job in new if job.id not in self._remembered and (seen := self._records[job.id].patterns)
-        }
-        self._remembered |= found
-        for job in new:
-            if patterns := self._remembered.get(job.id):
-                await self._learn_hostnames((), patterns.stdout + patterns.stderr)
-                self._records[job.id].set_patterns(patterns)
-        await PATTERNS.write(self._slurm.store, [(job, known) for job in new if (known := found.get(job.id))])
+    def _records_for(self, job_id: str, rows: list[Task]) -> JobRecords:
+        known = self._records.get(job_id) or JobRecords(self._min_job_age)
+        self._records[job_id] = known.facing(rows, self._polled_at or 0)
+        return self._records[job_id]
+
+    def _owing(self) -> dict[str, float]:
+        """The jobs with an end that accounting may yet record, and the time of the earliest."""
+        horizon = self._slurm.link.now() - WAIT_FOR_ACCOUNTING
+        horizon = horizon if self._interrupted_at < horizon else -inf
+        ends = ((job_id, [end for end in job.owed.values() if end > horizon]) for job_id, job in self._records.items())
+        return {job_id: min(times) for job_id, times in ends if times}
+
+    async def _learn_hostnames(self) -> None:
+        if known := await hostnames(self._slurm, self._naming, self._records.values()):
+            self._naming = Naming(self._naming.user, self._naming.version, known)
 
     def _rebuild(self) -> Queue:
         cutoff, jobs = self._slurm.link.now() - self._since, []
-        everything = [records.job(self._naming, self._min_job_age) for records in self._records.values()]
-        for job in everything:
-            if self._is_named(job) or (self._since and (job.active or _last_seen(job) >= cutoff)):
+        for job_id, records in list(self._records.items()):
+            job = records.job(self._naming)
+            if job and (job.active or records.last_seen >= cutoff or self._is_named(job_id)):
                 jobs.append(job)
-            elif not any(task.queued for task in job.tasks):
-                del self._records[job.id]
-                self._remembered.pop(job.id, None)
-        running = (task for job in everything if job.active for task in job.tasks if task.phase is Phase.RUNNING)
+            elif not records.rows:
+                del self._records[job_id]
+        jobs.sort(key=lambda job: [int(part) for part in job.id.split("+")])
+        unchanged = len(jobs) == len(self.queue.jobs) and all(map(is_, jobs, self.queue.jobs))
         self.queue = Queue(
-            jobs=tuple(sorted(jobs, key=lambda job: [int(part) for part in job.id.split("+")])),
+            jobs=self.queue.jobs if unchanged else tuple(jobs),
             polled_at=self._polled_at,
             outage=self._outage,
             accounting_outage=self._accounting_outage,
-            gpus_in_use=sum(task.gpus for task in running if task.state != "SUSPENDED"),
+            gpus_in_use=self._gpus_in_use,
         )
         return self.queue
 
-    def _is_named(self, job: Job) -> bool:
-        return any(ref.names_job(job.id) for ref in self._refs)
+    def _is_named(self, job_id: str) -> bool:
+        return any(ref.names_job(job_id) for ref in self._refs)
 
-    def _unknown_refs(self) -> bool:
-        return any(not any(map(ref.names_job, self._records)) for ref in self._refs)
-
-
-def _last_seen(job: Job) -> float:
-    """When it ended or, where that is unknown, the latest that it can have ended."""
-    return max(task.ended or (task.started or job.submitted) + (task.time_limit or 0) for task in job.tasks)
+    def _lacks_a_named_job(self) -> bool:
+        return not all(any(map(ref.names_job, self._records)) for ref in self._refs)

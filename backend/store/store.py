@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Generic, TypeVar
@@ -9,7 +10,7 @@ from urllib.parse import quote, unquote
 
 import msgspec
 
-from svigil.backend.errors import HostError, SvigilError
+from svigil.backend.errors import HostError, HostTimeoutError, SvigilError
 from svigil.backend.link import Link
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.units import DAY
@@ -19,7 +20,8 @@ T = TypeVar("T")
 
 FORMAT = 1
 KEEP_FOR = 60 * DAY
-PATIENCE = 5  # seconds; a home that is slower than this counts as hung
+PATIENCE = 10  # seconds; a home that is slower than this counts as hung
+REST = 60  # for which a hung home is then left alone, since each try costs a wait and may strand a process
 
 
 class Store:
@@ -28,6 +30,13 @@ class Store:
     def __init__(self, link: Link, name: Callable[[], Awaitable[str]]) -> None:
         self.link = link
         self._name = name
+        self._hung: list[tuple[float, HostTimeoutError]] = []  # the latest timeout, shared with `beside`
+
+    def beside(self, name: Callable[[], Awaitable[str]]) -> "Store":
+        """Another folder in the same home."""
+        other = Store(self.link, name)
+        other._hung = self._hung
+        return other
 
     async def folder(self, kind: str = "") -> str:
         return f"{(await self.link.host()).state_home}/svigil/{quote(await self._name(), safe='')}/{kind}"
@@ -37,7 +46,7 @@ class Store:
         names = None if keys is None else [_file_name(key) for key in keys]
         if names == []:
             return {}
-        files = await self.link.call("records.read", within=PATIENCE, folder=await self.folder(kind), names=names)
+        files = await self._call("records.read", folder=await self.folder(kind), names=names)
         records = {}
         for name, data in files.items():
             try:
@@ -46,7 +55,7 @@ class Store:
                     records[unquote(name.removesuffix(".json"))] = msgspec.convert(
                         envelope["data"], shape, str_keys=True
                     )
-            except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
+            except (ValueError, KeyError, TypeError, RecursionError, msgspec.ValidationError) as error:
                 log.warning("ignoring the corrupt record %s/%s: %s", kind, name, error)
         return records
 
@@ -54,7 +63,7 @@ class Store:
         """None removes a record."""
         if records:
             files = {_file_name(key): _encode(record) for key, record in records.items()}
-            await self.link.call("records.write", within=PATIENCE, folder=await self.folder(kind), files=files)
+            await self._call("records.write", folder=await self.folder(kind), files=files)
 
     @asynccontextmanager
     async def lease(self, name: str, seconds: float, *, keep: bool = False) -> AsyncIterator[bool]:
@@ -63,19 +72,29 @@ class Store:
         A holder that dies is replaced after `seconds`. With `keep`, nobody else gets the lease before then.
         """
         folder = await self.folder(f"leases/{quote(name, safe='')}")
-        held = await self.link.call("records.lease", within=PATIENCE, folder=folder, seconds=seconds)
+        held = await self._call("records.lease", folder=folder, seconds=seconds)
         try:
             yield bool(held)
         finally:
             if held and not keep:
                 with suppress(SvigilError):
-                    await self.link.call("records.release", within=PATIENCE, path=held)
+                    await self._call("records.release", path=held)
 
     async def prune(self) -> None:
         with suppress(HostError):
             async with self.lease("prune", DAY, keep=True) as ours:
                 if ours:
                     await self.link.call("records.prune", within=120, folder=await self.folder(), age=KEEP_FOR)
+
+    async def _call(self, function: str, **arguments: Any) -> Any:
+        for since, problem in self._hung:
+            if time.monotonic() < since + REST:
+                raise HostTimeoutError(problem.message, problem.hint)
+        try:
+            return await self.link.call(function, within=PATIENCE, **arguments)
+        except HostTimeoutError as problem:
+            self._hung[:] = [(time.monotonic(), problem)]
+            raise
 
 
 class JobRecord(msgspec.Struct, frozen=True):
@@ -109,7 +128,8 @@ class JobShelf(Generic[T]):
 
 
 def _file_name(key: str) -> str:
-    return f"{quote(key, safe='+')}.json"
+    name = quote(key, safe="+")
+    return f"%2E{name[1:]}.json" if name.startswith(".") else f"{name}.json"  # a leading dot marks a draft
 
 
 def _encode(record: object | None) -> bytes | None:

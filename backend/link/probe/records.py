@@ -1,5 +1,6 @@
 """Small private files and leases, safe on NFS and Lustre: nothing but rename and mkdir is trusted to be atomic."""
 
+import errno
 import os
 import time
 from contextlib import suppress
@@ -24,9 +25,19 @@ def read(folder: str, names: Optional[List[str]]) -> Dict[str, bytes]:
         return {}
     found = {}
     for name in present if names is None else present.intersection(names):
-        with suppress(FileNotFoundError, IsADirectoryError), open(raw(os.path.join(folder, name)), "rb") as file:
-            found[name] = file.read()
+        with suppress(FileNotFoundError, IsADirectoryError):
+            found[name] = _content(raw(os.path.join(folder, name)))
     return found
+
+
+def _content(path: bytes, tries: int = 3) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        if error.errno == errno.ESTALE and tries > 1:  # another NFS client replaced it meanwhile
+            return _content(path, tries - 1)
+        raise
 
 
 def write(folder: str, files: Dict[str, Optional[bytes]]) -> None:
@@ -51,18 +62,25 @@ def lease(folder: str, seconds: float) -> Optional[str]:
     Each term is a numbered directory, so of all who see one term end, exactly one creates the next.
     """
     make_private(raw(folder))
-    terms = sorted(int(name) for name in os.listdir(raw(folder)) if name.isdigit())
+    terms = _terms(folder)
     paths = [os.path.join(folder, str(term)) for term in [*terms, terms[-1] + 1 if terms else 0]]
     try:
         if terms and abs(time.time() - os.stat(raw(paths[-2])).st_mtime) < seconds:
             return None
         os.mkdir(raw(paths[-1]), 0o700)
+        os.utime(raw(paths[-1]), (time.time(),) * 2)  # a file server's clock can be far from this one
     except (FileExistsError, FileNotFoundError):
         return None
+    if _terms(folder)[-1:] != [terms[-1] + 1 if terms else 0]:
+        return None  # this process was so slow that its term had been held, and cleared away
     for path in paths[:-3]:
         with suppress(OSError):
             os.rmdir(raw(path))
     return paths[-1]
+
+
+def _terms(folder: str) -> List[int]:
+    return sorted(int(name) for name in os.listdir(raw(folder)) if name.isdigit())
 
 
 def release(path: str) -> None:
