@@ -1,0 +1,130 @@
+"""wandb's `.wandb` file: protobuf records in a LevelDB log. The format is internal, and all that we know of it is here.
+
+wandb ships no reader, and the login host may have neither it nor protobuf, so the few fields needed are read by number.
+"""
+
+import json
+import struct
+import zlib
+from typing import Any, Dict, Iterator, List, Optional, Tuple
+
+MAGIC = b":W&B\xe1\xbe\x00"
+BLOCK = 32768
+CHUNK = struct.Struct("<IHB")  # checksum, length, part
+WHOLE, FIRST, MIDDLE, LAST = 1, 2, 3, 4
+
+RECORD = {"history": 2, "config": 5, "run": 17, "exit": 18, "environment": 26}
+RUN = {"run_id": 1, "entity": 2, "project": 3, "config": 4, "display_name": 8, "start_time": 17}
+ITEM = {"key": 1, "nested_key": 2, "value_json": 16}
+ENVIRONMENT = {"slurm": 27}
+EXIT = {"exit_code": 1}
+_KINDS = {number: name for name, number in RECORD.items()}
+MALFORMED = (IndexError, ValueError, TypeError, AttributeError, RecursionError)
+
+
+def records(data: bytes, start: int) -> Iterator[Tuple[Optional[bytes], int]]:
+    """Each whole record in `data`, which begins at offset `start`, with the offset at which to resume.
+
+    None stands for damage. Reading goes on at the next block, if there is one yet.
+    """
+    at, resume = 0, start
+    parts: List[bytes] = []
+    while True:
+        room = BLOCK - (start + at) % BLOCK
+        if room < CHUNK.size:
+            at, room = at + room, BLOCK
+        if at + CHUNK.size > len(data):
+            return
+        checksum, length, part = CHUNK.unpack_from(data, at)
+        end = at + CHUNK.size + length
+        if len(data) < end <= at + room:
+            return
+        if end > at + room or zlib.crc32(data[at + CHUNK.size - 1 : end]) != checksum:
+            at, parts = at + room, []
+            resume = start + at if at < len(data) else resume
+            yield None, resume
+            continue
+        if part in (WHOLE, FIRST):
+            parts = []
+        if part in (WHOLE, FIRST) or parts:
+            parts.append(data[at + CHUNK.size : end])
+        at = end
+        if part in (WHOLE, LAST) and parts:
+            resume = start + at
+            yield b"".join(parts), resume
+            parts = []
+
+
+def content(record: bytes) -> Tuple[str, bytes]:
+    """A record's kind and body. The kind is empty for those that are of no interest."""
+    for number, value in _fields(record):
+        if number in _KINDS:
+            return _KINDS[number], value
+        if 1 < number < 16:
+            break
+    return "", b""
+
+
+def items(body: bytes) -> Dict[str, Any]:
+    """The values of a history or config record, by dotted name."""
+    values = {}
+    for item in _every(body, 1):
+        names, text = [], None
+        for number, value in _fields(item):
+            if number in (ITEM["key"], ITEM["nested_key"]):
+                names.append(_text(value))
+            elif number == ITEM["value_json"]:
+                text = value
+        if text:
+            values[".".join(filter(None, names))] = json.loads(_text(text))
+    return values
+
+
+def run(body: bytes) -> Dict[str, Any]:
+    fields = dict(_fields(body))
+    return {
+        "name": _text(fields.get(RUN["display_name"]) or fields.get(RUN["run_id"], b"")),
+        "started": dict(_fields(fields.get(RUN["start_time"], b""))).get(1),
+        "config": items(fields.get(RUN["config"], b"")),
+    }
+
+
+def slurm(body: bytes) -> Dict[str, str]:
+    """An environment record's SLURM_* variables, in lower case and without the prefix."""
+    entries = (dict(_fields(entry)) for entry in _every(body, ENVIRONMENT["slurm"]))
+    return {_text(entry.get(1, b"")): _text(entry.get(2, b"")) for entry in entries}
+
+
+def exit_code(body: bytes) -> int:
+    return int(dict(_fields(body)).get(EXIT["exit_code"], 0)) & 0xFF
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8", "replace")
+
+
+def _every(message: bytes, wanted: int) -> Iterator[bytes]:
+    return (value for number, value in _fields(message) if number == wanted)
+
+
+def _fields(message: bytes) -> Iterator[Tuple[int, Any]]:
+    at = 0
+    while at < len(message):
+        tag, at = _varint(message, at)
+        if tag & 7 == 0:
+            number, at = _varint(message, at)
+            yield tag >> 3, number
+        else:
+            length, at = _varint(message, at) if tag & 7 == 2 else (8 if tag & 7 == 1 else 4, at)
+            yield tag >> 3, message[at : at + length]
+            at += length
+
+
+def _varint(data: bytes, at: int) -> Tuple[int, int]:
+    value = 0
+    for shift in range(0, 70, 7):
+        byte = data[at]
+        value, at = value | (byte & 0x7F) << shift, at + 1
+        if byte < 0x80:
+            return value, at
+    raise ValueError("a number without an end")
