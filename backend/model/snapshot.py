@@ -26,6 +26,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     queue: Queue = Queue()
     readings: Mapping[str, Reading] = field(default_factory=dict)  # by task id
     concerns: tuple[Concern, ...] = ()
+    lineage: Mapping[str, str] = field(default_factory=dict)  # by job id: "rerun of 812", "rerun as 830"
     gpu_cap: int | None = None
     notices: tuple[str, ...] = ()  # what svigil is doing without
 

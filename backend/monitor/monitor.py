@@ -71,8 +71,11 @@ class Monitor:
     async def once(self, *, fresh: bool = False) -> Snapshot:
         """One poll, and every log read to its end. An outage is part of the snapshot."""
         await self._poll(0 if fresh else self.interval, lambda _: None)
-        with suppress(LinkError):
-            await self.reader.read_all(self.ledger.queue)
+        try:
+            with suppress(LinkError):
+                await self.reader.read_all(self.ledger.queue)
+        finally:
+            await self.reader.close()
         return self.snapshot()
 
     async def run(self, publish: Callable[[Snapshot], object]) -> None:

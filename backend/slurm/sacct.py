@@ -41,10 +41,10 @@ def of_last(seconds: float, *, pending_too: bool = True) -> list[str]:
 
 
 def parse(output: str, fields: Sequence[str]) -> list[Task]:
-    return [task for row in values.rows(output, fields) if (task := _task(row))]
+    return [task for row in values.rows(output, fields) if (task := task_in(row))]
 
 
-def _task(row: dict[str, str]) -> Task | None:
+def task_in(row: dict[str, str]) -> Task | None:
     if not (parts := values.split_id(row["JobID"])):
         return None
     job_id, spans, throttle, step = parts
