@@ -27,6 +27,10 @@ class Invocation:
     read_only: bool = False
     recover: bool = False
 
+    def add(self, **flags: str | bool | None) -> None:
+        """Flags that were given after the command rather than before it."""
+        vars(self).update({name: value for name, value in flags.items() if value})
+
     @cached_property
     def config(self) -> Config:
         """The config file, with the flags laid over it."""

@@ -1,9 +1,13 @@
 """`svigil jobs`."""
 
+
 import click
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import plain
 from svigil.backend.monitor.export import dumps, snapshot_json
 from svigil.backend.monitor.monitor import Monitor
 from svigil.tui.cli.invocation import Invocation
@@ -12,17 +16,37 @@ from svigil.tui.cli.invocation import Invocation
 @click.command()
 @click.argument("names", metavar="[JOB]...", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--since", metavar="TIME", help="How long ended jobs stay, like 3d. Default: a day.")
 @click.option("--fresh", is_flag=True, help="Ask Slurm even if another svigil has just done so.")
 @click.pass_obj
-def jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool, fresh: bool) -> None:
-    """Print one snapshot of your jobs, or of those named."""
+def jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool, since: str | None, fresh: bool) -> None:
+    """Print one snapshot of your jobs. Those that you name are listed task by task."""
+    invocation.add(since=since)
     refs = [JobRef.parse(name) for name in names]
 
-    async def show(cluster: Cluster) -> None:
+    async def look(cluster: Cluster) -> tuple[Snapshot, dict[str, list[Task]]]:
         monitor = Monitor(cluster, 0 if refs else cluster.config.since, refs)
         snapshot = await monitor.once(fresh=fresh)
         if snapshot.queue.outage:
             raise snapshot.queue.outage
-        click.echo(dumps(snapshot_json(snapshot, [(job, job.cells) for job in snapshot.jobs])))
+        named: dict[str, list[Task]] = {}
+        for job, tasks in monitor.ledger.resolve(refs):
+            named.setdefault(job.id, []).extend(_with_steps(job, tasks))
+        return snapshot, named
 
-    invocation.run(show)
+    snapshot, named = invocation.run(look)
+    for notice in filter(None, (snapshot.queue.accounting_outage, *snapshot.notices)):
+        click.echo(f"svigil: {plain(str(notice))}", err=True)
+    if as_json:
+        shown = [(job, {task.id: task for task in named.get(job.id, job.cells)}.values()) for job in snapshot.jobs]
+        click.echo(dumps(snapshot_json(snapshot, shown)))
+    else:
+        from svigil.tui.cli.printing import print_rows
+        from svigil.tui.view.listing import listing
+
+        print_rows(lambda width: listing(snapshot, named, width), invocation.config.glyphs)
+
+
+def _with_steps(job: Job, tasks: tuple[Task, ...]) -> list[Task]:
+    ids = {task.id for task in tasks}
+    return [*tasks, *(cell for cell in job.cells if cell.step is not None and cell.parent_id in ids)]

@@ -1,11 +1,75 @@
-"""`svigil [JOB]`."""
+"""`svigil [JOB]` and `svigil demo`."""
+
+import os
+import select
+import sys
+import threading
+from collections.abc import Callable
+from functools import partial
 
 import click
 
 from svigil.backend.errors import InputError
+from svigil.backend.link.routes import cluster_names
+from svigil.backend.model.ids import JobRef
+from svigil.tui.cli.invocation import Invocation
+from svigil.tui.session import Session
 
 
 @click.command()
-def monitor() -> None:
+@click.argument("job", required=False)
+@click.option("--since", metavar="TIME", help="How long ended jobs stay, like 3d. Default: a day.")
+@click.option("--read-only", is_flag=True, help="Disable every action.")
+@click.option("--recover", is_flag=True, help="Rerun preempted tasks, and those whose node failed.")
+@click.pass_obj
+def monitor(invocation: Invocation, job: str | None, since: str | None, read_only: bool, recover: bool) -> None:
     """The monitor, with the cursor on JOB."""
-    raise InputError("This build has no screen", "Use `svigil jobs`.")
+    invocation.add(since=since, read_only=read_only, recover=recover)
+    refs = [JobRef.parse(job)] if job else []
+
+    def session_on(host: str) -> Session:
+        return Session(partial(invocation.cluster, host=host), recover=invocation.recover)
+
+    others: dict[str, Callable[[], Session]] = {
+        n: partial(session_on, n) for n in cluster_names(invocation.config, invocation.ssh_config)
+    }
+    _show(lambda: Session(invocation.cluster, refs, recover=invocation.recover), others)
+
+
+@click.command()
+@click.pass_obj
+def demo(invocation: Invocation) -> None:
+    """The monitor on a simulated cluster. No real job is shown or touched."""
+    from svigil.backend.demo import simulated_cluster
+
+    with simulated_cluster(invocation.config) as (cluster, simulation):
+        _show(lambda: Session(lambda _: cluster, interval=3, simulation=simulation), {})
+
+
+def _show(start: Callable[[], Session], others: dict[str, Callable[[], Session]]) -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
+        raise InputError(
+            "The monitor needs a terminal", "In a script use `svigil jobs` or `svigil watch`; with ssh add -t."
+        )
+    threading.Thread(target=_exit_on_hangup, daemon=True).start()
+    session = start()
+    try:
+        os.environ.setdefault("TEXTUAL_FPS", "240")  # a frame waits for the next tick, and there are none while idle
+        from svigil.tui.app import Svigil
+
+        app = Svigil(session, others)
+        error = app.run()
+        session = app.session
+    finally:
+        session.close()
+    if error:
+        raise error
+    sys.exit(app.return_code)
+
+
+def _exit_on_hangup() -> None:
+    """A terminal can go away with no SIGHUP, and Textual would then spin. The probe ends with its pipe."""
+    watcher = select.poll()
+    watcher.register(sys.stdin, 0)
+    if any(events & select.POLLHUP for _, events in watcher.poll()):
+        os._exit(1)

@@ -1,0 +1,124 @@
+"""The application: a theme, a session and the monitor's screen."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from typing import ClassVar
+
+from textual import events
+from textual.app import App, SystemCommand
+from textual.filter import LineFilter
+from textual.screen import Screen
+
+from svigil.backend.errors import SvigilError
+from svigil.themes.glyphs import wants_ascii
+from svigil.themes.palette import FOLDER, load_palettes, remember_theme, starting_theme
+from svigil.tui.keys import keymap
+from svigil.tui.screens.monitor import MonitorScreen
+from svigil.tui.session import Session
+from svigil.tui.styling import AsciiFilter, Inks
+
+
+class Svigil(App[SvigilError | None]):
+    """Exits with the error that made it stop, if any. `others` opens each cluster that the user may switch to."""
+
+    TITLE = "svigil"
+    CSS_PATH = FOLDER / "svigil.tcss"
+    COMMAND_PALETTE_BINDING: ClassVar[str] = "ctrl+p"
+
+    def __init__(self, session: Session, others: dict[str, Callable[[], Session]] | None = None) -> None:
+        config = session.cluster.config
+        self.keys = keymap(config.keys)
+        self._palettes = load_palettes()
+        theme = starting_theme(self._palettes, config.theme)
+        self._ascii = [AsciiFilter()] if wants_ascii(config.glyphs) else []
+        super().__init__()
+        self.session = session
+        self._others = others or {}
+        self._inks = {name: Inks(palette) for name, palette in self._palettes.items()}
+        for name, palette in self._palettes.items():
+            self.register_theme(palette.as_theme(name))
+        self.theme = theme
+        self.animation_level = "none"
+
+    @property
+    def inks(self) -> Inks:
+        return self._inks[self.theme]
+
+    @property
+    def ascii_only(self) -> bool:
+        return bool(self._ascii)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii]
+
+    def on_mount(self) -> None:
+        self.push_screen(self._watch(self.session))
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.MouseDown | events.MouseScrollDown | events.MouseScrollUp):
+            self.session.touch()
+        await super().on_event(event)
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        for name in self._palettes:
+            yield SystemCommand(f"Theme: {name}", "", lambda name=name: self._choose_theme(name), discover=False)
+        if isinstance(screen, MonitorScreen):
+            for key in self.keys.values():
+                if not key.action.startswith(("move", "page", "leap", "cycle", "app.command_palette")):
+                    yield SystemCommand(
+                        f"{key.help}  ({key.shown[0]})", "", lambda key=key: screen.run_action(key.action)
+                    )
+
+    def action_next_theme(self) -> None:
+        names = list(self._palettes)
+        self._choose_theme(names[(names.index(self.theme) + 1) % len(names)])
+
+    def action_switch_cluster(self) -> None:
+        from svigil.tui.screens.choice import ChoiceScreen
+
+        async def switch(name: str | None) -> None:
+            if name:
+                try:
+                    left, self.session = self.session, self._others[name]()
+                except SvigilError as error:
+                    self.notify(str(error), severity="error", markup=False)
+                    return
+                await self.switch_screen(self._watch(self.session))
+                await asyncio.to_thread(left.close)
+
+        if self._others:
+            self.push_screen(ChoiceScreen("Switch to", list(self._others)), switch)
+        else:
+            self.notify("No other cluster: add one under [clusters.NAME] in the config.", markup=False)
+
+    def _choose_theme(self, name: str) -> None:
+        self.theme = name
+        self.run_worker(lambda: remember_theme(name), thread=True)
+
+    def _watch(self, session: Session) -> MonitorScreen:
+        screen, loop = MonitorScreen(session, self.keys), asyncio.get_running_loop()
+
+        def ask(question: str, secret: bool) -> Future[str | None]:
+            answer: Future[str | None] = Future()
+            self.call_later(self._prompt, question, secret, answer)
+            return answer
+
+        def crashed(running: Future[None]) -> None:
+            if not running.cancelled() and running.exception() and not loop.is_closed():
+                self.call_later(running.result)  # a bug: stop loudly rather than show a frozen queue
+
+        session.attach(lambda: screen.post_message(screen.Published()), ask)
+        session.running.add_done_callback(crashed)
+        return screen
+
+    def _prompt(self, question: str, secret: bool, answer: Future[str | None]) -> None:
+        from svigil.tui.screens.prompt import PromptScreen
+
+        def withdraw() -> None:
+            if answer.cancelled() and prompt.is_active:  # the server hung up meanwhile
+                prompt.dismiss(None)
+
+        prompt = PromptScreen(question, secret)
+        self.push_screen(prompt, lambda text: None if answer.done() else answer.set_result(text))
+        answer.add_done_callback(lambda _: self.call_later(withdraw))

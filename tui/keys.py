@@ -1,0 +1,120 @@
+"""Every key of the monitor. Bindings, the footer, the help, the palette and docs/keys.md are all made from this."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from svigil.backend.config.files import did_you_mean
+from svigil.backend.errors import InputError
+
+_NAMED = re.compile(
+    r"((ctrl|alt|shift)\+)*(up|down|left|right|home|end|pageup|pagedown|enter|escape|tab|space|backspace|delete|insert|f\d\d?)"
+    r"|((ctrl|alt)\+)+\w|\S"
+)
+_SHOWN = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
+
+
+class Key(NamedTuple):
+    name: str  # as in the config's [keys]
+    keys: str  # separated by spaces; the first is the one shown
+    action: str  # of the monitor's screen
+    help: str
+    footer: str = ""  # its label there, if it has a place
+
+    @property
+    def shown(self) -> list[str]:
+        return [_SHOWN.get(key, key) for key in self.keys.split()]
+
+
+GROUPS = {
+    "Fix": (
+        Key("cancel", "c", "act('cancel')", "Cancel, or send a signal", "cancel"),
+        Key("requeue", "r", "act('requeue')", "Requeue (an array: its failed tasks)", "requeue"),
+        Key("extend", "e", "act('extend')", "Extend the time limit", "extend"),
+        Key("hold", "H", "act('hold')", "Hold"),
+        Key("release", "U", "act('release')", "Release"),
+        Key("update", "m", "act('update')", "Change throttle, dependency, partition"),
+        Key("mark", "space", "mark", "Mark, to act on several", "mark"),
+        Key("dismiss", "d", "dismiss_concern", "Dismiss a line of Needs you"),
+    ),
+    "Move": (
+        Key("up", "up k", "move(0, -1)", "Up"),
+        Key("down", "down j", "move(0, 1)", "Down"),
+        Key("left", "left h", "move(-1, 0)", "Left"),
+        Key("right", "right l", "move(1, 0)", "Right"),
+        Key("page_up", "pageup ctrl+b", "page(-1)", "A page up"),
+        Key("page_down", "pagedown ctrl+f", "page(1)", "A page down"),
+        Key("first", "home g", "leap(-1)", "To the start"),
+        Key("last", "end G", "leap(1)", "To the end; in the log, follow"),
+        Key("next_pane", "tab", "cycle(1)", "Next pane"),
+        Key("previous_pane", "shift+tab", "cycle(-1)", "Previous pane"),
+        Key("enter", "enter", "enter", "Into the grid, the log or the evidence"),
+        Key("back", "escape", "back", "Back; clear search, marks or filter"),
+        Key("trouble", "t", "trouble", "Next troubled task", "trouble"),
+        Key("zoom", "z", "zoom", "Zoom this pane"),
+    ),
+    "Log": (
+        Key("next_error", "n", "jump(False)", "Next error, or next match", "next error"),
+        Key("previous_error", "N", "jump(True)", "Previous error or match"),
+        Key("find", "/", "find", "Search the whole log", "find"),
+        Key("stream", "o", "stream", "Switch stdout and stderr"),
+        Key("wrap", "w", "wrap", "Wrap long lines"),
+        Key("copy", "y", "copy", "Copy the found line, or all shown"),
+        Key("copy_path", "Y", "copy_path", "Copy the log's path"),
+        Key("attempts", "a", "open('attempts')", "Earlier attempts and their logs"),
+    ),
+    "Look": (
+        Key("plot", "p", "open('plot')", "Plots and W&B", "plot"),
+        Key("details", "i", "open('details')", "Details and script", "info"),
+        Key("usage", "u", "open('usage')", "Live CPU, memory and GPU use"),
+        Key("estimate", "E", "open('estimate')", "Set the expected rate"),
+        Key("filter", "f", "filter", "Filter the jobs", "filter"),
+        Key("sort", "s", "sort", "Sort the jobs another way"),
+        Key("history", "A", "open('history')", "History and efficiency"),
+        Key("capacity", "P", "open('capacity')", "Partitions and free capacity"),
+        Key("journal", "J", "open('journal')", "Journal of actions"),
+    ),
+    "svigil": (
+        Key("refresh", "R", "poll", "Ask Slurm now"),
+        Key("cluster", "C", "app.switch_cluster", "Switch to another cluster"),
+        Key("theme", "T", "app.next_theme", "Next theme"),
+        Key("palette", ": ctrl+p", "app.command_palette", "Command palette"),
+        Key("help", "?", "help", "Help", "help"),
+        Key("quit", "q ctrl+c", "app.quit", "Quit", "quit"),
+    ),
+}
+# Which keys keep their place in a narrow footer.
+FOOTER_PRIORITY = (
+    "help",
+    "quit",
+    "cancel",
+    "requeue",
+    "extend",
+    "next_error",
+    "find",
+    "plot",
+    "trouble",
+    "mark",
+    "details",
+    "filter",
+)
+
+
+def keymap(remapped: Mapping[str, str]) -> dict[str, Key]:
+    """By name, with the config's `[keys]` laid over the defaults."""
+    keys = {key.name: key for group in GROUPS.values() for key in group}
+    for name, spelled in remapped.items():
+        if name not in keys:
+            raise InputError(f"[keys] has no action {name!r}", did_you_mean(name, keys) or "docs/keys.md lists them.")
+        words = [word if len(word) == 1 else word.lower() for word in re.split(r",\s*(?=\S)|\s+", spelled.strip())]
+        if wrong := [word for word in words if not _NAMED.fullmatch(word)]:
+            raise InputError(f"[keys] {name}: {wrong[0]!r} is not a key", 'Write it like "x", "ctrl+x" or "f5".')
+        keys[name] = keys[name]._replace(keys=" ".join(dict.fromkeys(words)))
+    owners = dict.fromkeys("123456789", "a line of Needs you")
+    for key in keys.values():
+        for word in key.keys.split():
+            if owners.setdefault(word, key.name) != key.name:
+                raise InputError(
+                    f"[keys]: {word!r} is both {owners[word]} and {key.name}", "Give one of them another key."
+                )
+    return keys

@@ -1,0 +1,181 @@
+"""The monitor's panes: their layout, and how a snapshot and the cursor reach them."""
+
+from collections.abc import Mapping
+
+from textual.app import ComposeResult
+from textual.containers import Container
+from textual.message import Message
+from textual.screen import Screen
+
+from svigil.backend.errors import InputError, NoSlurmError, SvigilError
+from svigil.backend.model.jobs import Task
+from svigil.backend.model.reading import UNREAD
+from svigil.backend.model.units import format_duration
+from svigil.tui.keys import FOOTER_PRIORITY, Key
+from svigil.tui.session import Session
+from svigil.tui.view.header import header_row, notice_rows, total_tally
+from svigil.tui.view.layout import SIDE_BY_SIDE, Heights, share_out
+from svigil.tui.view.selection import Selection
+from svigil.tui.view.spans import Row, fit, hints, on, width_of
+from svigil.tui.widgets.concerns import ConcernList
+from svigil.tui.widgets.grid import TaskGrid
+from svigil.tui.widgets.jobs import JobList
+from svigil.tui.widgets.log import LogView
+from svigil.tui.widgets.rows import Pane, Rows
+
+
+class Board(Screen[None]):
+    AUTO_FOCUS = None
+    DEFAULT_CSS = """
+    Board { overflow: hidden; }
+    Board #footer { dock: bottom; }
+    Board #middle { height: auto; }
+    Board #middle.wide { layout: horizontal; }
+    Board .wide > JobList { width: 46%; max-width: 80; }
+    Board .wide > TaskGrid { width: 1fr; margin-left: 1; }
+    """
+
+    class Published(Message, bubble=False):
+        """The session has a new snapshot."""
+
+        def can_replace(self, message: Message) -> bool:
+            return isinstance(message, type(self))
+
+    def __init__(self, session: Session, keys: Mapping[str, Key]) -> None:
+        super().__init__()
+        self.session = session
+        self.keys = keys
+        self.selection = Selection(session.snapshot)
+        self.concerns = ConcernList(self.selection, keys)
+        self.jobs = JobList(self.selection, session.cluster.config.since)
+        self.grid = TaskGrid(self.selection)
+        self.log_view = LogView(session)
+        self.panes: tuple[Pane, ...] = (self.concerns, self.jobs, self.grid, self.log_view)
+        self.pane: Pane = self.jobs
+        self.zoomed = False
+        self.attempt: Task | None = None  # an earlier run, whose log is shown in place of the present one's
+        self._header = Rows(self._header_rows, id="header")
+        self._footer = Rows(self._footer_rows, id="footer")
+        self._middle = Container(self.jobs, self.grid, id="middle")
+        self._tally = total_tally(session.snapshot.jobs)
+        self._arranged: tuple[Heights, int, bool] | None = None
+        self._sought = list(session.refs)
+        self._remark = ""
+
+    def compose(self) -> ComposeResult:
+        yield from (self._header, self.concerns, self._middle, self.log_view, self._footer)
+
+    def on_mount(self) -> None:
+        self.on_board_published()
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def on_board_published(self) -> None:
+        snapshot = self.session.snapshot
+        if snapshot.jobs is not self.selection.snapshot.jobs:
+            self._tally = total_tally(snapshot.jobs)
+        self.selection.update(snapshot)
+        if isinstance(snapshot.queue.outage, NoSlurmError) and not self.session.cluster.profile.host:
+            self.app.exit(snapshot.queue.outage)
+        self._seek()
+        self.log_view.fetch()
+        self.redraw()
+
+    def on_pane_used(self, event: Pane.Used) -> None:
+        self.activate(event.pane if event.activate else self.pane)
+
+    def activate(self, pane: Pane) -> None:
+        self.pane = pane
+        if pane is self.concerns and (concerns := self.selection.snapshot.concerns):
+            self.selection.choose_concern(self.selection.concern or concerns[0])
+            self.redraw()
+            diagnosis = self.selection.task and self.selection.snapshot.reading(self.selection.task).diagnosis
+            self.log_view.go_to(diagnosis.finding if diagnosis else None)
+        self.redraw()
+
+    def remark(self, words: str) -> None:
+        """A short answer to a key, in the footer until the next one."""
+        self._remark = words
+        self._footer.redraw()
+
+    def redraw(self) -> None:
+        selection, snapshot = self.selection, self.selection.snapshot
+        if not selection.jobs or (self.pane is self.concerns and not selection.concern):
+            self.pane = self.jobs
+        task = selection.task
+        if self.attempt and not (task and task.id == self.attempt.id):
+            self.attempt = None
+        self.session.monitor.focus = task.id if task else None
+        self.log_view.show(self.attempt or task, snapshot.reading(task) if task and not self.attempt else UNREAD)
+        self._arrange()
+        for pane in self.panes:
+            pane.active = pane is self.pane
+        for part in (self._header, *self.panes, self._footer):
+            part.redraw()
+
+    def _seek(self) -> None:
+        """Put the cursor on the JOB of the command line, once it is known whether there is one."""
+        ledger, jobs = self.session.monitor.ledger, self.selection.jobs
+        for ref in self._sought:
+            if found := next(((job, tasks) for job in jobs if (tasks := job.select(ref))), None):
+                whole = ref.spans is None and ref.step is None
+                self.selection.move_to_row(jobs.index(found[0]))
+                if not whole:
+                    self.selection.move_to(found[1][0].id)
+                self.pane, self._sought = self.jobs if whole else self.grid, []
+            elif ledger.queue is self.selection.snapshot.queue and (
+                ledger.has_history or ledger.queue.accounting_outage
+            ):
+                try:
+                    ledger.resolve([ref])
+                except InputError as unknown:
+                    self.app.exit(unknown)
+                except SvigilError as unsure:
+                    self._sought = []
+                    self.notify(str(unsure), severity="warning", markup=False)
+
+    def _arrange(self) -> None:
+        width, height = self.app.size
+        head = len(self._header_rows(width, height))
+        rows = max(2, height - head - 1)
+        if self.zoomed:
+            heights = Heights(*(rows * (pane is self.pane) for pane in self.panes))
+        else:
+            heights = share_out(width, rows, len(self.selection.snapshot.concerns), len(self.selection.jobs))
+        wide = width >= SIDE_BY_SIDE and bool(heights.jobs and heights.grid)
+        if (heights, head, wide) != self._arranged:
+            self._arranged = (heights, head, wide)
+            self._middle.set_class(wide, "wide")
+            self._header.styles.height = head
+            for pane, share in zip(self.panes, heights, strict=True):
+                pane.display, pane.styles.height = share > 0, share
+
+    def _header_rows(self, width: int, _: int) -> list[Row]:
+        session, snapshot = self.session, self.selection.snapshot
+        flags: Row = []
+        if session.simulated:
+            flags += [(" ", ""), (" simulated ", "warning reverse")]
+        if session.cluster.config.read_only:
+            flags.append(("  read-only", "warning"))
+        expires_at = session.cluster.link.expires_at
+        if expires_at and expires_at > snapshot.taken_at and width >= 100:
+            flags.append((f"  certificate {format_duration(expires_at - snapshot.taken_at)}", "muted"))
+        notices = notice_rows(snapshot, expires_at, width)
+        return [header_row(snapshot, self._tally, flags, width), *notices[: max(2, self.app.size.height // 8)]]
+
+    def _footer_rows(self, width: int, _: int) -> list[Row]:
+        if self._remark:
+            return [on(fit([(f" {self._remark}", "warning")], width), "surface")]
+        labels = {name: key.footer for name, key in self.keys.items() if key.footer}
+        if self.log_view.search:
+            labels["next_error"] = "next match"
+        names = list(FOOTER_PRIORITY)
+        while (
+            width_of(row := hints((self.keys[n].shown[0], labels[n]) for n in labels if n in names)) > width + 1
+            and names
+        ):
+            names.pop()
+        return [
+            on(fit(row if width_of(row) <= width else [*row[:-1], (row[-1][0].rstrip(), "muted")], width), "surface")
+        ]

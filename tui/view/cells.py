@@ -1,0 +1,65 @@
+"""A job's grid: one cell for each task and step, with pending ranges spread out."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import chain
+
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.snapshot import Snapshot
+from svigil.tui.view.looks import look_of
+
+
+class Cells:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        by_index: dict[int, Task] = {}
+        for task in job.tasks:
+            for span in task.spans:
+                by_index.update(dict.fromkeys(span, task))
+        self.indices = sorted(by_index)
+        others = job.cells[len(job.tasks) :] if job.is_array else job.cells
+        self.records = [*map(by_index.__getitem__, self.indices), *others]  # a range stands in each of its cells
+        self._others = {task.id: len(self.indices) + number for number, task in enumerate(others)}
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def task(self, position: int) -> Task:
+        record = self.records[position]
+        return record.narrowed([self.indices[position]]) if record.count > 1 else record
+
+    def label(self, position: int) -> str:
+        if position < len(self.indices):
+            return str(self.indices[position])
+        task = self.records[position]
+        return "job" if task.step is None else f"{task.index}.{task.step}" if task.spans else task.name
+
+    def position(self, task_id: str) -> int | None:
+        """A range gives its first cell, and a step with no cell its task's."""
+        if task_id in self._others:
+            return self._others[task_id]
+        digits = task_id.partition("_")[2].lstrip("[").partition(".")[0].partition(",")[0].partition("-")[0]
+        if not digits.isdecimal():
+            return None
+        found = bisect_left(self.indices, int(digits))
+        return found if self.indices[found : found + 1] == [int(digits)] else None
+
+    def troubled(self, snapshot: Snapshot, after: int = -1) -> Iterator[int]:
+        """Positions, from the one behind `after` round to itself. A range counts once."""
+        previous = self.records[after] if after >= 0 and self.records[after].count > 1 else None
+        for position in chain(range(after + 1, len(self)), range(after + 1)):
+            task = self.records[position]
+            suspect = task.phase is not Phase.COMPLETED or task.id in snapshot.readings
+            if task is not previous and suspect and look_of(task, snapshot.reading(task)).troubled:
+                yield position
+            previous = task
+
+    def liveliest(self) -> int:
+        """Where the cursor starts: on something that runs and has a log of its own, else on a failure."""
+        for phase in (Phase.RUNNING, Phase.FAILED):
+            first = 0 if self.job.is_array or all(task.shares_log for task in self.job.steps) else 1
+            if self.job.tally.get(phase) or self.job.steps:
+                for position in range(first, len(self)):
+                    if self.records[position].phase is phase:
+                        return position
+        return 0

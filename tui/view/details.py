@@ -1,0 +1,44 @@
+"""Everything that is known of a task, as names and values."""
+
+import time
+
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.slurm.reasons import why_waiting
+from svigil.backend.slurm.scripts import script_path
+from svigil.tui.view.gauges import resources_words
+from svigil.tui.view.jobs import exit_words, time_used
+
+
+def details(job: Job, task: Task, snapshot: Snapshot) -> dict[str, str]:
+    diagnosis = snapshot.reading(task).diagnosis
+    waiting = f"{why_waiting(task)} ({task.reason})" if task.phase is Phase.PENDING and task.reason else ""
+    facts = {
+        "Name": task.name,
+        "State": ", ".join(filter(None, [task.state, exit_words(task)])),
+        "Waiting": waiting,
+        "Depends on": task.dependency,
+        "Evidence": diagnosis.evidence if diagnosis else "",
+        "Advice": diagnosis.advice if diagnosis else "",
+        "Related": snapshot.lineage.get(job.id, ""),
+        "Resources": resources_words(task),
+        "Account": " · ".join(filter(None, [task.account, task.qos and f"QOS {task.qos}"])),
+        "Nodes": task.nodes,
+        "Time": time_used(task, snapshot) if task.phase is not Phase.UNKNOWN else "",
+        "Submitted": _date(task.submitted),
+        "Expected": _date(task.expected_start),
+        "Started": _date(task.started),
+        "Ended": _date(task.ended),
+        "Requeues": str(task.restarts or ""),
+        "Comment": task.comment,
+        "Folder": task.work_dir,
+        "Output": task.stdout or task.log_note,
+        "Errors": task.stderr if task.stderr != task.stdout else "",
+        "Command": task.submit_line,
+        "Script": script_path(job.tasks[0]),
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def _date(when: float | None) -> str:
+    return time.strftime("%a %d %b %H:%M:%S %Z", time.localtime(when)) if when else ""

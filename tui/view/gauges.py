@@ -1,0 +1,156 @@
+"""The task under the cursor: what it is doing, how fast, and whether it will make it."""
+
+import textwrap
+
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.progress import Forecast, Outlook, Progress
+from svigil.backend.model.reading import Reading
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import counted
+from svigil.backend.model.units import format_duration, format_size
+from svigil.tui.view.jobs import exit_words, time_used, waiting_row
+from svigil.tui.view.looks import look_of, moment, state_words
+from svigil.tui.view.spans import Row, Span, bar, fit, joined
+
+BEHIND = 0.9  # of the estimate; a rate below this is worth a colour
+
+
+def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[Row]:
+    """As many as fit; the least telling give way first."""
+    reading, now = snapshot.reading(task), snapshot.taken_at
+    gauge = 20 if width > 70 else 14 if width > 52 else 8
+    ranked: list[tuple[int, Row]] = [
+        (0 if height > 2 or task.phase is not Phase.RUNNING else 4, _heading(task, snapshot))
+    ]
+    if task.phase is Phase.PENDING:
+        ranked += [(1, line) for span in waiting_row(task, now)[::2] for line in _wrapped(span, width)]
+    if diagnosis := reading.diagnosis:
+        rank = 5 if task.active else 1
+        ranked.append((rank, [(diagnosis.evidence, look_of(task, reading).style)]))
+        ranked += [(rank + 1, line) for line in _wrapped((diagnosis.advice, ""), width)]
+    if progress := reading.progress:
+        ranked.append((3, _step(progress, gauge, task.active)))
+    if reading.forecast and task.phase is Phase.RUNNING:
+        ranked.append((2, _rate(reading.forecast, progress.unit if progress else "step", gauge, width)))
+        ranked.append((1, _finish(task, reading, now, gauge)))
+    elif task.phase is Phase.RUNNING and not progress:
+        ranked += [
+            (1, _clock(task, reading, now, gauge)),
+            (7, [("No progress line seen yet, so no forecast.", "muted")]),
+        ]
+    if run := reading.run:
+        step = "" if run.step is None else f"step {run.step:,}"
+        facts = [
+            (run.problem or run.disagreement, "warning"),
+            (run.name, ""),
+            (run.state or "", "muted"),
+            (step, "muted"),
+        ]
+        ranked.append((7, [_label("W&B"), *joined(facts)]))
+    if reading.problem:
+        ranked.append((2, [(reading.problem, "warning")]))
+    ranked.append((8, [(resources_words(task), "muted")]))
+    kept = sorted(sorted(range(len(ranked)), key=lambda position: ranked[position][0])[:height])
+    return [fit(ranked[position][1], width) for position in kept]
+
+
+def resources_words(task: Task) -> str:
+    parts = [counted(count, noun) for count, noun in ((task.gpus, "GPU"), (task.cpus, "CPU")) if count]
+    nodes = counted(task.node_count, "node") if task.node_count > 1 else ""
+    return " · ".join(filter(None, [nodes, *parts, format_size(task.memory) if task.memory else "", task.partition]))
+
+
+def rate_words(rate: float, unit: str) -> str:
+    if 0 < rate < 0.5:
+        return f"{1 / rate:.3g} s/{unit}" if rate > 0.001 else f"{format_duration(1 / rate)}/{unit}"
+    return f"{rate:,.{0 if rate >= 100 else 1 if rate >= 10 else 2}f} {unit}/s"
+
+
+def _heading(task: Task, snapshot: Snapshot) -> Row:
+    look = look_of(task, snapshot.reading(task))
+    state = look.word if look.troubled and task.phase is Phase.RUNNING else state_words(task)
+    facts: list[Span] = [
+        (task.name if task.step is not None else "", ""),
+        (state, look.style),
+        (exit_words(task), "muted"),
+        (time_used(task, snapshot) if task.started and (task.active or task.ended) else "", "muted"),
+        (task.nodes, "muted"),
+        (f"attempt {task.restarts + 1}" if task.restarts else "", "muted"),
+    ]
+    return [(f"{task.id}  ", "bold"), *joined(facts)]
+
+
+def _label(name: str) -> Span:
+    return f"{name[:6]:7}", "muted"
+
+
+def _wrapped(span: Span, width: int) -> list[Row]:
+    return [[(line, span[1])] for line in textwrap.wrap(span[0], max(10, width))]
+
+
+def _step(progress: Progress, gauge: int, active: bool) -> Row:
+    count = f"{progress.done:,.10g}" + (f" of {progress.total:,.10g}" if progress.total else "")
+    share = "" if progress.fraction is None else f"{int(progress.fraction * 100)}%"
+    metrics = [(f"{name} {value:.4g}", "muted") for name, value in list(progress.metrics.items())[:2]]
+    filled = bar([(progress.fraction or 0, "accent" if active else "muted")], gauge)
+    return [_label("step"), *filled, (" ", ""), *joined([(count, ""), (share, "muted"), *metrics])]
+
+
+def _rate(forecast: Forecast, unit: str, gauge: int, width: int) -> Row:
+    estimate = forecast.estimate if forecast.estimate and forecast.estimate.rate else None
+    target, rate = estimate.rate if estimate else forecast.needed_rate, forecast.rate
+    needed = f"needs {rate_words(forecast.needed_rate, unit)}" if forecast.needed_rate else ""
+    if not rate or not target:
+        words = rate_words(rate, unit) if rate else "unknown"
+        return [
+            _label("rate"),
+            *bar([], gauge),
+            (" ", ""),
+            *joined([(words, "" if rate else "muted"), (needed, "muted")]),
+        ]
+    scale, style = max(rate, target * 1.25), "accent" if rate >= target * (BEHIND if estimate else 1) else "warning"
+    against = f"{rate / target:.0%} of {estimate.source}" if estimate else needed
+    filled = bar([(rate / scale, style)], gauge, mark=target / scale)
+    return [
+        _label("rate"),
+        *filled,
+        (" ", ""),
+        *joined([(rate_words(rate, unit), ""), (against, "muted")], " · " if width > 52 else " "),
+    ]
+
+
+def _finish(task: Task, reading: Reading, now: float, gauge: int) -> Row:
+    forecast, limit = reading.forecast, task.time_limit
+    if reading.outlook is Outlook.STALLED or not forecast or not forecast.runtime:
+        silent = (
+            f": silent for {format_duration(now - reading.moved_at)}"
+            if reading.outlook is Outlook.STALLED and reading.moved_at
+            else ""
+        )
+        return [_label("finish"), *bar([], gauge), (f" unknown{silent}", "warning" if silent else "muted")]
+    runtime = forecast.runtime
+    arrival = f"at {moment(now + runtime - task.elapsed(now), now)}"
+    if not limit:
+        return [_label("finish"), *bar([(task.elapsed(now) / runtime, "accent")], gauge), (f" {arrival}", "")]
+    scale, verdict = max(runtime, limit), f"{format_duration(runtime)} of {format_duration(limit)}"
+    fine = reading.outlook is Outlook.ON_TRACK
+    shares = [(min(runtime, limit) / scale, "good" if fine else "warning"), ((runtime - limit) / scale, "bad")]
+    remark = arrival if fine or not forecast.enough_limit else f"ask {format_duration(forecast.enough_limit)}"
+    return [
+        _label("finish"),
+        *bar(shares, gauge, mark=limit / scale),
+        (" ", ""),
+        *joined([(verdict, "" if fine else "warning"), (remark, "muted")]),
+    ]
+
+
+def _clock(task: Task, reading: Reading, now: float, gauge: int) -> Row:
+    used, limit = task.elapsed(now), task.time_limit
+    left = f"{format_duration(limit - used)} left" if limit else "no limit"
+    wrote = f"wrote {format_duration(now - reading.moved_at)} ago" if reading.moved_at else ""
+    return [
+        _label("time"),
+        *bar([(used / limit if limit else 0, "accent")], gauge),
+        (" ", ""),
+        *joined([(left, ""), (wrote, "muted")]),
+    ]

@@ -1,0 +1,70 @@
+"""The top of the screen: where, how much, and how fresh."""
+
+import textwrap
+from collections import Counter
+
+from svigil.backend.model.jobs import Job, Phase
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.units import HOUR, format_duration
+from svigil.tui.view.looks import PHASES
+from svigil.tui.view.spans import Row, bar, fit, joined, on, spread, width_of
+
+
+def total_tally(jobs: tuple[Job, ...]) -> Counter[Phase]:
+    tally: Counter[Phase] = Counter()
+    for job in jobs:
+        for phase, count in job.tally.items():
+            tally[phase] += count
+    return tally
+
+
+def header_row(snapshot: Snapshot, tally: Counter[Phase], flags: Row, width: int) -> Row:
+    """The fullest wording that fits."""
+    queue = snapshot.queue
+    name: Row = [(" svigil ", "accent bold"), (f" {snapshot.cluster}", "bold"), *flags]
+    if queue.polled_at is None:
+        return on(spread(name, [("no data " if queue.outage else "connecting… ", "muted")], width), "surface")
+    age, style = format_duration(snapshot.taken_at - queue.polled_at), "bad bold" if queue.outage else "muted"
+    for brevity in range(4):
+        freshness = (
+            f"{'stale: ' if queue.outage else 'queue ' * (brevity < 2)}{age} {'old' if queue.outage else 'ago'} "
+        )
+        gap = (" " * (4 if brevity == 0 else 2), "")
+        left = [*name[brevity > 2 :], gap, *_gpus(snapshot, brevity), gap, *_counts(tally, brevity), (" ", "")]
+        if width_of(left) + len(freshness) <= width:
+            break
+    return on(spread(left, [(freshness, style)], width), "surface")
+
+
+def notice_rows(snapshot: Snapshot, expires_at: float | None, width: int) -> list[Row]:
+    """What is down, and what svigil is doing without."""
+    queue = snapshot.queue
+    notices = [(str(queue.outage), "bad")] if queue.outage and queue.jobs else []
+    if queue.accounting_outage and not queue.outage:
+        notices.append((str(queue.accounting_outage), "warning"))
+    if expires_at and 0 < (left := expires_at - snapshot.taken_at) < HOUR:
+        notices.append((f"Your ssh certificate expires in {format_duration(left)}.", "warning"))
+    notices += [(notice, "warning") for notice in snapshot.notices]
+    return [
+        fit([(f" {' ' if number else '!'} {line}", style)], width)
+        for text, style in notices
+        for number, line in enumerate(textwrap.wrap(text, max(20, width - 4), max_lines=2, placeholder="…"))
+    ]
+
+
+def _gpus(snapshot: Snapshot, brevity: int) -> Row:
+    used, cap = snapshot.queue.gpus_in_use, snapshot.gpu_cap
+    if not cap:
+        return [("GPUs ", "muted"), (str(used), "")]
+    style = "bad" if used > cap else "accent"
+    gauge = [*bar([(used / cap, style)], 12 if brevity == 0 else 8), (" ", "")] if brevity < 2 else []
+    return [("GPUs ", "muted"), *gauge, (f"{used}/{cap}", "bad" if used > cap else "")]
+
+
+def _counts(tally: Counter[Phase], brevity: int) -> Row:
+    words = {Phase.RUNNING: "run", Phase.PENDING: "wait", Phase.FAILED: "failed"}
+    return joined(
+        (f"{tally[phase]:,} {short if brevity > 1 else PHASES[phase].word}", "bad" if phase is Phase.FAILED else "")
+        for phase, short in words.items()
+        if tally[phase]
+    )

@@ -1,0 +1,95 @@
+"""One row for each job."""
+
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import counted, plain
+from svigil.backend.model.units import format_clock, format_duration
+from svigil.backend.slurm.reasons import never_starts, why_waiting
+from svigil.tui.view.looks import PHASES, Look, look_of, moment, state_words
+from svigil.tui.view.spans import Row, bar, fit, joined
+
+_TALLY_WORDS = {Phase.RUNNING: "run", Phase.FAILED: "failed", Phase.PENDING: "wait"}
+
+
+def column_widths(jobs: Sequence[Job], width: int) -> tuple[int, int]:
+    """Of the id and of the name."""
+    longest_name = max((cell_len(plain(job.name)) for job in jobs), default=0)
+    return max((len(job.id) for job in jobs), default=0), min(longest_name, max(8, width // 4))
+
+
+def job_row(job: Job, snapshot: Snapshot, columns: tuple[int, int], width: int) -> Row:
+    look = _look(job, snapshot)
+    lead: Row = [(look.glyph, look.style), (f" {job.id:>{columns[0]}} ", "muted")]
+    lead += fit([(job.name, "" if job.active else "muted")], columns[1])
+    room = width - sum(columns) - 5
+    summary = _array_summary(job, snapshot, room) if job.is_array else _single_summary(job, snapshot)
+    if link := snapshot.lineage.get(job.id):
+        summary += [(" · ", "faint"), (link, "muted")]
+    return fit([*lead, ("  ", ""), *summary], width)
+
+
+def waiting_row(task: Task, now: float) -> Row:
+    start = task.expected_start if not never_starts(task) and (task.expected_start or 0) > now else None
+    expected = f"starts ~{moment(start, now)}" if start else ""
+    return joined([(expected, ""), (why_waiting(task), "warning" if never_starts(task) else "muted")])
+
+
+def time_used(task: Task, snapshot: Snapshot) -> str:
+    """While the queue is stale, the clock stops with it: the task may have ended since."""
+    now = snapshot.queue.polled_at if snapshot.queue.outage else snapshot.taken_at
+    used = format_clock(task.elapsed(now or 0))
+    return f"{used} of {format_clock(task.time_limit)}" if task.time_limit else used
+
+
+def exit_words(task: Task) -> str:
+    return f"signal {task.signal}" if task.signal else f"exit {task.exit_code}" if task.exit_code else ""
+
+
+def _look(job: Job, snapshot: Snapshot) -> Look:
+    if job.is_array and job.phase is not Phase.PENDING:
+        return PHASES[job.phase]
+    return look_of(lead := _lead(job), snapshot.reading(lead))
+
+
+def _lead(job: Job) -> Task:
+    return next(task for task in reversed(job.tasks) if task.phase is job.phase)
+
+
+def _array_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
+    shares = [
+        (job.tally.get(phase, 0) / job.size, look.style) for phase, look in PHASES.items() if phase is not Phase.PENDING
+    ]
+    if job.tally.keys() == {Phase.PENDING}:
+        return [(counted(job.size, "task"), ""), (" · ", "faint"), *waiting_row(_lead(job), snapshot.taken_at)]
+    parts = [
+        (
+            f"{count:,} {_TALLY_WORDS.get(phase) or PHASES[phase].word}",
+            "bad" if phase is Phase.FAILED else "" if phase is Phase.RUNNING else "muted",
+        )
+        for phase in dict.fromkeys((*_TALLY_WORDS, *PHASES))
+        if (count := job.tally.get(phase))
+    ]
+    gauge = 12 if room > 40 else 8 if room > 25 else 4
+    while len(parts) > 1 and gauge + sum(len(text) + 1 for text, _ in parts) > room:
+        parts.pop()
+    return [*bar(shares, gauge), (" ", ""), *joined(parts, " ")]
+
+
+def _single_summary(job: Job, snapshot: Snapshot) -> Row:
+    task, now = job.tasks[0], snapshot.taken_at
+    if task.phase is Phase.PENDING:
+        return waiting_row(task, now)
+    look = look_of(task, snapshot.reading(task))
+    failed_steps = sum(step.phase is Phase.FAILED for step in job.steps if task.phase is not Phase.FAILED)
+    steps = (f"{counted(failed_steps, 'step')} failed" if failed_steps else "", "bad")
+    remark = (look.word if look.troubled and task.phase is not Phase.FAILED else "", look.style)
+    if task.phase is Phase.RUNNING:
+        state = "" if task.state == "RUNNING" else state_words(task)
+        return joined([(state, "muted"), (time_used(task, snapshot), ""), steps, remark])
+    after = f" after {format_duration(task.elapsed(now))}" if task.started and task.ended else ""
+    outcome = (state_words(task) + after, "bad" if task.phase is Phase.FAILED else "muted")
+    return joined([outcome, steps, remark, (moment(task.ended, now) if task.ended else "", "muted")])

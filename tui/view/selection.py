@@ -1,0 +1,136 @@
+"""Where the user is: the order and filter of the list, the cursor and the marks. All are held by id, not by row."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from svigil.backend.model.findings import Concern
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.snapshot import Snapshot
+from svigil.tui.view.cells import Cells
+from svigil.tui.view.looks import PHASES
+
+_ACTIVITY = {Phase.RUNNING: 0, Phase.PENDING: 1}
+ORDERS: dict[str, Callable[[Job], Any]] = {
+    "state": lambda job: (_ACTIVITY.get(job.phase, 2), -job.submitted),
+    "newest": lambda job: -job.submitted,
+    "name": lambda job: job.name.casefold(),
+    "failures": lambda job: -job.tally.get(Phase.FAILED, 0),
+}
+
+
+def in_order(jobs: Iterable[Job], order: str = "state") -> list[Job]:
+    return sorted(jobs, key=ORDERS[order])
+
+
+class Selection:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.order = "state"
+        self.filter = ""
+        self.jobs: list[Job] = []
+        self.row = 0
+        self.marks: set[str] = set()  # of jobs, tasks and steps
+        self._concern_key = ""
+        self._task_ids: dict[str, str] = {}  # each visited job's cell
+        self._cells: dict[str, Cells] = {}
+        self._arrange()
+
+    def update(self, snapshot: Snapshot) -> None:
+        changed, self.snapshot = snapshot.jobs is not self.snapshot.jobs, snapshot
+        if changed:
+            present = {job.id for job in snapshot.jobs}
+            self.marks = {mark for mark in self.marks if JobRef.parse(mark).job_id in present}
+            self._cells = {job_id: cells for job_id, cells in self._cells.items() if job_id in present}
+            self._task_ids = {job_id: task for job_id, task in self._task_ids.items() if job_id in present}
+            self._arrange()
+
+    @property
+    def job(self) -> Job | None:
+        return self.jobs[self.row] if self.jobs else None
+
+    @property
+    def cells(self) -> Cells | None:
+        return self.cells_of(self.job) if self.job else None
+
+    @property
+    def position(self) -> int:
+        """Of the cursor among the cells."""
+        if not (cells := self.cells):
+            return 0
+        position = cells.position(self._task_ids.get(cells.job.id, ""))
+        if position is None:
+            position = cells.liveliest()
+            if cells.records[position].started:  # until something starts, no cell is better than another
+                self._task_ids[cells.job.id] = cells.task(position).id
+        return position
+
+    @property
+    def task(self) -> Task | None:
+        return cells.task(self.position) if (cells := self.cells) else None
+
+    @property
+    def concern(self) -> Concern | None:
+        return next((concern for concern in self.snapshot.concerns if concern.key == self._concern_key), None)
+
+    def cells_of(self, job: Job) -> Cells:
+        if job.id not in self._cells or self._cells[job.id].job is not job:
+            self._cells[job.id] = Cells(job)
+        return self._cells[job.id]
+
+    def move_to_row(self, row: int) -> None:
+        self.row = max(0, min(row, len(self.jobs) - 1))
+
+    def move_to_cell(self, position: int) -> None:
+        if cells := self.cells:
+            self._task_ids[cells.job.id] = cells.task(max(0, min(position, len(cells) - 1))).id
+
+    def move_to(self, task_id: str) -> bool:
+        """Clears a filter that hides it."""
+        job_id = JobRef.parse(task_id).job_id
+        if not any(job.id == job_id for job in self.jobs):
+            self.set_filter("")
+        row = next((row for row, job in enumerate(self.jobs) if job.id == job_id), None)
+        if row is not None:
+            self.row, self._task_ids[job_id] = row, task_id
+        return row is not None
+
+    def choose_concern(self, concern: Concern, step: int = 0) -> None:
+        """Put the cursor on one of its tasks: the first, or `step` on from the present one."""
+        ids, here = concern.task_ids, self.task.id if self.task else ""
+        number = ids.index(here) + step if concern.key == self._concern_key and here in ids else 0
+        self._concern_key = concern.key
+        if ids:
+            self.move_to(ids[number % len(ids)])
+
+    def move_to_trouble(self) -> bool:
+        """The next troubled cell of this job, and then of the jobs below it."""
+        here, count = self.position, len(self.jobs)
+        for offset in range(count + bool(count)):
+            row = (self.row + offset) % count
+            found = next(self.cells_of(self.jobs[row]).troubled(self.snapshot, -1 if offset else here), None)
+            if found is not None and (offset or found > here):
+                self.row = row
+                self.move_to_cell(found)
+                return True
+        return False
+
+    def set_filter(self, words: str) -> None:
+        self.filter = words
+        self._arrange()
+
+    def next_order(self) -> None:
+        names = list(ORDERS)
+        self.order = names[(names.index(self.order) + 1) % len(names)]
+        self._arrange()
+
+    def _arrange(self) -> None:
+        current, words = self.job.id if self.job else None, self.filter.casefold().split()
+        shown = (job for job in self.snapshot.jobs if not words or all(word in _searchable(job) for word in words))
+        self.jobs = in_order(shown, self.order)
+        self.move_to_row(next((row for row, job in enumerate(self.jobs) if job.id == current), self.row))
+
+
+def _searchable(job: Job) -> str:
+    states = " ".join(f"{phase} {PHASES[phase].word}" for phase in job.tally)
+    return f"{job.id} {job.name} {job.state} {states} {job.tasks[0].partition}".casefold()

@@ -1,0 +1,77 @@
+"""Rows of styled text. A style is a few words, such as `bad bold` or `accent on-cursor`, that the theme resolves."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len, set_cell_size
+from rich.style import Style
+
+from svigil.backend.model.text import plain
+
+Span = tuple[str, str | Style]
+Row = list[Span]
+
+
+def width_of(row: Iterable[Span]) -> int:
+    return sum(cell_len(plain(text)) for text, _ in row)
+
+
+def fit(row: Iterable[Span], width: int, filler: str = " ") -> Row:
+    """Exactly `width` cells. Every row passes through here, which is where outside text is made plain."""
+    spans = [(plain(text), style) for text, style in row if text]
+    room = width - sum(cell_len(text) for text, _ in spans)
+    if room >= 0:
+        return [*spans, (filler * room, "faint")] if room else spans
+    fitted, room = [], width
+    for text, style in spans:
+        if room > 0:
+            fitted.append((text if cell_len(text) < room else set_cell_size(text, room - 1) + "…", style))
+            room -= cell_len(text)
+    return fitted
+
+
+def spread(left: Row, right: Row, width: int, filler: str = " ") -> Row:
+    """One part at each edge. The left one gives way, down to a third of the width."""
+    right_width = min(width_of(right), width - min(width_of(left), width // 3))
+    return fit(left, width - right_width, filler) + fit(right, right_width)
+
+
+def rule(title: Row, width: int, active: bool = False, status: Row | None = None) -> Row:
+    """The line that heads a pane. The first span is its name."""
+    (name, _), *rest = title
+    left = [("▸" if active else " ", "accent"), (name, "accent bold" if active else "bold"), *rest, (" ", "")]
+    return spread(left, [(" ", ""), *status, (" ", "")] if status else [], width, "─")
+
+
+def joined(parts: Iterable[Span], separator: str = " · ") -> Row:
+    row: Row = []
+    for part in parts:
+        if part[0]:
+            row += [(separator, "faint"), part] if row else [part]
+    return row
+
+
+def on(row: Row, background: str) -> Row:
+    return [(text, f"{style} on-{background}" if isinstance(style, str) else style) for text, style in row]
+
+
+def hints(pairs: Iterable[tuple[str, str]]) -> Row:
+    return [span for key, label in pairs for span in ((f" {key}", "accent bold"), (f" {label} ", "muted"))]
+
+
+def bar(shares: Sequence[tuple[float, str]], width: int, mark: float | None = None) -> Row:
+    """A gauge. Each share is a fraction and its style; however small, it gets a cell. `mark` is a target."""
+    shares = [(min(share, 1), style) for share, style in shares if share > 0]
+    sizes = [max(1, round(share * width)) for share, _ in shares]
+    if sizes:
+        wanted = min(width, max(len(sizes), round(sum(share for share, _ in shares) * width)))
+        sizes[sizes.index(max(sizes))] += wanted - sum(sizes)
+    cells: Row = [("━", style) for size, (_, style) in zip(sizes, shares, strict=True) for _ in range(size)]
+    cells += [("─", "faint")] * (width - len(cells))
+    if mark is not None:
+        cells[max(0, min(width - 1, round(mark * width) - 1))] = ("┃", "text")
+    return cells
+
+
+def shortened_path(path: str, width: int) -> str:
+    """Keeps the end, which tells files apart."""
+    return path if len(path) <= width else "…" + path[-max(1, width - 1) :]

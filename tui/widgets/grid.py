@@ -1,0 +1,113 @@
+"""The tasks and steps of the job under the cursor, with the gauges of one of them below."""
+
+from math import ceil
+from typing import NamedTuple
+
+from rich.cells import cell_len
+
+from svigil.backend.model.jobs import Job
+from svigil.backend.model.text import counted
+from svigil.tui.view.cells import Cells
+from svigil.tui.view.gauges import task_rows
+from svigil.tui.view.looks import look_of
+from svigil.tui.view.selection import Selection
+from svigil.tui.view.spans import Row, fit, joined, on, rule
+from svigil.tui.widgets.rows import Pane
+
+GAUGE_ROWS = 4
+LONGEST_LABEL = 14
+
+
+class Shape(NamedTuple):
+    """Where few enough cells allow it, each has a label; otherwise each row has one."""
+
+    columns: int
+    rows: int  # that are shown
+    margin: int
+    label: int
+
+    @property
+    def pitch(self) -> int:
+        return self.label + 3 if self.label else 2
+
+
+def shape_of(cells: Cells, width: int, height: int) -> Shape:
+    if len(cells) == 1 and not cells.job.is_array:
+        return Shape(1, 0, 0, 0)
+    rows = max(1, height - 1 - GAUGE_ROWS - (height > 8))
+    if len(cells) <= rows * width // 4:
+        label = min(LONGEST_LABEL, max(cell_len(cells.label(position)) for position in range(len(cells))))
+        columns = max(1, (width - 2) // (label + 3))
+        columns = next((n for n in (20, 10, 5) if n <= columns and n * rows >= len(cells) and cells.indices), columns)
+        if columns * rows >= len(cells):
+            return Shape(columns, ceil(len(cells) / columns), 0, label)
+    margin = len(str(cells.indices[-1] if cells.indices else len(cells))) + 2
+    columns = max(1, (width - margin - 2) // 2)
+    columns = next((n for n in (100, 50, 40, 30, 25, 20, 10, 5) if n <= columns), columns)
+    return Shape(columns, min(rows, ceil(len(cells) / columns)), margin, 0)
+
+
+class TaskGrid(Pane):
+    def __init__(self, selection: Selection) -> None:
+        super().__init__()
+        self._selection = selection
+        self._shape = Shape(1, 0, 0, 0)
+
+    @property
+    def room(self) -> int:
+        return max(1, self._shape.rows)
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        selection = self._selection
+        if not (cells := selection.cells):
+            return []
+        shape = self._shape = shape_of(cells, width, height)
+        cursor, total = selection.position, ceil(len(cells) / shape.columns)
+        status: Row = [(f"{cursor + 1:,} of {len(cells):,}", "muted")] * (total > shape.rows > 0)
+        rows = [rule(_title(cells.job), width, self.active, status)]
+        if shape.rows:
+            rows += [self._row(cells, n, cursor) for n in self.window(cursor // shape.columns, total, shape.rows)]
+            rows += [[]] * (height - len(rows) > GAUGE_ROWS)
+        gauges = task_rows(cells.task(cursor), selection.snapshot, width - 2, height - len(rows))
+        return rows + [[(" ", ""), *row] for row in gauges]
+
+    def move(self, across: int, down: int) -> bool:
+        position, columns = self._selection.position, self._shape.columns
+        if across == -1 and position % columns == 0:
+            return False
+        if abs(down) != 1 or 0 <= position // columns + down < ceil(len(self._selection.cells or ()) / columns):
+            self._selection.move_to_cell(position + across + down * columns)
+        return True
+
+    def point_at(self, x: int, y: int) -> None:
+        shape = self._shape
+        column = (x - shape.margin) // shape.pitch
+        position = (self._top + y) * shape.columns + column
+        if y < shape.rows and 0 <= column < shape.columns and position < len(self._selection.cells or ()):
+            self._selection.move_to_cell(position)
+
+    def _row(self, cells: Cells, number: int, cursor: int) -> Row:
+        shape, snapshot, marks = self._shape, self._selection.snapshot, self._selection.marks
+        first = number * shape.columns
+        name = cells.label(first) if first < len(cells.indices) else "" if cells.indices else str(first)
+        row: Row = [(f"{name:>{shape.margin - 1}} ", "muted")] if shape.margin else []
+        brackets = "accent bold" if self.active else "muted"
+        last, record, look = min(first + shape.columns, len(cells)) - 1, None, None
+        for position in range(first, last + 1):
+            if look is None or cells.records[position] is not record:
+                record = cells.records[position]
+                look = look_of(record, snapshot.reading(record))
+            marked = " reverse" * bool(marks and (cells.job.id in marks or cells.task(position).id in marks))
+            cell: Row = [(look.glyph, look.style + marked)]
+            if shape.label:
+                label = f" {cells.label(position)}"
+                cell += fit([(label, (look.style if look.troubled else "muted") + marked)], shape.label + 1)
+            edge = "[" if position == cursor else "]" if position == cursor + 1 > first else " "
+            row += [(edge, brackets if edge != " " else ""), *(on(cell, "cursor") if position == cursor else cell)]
+        return [*row, ("]", brackets)] if cursor == last else row
+
+
+def _title(job: Job) -> Row:
+    size = counted(job.size, "task") if job.is_array else counted(len(job.steps), "step") if job.steps else ""
+    throttle = f"{job.throttle} at a time" if job.throttle and job.active else ""
+    return [(job.name, ""), (" ", ""), *joined([(job.id, "muted"), (size, "muted"), (throttle, "muted")])]

@@ -1,0 +1,64 @@
+"""The list of jobs."""
+
+import textwrap
+
+from svigil.backend.model.jobs import Job
+from svigil.backend.model.units import format_duration
+from svigil.tui.view.jobs import column_widths, job_row
+from svigil.tui.view.selection import Selection
+from svigil.tui.view.spans import Row, joined, on, rule
+from svigil.tui.widgets.rows import Pane
+
+
+class JobList(Pane):
+    def __init__(self, selection: Selection, since: float) -> None:
+        super().__init__()
+        self._selection = selection
+        self._since = since
+        self._measured: tuple[list[Job], int, tuple[int, int]] | None = None
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        selection, jobs = self._selection, self._selection.jobs
+        shown = self.window(selection.row, len(jobs), height - 1)
+        status = [
+            (f"{len(selection.marks):,} marked" if selection.marks else "", "accent"),
+            (selection.filter and f"filter: {selection.filter}", "warning"),
+            (f"by {selection.order}" if selection.order != "state" else "", "muted"),
+            (f"{selection.row + 1:,} of {len(jobs):,}" if len(jobs) > len(shown) else "", "muted"),
+        ]
+        rows = [rule([("Jobs", "")], width, self.active, joined(status))]
+        if not jobs:
+            return rows + self._why_empty(width)
+        if not self._measured or self._measured[0] is not jobs or self._measured[1] != width:
+            self._measured = (jobs, width, column_widths(jobs, width))
+        for number in shown:
+            here, marked = number == selection.row, jobs[number].id in selection.marks
+            edge = ("*" if marked else "▌" if here else " ", "accent bold" if self.active or marked else "muted")
+            row = [edge, *job_row(jobs[number], selection.snapshot, self._measured[2], width - 2), (" ", "")]
+            rows.append(on(row, "cursor" if self.active else "surface") if here else row)
+        return rows
+
+    def move(self, across: int, down: int) -> bool:
+        if across or (down == -1 and self._selection.row == 0):
+            return False
+        self._selection.move_to_row(self._selection.row + down)
+        return True
+
+    def point_at(self, x: int, y: int) -> None:
+        self._selection.move_to_row(self._top + y)
+
+    def _why_empty(self, width: int) -> list[Row]:
+        queue = self._selection.snapshot.queue
+        if queue.jobs:
+            words, style = "No job matches the filter. Esc clears it.", "muted"
+        elif queue.outage:
+            words, style = f"Your jobs are unknown. {queue.outage}\nsvigil keeps trying.", "bad"
+        elif queue.polled_at is None:
+            words, style = "Asking Slurm…", "muted"
+        else:
+            history = "" if queue.accounting_outage else f", and none ended in the last {format_duration(self._since)}"
+            words, style = f"You have no jobs in the queue{history}.", "muted"
+        lines = (
+            line for paragraph in words.splitlines() for line in textwrap.wrap(paragraph, min(90, max(10, width - 4)))
+        )
+        return [[(f"  {line}", style)] for line in ("", *lines)]

@@ -1,0 +1,221 @@
+"""The log of the task under the cursor."""
+
+import asyncio
+import posixpath
+from bisect import bisect_right
+
+from svigil.backend.errors import SvigilError
+from svigil.backend.logs.pager import Page, Pager
+from svigil.backend.logs.rules import Rules
+from svigil.backend.logs.terminal import Line
+from svigil.backend.model.findings import Finding
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.text import counted
+from svigil.tui.session import Session
+from svigil.tui.view.log import line_rows
+from svigil.tui.view.spans import Row, fit, joined, on, rule, shortened_path
+from svigil.tui.widgets.rows import Pane
+
+MARGIN = 150  # lines held on either side while scrolling, so that a key need not wait for the link
+
+
+class LogView(Pane):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.search = ""
+        self.wrap = False
+        self._session = session
+        self._rules: Rules | None = None
+        self._subject: Task | None = None
+        self._reading = UNREAD
+        self._pager: Pager | None = None
+        self._page = Page()
+        self._anchor: int | None = None  # an offset in the top line; None follows the end
+        self._owed = 0  # lines still to scroll once they have been fetched
+        self._found: int | None = None
+        self._shift = 0
+        self._stale = asyncio.Event()
+        self._visible: list[Line] = []
+
+    @property
+    def path(self) -> str | None:
+        return self._pager.path if self._pager else None
+
+    @property
+    def selected_text(self) -> str:
+        found = [line for line in self._visible if self._is_found(line)]
+        return "\n".join(line.text for line in found or self._visible)
+
+    def on_mount(self) -> None:
+        self.run_worker(self._keep_fetching())
+
+    def on_resize(self) -> None:
+        self.fetch()
+
+    def fetch(self) -> None:
+        self._stale.set()
+
+    def show(self, task: Task | None, reading: Reading) -> None:
+        known = self._subject
+        self._subject, self._reading = task, reading
+        if not (task and known and (task.id, task.started, task.logs) == (known.id, known.started, known.logs)):
+            finding = reading.diagnosis.finding if reading.diagnosis and task and not task.active else None
+            self._open(finding.path if finding else task.logs[0] if task and task.logs else None)
+
+    def go_to(self, finding: Finding | None) -> None:
+        if finding:
+            if finding.path != self.path:
+                self._open(finding.path)
+            self._reveal(finding.offset)
+
+    def switch_stream(self) -> bool:
+        others = [path for path in self._subject.logs if path != self.path] if self._subject else []
+        if others:
+            self._open(others[0])
+        return bool(others)
+
+    def next_error(self, backwards: bool) -> bool:
+        """In both of the task's logs, going round at the end."""
+        findings = sorted(self._reading.findings, key=lambda f: (f.path != self.path, f.offset), reverse=backwards)
+        here = self._found if self._found is not None else self._anchor
+        beyond = (
+            finding
+            for finding in findings
+            if finding.path == self.path
+            and (here is None or (finding.offset < here if backwards else finding.offset > here))
+        )
+        elsewhere = (finding for finding in findings if finding.path != self.path)
+        self.go_to(next(beyond, None) or next(elsewhere, None) or next(iter(findings), None))
+        return bool(findings)
+
+    async def next_match(self, backwards: bool) -> bool:
+        if not (pager := self._pager):
+            return False
+        line = next((line for line in self._page.lines if self._is_found(line)), None)
+        size = self._page.size or 0
+        here = (line.start if backwards else line.end) if line else size if self._anchor is None else self._anchor
+        for start in (here, size if backwards else 0):
+            offset = await self._session.call(pager.find(self.search, start, backwards=backwards))
+            if offset is not None and pager is self._pager:
+                self._reveal(offset)
+                return True
+        return False
+
+    def move(self, across: int, down: int) -> bool:
+        self._shift = max(0, self._shift + across * 20)
+        if down < 0 or self._anchor is not None:
+            self._scroll(self._top_line() + down)
+        return True
+
+    def leap(self, direction: int) -> None:
+        self._anchor, self._owed, self._found, self._shift = None if direction > 0 else 0, 0, None, 0
+        self.fetch()
+
+    def wheel(self, down: int) -> None:
+        self.move(0, 3 * down)
+        self.redraw()
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        errors = [finding.offset for finding in self._reading.findings if finding.path == self.path]
+        rows: list[Row] = []
+        self._visible = []
+        for line in self._page.lines[self._top_line() :][: height - 1]:
+            is_error = line.is_error or any(line.start <= offset < line.end for offset in errors)
+            parts = line_rows(line, "bad" * is_error, self.search, width - 1, shift=self._shift, wrap=self.wrap)
+            parts = [fit([("▌" if is_error else " ", "bad"), *part], width) for part in parts]
+            if self._anchor is None or len(rows) < height - 1:
+                rows += [on(part, "cursor") for part in parts] if self._is_found(line) else parts
+                self._visible.append(line)
+        rows = rows[max(0, len(rows) - height + 1) :] if self._anchor is None else rows
+        return [self._title(width), *(rows or [[(f" {self._why_empty()}", "muted")]])]
+
+    def _open(self, path: str | None) -> None:
+        self._pager = Pager(self._session.cluster.link, path, self._is_error) if path else None
+        self._page = Page()
+        self.leap(1)
+
+    def _is_error(self, text: str) -> bool:
+        """Called on the backend's thread, which therefore bears the cost of compiling the rules."""
+        self._rules = self._rules or Rules(self._session.cluster.config.logs)
+        return self._rules.is_error(text)
+
+    def _is_found(self, line: Line) -> bool:
+        return self._found is not None and line.start <= self._found < line.end
+
+    def _reveal(self, offset: int) -> None:
+        """With what led up to it above."""
+        self._anchor, self._found, self._owed = offset, offset, -(2 * (self.room - 1) // 3)
+        self._shift = 0
+        self.fetch()
+
+    def _top_line(self) -> int:
+        lines = self._page.lines
+        if self._anchor is None:
+            return max(0, len(lines) - self.room)
+        return max(0, bisect_right(lines, self._anchor, key=lambda line: line.start) - 1)
+
+    def _scroll(self, top: int) -> None:
+        page = self._page
+        if page.lines:
+            last = len(page.lines) - (1 if self.wrap else self.room)
+            reached = max(0, min(top, last))
+            blocked = page.at_start if top < 0 else page.at_end
+            self._owed += 0 if blocked else top - reached
+            self._anchor = None if top > last and page.at_end and self._found is None else page.lines[reached].start
+            if min(reached, last - reached) < MARGIN // 2:
+                self.fetch()
+
+    async def _keep_fetching(self) -> None:
+        while True:
+            await self._stale.wait()
+            self._stale.clear()
+            if not (pager := self._pager):
+                continue
+            anchor, room = self._anchor, self.room
+            around = (room + 10, 0) if anchor is None else (MARGIN, MARGIN + room)
+            try:
+                page = await self._session.call(pager.page(anchor, *around))
+            except SvigilError as error:
+                page = Page(problem=error.message)
+            if pager is not self._pager or (page is self._page and not self._owed):
+                continue
+            truncated = page.size is not None and page.size < (self._page.size or 0)
+            self._page = page
+            if truncated:
+                self.leap(1)
+            elif self._owed and anchor == self._anchor:
+                owed, self._owed = self._owed, 0
+                self._scroll(self._top_line() + owed)
+            self.redraw()
+
+    def _title(self, width: int) -> Row:
+        task, page, count = self._subject, self._page, self._reading.error_count
+        if not task or not self.path:
+            return rule([("Log", "")], width, self.active)
+        inside = task.work_dir and self.path.startswith(task.work_dir + "/")
+        name = posixpath.relpath(self.path, task.work_dir) if inside else self.path
+        if self._anchor is not None and page.size:
+            place = f"{min(100, 100 * self._visible[-1].end // page.size) if self._visible else 0}%"
+        else:
+            place = "following" if task.phase is Phase.RUNNING else "end"
+        status = [
+            (page.problem if page.lines else "", "bad"),
+            (self.search and f"/{self.search}", "warning"),
+            ("" if len(task.logs) < 2 else "stdout" if self.path == task.stdout else "stderr", "accent"),
+            ("earlier run" if task.phase is Phase.PENDING and page.lines else place * bool(page.lines), "muted"),
+            (counted(count, "error") if count else "", "bad"),
+        ]
+        return rule([(shortened_path(name, width // 2 + 8), "")], width, self.active, joined(status))
+
+    def _why_empty(self) -> str:
+        task, page = self._subject, self._page
+        if not task or not self.path:
+            return task.log_note if task else ""
+        if page.problem == "not there":
+            if task.started is None:
+                return "No log until it starts." if task.active else "It never started."
+            return "Waiting for the file to appear…" if task.active else "This file does not exist."
+        return page.problem or (
+            "" if page.size is None else "Nothing written yet." if task.active else "The file is empty."
+        )
