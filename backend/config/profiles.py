@@ -17,9 +17,9 @@ class Profile(Table, frozen=True):
     renew: Annotated[str | None, about("The command that renews your ssh certificate. Shown, never run.")] = None
     end_with_certificate: Annotated[bool, about("Close the link when the certificate expires.")] = False
     python: Annotated[str | None, about("The path of Python 3.6 or later on the login host.")] = None
-    max_gpus: Annotated[int | None, about("The most GPUs that you may hold at once.", least=1)] = None
+    max_gpus: Annotated[int, about("The most GPUs that you may hold at once.", least=1)] | None = None
     max_time: Annotated[Duration | None, about("The longest time limit that a job may have.")] = None
-    cpus_per_gpu: Annotated[int | None, about("The CPUs that come with one GPU.", least=1)] = None
+    cpus_per_gpu: Annotated[int, about("The CPUs that come with one GPU.", least=1)] | None = None
     poll_floor: Annotated[Duration, about("The least time between timed queries to Slurm.")] = Duration(0)
     scratch: Annotated[str | None, about("Where scratch space is, such as `$SCRATCHDIR`.")] = None
     project: Annotated[str | None, about("Where project space is, such as `$PROJECTDIR`.")] = None
