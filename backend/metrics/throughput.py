@@ -41,13 +41,13 @@ class Throughput(NamedTuple):
     longest_pause: float
 
 
-def stretches(samples: Sequence[Sample], most: int = STRETCHES) -> list[Stretch]:
+def stretches(samples: Sequence[Sample], shortest: float = CLOCK_GRAIN) -> list[Stretch]:
     """The latest pass of the run, in pieces that are long enough to time. Each has moved forward."""
     marks = _latest_pass(samples)
     if len(marks) < 2:
         return []
     # A power of two, so that the cuts stay where they are as the run grows.
-    width = max(CLOCK_GRAIN, 2 ** math.floor(math.log2((marks[-1][0] - marks[0][0]) / most)))
+    width = max(shortest, 2 ** math.floor(math.log2((marks[-1][0] - marks[0][0]) / STRETCHES)))
     cuts = marks[:1]
     for mark in marks[1:-1]:
         if mark[0] - cuts[-1][0] >= width and marks[-1][0] - mark[0] >= width / 2:

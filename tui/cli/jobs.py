@@ -1,6 +1,5 @@
 """`svigil jobs`."""
 
-
 import click
 
 from svigil.backend.cluster import Cluster

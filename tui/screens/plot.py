@@ -1,0 +1,160 @@
+"""Throughput and metrics of one task or several, kept current, above the W&B pane."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from svigil.backend.model.jobs import Task
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import counted
+from svigil.tui.screens.base import Page
+from svigil.tui.session import Session
+from svigil.tui.view.charts import COLOURS
+from svigil.tui.view.figures import Lines
+from svigil.tui.view.plots import THROUGHPUT, Subject, View, figure, metric_names, run_rows, tab_row
+from svigil.tui.widgets.chart import Chart
+from svigil.tui.widgets.rows import Rows
+
+TWO_CHARTS = 28  # rows of screen from which throughput stays in sight above the metric
+MOST_BEHIND = 40
+
+
+class Choice(NamedTuple):
+    """What the keys have asked for."""
+
+    task_id: str
+    view: View = View()
+    siblings: bool = False
+
+
+class Picture(NamedTuple):
+    subject: Subject
+    others: Sequence[str]  # the ids that up and down go through
+    tabs: Sequence[str]
+    metric: str
+    upper: Lines | None
+    lower: Lines
+
+
+class PlotScreen(Page[None]):
+    DEFAULT_CSS = "PlotScreen #upper { height: 2fr; margin-bottom: 1; } PlotScreen #lower { height: 3fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,h,shift+tab", "metric(-1)"),
+        Binding("right,l,tab", "metric(1)"),
+        Binding("up,k", "task(-1)"),
+        Binding("down,j", "task(1)"),
+        Binding("o", "overlay"),
+        Binding("s", "scale"),
+        Binding("t", "axis"),
+        Binding("y", "copy_link"),
+        Binding("p", "leave"),
+    ]
+
+    def __init__(self, session: Session, tasks: Sequence[Task]) -> None:
+        super().__init__("Plots")
+        self._session = session
+        self._tasks = tasks
+        self._choice = Choice(tasks[0].id)
+        self._picture: Picture | None = None
+        self._outdated = asyncio.Event()
+        self._upper, self._lower = Chart(id="upper"), Chart(id="lower")
+        self._tabs = Rows(lambda width, _: [tab_row(p.tabs, p.metric, width)] if (p := self._picture) else [], "tabs")
+        self._run = Rows(lambda width, _: run_rows(self._picture.subject, width) if self._picture else [], "run")
+
+    def body(self) -> ComposeResult:
+        self._upper.display = False
+        yield from (self._upper, self._tabs, self._lower, self._run)
+
+    def on_mount(self) -> None:
+        self.set_interval(1, self._outdated.set)
+        self.run_worker(self._keep_current())
+
+    def on_resize(self) -> None:
+        self._outdated.set()
+
+    def action_metric(self, step: int) -> None:
+        if picture := self._picture:
+            here = self._choice.view.metric if self._choice.view.metric in picture.tabs else picture.metric
+            self._choose(view=self._choice.view._replace(metric=_beside(picture.tabs, here, step)))
+
+    def action_task(self, step: int) -> None:
+        if self._picture:
+            self._choose(task_id=_beside(self._picture.others, self._choice.task_id, step))
+
+    def action_overlay(self) -> None:
+        self._choose(siblings=not self._choice.siblings)
+
+    def action_scale(self) -> None:
+        self._choose(view=self._choice.view._replace(log=not self._choice.view.log))
+
+    def action_axis(self) -> None:
+        self._choose(view=self._choice.view._replace(by_time=not self._choice.view.by_time))
+
+    def action_copy_link(self) -> None:
+        if self._picture and (run := self._picture.subject.reading.run) and run.url:
+            self.app.copy_to_clipboard(run.url)
+            self.notify("Copied the run's link.")
+
+    def _choose(self, **changes: object) -> None:
+        self._choice = self._choice._replace(**changes)  # type: ignore[arg-type]
+        self._outdated.set()
+
+    async def _keep_current(self) -> None:
+        while True:
+            self._outdated.clear()
+            tall = self.app.size.height >= TWO_CHARTS
+            self._show(await asyncio.to_thread(_picture, self._session.snapshot, self._tasks, self._choice, tall))
+            await self._outdated.wait()
+
+    def _show(self, picture: Picture) -> None:
+        self._picture, view, (width, height) = picture, self._choice.view, self.app.size
+        subject, run = picture.subject, picture.subject.reading.run
+        about = counted(len(self._tasks), "task") if len(self._tasks) > 1 else f"{subject.task.id} {subject.task.name}"
+        self.set_title(f"Plots of {about}")
+        self._upper.display = picture.upper is not None
+        self._upper.show(picture.upper)
+        self._lower.show(picture.lower)
+        self._run.styles.height = min(len(run_rows(subject, width)), max(3, height // 5))
+        self._run.redraw()
+        self._tabs.redraw()
+        offered = (
+            (len(picture.tabs) > 1, "←→", "metric"),
+            (True, "s", "linear" if view.log else "log scale"),
+            (True, "o", "hide siblings" if self._choice.siblings else "siblings"),
+            (len(picture.others) > 1, "↑↓", "task"),
+            (True, "t", "by step" if view.by_time else "by time"),
+            (run and run.url, "y", "copy link"),
+        )
+        self.set_keys([(key, label) for useful, key, label in offered if useful])
+
+
+def _beside(names: Sequence[str], here: str, step: int) -> str:
+    return names[(names.index(here) + step) % len(names)] if here in names else names[0]
+
+
+def _picture(snapshot: Snapshot, tasks: Sequence[Task], choice: Choice, tall: bool) -> Picture:
+    """Several tasks each keep their colour, and up and down choose among them. From one, they go to its siblings."""
+    job_ids, given = {task.job_id for task in tasks}, {task.id: task for task in tasks}
+    family = given | {task.id: task for job in snapshot.jobs if job.id in job_ids for task in job.cells}
+    subjects = {key: Subject(task, snapshot.reading(task)) for key, task in family.items()}
+    plottable = sorted(
+        (key for key, subject in subjects.items() if subject.traces or key in given),
+        key=lambda key: (family[key].job_id, family[key].index or 0, family[key].step or 0),
+    )
+    chosen = subjects.get(choice.task_id) or subjects[tasks[0].id]
+    named = list(given)[: len(COLOURS)] if len(given) > 1 else []
+    named = named if chosen.task.id in named else [*named[: len(COLOURS) - 1], chosen.task.id]
+    front = [subjects[key] for key in named]
+    shown = plottable if choice.siblings else given if len(given) > 1 else ()
+    rest = [subjects[key] for key in shown if key not in named]
+    behind = rest[:: 1 + len(rest) // (MOST_BEHIND + 1)]
+
+    metrics = metric_names(front)
+    tabs = metrics if tall and metrics else [THROUGHPUT, *metrics]
+    view = choice.view if choice.view.metric in tabs else choice.view._replace(metric=tabs[0])
+    upper = None if THROUGHPUT in tabs else figure(View(by_time=view.by_time), chosen, front, behind)
+    others = list(given) if len(given) > 1 else plottable
+    return Picture(chosen, others, tabs, view.metric, upper, figure(view, chosen, front, behind))

@@ -1,0 +1,140 @@
+"""What the plot screen shows of some tasks: their throughput, their metrics and their W&B run."""
+
+import textwrap
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+from svigil.backend.metrics.throughput import stretches
+from svigil.backend.model.jobs import Task
+from svigil.backend.model.progress import Sample, Trace, TrackedRun
+from svigil.backend.model.reading import Reading
+from svigil.backend.model.units import HOUR, MINUTE
+from svigil.tui.view.figures import Lines, Point, Series, number_words, time_words
+from svigil.tui.view.spans import Row, joined, rule, width_of
+
+THROUGHPUT = ""  # stands among the metrics' names, none of which is empty
+MARGIN = 7
+SMOOTH_OVER = 10  # seconds; over less, a clock of whole seconds is mostly noise
+LEAP = 10  # times the usual rate: a jump to a checkpoint, which would flatten the rest
+STATE_STYLES = {"running": "accent", "finished": "good", "failed": "bad", "crashed": "bad", "killed": "bad"}
+
+
+class Subject(NamedTuple):
+    task: Task
+    reading: Reading
+
+    @property
+    def label(self) -> str:
+        return self.task.id if self.task.step is None else f"{self.task.id} {self.task.name}"
+
+    @property
+    def traces(self) -> list[Trace]:
+        """The log's, then W&B's."""
+        return [trace for trace in (self.reading.trace, self.reading.run and self.reading.run.trace) if trace]
+
+
+class View(NamedTuple):
+    metric: str = THROUGHPUT
+    log: bool = False
+    by_time: bool = False
+
+
+def metric_names(subjects: Sequence[Subject]) -> list[str]:
+    """Losses first."""
+    traces = [trace for subject in subjects for trace in subject.traces]
+    names = {name: None for trace in traces for sample in reversed(trace.samples) for name in sample.metrics}
+    return sorted(filter(None, names), key=lambda name: "loss" not in name.lower())
+
+
+def figure(view: View, chosen: Subject, subjects: Sequence[Subject], siblings: Sequence[Subject]) -> Lines:
+    """With the chosen subject's estimate. Siblings lie behind, all in one faint colour."""
+    lines = [_points(view, subject) for subject in (*subjects, *siblings)]
+    unit = next((trace.latest.unit for subject in subjects for trace in subject.traces), "step")
+    title, reference, per = view.metric, None, 1
+    if view.metric == THROUGHPUT:
+        usual = median([y for line in lines for _, y in line] or [1])
+        per, word = (1, "s") if usual >= 0.1 else (MINUTE, "min") if usual >= 0.1 / MINUTE else (HOUR, "h")
+        title, reference = f"throughput, {unit}/{word}", _target(chosen.reading, per)
+    scaled = [[(x, y * per) for x, y in line] for line in lines]
+    series = [Series(subject.label, line) for subject, line in zip(subjects, scaled, strict=False)]
+    behind = [line for line in scaled[len(subjects) :] if line]
+    series += [Series("" if i else f"{len(behind)} others", line, "faint") for i, line in enumerate(behind)]
+    return Lines(
+        series,
+        title=f"{title} by {'time' if view.by_time else unit}{', log scale' if view.log else ''}",
+        reference=reference,
+        log=view.log,
+        bottom=0 if view.metric == THROUGHPUT else None,
+        x_words=time_words if view.by_time else number_words,
+        margin=MARGIN,
+    )
+
+
+def tab_row(names: Sequence[str], chosen: str, width: int) -> Row:
+    """The chosen one is always in sight."""
+    tabs = [(f" {name or 'throughput'} ", "accent bold on-cursor" if name == chosen else "muted") for name in names]
+    first, last = 0, names.index(chosen) if chosen in names else 0
+    while first < last and width_of(tabs[first : last + 2]) > width - 2:
+        first += 1
+    return [("‹" if first else " ", "muted"), *tabs[first:]]
+
+
+def run_rows(subject: Subject, width: int) -> list[Row]:
+    """The W&B pane, with what matters most first."""
+    if not (run := subject.reading.run):
+        return [rule([("W&B", ""), (f"  no run found for {subject.label}", "muted")], width)]
+    facts = [
+        (subject.label, "muted"),
+        (run.name, ""),
+        (run.state or ("" if run.problem else "reading…"), STATE_STYLES.get(run.state or "", "muted")),
+        ("" if run.step is None else f"step {run.step:,}", "muted"),
+    ]
+    rows = [rule([("W&B", ""), ("  ", ""), *joined(facts)], width)]
+    for trouble in (run.disagreement, run.problem):
+        rows += [[(f" {line}", "warning")] for line in textwrap.wrap(trouble, max(10, width - 2))]
+    rows.append([(" ", ""), (run.url, "underline") if run.url else ("No link: the log names no online run.", "muted")])
+    return rows + _metric_rows(run, width)
+
+
+def _metric_rows(run: TrackedRun, width: int) -> list[Row]:
+    rows: list[Row] = []
+    for name, value in run.trace.latest.metrics.items() if run.trace else ():
+        entry: Row = [(f" {name} ", "muted"), (f"{number_words(value)}  ", "" if value == value else "bad")]
+        if not rows or width_of(rows[-1] + entry) > width:
+            rows.append([])
+        rows[-1] += entry
+    return rows
+
+
+def _target(reading: Reading, per: float) -> tuple[float, str] | None:
+    forecast = reading.forecast
+    if forecast and forecast.estimate and (rate := forecast.estimate.rate):
+        return rate * per, f"{rate * per:.3g}, {forecast.estimate.source}"
+    if forecast and (rate := forecast.needed_rate):
+        return rate * per, f"{rate * per:.3g}, needed to finish in time"
+    return None
+
+
+def _points(view: View, subject: Subject) -> list[Point]:
+    for trace in subject.traces:
+        values = _rates(trace) if view.metric == THROUGHPUT else _values(trace, view.metric)
+        if not view.by_time:
+            points = [(sample.position, value) for sample, value in values]
+        else:
+            start = next((sample.seconds for sample in trace.samples if sample.seconds is not None), 0)
+            points = [(sample.seconds - start, value) for sample, value in values if sample.seconds is not None]
+        if points:
+            return points
+    return []
+
+
+def _values(trace: Trace, metric: str) -> list[tuple[Sample, float]]:
+    return [(sample, sample.metrics[metric]) for sample in trace.samples if metric in sample.metrics]
+
+
+def _rates(trace: Trace) -> list[tuple[Sample, float]]:
+    parts = stretches(trace.samples, SMOOTH_OVER)
+    parts = parts if len(parts) > 3 else stretches(trace.samples)
+    quickest = median(part.pace for part in parts) / LEAP if parts else 0
+    return [(part.end, 1 / part.pace) for part in parts if part.pace > quickest]
