@@ -9,7 +9,7 @@ from svigil.backend.link.transport import RefusedError, UnansweredError
 
 # The first pause and the longest, in seconds. It doubles with each failure of the same kind.
 PAUSES = {LinkError: (1, 60), RefusedError: (120, 1800), UnansweredError: (math.inf, math.inf)}
-FLAPS, FLAP_WINDOW = 10, 60  # that many logins in that time, and a link that keeps dropping waits too
+FLAPS, FLAP_WINDOW = 10, 60  # a link that drops that often in that time waits too
 
 
 class Backoff:
@@ -21,14 +21,14 @@ class Backoff:
         self._tried: object = None
         self._pause = 0.0
         self._since = -math.inf
-        self._logins: list[float] = []
+        self._drops: list[float] = []
 
     def check(self) -> None:
         """Raise the last failure again if it is too soon."""
         now = self._clock()
         if self.failure and abs(now - self._since) < self._pause and self._credentials() == self._tried:
             raise self.failure.with_traceback(None)
-        if len(self._logins) == FLAPS and abs(now - self._logins[0]) < FLAP_WINDOW:
+        if len(self._drops) == FLAPS and abs(now - self._drops[0]) < FLAP_WINDOW:
             raise LinkError("The link to the login host keeps dropping")
 
     def failed(self, failure: LinkError) -> None:
@@ -38,7 +38,9 @@ class Backoff:
 
     def succeeded(self) -> None:
         self.failure = None
-        self._logins = [*self._logins, self._clock()][-FLAPS:]
+
+    def dropped(self) -> None:
+        self._drops = [*self._drops, self._clock()][-FLAPS:]
 
     def waive(self) -> None:
-        self._since, self._logins = -math.inf, []
+        self._since, self._drops = -math.inf, []

@@ -68,7 +68,7 @@ class Connection:
 
     async def close(self) -> None:
         self._fail(LinkError("The link was closed"))
-        await asyncio.shield(self._life)
+        await asyncio.wait([self._life])
 
     def _send(self, number: int, kind: int, value: Any = None) -> None:
         if not self.failure:
@@ -95,10 +95,13 @@ class Connection:
         duties = [asyncio.create_task(end_after(duty)) for duty in (self._listen, self._keep_alive, lapsed)]
         try:
             await self._failed.wait()
-            await self._pipe.close()
-        finally:
-            for duty in duties:
-                duty.cancel()
+        finally:  # also when the event loop is winding down
+            self._fail(LinkError("The link was closed"))
+            try:
+                await self._pipe.close()
+            finally:
+                for duty in duties:
+                    duty.cancel()
 
     async def _listen(self) -> LinkError:
         data = bytearray()

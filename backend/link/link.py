@@ -121,8 +121,13 @@ class Link:
         if self._connecting:
             self._connecting.cancel()
             await asyncio.wait([self._connecting])
-        if self._session:
-            await self._session[0].close()
+        await self._end_session()
+
+    async def _end_session(self) -> None:
+        if session := self._session:
+            await session[0].close()
+            if self._session is session:
+                self._session = None
 
     async def _connected(self) -> tuple[Connection, Host]:
         if self._session and not self._session[0].failure:
@@ -143,7 +148,8 @@ class Link:
     async def _reconnect(self) -> None:
         if self._session:
             log.info("link lost: %s", self._session[0].failure)
-            await self._session[0].close()
+            self._backoff.dropped()
+            await self._end_session()
         try:
             self._session = await self._connect()
             self._backoff.succeeded()

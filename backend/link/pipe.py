@@ -35,7 +35,7 @@ class Pipe(ABC):
         """Never fails: the reader sees the same break."""
 
     @abstractmethod
-    async def close(self) -> str:
+    async def close(self, *, at_once: bool = False) -> str:
         """End it, and give the last that it said on stderr."""
 
     async def load_probe(self, preamble: bytes = b"") -> Self:
@@ -48,7 +48,7 @@ class Pipe(ABC):
                     raise EndedError((await self.close()).strip())
                 heard = heard[-len(wire.GREETING) :] + piece
         except asyncio.CancelledError:
-            await self.close()
+            await self.close(at_once=True)
             raise
         return self
 
@@ -99,12 +99,14 @@ class ProcessPipe(Pipe):
         if not self.stdin.is_closing():
             self.stdin.write(data)
 
-    async def close(self) -> str:
+    async def close(self, *, at_once: bool = False) -> str:
         self.stdin.close()
         try:
-            if not await self._ends():
+            if at_once or not await self._ends():
                 self._signal(signal.SIGTERM, signal.SIGCONT)  # on which the probe still ends its workers
-                await self._ends()
+                if not await self._ends():
+                    self._signal(signal.SIGKILL)
+                    await self._ends()
         finally:
             self._signal(signal.SIGKILL)
             self._hear()
@@ -112,9 +114,9 @@ class ProcessPipe(Pipe):
         return self._said.decode(errors="replace")
 
     async def _ends(self) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(CLOSE_TIMEOUT):
-                await self._process.wait()
+        # Not asyncio.timeout: before 3.11.3 it misfires in a task that has been cancelled.
+        await asyncio.wait([waiting := asyncio.create_task(self._process.wait())], timeout=CLOSE_TIMEOUT)
+        waiting.cancel()
         return self.status is not None
 
     def _signal(self, *numbers: int) -> None:

@@ -60,6 +60,7 @@ def test_a_link_that_drops_after_every_login_is_slowed_too():
     for _ in range(FLAPS):
         assert world.may_try()
         world.backoff.succeeded()
+        world.backoff.dropped()
     assert not world.may_try()
     world.time = 60
     assert world.may_try()

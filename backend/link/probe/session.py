@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import sys
 import time
 from typing import Any, Dict, List, Optional
 
@@ -28,3 +29,7 @@ def hello(programs: Dict[str, List[str]], login: bool, setup: Optional[str]) -> 
         "slurm_conf": os.environ.get("SLURM_CONF", ""),
         "time": time.time(),
     }
+
+
+def python() -> str:
+    return "{}.{}".format(*sys.version_info)

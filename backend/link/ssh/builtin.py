@@ -93,11 +93,11 @@ class _ChannelPipe(Pipe):
         with suppress(asyncssh.Error, OSError):
             self._process.stdin.write(data)
 
-    async def close(self) -> str:
+    async def close(self, *, at_once: bool = False) -> str:
         try:
             with suppress(asyncssh.Error, OSError):
                 self._process.stdin.write_eof()
-            await asyncio.wait([self._hearing], timeout=CLOSE_TIMEOUT)
+            await asyncio.wait([self._hearing], timeout=0 if at_once else CLOSE_TIMEOUT)
         finally:
             self._hearing.cancel()
             _drop(self._chain)

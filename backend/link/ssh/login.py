@@ -41,7 +41,10 @@ class _Client(asyncssh.SSHClient):
 
     def kbdint_auth_requested(self) -> str | None:
         in_vain = self._tries["challenge"] and not self._last_question  # the server offers it, but asks nothing
-        return "" if not in_vain and self._may_try("challenge") else None
+        if in_vain or not self._may_try("challenge"):
+            return None
+        self._attempt.await_approval()
+        return ""
 
     async def kbdint_challenge_received(
         self, name: str, instructions: str, lang: str, prompts: Sequence[tuple[str, bool]]

@@ -23,7 +23,7 @@ async def consult(*argv: str, **variables: str) -> tuple[int | None, str, str]:
     except TimeoutError:
         raise LinkError(f"`{' '.join(argv)}` did not answer within {TIMEOUT} s") from None
     finally:
-        said = await pipe.close()
+        said = await pipe.close(at_once=not pipe.stdout.at_eof())
     return pipe.status, os.fsdecode(output), said
 
 

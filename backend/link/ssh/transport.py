@@ -115,7 +115,8 @@ class SshTransport(Transport):
         try:
             return await self._client.start_probe(self._alias, self._hops, attempt)
         except RefusedError as refusal:
-            if reason or attempt.asked or self._expired() or self._openssh_did_better is not None:
+            bothered_user = attempt.asked or isinstance(refusal, UnansweredError)
+            if reason or bothered_user or self._expired() or self._openssh_did_better is not None:
                 raise
             log.info("asyncssh: %s", refusal)
         # Once, ssh gets a try of its own: it knows more ways to log in than its config tells.

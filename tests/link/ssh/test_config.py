@@ -121,15 +121,20 @@ async def test_openssh_takes_over_where_asyncssh_cannot_log_in(site):
     await reaches(site, "asyncssh could not log in", person=Person("open sesame"))
 
 
-async def test_a_running_control_master_is_used_and_outlives_svigil(site):
+async def test_a_control_master_is_used_as_soon_as_it_runs_and_outlives_svigil(site):
     server = site.serve("login", client=["ControlMaster auto", f"ControlPath {site.folder}/%C"])
+    site.authorise(None)
+    with pytest.raises(LinkError, match="Permission denied"):
+        await (link := site.link()).host()
+    site.authorise(site.identity)
     with subprocess.Popen(["ssh", "-F", site.config, "-N", "login"]) as master:
         try:
             check = ["ssh", "-F", site.config, "-O", "check", "login"]
             await eventually(lambda: subprocess.run(check, capture_output=True).returncode == 0)
             site.authorise(None)
-            await (await reaches(site, "ControlPath")).close()
-            assert server.connections == 1
+            assert await whoami(link) == site.account.name
+            await link.close()
+            assert server.connections == 2
             run(*check)
         finally:
             master.terminate()

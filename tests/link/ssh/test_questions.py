@@ -6,6 +6,7 @@ import logging
 import pytest
 
 from svigil.backend.errors import LinkError
+from svigil.backend.link.ssh import attempt
 from tests.link.site import Person, Wire, run, whoami
 from tests.waiting import eventually
 
@@ -79,6 +80,32 @@ async def test_a_question_is_withdrawn_when_the_server_hangs_up(site):
         await login
     await eventually(lambda: person.withdrawn)
     assert link.refused
+
+
+@pytest.mark.filterwarnings("ignore:DSA")
+async def test_a_push_that_nobody_approves_is_not_sent_again(site, monkeypatch):
+    import asyncssh  # as the server, since sshd would need a PAM module for this
+
+    monkeypatch.setattr(attempt, "AFTER_ANSWER", 0.2)
+    pushes = []
+
+    class Pushing(asyncssh.SSHServer):
+        def kbdint_auth_supported(self):
+            return True
+
+        async def get_kbdint_challenge(self, *_):
+            pushes.append(approval := asyncio.Future())
+            await approval
+
+    key = site.key("pushing")
+    async with asyncssh.listen("127.0.0.1", 0, server_factory=Pushing, server_host_keys=[key]) as server:
+        site.know(f"[127.0.0.1]:{server.get_port()}", key)
+        site.configure("Host login", f"Port {server.get_port()}")
+        link = site.link()
+        for _ in range(3):
+            assert "not approved" in await refusal(link)
+        await eventually(lambda: pushes)
+    assert link.refused and len(pushes) == 1
 
 
 async def test_closing_during_a_question_leaves_nothing(either):

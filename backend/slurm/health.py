@@ -1,0 +1,14 @@
+"""The lightest questions that show whether Slurm's two services answer. Each raises SlurmError if not."""
+
+from svigil.backend.slurm.client import Slurm
+
+OLDEST = (20, 11)  # the first release whose output svigil can read
+TIMEOUT = 30
+
+
+async def ask_controller(slurm: Slurm) -> None:
+    await slurm.ask(["squeue", "--me", "--noheader", "--states=CONFIGURING", "--format=%i"], TIMEOUT)
+
+
+async def ask_accounting(slurm: Slurm) -> None:
+    await slurm.ask(["sacct", "--noheader", "--allocations", "--starttime=now-60", "--format=JobID"], TIMEOUT)
