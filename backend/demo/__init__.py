@@ -1,1 +1,62 @@
-"""A small simulated scheduler that writes real log files."""
+"""A small simulated scheduler that writes real log files. It stands in for Slurm's programs, so all else is real."""
+
+import asyncio
+import json
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.config import Config, Profile
+from svigil.backend.demo.commands import PROGRAMS, carry_out
+from svigil.backend.demo.story import story
+from svigil.backend.errors import SvigilError
+from svigil.backend.link import Link, LocalTransport
+
+_STAND_IN = """
+import json, socket, sys
+line = socket.socket(socket.AF_UNIX)
+line.connect(sys.argv[1])
+line.sendall(json.dumps([sys.argv[2:], sys.stdin.read()]).encode() + b"\\n")
+output, complaint = json.load(line.makefile())
+sys.stdout.write(output)
+sys.exit(complaint)
+"""
+
+
+@contextmanager
+def simulated_cluster(config: Config) -> Iterator[tuple[Cluster, Callable[[], Coroutine[Any, Any, None]]]]:
+    """The cluster, and what must run meanwhile. Its logs and its state live in a temporary folder."""
+    with (
+        tempfile.TemporaryDirectory(prefix="svigil-", ignore_cleanup_errors=True) as folder,
+        socket.socket(socket.AF_UNIX) as door,
+    ):
+        door.bind(address := f"{folder}/door")
+        door.listen()
+        programs = {name: [sys.executable, "-I", "-S", "-c", _STAND_IN, address, name] for name in PROGRAMS}
+        link = Link(LocalTransport(["env", f"XDG_STATE_HOME={folder}/state", sys.executable]), programs)
+        yield Cluster(link, config, Profile(max_gpus=32), "demo"), lambda: _simulate(Path(folder) / "sweep", door)
+
+
+async def _simulate(folder: Path, door: socket.socket) -> None:
+    scheduler = story(folder, time.time())
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(ValueError):  # a command that was killed sends nothing
+            argv, stdin = json.loads(await reader.readline())
+            scheduler.advance(time.time())
+            try:
+                reply = [carry_out(scheduler, argv, stdin), None]
+            except SvigilError as error:
+                reply = ["", f"{argv[0]}: {error}"]
+            writer.write(json.dumps(reply).encode())
+
+    with closing(await asyncio.start_unix_server(answer, sock=door)):
+        while True:
+            await asyncio.sleep(0.5)
+            scheduler.advance(time.time())

@@ -31,7 +31,7 @@ class Board(Screen[None]):
     Board #footer { dock: bottom; }
     Board #middle { height: auto; }
     Board #middle.wide { layout: horizontal; }
-    Board .wide > JobList { width: 46%; max-width: 80; }
+    Board .wide > JobList { width: 48%; max-width: 80; }
     Board .wide > TaskGrid { width: 1fr; margin-left: 1; }
     """
 

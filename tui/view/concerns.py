@@ -6,16 +6,17 @@ from rich.cells import cell_len
 
 from svigil.backend.model.findings import Concern
 from svigil.tui.view.looks import look_of_concern
-from svigil.tui.view.spans import Row, fit, spread, width_of
+from svigil.tui.view.spans import DOT, Row, fit, joined, spread
 
 
 def concern_row(concern: Concern, among: Sequence[Concern], fix: Row, width: int) -> Row:
-    """Columns line up across `among`. The fix, and then the note, give way on a narrow screen."""
+    """Columns line up across `among`, but a long subject pushes its note aside rather than being cut."""
     look = look_of_concern(concern.kind)
     title = min(max(cell_len(other.title) for other in among), width // 3 + 4)
-    subject = min(max(cell_len(other.subject) for other in among), max(width // 3, width - title - 60))
+    widths = [cell_len(other.subject) for other in among]
+    subject = max((each for each in widths if each <= width // 4), default=0)
+    subject = min(max(subject, cell_len(concern.subject)), max(width // 2, width - title - 50))
     row: Row = [(f"{look.glyph} ", f"{look.style} bold"), *fit([(concern.title, look.style)], title), ("  ", "")]
-    if width - title - subject < 18:
-        return fit([*row, (concern.subject, "")], width)
-    row += [*fit([(concern.subject, "")], subject), ("  ", ""), (concern.note, "muted")]
-    return spread(row, fix if width >= 90 or width_of(row + fix) <= width else [], width)
+    row += [*fit([(concern.subject, "")], subject), ("  ", "")]
+    row += joined((part, "muted") for part in concern.note.split(DOT))
+    return spread(row, fix if width >= 70 else [], width)

@@ -51,6 +51,8 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
         ranked.append((2, [(reading.problem, "warning")]))
     ranked.append((8, [(resources_words(task), "muted")]))
     kept = sorted(sorted(range(len(ranked)), key=lambda position: ranked[position][0])[:height])
+    if (cut := kept[-1] + 1 if kept else 0) and ranked[cut:] and ranked[cut][0] == ranked[cut - 1][0]:
+        ranked[cut - 1][1].extend([(" ", ""), *ranked[cut][1]])  # overflows, and so shows that there is more
     return [fit(ranked[position][1], width) for position in kept]
 
 
@@ -110,6 +112,7 @@ def _rate(forecast: Forecast, unit: str, gauge: int, width: int) -> Row:
         ]
     scale, style = max(rate, target * 1.25), "accent" if rate >= target * (BEHIND if estimate else 1) else "warning"
     against = f"{rate / target:.0%} of {estimate.source}" if estimate else needed
+    against = against if forecast.settled else "warming up"
     filled = bar([(rate / scale, style)], gauge, mark=target / scale)
     return [
         _label("rate"),
@@ -135,7 +138,7 @@ def _finish(task: Task, reading: Reading, now: float, gauge: int) -> Row:
     scale, verdict = max(runtime, limit), f"{format_duration(runtime)} of {format_duration(limit)}"
     fine = reading.outlook is Outlook.ON_TRACK
     shares = [(min(runtime, limit) / scale, "good" if fine else "warning"), ((runtime - limit) / scale, "bad")]
-    remark = arrival if fine or not forecast.enough_limit else f"ask {format_duration(forecast.enough_limit)}"
+    remark = arrival if fine or not forecast.enough_limit else f"ask for {format_duration(forecast.enough_limit)}"
     return [
         _label("finish"),
         *bar(shares, gauge, mark=limit / scale),

@@ -7,7 +7,7 @@ from svigil.backend.model.jobs import Job, Phase
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR, format_duration
 from svigil.tui.view.looks import PHASES
-from svigil.tui.view.spans import Row, bar, fit, joined, on, spread, width_of
+from svigil.tui.view.spans import DOT, Row, bar, fit, joined, on, spread, width_of
 
 
 def total_tally(jobs: tuple[Job, ...]) -> Counter[Phase]:
@@ -63,8 +63,9 @@ def _gpus(snapshot: Snapshot, brevity: int) -> Row:
 
 def _counts(tally: Counter[Phase], brevity: int) -> Row:
     words = {Phase.RUNNING: "run", Phase.PENDING: "wait", Phase.FAILED: "failed"}
-    return joined(
+    counts = (
         (f"{tally[phase]:,} {short if brevity > 1 else PHASES[phase].word}", "bad" if phase is Phase.FAILED else "")
         for phase, short in words.items()
         if tally[phase]
     )
+    return joined(counts, " " if brevity > 2 else DOT)

@@ -26,7 +26,7 @@ def job_row(job: Job, snapshot: Snapshot, columns: tuple[int, int], width: int) 
     lead: Row = [(look.glyph, look.style), (f" {job.id:>{columns[0]}} ", "muted")]
     lead += fit([(job.name, "" if job.active else "muted")], columns[1])
     room = width - sum(columns) - 5
-    summary = _array_summary(job, snapshot, room) if job.is_array else _single_summary(job, snapshot)
+    summary = _array_summary(job, snapshot, room) if job.is_array else _single_summary(job, snapshot, room)
     if link := snapshot.lineage.get(job.id):
         summary += [(" · ", "faint"), (link, "muted")]
     return fit([*lead, ("  ", ""), *summary], width)
@@ -79,7 +79,7 @@ def _array_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
     return [*bar(shares, gauge), (" ", ""), *joined(parts, " ")]
 
 
-def _single_summary(job: Job, snapshot: Snapshot) -> Row:
+def _single_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
     task, now = job.tasks[0], snapshot.taken_at
     if task.phase is Phase.PENDING:
         return waiting_row(task, now)
@@ -89,7 +89,9 @@ def _single_summary(job: Job, snapshot: Snapshot) -> Row:
     remark = (look.word if look.troubled and task.phase is not Phase.FAILED else "", look.style)
     if task.phase is Phase.RUNNING:
         state = "" if task.state == "RUNNING" else state_words(task)
-        return joined([(state, "muted"), (time_used(task, snapshot), ""), steps, remark])
+        used = time_used(task, snapshot)
+        used = used if len(used + steps[0] + remark[0]) + 3 <= room else used.partition(" ")[0]
+        return joined([(state, "muted"), (used, ""), steps, remark])
     after = f" after {format_duration(task.elapsed(now))}" if task.started and task.ended else ""
     outcome = (state_words(task) + after, "bad" if task.phase is Phase.FAILED else "muted")
     return joined([outcome, steps, remark, (moment(task.ended, now) if task.ended else "", "muted")])

@@ -9,6 +9,8 @@ from svigil.backend.model.text import plain
 
 Span = tuple[str, str | Style]
 Row = list[Span]
+DOT = " · "
+STUB = 16  # cells; an item after a dot is left out rather than cut to less
 
 
 def width_of(row: Iterable[Span]) -> int:
@@ -21,11 +23,19 @@ def fit(row: Iterable[Span], width: int, filler: str = " ") -> Row:
     room = width - sum(cell_len(text) for text, _ in spans)
     if room >= 0:
         return [*spans, (filler * room, "faint")] if room else spans
-    fitted, room = [], width
+    fitted: Row = []
+    room = width
     for text, style in spans:
-        if room > 0:
-            fitted.append((text if cell_len(text) < room else set_cell_size(text, room - 1) + "…", style))
-            room -= cell_len(text)
+        if (size := cell_len(text)) >= room:
+            if fitted and fitted[-1][0] == DOT and room < STUB:
+                return fit([*fitted, (text, style)] if size == room else fitted[:-1], width, filler)
+            return (
+                [*fitted, (set_cell_size(text, room - 1) + "…" if text != DOT else " " * room, style)]
+                if room > 0
+                else []
+            )
+        fitted.append((text, style))
+        room -= size
     return fitted
 
 
@@ -39,10 +49,10 @@ def rule(title: Row, width: int, active: bool = False, status: Row | None = None
     """The line that heads a pane. The first span is its name."""
     (name, _), *rest = title
     left = [("▸" if active else " ", "accent"), (name, "accent bold" if active else "bold"), *rest, (" ", "")]
-    return spread(left, [(" ", ""), *status, (" ", "")] if status else [], width, "─")
+    return spread(left, [(" ", ""), *status, (" ", "")] if status else [(" ", "")], width, "─")
 
 
-def joined(parts: Iterable[Span], separator: str = " · ") -> Row:
+def joined(parts: Iterable[Span], separator: str = DOT) -> Row:
     row: Row = []
     for part in parts:
         if part[0]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from svigil.tui.keys import Key
 from svigil.tui.view.concerns import concern_row
+from svigil.tui.view.looks import look_of_concern
 from svigil.tui.view.selection import Selection
 from svigil.tui.view.spans import Row, hints, on, rule
 from svigil.tui.widgets.rows import Pane
@@ -23,9 +24,10 @@ class ConcernList(Pane):
     def rows(self, width: int, height: int) -> list[Row]:
         concerns, chosen = self._selection.snapshot.concerns, self._selection.concern if self.active else None
         shown = self.window(self._cursor if self.active else 0, len(concerns), height - 1)
-        more: Row = [(f"{len(concerns) - len(shown)} more", "warning"), (" · ", "faint")] * (len(concerns) > len(shown))
-        tip = f"{self._keys['dismiss'].shown[0]} dismisses" if self.active else "its number shows why"
-        rows = [rule([("Needs you", "")], width, self.active, [*more, (tip, "muted")])]
+        hidden = [look_of_concern(other.kind) for n, other in enumerate(concerns) if n not in shown]
+        more: Row = [(f"{len(hidden)} more:", "muted"), *((f" {look.glyph}", look.style) for look in hidden[:12])]
+        tip = f"{self._keys['dismiss'].shown[0]} dismisses" if self.active else "press its number to see why"
+        rows = [rule([("Needs you", "")], width, self.active, more if hidden else [(tip, "muted")])]
         for number in shown:
             concern = concerns[number]
             key = self._keys.get(concern.action or "")

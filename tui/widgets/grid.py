@@ -9,9 +9,9 @@ from svigil.backend.model.jobs import Job
 from svigil.backend.model.text import counted
 from svigil.tui.view.cells import Cells
 from svigil.tui.view.gauges import task_rows
-from svigil.tui.view.looks import look_of
+from svigil.tui.view.looks import FILL, look_of
 from svigil.tui.view.selection import Selection
-from svigil.tui.view.spans import Row, fit, joined, on, rule
+from svigil.tui.view.spans import Row, fit, joined, rule
 from svigil.tui.widgets.rows import Pane
 
 GAUGE_ROWS = 4
@@ -28,7 +28,7 @@ class Shape(NamedTuple):
 
     @property
     def pitch(self) -> int:
-        return self.label + 3 if self.label else 2
+        return self.label + 4 if self.label else 2
 
 
 def shape_of(cells: Cells, width: int, height: int) -> Shape:
@@ -37,7 +37,7 @@ def shape_of(cells: Cells, width: int, height: int) -> Shape:
     rows = max(1, height - 1 - GAUGE_ROWS - (height > 8))
     if len(cells) <= rows * width // 4:
         label = min(LONGEST_LABEL, max(cell_len(cells.label(position)) for position in range(len(cells))))
-        columns = max(1, (width - 2) // (label + 3))
+        columns = max(1, (width - 1) // (label + 4))
         columns = next((n for n in (20, 10, 5) if n <= columns and n * rows >= len(cells) and cells.indices), columns)
         if columns * rows >= len(cells):
             return Shape(columns, ceil(len(cells) / columns), 0, label)
@@ -98,13 +98,15 @@ class TaskGrid(Pane):
                 record = cells.records[position]
                 look = look_of(record, snapshot.reading(record))
             marked = " reverse" * bool(marks and (cells.job.id in marks or cells.task(position).id in marks))
-            cell: Row = [(look.glyph, look.style + marked)]
+            tile = " on-cursor" * (look.glyph in FILL)  # shows how much is left to fill
+            cell: Row = [(look.glyph, look.style + marked + tile)]
             if shape.label:
-                label = f" {cells.label(position)}"
-                cell += fit([(label, (look.style if look.troubled else "muted") + marked)], shape.label + 1)
-            edge = "[" if position == cursor else "]" if position == cursor + 1 > first else " "
-            row += [(edge, brackets if edge != " " else ""), *(on(cell, "cursor") if position == cursor else cell)]
-        return [*row, ("]", brackets)] if cursor == last else row
+                style = "bold" if position == cursor else look.style if look.troubled else "muted"
+                cell += fit([(f" {cells.label(position)}", style + marked)], shape.label + 1)
+            opening = "[" if position == cursor else "]" if position == cursor + 1 > first and not shape.label else " "
+            closing = "]" if position == cursor and (shape.label or position == last) else " " * bool(shape.label)
+            row += [(opening, brackets), *cell, (closing, brackets)]
+        return row
 
 
 def _title(job: Job) -> Row:

@@ -1,0 +1,89 @@
+"""The scheduler's state, in the words of squeue, sacct and sinfo."""
+
+from collections.abc import Iterable
+
+from svigil.backend.demo.scheduler import GPUS_PER_NODE, NODES, Run, Scheduler
+from svigil.backend.model.ids import array_id
+from svigil.backend.model.units import format_clock
+from svigil.backend.slurm.values import SEPARATOR
+
+PARTITION = "workq"
+CONFIG = "ClusterName = demo\nSLURM_VERSION = 24.05.0\nAccountingStorageType = accounting_storage/slurmdbd\n"
+PARTITIONS = f"PartitionName={PARTITION} Default=YES State=UP MaxTime=1-00:00:00 DefaultTime=01:00:00\n"
+Record = dict[str, object]
+
+
+def table(records: Iterable[Record], layout: str) -> str:
+    fields = [field.partition(":")[0] for field in layout.split(",")]
+    return "".join("".join(f"{record.get(field, '')}{SEPARATOR}" for field in fields) + "\n" for record in records)
+
+
+def script(run: Run) -> str:
+    commands = [f"srun --exact -J {step.name} -o {step.log} python train.py &\n" for step in run.steps]
+    body = "".join([*commands, "wait\n"]) if commands else "python train.py --seed ${SLURM_ARRAY_TASK_ID:-0}\n"
+    return f"#!/bin/bash\n#SBATCH --job-name={run.name}\n#SBATCH --gpus={run.gpus}\n#SBATCH --time=1:00:00\n\n{body}"
+
+
+def queue(scheduler: Scheduler, runs: list[Run], *, fold: bool) -> list[Record]:
+    """With `fold`, the tasks that wait behind an array's throttle make one row."""
+    waiting = [run for run in runs if fold and run.reason == "JobArrayTaskLimit" and not run.restarts]
+    records = [job(scheduler, run) for run in runs if run not in waiting]
+    for first in waiting[:1]:
+        spec = array_id("", (run.index or 0 for run in waiting)).strip("_[]")
+        records.append(job(scheduler, first) | {"JobArrayID": f"{first.job}_[{spec}%{scheduler.throttles[first.job]}]"})
+    return records
+
+
+def history(scheduler: Scheduler, runs: list[Run]) -> list[Record]:
+    parts = (part for run in runs for part in (run, *run.steps) if part.started)
+    return [job(scheduler, part) | {"JobID": part.id} for part in parts]
+
+
+def job(scheduler: Scheduler, run: Run) -> Record:
+    raw_id = run.job if run.index is None else 900 + run.index
+    tres = f"cpu={16 * run.gpus or 8},mem={run.memory}M,node=1,gres/gpu={run.gpus}"
+    used = (run.ended or scheduler.now) - (run.started or run.ended or scheduler.now)
+    pattern = "logs/%x-%j.out" if run.index is None else "logs/%x-%A_%a.out"
+    broken = "failed" if run.reason == "DependencyNeverSatisfied" else "unfulfilled"
+    record: Record = {}
+    for names, value in {
+        "JobArrayID": run.id,
+        "JobID JobIDRaw": raw_id,
+        "Name JobName": run.name,
+        "State": run.state,
+        "Reason": "JobHeldUser" if run.held else run.reason,
+        "Dependency": f"afterok:{run.after}({broken})" if run.after and not run.started else "",
+        "RestartCnt Restarts": run.restarts,
+        "SubmitTime Submit Eligible": int(run.submitted if run.step is None else run.started or 0),
+        "StartTime Start": int(run.started or run.not_before),
+        "EndTime End": int(run.ended or 0) or "Unknown",
+        "TimeUsed": format_clock(used),
+        "ElapsedRaw": int(used),
+        "TimeLimit Timelimit": format_clock(run.limit),
+        "exit_code ExitCode": f"{int(run.state == 'FAILED')}:0",
+        "Partition": PARTITION,
+        "NodeList": run.node,
+        "tres-alloc AllocTRES ReqTRES": tres,
+        "WorkDir": scheduler.folder,
+        "StdOut": pattern if run.step is None else run.log,
+    }.items():
+        record |= dict.fromkeys(names.split(), value)
+    return record
+
+
+def nodes(scheduler: Scheduler) -> list[Record]:
+    used = {node: GPUS_PER_NODE - scheduler.free_gpus(node) for node in NODES}
+    return [
+        {
+            "PartitionName": PARTITION,
+            "NodeList": node,
+            "Nodes": len(NODES),
+            "CPUs": 64,
+            "Memory": 460_000,
+            "StateLong": "mixed" if gpus else "idle",
+            "CPUsState": f"{16 * gpus}/{64 - 16 * gpus}/0/64",
+            "Gres": f"gpu:{GPUS_PER_NODE}",
+            "GresUsed": f"gpu:{gpus}",
+        }
+        for node, gpus in used.items()
+    ]

@@ -1,0 +1,84 @@
+"""The few command lines of Slurm that the monitor needs, carried out on the simulated scheduler."""
+
+import re
+
+from svigil.backend.demo import answers
+from svigil.backend.demo.scheduler import Run, Scheduler
+from svigil.backend.errors import SlurmError
+from svigil.backend.model.units import MINUTE
+from svigil.backend.slurm.sacct import FIELDS
+
+# All of them, so that nothing in the demo can reach a real cluster.
+PROGRAMS = ("squeue", "sacct", "sinfo", "scontrol", "scancel", "sbatch", "srun", "salloc", "sstat", "sacctmgr")
+
+
+def carry_out(scheduler: Scheduler, argv: list[str], stdin: str) -> str:
+    """What the command prints, or a SlurmError."""
+    flags = dict(word[2:].partition("=")[::2] for word in argv if word.startswith("--"))
+    match [word for word in argv if not word.startswith("--")]:
+        case ["squeue"]:
+            return _squeue(scheduler, flags)
+        case ["sacct"] if "helpformat" in flags:
+            return " ".join((*FIELDS, "StdOut", "Restarts", "Eligible", "ElapsedRaw"))
+        case ["sacct"] if "format" in flags:
+            runs = _chosen(scheduler.earlier + scheduler.runs, flags)
+            return answers.table(answers.history(scheduler, runs), flags["format"])
+        case ["sinfo"] if "Format" in flags:
+            return answers.table(answers.nodes(scheduler)[: None if "Node" in flags else 1], flags["Format"])
+        case ["scontrol"]:
+            return "".join(carry_out(scheduler, ["scontrol", *line.split()], "") for line in stdin.splitlines())
+        case ["scontrol", "show", "config"]:
+            return answers.CONFIG
+        case ["scontrol", "show", "partition"]:
+            return answers.PARTITIONS
+        case ["scontrol", "show", "job", job]:
+            return f"JobId={job} ArrayTaskThrottle={scheduler.throttles.get(int(job), 0)}\n"
+        case ["scontrol", "write", "batch_script", raw_id, "-"]:
+            return answers.script(next(r for r in scheduler.runs if answers.job(scheduler, r)["JobID"] == int(raw_id)))
+        case ["scontrol", "update", target, *settings]:
+            for run in _named(scheduler, [target.partition("=")[2]]):
+                _update(scheduler, run, dict(setting.split("=", 1) for setting in settings))
+        case ["scontrol", "hold" | "release" | "requeuehold" as verb, *names]:
+            for run in _named(scheduler, names):
+                if verb == "requeuehold":
+                    scheduler.requeue(run)
+                run.held, run.reason = verb != "release" and run.state == "PENDING", "None"
+        case ["scancel", *names] if "signal" not in flags:
+            for run in _named(scheduler, names):
+                if flags.get("state", run.state) == run.state:
+                    run.held = False
+                    scheduler.end(run, "CANCELLED", "AT YOUR REQUEST ")
+        case ["sbatch", *_] if "test-only" in flags:
+            pass
+        case _:
+            raise SlurmError("the demo does not imitate this")
+    return ""
+
+
+def _squeue(scheduler: Scheduler, flags: dict[str, str]) -> str:
+    states = flags.get("states", "all").replace("PD", "PENDING")
+    runs = [run for run in _chosen(scheduler.runs, flags) if states in ("all", run.state)]
+    if "format" in flags:
+        return "".join(f"{run.id} {run.memory}M {run.excluded}\n" for run in runs)
+    return answers.table(answers.queue(scheduler, runs, fold="array" not in flags), flags["Format"])
+
+
+def _chosen(runs: list[Run], flags: dict[str, str]) -> list[Run]:
+    wanted = {name.partition("_")[0] for name in flags.get("jobs", "").split(",")}
+    return [run for run in runs if "jobs" not in flags or str(run.job) in wanted]
+
+
+def _named(scheduler: Scheduler, words: list[str]) -> list[Run]:
+    return [
+        run for name in re.findall(r"\d+(?:_\[.*?\]|_\d+)?(?:\.\d+)?", " ".join(words)) for run in scheduler.named(name)
+    ]
+
+
+def _update(scheduler: Scheduler, run: Run, settings: dict[str, str]) -> None:
+    run.limit = int(settings.get("TimeLimit", 0)) * MINUTE or run.limit
+    run.memory = int(settings.get("MinMemoryNode", run.memory))
+    run.excluded = settings.get("ExcNodeList", run.excluded)
+    if "Dependency" in settings:
+        run.after, run.reason = settings["Dependency"].rpartition(":")[2], "Dependency"
+    if "ArrayTaskThrottle" in settings:
+        scheduler.throttles[run.job] = int(settings["ArrayTaskThrottle"])

@@ -1,0 +1,143 @@
+"""Starts, runs and ends the demo's tasks on a clock that is passed in."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from svigil.backend.demo.workload import Workload
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.units import HOUR
+
+NODES = [f"gpu{number:02}" for number in range(1, 9)]
+GPUS_PER_NODE = 4
+
+
+@dataclass
+class Run:
+    """A job, an array task or a step. One with steps lasts as long as they do."""
+
+    job: int
+    name: str
+    submitted: float
+    workload: Workload | None = None
+    index: int | None = None
+    step: int | None = None
+    steps: list["Run"] = field(default_factory=list)
+    gpus: int = 1
+    limit: float = HOUR
+    memory: int = 64 * 1024
+    excluded: str = ""
+    after: str = ""  # the task that must succeed first
+    not_before: float = 0
+    state: str = "PENDING"
+    reason: str = "None"
+    held: bool = False
+    restarts: int = 0
+    node: str = ""
+    started: float | None = None
+    ended: float | None = None
+    output: Iterator[tuple[float, str]] = field(default_factory=lambda: iter(()))
+    upcoming: tuple[float, str] | None = None
+
+    @property
+    def id(self) -> str:
+        return (
+            f"{self.job}{'' if self.index is None else f'_{self.index}'}{'' if self.step is None else f'.{self.step}'}"
+        )
+
+    @property
+    def log(self) -> str:
+        return f"logs/{self.name}-{self.id.partition('.')[0]}.out"
+
+
+class Scheduler:
+    def __init__(self, folder: Path, runs: list[Run], throttles: dict[int, int]) -> None:
+        self.folder = folder
+        self.runs = runs
+        self.throttles = throttles
+        self.earlier: list[Run] = []
+        self.now = min(run.submitted for run in runs)
+        (folder / "logs").mkdir(parents=True)
+
+    def named(self, name: str) -> list[Run]:
+        ref = JobRef.parse(name)
+        runs = [run for run in self.runs if str(run.job) == ref.job_id]
+        if ref.step is not None:
+            return [step for run in runs for step in run.steps if step.step == ref.step]
+        return [run for run in runs if ref.spans is None or any(run.index in span for span in ref.spans)]
+
+    def advance(self, until: float) -> None:
+        """In strides, so that the story so far takes no time to play."""
+        while self.now < until:
+            self.now = min(until, self.now + 30)
+            for run in self.runs:
+                if run.state == "RUNNING":
+                    self._work(run)
+            for run in self.runs:
+                if run.state == "PENDING" and run.submitted <= self.now:
+                    run.reason = self._obstacle(run) or self._start(run)
+
+    def end(self, run: Run, state: str, why: str = "") -> None:
+        if run.state not in ("PENDING", "RUNNING"):
+            return
+        if why and run.started:
+            self._write(run, f"\nslurmstepd: error: *** JOB {run.job} ON {run.node} CANCELLED {why}***\n", self.now)
+        run.state, run.ended, run.reason = state, self.now, "None"
+        for step in run.steps:
+            self.end(step, "CANCELLED")
+
+    def requeue(self, run: Run) -> None:
+        self.end(run, "REQUEUED")
+        self.earlier.append(replace(run, steps=[]))
+        run.restarts += 1
+        run.submitted = max(self.now, run.submitted + 1)
+        for part in (run, *run.steps):
+            part.state, part.started, part.ended, part.node = "PENDING", None, None, ""
+            part.workload = part.workload and part.workload._replace(fate="finish")  # here, a second try works
+
+    def free_gpus(self, node: str) -> int:
+        return GPUS_PER_NODE - sum(run.gpus for run in self.runs if run.node == node and run.state == "RUNNING")
+
+    def _obstacle(self, run: Run) -> str:
+        awaited = {other.state for other in self.named(run.after)} - {"COMPLETED"} if run.after else set()
+        siblings = sum(other.job == run.job and other.state == "RUNNING" for other in self.runs)
+        if run.held:
+            return "JobHeldUser"
+        if awaited:
+            return "Dependency" if awaited <= {"PENDING", "RUNNING"} else "DependencyNeverSatisfied"
+        if 0 < self.throttles.get(run.job, 0) <= siblings:
+            return "JobArrayTaskLimit"
+        return "Priority" if run.not_before > self.now else ""
+
+    def _start(self, run: Run) -> str:
+        node = next((n for n in NODES if n not in run.excluded and self.free_gpus(n) >= run.gpus), None)
+        if not node:
+            return "Resources"
+        for number, part in enumerate((run, *run.steps)):
+            part.state, part.node, part.started = "RUNNING", node, self.now
+            part.output = part.workload.output((run.index or 0) + number) if part.workload else iter(())
+            part.upcoming = next(part.output, None)
+            (self.folder / part.log).write_bytes(b"")
+        return "None"
+
+    def _work(self, run: Run) -> None:
+        age, pieces, last = self.now - (run.started or 0), [], 0.0
+        while run.upcoming and run.upcoming[0] <= age:
+            last, text = run.upcoming
+            pieces.append(text)
+            run.upcoming = next(run.output, None)
+        if pieces:
+            self._write(run, "".join(pieces), (run.started or 0) + last)
+        for step in run.steps:
+            if step.state == "RUNNING":
+                self._work(step)
+        if not run.upcoming and all(step.ended for step in run.steps):
+            self.end(run, "FAILED" if run.workload and run.workload.fate == "oom" else "COMPLETED")
+        elif age > run.limit and run.step is None:
+            self.end(run, "TIMEOUT", "DUE TO TIME LIMIT ")
+
+    def _write(self, run: Run, text: str, when: float) -> None:
+        with (self.folder / run.log).open("a", encoding="utf-8") as log:
+            log.write(text)
+        os.utime(self.folder / run.log, (when, when))
