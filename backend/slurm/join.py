@@ -62,7 +62,7 @@ class JobRecords:
             self._polled_at = now
         if rows == self.rows:
             return False
-        earlier, singles = ({_index(row): row for row in some if row.count == 1} for some in (self.rows, rows))
+        earlier, singles = ({index_of(row): row for row in some if row.count == 1} for some in (self.rows, rows))
         for index in earlier.keys() - singles.keys():
             self._runs[index].live = None
             self._stale.add(index)
@@ -91,8 +91,8 @@ class JobRecords:
         if record.count > 1:
             if self._ranges.note(record):
                 self._job = None
-        elif self._runs[_index(record)].note(record):
-            self._stale.add(_index(record))
+        elif self._runs[index_of(record)].note(record):
+            self._stale.add(index_of(record))
 
     def set_patterns(self, patterns: Patterns) -> None:
         if patterns != self.patterns:
@@ -154,7 +154,7 @@ class JobRecords:
         tally = Counter(map(attrgetter("phase"), tasks))
         for task in self._ranges.tasks(self._tasks, remainder, queued=bool(self.rows)):
             task = structs.replace(task, submitted=self._namesakes.submitted)  # not that of a requeued task in it
-            insort(tasks, with_logs(self._with_submit_line(task), self.patterns, naming), key=_index)
+            insort(tasks, with_logs(self._with_submit_line(task), self.patterns, naming), key=index_of)
             tally[task.phase] += task.count
             if task.phase is Phase.UNKNOWN:
                 self.owed.setdefault(_RANGES, self._polled_at or self._noted_at)
@@ -194,5 +194,5 @@ def _put(parts: dict[int, T], index: int, part: T | None) -> bool:
     return changed
 
 
-def _index(task: Task) -> int:
+def index_of(task: Task) -> int:
     return task.spans[0][0] if task.spans else PLAIN

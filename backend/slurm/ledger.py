@@ -14,7 +14,7 @@ from svigil.backend.model.text import listed
 from svigil.backend.slurm import squeue
 from svigil.backend.slurm.accounts import LAG, Accounts
 from svigil.backend.slurm.client import Slurm
-from svigil.backend.slurm.join import JobRecords
+from svigil.backend.slurm.join import JobRecords, index_of
 from svigil.backend.slurm.logpaths import Naming
 from svigil.backend.slurm.patterns import hostnames, settle_patterns
 from svigil.backend.slurm.rows import MOST_TASKS, Rows, TooManyJobsError
@@ -83,7 +83,11 @@ class Ledger:
 
     def is_settled(self, job: Job) -> bool:
         """Whether accounting has caught up with each of the job's ends, so that no failed step is yet to show."""
-        return not self._accounts.exist or not (self._accounting_outage or job.id in self._owing())
+        if not self._accounts.exist:
+            return True
+        owed = self._owed(self._records[job.id])
+        is_owed = owed and any(task.phase is Phase.UNKNOWN or index_of(task) in owed for task in job.tasks)
+        return self.has_history and not self._accounting_outage and not is_owed
 
     def resolve(self, refs: Sequence[JobRef]) -> list[tuple[Job, tuple[Task, ...]]]:
         """What each JOB names, or an error that tells "no such job" from "cannot say"."""
@@ -183,10 +187,12 @@ class Ledger:
 
     def _owing(self) -> dict[str, float]:
         """The jobs with an end that accounting may yet record, and the time of the earliest."""
+        owing = ((job_id, self._owed(records)) for job_id, records in self._records.items() if records.owed)
+        return {job_id: min(owed.values()) for job_id, owed in owing if owed}
+
+    def _owed(self, records: JobRecords) -> dict[int, float]:
         horizon = self._slurm.link.now() - WAIT_FOR_ACCOUNTING
-        horizon = horizon if self._interrupted_at < horizon else -inf
-        ends = ((job_id, [end for end in job.owed.values() if end > horizon]) for job_id, job in self._records.items())
-        return {job_id: min(times) for job_id, times in ends if times}
+        return {index: end for index, end in records.owed.items() if max(end, self._interrupted_at) > horizon}
 
     async def _learn_hostnames(self) -> None:
         if known := await hostnames(self._slurm, self._naming, self._records.values()):

@@ -1,0 +1,74 @@
+"""What has happened to a job, as the watcher and the notifications tell it. Fields are JSON keys: only add to them."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Kind(StrEnum):
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    ERRORS = "errors"  # new error lines
+    WARNING = "warning"  # stalled, will time out, or can never start
+    FINISHED = "finished"
+
+
+class Incident(Struct, frozen=True, kw_only=True):
+    """One task's part in an event."""
+
+    id: str
+    name: str = ""
+    state: str | None = None
+    count: int = 1  # more for a range
+    exit_code: int | None = None
+    signal: int | None = None
+    requeued: bool = False  # this was an earlier attempt
+    log: str | None = None
+    evidence: str | None = None
+    lines: tuple[str, ...] = ()
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """A job's tasks, counted."""
+
+    tasks: int
+    succeeded: int = 0  # Slurm says COMPLETED, and neither a step nor a log says otherwise
+    doubtful: int = 0  # Slurm says COMPLETED, and one of them does
+    failed: int = 0
+    cancelled: int = 0
+    unknown: int = 0
+    running: int = 0
+    pending: int = 0
+    steps: int = 0
+    failed_steps: int = 0
+
+    def __str__(self) -> str:
+        others = {
+            "completed with errors": self.doubtful,
+            "failed": self.failed,
+            "cancelled": self.cancelled,
+            "ended unrecorded": self.unknown,
+            "running": self.running,
+            "pending": self.pending,
+        }
+        parts = [
+            f"{self.succeeded:,} of {self.tasks:,} succeeded",
+            *(f"{n:,} {what}" for what, n in others.items() if n),
+        ]
+        return ", ".join(parts) + (
+            f"; {self.failed_steps:,} of {self.steps:,} steps failed" if self.failed_steps else ""
+        )
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    """The same thing happening to any number of one job's tasks."""
+
+    kind: Kind
+    job: str
+    name: str
+    title: str  # GPU out of memory
+    subject: str  # sweep 812_[3,9,15]
+    cause: str | None = None  # a Cause, or for a warning the kind of its Concern
+    advice: str = ""
+    tasks: tuple[Incident, ...] = ()
+    summary: Summary | None = None  # of a finished job

@@ -1,0 +1,188 @@
+"""Finds what a snapshot holds that has not been told yet. Pure, but for the marks that it leaves.
+
+Events come from state and never from a change of state, so it does not matter which snapshots were missed.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from itertools import chain
+
+from msgspec import structs
+
+from svigil.backend.diagnosis.causes import MEANINGS
+from svigil.backend.diagnosis.root import diagnose
+from svigil.backend.model.events import Event, Incident, Kind, Summary
+from svigil.backend.model.findings import Cause, Finding
+from svigil.backend.model.ids import JobRef, array_id
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import counted, listed, plain
+
+Marks = MutableMapping[str, int]
+"""What has been told: each end, and how far into each log. Keys hold submit times, so a new attempt is new."""
+
+MOST_LINES = 8  # of one task: its first and its last
+UNSUCCESSFUL = (Phase.FAILED, Phase.CANCELLED)
+_SLURMS_NOTICES = (Cause.CANCELLED, Cause.TIME_LIMIT, Cause.PREEMPTED, Cause.NODE_FAILURE)  # the state will tell
+
+
+def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
+    """Failures first, which take their error lines with them. What is returned is added to `marks`."""
+    parents = {task.id: task for task in job.tasks} if job.steps else {}
+    events = []
+    for task, requeued in _failures(job, parents):
+        if untold := _untold(task, marks):
+            reading = UNREAD if requeued else snapshot.reading(task)
+            take_lines(task, parents, reading, marks)
+            events.append(_failure(job, untold, reading, requeued))
+    for task in chain(job.tasks, job.steps):
+        reading = snapshot.readings.get(task.id, UNREAD)
+        if reading.findings and task.state != "COMPLETING":
+            new = [line for line in take_lines(task, parents, reading, marks) if line.cause not in _SLURMS_NOTICES]
+            events += [_errors(job, task, reading, new)] if new else []
+    return merged(events)
+
+
+def merged(events: Iterable[Event]) -> list[Event]:
+    """One event for all that are alike."""
+    groups: dict[tuple[object, ...], list[Event]] = {}
+    for event in events:
+        groups.setdefault((event.job, event.kind, event.cause, event.title), []).append(event)
+    return [_as_one(group) for group in groups.values()]
+
+
+def summarise(snapshot: Snapshot, job: Job) -> Summary:
+    steps = [step for step in job.steps if step.step is not None and step.step >= 0]
+    failed_steps = [step for step in steps if step.phase is Phase.FAILED]
+    suspects = {step.parent_id for step in failed_steps}
+    for task in job.cells:
+        reading = snapshot.readings.get(task.id)
+        if reading and reading.diagnosis and reading.diagnosis.cause is not Cause.CANCELLED:
+            suspects.update((task.id, task.parent_id))
+    doubtful = sum(task.phase is Phase.COMPLETED and task.id in suspects for task in job.tasks) if suspects else 0
+    tally = Counter(job.tally)
+    return Summary(
+        tasks=job.size,
+        succeeded=tally[Phase.COMPLETED] - doubtful,
+        doubtful=doubtful,
+        failed=tally[Phase.FAILED],
+        cancelled=tally[Phase.CANCELLED],
+        unknown=tally[Phase.UNKNOWN],
+        running=tally[Phase.RUNNING],
+        pending=tally[Phase.PENDING],
+        steps=len(steps),
+        failed_steps=len(failed_steps),
+    )
+
+
+def finished(job: Job, summary: Summary) -> Event:
+    return structs.replace(event_of(Kind.FINISHED, job, "Finished"), summary=summary)
+
+
+def event_of(
+    kind: Kind, job: Job, title: str, incident: Incident | None = None, cause: str | None = None, advice: str = ""
+) -> Event:
+    tasks = (incident,) if incident else ()
+    subject = _subject(job.id, job.name, tasks)
+    return Event(
+        kind=kind, job=job.id, name=job.name, title=title, subject=subject, cause=cause, advice=advice, tasks=tasks
+    )
+
+
+def _failures(job: Job, parents: dict[str, Task]) -> Iterator[tuple[Task, bool]]:
+    for attempt in job.attempts:
+        if attempt.phase in UNSUCCESSFUL:
+            yield attempt, True
+        elif attempt.exit_code:  # accounting has rewritten its state to REQUEUED
+            yield structs.replace(attempt, state="FAILED", phase=Phase.FAILED), True
+    yield from ((task, False) for task in job.tasks if task.phase in UNSUCCESSFUL)
+    for step in job.steps:
+        if step.phase in UNSUCCESSFUL:
+            parent = parents.get(step.parent_id)
+            goes_with_parent = parent and (parent.phase in UNSUCCESSFUL or parent.state == "COMPLETING")
+            if not goes_with_parent or (step.phase is Phase.FAILED and not step.shares_log):
+                yield step, False
+
+
+def _untold(task: Task, marks: Marks) -> Task | None:
+    """The part of a task or a range whose end has no mark yet. A range's id changes, so each index has its own."""
+    stamp = f"{task.submitted or 0:.0f}"
+    keys = {f"{task.job_id}_{i} {stamp}": i for i in task.indices} if task.count > 1 else {f"{task.id} {stamp}": 0}
+    new = {key: index for key, index in keys.items() if key not in marks}
+    marks.update(dict.fromkeys(new, 1))
+    return None if not new else task if len(new) == len(keys) else task.narrowed(list(new.values()))
+
+
+def take_lines(task: Task, parents: dict[str, Task], reading: Reading, marks: Marks) -> list[Finding]:
+    """The error lines that have not been told. Marks are by file, since a step may write to its job's."""
+    if not reading.findings:
+        return []
+    stamp = f"{parents.get(task.parent_id, task).submitted or 0:.0f}"
+    new = [line for line in reading.findings if line.offset > marks.get(f"{line.path} {stamp}", -1)]
+    marks.update({f"{line.path} {stamp}": line.offset for line in new})
+    count_key = f"{task.stdout} {stamp} count"
+    if reading.error_count > marks.get(count_key, 0):
+        marks[count_key] = reading.error_count
+        return new or [reading.findings[-1]]  # a line that repeats is one finding
+    return new
+
+
+def _failure(job: Job, task: Task, reading: Reading, requeued: bool) -> Event:
+    diagnosis = reading.diagnosis or diagnose(task)
+    incident = _incident(task, reading.findings, diagnosis.evidence if diagnosis else None, requeued)
+    kind = Kind.FAILED if task.phase is Phase.FAILED else Kind.CANCELLED
+    if not diagnosis:
+        return event_of(kind, job, kind.title(), incident)
+    unexplained = diagnosis.cause is Cause.EXCEPTION and not diagnosis.finding
+    title = "Failed" if unexplained else MEANINGS[diagnosis.cause].title
+    if requeued:
+        advice = "It has been requeued since, and the new attempt is being followed."
+        return event_of(kind, job, f"{title}, and requeued", incident, diagnosis.cause, advice)
+    return event_of(kind, job, title, incident, diagnosis.cause, diagnosis.advice)
+
+
+def _errors(job: Job, task: Task, reading: Reading, lines: Sequence[Finding]) -> Event:
+    if (diagnosis := reading.diagnosis) and diagnosis.finding in lines:
+        incident = _incident(task, lines, diagnosis.evidence)
+        return event_of(Kind.ERRORS, job, MEANINGS[diagnosis.cause].title, incident, diagnosis.cause, diagnosis.advice)
+    advice = "Read the log around these lines, and cancel the task if its result is spoilt."
+    cause = next((line.cause for line in lines if line.cause), None)
+    return event_of(Kind.ERRORS, job, "New error lines", _incident(task, lines, None), cause, advice)
+
+
+def _incident(task: Task, findings: Sequence[Finding], evidence: str | None, requeued: bool = False) -> Incident:
+    lines = list(dict.fromkeys(finding.line for finding in findings))
+    return Incident(
+        id=task.id,
+        name=task.name,
+        state=task.state,
+        count=task.count,
+        exit_code=task.exit_code if task.started else None,
+        signal=task.signal if task.started else None,
+        requeued=requeued,
+        log=findings[0].path if findings else task.stdout if task.started and not requeued else None,
+        evidence=evidence,
+        lines=tuple(lines if len(lines) <= MOST_LINES else lines[: MOST_LINES // 2] + lines[-MOST_LINES // 2 :]),
+    )
+
+
+def _as_one(group: Sequence[Event]) -> Event:
+    first, tasks = group[0], tuple(chain.from_iterable(event.tasks for event in group))
+    return (
+        first
+        if len(group) == 1
+        else structs.replace(first, tasks=tasks, subject=_subject(first.job, first.name, tasks))
+    )
+
+
+def _subject(job_id: str, name: str, tasks: Sequence[Incident]) -> str:
+    """`sweep 812_[3,9,15]`, or `packed 811.2 (run_c)`."""
+    spans = [JobRef.parse(task.id).spans or () for task in tasks if "." not in task.id]
+    parts = [f"{task.id} ({task.name})" for task in tasks if "." in task.id]
+    if indices := set(chain.from_iterable(chain.from_iterable(spans))):
+        spelled = array_id(job_id, indices)
+        parts.insert(0, spelled if len(spelled) <= 60 else f"{job_id} ({counted(len(indices), 'task')})")
+    elif spans or not tasks:
+        parts.insert(0, job_id)
+    return plain(f"{name} {listed(list(dict.fromkeys(parts)), 3)}")

@@ -1,0 +1,114 @@
+"""Decides which events the monitor announces, and when. Many tasks failing alike make one announcement."""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterator
+from math import inf
+
+from msgspec import structs
+
+from svigil.backend.model.events import Event, Incident, Kind
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.monitor.events import event_of, finished, merged, summarise, take_events, take_lines
+
+GATHER = 3  # seconds for a failure's siblings to follow, and for their logs to be read
+WARM_UP = 20  # warnings that appear this soon after the start are about the past
+LOOK_BACK = 900  # an end that is older has been told, unless an outage held it up
+WARNINGS = ("stalled", "will_time_out", "never_starts", "held", "idle")
+Likeness = tuple[str, Kind, str | None]
+
+
+class Announcer:
+    def __init__(self, quiet_for: float, is_settled: Callable[[Job], bool]) -> None:
+        self._quiet_for = quiet_for
+        self._is_settled = is_settled
+        self._began: float | None = None
+        self._horizon = self._cut_at = 0.0
+        self._jobs: dict[str, tuple[Job, Job]] = {}  # each as it came, and cut down to what may be news
+        self._marks: dict[str, dict[str, int]] = defaultdict(dict)
+        self._noticed_at: dict[str, float] = {}
+        self._told_at: dict[Likeness, float] = {}
+        self._held: dict[Likeness, list[Event]] = defaultdict(list)
+
+    def consider(self, snapshot: Snapshot) -> list[Event]:
+        queue, now = snapshot.queue, snapshot.taken_at
+        if queue.polled_at is None:
+            return []
+        if self._began is None:
+            self._began = self._horizon = int(now)
+        if not queue.outage and not queue.accounting_outage:
+            self._horizon = max(self._horizon, min(self._horizon + 2, now - LOOK_BACK))
+        self._follow(snapshot.jobs)
+        events = [event for whole, recent in self._jobs.values() for event in self._ripe(snapshot, whole, recent)]
+        for event in (*events, *self._warnings(snapshot)):
+            self._held[event.job, event.kind, event.cause].append(event)
+        return list(self._released(now))
+
+    def _follow(self, jobs: tuple[Job, ...]) -> None:
+        earlier, self._jobs = self._jobs if self._horizon < self._cut_at + 60 else {}, {}
+        self._cut_at = self._cut_at if earlier else self._horizon
+        for job in jobs:
+            if (known := earlier.get(job.id)) and known[0] is job:
+                self._jobs[job.id] = known
+            else:
+                tasks, steps, attempts = map(self._recent, (job.tasks, job.steps, job.attempts))
+                self._jobs[job.id] = job, structs.replace(job, tasks=tasks, steps=steps, attempts=attempts)
+        for job_id in self._marks.keys() - self._jobs.keys():
+            del self._marks[job_id]
+
+    def _recent(self, tasks: tuple[Task, ...]) -> tuple[Task, ...]:
+        horizon = self._horizon
+        return tuple([task for task in tasks if (task.ended or 0) >= horizon or task.phase is Phase.RUNNING])
+
+    def _ripe(self, snapshot: Snapshot, whole: Job, recent: Job) -> list[Event]:
+        if not recent.tasks and not recent.attempts:
+            return []
+        self._pass_over_old_lines(snapshot, recent)
+        queue, marks = snapshot.queue, ChainMap[str, int]({}, self._marks[whole.id])
+        events = take_events(snapshot, recent, marks)
+        if not whole.active and not queue.outage:
+            end = f"finished {max(task.ended or 0 for task in recent.tasks + recent.attempts):.0f}"
+            if end not in marks and self._is_settled(whole):
+                marks[end], summary = 1, summarise(snapshot, whole)
+                # Where nothing completed, the failures have said it all.
+                events += [finished(whole, summary)] if summary.succeeded or summary.doubtful else []
+        if events:
+            noticed_at = self._noticed_at.setdefault(whole.id, snapshot.taken_at)
+            # An error line is often a task's last act, which only the next poll can tell.
+            needs_poll = all(event.kind is Kind.ERRORS for event in events) and not queue.outage
+            if snapshot.taken_at < noticed_at + GATHER or (needs_poll and (queue.polled_at or 0) < noticed_at):
+                return []
+        self._noticed_at.pop(whole.id, None)
+        self._marks[whole.id].update(marks.maps[0])
+        return events
+
+    def _pass_over_old_lines(self, snapshot: Snapshot, job: Job) -> None:
+        """What the first read of a running task's log finds was there before the monitor, if the task was."""
+        marks, parents = self._marks[job.id], {task.id: task for task in job.tasks}
+        for task in job.tasks + job.steps:
+            is_old = task.active and (task.started or inf) < (self._began or 0)
+            if is_old and f"read {task.id}" not in marks and snapshot.reading(task).moved_at:
+                marks[f"read {task.id}"] = 1
+                take_lines(task, parents, snapshot.reading(task), marks)
+
+    def _warnings(self, snapshot: Snapshot) -> Iterator[Event]:
+        for concern in snapshot.concerns:
+            for task_id in concern.task_ids if concern.kind in WARNINGS else ():
+                job_id, key = task_id.partition(".")[0].partition("_")[0], f"{concern.kind} {task_id}"
+                if job_id in self._jobs and key not in self._marks[job_id]:
+                    self._marks[job_id][key] = 1
+                    if snapshot.taken_at > (self._began or 0) + WARM_UP:
+                        job = self._jobs[job_id][0]
+                        name = next((step.name for step in job.steps if step.id == task_id), job.name)
+                        incident = Incident(id=task_id, name=name)
+                        yield event_of(Kind.WARNING, job, concern.title, incident, concern.kind, concern.note)
+
+    def _released(self, now: float) -> Iterator[Event]:
+        self._told_at = {key: at for key, at in self._told_at.items() if now < at + self._quiet_for}
+        for key in list(self._held):
+            job, kind, cause = key
+            if kind is Kind.ERRORS and cause and (job, Kind.FAILED, cause) in self._told_at:
+                del self._held[key]  # these tasks are about to fail like their siblings
+            elif key not in self._told_at or kind is Kind.FINISHED:
+                events, self._told_at[key] = self._held.pop(key), now
+                yield from merged(structs.replace(event, title=events[0].title) for event in events)

@@ -1,0 +1,78 @@
+"""What a watcher has reported. It is kept on this machine, since it is needed when the cluster is away."""
+
+import hashlib
+import json
+import os
+import stat
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from svigil.backend.config import local_state_dir
+from svigil.backend.config.files import write_atomically
+from svigil.backend.store.store import KEEP_FOR
+
+FORMAT = 1
+
+
+class Memory(Struct, kw_only=True):
+    format: int = FORMAT
+    saved_at: float = 0
+    marks: dict[str, int] = field(default_factory=dict)
+    indices: dict[str, str] = field(default_factory=dict)  # of each array, when it was first seen
+    checked_in_at: float | None = None  # or else when the watch began; on the cluster's clock
+    positions: dict[str, tuple[float | None, int | None]] = field(default_factory=dict)  # in the log and in W&B, then
+    unreachable_at: float | None = None  # when the present outage was last reported
+
+
+class MemoryFile:
+    """A full home is a common reason for jobs to fail, so there is a second place in the temporary folder."""
+
+    def __init__(self, *identity: str) -> None:
+        self.problem = ""
+        name = hashlib.sha256(ascii((str(local_state_dir()), *identity)).encode()).hexdigest()[:20]
+        self._path = local_state_dir() / "watch" / f"{name}.json"
+        self._spare = Path(tempfile.gettempdir(), f"svigil-{os.getuid()}", f"watch-{name}.json")
+
+    def load(self) -> Memory:
+        found = [Memory()]
+        for path in (self._path, *[self._spare] * self._spare_is_ours()):
+            try:
+                memory = msgspec.convert(json.loads(path.read_bytes()), Memory)
+                if memory.format != FORMAT:
+                    raise ValueError("it is from another release")
+                found.append(memory)
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            except (OSError, ValueError, RecursionError) as error:
+                self.problem = f"Cannot use {path} ({error}), so earlier events may be reported again."
+        return max(found, key=lambda memory: memory.saved_at)
+
+    def save(self, memory: Memory) -> None:
+        memory.saved_at = max(time.time(), memory.saved_at + 1e-3)
+        data = json.dumps(msgspec.to_builtins(memory)).encode()
+        try:
+            write_atomically(self._path, data)
+        except OSError as error:
+            with suppress(OSError):
+                self._spare.parent.mkdir(0o700, exist_ok=True)
+                if self._spare_is_ours():
+                    return write_atomically(self._spare, data)
+            self.problem = f"Cannot write {self._path} ({error.strerror}), so these events will be reported again."
+
+    def prune(self) -> None:
+        with suppress(OSError):
+            for path in self._path.parent.iterdir():
+                if path != self._path and path.stat().st_mtime < time.time() - KEEP_FOR:
+                    path.unlink()
+
+    def _spare_is_ours(self) -> bool:
+        try:
+            status = self._spare.parent.lstat()
+        except OSError:
+            return False
+        return status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700

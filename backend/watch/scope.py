@@ -1,0 +1,79 @@
+"""Cuts a job down to what a watcher was asked about, and finds its logs in a folder that the user names."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
+
+from svigil.backend.link import Link
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Job, Phase, Task
+
+NO_STEP = -1  # the number of a stand-in step, which carries a log that no step of Slurm's claims
+
+
+def narrowed(job: Job, ref: JobRef) -> Job | None:
+    """With a step as JOB, that step is the only task."""
+    if ref.spans is None and ref.step is None:
+        return job
+    if not (tasks := job.select(ref)):
+        return None
+    ids, tally = {task.id for task in tasks}, Counter[Phase]()
+    for task in tasks:
+        tally[task.phase] += task.count
+    lead = next((task for phase in (Phase.RUNNING, Phase.PENDING) for task in tasks if task.phase is phase), tasks[0])
+    attempts = structs.replace(job, tasks=job.attempts).select(ref) if ref.step is None else ()
+    steps = tuple(step for step in job.steps if step.parent_id in ids)
+    return structs.replace(
+        job, state=lead.state, phase=lead.phase, tasks=tasks, steps=steps, attempts=attempts, tally=dict(tally)
+    )
+
+
+class LogFolder(Struct, frozen=True):
+    """Holds `NAME-%A_%a.out` for an array's tasks, `NAME-%j.out` for a job and `NAME-%j_RUN.out` for its steps."""
+
+    path: str
+    name: str | None = None  # None: any
+
+    async def files(self, link: Link) -> list[str]:
+        names: list[str] = await link.call("listing.matching", folder=self.path, pattern=self._pattern)
+        return names
+
+    def applied(self, job: Job, files: Sequence[str]) -> Job:
+        """The job with those of the files that Slurm's records do not already lead to."""
+        known = {posixpath.basename(path) for task in job.tasks + job.steps for path in task.logs}
+        tasks, steps = {task.id: task for task in job.tasks}, {step.id: step for step in job.steps}
+        by_raw_id = {task.raw_id: task for task in job.tasks if task.started}
+        by_name = {(step.parent_id, step.name): step for step in job.steps}
+        for file in files:
+            if file in known or not (found := re.fullmatch(self._pattern, file, re.DOTALL)):
+                continue
+            (number, run), path = found.groups(), posixpath.join(self.path, file)
+            if job.is_array and number == job.id and run and run.isdecimal():
+                task, run = tasks.get(f"{number}_{run}"), None
+            else:
+                task = by_raw_id.get(number)
+            if task and task.started and run:
+                step = by_name.get((task.id, run)) or _stand_in(task, run)
+                steps[step.id] = _writing_to(step, path)
+            elif task and task.started:
+                tasks[task.id] = _writing_to(task, path)
+        return structs.replace(job, tasks=tuple(tasks.values()), steps=tuple(steps.values()))
+
+    @property
+    def _pattern(self) -> str:
+        return rf"{'.*?' if self.name is None else re.escape(self.name)}-(\d+)(?:_(.+))?\.out"
+
+
+def _writing_to(task: Task, path: str) -> Task:
+    other = None if task.shares_log else task.stderr
+    return structs.replace(task, stdout=path, stderr=other or path, shares_log=False, log_note="")
+
+
+def _stand_in(parent: Task, run: str) -> Task:
+    """How it ended is not on record, so it never counts as failed."""
+    state, phase = ("RUNNING", Phase.RUNNING) if parent.active else ("UNKNOWN", Phase.UNKNOWN)
+    step = structs.replace(parent, id=f"{parent.id}.{run}", step=NO_STEP, name=run, state=state, phase=phase)
+    return structs.replace(step, exit_code=None, signal=None, shares_log=True)

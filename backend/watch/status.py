@@ -1,0 +1,96 @@
+"""The last snapshot in one line. tmux asks for it every few seconds, so reading it imports next to nothing."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from svigil.backend.model.text import plain
+from svigil.backend.model.units import format_duration
+
+if TYPE_CHECKING:
+    from svigil.backend.model.snapshot import Snapshot
+
+FORMAT = 1
+PRECEDENCE = 150  # seconds for which a line about all jobs is not replaced by one about a single job
+_storing = threading.Lock()
+_COUNTED = {"running": "running", "pending": "pending", "failed": "failed", "needs_you": "need you"}
+
+
+def summary_of(snapshot: Snapshot) -> dict[str, Any]:
+    tally = Counter[str]()
+    for job in snapshot.jobs:
+        tally.update(job.tally)
+    return {
+        **{phase: tally[phase] for phase in ("running", "pending", "failed", "completed", "cancelled")},
+        "needs_you": len(snapshot.concerns),
+        "outage": snapshot.queue.outage and snapshot.queue.outage.message,
+    }
+
+
+def store(snapshot: Snapshot, label: str | None, only_job: str | None = None) -> None:
+    """`label` is the cluster's. A line that cannot be written is no reason to disturb anything."""
+    from svigil.backend.config.files import write_atomically
+
+    if snapshot.queue.polled_at is None or (only_job and not snapshot.jobs):
+        return
+    known = _read(_path(label))
+    if only_job and known and not known["job"] and time.time() - known["polled_at"] < PRECEDENCE:
+        return
+    polled_at = time.time() - (snapshot.taken_at - snapshot.queue.polled_at)  # on this machine's clock
+    record = {"format": FORMAT, "cluster": label, "job": only_job, "polled_at": polled_at, **summary_of(snapshot)}
+    with suppress(OSError):
+        write_atomically(_path(label), json.dumps(record).encode())
+
+
+def store_aside(snapshot: Snapshot, label: str | None, only_job: str | None = None) -> None:
+    """Like `store`, on a thread that nothing waits for: this folder too may be on a home that hangs."""
+
+    def work() -> None:
+        try:
+            store(snapshot, label, only_job)
+        finally:
+            _storing.release()
+
+    if _storing.acquire(blocking=False):
+        threading.Thread(target=work, daemon=True).start()
+
+
+def load(label: str | None) -> dict[str, Any] | None:
+    """Without a label, that of the cluster which was polled last."""
+    paths = [_path(label)] if label else _path(None).parent.glob("[!.]*.json")
+    return max(filter(None, map(_read, paths)), key=lambda record: record["polled_at"], default=None)
+
+
+def words(summary: dict[str, Any]) -> str:
+    """`13 running, 8 pending, 4 failed, 2 need you`."""
+    parts = [f"{summary[key]:,} {name}" for key, name in _COUNTED.items() if summary[key]]
+    idle = f"{summary['completed']:,} completed" if summary["completed"] else "no jobs"
+    return ", ".join(parts).replace(", 1 need you", ", 1 needs you") or idle
+
+
+def line(record: dict[str, Any] | None, now: float) -> str:
+    if not record:
+        return "svigil: no snapshot yet"
+    about = " ".join(filter(None, (record["cluster"], record["job"])))
+    age = f"{format_duration(now - record['polled_at'])} ago" + (", no answer since" if record["outage"] else "")
+    return plain(f"{about + ': ' if about else ''}{words(record)} ({age})").replace("#", "##")  # tmux's escape
+
+
+def _path(label: str | None) -> Path:
+    home = os.environ.get("XDG_STATE_HOME", "").strip() or os.path.expanduser("~/.local/state")
+    return Path(home, "svigil/local/status", f"cluster-{os.fsencode(label or '').hex()[:200]}.json")
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        record: dict[str, Any] = json.loads(path.read_bytes())
+        if record["format"] == FORMAT and line(record, 0):
+            return record
+    return None

@@ -1,0 +1,216 @@
+"""Waits until there is something to say about one JOB."""
+
+import asyncio
+import time
+from collections import ChainMap
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct, structs
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import LinkError
+from svigil.backend.model.events import Event, Kind, Summary
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.units import HOUR
+from svigil.backend.monitor.events import summarise, take_events
+from svigil.backend.slurm.accounts import LAG
+from svigil.backend.watch import status
+from svigil.backend.watch.checkin import check_in, positions
+from svigil.backend.watch.lookout import Lookout
+from svigil.backend.watch.memory import MemoryFile
+from svigil.backend.watch.report import Exit, Report
+from svigil.backend.watch.scope import LogFolder
+from svigil.backend.watch.vanished import expected, with_vanished
+
+MOMENT = 2  # seconds before a second look
+GRACE = 15  # for a link that has worked to come back, before that counts as an outage
+REMIND_AFTER = 6 * HOUR
+STRIKES = 3
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    ref: JobRef
+    interval: float
+    check_in: float  # 0: never
+    log_folder: LogFolder | None = None
+    recover: bool = False
+
+
+class Watcher:
+    """Call `wait`, deliver its report, and only then `commit`. Dying in between repeats a report and loses none."""
+
+    def __init__(self, cluster: Cluster, request: Request, say: Callable[[str], object]) -> None:
+        """`say` gets what a person may want to know meanwhile."""
+        profile = cluster.profile
+        self._cluster = cluster
+        self._request = request
+        self._say = say
+        self._pace = max(request.interval, profile.poll_floor)
+        self._lookout = Lookout(cluster, request.ref, request.log_folder)
+        self._file = MemoryFile(profile.host or "", str(request.ref))
+        self._memory = self._file.load()
+        self._told = self._memory  # as it will be once the report is delivered
+        self._said: set[str] = set()
+        self._recovered: list[str] = []
+        self._began: float | None = None  # the first look that got through, on the cluster's clock
+        self._whole_since: float | None = None
+        self._strikes = 0
+
+    async def wait(self) -> Report:
+        self._file.prune()
+        hurry, lost_at = float(MOMENT), None
+        try:
+            while True:
+                self._mention(self._file.problem)
+                try:
+                    snapshot = await self._look(min(hurry, self._pace) if hurry > MOMENT else self._pace)
+                    if report := await self._judge(snapshot):
+                        return report
+                except LinkError as error:
+                    lost_at = lost_at or time.monotonic()
+                    if report := self._unreachable(error, time.monotonic() - lost_at):
+                        return report
+                    await asyncio.sleep(MOMENT)  # the link has a backoff of its own
+                    continue
+                # When only accounting's last word is missing, it is worth asking before the next regular poll.
+                awaited = (
+                    not snapshot.queue.outage and not snapshot.queue.accounting_outage and not self._is_active(snapshot)
+                )
+                hurry, lost_at = hurry * 1.5 if awaited else MOMENT, None
+                await self._rest(
+                    max(min(hurry, self._pace), self._cluster.profile.poll_floor) if awaited else self._pace
+                )
+        finally:
+            await self._lookout.close()
+
+    def commit(self) -> None:
+        self._memory = self._told
+        self._file.save(self._memory)
+        self._mention(self._file.problem)
+
+    async def _judge(self, snapshot: Snapshot) -> Report | None:
+        events = self._news(snapshot)
+        if events and not any(_is_an_end(event) for event in events):
+            # An error line or a failed step is often a task's last act, and then one report should tell it all.
+            await asyncio.sleep(MOMENT)
+            events = self._news(snapshot := await self._look(MOMENT))
+        if not events and self._is_over(snapshot):
+            # A poll from before this watcher began may predate a requeue, and a window may miss a late record.
+            stale = (snapshot.queue.polled_at or 0) < (self._began or 0)
+            self._lookout.ledger.has_history = False
+            events = self._news(snapshot := await self._look(0 if stale else self._pace))
+            if not events and self._is_over(snapshot):
+                return self._report(Exit.FINISHED, snapshot)
+        if events:
+            failed = any(event.kind is not Kind.ERRORS for event in events)
+            return self._report(Exit.FAILED if failed else Exit.ERRORS, snapshot, events=tuple(events))
+        problem = await self._problem(snapshot)
+        self._strikes = self._strikes + 1 if problem else 0
+        if self._strikes >= STRIKES:
+            return self._report(Exit.NO_ACCOUNTING, structs.replace(snapshot, notices=()), problem=problem)
+        if self._lookout.ledger.queue.jobs and self._until_check_in() <= 0:
+            standing = check_in(snapshot, self._memory.checked_in_at or 0, self._memory.positions)
+            self._told = structs.replace(self._memory, checked_in_at=snapshot.taken_at, positions=standing.positions)
+            return self._report(Exit.CHECK_IN, snapshot, check_in=standing)
+        return None
+
+    async def _look(self, max_age: float) -> Snapshot:
+        await self._cluster.link.host()
+        self._began = self._began or self._cluster.link.now()
+        snapshot = await self._lookout.look(max_age)
+        queue, memory = snapshot.queue, self._memory
+        sound = not queue.outage and (not queue.accounting_outage or not await self._has_accounting())
+        self._whole_since = (self._whole_since or snapshot.taken_at) if sound else None
+        self._memory = structs.replace(memory, unreachable_at=None, indices=expected(snapshot, memory.indices))
+        if memory.checked_in_at is None and snapshot.jobs:
+            self._memory.checked_in_at, self._memory.positions = snapshot.taken_at, positions(snapshot)
+        if self._memory != memory:
+            self._file.save(self._memory)
+        for notice in snapshot.notices:
+            self._mention(notice)
+        status.store(snapshot, self._cluster.label, only_job=str(self._request.ref))
+        # An index may also be missing because accounting is behind, which must first be ruled out.
+        long_sound = snapshot.taken_at - (self._whole_since or snapshot.taken_at) > LAG
+        if (
+            sound
+            and not queue.accounting_outage
+            and self._lookout.is_whole(snapshot)
+            and (long_sound or not self._is_active(snapshot))
+        ):
+            return with_vanished(snapshot, self._lookout.ledger.queue.jobs, self._request.ref, self._memory.indices)
+        return snapshot
+
+    def _news(self, snapshot: Snapshot) -> list[Event]:
+        marks = ChainMap[str, int]({}, self._memory.marks)
+        events = [event for job in snapshot.jobs for event in take_events(snapshot, job, marks)]
+        self._told = (
+            structs.replace(self._memory, marks=self._memory.marks | dict(marks.maps[0])) if events else self._memory
+        )
+        return events
+
+    def _is_over(self, snapshot: Snapshot) -> bool:
+        return bool(snapshot.jobs) and not self._is_active(snapshot) and self._lookout.is_whole(snapshot)
+
+    def _is_active(self, snapshot: Snapshot) -> bool:
+        step_is_to_come = self._request.ref.step is not None and not snapshot.jobs
+        return any(job.active for job in (self._lookout.ledger.queue.jobs if step_is_to_come else snapshot.jobs))
+
+    async def _problem(self, snapshot: Snapshot) -> str | None:
+        """A controller that is down is none, once the job is known: it runs on, and so does the watch."""
+        queue, ledger = snapshot.queue, self._lookout.ledger
+        if queue.accounting_outage and await self._has_accounting():
+            return str(queue.accounting_outage)
+        if snapshot.jobs or self._is_active(snapshot):
+            return None
+        ledger.has_history = False
+        return str(queue.outage or "You have no such job, in the queue or in accounting. `svigil jobs` lists yours.")
+
+    async def _has_accounting(self) -> bool:
+        return (await self._cluster.slurm.site()).has_accounting
+
+    def _unreachable(self, error: LinkError, lasted: float) -> Report | None:
+        self._mention(f"Waiting for the cluster: {error}" if self._memory.unreachable_at else "")
+        patience = 0 if self._cluster.link.refused else GRACE if self._began else MOMENT
+        if lasted < patience or abs(time.time() - (self._memory.unreachable_at or 0)) < REMIND_AFTER:
+            return None
+        self._told = structs.replace(self._memory, unreachable_at=time.time())
+        return Report(exit_code=Exit.UNREACHABLE, job=str(self._request.ref), problem=str(error))
+
+    def _report(self, code: Exit, snapshot: Snapshot, **details: Any) -> Report:
+        counts = (structs.astuple(summarise(snapshot, job)) for job in snapshot.jobs)
+        totals = dict(zip(Summary.__struct_fields__, map(sum, zip(*counts, strict=True)), strict=False))
+        return Report(
+            exit_code=code,
+            job=str(self._request.ref),
+            name=snapshot.jobs[0].name if snapshot.jobs else None,
+            summary=Summary(**totals) if totals else None,
+            recovered=tuple(self._recovered),
+            notices=snapshot.notices,
+            **details,
+        )
+
+    def _until_check_in(self) -> float:
+        if not self._request.check_in or self._memory.checked_in_at is None:
+            return float("inf")
+        return self._memory.checked_in_at + self._request.check_in - self._cluster.link.now()
+
+    async def _rest(self, pause: float) -> None:
+        link = self._cluster.link
+        # Counted from the last poll, whoever made it, so that all of a user's instances fall into step.
+        wait = min(pause, self._lookout.ledger.asked_at + pause - link.now())
+        until = link.now() + max(0.5, min(wait, self._until_check_in() if self._until_check_in() > 0 else wait))
+        while True:  # in naps, because the loop's clock stands still while a laptop sleeps
+            await asyncio.sleep(min(until - link.now(), 5))
+            if link.now() >= until:
+                return
+
+    def _mention(self, notice: str) -> None:
+        if notice and notice not in self._said and len(self._said) < 100:
+            self._said.add(notice)
+            self._say(notice)
+
+
+def _is_an_end(event: Event) -> bool:
+    return event.kind is not Kind.ERRORS and any("." not in task.id for task in event.tasks)

@@ -1,0 +1,121 @@
+"""Tells the user of events: toast, bell, terminal title, desktop notification and their own command."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from textual.app import App
+from textual.notifications import SeverityLevel
+
+from svigil.backend.errors import SvigilError
+from svigil.backend.model.events import Event, Kind
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import plain
+from svigil.backend.watch import status
+from svigil.backend.watch.announcer import Announcer
+from svigil.backend.watch.hook import run_hook
+from svigil.tui.session import Session
+
+MOST_AT_ONCE = 3  # on the screen and the desktop; the command gets every event
+_SEVERITY: dict[Kind, SeverityLevel] = {Kind.FAILED: "error", Kind.ERRORS: "warning", Kind.WARNING: "warning"}
+
+
+class Notifier:
+    def __init__(self, app: App[Any], session: Session) -> None:
+        self._app = app
+        self._session = session
+        self._settings = session.cluster.config.notify
+        self._announcer = Announcer(self._settings.quiet_for, session.monitor.ledger.is_settled)
+        self._busy = False
+        self._stored: object = None
+        self._title = ""
+        self._hooks = asyncio.Lock()
+
+    def observe(self, snapshot: Snapshot) -> None:
+        """A snapshot that comes while the last is being looked at is skipped: the next one holds the same news."""
+        if not self._busy:
+            self._busy = True
+            self._app.run_worker(self._observe(snapshot), group="notifier")
+
+    async def _observe(self, snapshot: Snapshot) -> None:
+        try:
+            events, tally = await self._session.call(self._digest(snapshot))
+        finally:
+            self._busy = False
+        title = plain(f"svigil {snapshot.cluster}: {tally}")
+        if self._settings.title and tally and title != self._title:
+            self._title = title
+            self._write(f"\x1b]2;{title}\x07")
+        self._announce(events)
+        if self._settings.command and events and not self._session.simulated:
+            await self._run_command(self._settings.command, events, snapshot.cluster)
+
+    async def _digest(self, snapshot: Snapshot) -> tuple[list[Event], str]:
+        """On the backend's thread."""
+        events = [event for event in self._announcer.consider(snapshot) if event.kind in self._settings.events]
+        if snapshot.queue.polled_at is None:
+            return events, ""
+        summary = status.summary_of(snapshot)
+        if (summary, snapshot.queue.polled_at) != self._stored and not self._session.simulated:
+            self._stored = summary, snapshot.queue.polled_at
+            status.store_aside(snapshot, self._session.cluster.label)
+        return events, status.words(summary) + (" (stale)" if summary["outage"] else "")
+
+    def _announce(self, events: list[Event]) -> None:
+        notes = [(event.kind, event.title, _body(event)) for event in events]
+        if len(notes) > MOST_AT_ONCE:
+            rest = events[MOST_AT_ONCE - 1 :]
+            notes[MOST_AT_ONCE - 1 :] = [(rest[0].kind, f"{len(rest)} more events", f"{rest[0].subject}, and others")]
+        for kind, title, body in notes:
+            if self._settings.toast:
+                self._app.notify(
+                    body, title=title, severity=_SEVERITY.get(kind, "information"), timeout=10, markup=False
+                )
+            if kind is not Kind.CANCELLED:  # most likely the user's own doing
+                self._write(desktop_sequence(self._settings.desktop, title, body, os.environ))
+        if self._settings.bell and any(event.kind is not Kind.CANCELLED for event in events):
+            self._app.bell()
+
+    async def _run_command(self, command: str | tuple[str, ...], events: list[Event], cluster: str) -> None:
+        problem = None
+        async with self._hooks:
+            for event in events:
+                try:
+                    await self._session.call(run_hook(command, event, cluster))
+                except SvigilError as error:
+                    problem = error
+        if problem:
+            self._app.notify(plain(str(problem)), severity="error", markup=False)
+
+    def _write(self, sequence: str) -> None:
+        if sequence and (driver := self._app._driver):  # Textual has no public way to send an escape sequence
+            driver.write(sequence)
+
+
+def desktop_sequence(style: str, title: str, body: str, environment: Mapping[str, str]) -> str:
+    if style == "auto":
+        term = environment.get("TERM", "")
+        kitty = "kitty" in term or "KITTY_WINDOW_ID" in environment
+        style = (
+            "osc99"
+            if kitty
+            else "osc777"
+            if "VTE_VERSION" in environment or term.startswith(("rxvt", "foot"))
+            else "osc9"
+        )
+    title, body = (plain(text.partition("\n")[0]).replace(";", ",")[:200] for text in (f"svigil: {title}", body))
+    sequence = {
+        "osc9": f"\x1b]9;{title}: {body}\x07",
+        "osc777": f"\x1b]777;notify;{title};{body}\x07",
+        "osc99": f"\x1b]99;;{title}: {body}\x07",
+    }.get(style, "")
+    return f"\x1bPtmux;\x1b{sequence}\x1b\\" if sequence and "TMUX" in environment else sequence
+
+
+def _body(event: Event) -> str:
+    if event.summary:
+        return f"{event.subject}: {event.summary}"
+    first = event.tasks[0]
+    detail = event.advice if event.cause and event.cause != "exception" else first.evidence or "".join(first.lines[:1])
+    return f"{event.subject}\n{plain(detail)[:200]}".rstrip()
