@@ -10,13 +10,15 @@ import os
 import select
 import signal
 import socket
+import time
 import types
 from contextlib import suppress
-from typing import Dict, Iterator, List, Optional, Set, Tuple
+from typing import Dict, Iterator, List, Optional, Tuple
 
 from svigil.backend.link.probe import wire
 
 STUCK_LIMIT = 8  # killed workers that a hung filesystem may hold before no more are started
+STUCK_AFTER = 3  # seconds; on a busy host, any process can take a while to die
 Frame = Tuple[int, int, bytes]
 
 
@@ -136,12 +138,12 @@ class Worker:
 class Server:
     def __init__(self) -> None:
         self.workers: Dict[int, Worker] = {}
-        self.leaving: Set[Worker] = set()
+        self.leaving: Dict[Worker, float] = {}  # since when
 
     def serve(self) -> None:
         while True:
             ready: List[int] = select.select([0, *self.workers], [], [])[0]
-            self.leaving = {worker for worker in self.leaving if not os.waitpid(worker.pid, os.WNOHANG)[0]}
+            self.leaving = {w: since for w, since in self.leaving.items() if not os.waitpid(w.pid, os.WNOHANG)[0]}
             # One at a time, since handling a frame can close a descriptor and reuse its number.
             if ready[0] == 0:
                 signal.alarm(wire.SILENCE_LIMIT)
@@ -159,7 +161,7 @@ class Server:
         elif kind == wire.CANCEL:
             for worker in [worker for worker in self.workers.values() if worker.request == number]:
                 self.dismiss(worker)
-        elif kind == wire.FILES and sum(w.kind == kind and w.request is not None for w in self.leaving) >= STUCK_LIMIT:
+        elif kind == wire.FILES and self.stuck() >= STUCK_LIMIT:
             write(1, failure(number, "the filesystem is not responding"))
         else:
             try:
@@ -185,12 +187,16 @@ class Server:
             if not keep:
                 self.dismiss(worker)
 
+    def stuck(self) -> int:
+        long_ago = time.monotonic() - STUCK_AFTER
+        return sum(worker.kind == wire.FILES and since < long_ago for worker, since in self.leaving.items())
+
     def idle(self, kind: int) -> Optional[Worker]:
         return next((w for w in self.workers.values() if w.kind == kind and w.request is None), None)
 
     def dismiss(self, worker: Worker) -> None:
         self.workers.pop(worker.fd).dismiss()
-        self.leaving.add(worker)
+        self.leaving[worker] = time.monotonic()
 
 
 def main() -> None:

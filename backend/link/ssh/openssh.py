@@ -6,10 +6,9 @@ import asyncio
 import json
 import os
 import re
-import shutil
+import stat
 import sys
 import tempfile
-import weakref
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -46,14 +45,10 @@ class OpenSsh:
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
-        # Not $TMPDIR: a socket's path has about 100 characters, and macOS's takes half of them.
-        self._folder = tempfile.mkdtemp(prefix="svigil-", dir="/tmp")
-        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-        self._socket = f"{self._folder}/master"
+        self._socket = ""  # of our own master
 
     async def start_probe(self, alias: str, hops: Sequence[Hop], attempt: Attempt) -> Pipe:
-        with suppress(FileNotFoundError):
-            os.unlink(self._socket)  # of a master that was killed
+        self._socket = _socket_path()
         argv = [*await self._command(alias, hops[-1], "yes"), "--", alias, launch.COMMAND]
         async with self._asking(attempt) as env, attempt.within(START_TIMEOUT, alias):
             pipe = await ProcessPipe.start(argv, env)
@@ -124,8 +119,7 @@ class OpenSsh:
             relays.append(asyncio.create_task(relay(reader, writer)))
 
         relays: list[asyncio.Task[None]] = []
-        path = f"{self._folder}/ask-{id(attempt):x}"
-        os.makedirs(self._folder, 0o700, exist_ok=True)  # /tmp is swept while a monitor runs for weeks
+        path = _socket_path()
         server = await asyncio.start_unix_server(accept, path)
         try:
             yield {
@@ -142,6 +136,17 @@ class OpenSsh:
                 task.cancel()
             with suppress(OSError):
                 os.unlink(path)
+
+
+def _socket_path() -> str:
+    """A new one, in a folder that is the user's alone. Not in $TMPDIR, which on macOS is too long for a socket."""
+    folder = f"/tmp/svigil-ssh-{os.getuid()}"
+    with suppress(FileExistsError):
+        os.mkdir(folder, 0o700)
+    status = os.lstat(folder)
+    if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode) or status.st_mode & 0o077:
+        folder = tempfile.mkdtemp(prefix="svigil-ssh-", dir="/tmp")
+    return f"{folder}/{os.urandom(6).hex()}"
 
 
 def _failure(said: str) -> LinkError:

@@ -1,6 +1,7 @@
 """The real probe, on the oldest Python that it supports where one is installed, in the C locale."""
 
 import asyncio
+import ctypes
 import errno
 import json
 import os
@@ -8,7 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ from hypothesis import strategies as st
 
 from svigil.backend.errors import HostError, HostTimeoutError, LinkError
 from svigil.backend.link import Lane, Link, LocalTransport, pipe, probe
-from svigil.backend.link.probe import wire
+from svigil.backend.link.probe import server, wire
 from tests.link.site import processes
 from tests.waiting import eventually
 
@@ -84,14 +85,14 @@ async def gone(pids):
 
 async def busy(link, fifo):
     """Start a hung read, a runaway pattern and a command with children. Gives the requests and every process."""
-    server = await server_of(link)
+    root = await server_of(link)
     work = [
         link.call("trouble.hang", within=600, path=fifo),
         link.call("trouble.spin", within=600),
         link.run(["sh", "-c", "sleep 600 & sleep 600; :"], 600),
     ]
     requests = asyncio.gather(*work, return_exceptions=True)
-    return requests, await eventually(lambda: len(pids := family(server)) >= 7 and pids)
+    return requests, await eventually(lambda: len(pids := family(root)) >= 7 and pids)
 
 
 async def test_every_module_loads(link):
@@ -156,6 +157,40 @@ async def test_a_hung_read_times_out_and_its_worker_is_ended(link, fifo):
     assert (await link.call("trouble.ids"))["worker"] != worker
 
 
+async def test_many_requests_given_up_at_once_do_not_count_as_a_hung_filesystem(link, fifo):
+    root = await server_of(link)
+    reads = asyncio.gather(*(link.call("trouble.hang", within=600, path=fifo) for _ in range(20)))
+    await eventually(lambda: len(family(root)) > 20)
+    reads.cancel()
+    await asyncio.wait([reads])
+    assert await server_of(link) == root
+
+
+async def test_no_more_workers_are_started_while_many_cannot_be_ended(link, fifo):
+    """A tracer keeps a killed process from being collected, as a dead filesystem does."""
+    root, held, seize = await server_of(link), set(), 0x4206
+    reads = asyncio.gather(*(link.call("trouble.hang", within=600, path=fifo) for _ in range(server.STUCK_LIMIT)))
+    try:
+        for pid in await eventually(lambda: len(pids := family(root) - {root}) == server.STUCK_LIMIT and pids):
+            if sys.platform != "linux" or ctypes.CDLL(None).ptrace(seize, pid, None, None):
+                pytest.skip("processes cannot be traced here")
+            held.add(pid)
+        reads.cancel()
+
+        async def refused():
+            return "not responding" in str(await asyncio.gather(server_of(link), return_exceptions=True))
+
+        await eventually(refused, every=0.3)
+        assert (await link.run(["echo", "cancelled"], lane=Lane.COMMIT)).stdout == "cancelled\n"
+    finally:
+        reads.cancel()
+        for pid in held:
+            os.kill(pid, signal.SIGKILL)
+            while os.WIFSTOPPED(os.waitpid(pid, 0)[1]):
+                pass
+    assert await server_of(link) == root
+
+
 async def test_a_command_that_takes_too_long_is_ended_with_its_children(link, tmp_path):
     for timeout in (0.3, 3, 30):  # until the machine is quick enough to start the child
         output = await link.run(["sh", "-c", "sleep 600 & echo $! >pid; wait"], timeout, cwd=str(tmp_path))
@@ -166,10 +201,10 @@ async def test_a_command_that_takes_too_long_is_ended_with_its_children(link, tm
 
 
 async def test_a_killed_worker_fails_only_its_own_request(link):
-    server = await server_of(link)
+    root = await server_of(link)
     with pytest.raises(HostError, match="was killed"):
         await link.call("trouble.die")
-    assert await server_of(link) == server
+    assert await server_of(link) == root
 
 
 async def test_leaving_a_stream_ends_its_command(link):
@@ -180,10 +215,10 @@ async def test_leaving_a_stream_ends_its_command(link):
 
 @pytest.mark.parametrize("end", ["closed", signal.SIGHUP, signal.SIGTERM, signal.SIGKILL], ids=str)
 async def test_nothing_is_left_behind(link, fifo, end):
-    server = await server_of(link)
+    root = await server_of(link)
     requests, pids = await busy(link, fifo)
     try:
-        await link.close() if end == "closed" else os.kill(server, end)
+        await link.close() if end == "closed" else os.kill(root, end)
         assert all(isinstance(outcome, LinkError) for outcome in await requests)
         await eventually(lambda: not pids & {pid for pid, *_ in processes()}, 20)
     finally:
@@ -192,8 +227,11 @@ async def test_nothing_is_left_behind(link, fifo, end):
 
 
 async def test_the_probe_leaves_when_its_client_falls_silent(link):
+    pids = family(await server_of(link))
     await link.call("trouble.shorten_silence", wire.SETUP)
-    await gone(family(await server_of(link)))
+    with suppress(LinkError):
+        await server_of(link)  # the last frame, from which the silence counts
+    await gone(pids)
 
 
 async def test_an_action_is_finished_after_the_channel_closes(link, tmp_path):
