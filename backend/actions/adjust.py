@@ -1,0 +1,100 @@
+"""The small actions on jobs that wait: hold, release and update."""
+
+from collections.abc import Callable
+
+from svigil.backend.actions.intents import Hold, Release, Update
+from svigil.backend.actions.limits import gpus_free, validate
+from svigil.backend.actions.plan import Expectation, Plan, expect, grouped, label, split
+from svigil.backend.actions.situation import Situation
+from svigil.backend.errors import InputError
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.slurm import control
+from svigil.backend.slurm.control import Change
+from svigil.backend.slurm.dependencies import Dependency
+
+
+def plan_hold(situation: Situation, _: Hold) -> Plan:
+    plan = _plan("hold", situation, _is_pending, "pending")
+    plan.effects.append(f"Keep {label(plan.tasks)} from starting until you release it.")
+    plan.run(control.hold(control.names(plan.tasks)), expect("held", plan.tasks))
+    return plan
+
+
+def plan_release(situation: Situation, _: Release) -> Plan:
+    plan = _plan("release", situation, control.is_held, "held")
+    plan.effects.append(f"Let {label(plan.tasks)} start.")
+    plan.run(control.release(control.names(plan.tasks)), expect("released", plan.tasks))
+    if by_admin := [task for task in plan.tasks if task.reason == "JobHeldAdmin"]:
+        plan.warnings.append(f"An administrator holds {label(by_admin)}, so Slurm may refuse.")
+    return plan
+
+
+def plan_update(situation: Situation, intent: Update) -> Plan:
+    plan = _plan("update", situation, _is_pending, "pending")
+    if intent.throttle is not None:
+        _throttle(plan, situation, intent.throttle)
+    if intent.dependency is not None:
+        _depend(plan, situation, Dependency.typed(intent.dependency), intent.replace)
+    if intent.partition:
+        change = Change(partition=intent.partition)
+        for tasks in grouped(plan.tasks, lambda task: (task.job_id, task.time_limit)).values():
+            validate(situation, tasks[0], change)
+        where = intent.partition.replace(",", " or ") + ", whichever has room first" * ("," in intent.partition)
+        plan.effects.append(f"Let {label(plan.tasks)} start in {where}.")
+        plan.run(control.update(control.names(plan.tasks), change), expect("changed", plan.tasks, change))
+    if not plan.steps:
+        raise InputError("Nothing to change yet", "Give a throttle, a dependency or partitions.")
+    return plan
+
+
+def _plan(verb: str, situation: Situation, fits: Callable[[Task], bool], wanted: str) -> Plan:
+    tasks, others = split(situation.targets, fits)
+    if not tasks:
+        raise InputError(f"{label(others)} is not {wanted}", f"Only a {wanted} job can be {_PAST[verb]}.")
+    named = [task for task in others if task.id in situation.named]
+    return Plan(verb=verb, tasks=tasks, refusals=[f"{label(named)} is not {wanted}."] if named else [])
+
+
+_PAST = {"hold": "held", "release": "released", "update": "changed"}
+
+
+def _is_pending(task: Task) -> bool:
+    return task.phase is Phase.PENDING and task.step is None
+
+
+def _throttle(plan: Plan, situation: Situation, throttle: int) -> None:
+    for job_id, tasks in grouped(plan.tasks, lambda task: task.job_id).items():
+        if not tasks[0].spans:
+            raise InputError(f"{job_id} is not an array, so it has no throttle")
+        active = [task for task in situation.tasks[job_id].values() if task.active]
+        free, peak = gpus_free(situation, active), min(throttle or len(active), len(active)) * tasks[0].gpus
+        lowers = 0 < throttle <= (situation.jobs[job_id].throttle or len(active))
+        if free is not None and peak > max(free, 0) and not lowers:
+            raise InputError(
+                f"{job_id} could then hold {peak} GPUs, and your cap leaves it {max(free, 0)}",
+                f"A throttle of {max(free // tasks[0].gpus, 1)} is the most that fits.",
+            )
+        plan.effects.append(
+            f"Run {f'at most {throttle}' if throttle else 'any number'} of the tasks of {job_id} at a time. "
+            "Those that are running carry on."
+        )
+        plan.run(control.set_throttle(job_id, throttle), Expectation("throttled", (job_id,), count=throttle))
+
+
+def _depend(plan: Plan, situation: Situation, added: Dependency, replace: bool) -> None:
+    known = {task.job_id.partition("+")[0] for task in situation.queue}
+    for term in added.terms:
+        if term.job_id and term.job_id not in known:  # Slurm would take it, and count it as met
+            raise InputError(f"You have no job {term.job_id} in the queue", "A job can wait only for one that is.")
+    if not added.terms and not replace:
+        raise InputError("No dependency was given", "Write it like 812 or afterany:812.")
+    for text, tasks in grouped(plan.tasks, lambda task: "" if replace else task.dependency).items():
+        present = Dependency.printed(text)
+        if present.terms and (present.any_of or added.any_of):
+            raise InputError(
+                f"{label(tasks)} waits for {present}, and Slurm cannot mix 'and' with 'or'",
+                "Give the whole dependency, and replace the old one.",
+            )
+        change = Change(dependency=str(Dependency(present.terms + added.terms, added.any_of)))
+        plan.effects.append(f"Make {label(tasks)} wait for {change.dependency or 'no other job'}.")
+        plan.run(control.update(control.names(tasks), change), expect("changed", tasks, change))

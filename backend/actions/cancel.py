@@ -1,0 +1,100 @@
+"""Cancel jobs, or send them a signal."""
+
+import re
+
+from svigil.backend.actions.dependents import waiting_for
+from svigil.backend.actions.intents import Cancel
+from svigil.backend.actions.plan import Plan, expect, grouped, label, split
+from svigil.backend.actions.situation import Situation
+from svigil.backend.errors import InputError
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.text import counted
+from svigil.backend.model.units import format_duration
+from svigil.backend.slurm import control
+
+_AIMS = {"script": "the batch script", "steps": "the srun steps", "all": "the batch script and all that it runs"}
+
+
+def plan_cancel(situation: Situation, intent: Cancel) -> Plan:
+    if intent.signal and intent.pending_only:
+        raise InputError("A pending task cannot get a signal", "Choose one of the two.")
+    plan = Plan(verb="signal" if intent.signal else "cancel")
+    only = Phase.RUNNING if intent.signal else Phase.PENDING if intent.pending_only else None
+    # What was pending on screen and has started since is left to run.
+    plan.tasks, others = split(situation.targets, lambda task: task.active and only in (None, task.phase))
+    for phase, tasks in grouped((task for task in others if task.id in situation.named), _phase).items():
+        plan.refusals.append(f"{label(tasks)} is {phase if tasks[0].active else 'already over'}.")
+    if intent.signal:
+        _signal(plan, situation, intent.signal, intent.aim)
+    else:
+        _cancel(plan, situation, intent.pending_only)
+    if not plan.steps:
+        raise InputError(" ".join(plan.refusals) or f"{label(others)} has no {only or 'pending or running'} task")
+    return plan
+
+
+def whole_jobs(situation: Situation, tasks: list[Task]) -> list[str]:
+    """Their ids, with a het job's own in place of those of all its components."""
+    chosen = {task.id for task in tasks}
+    parts = {leader for job_id in situation.jobs if job_id not in chosen for leader in [job_id.partition("+")[0]]}
+    ids = (name if name.partition("+")[0] in parts else name.partition("+")[0] for name in control.names(tasks))
+    return list(dict.fromkeys(ids))
+
+
+def _cancel(plan: Plan, situation: Situation, pending_only: bool) -> None:
+    chosen = {task.id for task in plan.tasks}
+    # A follow-on of a job that has just timed out has not started yet, and is meant too.
+    parents = plan.tasks if pending_only else situation.targets
+    follow_ons = [found for task in parents for found in situation.follow_ons(task) if found.id not in chosen]
+    if follow_ons:  # first, or the end of their job would start them
+        plan.run(control.cancel(control.names(follow_ons)), expect("cancelled", follow_ons))
+    if plan.tasks:
+        ids = whole_jobs(situation, plan.tasks)
+        plan.run(control.cancel(ids, pending_only=pending_only), expect("cancelled", plan.tasks))
+    running, pending = split(plan.tasks, lambda task: task.phase is Phase.RUNNING)
+    if running:
+        longest = format_duration(max(task.elapsed(situation.now) for task in running))
+        plan.effects.append(f"Stop {_named(running)}, running for {'up to ' * (len(running) > 1)}{longest}.")
+    if pending:
+        plan.effects.append(f"Take {_named(pending)} out of the queue.")
+    if follow_ons:
+        plan.effects.append(f"Cancel the follow-on {label(follow_ons)}{' too' * bool(plan.tasks)}.")
+    for kind, effect in (("afterok", "will never start"), ("afternotok", "may start"), ("afterany", "may start")):
+        if waiting := [task for task in waiting_for(situation, plan.tasks, kind) if task not in follow_ons]:
+            plan.warnings.append(f"{label(waiting)} depends on it ({kind}), and {effect}.")
+
+
+def _signal(plan: Plan, situation: Situation, signal: str, aim: str | None) -> None:
+    for chosen, tasks in grouped(plan.tasks, lambda task: aim or _ready(situation, task, signal)).items():
+        steps = all(task.step is not None for task in tasks)
+        whom = "steps" if steps else chosen
+        plan.run(control.send_signal(whole_jobs(situation, tasks), signal, whom), expect("signalled", tasks))
+        plan.effects.append(f"Send {signal} to {'' if steps else f'{_AIMS[whom]} of '}{_named(tasks)}.")
+        if whom == "steps" or not all(_traps(situation, task, signal) for task in tasks):
+            plan.warnings.append(f"A program that does not handle {signal} is ended by it.")
+
+
+def _ready(situation: Situation, task: Task, signal: str) -> str:
+    """A script without a trap would be killed, so it is spared if it has steps to take the signal."""
+    if task.step is None and _traps(situation, task, signal):
+        return "script"
+    has_steps = any(step.active and step.parent_id == task.parent_id for step in situation.jobs[task.job_id].steps)
+    return "steps" if has_steps or re.search(r"(?m)^[^#\n]*\bsrun\b", _script(situation, task)) else "all"
+
+
+def _traps(situation: Situation, task: Task, signal: str) -> bool:
+    return bool(re.search(rf"(?m)^[^#\n]*\btrap\b.*\s(SIG)?{signal}\b", _script(situation, task)))
+
+
+def _script(situation: Situation, task: Task) -> str:
+    return situation.recipes[task.job_id].request.script if task.job_id in situation.recipes else ""
+
+
+def _named(tasks: list[Task]) -> str:
+    names = {task.name for task in tasks}
+    about = [*names] * (len(names) == 1) + [counted(len(tasks), "task")] * (len(tasks) > 1)
+    return f"{label(tasks)} ({', '.join(about)})"
+
+
+def _phase(task: Task) -> Phase:
+    return task.phase if task.active else Phase.UNKNOWN

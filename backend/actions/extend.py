@@ -1,0 +1,158 @@
+"""More time for a job. Slurm lets its owner raise the limit only while it waits, so there are three other ways."""
+
+import shlex
+
+from msgspec import structs
+
+from svigil.backend.actions.dependents import follow_continuations
+from svigil.backend.actions.intents import Extend, Requeue
+from svigil.backend.actions.limits import gpus_free, throttle_of, validate
+from svigil.backend.actions.plan import Expectation, Plan, expect, grouped, label, split
+from svigil.backend.actions.rerun import FROM_THE_TOP, rerun
+from svigil.backend.actions.resubmit import launch, logs_collide, only_one_job, origin_of, request_for
+from svigil.backend.actions.situation import Situation
+from svigil.backend.actions.suggestions import enough_time
+from svigil.backend.errors import InputError
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.text import plain
+from svigil.backend.model.units import MINUTE, format_duration
+from svigil.backend.slurm import control, preludes
+from svigil.backend.slurm.control import Change
+from svigil.backend.slurm.dependencies import Dependency, Term
+
+LETTER = "A request for the administrators"
+
+
+def plan_extend(situation: Situation, intent: Extend) -> Plan:
+    plan = Plan(verb="extend")
+    limits = _new_limits(plan, situation, intent)
+    running, pending = split(plan.tasks, lambda task: task.phase is Phase.RUNNING)
+    if intent.how == "request":
+        plan.effects.append("Nothing is changed. Send this to the cluster's administrators.")
+        plan.documents[LETTER] = _letter(situation, plan.tasks, limits)
+    elif intent.how == "follow-on":
+        _follow(plan, situation, limits, intent)
+    elif intent.how == "restart":
+        _raise(plan, situation, pending, limits)
+        changes = {task.id: Change(time_limit=limits[task.id]) for task in running}
+        rerun(plan, situation, changes, Requeue(arguments=intent.arguments, line=intent.line))
+    else:
+        _raise(plan, situation, plan.tasks, limits)
+        if running:
+            plan.notes.append("Slurm lets only its operators extend a running job. If it refuses, nothing changes.")
+    return plan
+
+
+def extendable(situation: Situation) -> list[Task]:
+    """The targets that have a limit to raise. A step's is that of its job."""
+    tasks = (situation.tasks[task.job_id][task.index] for task in situation.targets)
+    return list({task.id: task for task in tasks if task.active and task.time_limit}.values())
+
+
+def forecast_limit(situation: Situation) -> float | None:
+    return max(filter(None, (enough_time(situation, task) for task in extendable(situation))), default=None)
+
+
+def _new_limits(plan: Plan, situation: Situation, intent: Extend) -> dict[str, float]:
+    """Always absolute, and always above the present one."""
+    if not (tasks := extendable(situation)):
+        if any(task.active for task in situation.targets):
+            raise InputError(f"{label(situation.targets)} has no time limit")
+        raise InputError(f"{label(situation.targets)} is over", "`svigil requeue --time` runs it again for longer.")
+    to = intent.to or (None if intent.by else forecast_limit(situation))
+    if not to and not intent.by:
+        raise InputError("No forecast says how much more time it needs", "Give a time, as in --by 30m.")
+    limits = {t.id: MINUTE * control.minutes(to or (t.time_limit or 0) + (intent.by or 0)) for t in tasks}
+    plan.tasks, enough = split(tasks, lambda task: limits[task.id] > (task.time_limit or 0))
+    if enough:
+        has = f"{label(enough)} already has {format_duration(enough[0].time_limit or 0)}"
+        if not plan.tasks:
+            raise InputError(f"{has}, so {format_duration(to or 0)} is no extension", "svigil never lowers a limit.")
+        plan.notes.append(f"{has}, and keeps it.")
+    if over := [task for task in situation.targets if task.id in situation.named and not task.active]:
+        plan.refusals.append(f"{label(over)} is over.")
+    return dict(limits)
+
+
+def _raise(plan: Plan, situation: Situation, tasks: list[Task], limits: dict[str, float]) -> None:
+    for (limit, had, _), same in grouped(tasks, lambda t: (limits[t.id], t.time_limit, t.phase)).items():
+        change = Change(time_limit=limit)
+        for own in grouped(same, lambda task: task.partition).values():
+            validate(situation, own[0], change, "A follow-on can go on beyond that (--follow-on).")
+        plan.effects.append(
+            f"Raise the limit of {label(same)} from {format_duration(had or 0)} to {format_duration(limit)}."
+        )
+        plan.run(control.update(control.names(same), change), expect("changed", same, change))
+
+
+def _follow(plan: Plan, situation: Situation, limits: dict[str, float], intent: Extend) -> None:
+    followed, plan.tasks = split(plan.tasks, situation.follow_ons)
+    if followed:
+        last = label(situation.follow_ons(task)[-1] for task in followed)
+        plan.refusals.append(f"{label(followed)} already has the follow-on {last}: extend that.")
+    if not plan.tasks:
+        raise InputError(" ".join(plan.refusals))
+    only_one_job(plan.tasks, intent.arguments, intent.line)
+    homes: dict[str, str] = {}
+    for tasks in grouped(plan.tasks, lambda task: task.job_id).values():
+        extra = max(limits[task.id] - (task.time_limit or 0) for task in tasks)
+        homes |= dict.fromkeys((task.id for task in tasks), _submit_follow_on(plan, situation, tasks, extra, intent))
+    follow_continuations(plan, situation, homes)
+    plan.warnings.insert(0, FROM_THE_TOP)
+
+
+def _submit_follow_on(plan: Plan, situation: Situation, tasks: list[Task], extra: float, intent: Extend) -> str:
+    task, change = tasks[0], Change(time_limit=extra)
+    if not task.batch:
+        raise InputError(f"{task.id} is an interactive job, which has no script to continue")
+    validate(situation, task, change)
+    recipe = situation.recipes[task.job_id].amended(False, intent.arguments, intent.line)
+    request = request_for(situation, recipe, tasks, change, throttle_of(situation, task.job_id))
+    whole = (Term("afterany", task.job_id),)
+    waits = _would_pass_cap(situation, tasks)
+
+    def after(own: Task) -> str:
+        return str(Dependency((Term("afternotok", own.job_id, own.index), *(whole if waits else ()))))
+
+    # An array is submitted with one dependency. Until each task has its own, the guard alone decides.
+    options = {"dependency": after(task) if len(tasks) == 1 else str(Dependency(whole)), "kill-on-invalid-dep": "yes"}
+    if logs_collide(recipe):
+        options["open-mode"] = "append"
+    request = structs.replace(request, options=request.options | options)
+    guard = preludes.timeout_guard(task.job_id)
+    new = launch(plan, recipe, request, origin_of(situation, tasks, follows=True), guard)
+    if len(tasks) > 1:
+        own = {f"{new}_{each.index}": Change(dependency=after(each)) for each in tasks}
+        argv, stdin = control.batch(control.update([name], wanted) for name, wanted in own.items())
+        plan.run(argv, *(Expectation("changed", (n,), c) for n, c in own.items()), stdin=stdin, needs=[new])
+    plan.effects.append(
+        f"If {label(tasks)} times out, run it again as a new job with {format_duration(extra)}. "
+        "If it ends in any other way, nothing more runs. This needs no svigil to be running."
+    )
+    if waits:
+        plan.notes.append(f"To stay within your GPU cap, the follow-on also waits for the rest of {task.job_id}.")
+    return new
+
+
+def _would_pass_cap(situation: Situation, tasks: list[Task]) -> bool:
+    """A follow-on takes the place of its task, unless the array's next task takes that place too."""
+    active = [task for task in situation.tasks[tasks[0].job_id].values() if task.active]
+    free, at_once = gpus_free(situation, active), throttle_of(situation, tasks[0].job_id) or len(active)
+    peak = min(len(active), at_once + min(at_once, len(tasks)))
+    return free is not None and len(active) > at_once and tasks[0].gpus * peak > free
+
+
+def _letter(situation: Situation, tasks: list[Task], limits: dict[str, float]) -> str:
+    lines = [f"Subject: More time for job {label(tasks)} on {situation.cluster}", "", "Hello,", ""]
+    commands = []
+    for limit, same in grouped(tasks, lambda task: limits[task.id]).items():
+        task = max(same, key=lambda own: own.elapsed(situation.now))
+        progress, used = situation.reading(task).progress, format_duration(task.elapsed(situation.now))
+        done = f" and is {progress.fraction:.0%} done" if progress and progress.fraction else ""
+        lines.append(
+            f"Could you raise the time limit of {', '.join(control.names(same))} ({plain(task.name)}, partition "
+            f"{task.partition}) from {format_duration(task.time_limit or 0)} to {format_duration(limit)}? "
+            f"It has run for {used}{done}."
+        )
+        commands.append(f"    {shlex.join(control.update(control.names(same), Change(time_limit=limit)))}")
+    return "\n".join([*lines, "", *commands, "", "Thank you,", situation.user])

@@ -1,0 +1,108 @@
+"""What the user asks for. An intent names no job, and means the same from the screen and from a command."""
+
+import re
+import signal as signals
+from typing import Literal
+
+from msgspec import Struct
+
+from svigil.backend.errors import InputError
+from svigil.backend.model.units import parse_duration, parse_size
+from svigil.backend.slurm.control import Change
+from svigil.backend.slurm.values import hosts
+
+How = Literal["in-place", "follow-on", "restart", "request"]
+_NAME = r"[\w.-]+"
+
+
+class Cancel(Struct, frozen=True, kw_only=True):
+    pending_only: bool = False
+    signal: str | None = None
+    aim: str | None = None  # who gets the signal: script, steps or all. None: whoever is ready for it.
+
+
+class Requeue(Struct, frozen=True, kw_only=True):
+    failed_only: bool = False
+    change: Change = Change()  # for every task; the nodes in it are excluded as well as any that already are
+    declined: frozenset[str] = frozenset()  # the fields of Change that are not to be suggested from the cause
+    edited: bool = False  # run the file as it is now
+    siblings: bool = False  # so do the array's tasks that have yet to start
+    arguments: str | None = None  # quoted as for a shell, like the next
+    line: str | None = None  # all that follows `sbatch`
+    step_script: str | None = None  # once the user has reviewed it
+    over_cap: bool = False
+
+
+class Extend(Struct, frozen=True, kw_only=True):
+    by: float | None = None
+    to: float | None = None  # with neither, the forecast decides
+    how: How = "in-place"
+    arguments: str | None = None
+    line: str | None = None
+
+
+class Hold(Struct, frozen=True):
+    pass
+
+
+class Release(Struct, frozen=True):
+    pass
+
+
+class Update(Struct, frozen=True, kw_only=True):
+    throttle: int | None = None  # 0 removes it
+    dependency: str | None = None
+    replace: bool = False  # the dependency, instead of adding to it
+    partition: str | None = None
+
+
+Intent = Cancel | Requeue | Extend | Hold | Release | Update
+INTENTS: dict[str, type[Intent]] = {
+    kind.__name__.lower(): kind for kind in (Cancel, Requeue, Extend, Hold, Release, Update)
+}
+NO_SUGGESTIONS = frozenset(Change.__struct_fields__)
+
+
+def verb_of(intent: Intent) -> str:
+    return type(intent).__name__.lower()
+
+
+def parse_time(text: str) -> float:
+    if not (seconds := parse_duration(text)):  # Slurm would take 0 for no limit at all
+        raise InputError(f"{text!r} is no time at all", "Write it like 30m or 12:00:00.")
+    return seconds
+
+
+def parse_memory(text: str) -> int:
+    if not (size := parse_size(text)):
+        raise InputError(f"{text!r} would ask for all of a node's memory", "Write it like 512M or 64G.")
+    return size
+
+
+def parse_partitions(text: str) -> str:
+    if not re.fullmatch(rf"\s*{_NAME}([\s,]+{_NAME})*\s*", text):
+        raise InputError(f"{text!r} is not a list of partitions", "Write it like gpu or gpu,short.")
+    return ",".join(dict.fromkeys(re.findall(_NAME, text)))
+
+
+def parse_nodes(text: str) -> tuple[str, ...]:
+    item = r"(?=\S)[\w.-]*(?:\[\d{1,5}(?:-\d{1,5})?(?:,\d{1,5}(?:-\d{1,5})?)*\][\w.-]*)?"
+    spelled = re.sub(r"[\s,]+", ",", text.strip()).strip(",")
+    if not re.fullmatch(rf"{item}(,{item})*", spelled) or not (nodes := hosts(spelled)):
+        raise InputError(f"{text!r} is not a list of nodes", "Write it like node3 or gpu[01-04],gpu17.")
+    return tuple(nodes)
+
+
+def parse_signal(text: str) -> str:
+    """Its name. Numbers are read as on Linux, whatever this machine is."""
+    name = text.strip().upper().removeprefix("SIG")
+    name = {"1": "HUP", "2": "INT", "3": "QUIT", "9": "KILL", "10": "USR1", "12": "USR2", "15": "TERM"}.get(name, name)
+    if f"SIG{name}" not in signals.Signals.__members__:
+        raise InputError(f"{text!r} is not a signal", "Write it like USR1, INT or TERM.")
+    return name
+
+
+def parse_throttle(text: str) -> int:
+    if not re.fullmatch(r"%?\d{1,7}", text.strip()):
+        raise InputError(f"{text!r} is not a number of tasks", "Write it like 8, or 0 for no throttle.")
+    return int(text.strip().lstrip("%"))

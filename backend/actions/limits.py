@@ -1,0 +1,66 @@
+"""What a partition or the cluster's profile would not allow. Slurm says so only once the job has been stopped."""
+
+from collections.abc import Iterable
+
+from svigil.backend.actions.situation import Situation
+from svigil.backend.errors import InputError
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.units import format_duration, format_size
+from svigil.backend.slurm.control import Change
+
+
+def longest_time(situation: Situation, partition: str) -> tuple[float, str]:
+    """The longest limit that a job there may have, and who says so. Slurm wants every partition in a list to agree."""
+    known = (situation.partitions[name] for name in partition.split(",") if name in situation.partitions)
+    limits = [(own.max_time, f"partition {own.name}") for own in known if own.max_time]
+    limits += [(situation.profile.max_time, "your profile's max_time")] if situation.profile.max_time else []
+    return min(limits, default=(float("inf"), ""))
+
+
+def most_memory(situation: Situation, partition: str) -> int | None:
+    known = (situation.partitions[name] for name in partition.split(",") if name in situation.partitions)
+    return max((own.memory_per_node for own in known), default=0) or None
+
+
+def validate(situation: Situation, task: Task, change: Change, hint: str = "Ask for less.") -> None:
+    partition = change.partition or task.partition
+    for name in change.partition.split(",") if change.partition and situation.partitions else ():
+        if name not in situation.partitions:
+            raise InputError(f"There is no partition {name}", f"There are: {', '.join(situation.partitions)}.")
+        if (state := situation.partitions[name].state) in ("DRAIN", "INACTIVE"):
+            raise InputError(f"Partition {name} takes no jobs: it is in state {state}", "Choose another.")
+    longest, authority = longest_time(situation, partition)
+    limit = change.time_limit or (task.time_limit if change.partition else None)
+    if limit and limit > longest:
+        raise InputError(
+            f"A limit of {format_duration(limit)} for {task.id} is more than {authority} allows: "
+            f"{format_duration(longest)}",
+            hint if change.time_limit else "Give it a shorter limit too, or choose another partition.",
+        )
+    if change.memory and change.memory > (most := most_memory(situation, partition) or change.memory):
+        raise InputError(
+            f"No node in {partition} has {format_size(change.memory)} of memory", f"The most is {format_size(most)}."
+        )
+
+
+def gpus_free(situation: Situation, stopped: Iterable[Task] = ()) -> int | None:
+    """How many more the cap allows, once those tasks have been stopped. None without a cap."""
+    if situation.profile.max_gpus is None:
+        return None
+    held = sum(task.gpus for task in situation.queue if task.phase is Phase.RUNNING)
+    return situation.profile.max_gpus - held + sum(task.gpus for task in stopped if task.phase is Phase.RUNNING)
+
+
+def throttle_of(situation: Situation, job_id: str) -> int | None:
+    """As the queue shows it, or else as it was submitted."""
+    job, recipe = situation.jobs[job_id], situation.recipes.get(job_id)
+    submitted = recipe.options.get("array", "").partition("%")[2] if recipe else ""
+    return job.throttle or (int(submitted) if submitted.isdecimal() else None) or None
+
+
+def over_cap(situation: Situation, needed: int, free: int) -> InputError:
+    cap = situation.profile.max_gpus or 0
+    return InputError(
+        f"This could bring you to {cap - free + needed} GPUs, and your cap is {cap}",
+        "Name fewer tasks, wait for others to end, or allow it with --over-cap.",
+    )

@@ -1,0 +1,127 @@
+"""Requeue: which tasks are meant, and what changes for each."""
+
+from svigil.backend.actions.intents import Requeue
+from svigil.backend.actions.plan import Plan, grouped, label, split
+from svigil.backend.actions.rerun import rerun
+from svigil.backend.actions.situation import Situation
+from svigil.backend.actions.step_job import rerun_step
+from svigil.backend.actions.suggestions import WHY, combined, suggest, without
+from svigil.backend.errors import InputError
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.units import format_duration
+from svigil.backend.slurm import control
+from svigil.backend.slurm.control import Change
+
+
+def plan_requeue(situation: Situation, intent: Requeue) -> Plan:
+    plan = Plan(verb="requeue")
+    plan.tasks = chosen(situation, intent, plan)
+    steps, tasks = split(plan.tasks, lambda task: task.step is not None)
+    if steps and len(plan.tasks) > 1:
+        raise InputError(f"The step {steps[0].id} has to be requeued on its own", "You review its script first.")
+    suggested = suggestions(situation, plan.tasks, intent)
+    if steps:
+        rerun_step(plan, situation, steps[0], suggested[steps[0].id] | intent.change, intent)
+        return plan
+    _offer_edits(plan, situation, intent)
+    rerun(plan, situation, {task.id: suggested.get(task.id, Change()) | intent.change for task in plan.tasks}, intent)
+    given = combined(list(suggested.values()))
+    for field in (field for field in WHY if getattr(given, field) and getattr(intent.change, field) is None):
+        affected = label(task for task in tasks if getattr(suggested[task.id], field))
+        plan.notes.append(f"The change for {affected} is svigil's suggestion, {WHY[field]}.")
+    limit = intent.change.time_limit or float("inf")
+    if shortened := [task for task in tasks if task.time_limit and limit < task.time_limit]:
+        plan.warnings.append(f"This lowers the limit of {label(shortened)} to {format_duration(limit)}.")
+    if finished := [task for task in tasks if task.phase is Phase.COMPLETED]:
+        plan.warnings.append(f"{label(finished)} has finished, and its outputs may be overwritten.")
+    return plan
+
+
+def suggestions(situation: Situation, tasks: list[Task], intent: Requeue) -> dict[str, Change]:
+    """By task id. Tasks with the same cause get the same change, so that a thousand take a few commands."""
+    own = {task.id: without(suggest(situation, task, intent.change.partition), intent.declined) for task in tasks}
+    alike = grouped(tasks, lambda t: (t.job_id, t.partition, *(not getattr(own[t.id], field) for field in WHY)))
+    shared = ((same, combined([own[task.id] for task in same])) for same in alike.values())
+    return {task.id: change for same, change in shared for task in same}
+
+
+def chosen(situation: Situation, intent: Requeue, plan: Plan) -> list[Task]:
+    """The targets that are to run again. The plan is told about the others."""
+
+    def is_meant(task: Task) -> bool:
+        shown = situation.shown.get(task.id, task.phase)
+        if intent.failed_only or task.id not in situation.named:
+            return task.phase is shown is Phase.FAILED
+        return True
+
+    def objection(task: Task) -> str:
+        later = situation.successor(task)
+        if later and (later.active or task.id not in situation.named or intent.failed_only):
+            return f"already runs again as {later.job_id}" if later.active else f"has been rerun as {later.job_id}"
+        if not task.batch and task.step is None:
+            return "is an interactive job, which has no script"
+        if task.phase is Phase.PENDING and not _is_superseded(situation, task, intent):
+            return "is pending already"
+        if task.step is not None and task.active:
+            return "is still running"
+        if task.phase is Phase.COMPLETED and situation.shown.get(task.id) in (Phase.RUNNING, Phase.PENDING):
+            return "has finished meanwhile"
+        return ""
+
+    meant = _with_all_components(situation, [task for task in situation.targets if is_meant(task)])
+    verdicts = grouped(meant, objection)
+    tasks = verdicts.pop("", [])
+    for why, same in verdicts.items():
+        is_named = any(task.id in situation.named for task in same) and not intent.failed_only
+        (plan.refusals if is_named else plan.notes).append(f"{label(same)} {why}.")
+    if intent.siblings and intent.edited:
+        tasks += [task for task in siblings(situation) if task not in tasks]
+    if not tasks:
+        raise _nothing(situation, plan)
+    return tasks
+
+
+def siblings(situation: Situation) -> list[Task]:
+    """The tasks that have yet to start, of the arrays whose script has been edited."""
+    edited = (job_id for job_id, recipe in situation.recipes.items() if recipe.edited)
+    tasks = (task for job_id in edited for task in situation.tasks[job_id].values() if task.spans)
+    return [task for task in tasks if task.phase is Phase.PENDING and not control.is_held(task)]
+
+
+def _is_superseded(situation: Situation, task: Task, intent: Requeue) -> bool:
+    return intent.edited and bool(situation.recipes[task.job_id].edited)
+
+
+def _with_all_components(situation: Situation, tasks: list[Task]) -> list[Task]:
+    """Slurm requeues a het job only as a whole."""
+    leaders, ids = {task.id.partition("+")[0] for task in tasks if "+" in task.id}, {task.id for task in tasks}
+    parts = (job.tasks[0] for job in situation.jobs.values() if job.id.partition("+")[0] in leaders)
+    return tasks + [part for part in parts if part.id not in ids]
+
+
+def _offer_edits(plan: Plan, situation: Situation, intent: Requeue) -> None:
+    recipes = {job_id: situation.recipes[job_id] for job_id in dict.fromkeys(task.job_id for task in plan.tasks)}
+    edited = {job_id: recipe for job_id, recipe in recipes.items() if recipe.edited}
+    if intent.edited and not edited:
+        plan.notes.append("The script has not been edited since it was submitted.")
+    for job_id, recipe in edited.items():
+        name = recipe.request.name
+        if recipe.request.script:
+            plan.documents[f"{name} since {job_id} was submitted"] = recipe.difference
+        if not intent.edited:
+            plan.warnings.append(f"{name} has been edited, and this runs the old one. --edited runs the new one.")
+        elif not intent.siblings and (waiting := [task for task in siblings(situation) if task not in plan.tasks]):
+            plan.warnings.append(f"{label(waiting)} will still run the old {name}. --siblings replaces those too.")
+
+
+def _nothing(situation: Situation, plan: Plan) -> InputError:
+    if reasons := plan.refusals + plan.notes:
+        return InputError(" ".join(reasons))
+    task = situation.targets[0]
+    job = situation.jobs[task.job_id]
+    hint = ""
+    if step := next((step for step in job.steps if step.phase is Phase.FAILED), None):
+        hint = f"To rerun its failed step, name it: {step.id}."
+    elif job.is_array:
+        hint = f"To rerun other tasks, name them, as in {task.id}."
+    return InputError(f"Nothing in {label(situation.targets)} has failed", hint)

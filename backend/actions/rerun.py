@@ -1,0 +1,177 @@
+"""Run tasks again: in place while the controller has them and the script stays the same, or else as a new job."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from svigil.backend.actions.attempts import attempt_of, place
+from svigil.backend.actions.cancel import whole_jobs
+from svigil.backend.actions.dependents import follow_reruns
+from svigil.backend.actions.intents import Requeue
+from svigil.backend.actions.limits import gpus_free, over_cap, throttle_of, validate
+from svigil.backend.actions.plan import AwaitStop, KeepLogs, Plan, expect, grouped, label, split
+from svigil.backend.actions.resubmit import launch, logs_collide, only_one_job, origin_of, request_for
+from svigil.backend.actions.situation import Situation
+from svigil.backend.actions.suggestions import combined
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.text import listed
+from svigil.backend.model.units import format_duration, format_size
+from svigil.backend.slurm import control
+from svigil.backend.slurm.control import Change
+from svigil.backend.slurm.dependencies import Dependency
+
+FROM_THE_TOP = (
+    "The script starts from its top: without checkpoints, the work so far is lost and outputs are overwritten."
+)
+
+
+def rerun(plan: Plan, situation: Situation, changes: Mapping[str, Change], intent: Requeue) -> None:
+    """`changes` has an entry for each of the plan's tasks that is to run again."""
+    tasks = [task for task in plan.tasks if task.id in changes]
+    only_one_job(tasks, intent.arguments, intent.line)
+    for same in grouped(tasks, lambda task: (task.job_id, changes[task.id], task.time_limit)).values():
+        validate(situation, same[0], changes[same[0].id])
+    anew, in_place = split(tasks, lambda task: _why_anew(situation, task, intent))
+    free = None if intent.over_cap else gpus_free(situation, tasks)
+    if free is not None:
+        if (needed := _gpus_needed(situation, in_place)) > max(free, _gpus_held(in_place)):
+            raise over_cap(situation, needed, free)
+        free -= needed
+
+    homes = {task.id: task.job_id.partition("+")[0] for task in in_place}
+    if in_place:
+        _requeue(plan, situation, in_place, changes)
+    for same in grouped(anew, lambda task: task.job_id).values():
+        throttle = throttle_of(situation, same[0].job_id)
+        if free is not None:
+            throttle, free = _within_cap(plan, situation, same, throttle, free)
+        new = _resubmit(plan, situation, same, combined([changes[task.id] for task in same]), throttle, intent)
+        homes |= dict.fromkeys((task.id for task in same), new)
+    follow_reruns(plan, situation, homes)
+    # Last, so that nothing is stopped unless its replacement is queued and what waits for it has been told.
+    for new, replaced in grouped((task for task in anew if task.active), lambda task: homes[task.id]).items():
+        plan.run(control.cancel(control.names(replaced)), expect("cancelled", replaced), needs=[new])
+    if running := [task for task in tasks if task.phase is Phase.RUNNING]:
+        plan.warnings.insert(0, f"This stops {label(running)}. {FROM_THE_TOP}")
+
+
+def described(change: Change, task: Task) -> str:
+    """`, with 8G of memory (was 4G)`, or nothing."""
+    parts = []
+    if change.memory:
+        had = f" (was {format_size(task.memory / task.node_count)})" if task.memory else ""
+        parts.append(f"with {format_size(change.memory)} of memory{' a node' * (task.node_count > 1)}{had}")
+    if change.time_limit:
+        had = f" (was {format_duration(task.time_limit)})" if task.time_limit else ""
+        parts.append(f"with a limit of {format_duration(60 * control.minutes(change.time_limit))}{had}")
+    if change.partition:
+        parts.append(f"in {change.partition}")
+    if change.excluded:
+        parts.append(f"not on {listed(change.excluded)}")
+    return "".join(f", {part}" for part in parts)
+
+
+def keep_logs(plan: Plan, situation: Situation, tasks: list[Task], *, may_move: bool) -> str:
+    """Add the step that keeps the logs of these tasks and of their steps. Gives its name, if there are any."""
+    ids, jobs = {task.id for task in tasks}, [situation.jobs[job_id] for job_id in {task.job_id for task in tasks}]
+    steps = [step for job in jobs for step in job.steps if step.parent_id in ids and not step.shares_log]
+    writers = [task for task in tasks + steps if task.started]
+    logs = {path: place(path, t, situation.number(t), situation.log_folder) for t in writers for path in t.logs}
+    if not logs:
+        return ""
+    users = Counter(path for job in jobs for task in job.tasks for path in task.logs)
+    movable = tuple(path for path in logs if may_move and users[path] <= 1)
+    plan.steps.append(KeepLogs(tuple(logs.values()), movable, name=f"logs {len(plan.steps)}"))
+    example = next(iter(logs.values()))[1].rpartition("/")[2]
+    plan.effects.append(f"Keep the old log{'s, such' * (len(logs) > 1)} as {example}.")
+    return plan.steps[-1].name
+
+
+def _why_anew(situation: Situation, task: Task, intent: Requeue) -> str:
+    if intent.edited and situation.recipes[task.job_id].edited:
+        return "with the edited script"
+    if not task.queued:
+        return "since Slurm has forgotten it"
+    if intent.arguments is not None or intent.line is not None:
+        return "with those arguments"
+    if not task.requeueable:
+        return "since Slurm may not requeue it"
+    if not task.started or (situation.is_follow_on(task) and task.phase is Phase.CANCELLED):
+        return "since it never ran"
+    return ""
+
+
+def _requeue(plan: Plan, situation: Situation, tasks: list[Task], changes: Mapping[str, Change]) -> None:
+    def complete(task: Task) -> Change:
+        change, had = changes[task.id], situation.placements.get(task.id, control.Placement()).excluded
+        return structs.replace(change, excluded=change.excluded and tuple(dict.fromkeys(had + change.excluded)))
+
+    ids, by_change = whole_jobs(situation, tasks), grouped(tasks, complete)
+    for change, same in by_change.items():
+        plan.effects.append(f"Run {label(same)} again under the same id{described(change, same[0])}.")
+        if change:
+            plan.trials += [(own[0], change) for own in grouped(same, lambda task: task.job_id).values()]
+    expected = grouped(tasks, lambda task: (complete(task), task.restarts)).items()
+    plan.run(control.requeue_held(ids), *(expect("requeued", same, change, n) for (change, n), same in expected))
+    if running := tuple(task.id for task in tasks if task.phase is Phase.RUNNING):
+        plan.steps.append(AwaitStop(control.still_stopping(task.job_id for task in tasks), running))
+    kept = keep_logs(plan, situation, tasks, may_move=True)
+    for change, same in by_change.items():
+        plan.run(control.update(control.names(same), change, start_now=True))
+    plan.run(control.release(ids), needs=[kept] * bool(kept))
+    _note_attempts(plan, situation, tasks, {task.id: complete(task) for task in tasks})
+
+
+def _resubmit(
+    plan: Plan, situation: Situation, tasks: list[Task], change: Change, throttle: int | None, intent: Requeue
+) -> str:
+    recipe = situation.recipes[tasks[0].job_id].amended(intent.edited, intent.arguments, intent.line)
+    request = request_for(situation, recipe, tasks, change, throttle)
+    if waiting := next((task for task in tasks if task.phase is Phase.PENDING), None):
+        options = request.options | {"dependency": str(Dependency.printed(waiting.dependency))}
+        request = structs.replace(request, options={k: v for k, v in options.items() if v or k != "dependency"})
+    pace = f", {throttle} at a time" if throttle and throttle < len(tasks) else ""
+    why = _why_anew(situation, tasks[0], intent)
+    plan.effects.append(f"Submit {label(tasks)} as a new job, {why}{described(change, tasks[0])}{pace}.")
+    if old := [task for task in tasks if task.active]:
+        plan.effects.append(f"Then cancel the old {label(old)}.")
+    kept = keep_logs(plan, situation, tasks, may_move=False) if logs_collide(recipe) else ""
+    if kept:
+        _note_attempts(plan, situation, tasks, {})
+    return launch(plan, recipe, request, origin_of(situation, tasks), needs=kept)
+
+
+def _note_attempts(plan: Plan, situation: Situation, tasks: list[Task], changes: Mapping[str, Change]) -> None:
+    for task in (task for task in tasks if task.started):
+        attempt = attempt_of(task, situation.number(task), situation.reading(task), situation.log_folder, situation.now)
+        plan.attempts.append(structs.replace(attempt, then=changes.get(task.id, Change())))
+
+
+def _gpus_held(tasks: list[Task]) -> int:
+    return sum(task.gpus for task in tasks if task.phase is Phase.RUNNING)
+
+
+def _gpus_needed(situation: Situation, tasks: list[Task]) -> int:
+    """The most that these can add, once requeued, to what is running without them."""
+    needed = 0
+    for job_id, same in grouped(tasks, lambda task: task.job_id).items():
+        ids = {task.id for task in same}
+        others = sum(t.phase is Phase.RUNNING and t.id not in ids for t in situation.tasks[job_id].values())
+        throttle = throttle_of(situation, job_id)
+        needed += same[0].gpus * (min(len(same), max(0, throttle - others)) if throttle else len(same))
+    return needed
+
+
+def _within_cap(
+    plan: Plan, situation: Situation, tasks: list[Task], throttle: int | None, free: int
+) -> tuple[int | None, int]:
+    """The throttle that keeps a new job within the cap, and the GPUs that are then left."""
+    each, at_once = tasks[0].gpus, min(throttle or len(tasks), len(tasks))
+    room = max(free, _gpus_held(tasks))
+    if each * at_once <= room:
+        return throttle, free - each * at_once
+    if each > room:
+        raise over_cap(situation, each * at_once, free)
+    plan.notes.append(f"Your GPU cap leaves room for {room // each} of these tasks at a time.")
+    return room // each, free - room // each * each

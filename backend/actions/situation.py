@@ -1,0 +1,182 @@
+"""All that a plan depends on, fetched afresh and in one go. Planning itself asks Slurm nothing."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from msgspec import Struct, field, structs
+
+from svigil.backend.actions.attempts import ATTEMPTS, Attempt, numbers
+from svigil.backend.actions.lineage import Origin, read_origins
+from svigil.backend.actions.recipes import Recipe, fetch_recipes
+from svigil.backend.cluster import Cluster
+from svigil.backend.config import Profile
+from svigil.backend.errors import HostError, SlurmError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.partitions import Partition
+from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.slurm import control, squeue
+from svigil.backend.slurm.dependencies import Dependency
+from svigil.backend.slurm.ledger import Ledger
+from svigil.backend.slurm.partitions import partitions
+from svigil.backend.slurm.preludes import FOLLOWS
+
+RERUNS = ("requeue", "extend")  # the verbs that may have to submit a job again
+
+
+class Situation(Struct, kw_only=True, dict=True):
+    """Every Task in it is a single one: pending ranges are spread out."""
+
+    cluster: str = ""
+    user: str = ""
+    now: float = 0
+    profile: Profile = Profile()
+    targets: list[Task]
+    named: set[str] = field(default_factory=set)  # the targets that were given by more than their array's id
+    jobs: dict[str, Job]  # those of the targets, and the reruns and follow-ons that stem from them
+    queued: dict[str, Task] = field(default_factory=dict)  # the controller's tasks of these and of related jobs
+    queue: list[Task] = field(default_factory=list)  # all that the user has, in squeue's folded rows
+    readings: Mapping[str, Reading] = field(default_factory=dict)
+    shown: dict[str, Phase] = field(default_factory=dict)  # of each target, when the user chose it
+    origins: dict[str, Origin] = field(default_factory=dict)
+    known_origins: frozenset[str] = frozenset()  # every job that svigil had made by then
+    partitions: dict[str, Partition] = field(default_factory=dict)
+    recipes: dict[str, Recipe] = field(default_factory=dict)
+    placements: dict[str, control.Placement] = field(default_factory=dict)
+    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
+    log_folder: str = ""
+
+    @cached_property
+    def tasks(self) -> dict[str, dict[int | None, Task]]:
+        """By job id and index."""
+        return {job.id: {t.index: t for t in spread(job.tasks, self.queued)} for job in self.jobs.values()}
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {task_id: number for job in self.jobs.values() for task_id, number in numbers(job).items()}
+
+    @cached_property
+    def _offspring(self) -> dict[str, list[Task]]:
+        found = defaultdict(list)
+        for child, origin in sorted(self.origins.items(), key=lambda item: item[1].made):
+            step = "" if origin.ref.step is None else f".{origin.ref.step}"
+            for index, task in self.tasks.get(child, {}).items():
+                moved = task.comment.partition(FOLLOWS)[2]
+                parent = moved if moved.isdigit() else origin.ref.job_id
+                found[parent + ("" if index is None else f"_{index}") + step].append(task)
+        return found
+
+    def reading(self, task: Task) -> Reading:
+        return self.readings.get(task.id, UNREAD)
+
+    def number(self, task: Task) -> int:
+        """Which attempt of its job this is."""
+        return self._numbers.get(task.parent_id, task.restarts + 1)
+
+    def runs(self, task: Task) -> int:
+        """How often it has run, counting the jobs that it stems from."""
+        return self.number(task) + (self.origins[task.job_id].runs if task.job_id in self.origins else 0)
+
+    def is_follow_on(self, task: Task) -> bool:
+        return task.job_id in self.origins and self.origins[task.job_id].kind == "follow-on"
+
+    def follow_ons(self, task: Task) -> list[Task]:
+        """Those that still wait for it, and theirs."""
+        waiting = [t for t in self._offspring[task.id] if self.is_follow_on(t) and t.phase is Phase.PENDING]
+        return [found for follow_on in waiting for found in (follow_on, *self.follow_ons(follow_on))]
+
+    def successor(self, task: Task) -> Task | None:
+        """The task of another job that has taken over from this one."""
+        for child in reversed(self._offspring[task.id]):
+            took_over = task.state == "TIMEOUT" if self.is_follow_on(child) else not task.active
+            if took_over and (later := self.successor(child) or child).phase is not Phase.CANCELLED:
+                return later
+        return None
+
+
+def spread(tasks: Iterable[Task], queued: Mapping[str, Task]) -> Iterator[Task]:
+    """Each task on its own. A range hides what differs between its tasks, so the controller's word is taken."""
+    for task in tasks:
+        if not task.spans or task.step is not None or (task.count == 1 and task.phase is not Phase.PENDING):
+            yield task
+            continue
+        for index in task.indices:
+            task_id = f"{task.job_id}_{index}"
+            own = queued.get(task_id) or structs.replace(task, id=task_id, spans=(range(index, index + 1),))
+            yield structs.replace(own, submit_line=task.submit_line)
+
+
+async def survey(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: Snapshot | None = None) -> Situation:
+    """The snapshot gives the causes and forecasts, and says which tasks the user was looking at."""
+    slurm, store, origins = cluster.slurm, cluster.store, {}
+    with suppress(HostError):
+        origins = await read_origins(store)
+    family = _family({ref.leader for ref in refs}, origins)
+    ledger = Ledger(slurm, 0, [*refs, *map(JobRef, sorted(family))])
+    if outage := (await ledger.poll(0)).outage:
+        raise outage
+    matches, jobs = ledger.resolve(refs), {job.id: job for job in ledger.queue.jobs}
+    known_origins = frozenset(origins)
+    origins = {
+        child: origin
+        for child, origin in origins.items()
+        if child in jobs
+        and origin.made_job(jobs[child])
+        and (origin.ref.job_id not in jobs or origin.stems_from(jobs[origin.ref.job_id]))
+    }
+    queue = squeue.parse((await slurm.shared(squeue.command(), 30)).stdout, slurm.link.now())
+    queued = await control.queued_tasks(slurm, _related(jobs, queue))
+    chosen = list({job.id: job for job, _ in matches}.values())
+    shown = (task for job in (snapshot.jobs if snapshot else ()) if job.id in jobs for task in job.tasks)
+    situation = Situation(
+        cluster=(await slurm.site()).name,
+        user=(await slurm.link.host()).user,
+        now=slurm.link.now(),
+        profile=cluster.profile,
+        targets=list({task.id: task for _, tasks in matches for task in spread(tasks, queued)}.values()),
+        named={
+            task.id
+            for ref in refs
+            for job in chosen
+            if ref.spans or ref.step is not None or not job.is_array
+            for task in spread(job.select(ref), {})
+        },
+        jobs=jobs,
+        queued=queued,
+        queue=queue,
+        readings=snapshot.readings if snapshot else {},
+        shown={task.id: task.phase for task in spread(shown, {})},
+        origins=origins,
+        known_origins=known_origins,
+        log_folder=await store.folder("logs"),
+    )
+    if verb in (*RERUNS, "update"):
+        with suppress(SlurmError):
+            situation.partitions = await partitions(slurm)
+    if verb in (*RERUNS, "cancel"):
+        # A cancel needs a script only to see whether it is ready for a signal.
+        wanted = [job for job in chosen if verb in RERUNS or (job.phase is Phase.RUNNING and len(chosen) == 1)]
+        situation.recipes = await fetch_recipes(slurm, wanted)
+    if verb in RERUNS:
+        situation.placements = await control.placements(slurm, (job.id for job in chosen))
+        with suppress(HostError):
+            situation.attempts = await ATTEMPTS.read(store, chosen)
+    return situation
+
+
+def _family(job_ids: set[str], origins: Mapping[str, Origin]) -> set[str]:
+    children = {child for child, origin in origins.items() if origin.ref.job_id in job_ids} - job_ids
+    return children and children | _family(job_ids | children, origins)
+
+
+def _related(jobs: Mapping[str, Job], queue: Sequence[Task]) -> set[str]:
+    """These jobs, those that wait for them, and whatever else those wait for; as far as they are in the queue."""
+    awaited: dict[str, set[str]] = defaultdict(set)
+    for task in queue:
+        awaited[task.job_id].update(term.job_id for term in Dependency.printed(task.dependency).terms)
+    leaders = {job_id.partition("+")[0] for job_id in jobs}
+    related = set(jobs).union(*({job_id, *others} for job_id, others in awaited.items() if others & leaders))
+    return related & awaited.keys()

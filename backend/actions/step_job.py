@@ -1,0 +1,93 @@
+"""An srun step, run again as a job of its own. Slurm knows only its command line, so the rest is a draft."""
+
+import re
+import shlex
+
+from msgspec import structs
+
+from svigil.backend.actions.intents import Requeue
+from svigil.backend.actions.limits import gpus_free, over_cap, validate
+from svigil.backend.actions.plan import Plan
+from svigil.backend.actions.rerun import described, keep_logs
+from svigil.backend.actions.resubmit import launch, origin_of
+from svigil.backend.actions.situation import Situation
+from svigil.backend.errors import InputError
+from svigil.backend.model.jobs import Task
+from svigil.backend.model.units import format_clock
+from svigil.backend.slurm import control, preludes
+from svigil.backend.slurm.control import Change
+from svigil.backend.slurm.options import read_submit_line, spell_options
+from svigil.backend.slurm.sbatch import Request
+
+SCRIPT = "The new job's script"
+_SET_UP = re.compile(r"(?:module|ml|source|\.|export|unset|set|cd|conda|mamba|micromamba|eval|ulimit|umask)\s|\w+=")
+_INHERITED = ("constraint", "reservation", "exclude", "export")
+_OF_THE_OLD_ALLOCATION = ("jobid", "nodelist", "relative", "het-group")
+
+
+def rerun_step(plan: Plan, situation: Situation, step: Task, change: Change, intent: Requeue) -> None:
+    validate(situation, step, change)
+    if not intent.over_cap and (free := gpus_free(situation)) is not None and step.gpus > max(free, 0):
+        raise over_cap(situation, step.gpus, free)
+    script = draft(situation, step) if intent.step_script is None else intent.step_script
+    if not script.startswith("#!"):
+        raise InputError("A script has to begin with a line such as #!/bin/bash")
+    options = {
+        "array": step.spans and str(step.index),
+        "time": change.time_limit and str(control.minutes(change.time_limit)),
+        "mem": change.memory and f"{control.megabytes(change.memory)}M",
+        "partition": change.partition,
+        "exclude": ",".join(change.excluded or ()),
+    }
+    parent = situation.recipes[step.job_id]
+    request = Request(
+        script=script,
+        directory=step.work_dir,
+        name="step.sh",
+        options={name: str(value) for name, value in options.items() if value},
+        arguments=parent.request.arguments,
+    )
+    submission = structs.replace(parent.submission, name=request.name, source=None, estimate=None, runtime=None)
+    recipe = structs.replace(parent, submission=submission, doubt="", line_doubt="")
+    plan.effects.append(
+        f"Submit the step {step.id} ({step.name}) as a job of its own{described(change, step)}. "
+        f"{step.parent_id} is not touched."
+    )
+    kept = "" if step.shares_log else keep_logs(plan, situation, [step], may_move=False)
+    launch(plan, recipe, request, origin_of(situation, [step]), needs=kept)
+    plan.documents[SCRIPT] = script
+    if intent.step_script is None:
+        plan.doubts.append("The step's set-up and quoting cannot be recovered for sure: review its script.")
+
+
+def draft(situation: Situation, step: Task) -> str:
+    recipe, parent = situation.recipes[step.job_id], situation.tasks[step.job_id][step.index]
+    options, command = read_submit_line(step.submit_line, step.name)
+    options = {name: value for name, value in options.items() if name not in _OF_THE_OLD_ALLOCATION}
+    asked = {
+        "job-name": step.name,
+        "partition": parent.partition,
+        "account": parent.account,
+        "qos": parent.qos,
+        "time": parent.time_limit and format_clock(parent.time_limit),
+        "nodes": step.node_count,
+        "ntasks": options.get("ntasks"),
+        "cpus-per-task": options.get("cpus-per-task"),
+        "gpus": step.gpus,
+        "mem": step.memory and f"{control.megabytes(step.memory / step.node_count)}M",
+        **{name: recipe.options.get(name) for name in _INHERITED},
+    }
+    directives = spell_options({name: re.sub(r"\s", "_", str(value)) for name, value in asked.items() if value})
+    script = recipe.request.script if preludes.is_bourne(recipe.request.script) else "#!/bin/bash\n"
+    before = re.split(r"(?m)^[^#\n]*\bsrun\b", script.replace("\\\n", " "))[0]
+    lines = [
+        script.partition("\n")[0],
+        *(f"#SBATCH {shlex.quote(directive)}" for directive in directives),
+        f"# What looked like set-up in {recipe.request.name}:",
+        *(line for line in before.splitlines() if _SET_UP.match(line)),
+        "# The step as Slurm recorded it, without its quotes and redirections:",
+        shlex.join(["srun", *spell_options(options), *command])
+        if command
+        else "exit 1 # this Slurm does not record a step's command: write it here",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,165 @@
+"""The commands that change jobs, and the queries that check them. Tasks are named by index, never by raw id."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from svigil.backend.errors import SlurmError
+from svigil.backend.model.ids import array_id
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.units import MINUTE, size_bytes
+from svigil.backend.slurm import squeue, values
+from svigil.backend.slurm.client import Slurm
+
+Command = tuple[str, ...]
+INDICES_PER_WORD = 10_000  # the kernel takes no argument over 128 KiB
+SIGNAL_AIMS = {"script": ("--batch",), "steps": (), "all": ("--full",)}
+_HOLDS = re.compile(r"JobHeld|JobHoldMax|\bheld\b")
+_MINE = ("squeue", "--me", "--all", "--noheader", "--array")
+
+
+class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Settings of a pending task. None leaves one as it is."""
+
+    time_limit: float | None = None
+    memory: int | None = None  # of each node
+    partition: str | None = None
+    excluded: tuple[str, ...] | None = None  # every node that it must avoid
+    dependency: str | None = None
+    comment: str | None = None
+
+    def __bool__(self) -> bool:
+        return self != Change()
+
+    def __or__(self, later: "Change") -> "Change":
+        fields = self.__struct_fields__
+        return Change(**{f: getattr(self if getattr(later, f) is None else later, f) for f in fields})
+
+
+class Placement(Struct, frozen=True):
+    """What the usual queue query leaves out."""
+
+    memory: int | None = None
+    excluded: tuple[str, ...] = ()
+
+
+def names(tasks: Iterable[Task]) -> list[str]:
+    """The fewest ids that name exactly these tasks."""
+    indices: dict[str, list[int]] = defaultdict(list)
+    for task in tasks:
+        indices[task.id if task.step is not None else task.job_id] += task.indices if task.step is None else ()
+    found = []
+    for job_id, own in indices.items():
+        own.sort()
+        starts = range(0, len(own), INDICES_PER_WORD)
+        found += [array_id(job_id, own[start : start + INDICES_PER_WORD]) for start in starts] or [job_id]
+    return found
+
+
+def is_held(task: Task) -> bool:
+    return task.phase is Phase.PENDING and bool(_HOLDS.search(task.reason))
+
+
+def minutes(seconds: float) -> int:
+    return math.ceil(seconds / MINUTE)
+
+
+def megabytes(size: float) -> int:
+    return math.ceil(size / (1 << 20))
+
+
+def cancel(ids: Sequence[str], *, pending_only: bool = False) -> Command:
+    return ("scancel", *["--state=PENDING"] * pending_only, *ids)
+
+
+def send_signal(ids: Sequence[str], signal: str, aim: str) -> Command:
+    return ("scancel", f"--signal={signal}", *SIGNAL_AIMS[aim], *ids)
+
+
+def requeue_held(ids: Sequence[str]) -> Command:
+    return ("scontrol", "requeuehold", *ids)
+
+
+def hold(ids: Sequence[str]) -> Command:
+    return ("scontrol", "hold", *ids)
+
+
+def release(ids: Sequence[str]) -> Command:
+    return ("scontrol", "release", *ids)
+
+
+def update(ids: Sequence[str], change: Change, *, start_now: bool = False) -> Command:
+    """`start_now` skips the two minutes that a requeued task has to wait."""
+    settings = {
+        "TimeLimit": change.time_limit and minutes(change.time_limit),
+        "MinMemoryNode": change.memory and megabytes(change.memory),
+        "Partition": change.partition,
+        "ExcNodeList": change.excluded and ",".join(change.excluded),
+        "Dependency": change.dependency,
+        "Comment": change.comment,
+        "StartTime": "now" if start_now else None,
+    }
+    spelled = (f"{name}={value}" for name, value in settings.items() if value is not None)
+    return ("scontrol", "update", f"JobId={','.join(ids)}", *spelled)
+
+
+def batch(commands: Iterable[Command]) -> tuple[Command, str]:
+    """One scontrol, and the input that has it carry out many. Their words must hold no space."""
+    return ("scontrol",), "".join(" ".join(command[1:]) + "\n" for command in commands)
+
+
+def set_throttle(job_id: str, throttle: int) -> Command:
+    return ("scontrol", "update", f"JobId={job_id}", f"ArrayTaskThrottle={throttle}")
+
+
+def still_stopping(job_ids: Iterable[str]) -> Command:
+    """Prints the id of each task whose processes are still being ended."""
+    return (*_MINE, _of(job_ids), "--format=%i", "--states=COMPLETING")
+
+
+def is_denial(complaint: str) -> bool:
+    return "permission denied" in complaint.lower()
+
+
+def complaints(stderr: str) -> str:
+    """What went wrong, each thing once. Slurm repeats it for every task, and lists the successes too."""
+    lines = (re.sub(r"^s\w+: (error: )?|^[\d_,+\[\]-]+: | for job \S+$", "", line) for line in stderr.splitlines())
+    return "; ".join(list(dict.fromkeys(line for line in lines if line.strip() not in ("", "No error")))[:3])
+
+
+async def queued_tasks(slurm: Slurm, job_ids: Iterable[str]) -> dict[str, Task]:
+    """Each task that the controller has of those jobs right now, by id."""
+    leaders = sorted({job_id.partition("+")[0] for job_id in job_ids})
+    output = await _ask(slurm, squeue.command(leaders, one_row_per_task=True)) if leaders else ""
+    return {task.id: task for task in squeue.parse(output, slurm.link.now())}
+
+
+async def placements(slurm: Slurm, job_ids: Iterable[str]) -> dict[str, Placement]:
+    output = await _ask(slurm, [*_MINE, "--states=all", _of(job_ids), "--format=%i %m %x"])
+    rows = (words for line in output.splitlines() if len(words := line.split()) > 1)
+    return {
+        task_id: Placement(size_bytes(memory), tuple(values.hosts(values.text("".join(excluded)))))
+        for task_id, memory, *excluded in rows
+    }
+
+
+async def throttle_of(slurm: Slurm, job_id: str) -> int:
+    """0 for none. squeue leaves it out once a waiting task has been changed."""
+    found = re.search(r" ArrayTaskThrottle=(\d+)", await _ask(slurm, ["scontrol", "--oneliner", "show", "job", job_id]))
+    return int(found[1]) if found else 0
+
+
+def _of(job_ids: Iterable[str]) -> str:
+    return f"--jobs={','.join(sorted({job_id.partition('+')[0] for job_id in job_ids}))}"
+
+
+async def _ask(slurm: Slurm, argv: Sequence[str]) -> str:
+    try:
+        return await slurm.ask(argv)
+    except SlurmError as error:
+        if "Invalid job id" in error.message:  # forgotten, which is an answer
+            return ""
+        raise

@@ -1,0 +1,118 @@
+"""Automatic recovery: reruns what failed through no fault of its own."""
+
+import zlib
+from contextlib import suppress
+
+from svigil.backend.actions.checks import ChangedError
+from svigil.backend.actions.execute import carry_out
+from svigil.backend.actions.intents import Requeue
+from svigil.backend.actions.journal import Entry, Result, write_entry
+from svigil.backend.actions.plan import Plan, grouped, label, split
+from svigil.backend.actions.planning import look
+from svigil.backend.actions.rerun import rerun
+from svigil.backend.actions.situation import Situation
+from svigil.backend.actions.suggestions import faulty_nodes
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import InputError, SvigilError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import counted
+from svigil.backend.slurm import control
+from svigil.backend.slurm.control import Change
+
+TURN = 300  # seconds that one instance has a job to itself
+RETRY_AFTER = 300  # when something stood in the way, such as the GPU cap
+
+
+class Recovery:
+    """What Slurm requeues by itself is pending, never failed, and so is left to Slurm."""
+
+    def __init__(self, cluster: Cluster, forced: bool) -> None:
+        self._cluster = cluster
+        self._settings = cluster.profile.recover
+        self.enabled = (forced or self._settings.enabled) and not cluster.config.read_only
+        self._not_before: dict[tuple[str, float | None], float] = {}
+        self._said: set[str] = set()
+
+    async def consider(self, snapshot: Snapshot) -> list[str]:
+        """What it did, or could not do, in sentences. Slurm is asked nothing unless a task has newly failed."""
+        if not self.enabled or snapshot.queue.outage:
+            return []
+        now = snapshot.taken_at
+        failed = (
+            task
+            for job in snapshot.jobs
+            if job.tally.get(Phase.FAILED)
+            for task in job.tasks
+            if self._mishap(task, now) and self._not_before.get((task.id, task.started), 0) <= now
+        )
+        said = []
+        for job_id, tasks in grouped(failed, lambda task: task.job_id.partition("+")[0]).items():
+            with suppress(SvigilError):  # the link or the home is out of order, and the next poll tries again
+                async with self._cluster.store.lease(f"recover-{job_id}", TURN) as ours:
+                    said += await self._recover(tasks, snapshot) if ours else []
+        return said
+
+    def _mishap(self, task: Task, now: float) -> str:
+        """What befell it, if that is a reason to run it again."""
+        settings = self._settings
+        if task.phase is not Phase.FAILED or not task.batch or (task.ended or 0) < now - settings.within:
+            return ""
+        if task.state == "FAILED" and task.exit_code in settings.exit_codes:
+            return f"exited with {task.exit_code}"
+        reasons = {
+            "PREEMPTED": "was preempted" * settings.preemption,
+            "NODE_FAIL": "lost its node" * settings.node_failure,
+            "BOOT_FAIL": "lost its node" * settings.node_failure,
+            "TIMEOUT": "timed out" * settings.timeout,
+        }
+        return reasons.get(task.state, "")
+
+    async def _recover(self, seen: list[Task], snapshot: Snapshot) -> list[str]:
+        def put_off(until: float) -> None:
+            self._not_before |= {(task.id, task.started): until for task in seen}
+
+        now = snapshot.taken_at
+        put_off(now + RETRY_AFTER)
+        refs = [JobRef.parse(name.partition("+")[0]) for name in control.names(seen)]
+        situation = await look(self._cluster, "requeue", refs, snapshot)
+        failed = [task for task in situation.targets if self._mishap(task, now) and not situation.successor(task)]
+        spent, tasks = split(failed, lambda task: situation.runs(task) > self._settings.max_reruns)
+        said = await self._leave(spent, f"it has had {counted(self._settings.max_reruns, 'rerun')}", now)
+        try:
+            if tasks:
+                entry = await carry_out(self._cluster, situation, self._plan(situation, tasks), "recovery")
+                said.append(f"{label(tasks)} {self._mishap(tasks[0], now)}. {entry.summary}.")
+        except ChangedError:
+            put_off(0)
+        except InputError as obstacle:
+            said += await self._leave(tasks, obstacle.message, now)
+        except SvigilError as error:
+            said.append(str(error))
+        else:
+            put_off(float("inf"))
+        return said
+
+    def _plan(self, situation: Situation, tasks: list[Task]) -> Plan:
+        faulty = (task for task in tasks if task.state in ("FAILED", "NODE_FAIL", "BOOT_FAIL"))
+        change = Change(excluded=tuple(sorted({n for task in faulty for n in faulty_nodes(situation, task)})) or None)
+        plan = Plan(verb="requeue", tasks=situation.targets if "+" in tasks[0].id else tasks)
+        plan.effects.append(f"{label(tasks)} {self._mishap(tasks[0], situation.now)}.")
+        rerun(plan, situation, dict.fromkeys((task.id for task in plan.tasks), change), Requeue())
+        if plan.doubts:
+            raise InputError("its command line is in doubt, which `svigil requeue` lets you settle")
+        return plan
+
+    async def _leave(self, tasks: list[Task], why: str, now: float) -> list[str]:
+        if not tasks:
+            return []
+        result = Result(label(tasks), False, f"{self._mishap(tasks[0], now)}, and is not rerun: {why}")
+        # The same for every instance, so that the journal has it once.
+        key = f"left-{zlib.crc32(ascii([(task.id, task.started) for task in tasks]).encode()):08x}"
+        if key in self._said:
+            return []
+        self._said.add(key)
+        entry = Entry(id=key, at=now, title=f"Leave {label(tasks)}", by="recovery", results=(result,))
+        await write_entry(self._cluster.store, entry)
+        return [f"{result}."]

@@ -1,0 +1,82 @@
+"""What the scenarios share: small jobs that leave a trace of each run, and an action taken in this process."""
+
+from svigil.backend.actions.execute import carry_out
+from svigil.backend.actions.intents import verb_of
+from svigil.backend.actions.planning import look, make_plan
+from svigil.backend.model.ids import JobRef
+from tests.waiting import until
+
+# Each run adds a line to `runs`. It fails while `bad` or `bad-INDEX` exists, and lasts while `slow` or `slow-INDEX` does.
+SCRIPT = """#!/bin/bash
+#SBATCH --output=logs/%x-%A_%a.out
+#SBATCH --time=10
+{directives}
+i=${{SLURM_ARRAY_TASK_ID:--}}
+echo "$i {trace}" >> runs
+echo "attempt $((SLURM_RESTART_COUNT + 1)) of $i"
+while [ -e slow -o -e slow-$i ]; do sleep 0.3; done
+[ ! -e bad -a ! -e bad-$i ] || exit {code}
+"""
+
+
+def script(lab, *directives, trace="ran", code=1, name="job.sh"):
+    lines = "\n".join(f"#SBATCH {directive}" for directive in directives)
+    return lab.write(name, SCRIPT.format(directives=lines, trace=trace, code=code)).name
+
+
+def flag(lab, *names):
+    for name in names:
+        (lab.work / name).touch()
+
+
+def unflag(lab, *names):
+    for name in names:
+        (lab.work / name).unlink()
+
+
+def runs(lab):
+    path = lab.work / "runs"
+    return sorted(path.read_text().splitlines()) if path.exists() else []
+
+
+def await_runs(lab, count):
+    until(lambda: len(runs(lab)) >= count)
+    return runs(lab)
+
+
+def field(lab, job, name):
+    return lab.run("squeue", "-h", "--states=all", "-j", job, "-O", f"{name}:0")
+
+
+def ended(lab, job):
+    """Until the job is over, for the controller and for accounting."""
+    lab.wait_for(job, "COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "PREEMPTED")
+    until(lambda: lab.states(job).items() <= lab.accounted(job).items())
+
+
+def time_out(lab, job):
+    """Use up the job's time. The controller looks for such jobs every 30 s, but at once when a limit is changed."""
+    lab.control("admin", "scontrol", "update", f"JobId={job}", "EndTime=now+2")
+    lab.wait_for(job, "TIMEOUT", timeout=120)
+
+
+def new_job(entry):
+    [subject] = [result.subject for result in entry.results if result.words.startswith("was submitted")][:1]
+    return subject.partition("_")[0]
+
+
+async def planned(cluster, intent, *names):
+    situation = await look(cluster, verb_of(intent), [JobRef.parse(name) for name in names])
+    return situation, make_plan(situation, intent)
+
+
+async def acted(cluster, intent, *names):
+    situation, plan = await planned(cluster, intent, *names)
+    assert not plan.doubts
+    return await carry_out(cluster, situation, plan, "command")
+
+
+async def done(cluster, intent, *names):
+    entry = await acted(cluster, intent, *names)
+    assert entry.ok, entry.summary
+    return entry
