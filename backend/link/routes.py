@@ -15,8 +15,10 @@ from svigil.backend.link.transport import LocalTransport, Prompter
 def choose_profile(config: Config, host: str | None, ssh_config: str | None) -> tuple[str | None, Profile]:
     """The cluster's label (None: Slurm's own name for it) and profile. `host` is a profile's name or an ssh alias."""
     label = host or config.default_cluster
-    if label and label not in config.clusters:  # a cluster's rules hold under its alias too
-        label = next((name for name, profile in config.clusters.items() if profile.host == label), label)
+    if label and label not in config.clusters:  # a cluster's rules hold under its alias too, and in any case
+        by_alias = {profile.host.lower(): name for name, profile in reversed(config.clusters.items()) if profile.host}
+        by_name = {name.lower(): name for name in (isambard.NAME, *config.clusters)}
+        label = (by_name | by_alias).get(label.lower(), label)
     profile = config.clusters.get(label or "") or Profile(host=label)
     ssh_config = ssh_config or profile.ssh_config
     profile = structs.replace(profile, ssh_config=ssh_config and os.path.expanduser(ssh_config))

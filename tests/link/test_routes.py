@@ -35,13 +35,13 @@ def test_an_alias_needs_no_profile(ssh_config):
     assert choose_profile(Config(), "hpc", path := ssh_config()) == ("hpc", Profile(host="hpc", ssh_config=path))
 
 
-@pytest.mark.parametrize("host", [None, "uni", "hpc"])
+@pytest.mark.parametrize("host", [None, "uni", "UNI", "hpc"])
 def test_a_profile_is_found_by_default_by_name_and_by_its_alias(ssh_config, host):
     uni = Profile(host="hpc", poll_floor=30, ssh_config=ssh_config())
     assert choose_profile(Config(default_cluster="uni", clusters={"uni": uni}), host, None) == ("uni", uni)
 
 
-@pytest.mark.parametrize("host", ["isambard", ALIAS, "a1b.aip2"])
+@pytest.mark.parametrize("host", ["isambard", "Isambard", ALIAS, "a1b.aip2"])
 def test_isambard_has_a_short_label_and_its_rules(ssh_config, host):
     label, profile = choose_profile(Config(), host, ssh_config(ALIAS))
     assert (label, profile.host, profile.renew, profile.end_with_certificate) == (

@@ -25,6 +25,7 @@ def adopt_environment(shell: str, setup: Optional[str]) -> None:
     """Without a `setup` line, a shell that fails or hangs changes nothing."""
     script = "{} -I -S -c '{}'\n".format(shlex.quote(sys.executable), DUMP)
     if setup:
+        setup = setup.replace("\xa0", " ")  # as pasted from a site's web page
         script = "{} || echo {}\n{}".format(setup.rstrip("; \n"), FAILED.decode(), script)
     said, _, dump = _output(shell, raw(script)).partition(START)
     if setup and (FAILED in said or END not in dump):

@@ -103,7 +103,7 @@ async def test_every_module_loads(link):
 async def test_a_login_shells_environment_is_adopted(python, monkeypatch, tmp_path):
     monkeypatch.setenv("SHELL", "/bin/sh")
     monkeypatch.setenv("HOME", str(tmp_path))
-    link = Link(LocalTransport(["env", "LC_ALL=C", python]), setup="export PLACE='Zürich\n=x'")
+    link = Link(LocalTransport(["env", "LC_ALL=C", python]), setup="export\xa0PLACE='Zürich\n=x'")
     try:
         assert (await link.run(["printenv", "PLACE"])).stdout == "Zürich\n=x\n"
     finally:
