@@ -15,6 +15,7 @@ from svigil.backend.metrics.history import History, PastRun, lineage
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import Reading
+from svigil.backend.slurm.submissions import SUBMISSIONS
 from svigil.backend.store import JobShelf
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 EXPECTATIONS = JobShelf("estimates", dict[str, Expectation])  # by task id; a job's own id covers all its tasks
 REREAD = 60  # seconds within which an estimate that another instance set shows here
 FEWEST_SIBLINGS = 3
+LOOKUPS = 20  # in the measurement cache at a time; each can cost Slurm a query for the job's script
+LOOKUP_PATIENCE = 5
 RAN_THEIR_COURSE = ("COMPLETED", "TIMEOUT")
 
 
@@ -51,6 +54,7 @@ class Estimates:
             await self._read_expectations([j for j in jobs if (due and j.active) or j.id not in self._expected])
             await self._history.load({key for key in self._lineages.values() if key}, again=due)
             await self._history.add(finished)
+            await self._read_measurements()
         except HostError as error:
             log.warning("estimates are not shared: %s", error)
 
@@ -77,7 +81,7 @@ class Estimates:
     def _sources(self, job: Job, task: Task) -> Iterator[Estimate | None]:
         for scope in (task.id, task.parent_id, job.id):
             if told := self.expected(job, scope):
-                yield Estimate(rate=told.rate, total=told.total, source="set by you", firm=True)
+                yield Estimate(rate=told.rate, total=told.total, source="your estimate", firm=True)
         if isinstance(said := _commented(task.comment or job.tasks[0].comment), Expectation):
             yield Estimate(rate=said.rate, total=said.total, source="the job's comment", firm=True)
         yield self._measured.get(job.id)
@@ -122,6 +126,14 @@ class Estimates:
         for (key, job_id, submitted), rates in ended.items():
             finished[key].append(PastRun(job_id, submitted, float(f"{median(rates):.3g}")))
         return finished
+
+    async def _read_measurements(self) -> None:
+        """Once for each job that runs and shows progress: what was known at its submission, or else the cache."""
+        moving = (self._tasks[task_id][0] for task_id in self._units)
+        jobs = {job.id: job for job in moving if job.active and job.id not in self._measured}
+        submissions = await SUBMISSIONS.read(self._cluster.store, jobs.values())
+        self._measured |= {job_id: known.estimate for job_id, known in submissions.items() if known.estimate}
+        self._measured = dict.fromkeys(jobs) | self._measured
 
     async def _read_expectations(self, jobs: Sequence[Job]) -> None:
         before = {job.id: self._expected.setdefault(job.id, {}) for job in jobs}

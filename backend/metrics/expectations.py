@@ -16,7 +16,7 @@ _RATE = re.compile(
 )
 _SCALES = {"k": 1e3, "m": 1e6, "b": 1e9}
 _SECONDS = {"s": 1, "m": MINUTE, "h": HOUR}
-_COMMENT = re.compile(r"(?<![\w-])svigil:?((?:[\s,;]+\w+ ?= ?[^\s;]*)+)", re.IGNORECASE)
+_COMMENT = re.compile(r"(?<![\w-])svigil:?((?:[\s,;]+\w+ ?= ?[^\s;\"']*)+)", re.IGNORECASE)
 
 
 class Expectation(Struct, frozen=True):

@@ -96,7 +96,7 @@ def _latest_pass(samples: Sequence[Sample]) -> list[tuple[float, Sample]]:
             marks = [(seconds, sample)]
         elif sample.position == marks[-1][1].position:
             pass  # a redraw: the time since belongs to the next step
-        elif seconds < marks[-1][0] + 1e-3:
+        elif seconds - marks[-1][0] < 1e-3:
             marks[-1] = (marks[-1][0], sample)  # of lines that came in one burst, the last is the one on time
         else:
             marks.append((seconds, sample))

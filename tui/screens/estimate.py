@@ -14,7 +14,7 @@ from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.units import format_duration
 from svigil.tui.screens.base import Dialog
 from svigil.tui.session import Session
-from svigil.tui.view.spans import Row
+from svigil.tui.view.spans import Row, fit, on
 from svigil.tui.widgets.rows import Rows
 
 
@@ -22,7 +22,7 @@ class EstimateScreen(Dialog[None]):
     DEFAULT_CSS = """
     EstimateScreen > #frame { width: 66; }
     EstimateScreen Horizontal { height: 1; }
-    EstimateScreen Label { width: 7; color: $text-muted; }
+    EstimateScreen Label { width: 9; color: $text-muted; }
     EstimateScreen Input { width: 1fr; }
     EstimateScreen #facts { height: 2; margin: 1 0; }
     EstimateScreen #verdict { height: 2; margin-top: 1; }
@@ -95,14 +95,15 @@ class EstimateScreen(Dialog[None]):
         unit, estimate = progress.unit if progress else "step", forecast.estimate if forecast else None
         measured = f"{forecast.rate:.4g} {unit}/s, {forecast.basis}" if forecast and forecast.rate else "not yet"
         expected = f"{estimate.rate:.4g} {unit}/s, {estimate.source}" if estimate and estimate.rate else "none"
-        return [[("measured  ", "muted"), (measured, "")], [("estimate  ", "muted"), (expected, "")]]
+        facts = {"measured": measured, "estimate": expected}
+        return [on(fit([(f"{name:10}", "muted"), (fact, "")], width), "surface") for name, fact in facts.items()]
 
-    def _verdict_rows(self, width: int, _: int) -> list[Row]:
+    def _verdict_rows(self, width: int, height: int) -> list[Row]:
         try:
             words, style = (self._refusal, "bad") if self._refusal else (self._consequence(self._typed()), "muted")
         except InputError as error:
             words, style = error.hint, "warning"
-        return [[(line, style)] for line in textwrap.wrap(words, width)]
+        return [on(fit([(line, style)], width), "surface") for line in textwrap.wrap(words, width) + [""] * height]
 
     def _consequence(self, typed: Expectation | None) -> str:
         if typed is None:
@@ -112,4 +113,4 @@ class EstimateScreen(Dialog[None]):
         if not (rate and total):
             return ""
         against = f", and the limit is {format_duration(limit)}" if limit else ""
-        return f"{total:,.0f} at {rate:.4g}/s take {format_duration(total / rate)}{against}."
+        return f"At {rate:.4g}/s, {total:,.0f} take {format_duration(total / rate)}{against}."

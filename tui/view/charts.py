@@ -10,7 +10,8 @@ from svigil.backend.model.text import plain
 from svigil.tui.view.figures import Bars, Figure, Histogram, Lines, Point, Scale, Series, Words, drawable
 from svigil.tui.view.spans import Row, Span, fit, width_of
 
-COLOURS = ("accent", "warning", "good", "magenta", "text", "cyan", "muted", "blue")
+COLOURS = ("accent", "warning", "good", "magenta", "text", "cyan", "blue", "bad")
+BEHIND = "muted"  # the style of lines that are only there for comparison
 MARKERS = "*o+#@%=&"  # where there are no braille dots, and perhaps no colours
 BLANK: Span = (" ", "")
 NOT_FINITE: Span = ("×", "bad bold")
@@ -62,16 +63,18 @@ def _lines(figure: Lines, width: int, height: int, ascii_only: bool, trace: Trac
     if level is not None and ys.holds(level):
         _underlay(canvas, ((ys.cell(level, tall), column) for column in range(wide)), ("┄", "muted"))
     _underlay(canvas, _shade(band, xs, ys, wide, tall), (":" if ascii_only else "░", "faint"))
-    for x, y in points:
-        if not drawable(y):
-            canvas[0 if y < 0 else -1][xs.cell(x, wide)] = NOT_FINITE
+    for series, (style, _) in reversed(list(zip(figure.series, looks, strict=True))):
+        mark = NOT_FINITE if len(looks) == 1 else (NOT_FINITE[0], style)  # among several, it has to say whose it is
+        for x, y in series.points:
+            if drawable(x) and not drawable(y):
+                canvas[0 if y < 0 else -1][xs.cell(x, wide)] = mark
     body = [[*_y_label(labels.get(row), margin), *canvas[row]] for row in reversed(range(tall))]
     axis = _x_axis(xs, figure.x_words, margin, wide) if figure.x_words else []
     return [*heading, *body, *axis[height < 10 :]]
 
 
 def _marker(series: Series, position: int) -> str:
-    return "." if series.style == "faint" else MARKERS[position % len(MARKERS)]
+    return "." if series.style == BEHIND else MARKERS[position % len(MARKERS)]
 
 
 def _heading(
@@ -79,7 +82,7 @@ def _heading(
 ) -> list[Row]:
     keys: list[tuple[Span, str]] = []
     if not all(map(drawable, values)):
-        keys.append((NOT_FINITE, "NaN or inf"))
+        keys.append((NOT_FINITE if len(looks) == 1 else (NOT_FINITE[0], "text"), "NaN or inf"))
     if figure.reference and ys.holds(figure.reference[0]):
         keys.append((("┄┄", "muted"), figure.reference[1]))
     if hidden := sum(drawable(value) and not ys.holds(value) for value in values):

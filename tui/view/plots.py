@@ -10,11 +10,13 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Sample, Trace, TrackedRun
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.units import HOUR, MINUTE
+from svigil.tui.view.charts import BEHIND
 from svigil.tui.view.figures import Lines, Point, Series, number_words, time_words
 from svigil.tui.view.spans import Row, joined, rule, width_of
 
 THROUGHPUT = ""  # stands among the metrics' names, none of which is empty
 MARGIN = 7
+HEADROOM = 1.25
 SMOOTH_OVER = 10  # seconds; over less, a clock of whole seconds is mostly noise
 LEAP = 10  # times the usual rate: a jump to a checkpoint, which would flatten the rest
 STATE_STYLES = {"running": "accent", "finished": "good", "failed": "bad", "crashed": "bad", "killed": "bad"}
@@ -51,21 +53,23 @@ def figure(view: View, chosen: Subject, subjects: Sequence[Subject], siblings: S
     """With the chosen subject's estimate. Siblings lie behind, all in one faint colour."""
     lines = [_points(view, subject) for subject in (*subjects, *siblings)]
     unit = next((trace.latest.unit for subject in subjects for trace in subject.traces), "step")
-    title, reference, per = view.metric, None, 1
+    title, reference, per, top = view.metric, None, 1, None
     if view.metric == THROUGHPUT:
         usual = median([y for line in lines for _, y in line] or [1])
         per, word = (1, "s") if usual >= 0.1 else (MINUTE, "min") if usual >= 0.1 / MINUTE else (HOUR, "h")
         title, reference = f"throughput, {unit}/{word}", _target(chosen.reading, per)
+        top = HEADROOM * max(usual * per, reference[0] if reference else 0)
     scaled = [[(x, y * per) for x, y in line] for line in lines]
     series = [Series(subject.label, line) for subject, line in zip(subjects, scaled, strict=False)]
     behind = [line for line in scaled[len(subjects) :] if line]
-    series += [Series("" if i else f"{len(behind)} others", line, "faint") for i, line in enumerate(behind)]
+    series += [Series("" if i else f"{len(behind)} others", line, BEHIND) for i, line in enumerate(behind)]
     return Lines(
         series,
         title=f"{title} by {'time' if view.by_time else unit}{', log scale' if view.log else ''}",
         reference=reference,
         log=view.log,
         bottom=0 if view.metric == THROUGHPUT else None,
+        top=top,
         x_words=time_words if view.by_time else number_words,
         margin=MARGIN,
     )
@@ -110,9 +114,9 @@ def _metric_rows(run: TrackedRun, width: int) -> list[Row]:
 def _target(reading: Reading, per: float) -> tuple[float, str] | None:
     forecast = reading.forecast
     if forecast and forecast.estimate and (rate := forecast.estimate.rate):
-        return rate * per, f"{rate * per:.3g}, {forecast.estimate.source}"
+        return rate * per, f"{rate * per:.3g} ({forecast.estimate.source})"
     if forecast and (rate := forecast.needed_rate):
-        return rate * per, f"{rate * per:.3g}, needed to finish in time"
+        return rate * per, f"{rate * per:.3g} (needed to finish in time)"
     return None
 
 

@@ -86,13 +86,10 @@ def _order(row: Row) -> tuple[float, float]:
 
 
 def _thinned(rows: list[Row]) -> list[Row]:
-    """The first few and the latest, and between them about half as many, evenly spread."""
-    spacing = 2 * (rows[-1]["_step"] - rows[0]["_step"]) / ROWS
-    kept = rows[:4]
-    for row in rows[4:-RECENT]:
-        if row["_step"] - kept[-1]["_step"] > spacing:
-            kept.append(row)
-    return kept + rows[-RECENT:]
+    """The first few and the latest, and between them one for each cell of a grid that only ever doubles."""
+    steps = [row["_step"] for row in rows]
+    spacing = 2 ** math.ceil(math.log2(max(1, 1.5 * (max(steps) - min(steps)) / ROWS)))
+    return [*rows[:4], *{row["_step"] // spacing: row for row in rows[4:-RECENT]}.values(), *rows[-RECENT:]]
 
 
 def _trace(rows: Sequence[Row], config: Row) -> Trace:
