@@ -57,17 +57,20 @@ class RunTracker:
         """`hints` are the `wandb:` lines of each task's log. Without `wait`, what is found shows in a later call."""
         if not self._settings.enabled:
             return
+        if wait and "files" in self._work:
+            await asyncio.wait([self._work["files"]])  # it began with other tasks
         if wait or time.monotonic() - self._read_at >= READ_EVERY:
             self._read_at = time.monotonic()
             self._tasks = [task for task in tasks if task.started]
             self._note_hints(hints)
-            self._start("files", self._read_files)
+            self._start("files", lambda: self._read_files(LONGEST_WAIT if wait else READ_EVERY / 2))
         if wait:
             with suppress(TimeoutError):
                 async with asyncio.timeout(LONGEST_WAIT):
                     await asyncio.shield(self._work["files"])
                     await asyncio.shield(self._start("server", self._ask_server))
-        self._start("server", self._ask_server)
+        elif self._online:
+            self._start("server", self._ask_server)
         now = self._link.now()
         self.runs = {key: self._describe(sources, now) for key, sources in self._sources.items()}
 
@@ -106,7 +109,7 @@ class RunTracker:
                 work_dir = task.work_dir or work_dirs.get(task.job_id, "")
                 self._hints[task.id] = known[task.id] if same else (lines, read_hints(lines, work_dir))
 
-    async def _read_files(self) -> None:
+    async def _read_files(self, seconds: float) -> None:
         try:
             await self._look(self._tasks)
             self._match(self._tasks)
@@ -115,10 +118,7 @@ class RunTracker:
                 for task, _, folder in self._sources.values()
                 if folder and _may_have_changed(task, self._files[folder], AFTERMATH)
             }
-            began = self._link.now()
-            while due := {key: file for key, file in due.items() if file.behind or (file.read_at or 0) < began}:
-                await follow(self._link, due)
-                began = min(began, self._link.now())  # a new link sets the clock anew
+            await follow(self._link, due, seconds)
             self._host_problem = ""
         except (HostError, LinkError) as error:
             self._host_problem = f"The run's file cannot be read: {error.message}"

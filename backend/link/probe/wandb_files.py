@@ -57,7 +57,7 @@ def identities(runs: List[str]) -> Dict[str, Dict[str, Any]]:
                     ids = dict(json.loads(file.read(1 << 20).decode())["slurm"])
         with suppress(OSError):
             created = os.stat(raw(run)).st_mtime
-            if ids or size == HEAD or time.time() - created > 600:
+            if ids or size == HEAD or time.time() - created > (600 if started else DAY / 4):
                 job, step, rank = (str(ids.get(key, "")) for key in ("job_id", "step_id", "procid"))
                 found[run] = {"started": started or created, "job": job, "step": step, "rank": rank}
     return found

@@ -1,6 +1,7 @@
 """Runs whose folders can be seen from the login host. This needs no key and no network."""
 
 import posixpath
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -38,6 +39,7 @@ class RunFile(Run):
     def __init__(self) -> None:
         super().__init__()
         self.offset = 0
+        self.asked_at = 0.0
         self.behind = True
         self.unreadable = False
         self._lost = False
@@ -55,15 +57,18 @@ class RunFile(Run):
             if self.behind or news.rows or news.config:
                 self.retrace()
             self.read_at = asked_at
-        self.offset, self.behind = news.offset, news.more
+        self.offset, self.asked_at, self.behind = news.offset, asked_at, news.more
 
 
-async def follow(link: Link, files: Mapping[str, RunFile]) -> None:
-    """One call's worth, for those that have waited longest."""
-    asked_at, queue = link.now(), sorted(files, key=lambda folder: files[folder].read_at or 0)[:AT_ONCE]
-    replies = await link.call("wandb_files.follow", offsets={folder: files[folder].offset for folder in queue})
-    for folder, news in msgspec.convert(replies, dict[str, News]).items():
-        files[folder].take(news, asked_at)
+async def follow(link: Link, files: Mapping[str, RunFile], seconds: float) -> None:
+    """Read each to its end, or for about that long. They take turns, so that a huge one keeps no other waiting."""
+    queue, deadline = sorted(files, key=lambda folder: files[folder].asked_at), time.monotonic() + seconds
+    while queue and time.monotonic() < deadline:
+        asked_at, offsets = link.now(), {folder: files[folder].offset for folder in queue[:AT_ONCE]}
+        replies = msgspec.convert(await link.call("wandb_files.follow", offsets=offsets), dict[str, News])
+        for folder, news in replies.items():
+            files[folder].take(news, asked_at)
+        queue = [f for f in queue if f not in replies] + [f for f, news in replies.items() if news.more]
 
 
 class Finder:
