@@ -3,7 +3,7 @@
 import re
 
 from svigil.backend.actions.dependents import waiting_for
-from svigil.backend.actions.intents import Cancel
+from svigil.backend.actions.intents import Cancel, verb_of
 from svigil.backend.actions.plan import Plan, expect, grouped, label, split
 from svigil.backend.actions.situation import Situation
 from svigil.backend.errors import InputError
@@ -12,13 +12,13 @@ from svigil.backend.model.text import counted
 from svigil.backend.model.units import format_duration
 from svigil.backend.slurm import control
 
-_AIMS = {"script": "the batch script", "steps": "the srun steps", "all": "the batch script and all that it runs"}
+_AIMS = {"script": "the batch script", "steps": "the srun steps", "all": "every process"}
 
 
 def plan_cancel(situation: Situation, intent: Cancel) -> Plan:
     if intent.signal and intent.pending_only:
         raise InputError("A pending task cannot get a signal", "Choose one of the two.")
-    plan = Plan(verb="signal" if intent.signal else "cancel")
+    plan = Plan(verb=verb_of(intent))
     only = Phase.RUNNING if intent.signal else Phase.PENDING if intent.pending_only else None
     # What was pending on screen and has started since is left to run.
     plan.tasks, others = split(situation.targets, lambda task: task.active and only in (None, task.phase))
@@ -70,8 +70,8 @@ def _signal(plan: Plan, situation: Situation, signal: str, aim: str | None) -> N
         whom = "steps" if steps else chosen
         plan.run(control.send_signal(whole_jobs(situation, tasks), signal, whom), expect("signalled", tasks))
         plan.effects.append(f"Send {signal} to {'' if steps else f'{_AIMS[whom]} of '}{_named(tasks)}.")
-        if whom == "steps" or not all(_traps(situation, task, signal) for task in tasks):
-            plan.warnings.append(f"A program that does not handle {signal} is ended by it.")
+        if whom != "script" or not all(_traps(situation, task, signal) for task in tasks):
+            plan.warnings = [f"A program that does not handle {signal} is ended by it."]
 
 
 def _ready(situation: Situation, task: Task, signal: str) -> str:

@@ -64,7 +64,7 @@ NO_SUGGESTIONS = frozenset(Change.__struct_fields__)
 
 
 def verb_of(intent: Intent) -> str:
-    return type(intent).__name__.lower()
+    return "signal" if isinstance(intent, Cancel) and intent.signal else type(intent).__name__.lower()
 
 
 def parse_time(text: str) -> float:

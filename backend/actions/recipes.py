@@ -18,6 +18,8 @@ from svigil.backend.slurm.sbatch import Request
 from svigil.backend.slurm.scripts import MAX_BYTES, fetch_scripts, script_path
 from svigil.backend.slurm.submissions import SUBMISSIONS, WITHHELD, ArrayShape, Submission
 
+_SCRIPT_NAME = re.compile(r"\.(?:(?:ba|z|t?c)?sh|s?batch|slurm|sl|job|sub|py)$")
+
 
 class Recipe(Struct, frozen=True, kw_only=True):
     request: Request  # its script is empty if that is lost
@@ -105,7 +107,7 @@ def from_accounting(job: Job, script: str, path: str | None, *, file_exists: boo
     line_doubt = ""
     if not line:
         line_doubt = "Slurm has not recorded the options and arguments that it was submitted with."
-    elif words and (wrapped or (options and len(words) > 1 and not file_exists and "chdir" not in effective)):
+    elif words and (wrapped or (options and words[1:] and not file_exists and not _SCRIPT_NAME.search(words[0]))):
         line_doubt = f"Slurm has lost the quoting, and {words[0]!r} may belong to an option."
     tail = line.rpartition(f" {words[0]}")[2] if words else ""
     return Recipe(

@@ -1,5 +1,6 @@
 """All that a plan depends on, fetched afresh and in one go. Planning itself asks Slurm nothing."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -17,14 +18,16 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.partitions import Partition
 from svigil.backend.model.reading import UNREAD, Reading
-from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.slurm import control, squeue
+from svigil.backend.slurm.client import Site
 from svigil.backend.slurm.dependencies import Dependency
-from svigil.backend.slurm.ledger import Ledger
+from svigil.backend.slurm.ledger import LAG, Ledger
 from svigil.backend.slurm.partitions import partitions
 from svigil.backend.slurm.preludes import FOLLOWS
 
 RERUNS = ("requeue", "extend")  # the verbs that may have to submit a job again
+CATCHING_UP = (1, 2, 3)  # seconds before each further look for a job that accounting does not have yet
 
 
 class Situation(Struct, kw_only=True, dict=True):
@@ -115,9 +118,13 @@ async def survey(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: 
     with suppress(HostError):
         origins = await read_origins(store)
     family = _family({ref.leader for ref in refs}, origins)
-    ledger = Ledger(slurm, 0, [*refs, *map(JobRef, sorted(family))])
-    if outage := (await ledger.poll(0)).outage:
-        raise outage
+    for pause in (0, *(CATCHING_UP if verb in RERUNS else ())):
+        await asyncio.sleep(pause)
+        ledger = Ledger(slurm, 0, [*refs, *map(JobRef, sorted(family))])
+        if outage := (await ledger.poll(0)).outage:
+            raise outage
+        if not _accounting_lags(ledger.queue, await slurm.site(), slurm.link.now()):
+            break
     matches, jobs = ledger.resolve(refs), {job.id: job for job in ledger.queue.jobs}
     known_origins = frozenset(origins)
     origins = {
@@ -156,15 +163,20 @@ async def survey(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: 
     if verb in (*RERUNS, "update"):
         with suppress(SlurmError):
             situation.partitions = await partitions(slurm)
-    if verb in (*RERUNS, "cancel"):
-        # A cancel needs a script only to see whether it is ready for a signal.
-        wanted = [job for job in chosen if verb in RERUNS or (job.phase is Phase.RUNNING and len(chosen) == 1)]
-        situation.recipes = await fetch_recipes(slurm, wanted)
+    if verb in (*RERUNS, "signal"):
+        situation.recipes = await fetch_recipes(slurm, chosen)
     if verb in RERUNS:
         situation.placements = await control.placements(slurm, (job.id for job in chosen))
         with suppress(HostError):
             situation.attempts = await ATTEMPTS.read(store, chosen)
     return situation
+
+
+def _accounting_lags(queue: Queue, site: Site, now: float) -> bool:
+    """Only accounting has a job's command line, and it gets to hear of a new job some seconds late."""
+    young = (job for job in queue.jobs if now - job.submitted < LAG)
+    unheard_of = any(not any(task.submit_line for task in job.tasks + job.attempts) for job in young)
+    return unheard_of and site.version >= (21, 8) and not queue.accounting_outage
 
 
 def _family(job_ids: set[str], origins: Mapping[str, Origin]) -> set[str]:

@@ -92,7 +92,10 @@ def release(ids: Sequence[str]) -> Command:
 
 
 def update(ids: Sequence[str], change: Change, *, start_now: bool = False) -> Command:
-    """`start_now` skips the two minutes that a requeued task has to wait."""
+    """`start_now` skips the two minutes that a requeued task has to wait.
+
+    Not all of them: a node refuses a job in the very second in which its last run there was ended.
+    """
     settings = {
         "TimeLimit": change.time_limit and minutes(change.time_limit),
         "MinMemoryNode": change.memory and megabytes(change.memory),
@@ -100,7 +103,7 @@ def update(ids: Sequence[str], change: Change, *, start_now: bool = False) -> Co
         "ExcNodeList": change.excluded and ",".join(change.excluded),
         "Dependency": change.dependency,
         "Comment": change.comment,
-        "StartTime": "now" if start_now else None,
+        "StartTime": "now+3" if start_now else None,
     }
     spelled = (f"{name}={value}" for name, value in settings.items() if value is not None)
     return ("scontrol", "update", f"JobId={','.join(ids)}", *spelled)
