@@ -8,22 +8,17 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, structs
 
+from svigil.backend.cluster import Cluster
+from svigil.backend.diagnosis.root import diagnose
+from svigil.backend.diagnosis.tasks import diagnose_tasks
 from svigil.backend.model.findings import Cause
-from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.reading import Reading
 from svigil.backend.slurm.control import Change
 from svigil.backend.slurm.values import phase_of
 from svigil.backend.store import JobShelf, Store
 
 Log = tuple[str, str, str]  # a log, where it is kept, and where else if its folder takes no file
-_CAUSES = {
-    "TIMEOUT": Cause.TIME_LIMIT,
-    "OUT_OF_MEMORY": Cause.HOST_OOM,
-    "PREEMPTED": Cause.PREEMPTED,
-    "NODE_FAIL": Cause.NODE_FAILURE,
-    "BOOT_FAIL": Cause.NODE_FAILURE,
-    "CANCELLED": Cause.CANCELLED,
-}
 
 
 class Attempt(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -45,7 +40,8 @@ ATTEMPTS = JobShelf("attempts", list[Attempt])
 
 
 def cause_of(task: Task, reading: Reading) -> Cause | None:
-    return reading.diagnosis.cause if reading.diagnosis else _CAUSES.get(task.state)
+    diagnosis = reading.diagnosis or diagnose(task)
+    return diagnosis.cause if diagnosis else None
 
 
 def numbers(job: Job) -> dict[str, int]:
@@ -94,9 +90,10 @@ async def record(store: Store, jobs: Sequence[Job], attempts: Iterable[Attempt],
     await ATTEMPTS.write(store, changed)
 
 
-async def history(store: Store, job: Job, task: Task) -> list[tuple[Attempt, Task]]:
+async def history(cluster: Cluster, job: Job, task: Task) -> list[tuple[Attempt, Task]]:
     """Each run of a task, oldest first, and the task as it was then. Its log paths are those of the kept copies."""
     task = next((own for own in job.tasks if own.id == task.parent_id), task)
+    store = cluster.store
     folder, now = await store.folder("logs"), store.link.now()
     runs = [run for run in job.attempts if run.id == task.id]
     attempts = {n: attempt_of(run, n, Reading(), folder, now) for n, run in enumerate(runs, 1)}
@@ -112,14 +109,18 @@ async def history(store: Store, job: Job, task: Task) -> list[tuple[Attempt, Tas
         found.append((structs.replace(latest, state=task.state, ended=task.ended), task))
     elif not found[-1][1].logs and not task.queued:  # rerun as another job, which has a log of its own
         found[-1] = (found[-1][0], task)
-    return found
+    diagnoses = await diagnose_tasks(cluster, [then for _, then in found])
+    return [
+        (structs.replace(attempt, cause=own.cause, evidence=own.evidence) if own and not attempt.evidence else attempt, then)
+        for (attempt, then), own in zip(found, diagnoses, strict=True)
+    ]
 
 
 def _as_it_was(task: Task, attempt: Attempt, logs: list[str | None]) -> Task:
     return structs.replace(
         task,
         state=attempt.state,
-        phase=phase_of("CANCELLED" if attempt.state == "REQUEUED" else attempt.state),
+        phase=Phase.UNKNOWN if attempt.state == "REQUEUED" else phase_of(attempt.state),
         reason="",
         queued=False,
         restarts=attempt.number - 1,

@@ -24,7 +24,7 @@ from svigil.backend.link import Lane
 from svigil.backend.link.probe.steps import PROGRESS
 from svigil.backend.slurm import control, sbatch
 from svigil.backend.slurm.client import NEUTRAL
-from svigil.backend.slurm.submissions import remember
+from svigil.backend.slurm.submissions import WITHHELD, remember
 
 UNFINISHED = "unfinished"
 BEGINS_WITHIN = 30  # seconds; the probe refuses a plan that reaches it later
@@ -58,6 +58,8 @@ def refuse_if_read_only(cluster: Cluster) -> None:
 async def carry_out(cluster: Cluster, situation: Situation, plan: Plan, by: str) -> Entry:
     """The verified outcome. Doubts are the caller's to settle. Raises ChangedError if the plan has been overtaken."""
     refuse_if_read_only(cluster)
+    if any(isinstance(step, Launch) and WITHHELD in str(step) for step in plan.steps):
+        raise InputError(f"{WITHHELD} stands for a secret that was not stored", "Put the value in its place.")
     await check_with_slurm(cluster, plan)
     work, recorded = await _begin(cluster, situation, plan, by)
     steps = [await _spelled(cluster, step, work.entry.id) for step in plan.steps]

@@ -8,7 +8,7 @@ from svigil.backend.actions.cancel import plan_cancel
 from svigil.backend.actions.execute import settle
 from svigil.backend.actions.extend import plan_extend
 from svigil.backend.actions.intents import Cancel, Extend, Hold, Intent, Release, Requeue, Update
-from svigil.backend.actions.plan import Plan
+from svigil.backend.actions.plan import Plan, short
 from svigil.backend.actions.requeue import plan_requeue
 from svigil.backend.actions.situation import Situation, survey
 from svigil.backend.cluster import Cluster
@@ -25,6 +25,12 @@ async def look(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: Sn
 
 def make_plan(situation: Situation, intent: Intent) -> Plan:
     """Raises InputError if there is nothing to do, or if it would not be allowed."""
+    plan = _plan(situation, intent)
+    plan.notes += [f"Slurm knows no {short(name)}." for name in situation.absent]
+    return plan
+
+
+def _plan(situation: Situation, intent: Intent) -> Plan:
     match intent:
         case Cancel():
             return plan_cancel(situation, intent)

@@ -150,8 +150,6 @@ def _submit_line(job: Job) -> str:
 
 
 def _words(text: str) -> list[str]:
-    if WITHHELD in text:
-        raise InputError(f"{WITHHELD} stands for a secret that was not stored", "Put the value in its place.")
     try:
         return shlex.split(text)
     except ValueError as error:

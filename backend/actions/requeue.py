@@ -45,14 +45,18 @@ def suggestions(situation: Situation, tasks: list[Task], intent: Requeue) -> dic
     return {task.id: change for same, change in shared for task in same}
 
 
-def chosen(situation: Situation, intent: Requeue, plan: Plan) -> list[Task]:
-    """The targets that are to run again. The plan is told about the others."""
+def candidates(situation: Situation, intent: Requeue) -> list[Task]:
+    """The named targets, and those that had failed when the user looked."""
 
     def is_meant(task: Task) -> bool:
-        shown = situation.shown.get(task.id, task.phase)
-        if intent.failed_only or task.id not in situation.named:
-            return task.phase is shown is Phase.FAILED
-        return True
+        has_failed = task.phase is situation.shown.get(task.id, task.phase) is Phase.FAILED
+        return has_failed or (task.id in situation.named and not intent.failed_only)
+
+    return _with_all_components(situation, [task for task in situation.targets if is_meant(task)])
+
+
+def chosen(situation: Situation, intent: Requeue, plan: Plan) -> list[Task]:
+    """The targets that are to run again. The plan is told about the others."""
 
     def objection(task: Task) -> str:
         later = situation.successor(task)
@@ -68,8 +72,7 @@ def chosen(situation: Situation, intent: Requeue, plan: Plan) -> list[Task]:
             return "has finished meanwhile"
         return ""
 
-    meant = _with_all_components(situation, [task for task in situation.targets if is_meant(task)])
-    verdicts = grouped(meant, objection)
+    verdicts = grouped(candidates(situation, intent), objection)
     tasks = verdicts.pop("", [])
     for why, same in verdicts.items():
         is_named = any(task.id in situation.named for task in same) and not intent.failed_only

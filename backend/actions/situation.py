@@ -14,7 +14,7 @@ from svigil.backend.actions.recipes import Recipe, fetch_recipes
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Profile
 from svigil.backend.errors import HostError, SlurmError
-from svigil.backend.model.ids import JobRef
+from svigil.backend.model.ids import JobRef, array_id
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.partitions import Partition
 from svigil.backend.model.reading import UNREAD, Reading
@@ -39,6 +39,7 @@ class Situation(Struct, kw_only=True, dict=True):
     profile: Profile = Profile()
     targets: list[Task]
     named: set[str] = field(default_factory=set)  # the targets that were given by more than their array's id
+    absent: list[str] = field(default_factory=list)  # indices that were named, but that Slurm does not know
     jobs: dict[str, Job]  # those of the targets, and the reruns and follow-ons that stem from them
     queued: dict[str, Task] = field(default_factory=dict)  # the controller's tasks of these and of related jobs
     queue: list[Task] = field(default_factory=list)  # all that the user has, in squeue's folded rows
@@ -114,7 +115,7 @@ def spread(tasks: Iterable[Task], queued: Mapping[str, Task]) -> Iterator[Task]:
 
 async def survey(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: Snapshot | None = None) -> Situation:
     """The snapshot gives the causes and forecasts, and says which tasks the user was looking at."""
-    slurm, store, origins = cluster.slurm, cluster.store, {}
+    slurm, store, refs, origins = cluster.slurm, cluster.store, _merged(refs), {}
     with suppress(HostError):
         origins = await read_origins(store)
     family = _family({ref.leader for ref in refs}, origins)
@@ -160,6 +161,7 @@ async def survey(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: 
         known_origins=known_origins,
         log_folder=await store.folder("logs"),
     )
+    situation.absent = _absent(refs, situation.targets)
     if verb in (*RERUNS, "update"):
         with suppress(SlurmError):
             situation.partitions = await partitions(slurm)
@@ -170,6 +172,22 @@ async def survey(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: 
         with suppress(HostError):
             situation.attempts = await ATTEMPTS.read(store, chosen)
     return situation
+
+
+def _merged(refs: Sequence[JobRef]) -> list[JobRef]:
+    """A thousand marked tasks are one question."""
+    spans: dict[str, list[range]] = defaultdict(list)
+    for ref in refs:
+        spans[ref.job_id] += ref.spans or () if ref.step is None else ()
+    others = [ref for ref in refs if ref.spans is None or ref.step is not None]
+    return [JobRef(job_id, tuple(own)) for job_id, own in spans.items() if own] + others
+
+
+def _absent(refs: Sequence[JobRef], targets: Sequence[Task]) -> list[str]:
+    present = {task.id for task in targets}
+    asked = (ref for ref in refs if ref.spans and ref.step is None)
+    gaps = ((ref, [i for span in ref.spans or () for i in span if f"{ref.job_id}_{i}" not in present]) for ref in asked)
+    return [array_id(ref.job_id, indices) for ref, indices in gaps if indices]
 
 
 def _accounting_lags(queue: Queue, site: Site, now: float) -> bool:

@@ -5,7 +5,8 @@ import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import click
 from msgspec import structs
@@ -27,11 +28,15 @@ from svigil.backend.model.text import counted, plain, plain_lines
 from svigil.backend.model.units import format_clock
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.slurm import control
+from svigil.backend.actions.rerun import FROM_THE_TOP
+from svigil.tui.cli.printing import print_rows
+from svigil.tui.view.plans import UNWRAPPED, outcome_rows, plan_rows, said
+from svigil.tui.view.spans import Row
 
 
 async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_run: bool, yes: bool) -> bool:
     """Whether all of it took effect."""
-    verb = verb_of(intent)
+    verb, glyphs = verb_of(intent), cluster.config.glyphs
     if not dry_run and not (isinstance(intent, Extend) and intent.how == "request"):
         refuse_if_read_only(cluster)
     snapshot = await Monitor(cluster, 0, refs).once(fresh=True) if verb in RERUNS else None
@@ -42,10 +47,10 @@ async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_r
     if not plan.steps:  # a letter, fit to be piped into mail
         click.echo("\n".join(map(plain_lines, plan.documents.values())))
         return True
-    show(plan)
+    _show(plan, glyphs)
     if dry_run:
         await check_with_slurm(cluster, plan)
-        click.secho("Nothing was done (--dry-run).", dim=True)
+        click.echo("Nothing was done (--dry-run).")
         return True
     if yes and plan.doubts:
         hint = "Run it in a terminal." if SCRIPT in plan.documents else "Say what is right, or run it in a terminal."
@@ -53,62 +58,39 @@ async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_r
     if not yes:
         if not sys.stdin.isatty():
             raise InputError("Nothing was done, since there is no terminal to ask on", "Add --yes.")
-        if not (confirmed := await _ask(situation, intent, plan)):
+        if not (confirmed := await _ask(situation, intent, plan, glyphs)):
             click.echo("Nothing was done.")
             return False
         plan = confirmed
     entry = await carry_out(cluster, situation, plan, "command")
-    report(entry)
+    print_rows(lambda width: outcome_rows(entry, width), glyphs)
     if entry.denied and isinstance(intent, Extend) and intent.how == "in-place":
-        _offer_other_ways(plan, intent)
+        print_rows(partial(_other_ways, plan, intent), glyphs)
     return entry.ok
 
 
-def show(plan: Plan) -> None:
-    click.secho(plain(plan.title), bold=True)
-    for effect in plan.effects:
-        _say("  ", effect)
-    for warning in plan.refusals + plan.warnings:
-        _say("  ! ", warning, "yellow")
-    for note in plan.notes:
-        _say("  ", note, dim=True)
-    for title, text in plan.documents.items():
-        click.secho(f"\n{plain(title)}", bold=True)
-        for line in plain_lines(text.rstrip("\n")).split("\n"):
-            click.secho(f"  {line}", fg={"+": "green", "-": "red"}.get(line[:1]))
-    click.echo()
-    for command in plan.commands:
-        click.secho(textwrap.indent(plain_lines(command), "  "), fg="cyan")
-    click.echo()
-    for doubt in plan.doubts:
-        click.secho(f"? {plain(doubt)}", fg="yellow")
+def _show(plan: Plan, glyphs: str) -> None:
+    print_rows(lambda width: [[(plan.title, "bold")], *plan_rows(plan, width, UNWRAPPED), []], glyphs)
 
 
-def report(entry: Entry) -> None:
-    for result in entry.results or ():
-        _say("ok      " if result.ok else "FAILED  ", f"{result}.", "green" if result.ok else "red")
-    for complaint in () if entry.ok else entry.complaints:
-        _say("        ", f"Reason: {complaint}")
-
-
-async def _ask(situation: Situation, intent: Intent, plan: Plan) -> Plan | None:
+async def _ask(situation: Situation, intent: Intent, plan: Plan, glyphs: str) -> Plan | None:
     """The plan that the user has agreed to, after any changes of theirs."""
     differs = bool(plan.documents.keys() - {SCRIPT})
     if isinstance(intent, Requeue) and differs and not intent.edited and await _confirm("Run the edited script?"):
         waiting = siblings(situation)
         too = bool(waiting) and await _confirm(f"Also for the {counted(len(waiting), 'task')} yet to start?")
         intent = structs.replace(intent, edited=True, siblings=too)
-        show(plan := make_plan(situation, intent))
+        _show(plan := make_plan(situation, intent), glyphs)
     while isinstance(intent, Requeue) and SCRIPT in plan.documents and await _confirm("Edit the script?"):
         script = await asyncio.to_thread(click.edit, plan.documents[SCRIPT], extension=".sh", require_save=False)
         intent = structs.replace(intent, step_script=script)
-        show(plan := make_plan(situation, intent))
+        _show(plan := make_plan(situation, intent), glyphs)
     recipes = [situation.recipes[job_id] for job_id in {task.job_id for task in plan.tasks} & situation.recipes.keys()]
     if isinstance(intent, Requeue | Extend) and plan.doubts and SCRIPT not in plan.documents and len(recipes) == 1:
         field = "line" if recipes[0].line_doubt else "arguments"
         answer = await _input("Type it as for a shell, or press Enter if it is right: ")
         intent = structs.replace(intent, **{field: answer or getattr(recipes[0], field)})
-        show(plan := make_plan(situation, intent))
+        _show(plan := make_plan(situation, intent), glyphs)
     return plan if await _confirm("Go ahead?") else None
 
 
@@ -130,27 +112,17 @@ async def _input(prompt: str) -> str:
     return line.rstrip("\n")
 
 
-def _offer_other_ways(plan: Plan, intent: Extend) -> None:
-    running = [task for task in plan.tasks if task.phase is Phase.RUNNING]
-    if not running:
+def _other_ways(plan: Plan, intent: Extend, width: int) -> Iterator[Row]:
+    if not (running := [task for task in plan.tasks if task.phase is Phase.RUNNING]):
         return
     time = ["--by", format_clock(intent.by)] if intent.by else ["--to", format_clock(intent.to)] if intent.to else []
     command = shlex.join(["svigil", "extend", *control.names(running), *time])
-    click.echo("\nOnly Slurm's operators may extend a running job, so it runs on untouched. You can:")
+    yield []
+    yield [("Only Slurm's operators may extend a running job, so it runs on untouched. You can:", "")]
     for flag, effect in (
         ("--follow-on", "continue in a new job, only if this one times out"),
         ("--restart", "start it again now, with the longer limit"),
         ("--request", "print a request for the administrators"),
     ):
-        click.echo(f"  {command} {flag:<11}  " + click.style(f"# {effect}", dim=True))
-    click.echo(
-        "The first two start the script from its top: without checkpoints, work is lost and outputs overwritten."
-    )
-
-
-def _say(lead: str, text: str, colour: str | None = None, *, dim: bool = False) -> None:
-    width = shutil.get_terminal_size().columns - 1 if sys.stdout.isatty() else sys.maxsize
-    lines = textwrap.wrap(
-        plain(text), width, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False
-    )
-    click.secho("\n".join(lines), fg=colour, dim=dim or None)
+        yield [(f"  {command} {flag:<11}", "accent"), (f"  # {effect}", "muted")]
+    yield from said("!", f"For the first two: {FROM_THE_TOP[0].lower()}{FROM_THE_TOP[1:]}", width, "warning")

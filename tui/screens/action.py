@@ -1,0 +1,235 @@
+"""An action from the monitor: the plan follows the form, `y` carries it out, and the verified outcome is shown."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Input
+
+from svigil.backend.actions.checks import ChangedError
+from svigil.backend.actions.execute import carry_out
+from svigil.backend.actions.intents import Intent, verb_of
+from svigil.backend.actions.journal import Entry
+from svigil.backend.actions.plan import Plan
+from svigil.backend.actions.planning import look, make_plan
+from svigil.backend.actions.situation import Situation
+from svigil.backend.actions.step_job import SCRIPT
+from svigil.backend.errors import InputError, SvigilError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.partitions import Capacity
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import listed, plain
+from svigil.backend.slurm.capacity import capacity
+from svigil.tui.screens.action_form import FORMS, Form
+from svigil.tui.screens.action_parts import Passage, ScriptScreen, Settings
+from svigil.tui.screens.base import Dialog
+from svigil.tui.session import Session
+from svigil.tui.view.plans import capacity_rows, outcome_rows, plan_rows, said
+from svigil.tui.view.spans import Row
+
+DENIED = "Slurm refused: only its operators may extend a running job. It runs on untouched. Instead:"
+
+
+class ActionScreen(Dialog[Entry]):
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "confirm"),
+        Binding("n,q", "leave"),
+        Binding("enter", "close"),
+        Binding("up,k", "slide(-1)"),
+        Binding("down,j", "slide(1)"),
+        Binding("pageup", "slide(-8)"),
+        Binding("pagedown,space", "slide(8)"),
+    ]
+    DEFAULT_CSS = """
+    ActionScreen Settings { margin-bottom: 1; }
+    ActionScreen.roomy Settings, ActionScreen.roomy Passage { margin: 1 0; }
+    """
+    leave_label = "leave"
+
+    def __init__(self, session: Session, verb: str, refs: Sequence[JobRef], snapshot: Snapshot) -> None:
+        super().__init__(f"{verb.capitalize()} {listed([str(ref) for ref in refs], 3)}")
+        self._session, self._verb, self._refs, self._snapshot = session, verb, refs, snapshot
+        self._situations: dict[str, Situation] = {}
+        self._form: Form | None = None
+        self._plan: tuple[Situation, Plan] | None = None
+        self._entry: Entry | None = None
+        self._capacity: Capacity | None = None
+        self._notice = ""
+        self._problem = ""
+        self._planning = True
+        self._confirmed = False  # `y` may come before the plan does
+        self._sent = False
+        self._passage = Passage()
+
+    def body(self) -> ComposeResult:
+        yield self._passage
+
+    def on_mount(self) -> None:
+        self._replan()
+
+    def on_resize(self) -> None:
+        self._draw()
+
+    def on_key(self, event: events.Key) -> None:
+        if not self._form or self.focused or self._sent:
+            return
+        for name, field in self._form.fields.items():
+            if event.key == field.key:
+                self.query_one(f"#field-{name}").focus()
+        for name, switch in self._form.switches.items():
+            if event.key == switch.key:
+                self._form.flip(name)
+                self._replan()
+        if event.key == "e" and self._plan and SCRIPT in self._plan[1].documents:
+            self.app.push_screen(ScriptScreen(self._plan[1].documents[SCRIPT]), self._take_script)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if self._form and event.input.name and event.value != self._form.fields[event.input.name].text:
+            self._form.set_text(event.input.name, event.value)
+            self._replan()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        self.set_focus(None)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if event.widget.name == "partition":
+            self.run_worker(self._fetch_capacity(), group="capacity", exclusive=True)
+        self._draw()
+
+    def on_descendant_blur(self) -> None:
+        self._draw()
+
+    def action_slide(self, down: int) -> None:
+        self._passage.slide(down)
+
+    def action_leave(self) -> None:
+        if self.focused:
+            self.set_focus(None)
+        else:
+            self.dismiss(self._entry)
+
+    def action_close(self) -> None:
+        if self._entry:
+            self.dismiss(self._entry)
+
+    def action_confirm(self) -> None:
+        if self._planning:
+            self._confirmed = True
+        elif self._plan and not self._sent and not self._plan[1].steps:
+            self.app.copy_to_clipboard("\n".join(self._plan[1].documents.values()))
+            self._notice = "Copied."
+        elif self._plan and not self._sent:
+            self._sent = True
+            self.app.run_worker(self._carry_out(*self._plan))  # the app's, so that leaving does not cut it short
+        self._draw()
+
+    def _take_script(self, script: str | None) -> None:
+        if self._form and script is not None:
+            self._form.step_script = script
+            self._replan()
+
+    def _replan(self) -> None:
+        self._planning, self._confirmed = True, False
+        self.run_worker(self._make_plan(), group="plan", exclusive=True)
+
+    async def _make_plan(self) -> None:
+        try:
+            if not self._form:
+                self._form = await self._session.call(self._new_form())
+                if self._form.fields or self._form.switches:
+                    await self.query_one("#frame").mount(Settings(self._form), before=self._passage)
+            self._plan, self._problem = await self._session.call(self._planned(self._form.intent())), ""
+        except SvigilError as error:
+            self._plan, self._problem = None, str(error)
+        self._planning = False
+        if self._plan:
+            self.set_title(self._plan[1].title)
+            if self._confirmed and not self._plan[1].doubts:
+                self.action_confirm()
+        self._draw()
+
+    async def _new_form(self) -> Form:
+        return FORMS[self._verb](await self._situation(self._verb))
+
+    async def _planned(self, intent: Intent) -> tuple[Situation, Plan]:
+        situation = await self._situation(verb_of(intent))
+        return situation, make_plan(situation, intent)
+
+    async def _situation(self, verb: str) -> Situation:
+        if verb not in self._situations:
+            self._situations[verb] = await look(self._session.cluster, verb, self._refs, self._snapshot)
+        return self._situations[verb]
+
+    async def _fetch_capacity(self) -> None:
+        with suppress(SvigilError):
+            self._capacity = await self._session.call(capacity(self._session.cluster.slurm))
+            self._draw()
+
+    async def _carry_out(self, situation: Situation, plan: Plan) -> None:
+        again = ""
+        try:
+            self._entry = await self._session.call(carry_out(self._session.cluster, situation, plan, "monitor"))
+        except ChangedError as change:
+            again = f"{change.message}, so nothing was done. This is the plan now:"
+        except InputError as refusal:
+            again = str(refusal)
+        except SvigilError as error:
+            self._plan, self._problem = None, str(error)
+        self._session.refresh()
+        if not self.is_current:
+            words = self._entry.summary if self._entry else again or self._problem
+            self.app.notify(plain(f"{plan.title}: {words}"), markup=False, timeout=15)
+            return
+        if self._entry and self._entry.denied and self._form and self._form.is_on("in-place"):
+            self._form.flip("follow-on")
+            self._refs = [JobRef.parse(task.id) for task in plan.tasks if task.started] or self._refs
+            self._entry, again = None, DENIED
+        if again:
+            self._notice, self._sent, self._situations = again, False, {}
+            self._replan()
+        else:
+            self._draw()
+
+    def _draw(self) -> None:
+        roomy, taken = self.size.height >= 22, 3
+        self.set_class(roomy, "roomy")
+        for settings in self.query(Settings):
+            settings.display = not self._sent
+            settings.sync()
+            taken += (settings.row_count + 1) * settings.display
+        self._passage.show(self._text, min(84, self.size.width) - 4, self.size.height - taken - 2 * roomy)
+        self.set_keys(self._keys())
+
+    def _text(self, width: int) -> Iterator[Row]:
+        if self._entry:
+            yield from outcome_rows(self._entry, width)
+        elif self._problem:
+            yield from said("✗", self._with_keys(self._problem), width, "bad")
+        elif self._sent or not self._plan:
+            yield [("Carrying it out, and checking with Slurm…" if self._sent else "Asking Slurm…", "muted")]
+        if self._capacity and self.focused and self.focused.name == "partition":
+            yield from (*capacity_rows(self._capacity), [])
+        if self._plan and not self._sent:
+            yield from said("!", self._notice, width, "warning bold")
+            yield from plan_rows(self._plan[1], width, spell=self._with_keys)
+
+    def _with_keys(self, sentence: str) -> str:
+        """A sentence names a flag; here, a key stands for it."""
+        keys = {switch.flag: switch.key for switch in self._form.switches.values()} if self._form else {}
+        for flag, key in (keys | {"--args": "g", "--line": "g"}).items():
+            sentence = sentence.replace(flag, f"[{key}]") if flag else sentence
+        return sentence
+
+    def _keys(self) -> list[tuple[str, str]]:
+        if self.focused:
+            return [("enter", "done"), ("tab", "next field")]
+        if self._sent or not self._plan:
+            return []
+        plan = self._plan[1]
+        keys = [("y", plan.verb if plan.steps else "copy"), *[("e", "edit the script")] * (SCRIPT in plan.documents)]
+        return [*keys, ("↑↓", "scroll")]
