@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from svigil.backend.cluster import Cluster
 from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.diagnosis.tasks import diagnose_tasks
-from svigil.backend.model.findings import Cause
+from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.reading import Reading
 from svigil.backend.slurm.control import Change
@@ -110,10 +110,13 @@ async def history(cluster: Cluster, job: Job, task: Task) -> list[tuple[Attempt,
     elif not found[-1][1].logs and not task.queued:  # rerun as another job, which has a log of its own
         found[-1] = (found[-1][0], task)
     diagnoses = await diagnose_tasks(cluster, [then for _, then in found])
-    return [
-        (structs.replace(attempt, cause=own.cause, evidence=own.evidence) if own and not attempt.evidence else attempt, then)
-        for (attempt, then), own in zip(found, diagnoses, strict=True)
-    ]
+    return [(_explained(attempt, own), then) for (attempt, then), own in zip(found, diagnoses, strict=True)]
+
+
+def _explained(attempt: Attempt, diagnosis: Diagnosis | None) -> Attempt:
+    if attempt.evidence or not diagnosis:
+        return attempt
+    return structs.replace(attempt, cause=diagnosis.cause, evidence=diagnosis.evidence)
 
 
 def _as_it_was(task: Task, attempt: Attempt, logs: list[str | None]) -> Task:

@@ -22,11 +22,12 @@ from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.slurm import control, squeue
 from svigil.backend.slurm.client import Site
 from svigil.backend.slurm.dependencies import Dependency
-from svigil.backend.slurm.ledger import LAG, Ledger
+from svigil.backend.slurm.ledger import Ledger
 from svigil.backend.slurm.partitions import partitions
 from svigil.backend.slurm.preludes import FOLLOWS
 
 RERUNS = ("requeue", "extend")  # the verbs that may have to submit a job again
+YOUNG = 60
 CATCHING_UP = (1, 2, 3)  # seconds before each further look for a job that accounting does not have yet
 
 
@@ -118,13 +119,14 @@ async def survey(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: 
     slurm, store, refs, origins = cluster.slurm, cluster.store, _merged(refs), {}
     with suppress(HostError):
         origins = await read_origins(store)
-    family = _family({ref.leader for ref in refs}, origins)
-    for pause in (0, *(CATCHING_UP if verb in RERUNS else ())):
+    # A rerun has taken over the follow-ons of the jobs before it.
+    family = _family(_forebears({ref.leader for ref in refs}, origins), origins)
+    for pause in (0, *CATCHING_UP):
         await asyncio.sleep(pause)
         ledger = Ledger(slurm, 0, [*refs, *map(JobRef, sorted(family))])
         if outage := (await ledger.poll(0)).outage:
             raise outage
-        if not _accounting_lags(ledger.queue, await slurm.site(), slurm.link.now()):
+        if not _accounting_lags(ledger.queue, verb, refs, await slurm.site(), slurm.link.now()):
             break
     matches, jobs = ledger.resolve(refs), {job.id: job for job in ledger.queue.jobs}
     known_origins = frozenset(origins)
@@ -190,11 +192,23 @@ def _absent(refs: Sequence[JobRef], targets: Sequence[Task]) -> list[str]:
     return [array_id(ref.job_id, indices) for ref, indices in gaps if indices]
 
 
-def _accounting_lags(queue: Queue, site: Site, now: float) -> bool:
-    """Only accounting has a job's command line, and it gets to hear of a new job some seconds late."""
-    young = (job for job in queue.jobs if now - job.submitted < LAG)
-    unheard_of = any(not any(task.submit_line for task in job.tasks + job.attempts) for job in young)
-    return unheard_of and site.version >= (21, 8) and not queue.accounting_outage
+def _accounting_lags(queue: Queue, verb: str, refs: Sequence[JobRef], site: Site, now: float) -> bool:
+    """Only accounting has a job's steps and command line, and it gets to hear of a new job some seconds late."""
+
+    def lacks_something(job: Job) -> bool:
+        if any(ref.step is not None and ref.names_job(job.id) and not job.select(ref) for ref in refs):
+            return True
+        has_line = any(task.submit_line for task in job.tasks + job.attempts)
+        return verb in RERUNS and site.version >= (21, 8) and not has_line
+
+    return not queue.accounting_outage and any(
+        now - job.submitted < YOUNG and lacks_something(job) for job in queue.jobs
+    )
+
+
+def _forebears(job_ids: set[str], origins: Mapping[str, Origin]) -> set[str]:
+    parents = {origins[job_id].ref.job_id for job_id in job_ids & origins.keys()} - job_ids
+    return _forebears(job_ids | parents, origins) if parents else job_ids
 
 
 def _family(job_ids: set[str], origins: Mapping[str, Origin]) -> set[str]:

@@ -6,7 +6,7 @@ from svigil.backend.actions.planning import look, make_plan
 from svigil.backend.model.ids import JobRef
 from tests.waiting import until
 
-# Each run adds a line to `runs`. It fails while `bad` or `bad-INDEX` exists, and lasts while `slow` or `slow-INDEX` does.
+# Each run adds a line to `runs`. It fails if `bad` or `bad-INDEX` exists, and lasts while `slow` or `slow-INDEX` does.
 SCRIPT = """#!/bin/bash
 #SBATCH --output=logs/%x-%A_%a.out
 #SBATCH --time=10

@@ -66,7 +66,10 @@ async def test_hold_release_and_update_reach_just_the_named_tasks(lab, cluster):
     assert [reason == "JobHeldUser" for reason in column("%r")] == [False, True, True, False]
     await done(cluster, Update(throttle=3, partition="workq,short", dependency=other), f"{job}_3")
     assert column("%P") == ["workq", "workq", "workq", "workq,short"]
-    assert column("%E")[2:] == [f"afterany:{first}(unfulfilled)", f"afterany:{first}(unfulfilled),afterok:{other}(unfulfilled)"]
+    assert column("%E")[2:] == [
+        f"afterany:{first}(unfulfilled)",
+        f"afterany:{first}(unfulfilled),afterok:{other}(unfulfilled)",
+    ]
     assert "ArrayTaskThrottle=3" in lab.run("scontrol", "show", "job", job)
     with pytest.raises(InputError, match="no job 999999 in the queue"):
         await planned(cluster, Update(dependency="999999"), job)

@@ -2,9 +2,7 @@
 
 import asyncio
 import shlex
-import shutil
 import sys
-import textwrap
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -14,21 +12,20 @@ from msgspec import structs
 from svigil.backend.actions.checks import check_with_slurm
 from svigil.backend.actions.execute import carry_out, refuse_if_read_only
 from svigil.backend.actions.intents import Extend, Intent, Requeue, verb_of
-from svigil.backend.actions.journal import Entry
 from svigil.backend.actions.plan import Plan
 from svigil.backend.actions.planning import look, make_plan
 from svigil.backend.actions.requeue import siblings
+from svigil.backend.actions.rerun import FROM_THE_TOP
 from svigil.backend.actions.situation import RERUNS, Situation
 from svigil.backend.actions.step_job import SCRIPT
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
-from svigil.backend.model.text import counted, plain, plain_lines
+from svigil.backend.model.text import counted, plain_lines
 from svigil.backend.model.units import format_clock
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.slurm import control
-from svigil.backend.actions.rerun import FROM_THE_TOP
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.view.plans import UNWRAPPED, outcome_rows, plan_rows, said
 from svigil.tui.view.spans import Row

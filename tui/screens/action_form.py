@@ -124,7 +124,9 @@ class RequeueForm(Form):
                 partition=fields["partition"].typed(intents.parse_partitions),
                 excluded=fields["excluded"].typed(intents.parse_nodes),
             ),
-            declined=frozenset(name for name in intents.NO_SUGGESTIONS & fields.keys() if not fields[name].text.strip()),
+            declined=frozenset(
+                name for name in intents.NO_SUGGESTIONS & fields.keys() if not fields[name].text.strip()
+            ),
             edited=self.is_on("edited") or self.is_on("siblings"),
             siblings=self.is_on("siblings"),
             arguments=self._corrected("arguments"),

@@ -34,7 +34,8 @@ def plan_rows(plan: Plan, width: int, code_width: int = 0, spell: Callable[[str]
         for sentence in sentences:
             yield from said(mark, spell(sentence), width, style)
     for title, text in plan.documents.items():
-        yield from ([], [(title, "bold")])
+        yield []
+        yield [(title, "bold")]
         for line in _lines(text):
             style = {"+": "good", "-": "bad", "@": "muted", "#": "muted"}.get(line[:1], "")
             yield from _code(" ", line, code_width or width, style) or [[]]
