@@ -44,7 +44,7 @@ _SRUN_FLAGS = _names(
 )
 _VARIABLES = {"SBATCH_TIMELIMIT": "time", "SBATCH_ARRAY_INX": "array", "SBATCH_MEM_PER_NODE": "mem"}
 _SPACE = " \t\r\v\f"
-_WORD = re.compile(r"""(?:\\.?|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|[^\s#"'\\])*""", re.ASCII)
+_WORD = re.compile(r"""(?:\\\S?|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|[^\s#"'\\])*""", re.ASCII)
 _QUOTING = re.compile(r"""\\(.?)|"((?:\\.|[^"\\])*)"?|'((?:\\.|[^'\\])*)'?""")
 
 
@@ -83,6 +83,12 @@ def read_options(words: Sequence[str], program: str = "sbatch") -> tuple[dict[st
 def spell_options(options: Mapping[str, str]) -> list[str]:
     """The words that `read_options` reads as these options."""
     return [f"--{name}={value}" if value or name in _VALUED else f"--{name}" for name, value in options.items()]
+
+
+def spell_directive(option: tuple[str, str]) -> str:
+    name, value = option
+    quoted = '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"' if re.search(r"""[\s#"'\\]""", value) else value
+    return f"#SBATCH {spell_options({name: quoted})[0]}"
 
 
 def read_variables(environment: Mapping[str, str]) -> dict[str, str]:
@@ -132,7 +138,7 @@ def read_submit_line(line: str, name: str = "", script: str = "") -> tuple[dict[
 
 
 def _words(text: str) -> Iterator[str]:
-    """Not as a shell would: `#` ends the line even inside a word, as does `""`, and `\\` works inside any quotes."""
+    """Unlike in a shell, `#` ends the line even inside a word, as does `""`, and only quotes can keep a space."""
     while found := _WORD.match(text := text.lstrip(_SPACE)):
         word = _QUOTING.sub(lambda part: part[1] or re.sub(r"\\(.)", r"\1", part[2] or part[3] or ""), found[0])
         if not word:

@@ -31,6 +31,10 @@ _JOB_ID = re.compile(r"(?m)^(?:Submitted batch job )?(\d+)(?:;\S+| on cluster \S
 class UnconfirmedError(SlurmError):
     """The job may or may not exist. To find out, submit the same request again, with the same ticket."""
 
+    def __init__(self, message: str, *, looked: bool = False) -> None:
+        super().__init__(message, "Look at `svigil jobs` before you submit it again.")
+        self.looked = looked  # the controller answered afterwards, and did not have the job
+
 
 class Request(Struct, frozen=True, kw_only=True):
     script: str  # its text
@@ -66,14 +70,16 @@ async def submit(slurm: Slurm, request: Request, ticket: str | None = None) -> s
         return found[1]
     if output.status and output.status > 0 and not _UNANSWERED.search(output.stderr):
         raise _refusal(output)
+    looked = False
     for pause in LOOK_AFTER:
         await asyncio.sleep(pause)
         with suppress(SlurmError, LinkError, HostError):
             if job_id := await _job_running(slurm, path):
                 return job_id
+            looked = True
     raise UnconfirmedError(
         f"Slurm did not say whether it took the job ({_said(output) or 'sbatch printed nothing'})",
-        "It may yet appear: look at `svigil jobs` before you submit it again.",
+        looked=looked,
     )
 
 
@@ -118,10 +124,7 @@ async def _run_once(slurm: Slurm, command: dict[str, Any]) -> Output:
                 raise  # the receipt could not be begun, so sbatch was not run
             deadline = deadline or time.monotonic() + RECONNECT_FOR
             if time.monotonic() > deadline:
-                raise UnconfirmedError(
-                    f"The job may or may not have been submitted: {error.message}",
-                    "Look at `svigil jobs` before you submit it again.",
-                ) from None
+                raise UnconfirmedError(f"The job may or may not have been submitted: {error.message}") from None
             await asyncio.sleep(1)
 
 

@@ -1,0 +1,54 @@
+"""Runs one command in an allocation of its own, which never outlives the caller."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+
+from svigil.backend.errors import SvigilError
+from svigil.backend.link import Lane
+from svigil.backend.slurm.client import Slurm, failure_of
+from svigil.backend.slurm.options import spell_options
+
+STARTED = b"svigil: started as job "
+# Inside an allocation, srun would take these as an order to run there.
+_ENCLOSING_JOB = [
+    "SLURM_JOB",
+    "SLURM_NODE",
+    "SLURM_N",
+    "SLURM_TASKS",
+    "SLURM_STEP",
+    "SLURM_MEM",
+    "SLURM_CPU",
+    "SLURM_GPU",
+]
+
+
+@asynccontextmanager
+async def allocation(
+    slurm: Slurm, options: Mapping[str, str], command: Sequence[str], directory: str
+) -> AsyncIterator[AsyncIterator[bytes | int]]:
+    """Gives srun's output as it comes, and last its exit status. The command's follows a line with STARTED.
+
+    Leaving cancels the job. If the link dies first, the probe ends srun, and srun releases the allocation.
+    """
+    name = f"svigil-estimate-{secrets.token_hex(3)}"
+    announce = f'echo "{STARTED.decode()}$SLURM_JOB_ID"; exec "$@"'
+    argv = ["srun", "--unbuffered", *spell_options({**options, "job-name": name}), "sh", "-c", announce, "sh", *command]
+    stream = slurm.link.items(
+        "commands.stream", argv=argv, cwd=directory, env={"PYTHONUNBUFFERED": "1"}, unset=_ENCLOSING_JOB
+    )
+    user = (await slurm.link.host()).user
+    try:
+        async with aclosing(stream):
+            yield stream
+    finally:
+        with suppress(SvigilError, TimeoutError):
+            async with asyncio.timeout(20):
+                await slurm.run(["scancel", f"--user={user}", f"--name={name}"], lane=Lane.COMMIT)
+
+
+async def cancel(slurm: Slurm, job_id: str) -> None:
+    argv = ["scancel", job_id]
+    if error := failure_of(argv, await slurm.run(argv, lane=Lane.COMMIT)):
+        raise error

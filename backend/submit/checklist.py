@@ -1,0 +1,72 @@
+"""Holds a script against every rule that can be applied, and says which could not."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from svigil.backend.config.submit import Rule
+from svigil.backend.submit.rules import ERROR, Fault, places, resources, text
+from svigil.backend.submit.situation import Situation, Source
+
+# With each rule, what it cannot do its whole work without.
+CHECKLIST: dict[Rule, tuple[Callable[[Situation], Iterator[Fault]], Source | None]] = {
+    "line_endings": (text.line_endings, None),
+    "ignored_directive": (text.ignored_directive, None),
+    "time_cap": (resources.time_cap, "partitions"),
+    "time_slack": (resources.time_slack, "cache"),
+    "array_throttle": (resources.array_throttle, None),
+    "gpu_cap": (resources.gpu_cap, "queue"),
+    "cpus_per_gpu": (resources.cpus_per_gpu, "partitions"),
+    "shape": (resources.shape, None),
+    "srun_exact": (text.srun_exact, None),
+    "log_dir": (places.log_dir, "host"),
+    "log_clash": (places.log_clash, None),
+    "storage": (places.storage, None),
+    "wandb_login": (places.wandb_login, "host"),
+    "missing_input": (places.missing_input, None),
+    "rejected": (places.rejected, "trial"),
+}
+
+
+class Finding(Struct, frozen=True):
+    rule: Rule
+    severity: Literal["error", "warning"]
+    message: str
+    fix: str
+    line: int | None
+
+
+class Skip(Struct, frozen=True):
+    """A rule that was applied only in part, or not at all."""
+
+    rule: Rule
+    reason: str
+
+
+class Verdict(Struct, frozen=True):
+    findings: tuple[Finding, ...]  # errors first
+    skipped: tuple[Skip, ...]
+    expected_start: float | None
+    runtime: float | None
+
+    @property
+    def errors(self) -> int:
+        return sum(finding.severity == ERROR for finding in self.findings)
+
+
+def judge(situation: Situation, silenced: Collection[str] = ()) -> Verdict:
+    rules = {rule: entry for rule, entry in CHECKLIST.items() if rule not in silenced}
+    findings = [Finding(rule, *fault) for rule, (apply, _) in rules.items() for fault in apply(situation)]
+    reasons = {rule: situation.unavailable.get(source) for rule, (_, source) in rules.items() if source}
+    if "gpu_cap" in rules and not situation.profile.max_gpus:
+        reasons["gpu_cap"] = "No cap is set: give --max-gpus, or `max_gpus` in the profile" * bool(
+            situation.demand.gpus
+        )
+    doomed = any(finding.rule == "time_cap" for finding in findings)  # Slurm gives such a job a start all the same
+    return Verdict(
+        findings=tuple(sorted(findings, key=lambda finding: finding.severity)),
+        skipped=tuple(Skip(rule, reason) for rule, reason in reasons.items() if reason),
+        expected_start=situation.trial.start if situation.trial and not doomed else None,
+        runtime=situation.runtime,
+    )

@@ -1,0 +1,147 @@
+"""Times a command for just long enough to know its steady pace."""
+
+import asyncio
+import codecs
+import math
+import re
+import shlex
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import HostError, InputError, SlurmError
+from svigil.backend.logs.progress import ProgressReader
+from svigil.backend.metrics.measurements import NO_COMMIT, Extent, Key, Measurement, hardware_of
+from svigil.backend.metrics.throughput import Throughput, steady_throughput
+from svigil.backend.model.progress import Trace
+from svigil.backend.model.text import plain_lines
+from svigil.backend.model.units import HOUR, MINUTE, format_duration
+from svigil.backend.slurm import interactive
+from svigil.backend.slurm.demand import demand_of, limit_seconds, malformed, spell_limit
+from svigil.backend.slurm.partitions import partitions
+from svigil.backend.slurm.submissions import arguments_without_secrets
+from svigil.backend.submit.limits import Limits
+from svigil.backend.submit.situation import profile_options
+
+BACKSTOP = 10 * MINUTE
+QUEUE_PATIENCE = 2 * HOUR
+SETTLED = 3  # stretches of steady running
+TAIL = 4000
+_SHARED_WITH_SRUN = ("account", "partition", "qos", "reservation", "constraint", "exclude")
+
+
+class Trial(NamedTuple):
+    key: Key
+    options: dict[str, str]
+    command: tuple[str, ...]
+    directory: str
+    limits: Limits
+
+
+async def plan(cluster: Cluster, given: Mapping[str, str], command: Sequence[str]) -> Trial:
+    """A GPU comes with its share of the node's CPUs unless told otherwise, as it does in `svigil script`."""
+    for name, example in malformed(given).items():
+        raise InputError(f"{given[name]!r} is not a value for --{name}", f"Write it like {example}.")
+    defaults = {name: value for name, value in profile_options(cluster.profile).items() if name in _SHARED_WITH_SRUN}
+    options = {"time": spell_limit(BACKSTOP), **defaults, **given}
+    if limit_seconds(options["time"]) == math.inf:
+        raise InputError("--time is what ends the allocation if all else fails", "Give a few minutes.")
+    limits = Limits.of(cluster.profile, await partitions(cluster.slurm), options.get("partition"))
+    asked = demand_of(options, limits.partition)
+    if "ntasks" not in options and "ntasks-per-node" not in options:
+        options["ntasks"] = str(asked.nodes)
+    if asked.gpus and limits.cpus_per_gpu and not options.keys() & {"cpus-per-task", "cpus-per-gpu"}:
+        options["cpus-per-task"] = str(max(1, asked.gpus * limits.cpus_per_gpu // demand_of(options).cpus))
+    asked = demand_of(options, limits.partition)
+    if (asked.time_limit or 0) > limits.max_time:
+        options["time"] = spell_limit(limits.max_time)
+    directory = await cluster.link.call("project.folder", path=options.pop("chdir", "."))
+    commit = await cluster.link.call("project.commit", within=40, directory=directory)
+    hardware = hardware_of(asked.gpus, asked.cpus, limits.partition, asked.gpu_type)
+    line = len(command) == 1 and re.search(r"\s", command[0])  # a whole line in quotes is for a shell
+    words = list(arguments_without_secrets(command[0].split() if line else command))
+    key = Key(commit or NO_COMMIT, " ".join(words) if line else shlex.join(words), hardware)
+    argv = ("bash", "-c", command[0]) if line else ("env", *command) if "=" in command[0] else tuple(command)
+    return Trial(key, options, argv, directory, limits)
+
+
+async def measure(cluster: Cluster, trial: Trial, seconds: float, tell: Callable[[str], None]) -> Measurement:
+    run = _Run(tell)
+    tell("Waiting for an allocation")
+    try:
+        async with (
+            asyncio.timeout(QUEUE_PATIENCE + (limit_seconds(trial.options["time"]) or 0)),
+            interactive.allocation(cluster.slurm, trial.options, trial.command, trial.directory) as output,
+        ):
+            status = await run.follow(output, seconds)
+    except TimeoutError:
+        raise SlurmError(f"No allocation within {format_duration(QUEUE_PATIENCE)}", "Try another partition.") from None
+    except HostError as error:
+        raise SlurmError(f"Cannot run srun: {error.message}") from None
+    return run.result(trial, status)
+
+
+class _Run:
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell = tell
+        self._reader = ProgressReader()
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._tail = ""
+        self._job = ""
+        self._started = self._moved = 0.0
+        self._trace: Trace | None = None
+        self._steady: Throughput | None = None
+
+    async def follow(self, output: AsyncIterator[bytes | int], seconds: float) -> int | None:
+        """The command's exit status, or None if it was still running when enough had been seen."""
+        looked = 0.0
+        async for piece in output:
+            if isinstance(piece, int):
+                self._look()
+                return piece
+            self._read(self._decoder.decode(piece), now := time.time())
+            if self._job and now - looked >= 0.5:
+                looked = now
+                self._look()
+                if self._steady and self._steady.stretches >= SETTLED and self._steady.seconds >= seconds:
+                    break
+        return None
+
+    def result(self, trial: Trial, status: int | None) -> Measurement:
+        lines = [line.rpartition("\r")[2] for line in re.split(r"\r*\n", self._tail.strip())]
+        said = "\n  ".join(["Its last lines:", *(plain_lines(line) for line in lines[-10:])])
+        timed_out = "DUE TO TIME LIMIT" in self._tail
+        if not self._job:
+            raise SlurmError(f"Slurm gave no allocation: {lines[-1].removeprefix('srun: error: ')}")
+        if status and not timed_out:
+            raise InputError(f"The command failed with exit status {status}, so nothing was measured", said)
+        if not self._trace:
+            hint = "Have it print a line like `step 10/5000`, or a tqdm bar."
+            raise InputError("The command's output shows no progress that svigil can read", f"{hint} {said}")
+        if not self._steady or (status and self._steady.stretches < SETTLED):
+            hint = "Give it a longer --time." if timed_out else "It is too short to need an estimate."
+            raise InputError("The command ended before its pace could be timed", hint)
+        first, last, rate = self._trace.samples[0], self._trace.samples[-1], self._steady.rate
+        begun = first.position if last.position / rate > self._moved - self._started else 0  # from a checkpoint
+        start_up = max(0, self._moved - self._started - (last.position - begun) / rate)
+        total = self._trace.goal or (last.position if status == 0 else None)
+        return Measurement(trial.key, rate, self._trace.latest.unit, Extent(trial.key.settings, total, start_up))
+
+    def _read(self, text: str, now: float) -> None:
+        self._tail = (self._tail + text)[-TAIL:] if self._job else self._tail + text
+        if not self._job and (found := re.search(rf"{interactive.STARTED.decode()}(\d+)\r?\n", self._tail)):
+            self._job, self._started = found[1], now
+            text = self._tail = self._tail[found.end() :]
+            self._tell(f"Job {self._job}: waiting for the first steps")
+        if self._job and (trace := self._reader.feed(text, now)):
+            if not self._trace or trace.samples[-1].position != self._trace.samples[-1].position:
+                self._moved = now
+            self._trace = trace
+
+    def _look(self) -> None:
+        if self._trace and (steady := steady_throughput(self._trace.samples)):
+            self._steady, unit = steady, self._trace.latest.unit
+            self._tell(
+                f"Job {self._job}: measuring · {steady.rate:.3g} {unit}/s over {format_duration(steady.seconds)}"
+            )

@@ -1,0 +1,96 @@
+"""The most GPUs that the user's jobs can come to hold at one moment."""
+
+import math
+import re
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Mapping
+
+from svigil.backend.model.jobs import Job, Phase
+
+
+class Load:
+    """The jobs that wait or run: how many GPUs each can hold, and which have to end before it starts."""
+
+    def __init__(self, jobs: Iterable[Job]) -> None:
+        self._jobs = [job for job in jobs if job.active]
+        self.gpus = {job.id: _most_gpus(job) for job in self._jobs}
+        self._after = {
+            job.id: set.intersection(
+                *(self._named(task.dependency, job.name, job.id) for task in job.tasks if task.active)
+            )
+            for job in self._jobs
+            if any(task.active for task in job.tasks)
+        }
+
+    def before(self, dependency: str, name: str) -> set[str]:
+        """The jobs that will have ended when a new one with this dependency starts."""
+        ended, fresh = set[str](), self._named(dependency, name)
+        while fresh:
+            ended |= fresh
+            fresh = {earlier for job_id in fresh for earlier in self._after.get(job_id, ())} - ended
+        return ended
+
+    def peak(self, without: Collection[str] = ()) -> int:
+        """Of the heaviest set of jobs of which none waits for another."""
+        gpus = {job_id: count for job_id, count in self.gpus.items() if job_id not in without}
+        edges = [(early, late) for late in gpus for early in self._after.get(late, ()) if early in gpus]
+        return sum(gpus.values()) - _handed_on(gpus, edges)
+
+    def _named(self, dependency: str, name: str, own_id: str | None = None) -> set[str]:
+        if "?" in dependency:  # any one of them will do
+            return set()
+        lists = re.findall(r"after(?:ok|any|notok):([^,]+)", re.sub(r"\(\w+\)|_\*", "", dependency))
+        named = {item for items in lists for item in items.split(":")} | set(re.findall(r"^\d+$", dependency))
+        singleton = "singleton" in dependency
+        if not named and not singleton:
+            return set()
+        return {
+            job.id
+            for job in self._jobs
+            if job.id.partition("+")[0] in named
+            or all(task.id in named for task in job.tasks if task.active)
+            or (singleton and job.name == name and (not own_id or _number(job.id) < _number(own_id)))
+        }
+
+
+def _number(job_id: str) -> int:
+    return int(job_id.partition("+")[0])
+
+
+def _most_gpus(job: Job) -> int:
+    tasks = [task for task in job.tasks if task.active and task.reason != "DependencyNeverSatisfied"]
+    running = sum(task.gpus for task in tasks if task.phase is Phase.RUNNING)
+    throttled = job.throttle * max((task.gpus for task in tasks), default=0) if job.throttle else None
+    everything = sum(task.gpus * task.count for task in tasks)
+    return max(running, everything if throttled is None else min(everything, throttled))
+
+
+def _handed_on(gpus: Mapping[str, int], edges: list[tuple[str, str]]) -> int:
+    """The most GPUs that jobs can pass to ones that come after them: a maximum flow, by Dilworth's theorem."""
+    room: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for early, late in edges:
+        room["source"][f"{early} ends"], room[f"{late} starts"]["sink"] = gpus[early], gpus[late]
+        room[f"{early} ends"][f"{late} starts"] = room[f"{late} starts"][f"{late} ends"] = math.inf
+    total = 0
+    while path := _path(room):
+        flow = min(room[start][end] for start, end in path)
+        for start, end in path:
+            room[start][end] -= flow
+            room[end][start] += flow
+        total += int(flow)
+    return total
+
+
+def _path(room: Mapping[str, Mapping[str, float]]) -> list[tuple[str, str]]:
+    came_from, frontier = {"source": "source"}, deque(["source"])
+    while frontier and "sink" not in came_from:
+        start = frontier.popleft()
+        for end, left in room.get(start, {}).items():
+            if left and end not in came_from:
+                came_from[end] = start
+                frontier.append(end)
+    path, end = [], "sink"
+    while end in came_from and end != "source":
+        path.append((came_from[end], end))
+        end = came_from[end]
+    return path

@@ -1,0 +1,145 @@
+"""Time, GPUs and CPUs."""
+
+import math
+from collections.abc import Iterator
+
+from svigil.backend.metrics.forecast import SLACK, enough_limit
+from svigil.backend.model.text import counted, listed
+from svigil.backend.model.units import format_duration
+from svigil.backend.slurm.demand import limit_seconds, spell_limit
+from svigil.backend.submit.peak import Load
+from svigil.backend.submit.rules import ERROR, WARNING, Fault
+from svigil.backend.submit.situation import Situation
+
+MANY_CPUS = 4
+
+
+def time_cap(at: Situation) -> Iterator[Fault]:
+    cap, limit, script = at.limits.max_time, at.demand.time_limit or 0, at.script
+    if (limit_seconds(script.options.get("time-min", "")) or math.inf) <= cap == at.limits.partition_time:
+        limit = min(limit, cap)  # Slurm lowers the limit itself
+    if max(limit, at.runtime or 0) <= cap:
+        return
+    whose = "the cluster's" if cap < at.limits.partition_time else "the partition's"
+    most = f"{whose} maximum of {format_duration(cap)}"
+    if limit == math.inf:
+        message = f"The job asks for unlimited time, above {most}."
+    elif limit > cap:
+        message = f"The limit of {format_duration(limit)} is above {most}."
+    else:
+        message = f"The estimate of {format_duration(at.runtime or 0)} is above {most}."
+    pieces = at.limits.pieces(at.runtime) if at.runtime else math.ceil(limit / cap) if limit < math.inf else 1
+    if pieces > 1:
+        message += (
+            f" It would take {pieces} pieces, chained with --dependency=singleton. Each must resume from a checkpoint,"
+            " with the learning-rate schedule of the full run."
+        )
+    fitting = min(cap, enough_limit(at.runtime)) if at.runtime else cap
+    yield Fault(ERROR, message, script.setting("time", spell_limit(fitting)), script.line_of("time"))
+
+
+def time_slack(at: Situation) -> Iterator[Fault]:
+    limit, runtime, cap, partition = at.demand.time_limit, at.runtime, at.limits.max_time, at.limits.partition
+    usual = partition and (partition.default_time or partition.max_time)
+    enough = enough_limit(runtime) if runtime else usual or 4 * SLACK
+    fix, line = at.script.setting("time", spell_limit(min(cap, enough))), at.script.line_of("time")
+    if limit is None and "time" not in at.script.options:
+        gets = f"the partition's {format_duration(usual)}" if usual else "the site's default"
+        late = bool(usual and runtime and usual < runtime <= cap)
+        tail = f"It needs {format_duration(runtime)}." if runtime else "`svigil estimate` tells what it needs."
+        yield Fault(ERROR if late else WARNING, f"No time limit is set, so the job gets {gets}. {tail}", fix)
+    elif limit and runtime and limit < runtime + SLACK and runtime <= cap:
+        asked, needed = format_duration(limit), format_duration(runtime)
+        if limit < runtime:
+            yield Fault(ERROR, f"The limit of {asked} is under the estimate of {needed}: it will time out.", fix, line)
+        else:
+            slack = f"{format_duration(limit - runtime)} over the estimate of {needed}"
+            yield Fault(
+                WARNING, f"The limit of {asked} leaves only {slack}; allow {format_duration(SLACK)}.", fix, line
+            )
+
+
+def array_throttle(at: Situation) -> Iterator[Fault]:
+    run, cap = at.demand, at.profile.max_gpus
+    if run.gpus and run.runs > 1 and not run.throttle:
+        message = f"With no throttle, {run.runs:,} tasks can take {run.runs * run.gpus:,} GPUs at once"
+        message += f"; the cap is {cap}." if cap else ". With `max_gpus` in the profile, svigil computes the throttle."
+        room = (cap or 0) - _beside(at)
+        throttle = min(run.runs, room // run.gpus) if room >= run.gpus else at.limits.throttle(run)
+        over = cap and run.runs * run.gpus > cap
+        yield Fault(ERROR if over else WARNING, message, _throttled(at, throttle), at.script.line_of("array"))
+
+
+def gpu_cap(at: Situation) -> Iterator[Fault]:
+    run, cap, script = at.demand, at.profile.max_gpus, at.script
+    if not cap or not run.gpus:
+        return
+    own, others = run.gpus * run.at_once, _beside(at)
+    if own + others <= cap:
+        return
+    if run.gpus > cap:
+        option = next((name for name in ("nodes", "gpus", "ntasks") if name in script.options), "gpus")
+        fewer = max(1, cap * {"nodes": run.nodes}.get(option, run.gpus) // run.gpus)
+        message = f"One run asks for {run.gpus} GPUs, and the cap is {cap}."
+        yield Fault(ERROR, message, script.setting(option, str(fewer)), script.line_of(option))
+        return
+    message = f"This job can hold {counted(own, 'GPU')} at once"
+    if others:
+        message += f" and your other jobs {others}, which makes {own + others}"
+    message += f"; the cap is {cap}."
+    if throttle := max(0, cap - others) // run.gpus:
+        yield Fault(ERROR, message, _throttled(at, throttle), script.line_of("array"))
+        return
+    throttle = min(run.at_once, cap // run.gpus)
+    dependency = _dependency_that_fits(at, cap - throttle * run.gpus)
+    fixes = [script.setting("dependency", dependency), *([_throttled(at, throttle)] if own > cap else [])]
+    waited = dependency.rpartition("afterany:")[2].split(":")
+    yield Fault(ERROR, f"{message} It fits after the end of {listed(waited)}.", "\n".join(fixes))
+
+
+def cpus_per_gpu(at: Situation) -> Iterator[Fault]:
+    run, share, script = at.demand, at.limits.cpus_per_gpu, at.script
+    if run.gpus and run.cpus <= run.gpus and not run.exclusive and share and share >= MANY_CPUS:
+        message = (
+            f"It asks for {counted(run.cpus, 'CPU')} to feed {counted(run.gpus, 'GPU')}, where a node has {share} for"
+            " each. Data loading will hold the GPU back."
+        )
+        option = "cpus-per-gpu" if "cpus-per-gpu" in script.options else "cpus-per-task"
+        count = share if option == "cpus-per-gpu" else share * min(run.gpus // run.cpus, at.limits.gpus_per_node)
+        yield Fault(WARNING, message, script.setting(option, str(count)), script.line_of(option))
+
+
+def shape(at: Situation) -> Iterator[Fault]:
+    run = at.demand
+    seconds = at.runtime or (run.time_limit if run.time_limit != math.inf else None)
+    better, why = at.limits.prefers_steps(run, seconds)
+    if run.is_array and not run.exclusive and better:
+        message = f"As an array, {why}. As `srun --exact` steps on whole nodes they would queue once."
+        each = f"--gpus {run.gpus}" if run.gpus else f"--threads {run.cpus}"
+        fix = f"svigil script --commands FILE {each} --runtime {format_duration(seconds or 0).replace(' ', '')}"
+        yield Fault(WARNING, message, fix, at.script.line_of("array"))
+
+
+def _beside(at: Situation) -> int:
+    """The most GPUs that the user's other jobs can hold while this one runs."""
+    load = Load(at.jobs)
+    return load.peak(load.before(at.script.options.get("dependency", ""), at.job_name))
+
+
+def _dependency_that_fits(at: Situation, room: int) -> str:
+    """Waits for the largest jobs first, and so for few."""
+    load, own = Load(at.jobs), at.script.options.get("dependency", "")
+    waited: list[str] = []
+    dependency = own
+    for job_id in sorted(load.gpus, key=lambda each: -load.gpus[each]):
+        ended = load.before(dependency, at.job_name)
+        if load.peak(ended) <= room:
+            break
+        if job_id not in ended:
+            waited.append(job_id.partition("+")[0])
+            dependency = ",".join(filter(None, ["" if "?" in own else own, f"afterany:{':'.join(waited)}"]))
+    return dependency
+
+
+def _throttled(at: Situation, throttle: int) -> str:
+    return at.script.setting("array", f"{at.script.options['array'].partition('%')[0]}%{throttle}")

@@ -1,0 +1,124 @@
+"""How the script is written."""
+
+import codecs
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from svigil.backend.slurm.options import directives, read_options, spell_options
+from svigil.backend.submit.rules import ERROR, WARNING, Fault
+from svigil.backend.submit.shell import Command, outside_heredocs
+from svigil.backend.submit.situation import Situation
+
+_TYPESET = str.maketrans({"–": "--", "—": "--", "−": "-", "\u00a0": " ", "“": '"', "”": '"', "‘": "'", "’": "'"})
+_VARIABLE = re.compile(r"\$\{?\w+\}?|\$\(.*\)|^~")
+_PATTERNS = {"SLURM_JOB_ID": "%j", "SLURM_JOBID": "%j", "SLURM_ARRAY_JOB_ID": "%A", "SLURM_ARRAY_TASK_ID": "%a"}
+_PATTERNS |= {"SLURM_JOB_NAME": "%x", "USER": "%u"}
+_SHARING = {"exact", "exclusive", "overlap", "het-group"}
+_PATHS = ("output", "error", "input", "chdir")
+
+
+def line_endings(at: Situation) -> Iterator[Fault]:
+    script, path = at.script, shlex.quote(at.script.path)
+    if script.is_utf16:
+        convert = f"iconv -f UTF-16 -t UTF-8 {path} | tr -d '\\r' > {path}.new && mv {path}.new {path}"
+        yield Fault(ERROR, "The file is saved as UTF-16, which sbatch cannot read.", convert)
+    elif script.data.startswith(codecs.BOM_UTF8):
+        message = "The file begins with a byte order mark (BOM), which hides its #! line."
+        yield Fault(ERROR, message, f"perl -pi -e 's/^\\xEF\\xBB\\xBF//' {path}", 1)
+    if not script.is_utf16 and (b"\r\n" in script.data or (b"\r" in script.data and b"\n" not in script.data)):
+        kind = "CRLF, as on Windows" if b"\r\n" in script.data else "CR"
+        message = f"Its lines end in {kind}, which sbatch cannot read."
+        yield Fault(ERROR, message, f"perl -pi -e 's/\\r+\\n?/\\n/g' {path}")
+    if not script.text.startswith("#!"):
+        yield Fault(ERROR, "The very first line must be a shebang, which names the shell.", "#!/bin/bash", 1)
+
+
+def ignored_directive(at: Situation) -> Iterator[Fault]:
+    read = {each.line: each for each in directives(at.script.text)}
+    first_command = next((command.line for command in at.script.commands), None)
+    for number, line in outside_heredocs(at.script.text):
+        if number in read:
+            yield from _misread(at, number, line, read[number].words)
+        elif line.startswith("#SBATCH"):
+            where = f" on line {first_command}" if first_command and first_command < number else ""
+            message = f"sbatch stops reading at the first command{where}, and never sees this. Move it above."
+            yield Fault(ERROR, message, line.strip(), number)
+        elif found := re.match(r"\s*#sbatch\s+(--?\w\S*(?: \S+)?)\s*(?:#.*)?$", line, re.IGNORECASE):
+            message = "sbatch reads only #SBATCH in capitals at the very start of a line, and so not this."
+            yield Fault(WARNING, message, f"#SBATCH {found[1]}", number)
+
+
+def srun_exact(at: Situation) -> Iterator[Fault]:
+    steps = [command for command in at.script.commands if command.background and command.program == "srun"]
+    if not steps:
+        return
+    # One step alone is put into the background only so that the script can catch signals.
+    if len(steps) > 1 or steps[0].repeated:
+        yield from _crowding(at, {step: read_options(step.argv[1:], "srun")[0] for step in steps})
+    later = at.script.commands[at.script.commands.index(steps[-1]) + 1 :]
+    if not any(each.program == "wait" and ("-n" not in each.words or each.repeated) for each in later):
+        server = any(each.program in ("srun", "python", "python3") and not each.background for each in later)
+        message = "No final `wait` follows the background steps: Slurm kills them when the script ends."
+        yield Fault(WARNING if server else ERROR, message, "wait", steps[-1].line)
+
+
+def _crowding(at: Situation, steps: dict[Command, dict[str, str]]) -> Iterator[Fault]:
+    if greedy := [step for step, own in steps.items() if not own.keys() & _SHARING]:
+        sized = steps[greedy[0]].keys() & {"cpus-per-task", "nodes", "nodelist"}  # which may be enough to part them
+        message = f"{_these(greedy)} no --exact, so the runs may take turns rather than go side by side."
+        yield Fault(WARNING if sized else ERROR, message, _with(greedy[0], "exact"), greedy[0].line)
+
+    whole = at.script.options.get("gpus-per-node")
+    shares = {step: own.get("gpus") or own.get("gpus-per-task") or whole for step, own in steps.items()}
+    heirs = [s for s in steps if whole and shares[s] != whole and not steps[s].keys() & {"gpus-per-node", "gres"}]
+    if heirs:
+        message = f"{_these(heirs)} the job's --gpus-per-node={whole} by inheritance, so only one run fits on a node."
+        yield Fault(WARNING, message, _with(heirs[0], "gpus-per-node", shares[heirs[0]] or ""), heirs[0].line)
+
+    logs = {step: own.get("output") or step.output or "" for step, own in steps.items()}
+    uses = Counter(logs.values())
+    if mixed := [s for s, log in logs.items() if not _varies(log) and (not log or s.repeated or uses[log] > 1)]:
+        message = f"{_these(mixed)} no log of its own, so the runs' output is mixed."
+        yield Fault(WARNING, message, _with(mixed[0], "output", "slurm-%j.%s.out"), mixed[0].line)
+
+
+def _misread(at: Situation, number: int, line: str, words: list[str]) -> Iterator[Fault]:
+    if re.search(r"(?:^#SBATCH\s*|\s)[–—−]|\u00a0|[= ][“‘]", line.partition(" #")[0]):
+        message = "This has a word processor's dash, quote or space, which sbatch does not take for one."
+        yield Fault(ERROR, message, re.sub(r"---+|--(?=\w\b)", _dashes, line.translate(_TYPESET)), number)
+        return
+    for name, value in read_options(words)[0].items():
+        found = _VARIABLE.search(value)
+        if found and at.script.line_of(name) == number and (found[0] != "~" or name in _PATHS):
+            known = {"HOME": at.home, "~": at.home} | (_PATTERNS if name in ("output", "error") else {})
+            filled = _filled(value, known)
+            [word] = spell_options({name: filled})
+            fix = f'-- "{word}"' if _VARIABLE.search(filled) else f"#SBATCH {word}"
+            message = f"No shell reads a directive, so Slurm takes {found[0]} literally."
+            advice = " Give the option on the command line." if fix.startswith("--") else ""
+            yield Fault(WARNING if name in ("comment", "job-name") else ERROR, message + advice, fix, number)
+
+
+def _filled(value: str, known: Mapping[str, str | None]) -> str:
+    return _VARIABLE.sub(lambda found: known.get(found[0].strip("${}")) or found[0], value)
+
+
+def _dashes(found: re.Match[str]) -> str:
+    return "-" if found[0] == "--" else "--"
+
+
+def _these(steps: list[Command]) -> str:
+    return f"Each of {len(steps):,} background steps has" if steps[1:] else "This background step has"
+
+
+def _varies(log: str) -> bool:
+    return bool(re.search(r"[$`]|%\d*[sJ]|^/dev/null$|^none$", log))
+
+
+def _with(step: Command, option: str, value: str = "") -> str:
+    options, command = read_options(step.argv[1:], "srun")
+    words = [*spell_options(options | {option: value}), *command]
+    quoted = (f'"{word}"' if re.search(r"[\s;&|()<>]", word) else word for word in words)
+    return " ".join(["srun", *quoted, *([">", step.output] if step.output else []), "&"])

@@ -1,0 +1,169 @@
+"""Everything that the rules judge a script by. What cannot be learnt is left out, with the reason."""
+
+import asyncio
+import dataclasses
+import os
+import posixpath
+import re
+from collections.abc import Awaitable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.config import Profile
+from svigil.backend.errors import InputError, SvigilError
+from svigil.backend.link.probe import project
+from svigil.backend.metrics.measurements import Measurement, Measurements, hardware_of
+from svigil.backend.model.jobs import Job
+from svigil.backend.slurm import sbatch
+from svigil.backend.slurm.demand import Demand, demand_of
+from svigil.backend.slurm.ledger import Ledger
+from svigil.backend.slurm.options import read_options, read_variables
+from svigil.backend.slurm.partitions import partitions
+from svigil.backend.submit.limits import Limits
+from svigil.backend.submit.script import Script
+
+T = TypeVar("T")
+Source = Literal["host", "partitions", "queue", "trial", "cache"]
+
+
+class Survey(Struct, frozen=True):
+    missing: list[str]  # of the log folders
+    unwritable: list[str]
+    spaces: list[str]  # scratch and project space, expanded
+    wandb_programs: list[str]
+    wandb_login: bool
+
+
+@dataclass
+class Situation:
+    script: Script
+    limits: Limits
+    runtime: float | None = None  # expected, of one run
+    inputs: frozenset[str] | None = None  # what is staged with the script; None if it runs where it is
+    directory: str | None = None  # where sbatch would be run
+    remote: bool = False
+    home: str | None = None
+    user: str = ""
+    variables: dict[str, str] = field(default_factory=dict)
+    survey: Survey | None = None
+    jobs: tuple[Job, ...] = ()
+    trial: sbatch.Trial | None = None
+    measurement: Measurement | None = None
+    unavailable: dict[Source, str] = field(default_factory=dict)
+
+    @property
+    def profile(self) -> Profile:
+        return self.limits.profile
+
+    @cached_property
+    def demand(self) -> Demand:
+        first, *others = (demand_of(options, self.limits.partition) for options in self.script.components)
+        gpus, cpus = (sum(getattr(part, name) for part in (first, *others)) for name in ("gpus", "cpus"))
+        return msgspec.structs.replace(first, gpus=gpus, cpus=cpus)
+
+    @property
+    def job_name(self) -> str:
+        return self.script.options.get("job-name", self.script.name)
+
+    def log_folders(self) -> dict[str, str]:
+        """By option, as written but with what is known of its pattern filled in."""
+        known = {"x": self.job_name, "u": self.user or "%u"}
+        patterns = {name: self.script.options.get(name, "") for name in ("output", "error")}
+        folders = {name: posixpath.dirname(pattern) for name, pattern in patterns.items() if pattern != "/dev/null"}
+        return {name: re.sub(r"%([xu])", lambda found: known[found[1]], path) for name, path in folders.items()}
+
+    def resolved(self, path: str) -> str:
+        """Where a path is for the job, unless the job is staged."""
+        parts = (self.directory or "", self.script.options.get("chdir", ""), path)
+        return posixpath.normpath(posixpath.join(*parts))
+
+
+def profile_options(profile: Profile) -> dict[str, str]:
+    defaults, stray = read_options([word for line in profile.staging.sbatch_options for word in _split(line)])
+    if stray:
+        raise InputError(f"{stray[0]!r} in the profile's sbatch_options is no option", 'Write ["--account=abc"].')
+    return defaults
+
+
+async def gather(
+    cluster: Cluster, script: Script, runtime: float | None = None, inputs: frozenset[str] | None = None
+) -> Situation:
+    link, profile = cluster.link, cluster.profile
+    script = dataclasses.replace(script, defaults=profile_options(profile))
+    found = Situation(script, Limits(profile), runtime, inputs, remote=link.transport.remote)
+
+    async def learn(source: Source, work: Awaitable[T]) -> T | None:
+        try:
+            return await work
+        except SvigilError as error:
+            found.unavailable[source] = error.message
+            return None
+
+    if not (host := await learn("host", link.host())):
+        found.unavailable = dict.fromkeys(("host", "partitions", "queue", "trial"), found.unavailable["host"])
+        return found
+    found.home, found.user, found.directory = host.home, host.user, host.home if found.remote else os.getcwd()
+    found.variables = await learn("host", link.call("project.variables")) or {}
+    found.script = script = dataclasses.replace(found.script, variables=read_variables(found.variables))
+    found.survey = await learn("host", _survey(cluster, found))
+    if not await learn("partitions", cluster.slurm.site()):
+        found.unavailable["queue"] = found.unavailable["trial"] = found.unavailable["partitions"]
+        return found
+    request = sbatch.Request(script=script.runnable, directory=found.directory, options=script.command_line)
+    known, jobs, found.trial = await asyncio.gather(
+        learn("partitions", partitions(cluster.slurm)),
+        learn("queue", _queue(cluster, needed=bool(profile.max_gpus))),
+        learn("trial", sbatch.try_out(cluster.slurm, request)),
+    )
+    found.limits, found.jobs = Limits.of(profile, known or {}, script.options.get("partition")), jobs or ()
+    found.measurement = await learn("cache", _measurement(cluster, found))
+    found.runtime = runtime or (found.measurement.runtime if found.measurement else None)
+    return found
+
+
+async def _measurement(cluster: Cluster, found: Situation) -> Measurement | None:
+    cache, run = Measurements(cluster.config), found.demand
+    if not cache.rows:
+        return None
+    if found.inputs:  # the code comes from this machine
+        commit = await asyncio.to_thread(project.commit, os.getcwd())
+    else:
+        commit = await cluster.link.call("project.commit", within=40, directory=found.resolved(""))
+    text = re.sub(r"\$(?:[@*]|\{[@*]\})", lambda _: " ".join(found.script.arguments), found.script.text)
+    return cache.find_in(text, commit, hardware_of(run.gpus, run.cpus, found.limits.partition, run.gpu_type))
+
+
+async def _survey(cluster: Cluster, found: Situation) -> Survey:
+    programs = sorted({word for command in found.script.commands for word in command.words if word.endswith(".py")})[
+        :20
+    ]
+    answer = await cluster.link.call(
+        "project.survey",
+        folders=[found.resolved(folder) for folder in ("", *found.log_folders().values())],
+        programs=[found.resolved(path) for path in programs if found.inputs is None or posixpath.isabs(path)],
+        spaces=[space for space in (found.profile.scratch, found.profile.project) if space],
+    )
+    with suppress(OSError):
+        answer["wandb_programs"] += project.wandb_programs([p for p in programs if p in (found.inputs or ())])
+    return msgspec.convert(answer, Survey)
+
+
+async def _queue(cluster: Cluster, *, needed: bool) -> tuple[Job, ...]:
+    """Fresh, since the job that matters most is the one that was submitted a moment ago."""
+    if not needed:
+        return ()
+    queue = await Ledger(cluster.slurm, 1).poll_queue(0)
+    if queue.outage:
+        raise queue.outage
+    return queue.jobs
+
+
+def _split(line: str) -> list[str]:
+    """`-A abc` in one string means two words."""
+    return line.split(maxsplit=1) if re.match(r"--?[\w-]+\s", line) else [line]

@@ -1,0 +1,76 @@
+"""Follows one job to its end, within the polling budget."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain, repeat
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import SlurmError, SvigilError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.units import MINUTE
+from svigil.backend.slurm.ledger import Ledger
+
+FIRST_PAUSES = (2, 5, 10, *[15] * 7)  # a job that fails does so mostly at once
+PAUSE = MINUTE
+MAY_REQUEUE = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")  # shown for a moment even when Slurm runs the job again
+LOST_AFTER = 5 * MINUTE
+TIMED_OUT = 124  # as timeout(1) has it
+TAIL_BYTES = 16 << 10
+
+Report = Callable[[list[Job], SvigilError | None], None]
+
+
+async def wait_for(cluster: Cluster, job_id: str, report: Report) -> list[Job]:
+    """The job, or its components, once ended. An outage is reported and outlasted."""
+    ref = JobRef(job_id)
+    ledger, pauses = Ledger(cluster.slurm, 0, [ref]), chain(FIRST_PAUSES, repeat(PAUSE))
+    max_age, known_at, doubted = 0.0, time.monotonic(), False
+    while True:
+        queue = await ledger.poll_queue(max_age)
+        if not any(job.active for job in queue.jobs):
+            queue = await ledger.poll_accounting(max_age)
+        jobs, pause = list(queue.jobs), next(pauses)
+        report(jobs, queue.outage)
+        tasks = [task for job in jobs for task in job.tasks]
+        if queue.outage or any(task.active for task in tasks):
+            known_at, doubted = time.monotonic(), False
+        elif not tasks or any(task.phase is Phase.UNKNOWN for task in tasks):
+            if time.monotonic() - known_at > LOST_AFTER:
+                why = str(queue.accounting_outage or "")
+                raise SlurmError(f"Job {job_id} has left the queue, and Slurm does not say how it ended", why)
+        elif doubted or not any(task.state in MAY_REQUEUE for task in tasks):
+            return jobs
+        else:
+            doubted, pause = True, 10
+        max_age = max(pause, cluster.profile.poll_floor)
+        await asyncio.sleep(max_age)
+
+
+def unsuccessful(jobs: list[Job]) -> list[Task]:
+    """Those that failed come before those that were cancelled."""
+    tasks = (task for job in jobs for task in job.tasks if task.phase is not Phase.COMPLETED)
+    return sorted(tasks, key=lambda task: task.phase is not Phase.FAILED)
+
+
+def exit_status(jobs: list[Job]) -> int:
+    """As a shell would give it, of the first task that did not succeed. Never 0 for one that did not."""
+    for task in unsuccessful(jobs):
+        if task.state == "TIMEOUT":
+            return TIMED_OUT
+        return task.exit_code or (128 + task.signal if task.signal and task.signal < 65 else 1)
+    return 0
+
+
+async def log_tail(cluster: Cluster, path: str, lines: int = 20) -> list[str] | None:
+    """None if the log does not appear."""
+    for pause in (0, 1, 2, 4):
+        await asyncio.sleep(pause)
+        with suppress(SvigilError):
+            part = await cluster.link.call("files.read", path=path, start=-TAIL_BYTES, length=TAIL_BYTES)
+            found = part["data"].decode("utf-8", "replace").rstrip().split("\n")
+            whole = found[1:] if part["start"] and found[1:] else found
+            return [line.rstrip("\r").rpartition("\r")[2] for line in whole[-lines:] if part["data"]]
+    return None

@@ -1,0 +1,79 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from svigil.backend.errors import InputError
+from svigil.backend.submit.script import Script
+
+GOOD = "#!/bin/bash\n#SBATCH -t 10 -G1 -c8 -o logs/%j.out\ntrue\n"
+
+
+def check(lab, *words, through=()):
+    result = lab.svigil(*through, "check", lab.work / "job.sh", "--json", *words)
+    verdict = json.loads(result.stdout)
+    assert result.returncode == any(finding["severity"] == "error" for finding in verdict["findings"])
+    return verdict | {finding["rule"]: finding for finding in verdict["findings"]}
+
+
+def test_a_good_script_passes_with_its_expected_start(lab):
+    lab.write("job.sh", GOOD)
+    result = lab.svigil("check", "job.sh", "--max-gpus", "4")
+    assert result.returncode == 0 and result.stdout.startswith("job.sh: no findings. Slurm expects it to start")
+    assert not lab.run("squeue", "-h")
+
+
+def test_the_clusters_limits_folders_and_queue_are_seen_through_ssh(lab):
+    other = lab.submit("--hold", "--array=0-9%3", "--gpus=2", "--wrap=true")
+    lab.submit("--gpus=4", f"--dependency=afterok:{other}", "--wrap=true")
+    lab.write("job.sh", f"#!/bin/bash\n#SBATCH -p short -t 3:00:00 -G1 -a 0-9%8 -o {lab.work}/gone/%j.out\ntrue\n")
+    verdict = check(lab, "--max-gpus", "8", through=lab.remote)
+    assert {finding["rule"]: finding["fix"] for finding in verdict["findings"]} == {
+        "time_cap": "#SBATCH --time=01:00:00",
+        "gpu_cap": "#SBATCH --array=0-9%2",
+        "log_dir": f"mkdir -p {lab.work}/gone",
+        "cpus_per_gpu": "#SBATCH --cpus-per-task=72",
+    }
+    assert verdict["expected_start"] is None
+
+
+def test_slurms_refusal_is_a_finding_and_a_rule_can_be_silenced(lab):
+    lab.write("job.sh", GOOD)
+    lab.configure('[check]\nignore = ["cpus_per_gpu"]\n')
+    verdict = check(lab, "--", "--mem=900G", "-c1")
+    assert [finding["fix"] for finding in verdict["findings"]] == ["-- --mem=460000M"] and "rejected" in verdict
+
+
+def test_wandb_in_the_program_needs_the_login_hosts_credentials(lab):
+    lab.write("job.sh", GOOD.replace("true", "python3 train.py"))
+    lab.write("train.py", "import wandb\nwandb.init()\n")
+    netrc = lab.write("netrc", "")
+    lab.configure(f'default_cluster = "here"\n[clusters.here]\nsetup = "export NETRC={netrc}"\n')
+    assert "train.py uses W&B" in check(lab)["wandb_login"]["message"]
+    netrc.write_text("machine api.wandb.ai\n  login user\n  password x\n")
+    assert not check(lab)["findings"]
+
+
+def test_without_slurm_it_applies_the_rules_that_it_can_and_names_the_rest(tmp_path):
+    (tmp_path / "job.sh").write_text("#!/bin/bash\n#SBATCH -t 30:00:00 -a 1-9 -G1 -o gone/%j\n")
+    argv = [sys.executable, "-m", "svigil.tui", "check", "job.sh", "--json", "--max-time", "24h", "--max-gpus", "4"]
+    environment = os.environ | {"PATH": "/nowhere", "PYTHONPATH": os.pathsep.join(sys.path)}
+    result = subprocess.run(argv, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
+    verdict = json.loads(result.stdout)
+    assert {each["rule"] for each in verdict["findings"]} == {"time_cap", "array_throttle", "gpu_cap", "log_dir"}
+    assert {each["rule"] for each in verdict["skipped"]} == {"time_cap", "gpu_cap", "cpus_per_gpu", "rejected"}
+    assert result.returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [(b"", "empty"), (b"\x7fELF\0", "not text"), (b"#" * (5 << 20), "larger than"), (None, "No such")],
+    ids=["empty", "binary", "huge", "missing"],
+)
+def test_what_is_no_script_is_refused_with_the_cause(tmp_path, data, cause):
+    if data is not None:
+        (tmp_path / "job.sh").write_bytes(data)
+    with pytest.raises(InputError, match=cause):
+        Script.load(tmp_path / "job.sh", {})

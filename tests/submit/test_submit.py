@@ -1,0 +1,190 @@
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+
+import pytest
+
+from tests.submit.laptop import HEAD, Laptop
+from tests.waiting import until
+
+
+@pytest.fixture
+def laptop(lab):
+    return Laptop(lab)
+
+
+@pytest.fixture
+def storage_log(lab, laptop):
+    """A second sshd, which speaks nothing but SFTP, under the alias `storage`."""
+    settings, log, port = lab.dir / "etc/sshd-storage.conf", lab.dir / "log/sshd-storage.log", lab.port + 9
+    login = (lab.dir / "etc/sshd-login.conf").read_text()
+    settings.write_text(login.replace(f":{lab.port + 7}", f":{port}").replace("sshd-login.pid", "sshd-storage.pid"))
+    log.write_text("")
+    laptop.write("known", f"[127.0.0.1]:{port} {(lab.dir / 'etc/host_key.pub').read_text()}")
+    laptop.write(
+        "ssh_config",
+        f"{lab.ssh_config.read_text()}\nHost storage\n  HostName 127.0.0.1\n  Port {port}\n  User labuser\n"
+        f"  IdentityFile {lab.dir}/client/id_ed25519\n  CertificateFile {lab.dir}/client/user-cert.pub\n"
+        f"  UserKnownHostsFile {laptop.home}/known\n",
+    )
+    laptop.ssh_config = laptop.home / "ssh_config"
+    with subprocess.Popen(
+        ["/usr/sbin/sshd", "-D", "-f", settings, "-E", log, "-o", "ForceCommand=internal-sftp"]
+    ) as sshd:
+        try:
+            until(lambda: "listening" in log.read_text())
+            yield log
+        finally:
+            sshd.terminate()
+
+
+@pytest.fixture
+def slow_sbatch(lab, laptop):
+    """The real sbatch, held at a gate: it makes `reached`, and goes on once there is `open`."""
+    gate = f"touch {lab.work}/reached; until [ -e {lab.work}/open ]; do sleep 0.1; done"
+    lab.write("bin/sbatch", f'#!/bin/sh\n[ "$1" = --test-only ] || {{ {gate}; }}\nexec /usr/bin/sbatch "$@"\n')
+    laptop.configure(profile=f'setup = "export PATH={lab.work}/bin:$PATH"')
+    laptop.write("job.sh", f"{HEAD}#SBATCH --hold\n")
+    yield
+    (lab.work / "open").touch()
+
+
+def test_inputs_go_up_and_artefacts_come_back_through_the_storage_host(lab, laptop, storage_log):
+    lab.run("ln", "-s", laptop.stages, "mounted")
+    laptop.configure(f'storage_host = "storage"\nstorage_directory = "{lab.work}/mounted"')
+    laptop.write(
+        "job.sh", f'{HEAD}mkdir -p out/deep; bin/tool "$@" > "out/deep/r [1].txt"; cp data/* .; ls -A data > x.ls\n'
+    )
+    laptop.write("bin/tool", '#!/bin/sh\nprintf "<%s>" "$@"\n')
+    laptop.write("data/é b.csv", "1,2\n" * 100_000)
+    laptop.write("data/.git/big", "")
+    (laptop.home / "bin/tool").chmod(0o755)
+    words = ["job.sh", "a b", "--put", "bin/tool", "data", "--get", "out", "*.csv", "x.ls", "--to", "got", "--wait"]
+    result = laptop.svigil("submit", *words, "--", "-J", "named", "--", "--lr=1")
+    assert result.returncode == 0, result.stderr
+    assert lab.states(result.stdout.strip()) == {result.stdout.strip(): "COMPLETED"}
+    got = {str(path.relative_to(laptop.home / "got")): path.read_text() for path in laptop.home.glob("got/**/*.*")}
+    assert got == {"out/deep/r [1].txt": "<a b><--lr=1>", "é b.csv": "1,2\n" * 100_000, "x.ls": "é b.csv\n"}
+    assert storage_log.read_text().count("Accepted publickey") == 2
+
+
+def test_a_storage_host_with_other_files_is_found_out_before_the_job_is_submitted(lab, laptop, storage_log):
+    laptop.configure(f'storage_host = "storage"\nstorage_directory = "{lab.work}/elsewhere"\nlate_files = "0s"')
+    laptop.write("job.sh", HEAD)
+    assert "does not see job.sh" in laptop.svigil("submit", "job.sh").stderr and not laptop.queued()
+
+
+def test_each_submission_has_its_own_folder_and_is_remembered_without_secrets(lab, laptop):
+    laptop.write("job.sh", f"{HEAD}#SBATCH --hold\n")
+    ids = [laptop.svigil("submit", "job.sh", "x", "--", "--export=ALL,KEY=s3cret").stdout.strip() for _ in range(2)]
+    folders = {lab.run("squeue", "-h", "-j", job, "-o", "%Z") for job in ids}
+    assert folders == set(map(str, laptop.stages.iterdir())) and len(folders) == 2
+    record = json.loads(next(lab.state.glob(f"svigil/*/submissions/{ids[0]}.json")).read_text())["data"]["value"]
+    assert (record["script"], record["arguments"]) == (f"{HEAD}#SBATCH --hold\n", ["x"])
+    kept = [path for folder in (lab.state, laptop.home) for path in folder.rglob("*") if path.is_file()]
+    assert not [path for path in kept if b"s3cret" in path.read_bytes()]
+
+
+def test_on_the_login_host_a_script_with_no_inputs_runs_where_it_is(lab):
+    lab.write("job.sh", f"{HEAD}touch here\n")
+    assert lab.svigil("submit", "job.sh", "--wait").returncode == 0 and (lab.work / "here").exists()
+
+
+def test_an_error_stops_it_and_force_sends_the_mended_text(lab, laptop):
+    laptop.write("job.sh", f"{HEAD}#SBATCH --hold\n".replace("\n", "\r\n"))
+    refused = laptop.svigil("submit", "job.sh")
+    assert (refused.returncode, refused.stdout) == (1, "") and "line_endings" in refused.stderr
+    assert not laptop.queued() and not laptop.stages.exists()
+    assert laptop.svigil("submit", "job.sh", "--force").stdout.split() == laptop.queued() != []
+
+
+def test_a_job_that_slurm_refuses_leaves_no_folder(lab, laptop):
+    laptop.write("job.sh", HEAD)
+    result = laptop.svigil("submit", "job.sh", "--force", "--", "-p", "nowhere")
+    assert result.returncode == 1 and "svigil: sbatch: invalid partition" in result.stderr
+    assert not list(laptop.stages.iterdir())
+
+
+def test_nothing_is_submitted_when_read_only(lab, laptop):
+    laptop.write("job.sh", HEAD)
+    assert "read-only" in laptop.svigil("--read-only", "submit", "job.sh").stderr and not laptop.stages.exists()
+
+
+def test_a_failed_job_gives_its_status_and_its_logs_tail_and_is_fetched_only_by_force(lab, laptop):
+    laptop.write("job.sh", f"{HEAD}echo partial > out; seq 100; printf 'bad \\033[2J news\\n'; exit 7\n")
+    result = laptop.svigil("submit", "job.sh", "--get", "out", "--wait")
+    assert result.returncode == 7 and "  100\n  bad \\x1b[2J news" in result.stderr and "  50\n" not in result.stderr
+    job = result.stdout.strip()
+    assert "FAILED" in laptop.svigil("fetch", job).stderr and not (laptop.home / "out").exists()
+    assert laptop.svigil("fetch", job, "--force").returncode == 0 and (laptop.home / "out").read_text() == "partial\n"
+
+
+def test_a_profile_adds_options_and_frames_a_script_that_keeps_its_status_and_signals(lab, laptop):
+    frame = """preamble = 'GREETING=hello'\npostamble = 'echo after $status'"""
+    laptop.configure(f'sbatch_options = ["-p short", "--time=9"]\n{frame}')
+    body = "signal.signal(signal.SIGUSR1, lambda *_: sys.exit(3))\n"
+    body += "print(os.environ['GREETING'], flush=True)\ntime.sleep(99)"
+    laptop.write("job.py", f"#!/usr/bin/env python3\n#SBATCH -t 5 -o log\nimport os, signal, sys, time\n{body}\n")
+    job = laptop.svigil("submit", "job.py").stdout.strip()
+    [log] = until(lambda: [path for path in laptop.stages.glob("*/log") if path.read_text()])
+    assert lab.run("squeue", "-h", "-j", job, "-o", "%P %l") == "short 5:00"
+    lab.run("scancel", "--batch", "--signal=USR1", job)
+    lab.wait_for(job, "FAILED")
+    assert log.read_text() == "hello\nafter 3\n" and "ExitCode=3:0" in lab.run("scontrol", "show", "job", job)
+
+
+def test_waiting_follows_a_requeue_and_outlasts_a_lost_link(lab, laptop):
+    laptop.write("job.sh", f'{HEAD}[ "$SLURM_RESTART_COUNT" ] && exit 5; sleep 600\n')
+    with laptop.started("submit", "job.sh", "--wait") as svigil:
+        lab.wait_for(job := svigil.stdout.readline().strip(), "RUNNING")
+        lab.control("cut")
+        lab.run("scontrol", "requeue", job)
+        lab.wait_for(job, "PENDING")
+        lab.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+        assert svigil.wait(150) == 5 and "(attempt 2)" in svigil.stderr.read()
+
+
+@pytest.mark.parametrize(("answer", "cancelled"), [("y", True), ("", False)])
+def test_ctrl_c_asks_whether_to_cancel(lab, laptop, answer, cancelled):
+    laptop.write("job.sh", f"{HEAD}#SBATCH --hold\n")
+    keyboard, terminal = pty.openpty()
+    with laptop.started("submit", "job.sh", "--wait", stdin=terminal) as svigil:
+        job = svigil.stdout.readline().strip()
+        svigil.send_signal(signal.SIGINT)
+        os.write(keyboard, f"{answer}\n".encode())
+        assert svigil.wait(60) == 130 and f"Cancel job {job}?" in svigil.stderr.read()
+    os.close(keyboard)
+    os.close(terminal)
+    assert lab.states(job) == {job: "CANCELLED" if cancelled else "PENDING"}
+
+
+@pytest.mark.usefixtures("slow_sbatch")
+def test_cancel_on_exit_cancels_even_a_job_that_was_being_submitted(lab, laptop):
+    with laptop.started("submit", "job.sh", "--cancel-on-exit") as svigil:
+        until((lab.work / "reached").exists)
+        svigil.send_signal(signal.SIGTERM)
+        (lab.work / "open").touch()
+        assert svigil.wait(60) == 143
+        assert list(lab.states(svigil.stdout.read().strip()).values()) == ["CANCELLED"]
+
+
+@pytest.mark.usefixtures("slow_sbatch")
+def test_a_link_lost_during_sbatch_yields_one_job_and_its_id(lab, laptop):
+    with laptop.started("submit", "job.sh") as svigil:
+        until((lab.work / "reached").exists)
+        lab.control("cut")
+        (lab.work / "open").touch()
+        assert svigil.wait(120) == 0 and svigil.stdout.read().split() == laptop.queued() != []
+
+
+@pytest.mark.usefixtures("slow_sbatch")
+def test_running_it_again_after_a_death_during_sbatch_finds_the_same_job(lab, laptop):
+    with laptop.started("submit", "job.sh"):
+        until((lab.work / "reached").exists)
+    (lab.work / "open").touch()
+    first = until(laptop.queued)
+    assert laptop.svigil("submit", "job.sh").stdout.split() == first == laptop.queued()
+    assert re.fullmatch(r"\d+\n", laptop.svigil("submit", "job.sh").stdout) and len(laptop.queued()) == 2

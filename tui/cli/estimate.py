@@ -1,0 +1,128 @@
+"""`svigil estimate`."""
+
+import json
+import sys
+from typing import Any
+
+import click
+from msgspec import structs
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import InputError
+from svigil.backend.metrics.expectations import parse_total
+from svigil.backend.metrics.forecast import SLACK, enough_limit
+from svigil.backend.metrics.measurements import NO_COMMIT, Measurement, Measurements
+from svigil.backend.model.text import plain
+from svigil.backend.model.units import format_duration, parse_duration
+from svigil.backend.slurm.demand import spell_limit
+from svigil.backend.slurm.options import read_options
+from svigil.backend.submit.limits import Limits
+from svigil.backend.submit.measure import measure, plan
+from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.passing import Parsed, PassingCommand
+from svigil.tui.cli.terminal import SignalledError, Signals, StatusLine
+
+
+@click.command(
+    cls=PassingCommand,
+    options_metavar="[OPTIONS]",
+    context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]},
+)
+@click.argument("resources", metavar="[RESOURCES] -- COMMAND", nargs=-1, type=click.UNPROCESSED)
+@click.option("--total", type=Parsed("n", parse_total), help="The steps of the full run. Default: what its log says.")
+@click.option("--for", "seconds", type=Parsed("time", parse_duration), help="How much steady running to time.")
+@click.option("--settings", metavar="TEXT", help="The settings to file it under. Default: the command.")
+@click.option("--hardware", metavar="TEXT", help="The hardware to file it under. Default: like `1x gh200, 72 CPUs`.")
+@click.option("--fresh", is_flag=True, help="Measure even if the cache has it.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.pass_obj
+def estimate(
+    invocation: Invocation,
+    resources: tuple[str, ...],
+    passed: tuple[str, ...],
+    total: float | None,
+    seconds: float | None,
+    settings: str | None,
+    hardware: str | None,
+    fresh: bool,
+    as_json: bool,
+) -> None:
+    """Run COMMAND briefly in an allocation, and tell how long the full run takes and the limit to ask for.
+
+    RESOURCES are srun's options, such as --gpus 1 --mem 64G --partition short --chdir DIR. --time is the most that
+    the measurement can take, 10 minutes by default. The command really runs, and writes whatever it writes.
+    """
+    options, stray = read_options(resources, "srun")
+    if stray or not passed:
+        raise InputError("The command goes after --", "Write it like: svigil estimate --gpus 1 -- python train.py")
+    if "cpus" in options:
+        options["cpus-per-task"] = options.pop("cpus")
+    status, cache = StatusLine(), Measurements(invocation.config)
+
+    async def find_or_measure(cluster: Cluster) -> tuple[Measurement, bool, Limits]:
+        trial = await plan(cluster, options, passed)
+        key = structs.replace(
+            trial.key, settings=settings or trial.key.settings, hardware=hardware or trial.key.hardware
+        )
+        if cache.rows and not fresh and (known := cache.find(key)):  # a broken cache shows before anything runs
+            return _of_length(known, total), True, trial.limits
+        if cluster.config.read_only:
+            raise InputError(
+                "Measuring starts a job, and svigil is read-only", "Leave out --read-only, or `read_only`."
+            )
+        measuring = measure(cluster, trial, seconds or cluster.config.estimate.measure_for, status.show)
+        measured = _of_length(structs.replace(await Signals().race(measuring), key=key), total)
+        try:
+            cache.add(measured)
+        except InputError as error:
+            status.say(f"svigil: {plain(str(error))}")
+        return measured, False, trial.limits
+
+    try:
+        found, cached, limits = invocation.run(find_or_measure)
+    except SignalledError as signalled:
+        status.say("Stopped; the allocation is released.")
+        sys.exit(signalled.status)
+    finally:
+        status.say()
+    if as_json:
+        click.echo(json.dumps(_json(found, cached)))
+    else:
+        click.echo("\n".join(f"{name:<11}{plain(value)}" for name, value in _rows(found, cached, cache, limits)))
+
+
+def _of_length(found: Measurement, total: float | None) -> Measurement:
+    return structs.replace(found, extent=structs.replace(found.extent, total=total or found.extent.total))
+
+
+def _json(found: Measurement, cached: bool) -> dict[str, Any]:
+    return {
+        "commit_id": found.key.commit,
+        "settings": found.key.settings,
+        "hardware": found.key.hardware,
+        "rate": found.rate,
+        "unit": found.unit,
+        "total": found.extent.total,
+        "runtime": found.runtime,
+        "limit": found.runtime and enough_limit(found.runtime),
+        "cached": cached,
+    }
+
+
+def _rows(found: Measurement, cached: bool, cache: Measurements, limits: Limits) -> list[tuple[str, str]]:
+    rows = [("Throughput", f"{found.throughput} on {found.key.hardware}")]
+    if not (runtime := found.runtime) or not found.extent.total:
+        rows.append(("Runtime", "unknown: give the length of the full run with --total"))
+    else:
+        start_up = f", with {format_duration(found.extent.start_up)} of start-up" * (found.extent.start_up >= 1)
+        rows.append(("Runtime", f"{format_duration(runtime)} for {found.extent.total:,.0f} {found.unit}s{start_up}"))
+        limit, cap = enough_limit(runtime), limits.max_time
+        note = f"{format_duration(SLACK)} of slack"
+        if runtime > cap:
+            note = f"the maximum; it takes {limits.pieces(runtime)} pieces, each resuming from a checkpoint"
+        elif limit > cap:
+            note = f"the maximum, with only {format_duration(cap - runtime)} of slack"
+        rows.append(("Ask for", f"--time={spell_limit(min(limit, cap))}  ({note})"))
+    version = "outside git" if found.key.commit == NO_COMMIT else f"at {found.key.commit}"
+    when = f"earlier, {version}; --fresh measures again" if cached else f"now, {version}"
+    return [*rows, ("Measured", when), ("Cache", str(cache.path))]

@@ -1,0 +1,45 @@
+"""Command lines that hand the words after `--` on to another program."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from svigil.backend.errors import InputError
+from svigil.backend.model.units import MINUTE, parse_duration, parse_size
+
+LISTS = ("--put", "--get")
+
+
+class PassingCommand(click.Command):
+    """Its callback gets those words as `passed`. Once SCRIPT is given, `--put a b` means `--put a --put b`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        words: list[str] = []
+        option = ""
+        for word in args[:cut]:
+            if word.startswith("-"):
+                option = word if word in LISTS and not args[0].startswith("-") else ""
+            elif option and words[-1] != option:
+                words.append(option)
+            words.append(word)
+        rest = super().parse_args(ctx, ["--help"] if words == ["-h"] else words)
+        ctx.params["passed"] = tuple(args[cut + 1 :])
+        return rest
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    def __init__(self, name: str, parse: Callable[[str], float]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return self._parse(value) or self.fail("it must be more than 0.", param, ctx)
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+
+
+TIME = Parsed("time", lambda text: parse_duration(text, MINUTE))  # as in Slurm, a bare number is minutes
+SIZE = Parsed("size", parse_size)

@@ -1,0 +1,165 @@
+"""`svigil submit` and `svigil fetch`."""
+
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+import click
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import InputError, SvigilError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Phase
+from svigil.backend.model.text import counted, listed, plain
+from svigil.backend.model.units import format_size
+from svigil.backend.slurm.submissions import SUBMISSIONS
+from svigil.backend.submit import fetching
+from svigil.backend.submit.checklist import judge
+from svigil.backend.submit.launch import Launch, Launched
+from svigil.backend.submit.situation import gather
+from svigil.backend.submit.staging import collect
+from svigil.tui.cli.check import apply_limits, limit_options, load_script, verdict_lines
+from svigil.tui.cli.following import cancel_job, follow
+from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.passing import PassingCommand
+from svigil.tui.cli.terminal import SignalledError, Signals, StatusLine
+
+target_option = click.option(
+    "--to", "target", type=Path, default=".", metavar="DIR", help="Where fetched files go. Default: here."
+)
+
+
+@click.command(cls=PassingCommand, options_metavar="")
+@click.argument("path", metavar="SCRIPT", type=Path)
+@click.argument("arguments", metavar="[ARG]... [OPTIONS] [-- SBATCH OPTIONS]", nargs=-1)
+@click.option("--put", multiple=True, metavar="PATH...", help="Files and folders that the job needs.")
+@click.option("--get", multiple=True, metavar="PATH...", help="What to fetch after success; * matches anything.")
+@target_option
+@click.option("--stage", is_flag=True, help="Run in a folder of its own even with no --put or --get.")
+@click.option("--wait", is_flag=True, help="Follow the job, and exit with its status.")
+@click.option("--cancel-on-exit", is_flag=True, help="Wait, and cancel the job if svigil is ended first.")
+@click.option("--force", is_flag=True, help="Submit in spite of errors.")
+@limit_options
+@click.pass_obj
+def submit(
+    invocation: Invocation,
+    path: Path,
+    arguments: tuple[str, ...],
+    passed: tuple[str, ...],
+    put: tuple[str, ...],
+    get: tuple[str, ...],
+    target: Path,
+    stage: bool,
+    wait: bool,
+    cancel_on_exit: bool,
+    force: bool,
+    max_gpus: int | None,
+    max_time: float | None,
+    runtime: float | None,
+) -> None:
+    """Check SCRIPT, copy it and its inputs to a new folder on the cluster, submit it there and print the job's id.
+
+    On the login host, a script with nothing to put or get runs where you are, as with sbatch.
+    """
+    if invocation.config.read_only:
+        raise InputError("svigil is read-only, so nothing was submitted", "Leave out --read-only, or `read_only`.")
+    script, artefacts, status = load_script(path, arguments, passed), fetching.artefact_patterns(get), StatusLine()
+
+    async def submitted(cluster: Cluster) -> int:
+        apply_limits(cluster, max_gpus, max_time)
+        staged = stage or put or get or cluster.link.transport.remote
+        inputs = collect(put, cluster.profile.staging.exclude) if staged else None
+        launch = Launch(cluster, script, inputs, artefacts)
+        await cluster.slurm.site()  # without Slurm there is no point in checking
+        signals = Signals()
+        names = None if inputs is None else frozenset(item.name for item in inputs)
+        situation = await signals.race(gather(cluster, script, runtime, names))
+        if launch.resumed:
+            status.say("An earlier run of this command was cut short; finding out whether it made a job.")
+        else:
+            verdict = judge(situation, cluster.config.check.ignore)
+            if lines := list(verdict_lines(verdict, skips=bool(situation.unavailable))):
+                status.say("\n".join(lines))
+            if verdict.errors and not force:
+                raise InputError(f"Not submitted: {counted(verdict.errors, 'error')}", "--force submits it anyway.")
+        await signals.race(launch.prepare(situation, status.meter("Sending")))
+        job = await launch.commit(situation)  # a signal waits until the id is known
+        if not (wait or cancel_on_exit):
+            _announce(job, status)
+            status.say(
+                f"`svigil fetch {job.job_id}` gets {plain(listed(artefacts))} once it has succeeded." * bool(get)
+            )
+            return 0
+        if ended_with := await _wait(cluster, job, signals, status, cancel_on_exit=cancel_on_exit):
+            return ended_with
+        return await signals.race(_fetch(cluster, job.directory, artefacts, target, status)) if get else 0
+
+    _run(invocation, submitted, status)
+
+
+@click.command()
+@click.argument("name", metavar="JOB")
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@target_option
+@click.option("--force", is_flag=True, help="Fetch even if the job has not succeeded.")
+@click.pass_obj
+def fetch(invocation: Invocation, name: str, paths: tuple[str, ...], target: Path, force: bool) -> None:
+    """Fetch files from the folder that JOB ran in: the PATHs, or else what its --get named."""
+    ref, named, status = JobRef.parse(name), fetching.artefact_patterns(paths), StatusLine()
+
+    async def fetched(cluster: Cluster) -> int:
+        found = await cluster.find([ref])
+        job, tasks = found[0][0], [task for _, selected in found for task in selected]
+        if not force and (other := next((task for task in tasks if task.phase is not Phase.COMPLETED), None)):
+            raise InputError(
+                f"Job {other.id} is {other.state}, so nothing was fetched", "--force fetches what is there."
+            )
+        records = {} if named else await SUBMISSIONS.read(cluster.store, [job])
+        if not (patterns := named or (records[job.id].artefacts if records else ())):
+            raise InputError(f"Job {ref} was submitted with no --get", f"Name what to fetch: svigil fetch {ref} PATH")
+        return await Signals().race(_fetch(cluster, job.tasks[0].work_dir, patterns, target, status))
+
+    _run(invocation, fetched, status)
+
+
+def _run(invocation: Invocation, work: Callable[[Cluster], Awaitable[int]], status: StatusLine) -> None:
+    try:
+        sys.exit(invocation.run(work))
+    except SignalledError as signalled:
+        sys.exit(signalled.status)
+    finally:
+        status.say()
+
+
+def _announce(job: Launched, status: StatusLine) -> None:
+    status.say(plain(f"Submitted job {job.job_id} in {job.directory}"))
+    if job.problem:
+        status.say(plain(f"svigil could not remember how it was submitted: {job.problem}"))
+    click.echo(job.job_id)
+
+
+async def _wait(cluster: Cluster, job: Launched, signals: Signals, status: StatusLine, *, cancel_on_exit: bool) -> int:
+    try:
+        _announce(job, status)
+        return await signals.race(follow(cluster, job.job_id, status))
+    except (SignalledError, SvigilError, OSError) as cause:
+        status.say()
+        asks = isinstance(cause, SignalledError) and cause.number == signal.SIGINT
+        if cancel_on_exit or (asks and await signals.confirm(f"Cancel job {job.job_id}?")):
+            await cancel_job(cluster, job.job_id, status)
+        elif isinstance(cause, SignalledError):
+            status.say(f"Job {job.job_id} goes on. `svigil watch {job.job_id}` follows it.")
+        raise
+
+
+async def _fetch(cluster: Cluster, directory: str, patterns: Sequence[str], target: Path, status: StatusLine) -> int:
+    status.show(f"Fetching {listed(patterns)}")
+    got = await fetching.fetch(cluster, directory, patterns, target, status.meter("Fetching"))
+    size = format_size(sum(item.size for item in got.files))
+    status.say(plain(f"Fetched {counted(len(got.files), 'file')} ({size}) to {target}/"))
+    if got.skipped:
+        status.say(plain(f"Left out, as no plain file or as a link to elsewhere: {listed(got.skipped)}"))
+    if got.missing:
+        raise InputError(f"The job left no {listed(got.missing)} in {directory}", "Paths are relative to that folder.")
+    return 0

@@ -1,0 +1,107 @@
+"""What the commands that take a while need of a terminal: a line that updates, and signals that end work cleanly."""
+
+import asyncio
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import click
+
+from svigil.backend.model.text import plain
+from svigil.backend.model.units import format_size
+
+T = TypeVar("T")
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+BAR = 24
+
+
+def drawable(fancy: str, simple: str) -> str:
+    return fancy if "utf" in (sys.stderr.encoding or "").lower() else simple
+
+
+class StatusLine:
+    """On stderr. Without a terminal it prints a line whenever the text before the first ` · ` changes."""
+
+    def __init__(self) -> None:
+        self._live = sys.stderr.isatty()
+        self._shown = ""
+
+    def show(self, text: str) -> None:
+        text, before = plain(text), self._shown
+        self._shown = text
+        if self._live and text != before:
+            self._write(f"\r\x1b[K{text[: shutil.get_terminal_size().columns - 1]}")
+        elif not self._live and text.partition(" · ")[0] != before.partition(" · ")[0]:
+            self._write(f"{text}\n")
+
+    def say(self, text: str = "") -> None:
+        """A line that stays, in place of the status."""
+        self._write("\r\x1b[K" * (self._live and bool(self._shown)) + f"{text}\n" * bool(text))
+        self._shown = ""
+
+    def keep(self) -> None:
+        self._write("\n" * (self._live and bool(self._shown)))
+        self._shown = ""
+
+    def meter(self, verb: str) -> Callable[[int, int], None]:
+        started, drawn = time.monotonic(), 0.0
+
+        def draw(done: int, total: int) -> None:
+            nonlocal drawn
+            if self._live and ((now := time.monotonic()) - drawn >= 0.1 or done == total):
+                drawn, filled = now, BAR * done // total if total else BAR
+                bar = drawable("━", "#") * filled + drawable("─", "-") * (BAR - filled)
+                speed = format_size(done / max(now - started, 0.1))
+                self.show(f"{verb} {bar} {format_size(done)} of {format_size(total)}, {speed}/s")
+
+        return draw
+
+    def _write(self, text: str) -> None:
+        with suppress(OSError):  # the terminal may be gone, and a job still to be cancelled
+            click.echo(text.replace("·", drawable("·", "-")), nl=False, err=True, color=True if self._live else None)
+
+
+class SignalledError(Exception):
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.status = 128 + number
+
+
+class Signals:
+    """From its creation on, a signal no longer ends the process: it waits for the next `race`."""
+
+    def __init__(self) -> None:
+        self._caught: asyncio.Queue[int] = asyncio.Queue()
+        for number in SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup means it
+                asyncio.get_running_loop().add_signal_handler(number, self._caught.put_nowait, number)
+
+    async def race(self, work: Awaitable[T]) -> T:
+        """The result, or SignalledError once the work has been cancelled and has cleaned up."""
+        task, signalled = asyncio.ensure_future(work), asyncio.ensure_future(self._caught.get())
+        await asyncio.wait([task, signalled], return_when=asyncio.FIRST_COMPLETED)
+        if signalled.cancel():
+            return task.result()
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+        raise SignalledError(signalled.result())
+
+    async def confirm(self, question: str) -> bool:
+        """No, unless a person says yes. Another Ctrl-C is a no."""
+        if not sys.stdin.isatty():
+            return False
+        loop, typed = asyncio.get_running_loop(), asyncio.Event()
+        click.echo(f"{question} [y/N] ", nl=False, err=True)
+        loop.add_reader(sys.stdin, typed.set)
+        try:
+            await self.race(typed.wait())
+            return sys.stdin.readline().strip().lower() in ("y", "yes")
+        except (SignalledError, OSError):
+            click.echo(err=True)
+            return False
+        finally:
+            loop.remove_reader(sys.stdin)
