@@ -120,7 +120,8 @@ async def survey(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: 
     with suppress(HostError):
         origins = await read_origins(store)
     # A rerun has taken over the follow-ons of the jobs before it.
-    family = _family(_forebears({ref.leader for ref in refs}, origins), origins)
+    leaders = {ref.leader for ref in refs}
+    family = leaders | _family(_forebears(leaders, origins), origins)
     for pause in (0, *CATCHING_UP):
         await asyncio.sleep(pause)
         ledger = Ledger(slurm, 0, [*refs, *map(JobRef, sorted(family))])

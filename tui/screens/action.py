@@ -78,7 +78,7 @@ class ActionScreen(Dialog[Entry]):
         if not self._form or self.focused or self._sent:
             return
         for name, field in self._form.fields.items():
-            if event.key == field.key:
+            if event.key == field.key and not field.hidden:
                 self.query_one(f"#field-{name}").focus()
         for name, switch in self._form.switches.items():
             if event.key == switch.key:
@@ -147,7 +147,8 @@ class ActionScreen(Dialog[Entry]):
         except SvigilError as error:
             self._plan, self._problem = None, str(error)
         self._planning = False
-        if self._plan:
+        if self._plan and self._form:
+            self._form.fit_to(self._plan[1])
             self.set_title(self._plan[1].title)
             if self._confirmed and not self._plan[1].doubts:
                 self.action_confirm()
@@ -229,7 +230,7 @@ class ActionScreen(Dialog[Entry]):
         if self.focused:
             return [("enter", "done"), ("tab", "next field")]
         if self._sent or not self._plan:
-            return []
+            return [("enter", "close")] if self._entry else []
         plan = self._plan[1]
         keys = [("y", plan.verb if plan.steps else "copy"), *[("e", "edit the script")] * (SCRIPT in plan.documents)]
         return [*keys, ("↑↓", "scroll")]

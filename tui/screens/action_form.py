@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 from svigil.backend.actions import intents
 from svigil.backend.actions.extend import extendable, forecast_limit
 from svigil.backend.actions.intents import Cancel, Extend, Hold, How, Intent, Release, Requeue, Update
+from svigil.backend.actions.plan import Launch, Plan
 from svigil.backend.actions.requeue import candidates, siblings, suggestions
 from svigil.backend.actions.situation import Situation
 from svigil.backend.actions.suggestions import combined
@@ -25,6 +26,7 @@ class Field:
     placeholder: str = ""
     prefill: str = ""
     wide: bool = False
+    hidden: bool = False
 
     def __post_init__(self) -> None:
         self.text = self.prefill
@@ -64,6 +66,11 @@ class Form:
             switch.on = switch.on and not (chosen.exclusive and switch.exclusive)
         chosen.on = not chosen.on
 
+    def fit_to(self, plan: Plan) -> None:
+        """The command line matters only to a plan that submits a job."""
+        for name in self.fields.keys() & {"line", "arguments"}:
+            self.fields[name].hidden = not any(isinstance(step, Launch) for step in plan.steps)
+
     def is_on(self, name: str) -> bool:
         return name in self.switches and self.switches[name].on
 
@@ -71,9 +78,9 @@ class Form:
         if len(situation.recipes) == 1:
             [recipe] = situation.recipes.values()
             if recipe.line_doubt:
-                self.fields["line"] = Field("g", "sbatch", prefill=recipe.line, wide=True)
+                self.fields["line"] = Field("g", "sbatch", prefill=recipe.line, wide=True, hidden=True)
             elif recipe.doubt:
-                self.fields["arguments"] = Field("g", "arguments", prefill=recipe.arguments, wide=True)
+                self.fields["arguments"] = Field("g", "arguments", prefill=recipe.arguments, wide=True, hidden=True)
 
     def _corrected(self, name: str) -> str | None:
         field = self.fields.get(name)

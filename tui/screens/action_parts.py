@@ -20,7 +20,7 @@ class Settings(Grid):
     """Two fields a row, then the switches. Each shows the key that reaches it."""
 
     DEFAULT_CSS = """
-    Settings { grid-size: 2; grid-rows: 1; grid-gutter: 0 2; height: auto; }
+    Settings { grid-size: 2; grid-rows: 1; grid-gutter: 0 2; }
     Settings .wide { column-span: 2; }
     Settings Label { width: 13; }
     Settings Input { width: 1fr; }
@@ -30,12 +30,15 @@ class Settings(Grid):
     def __init__(self, form: Form) -> None:
         super().__init__()
         self._form = form
-        narrow = sum(not field.wide for field in form.fields.values())
-        self.row_count = (narrow + 1) // 2 + len(form.fields) - narrow + bool(form.switches)
+
+    @property
+    def row_count(self) -> int:
+        halves = sum(1 + field.wide for field in self._form.fields.values() if not field.hidden)
+        return (halves + 1) // 2 + bool(self._form.switches)
 
     def compose(self) -> ComposeResult:
         for name, field in self._form.fields.items():
-            with Horizontal(classes="wide" if field.wide else ""):
+            with Horizontal(classes="wide" if field.wide else "", id=f"row-{name}"):
                 yield Label(Content.assemble((field.key, "bold $primary"), f" {field.label}"))
                 box = Input(field.text, plain(field.placeholder), name=name, id=f"field-{name}")
                 box.cursor_blink = False
@@ -44,9 +47,13 @@ class Settings(Grid):
             yield Horizontal(Rows(self._switches), classes="wide")
 
     def sync(self) -> None:
+        self.styles.height = self.row_count
         for box in self.query(Input):
-            with box.prevent(Input.Changed):
-                box.value = self._form.fields[box.name or ""].text
+            field = self._form.fields[box.name or ""]
+            self.query_one(f"#row-{box.name}").display = not field.hidden
+            if not box.has_focus:
+                with box.prevent(Input.Changed):
+                    box.value = field.text
         for row in self.query(Rows):
             row.redraw()
 
