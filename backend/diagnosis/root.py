@@ -12,7 +12,7 @@ from svigil.backend.logs.marks import Mark
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.text import plain
-from svigil.backend.model.units import format_duration, format_size
+from svigil.backend.model.units import MINUTE, format_duration, format_size
 
 BUFFER = 8192  # a program's buffered output can land this far behind the error that killed it
 AFTERMATH = 1 << 18  # and the other ranks' complaints this far
@@ -32,15 +32,12 @@ _HARDWARE = re.compile(r"ECC|NVLink|fallen off|busy or unavailable|launch failur
 
 def diagnose_logs(logs: Sequence[Log]) -> Diagnosis | None:
     """From the logs alone, with no word of how the job ended or whether it has."""
-    return _told(_root([mark for log in logs for mark in _standing(log)]))
+    return _told(_root(_standing(logs)))
 
 
 def diagnose(task: Task, logs: Sequence[Log] = (), earlier: Sequence[Task] = ()) -> Diagnosis | None:
     """`earlier` are the task's previous attempts. With no logs, this is what Slurm's record alone can tell."""
-    marks = [mark for log in logs for mark in _standing(log)]
-    said = _STATES.get(task.state)
-    if not said and task.state not in ("UNKNOWN", "REQUEUED", "COMPLETING"):
-        marks = [mark for mark in marks if not _ends_the_job(mark) or task.phase is Phase.FAILED]
+    said, marks = _STATES.get(task.state), _standing(logs, task)
     if task.phase in (Phase.RUNNING, Phase.COMPLETED):
         return _while_slurm_is_content(task, _root([mark for mark in marks if mark.rank >= Rank.PEER]))
     if said:
@@ -48,14 +45,16 @@ def diagnose(task: Task, logs: Sequence[Log] = (), earlier: Sequence[Task] = ())
     if task.phase is not Phase.FAILED:
         return _told(_root(marks))
     # It did fail, so a weak sign is worth more than none.
-    root = _root(marks) or _root([mark for log in logs for mark in _standing(log, failed=True)])
+    root = _root(marks) or _root(_standing(logs, task, failed=True))
     recorded = _recorded(task, logs)
-    if root and (root.rank >= Rank.KILL or recorded.cause is Cause.EXCEPTION) and root.cause is not Cause.CANCELLED:
-        return _told(root)
-    return _told(root) if root and root.rank >= Rank.STOP and recorded.cause is Cause.EXCEPTION else recorded
+    if not root or root.cause is Cause.CANCELLED:
+        return recorded
+    return _told(root) if root.rank >= Rank.KILL or recorded.cause in (Cause.EXCEPTION, root.cause) else recorded
 
 
 def _while_slurm_is_content(task: Task, root: Mark | None) -> Diagnosis | None:
+    if root and root.cause is Cause.CANCELLED:
+        return None  # a step that the script ended
     if root and task.phase is Phase.COMPLETED and root.cause is not Cause.NAN_LOSS:
         return _told(root, " " + causes.EXITED_ZERO)
     return _told(root)
@@ -101,11 +100,30 @@ def _record(task: Task) -> str:
     return f"Slurm recorded {task.state}{detail}"
 
 
-def _standing(log: Log, *, failed: bool = False) -> list[Mark]:
-    """The marks that the run did not outlive, without those that only follow from Slurm's ending it."""
-    marks = [mark for mark in log.marks.kept if not _outlived(mark, log, failed)]
+def _standing(logs: Sequence[Log], task: Task | None = None, *, failed: bool = False) -> list[Mark]:
+    """The marks of this attempt that the run did not outlive."""
+    moved_at = max((loop.reached_at or 0 for log in logs if (loop := log.progress.main)), default=0)
+    standing = []
+    for log in logs:
+        left_behind = not failed and moved_at > (log.changed_at or 0) + MINUTE  # stdout went on after stderr's error
+        marks = _this_attempts(log.marks.kept, task) if task else log.marks.kept
+        marks = [mark for mark in marks if not _outlived(mark, log, failed)]
+        standing += _before_the_end([mark for mark in marks if not left_behind or mark.cause is Cause.NAN_LOSS])
+    return standing
+
+
+def _this_attempts(marks: Sequence[Mark], task: Task) -> Sequence[Mark]:
+    """In a log that is appended to, Slurm's notice that the job is over may be about an earlier run."""
+    ends = [index for index, mark in enumerate(marks) if mark.rank >= Rank.STOP and "*** JOB " in mark.finding.line]
+    if ends and task.state not in ("RUNNING", "COMPLETED") and not (task.state == "FAILED" and task.restarts):
+        ends.pop()
+    return marks[ends[-1] + 1 :] if ends else marks
+
+
+def _before_the_end(marks: list[Mark]) -> list[Mark]:
+    """Without what only follows from the job's being ended."""
     for index, mark in enumerate(marks):
-        if mark.rank >= Rank.STOP or (mark.cause is Cause.CANCELLED and not failed):
+        if mark.rank >= Rank.STOP or mark.cause is Cause.CANCELLED:
             most = Rank.USERS if mark.rank >= Rank.STOP else Rank.KILL
             return marks[: index + 1] + [later for later in marks[index + 1 :] if later.rank > most]
     return marks
@@ -113,7 +131,7 @@ def _standing(log: Log, *, failed: bool = False) -> list[Mark]:
 
 def _outlived(mark: Mark, log: Log, failed: bool) -> bool:
     if mark.cause is Cause.NAN_LOSS:
-        return log.progress.sane_offset > mark.offset
+        return log.progress.sane_offset >= mark.offset
     loop = log.progress.main
     moved_on = loop.moved_offset - mark.offset if loop and loop.moves else 0
     if failed:
@@ -127,23 +145,18 @@ def _outlived(mark: Mark, log: Log, failed: bool) -> bool:
     # With no progress to go by: it went on to write much that was no error.
     last = mark if mark.rank is Rank.HINT else log.marks.kept[-1]
     quiet = log.size - last.offset - len(last.finding.line)
-    return quiet > (400 if mark.rank is Rank.HINT else AFTERMATH if loop else 4 * BUFFER)
+    return quiet > (1000 if mark.rank is Rank.HINT else AFTERMATH if loop else 4 * BUFFER)
 
 
 def _root(marks: Sequence[Mark]) -> Mark | None:
     """The weightiest, and of those the first: what comes later is mostly its echo."""
-    best = max(marks, key=lambda mark: (mark.rank, mark.cause is Cause.GPU_OOM), default=None)
+    best = max(marks, key=lambda mark: (mark.rank, mark.cause in (Cause.GPU_OOM, Cause.NCCL)), default=None)
     if best and best.rank is Rank.NOTE:
         return marks[-1]
     if best and best.rank is Rank.STOP:
         fatal = [mark for mark in marks if Rank.PEER <= mark.rank < Rank.STOP and mark.cause is not Cause.NAN_LOSS]
         return _root(fatal) or best
     return best
-
-
-def _ends_the_job(mark: Mark) -> bool:
-    """Slurm's notice that the whole job is over. In a job that is not, it is an earlier attempt's."""
-    return mark.rank >= Rank.STOP and "*** JOB " in mark.finding.line
 
 
 def _told(mark: Mark | None, more: str = "") -> Diagnosis | None:

@@ -10,6 +10,7 @@ from svigil.backend.diagnosis.troubles import Trouble
 from svigil.backend.model.findings import Cause, Concern
 from svigil.backend.model.ids import format_indices
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.progress import Outlook
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration
@@ -78,7 +79,8 @@ def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]
         again = any(t.reading.diagnosis and t.reading.diagnosis.advice == causes.TIMED_OUT_AGAIN for t in sample)
         note = _need(sample, "needed") + (", and not for the first time" if again else "")
     if still_running:
-        return meaning.title, f"{note} · still running", "cancel"
+        hung = all(trouble.reading.outlook is Outlook.STALLED for trouble in group)
+        return meaning.title, f"{note} · {'hung since' if hung else 'still running'}", "cancel" if hung else None
     return meaning.title, note, meaning.action
 
 

@@ -17,7 +17,7 @@ class Rank(IntEnum):
     NOTE = 0  # an error that programs often outlive
     ECHO = 1  # a launcher's word that something else failed
     HINT = 2  # names a cause, but a script may carry on after it
-    PEER = 3  # what the other ranks say when one has died
+    PEER = 3  # what follows a death: an abort, or the complaints of the other ranks
     KILL = 4
     CRASH = 5
     NAN = 6
@@ -43,8 +43,8 @@ START = r"(?:^|\](?:<std\w+>)?:?|\):?|^\s*[\w.-]+:|\s[-|])\s*"
 # The name of a training loss, up to its value.
 LOSS = (
     r"(?<![a-z_/-])(?<!val )(?<!valid )(?<!validation )(?<!eval )(?<!test )(?<!best )(?<!min )"
-    r"(?!val|eval|test|best|min|dev)[a-z_/-]{0,24}loss(?:[_/](?!scale|val|weight)\w{1,16})?"
-    r"['\"]?(?:\s{0,12}(?:[:=|]|is|became)\s{0,12}|\s{1,12})(?:tensor\(|\[|['\"])?"
+    r"(?!val|eval|test|best|min|max|dev)[a-z_/-]{0,24}loss(?:[_/](?!scale|val|weight)\w{1,16})?"
+    r"['\"]?(?: is| became)?(?:\s{0,32}[:=|]\s{0,12}|\s{1,12})(?:tensor\(|\[|['\"])?"
 )
 _NAN = r"[-+]?(?:nan|inf(?:inity)?)\b"
 _SHARED_MEMORY = "Shared memory ran out: use fewer data loader workers, or ask for more with --mem."
@@ -72,7 +72,7 @@ RULES = (
         Cause.GPU_OOM,
         Rank.CAUSE,
         ("ut of memory", "OutOfMemory", "OUT_OF_MEMORY", "ALLOC_FAILED", "RESOURCE_EXHAUSTED", "OOM when", *ERROR),
-        r"(?i:\b(?:cuda|hip|xpu|mps|gpu|cudnn|cublas|rmm|c10)[^.]{0,60}out.?of.?memory|out of memory on device)"
+        r"(?i:\b(?:cuda|hip|xpu|mps|gpu|cudnn|cublas|c10)[^.]{0,60}out.?of.?memory|out of memory on device|out_of_memory: CUDA)"
         r"|torch\.(?:cuda\.)?OutOfMemoryError|cupy\S*OutOfMemory|_STATUS_ALLOC_FAILED|(?:cuda|hip)ErrorMemoryAllocation"
         r"|OOM when allocating|RESOURCE_EXHAUSTED: (?:Out of memory|.*allocat)|Resource exhausted: Out of memory"
         r"|No available memory for the cache blocks|Out of GPU memory"
@@ -104,7 +104,7 @@ RULES = (
         Cause.CUDA_ERROR,
         Rank.CAUSE,
         ("_STATUS_", "Assertion `", "Cuda failure", "illegal memory access", "fallen off the bus", *ERROR),
-        r"(?i:\b(?:cuda|hip|cudnn|cublas|cufft|cusolver)(?: runtime| driver| kernel)? ?(?:error|failure)"
+        r"(?i:(?<!unhandled )\b(?:cuda|hip|cudnn|cublas|cufft|cusolver)(?: runtime| driver| kernel)? ?(?:error|failure)"
         r"(?:\s*[:(#']| \d| at | in ))|\bcudaError[A-Z]\w+[: ]|CUDA_ERROR_[A-Z]|\bCU[A-Z]+_STATUS_(?!SUCCESS)"
         r"|thread: \[[\d,]+\] Assertion `|illegal memory access|uncorrectable (?:ECC|NVLink)|fallen off the bus"
         r"|Triton Error \[CUDA\]|No CUDA GPUs are available|Error: (?:Found no NVIDIA driver|The NVIDIA driver on)"
@@ -187,7 +187,15 @@ RULES = (
         r"|Rendezvous\w*Error\b|Error.*(?:gloo/transport|Connection closed by peer|store based barrier|Socket Timeout"
         r"|client socket has (?:timed out|failed)|server socket has failed|monitoredBarrier)"
         r"|ProcessGroupNCCL.*[Tt]imeout"
-        r"|ORTE has lost|Fatal error in P?MPI_|An error occurred in MPI_|HorovodInternalError",
+        r"|ORTE has lost|Fatal error in P?MPI_|An error occurred in MPI_|HorovodInternalError"
+        r"|RuntimeError: (?:Connection reset by peer|Broken pipe)",
+    ),
+    Rule(
+        Cause.EXCEPTION,
+        Rank.PEER,
+        (*ERROR, "terminate called", "core dumped"),
+        r"terminate called |\(core dumped\)|Fatal Python error: Aborted|\b(?:BrokenPipe|ConnectionReset)Error: "
+        r"|Error: DataLoader worker .* exited unexpectedly",
     ),
     Rule(
         Cause.NCCL,
@@ -208,35 +216,39 @@ RULES = (
     Rule(
         Cause.EXCEPTION,
         Rank.CRASH,
-        (*ERROR, *FATAL, "xception", "terminate called", "core dumped", "Assertion ", "panic", "forrtl", "halted"),
+        (*ERROR, *FATAL, "xception", "unbound variable", "Assertion ", "panic", "forrtl", "halted"),
         START + r"(?:Caused by: )?(?:[a-z_]\w*\.)*(?:[A-Z_]\w*(?:Error|Exception)|Exception)"
-        r"(?::\s+(?![-\d.]+\s*(?:$|[,%]))|$)"
-        r"|Exception in thread \"main\"|terminate called |\(core dumped\)|Assertion [`'].*failed|panicked at|^panic: "
-        r"|FOAM FATAL|^\s*Fatal error:|Fatal Python error|forrtl: (?:severe|error (?!\(78|\(69))|Fortran runtime error"
+        r"(?::\s+(?!-?\d*\.\d+\s*(?:$|[,%]))|$)"
+        r"|Exception in thread \"main\"|Assertion [`'].*failed|panicked at|^panic: "
+        r"|FOAM FATAL|^\s*Fatal error:|Fatal Python error: (?!Aborted)|forrtl: (?:severe|error (?!\(78|\(69))|Fortran runtime error"
         r"|^Execution halted|^Error in .{1,200} :(?: |$)|^ERROR(?: on proc \d+)?: .*\.cpp:\d+\)|^ERROR: LoadError"
         r"|^ERROR ~ |Error executing process >|^\s*Error in routine |^Error termination"
-        r"|^\S+: error: (?:the foll|unrecog|argum)|^FATAL:  ",
+        r"|^\S+: error: (?:the foll|unrecog|argum)|^FATAL:  "
+        r"|line \d+: (?:\w+: unbound variable|syntax error)|srun: (?:error: Unable to (?:create step|allocate)|fatal)",
     ),
     Rule(
         None,
         Rank.NOTE,
         (*ERROR, *FATAL, "CRITICAL", "Permission denied", "NCCL WARN"),
-        r"\b(?:ERROR|FATAL|CRITICAL)\b(?![ _]*(?:RATE|[:=] *[-\d.]+ *(?:$|[,%])))|: Permission denied|NCCL WARN"
+        r"(?<![='\"])\b(?:ERROR|FATAL|CRITICAL)\b(?![ _]*(?:RATE|[:=] *[-\d.]+ *(?:$|[,%])))|: Permission denied|NCCL WARN"
         r"|(?:^\s*|[:\]] )(?:[Ee]rror|[Ff]atal(?: error)?)(?:: +(?![-\d.]+(?:e-?\d+)? *(?:$|[,%(|])|nan)|! )",
     ),
 )
 
 # A line is harmless if one of these stands before the words that looked like an error.
-HARMLESS_BEFORE = (
-    r"\b(?:INFO|DEBUG|TRACE|WARNING|(?<!NCCL )WARN)\b|[Ww]arning\b|\[(?:[WID]|info|debug|warn)[ \]\d]|^\++ "
-    r"|(?:^|\]:?\s?)[WI]\d{4} |\d: [WI] |^\s*#|\b(?:raise|except|assert|print|echo|import|class|def)[ (]|File \""
+# A NaN loss is reported in ordinary lines, so for that only the second kind counts.
+LOW_LEVEL = (
+    r"\b(?:INFO|DEBUG|TRACE|WARNING|(?<!NCCL )WARN)\b|[Ww]arning\b|\[(?:[WID]|info|debug|warn)[ \]\d]"
+    r"|(?:^|\]:?\s?)[WI]\d{4} |(?:^|\d: )[WI] "
 )
+QUOTED = r"^\++ |^\s*#|\b(?:raise|except|assert|print|echo|import|class|def|Namespace)[ (]|File \""
 # And if one of these stands anywhere in it: start-up noise, and errors that the program says it has dealt with.
 HARMLESS = (
     r"Unable to register cu\w+ factory|failed call to cuInit|Could not (?:load dynamic library|find TensorRT)|dlerror"
     r"|computation placer already|failed to (?:allocate|alloc) [\d.]+\w* .{0,40}(?:from device|on host)"
     r"|\b(?:[Rr]etrying|[Ff]alling back|[Ss]kipping|[Ii]gnoring|attempting to recover)\b|pip's dependency resolver"
     r"|CUDA kernel errors might be|Search for `cuda|Compile with `TORCH|ld\.so: object|Last error:|error_file"
+    r"|^(?:df|ls|rm|rmdir|du|find|grep|stat|chmod|lspci|which): .*(?:No such file|: no )"
     r"|slurmstepd\S*: error: (?:couldn't chdir|Unable to (?:create|unlink)|Setting TMPDIR|_is_a_lwp|.*cgroup path)"
     r"|Exceeded \w+ memory limit at some point|Failed to detect the name of this notebook"
     r"|^\s*frame #\d|^\s+at [\w$.]+\("

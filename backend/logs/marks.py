@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from svigil.backend.config.logs import LogRule
-from svigil.backend.logs.catalog import HARMLESS_BEFORE, Rank, Rule
+from svigil.backend.logs.catalog import LOW_LEVEL, Rank, Rule
 from svigil.backend.logs.rules import TRACEBACK, compiled, rule_for
 from svigil.backend.model.findings import Cause, Finding
 from svigil.backend.model.text import plain
@@ -52,7 +52,7 @@ def mark_for(hit: Mapping[str, Any], path: str, users: Sequence[LogRule]) -> Mar
 
 def _raised(line: str, lead: list[str]) -> Rule | None:
     *before, header = lead
-    if compiled(HARMLESS_BEFORE).search(header.partition(TRACEBACK)[0] + " "):
+    if compiled(LOW_LEVEL).search(header.partition(TRACEBACK)[0] + " "):
         return None
     if before and re.search(r"Exception ignored|Logging error|Error in atexit", before[-1]):
         return _ERROR  # Python says that it carried on

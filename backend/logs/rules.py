@@ -4,7 +4,7 @@ import re
 from functools import cache, lru_cache
 
 from svigil.backend.config.logs import LogSettings
-from svigil.backend.logs.catalog import HARMLESS, HARMLESS_BEFORE, RULES, Rank, Rule
+from svigil.backend.logs.catalog import HARMLESS, LOW_LEVEL, QUOTED, RULES, Rank, Rule
 
 LONGEST_LINE = 1000  # characters of a line that rules look at
 TRACEBACK = "Traceback (most recent call last)"
@@ -18,13 +18,14 @@ def rule_for(line: str, *, raised: bool = False) -> Rule | None:
     for rule in RULES:
         word = next((word for word in rule.words if word in line), None)
         if word and (found := compiled(rule.pattern or re.escape(word)).search(line)):
-            harmless = rule.rank < Rank.STOP and not raised and _is_harmless(line, found.start())
+            harmless = rule.rank < Rank.STOP and not raised and _is_harmless(line, found.start(), rule)
             return None if harmless else rule
     return None
 
 
-def _is_harmless(line: str, position: int) -> bool:
-    return bool(compiled(HARMLESS_BEFORE).search(line, 0, position + 1) or compiled(HARMLESS).search(line))
+def _is_harmless(line: str, position: int, rule: Rule) -> bool:
+    before = (QUOTED,) if rule.rank is Rank.NAN else (QUOTED, LOW_LEVEL)
+    return any(compiled(each).search(line, 0, position + 1) for each in before) or bool(compiled(HARMLESS).search(line))
 
 
 class Rules:

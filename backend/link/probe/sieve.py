@@ -22,7 +22,7 @@ Hit = Dict[str, Any]
 
 _DIGITS = str.maketrans("0123456789", "0" * 10)
 _NO_DIGITS = str.maketrans("", "", "0123456789")
-_RAISED = re.compile(r" {0,2}(?:  \| )?(?:(?:\w+\.)+\w+|_?[A-Z]+[a-z]\w*[A-Z]\w*|Exception|Error)(?::|$)")
+_RAISED = re.compile(r" {0,2}(?:  \| )?(?:(?:\w+\.)+\w+|_?[A-Z]+[a-z]\w*[A-Z]\w*|\w*Exception|\w*Error)(?::|$)")
 
 
 def hits(fd: int, start: int, end: int, sought: Dict[str, Any]) -> List[Hit]:

@@ -24,7 +24,6 @@ _BARS = [
     )
 ]  # fmt: skip
 _DRAWING = re.compile(r"(?:\d{1,3}%\|[^|]*\||[━─╸╺]+)? *\d{0,3}$")
-_YOLO = re.compile(r"\s*(\d{1,6})/(\d{1,6}) +[\d.]+G ")
 _KERAS = re.compile(
     r"\s*(\d{1,12})/(\d{1,12}|Unknown) (?:\[[=>.]+\] -|━+|-) (?:ETA: \S+|(\d{1,9})s|[\d:]{1,9})"
     rf"(?: (?:- \S+/epoch )?(?:- )?({REAL})([mu]?)s/(?:step|sample))?(?: -|$)"
@@ -56,11 +55,9 @@ def _tick(found: re.Match[str], before: str, lowered: str) -> Tick:
         rate=(rate if each == "s" else 1 / rate) if rate else None,
         elapsed=seconds(fields["elapsed"]) if fields.get("elapsed") else maybe(fields.get("brief")),
     )
-    if epoch := _YOLO.match(label) or epoch_in(label) or epoch_in(lowered.rpartition("/")[2]):
+    if epoch := epoch_in(label) or epoch_in(lowered.rpartition("/")[2]):
         tick.epoch, tick.epochs = float(epoch[1]), maybe(epoch[2])
-        if epoch.re is _YOLO:
-            tick.loop, tick.role = "bar yolo", Role.TRAINING
-        elif "v_num" in lowered:  # Lightning counts from 0, and its rich bar shows the last epoch, not their number
+        if "v_num" in lowered:  # Lightning counts from 0, and its rich bar shows the last epoch, not their number
             tick.first_epoch, tick.epochs = 0, tick.epochs and tick.epochs + 1
     if tick.role is Role.TRAINING and ("epoch" in unit or (re.match(r"(?:train\w* )?epochs?\W*$", label))):
         tick.role, tick.unit = Role.EPOCHS, "epoch"

@@ -86,7 +86,9 @@ def _counted(found: re.Match[str], role: Role, lowered: str, has_epoch: bool) ->
         return None
     if found.re is _COUNTED:
         return Tick(loop="count", role=min(role, Role.PLAIN), done=done, total=total, unit="item")
-    if name.endswith(("steps", "iters", "ions", "batches")) and not (total or "loss" in lowered or "rew" in lowered):
+    if name.endswith(("steps", "iters", "ions", "batches")) and not (
+        total or has_epoch or "loss" in lowered or "rew" in lowered
+    ):
         return None  # a setting
     if role is Role.PLAIN and (has_epoch or "episodic_return" in lowered or "reward" in lowered):
         role = Role.TRAINING

@@ -20,8 +20,10 @@ _EPOCH = re.compile(
     r"(?<![a-z_/-])(?:epoch|ep(?=[ :=]))(?:\(train\))?['\"]?[ :=#\[(]{0,8}(\d{1,7}(?:\.\d+)?)(?![\d%]|\.\d|:\d\d)"
     r"(?:\]? {0,4}(?:/|of|out of) {0,4}(\d{1,7})\b)?"
 )
-_VALUE = r"['\"]?(?:tensor\()?([-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf))(?![\w/:]|[.,-]\d)"
-_METRIC = re.compile(rf"(?<![\w/@.-])([a-z][\w/@.-]{{0,39}}+)['\"]?(?: ?[:=] {{0,8}}| {{1,8}}(?:\| {{1,8}})?){_VALUE}")
+_VALUE = r"['\"]?(?:tensor\(|\[)?([-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf))(?![\w/:]|[.,-]\d)"
+_METRIC = re.compile(
+    rf"(?<![\w/@.-])([a-z][\w/@.-]{{0,39}}+)['\"]?(?: ?[:=] {{0,8}}| {{1,32}}\| {{1,8}}| {{1,8}}){_VALUE}"
+)
 _WORTH = re.compile(
     r"loss|acc|ppl|perplex|(?:^|_)lr$|^rate$|learning_rate|norm|rew|return|mfu|tok\w*/s|^[tws]ps$|fps|bleu|wer$|f1"
     r"|auc|iou|dice|psnr|ssim|^map|mse|mae|top\d|entropy|_kl|^kl|err(?!no)|score|precision|recall|residual|energy|temp"
@@ -86,6 +88,7 @@ def _joined(lowered: str) -> str:
 
 def role_of(label: str, lowered: str) -> Role:
     """From the words before a counter, and from what else its line reports."""
+    label = re.sub(r"(?:data.?)?loader", "", label)
     if "train" not in label.replace("train split", "").replace("train data", "") or "saving" in label:
         if _CHORE.search(label):
             return Role.CHORE

@@ -33,7 +33,10 @@ class Loop:
         self._clock: float | None = None
         self._timed: tuple[Tick, float | None, float] | None = None
         self._samples: list[Sample] = []
-        self._add(self._base + tick.done, stamp, 0)
+        self._stragglers: set[float] = set()
+        self._wait = 0.0
+        self._last_seen: tuple[float, float, int] | None = None  # the time, and its clock and laps then
+        self._add(self._base + tick.done, stamp)
 
     @property
     def finished(self) -> bool:
@@ -60,41 +63,50 @@ class Loop:
         one_sided = (tick.epoch is None) != (self.tick.epoch is None)
         return one_sided and self._per_epoch is not False and (after_gap or tick.done < self.tick.done)
 
-    def advance(self, tick: Tick, stamp: float | None, offset: int, *, after_gap: bool, waited: float) -> bool:
-        """Whether the line moved it. `waited`: the seconds since it last moved, if both lines were seen arriving."""
+    def advance(self, tick: Tick, stamp: float | None, offset: int, *, after_gap: bool) -> bool:
+        """Whether the line moved it."""
         last = self.tick
         self.role = max(self.role, tick.role)
         self._first_epoch = min(self._first_epoch, 0 if tick.epoch == 0 else tick.first_epoch)
         new_epoch = None not in (tick.epoch, last.epoch) and tick.epoch != last.epoch
-        runs_on = last.epoch is None and tick.epoch is not None and tick.done > last.done and not self.laps
-        if self.role is Role.EPOCHS or runs_on or not float(tick.epoch or 0).is_integer():
-            self._per_epoch = False
-        elif new_epoch and (tick.done <= last.done - (not tick.total) or not after_gap):
-            self._per_epoch = self._per_epoch or tick.done < last.done or (tick.done == last.done and self.finished)
-        lapped = tick.done < last.done or (new_epoch and self._per_epoch is not False)
+        self._learn_how_it_counts(tick, new_epoch, after_gap)
+        lapped = tick.done < last.done or (new_epoch and self._epochs_done(tick) is not None)
         if not lapped and tick.done == last.done:
+            self.waited((tick.elapsed or 0) - (last.elapsed or 0))
             self.tick = structs.replace(last, rate=tick.rate or last.rate, epoch=tick.epoch, total=tick.total)
             return False
-        if (
-            lapped
-            and not new_epoch
-            and (self.role is Role.WORKFLOW or tick.done > 0.8 * last.done > 0)
-            and not after_gap
-        ):
-            return False  # a rank that is a little behind, or a table that is half drawn
+        if lapped and not (new_epoch or after_gap) and self._is_a_straggler(tick):
+            return False
         self._lap_length = tick.total or max(self._lap_length, last.done, tick.done)
-        if self._per_epoch is False and self._base and not self.laps:
-            self._samples = [structs.replace(each, position=each.position - self._base) for each in self._samples]
-            self._timed = self._timed and (*self._timed[:2], self._timed[2] - self._base)
-            self._base = 0
         if lapped:
-            self._lap(tick, last, after_gap)
-        self.tick, self.moved_offset, self.moves = tick, offset, self.moves + 1
+            self._lap(tick, after_gap)
+        self.tick, self.moved_offset, self.moves, self._stragglers = tick, offset, self.moves + 1, set()
         before = self._clock
-        self._add(self._base + tick.done, stamp, waited if lapped else 0)
+        self._add(self._base + tick.done, stamp)
         if before is not None and not after_gap:
             self.longest_pause = max(self.longest_pause, self.span - before)
         return True
+
+    def waited(self, seconds: float) -> None:
+        """It has stood still this long, for validation perhaps. A bar that then starts again does not show it."""
+        self._wait = max(self._wait, seconds)
+
+    def _learn_how_it_counts(self, tick: Tick, new_epoch: bool, after_gap: bool) -> None:
+        last = self.tick
+        runs_on = (new_epoch and not after_gap) or (last.epoch is None and tick.epoch is not None and not self.laps)
+        if new_epoch and (tick.done < last.done or (tick.done == last.done and self.finished)):
+            self._per_epoch = self.role is not Role.EPOCHS
+        elif runs_on and tick.done > last.done and self._per_epoch is None:
+            self._per_epoch = False
+            if not self.laps:  # it was taken to be some epochs further on
+                self._samples = [structs.replace(each, position=each.position - self._base) for each in self._samples]
+                self._timed = self._timed and (*self._timed[:2], self._timed[2] - self._base)
+                self._base = 0
+
+    def _is_a_straggler(self, tick: Tick) -> bool:
+        """A step back is a rank that lags, unless the loop is at its start again or goes on from there."""
+        self._stragglers.add(tick.done)
+        return len(self._stragglers) < 4 and tick.done > 0 and not (self.finished and tick.done < self.tick.done / 2)
 
     def note(self, metrics: dict[str, float]) -> None:
         if metrics and len(self.metrics.keys() | metrics.keys()) <= 32:
@@ -106,6 +118,17 @@ class Loop:
         self.reached_at = at
         if self._clock is None:
             self._samples[-1] = structs.replace(self._samples[-1], seconds=at)
+        elif self._last_seen and self.laps > self._last_seen[2] and self._clock_restarts:
+            # Between two laps, time passed that no bar has counted.
+            unseen = max(0, at - self._last_seen[0] - (self._clock - self._last_seen[1]))
+            self._clock += unseen
+            self._samples = [
+                structs.replace(each, seconds=each.seconds + unseen)
+                if each.position > self._base and each.seconds is not None
+                else each
+                for each in self._samples
+            ]
+        self._last_seen = None if self._clock is None else (at, self._clock, self.laps)
 
     def trace(self, total: float | None, epochs: float | None) -> Trace:
         """`total` and `epochs` are what other lines of the log have said."""
@@ -137,7 +160,7 @@ class Loop:
             return None
         return max(0, tick.epoch - self._first_epoch)
 
-    def _lap(self, tick: Tick, last: Tick, after_gap: bool) -> None:
+    def _lap(self, tick: Tick, after_gap: bool) -> None:
         epochs_done = self._epochs_done(tick)
         if epochs_done is not None:
             base = epochs_done * self._lap_length
@@ -145,21 +168,21 @@ class Loop:
             base = self._base + self._lap_length if tick.total and (self.finished or after_gap) else 0
         self._base, self.laps = base, self.laps + 1 if base else 0
         # A run that starts over has a new history, and so has one that made an unknown number of laps.
-        if base + tick.done <= self._samples[-1].position - 1 or (after_gap and epochs_done is None):
-            self._samples, self._clock, self._timed = [], None, None
+        if base + tick.done < self._samples[-1].position or (after_gap and epochs_done is None):
+            self._samples, self._clock, self._timed, self._last_seen = [], None, None, None
 
-    def _add(self, position: float, stamp: float | None, waited: float) -> None:
+    def _add(self, position: float, stamp: float | None) -> None:
         tick, seconds = self.tick, None
         if stamp is not None or tick.elapsed is not None or tick.step_time:
             if self._timed:
-                seconds = self._clock = self.span + max(waited, self._since(*self._timed, stamp, position))
+                seconds = self._clock = self.span + self._since(*self._timed, stamp, position)
             else:
                 self._samples = [structs.replace(each, seconds=None) for each in self._samples]
                 seconds = self._clock = tick.elapsed or 0
             self._timed = tick, stamp, position
-        if self._samples and self._samples[-1].position >= position:
-            self._samples.pop()  # the end of one lap is the start of the next
-        self._samples.append(Sample(position, seconds))
+        self._wait = 0
+        if not self._samples or position > self._samples[-1].position:  # the end of one lap is the start of the next
+            self._samples.append(Sample(position, seconds))
         if len(self._samples) > self._capacity:
             self._samples[:-RECENT] = thinned(self._samples[:-RECENT], self._capacity // 2)
 
@@ -173,11 +196,11 @@ class Loop:
             if not now.elapsed:
                 return passed % DAY  # past midnight, in a log with no dates
         if now.elapsed is not None and then.elapsed is not None:
-            same_lap = math.isclose(steps, now.done - then.done)
+            same_lap = now.done > then.done and math.isclose(steps, now.done - then.done)
             if now.elapsed >= then.elapsed and (same_lap or not self._clock_restarts):
                 return now.elapsed - then.elapsed
             pace = then.elapsed / then.done if then.done else now.elapsed / (now.done or 1)
-            return now.elapsed + max(0, steps - now.done) * pace
+            return now.elapsed + max(0, steps - now.done) * pace + self._wait
         return steps * (now.step_time or then.step_time or 1 / (now.rate or then.rate or math.inf))
 
     @property

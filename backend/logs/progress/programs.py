@@ -3,6 +3,7 @@
 import re
 from typing import Protocol
 
+from svigil.backend.logs.progress.bars import bar
 from svigil.backend.logs.progress.fields import REAL, maybe
 from svigil.backend.logs.progress.tick import Role, Tick
 
@@ -32,6 +33,33 @@ class StableBaselines:
 
     def skip(self) -> None:
         self._rows = {}
+
+
+class Ultralytics:
+    """A bar whose label is a row of a table."""
+
+    _LINE = re.compile(r"\s*(?:Epoch +(?i:gpu_mem)(?P<names>.*)|(?P<epoch>\d{1,6})/(?P<epochs>\d{1,6}) +[\d.]+G )")
+
+    def __init__(self) -> None:
+        self._names = ["box_loss"]
+        self._from_zero = False
+
+    def read(self, line: str) -> Tick | None:
+        if not (found := self._LINE.match(line)):
+            return None
+        if found["names"] is not None:
+            self._names = [name if "loss" in name else f"{name}_loss" for name in found["names"].split()[:-2]]
+            self._from_zero = "obj" in found["names"]  # YOLOv5, which prints the last epoch and not their number
+        elif tick := bar(line, line.lower()):
+            cells = zip(self._names, line[found.end() :].split(), strict=False)
+            tick.metrics = {name: float(cell) for name, cell in cells if re.fullmatch(rf"{REAL}|nan|inf", cell)}
+            tick.loop, tick.role, tick.first_epoch = "bar yolo", Role.TRAINING, 1 - self._from_zero
+            tick.epoch, tick.epochs = float(found["epoch"]), float(found["epochs"]) + self._from_zero
+            return tick
+        return None
+
+    def skip(self) -> None:
+        pass
 
 
 class Gromacs:
@@ -146,14 +174,20 @@ class Nextflow:
 
     def __init__(self) -> None:
         self._rows: dict[str, tuple[int, int]] = {}
+        self._most = (0, 0)
 
     def read(self, line: str) -> Tick | None:
-        if line.startswith("executor >"):
+        if line.startswith("Launching `"):
+            self._most = (0, 0)
+        if line.startswith(("executor >", "Launching `")):
             self._rows = {}  # it shortens the names differently from one table to the next
         if not (found := self._LINE.match(line)) or len(self._rows) > 1000:
             return None
         self._rows[found[1]] = int(found[2]), int(found[3])
         done, total = map(sum, zip(*self._rows.values(), strict=True))
+        if done < self._most[0] or total < self._most[1]:
+            return None  # the table is half drawn
+        self._most = done, total
         return Tick(loop="nextflow", role=Role.WORKFLOW, done=done, total=total or None, unit="task")
 
     def skip(self) -> None:
@@ -161,4 +195,4 @@ class Nextflow:
 
 
 def programs() -> list[Program]:
-    return [StableBaselines(), Gromacs(), Lammps(), OpenFoam(), Snakemake(), Nextflow()]
+    return [StableBaselines(), Ultralytics(), Gromacs(), Lammps(), OpenFoam(), Snakemake(), Nextflow()]

@@ -78,13 +78,13 @@ class ProgressReader:
     ) -> None:
         """`matched` has, by offset, the groups that the user's own patterns found."""
         for offset, line in lines:
-            self._read(offset, line, matched.get(offset), at)
+            self._read(offset, line, matched.get(offset))
         if at is not None:
             for loop in self._moved:
                 loop.seen(at)
         self._moved.clear()
 
-    def _read(self, offset: int, line: str, groups: Mapping[str, str | None] | None, at: float | None) -> None:
+    def _read(self, offset: int, line: str, groups: Mapping[str, str | None] | None) -> None:
         told = [tick for program in self._programs if (tick := program.read(line))]
         if not (told or _DIGIT.search(line)):
             return
@@ -95,12 +95,12 @@ class ProgressReader:
             tick = counters.counter(line, lowered)
             if not (tick and tick.total) and self._read_settings(lowered):
                 return
-        metrics = fields.metrics_in(lowered)
+        metrics = (tick and tick.metrics) or fields.metrics_in(lowered)
         if groups:
             own = groups.keys() - {"done", "total", "epoch", "epochs"}
             metrics |= {name: value for name in own if (value := fields.maybe(groups[name])) is not None}
         if tick:
-            self._follow(tick, fields.timestamp(line), offset, at, summary=bool(metrics))
+            self._follow(tick, fields.timestamp(line), offset, summary=bool(metrics))
         if metrics and not (tick and tick.role <= Role.EVALUATION and self._main is not self._latest):
             self._note(metrics, offset, own=bool(tick and tick.role is not Role.EPOCHS))
 
@@ -115,7 +115,7 @@ class ProgressReader:
             self._total, self._epochs = (value, self._epochs) if each["steps"] else (self._total, value)
         return bool(found) and "reward" not in lowered
 
-    def _follow(self, tick: Tick, stamp: float | None, offset: int, at: float | None, *, summary: bool) -> None:
+    def _follow(self, tick: Tick, stamp: float | None, offset: int, *, summary: bool) -> None:
         if tick.role is Role.CHORE:
             return
         if tick.role is Role.EPOCHS:
@@ -133,9 +133,7 @@ class ProgressReader:
             self._gapped.discard(loop)
             moved = True
         elif loop:
-            live = at is not None and loop.reached_at is not None and loop not in self._moved
-            waited = at - loop.reached_at if live and at and loop.reached_at else 0
-            moved = loop.advance(tick, stamp, offset, after_gap=loop in self._gapped, waited=waited)
+            moved = loop.advance(tick, stamp, offset, after_gap=loop in self._gapped)
             self._gapped.discard(loop)
         else:
             loop, moved = Loop(tick, stamp, offset, self._samples), True
@@ -148,6 +146,8 @@ class ProgressReader:
             self._latest = loop
             if not self._main or (loop is not self._main and _takes_over(loop, self._main, self._lead)):
                 self._main = loop
+            elif loop is not self._main and loop.role is not Role.EPOCHS and tick.elapsed:
+                self._main.waited(tick.elapsed)
 
     def _note(self, metrics: dict[str, float], offset: int, *, own: bool) -> None:
         losses = {name: value for name, value in metrics.items() if _TRAINING_LOSS.match(name)}

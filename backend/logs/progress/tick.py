@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class Role(IntEnum):
@@ -28,5 +28,6 @@ class Tick(Struct, kw_only=True, gc=False):
     first_epoch: int = 1
     elapsed: float | None = None  # on the loop's own clock, which starts again when the counter does
     remaining: float | None = None  # of the whole run, by the program's own reckoning
+    metrics: dict[str, float] = field(default_factory=dict)  # those that the line does not name
     rate: float | None = None
     step_time: float | None = None  # of the latest steps, where `rate` may be a long average
