@@ -36,7 +36,7 @@ class Rule(Struct, frozen=True):
 
 
 ERROR = ("rror", "RROR")
-FATAL = ("atal", "FATAL")
+FATAL = ("Fatal", "fatal", "FATAL")
 NAN = ("nan", "NaN", "NAN", "Nan", " inf", "=inf", ":inf", "-inf", " Inf")
 # What launchers and loggers put before a line: `[rank3]:`, `12: `, `(Worker pid=7)`, `[1,0]<stderr>:`, a time.
 START = r"(?:^|\](?:<std\w+>)?:?|\):?|^\s*[\w.-]+:|\s[-|])\s*"
@@ -147,15 +147,16 @@ RULES = (
         Cause.SEGFAULT,
         Rank.CRASH,
         (
-            "egmentation",
+            "Segmentation",
+            "segmentation f",
             "SIGSEGV",
             "SIGBUS",
             "Bus error",
-            "segfault",
+            "caught segfault",
             "ignal 11",
-            "code: -11",
-            "code  : -11",
-            "sigSegv",
+            "exitcode: -11",
+            "exitcode  : -11",
+            "Segv::",
         ),
         r"[Ss]egmentation (?:[Ff]ault|[Vv]iolation)|SIGSEGV|SIGBUS|caught segfault|[Ss]ignal 11\b|code *: -11\b"
         r"|(?:\d |: |^)Bus error(?:\s*$|\s+\(|\s\s|:)|sigSegv::sigHandler",
@@ -173,7 +174,7 @@ RULES = (
     Rule(
         Cause.HOST_OOM,
         Rank.KILL,
-        ("Killed", "SIGKILL", "code: -9", "code = -9"),
+        ("Killed", "SIGKILL", "exitcode: -9", "return code = -9"),
         r"\d+ Killed(?:\s|$)|(?:^|\]|task.? [\d,-]+: )Killed\s*$|[Ss](?:ignal|IGNAL):? 9 \((?:Killed|SIGKILL)\)"
         r"|(?:exitcode:|return code =) -9\b|(?:with|by) (?:signal |<Signals\.)SIGKILL",
         _KILLED,
@@ -216,7 +217,7 @@ RULES = (
     Rule(
         Cause.EXCEPTION,
         Rank.CRASH,
-        (*ERROR, *FATAL, "xception", "unbound variable", "Assertion ", "panic", "forrtl", "halted"),
+        (*ERROR, *FATAL, "xception", "unbound variable", "Assertion ", "panicked", "panic: ", "forrtl", "halted"),
         START + r"(?:Caused by: )?(?:[a-z_]\w*\.)*(?:[A-Z_]\w*(?:Error|Exception)|Exception)"
         r"(?::\s+(?!-?\d*\.\d+\s*(?:$|[,%]))|$)"
         r"|Exception in thread \"main\"|Assertion [`'].*failed|panicked at|^panic: "

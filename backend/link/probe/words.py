@@ -11,7 +11,7 @@ from typing import IO, FrozenSet, Iterator, List, Optional, Tuple
 BLOCK = 1 << 18  # up to this size, starting grep costs more than it saves
 FLOOD = 200  # finds of one word in one part, after which it is no longer sought there
 # grep races over bytes that begin no word, so each word is sought from the rarest letter that leaves enough of it.
-_RARE_FIRST = (b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"fxqwybhuv", b"kc", b"rni")
+_RARE_FIRST = (b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"fxqwybvk", b"hu", b"rni")
 
 
 def find(fd: int, start: int, end: int, words: Tuple[str, ...]) -> List[int]:
@@ -24,7 +24,7 @@ def find(fd: int, start: int, end: int, words: Tuple[str, ...]) -> List[int]:
 
 def _stem(word: str) -> bytes:
     data = word.encode()
-    least = 3 if data.endswith(b"inf") else 5
+    least = min(5, len(data.lstrip(b" =:-")))
     starts = (index for letters in _RARE_FIRST for index in range(len(data) - least + 1) if data[index] in letters)
     return data[next(starts, 0) :]
 
