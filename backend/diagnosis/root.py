@@ -1,5 +1,6 @@
 """Weighs a task's error lines and Slurm's record against each other. Pure."""
 
+import math
 import posixpath
 import re
 import signal
@@ -103,11 +104,12 @@ def _record(task: Task) -> str:
 def _standing(logs: Sequence[Log], task: Task | None = None, *, failed: bool = False) -> list[Mark]:
     """The marks of this attempt that the run did not outlive."""
     moved_at = max((loop.reached_at or 0 for log in logs if (loop := log.progress.main)), default=0)
+    phase = Phase.FAILED if failed else Phase.RUNNING if task and task.state == "RUNNING" else None
     standing = []
     for log in logs:
         left_behind = not failed and moved_at > (log.changed_at or 0) + MINUTE  # stdout went on after stderr's error
         marks = _this_attempts(log.marks.kept, task) if task else log.marks.kept
-        marks = [mark for mark in marks if not _outlived(mark, log, failed)]
+        marks = [mark for mark in marks if not _outlived(mark, log, phase)]
         standing += _before_the_end([mark for mark in marks if not left_behind or mark.cause is Cause.NAN_LOSS])
     return standing
 
@@ -129,23 +131,30 @@ def _before_the_end(marks: list[Mark]) -> list[Mark]:
     return marks
 
 
-def _outlived(mark: Mark, log: Log, failed: bool) -> bool:
-    if mark.cause is Cause.NAN_LOSS:
-        return log.progress.sane_offset >= mark.offset
+def _outlived(mark: Mark, log: Log, phase: Phase | None) -> bool:
+    """Whether the run went on after the line. `phase` is FAILED to keep even weak signs."""
     loop = log.progress.main
+    if mark.cause is Cause.NAN_LOSS:
+        reported = loop and not all(map(math.isfinite, loop.metrics.values()))
+        passing = loop and not reported and loop.moved_offset > log.marks.last_nan + BUFFER
+        return bool(log.progress.sane_offset >= mark.offset or passing)
     moved_on = loop.moved_offset - mark.offset if loop and loop.moves else 0
-    if failed:
+    if phase is Phase.FAILED:
         return moved_on > BUFFER
-    if mark.rank is Rank.NOTE:
+    if mark.rank is Rank.NOTE or moved_on > BUFFER:
         return True
-    # A bar is not buffered, so one that goes on shows that the run did. Other steps' bars outlast Slurm's notice.
-    unbuffered = loop and loop.tick.loop.startswith("bar") and mark.rank < Rank.STOP
-    if moved_on > (0 if mark.rank is Rank.HINT else 256 if unbuffered else BUFFER):
+    last = next(each for each in reversed(log.marks.kept) if each.rank > Rank.NOTE)
+    if loop and moved_on > 0 and mark.rank < Rank.STOP:  # other steps can outlast Slurm's notice
+        unbuffered = loop.tick.loop.startswith("bar") and moved_on > 256
+        completed = loop.finished and last.offset < loop.moved_offset
+        if unbuffered or completed or mark.rank is Rank.HINT or phase is Phase.RUNNING:
+            return True
+    # With no progress to go by: it went on to write other things.
+    if phase is Phase.RUNNING and (log.changed_at or 0) > (log.erred_at or 0) + 2 * MINUTE:
         return True
-    # With no progress to go by: it went on to write much that was no error.
-    last = mark if mark.rank is Rank.HINT else log.marks.kept[-1]
-    quiet = log.size - last.offset - len(last.finding.line)
-    return quiet > (1000 if mark.rank is Rank.HINT else AFTERMATH if loop else 4 * BUFFER)
+    if mark.rank is Rank.HINT:
+        return log.size - mark.offset - len(mark.finding.line) > 1000
+    return log.size - last.offset > (AFTERMATH if loop else 4 * BUFFER)
 
 
 def _root(marks: Sequence[Mark]) -> Mark | None:

@@ -68,7 +68,9 @@ def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]
     still_running = all(trouble.task.active for trouble in group)
     sample = group[:SAMPLE]
     if kind == "failed":
-        return "Failed", _commonest(sample).removeprefix("Slurm recorded FAILED with "), "requeue"
+        unread = sum(1 for _, task, reading, _ in group if task.logs and not (reading.moved_at or reading.problem))
+        note = re.sub("^Slurm recorded FAILED (?:with |on )", "", _commonest(sample))
+        return "Failed", note + (f" · {counted(unread, 'log')} not read" if unread else ""), "requeue"
     meaning = causes.MEANINGS[Cause(kind)]
     note = meaning.note or _commonest(sample)
     if kind == Cause.NAN_LOSS:

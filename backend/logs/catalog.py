@@ -72,7 +72,8 @@ RULES = (
         Cause.GPU_OOM,
         Rank.CAUSE,
         ("ut of memory", "OutOfMemory", "OUT_OF_MEMORY", "ALLOC_FAILED", "RESOURCE_EXHAUSTED", "OOM when", *ERROR),
-        r"(?i:\b(?:cuda|hip|xpu|mps|gpu|cudnn|cublas|c10)[^.]{0,60}out.?of.?memory|out of memory on device|out_of_memory: CUDA)"
+        r"(?i:\b(?:cuda|hip|xpu|mps|gpu|cudnn|cublas|c10)[^.]{0,60}out.?of.?memory"
+        r"|out of memory on device|out_of_memory: CUDA)"
         r"|torch\.(?:cuda\.)?OutOfMemoryError|cupy\S*OutOfMemory|_STATUS_ALLOC_FAILED|(?:cuda|hip)ErrorMemoryAllocation"
         r"|OOM when allocating|RESOURCE_EXHAUSTED: (?:Out of memory|.*allocat)|Resource exhausted: Out of memory"
         r"|No available memory for the cache blocks|Out of GPU memory"
@@ -88,7 +89,7 @@ RULES = (
     Rule(
         Cause.HOST_OOM,
         Rank.CAUSE,
-        ("bad_alloc", "allocate memory", "ut of memory", "insufficient virtual memory", *ERROR),
+        ("bad_alloc", "not allocate memory", "ut of memory", "insufficient virtual memory", *ERROR),
         r"MemoryError\b|std::bad_alloc|[Cc]an(?:no|')t allocate (?:memory|vector)|insufficient virtual memory"
         r"|DefaultCPUAllocator|killed by signal: Killed|killed due to the node running low on memory"
         r"|(?i:(?:error|fatal).{0,60}(?:out of memory|(?:failed|unable) to allocate \S+ bytes))|^Out of memory",
@@ -138,7 +139,7 @@ RULES = (
     Rule(
         Cause.MISSING_FILE,
         Rank.HINT,
-        ("No such file", "does not exist", "is not accessible", *ERROR),
+        ("No such file", "does not exist", "not accessible", *ERROR),
         r"No such file or directory|^\s*File '.*' does not exist"
         r"|(?i:error\b.{0,200}\b(?:file|directory|path|folder)\b.{0,200}(?:does not|doesn't) exist"
         r"|error.{0,80}(?:file not found|no file named|(?:cannot|could not|can't|couldn't) find (?:the )?file))",
@@ -221,7 +222,8 @@ RULES = (
         START + r"(?:Caused by: )?(?:[a-z_]\w*\.)*(?:[A-Z_]\w*(?:Error|Exception)|Exception)"
         r"(?::\s+(?!-?\d*\.\d+\s*(?:$|[,%]))|$)"
         r"|Exception in thread \"main\"|Assertion [`'].*failed|panicked at|^panic: "
-        r"|FOAM FATAL|^\s*Fatal error:|Fatal Python error: (?!Aborted)|forrtl: (?:severe|error (?!\(78|\(69))|Fortran runtime error"
+        r"|FOAM FATAL|^\s*Fatal error:|Fatal Python error: (?!Aborted)"
+        r"|forrtl: (?:severe|error (?!\(78|\(69))|Fortran runtime error"
         r"|^Execution halted|^Error in .{1,200} :(?: |$)|^ERROR(?: on proc \d+)?: .*\.cpp:\d+\)|^ERROR: LoadError"
         r"|^ERROR ~ |Error executing process >|^\s*Error in routine |^Error termination"
         r"|^\S+: error: (?:the foll|unrecog|argum)|^FATAL:  "
@@ -231,7 +233,8 @@ RULES = (
         None,
         Rank.NOTE,
         (*ERROR, *FATAL, "CRITICAL", "Permission denied", "NCCL WARN"),
-        r"(?<![='\"])\b(?:ERROR|FATAL|CRITICAL)\b(?![ _]*(?:RATE|[:=] *[-\d.]+ *(?:$|[,%])))|: Permission denied|NCCL WARN"
+        r"(?<![='\"])\b(?:ERROR|FATAL|CRITICAL)\b(?![ _]*(?:RATE|[:=] *[-\d.]+ *(?:$|[,%])))"
+        r"|: Permission denied|NCCL WARN"
         r"|(?:^\s*|[:\]] )(?:[Ee]rror|[Ff]atal(?: error)?)(?:: +(?![-\d.]+(?:e-?\d+)? *(?:$|[,%(|])|nan)|! )",
     ),
 )

@@ -16,7 +16,7 @@ from svigil.backend.errors import InputError
 from svigil.backend.link.probe import scan
 from svigil.backend.logs.log import Log, sought
 
-BUDGET = 1 << 20
+BUDGET = 384 << 10  # the bytes that progress is read from; errors are sought in all
 
 
 def read_file(path: Path, settings: LogSettings) -> tuple[Log, list[str]]:

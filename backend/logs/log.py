@@ -15,7 +15,7 @@ from svigil.backend.model.progress import Trace
 from svigil.backend.model.text import plain
 
 SLICE = 32 << 20  # of the backlog, searched by one request
-WANDB_WORDS = ("View run", "wandb/run-", "offline-run-", "Run data is saved", "Syncing run", "Resuming run")
+WANDB_WORDS = ("View run", "wandb/run-", "offline-run-", "Run data is saved", "Find logs at")
 Cursor = dict[str, Any]  # how far a file has been read; the probe makes it
 
 
@@ -50,6 +50,7 @@ class Log:
     def _forget(self) -> None:
         self.marks = Marks()
         self.progress = ProgressReader(self._samples)
+        self.erred_at: float | None = None  # about when its latest error was written
         self.wandb_lines: tuple[str, ...] = ()
         self.backlog: list[range] = []  # bytes that have yet to be searched for errors
 
@@ -85,20 +86,24 @@ class Log:
             if self.cursor and not self.problem and not self._rerun:
                 self._silence = now - self.cursor["mtime"]
             return
-        if self.cursor and report["start"] < self.cursor["resume"]:
+        if self.cursor and report["anew"]:
             self._forget()
         self._longest_silence, self._silence = max(self._longest_silence, self._silence), 0.0
         self.cursor, self._rerun = report["cursor"], False
         whole_until = report["cursor"]["size" if final or report["redrawn"] else "resume"]
         for index, excerpt in enumerate(excerpts := report["excerpts"]):
             if index:
-                self.progress.skip()
+                self.progress.skip(epoch_is_told=len(excerpts) == 2)
             lines = [line for line in excerpt["lines"] if line[0] < whole_until]
             at = self.changed_at if excerpt is excerpts[-1] else None
             self.progress.read(lines, dict(excerpt["counters"]), at)
         if report["searched"] > report["start"]:
             self.backlog.append(range(report["start"], report["searched"]))
         self._take_hits(report["hits"])
+
+    def fail(self, problem: str) -> None:
+        """The probe gave no report. What is known stays."""
+        self.problem, self.errno = problem, None
 
     def next_slice(self) -> range:
         """From the end backwards, since that is where a cause most often lies."""
@@ -121,6 +126,7 @@ class Log:
                 marks.append(mark)
                 repeats += hit.get("count", 1) - 1 if mark.cause is not Cause.NAN_LOSS else 0
         if marks:
+            self.erred_at = self.changed_at
             self.marks.add(marks, repeats, self.progress.sane_offset)
 
 

@@ -66,6 +66,7 @@ class Marks:
     def __init__(self) -> None:
         self.kept: tuple[Mark, ...] = ()  # in file order
         self.findings: tuple[Finding, ...] = ()
+        self.last_nan = -1  # the offset, which is not kept as a finding unless it begins a streak
         self._dropped = 0
 
     @property
@@ -80,6 +81,7 @@ class Marks:
         for offset in sorted(by_offset):
             mark = by_offset[offset]
             if mark.cause is Cause.NAN_LOSS:
+                self.last_nan = max(self.last_nan, offset)
                 # A loss that stays NaN is one finding, not one for each step.
                 if diverged_at is not None and not diverged_at < sane_offset < offset:
                     continue

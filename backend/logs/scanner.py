@@ -47,7 +47,7 @@ class Scanner:
         waiting = []
         for visit in visits:
             if any(self._shunned.get(path, 0) > now for path in _with_folder(visit.log.path)):
-                visit.log.problem = HUNG
+                visit.log.fail(HUNG)
             else:
                 waiting.append(visit)
         if not waiting:
@@ -74,7 +74,7 @@ class Scanner:
                 self._shun(waiting[-1].log.path)
             self._wary = True
             for visit in waiting:
-                visit.log.problem = error.message if isinstance(error, HostError) else HUNG
+                visit.log.fail(error.message if isinstance(error, HostError) else HUNG)
 
     async def search(self, log: Log) -> None:
         """One slice of a log's backlog."""
@@ -84,7 +84,7 @@ class Scanner:
                 "scan.search", within=12 * PATIENCE, path=log.path, start=part.start, end=part.stop, sought=self._sought
             )
         except HostError as error:
-            log.problem = error.message
+            log.fail(error.message)
             return
         self._note_runaways(report)
         log.take_slice(part, report)

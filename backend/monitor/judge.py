@@ -1,18 +1,21 @@
 """Joins a task's logs, its W&B run and Slurm's record into a Reading. Pure."""
 
+import math
 from collections.abc import Sequence
 
 from msgspec import structs
 
+from svigil.backend.diagnosis.causes import MEANINGS
 from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.logs.log import Log, main_trace
 from svigil.backend.logs.progress.loop import thinned
 from svigil.backend.metrics.forecast import assess
+from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Estimate, TrackedRun
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.text import plain
-from svigil.backend.model.units import MINUTE
+from svigil.backend.model.units import MINUTE, format_size
 
 OVERWRITTEN_AFTER = 10 * MINUTE  # a log that changes this long after its task's end is no longer that task's
 LATE_FILE = MINUTE  # NFS can show a new file this late
@@ -28,15 +31,16 @@ def judge(
     estimate: Estimate | None = None,
     stall_after: float | None = None,
     allocation: Task | None = None,
-    steps_moved_at: float | None = None,
+    stirred_at: float | None = None,
+    sole_writer: bool = True,
 ) -> Reading:
-    """`now` is when the logs were last read. `allocation` is a step's job."""
+    """`now` is when the logs were last read. `allocation` is a step's job. For the last two, see Roster."""
     problem = next(filter(None, (_problem(task, log, now) for log in logs)), "")
     logs = [log for log in logs if not _is_anothers(task, log)]
     earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if task.state == "TIMEOUT" else ()
-    trace = main_trace(logs) or (run.trace if run else None)
-    changes = [log.changed_at for log in logs] + [run.moved_at if run else None, steps_moved_at]
-    moved_at = max(filter(None, changes), default=None)
+    trace = (main_trace(logs) if sole_writer else None) or (run.trace if run else None)
+    moved_at = max(filter(None, [*(log.changed_at for log in logs), run.moved_at if run else None]), default=None)
+    moved_at = moved_at and max(moved_at, stirred_at or 0)
     forecast, outlook = assess(
         task,
         trace,
@@ -47,10 +51,10 @@ def judge(
         stall_after=stall_after,
         allocation=allocation,
     )
+    speaks = not task.shares_log or task.phase is Phase.FAILED  # else what its lines show is said of its job
     findings = logs[0].marks.findings if len(logs) == 1 else tuple(f for log in logs for f in log.marks.findings)
     return Reading(
-        # What a running step writes to its job's log is said of the job.
-        diagnosis=None if task.shares_log and task.phase is not Phase.FAILED else diagnose(task, logs, earlier),
+        diagnosis=diagnose(task, logs, earlier) or _diverged(run) if speaks else None,
         findings=findings,
         error_count=sum(log.marks.count for log in logs),
         trace=trace,
@@ -72,6 +76,15 @@ def abridged(reading: Reading) -> Reading:
     )
 
 
+def _diverged(run: TrackedRun | None) -> Diagnosis | None:
+    """A loss that only W&B is told of."""
+    metrics = run.trace.latest.metrics if run and run.trace else {}
+    for name in ("loss", "train/loss", "train_loss", "training/loss", "train/train_loss", "loss/train"):
+        if not math.isfinite(metrics.get(name, 0)):
+            return Diagnosis(Cause.NAN_LOSS, f"In W&B, {name} is {metrics[name]}", MEANINGS[Cause.NAN_LOSS].advice)
+    return None
+
+
 def _is_anothers(task: Task, log: Log) -> bool:
     if not log.changed_at:
         return False
@@ -88,4 +101,6 @@ def _problem(task: Task, log: Log, now: float) -> str:
         return f"{plain(log.path)}: {log.problem}"
     if not task.active and _is_anothers(task, log):
         return f"{plain(log.path)} was written at another time than this task ran, so it is not used"
+    if log.backlog and task.phase is not Phase.COMPLETED:
+        return f"{format_size(sum(map(len, log.backlog)))} of {plain(log.path)} are yet to be searched for errors"
     return ""

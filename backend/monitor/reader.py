@@ -14,6 +14,7 @@ from svigil.backend.errors import HostError
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.scanner import Scanner, Visit
 from svigil.backend.metrics.estimates import Estimates
+from svigil.backend.metrics.runs import RunTracker
 from svigil.backend.model.findings import Concern
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Estimate
@@ -25,7 +26,7 @@ from svigil.backend.monitor.roster import CROWD, Followed, Roster
 TICK_PATIENCE = 0.8  # seconds; work that takes longer goes on in the background
 SEARCH_PATIENCE = 60  # seconds that `read_all` gives to the middles of large logs
 SHARED_BUDGET = 3 << 19  # bytes of text for one round's logs, from which progress is read
-FIRST_BUDGET, LATER_BUDGET, FULL_BUDGET = 24 << 10, 6 << 10, 256 << 10
+LEAST_BUDGET, FULL_BUDGET = 24 << 10, 256 << 10
 
 
 class Reader:
@@ -35,6 +36,7 @@ class Reader:
         self.readings: Mapping[str, Reading] = {}
         self.concerns: tuple[Concern, ...] = ()
         self.estimates = Estimates(cluster)
+        self._runs = RunTracker(cluster)
         self._cluster = cluster
         self._roster = Roster(cluster.config.logs)
         self._scanner = Scanner(cluster.link, cluster.config.logs)
@@ -92,6 +94,7 @@ class Reader:
     async def close(self) -> None:
         """End any helper process."""
         await self._stop_work()
+        await self._runs.close()
 
     async def _stop_work(self) -> None:
         work = [task for task in (self._round, self._search) if task]
@@ -105,7 +108,7 @@ class Reader:
         before, self._queue = self._queue, queue
         if queue.jobs is before.jobs and queue.gpus_in_use == before.gpus_in_use:
             return
-        changes = self._roster.update(queue.jobs)
+        changes = self._roster.update(queue.jobs, self._cluster.link.now())
         for task_id in changes.gone:
             self._changed[task_id] = None
             self._kept_whole.discard(task_id)
@@ -132,20 +135,27 @@ class Reader:
 
     async def _read(self, due: Sequence[Followed]) -> None:
         share = min(FULL_BUDGET, SHARED_BUDGET // max(1, sum(len(each.logs) for each in due)))
-        visits = [
-            Visit(file, FULL_BUDGET if each.task.id == self._focus else _budget(file, share), not each.task.active)
+        visits = {
+            file: Visit(
+                file, _budget(file, FULL_BUDGET if each.task.id == self._focus else share), not each.task.active
+            )
             for each in due
             for file in each.logs
-        ]
+        }
         asked_at = self._cluster.link.now()
-        await self._scanner.read(visits)
+        await self._scanner.read([*visits.values()])
         for each in due:
             each.read_as_of = asked_at
-        for each in due:
             self._judge(each)
 
     async def _consult(self, read: Sequence[Followed], *, thorough: bool) -> None:
-        """Bring in what others know: estimates and dismissals. Then let go of the tasks that are over."""
+        """Bring in what others know: W&B, estimates and dismissals. Then let go of the tasks that are over."""
+        followed = self._roster.followed.values()
+        hints = {each.task.id: lines for each in followed for file in each.logs if (lines := file.wandb_lines)}
+        await self._runs.refresh((each.task for each in followed), hints, wait=thorough)
+        for each in read:
+            if self._runs.runs.get(each.task.id) != self._reading(each.task.id).run:
+                self._judge(each)
         now = time.monotonic()
         if thorough or now - self._estimated_at >= (4 if len(self.readings) <= CROWD else 15):
             self._estimated_at = now
@@ -176,16 +186,18 @@ class Reader:
             return
         task, roster = followed.task, self._roster
         job = roster.jobs[task.job_id]
-        steps = (self._reading(step.id).moved_at for step in roster.steps_of(task))
+        now = followed.read_as_of or self._cluster.link.now()
         reading = judge(
             job,
             task,
             followed.logs,
-            now=followed.read_as_of or self._cluster.link.now(),
+            now=now,
+            run=self._runs.runs.get(task.id),
             estimate=self._estimate(task),
             stall_after=self._cluster.config.stall_after,
             allocation=roster.tasks.get(task.parent_id) if task.step is not None else None,
-            steps_moved_at=max(filter(None, steps), default=None),
+            stirred_at=roster.stirred_at(followed, now),
+            sole_writer=roster.is_sole_writer(task),
         )
         self._put(task, reading)
 
@@ -193,6 +205,8 @@ class Reader:
         task, age = followed.task, (followed.read_as_of or 0) - (followed.task.ended or 0)
         unread = any(file.problem and not file.errno for file in followed.logs) or _backlogs(followed, self._focus)
         if task.active or age < LATE_FILE or unread or not self._is_followed(followed):
+            return
+        if self._runs.awaits(task):
             return
         self._roster.retire(followed)
         if task.id == self._focus or len(self._kept_whole) < 2 * CROWD:
@@ -236,7 +250,7 @@ class Reader:
 
 
 def _budget(file: Log, share: int) -> int:
-    return max(FIRST_BUDGET if file.fresh else LATER_BUDGET, share)
+    return max(LEAST_BUDGET, share) if file.fresh else LEAST_BUDGET
 
 
 def _backlogs(followed: Followed, focus: str | None) -> list[Log]:

@@ -23,6 +23,7 @@ class Followed:
     task: Task
     logs: list[Log]
     looked_at: float = -math.inf  # on the monotonic clock
+    woke_at: float | None = None  # when it was last seen to run again after being suspended
     read_as_of: float | None = None  # on the cluster's clock
 
 
@@ -39,23 +40,25 @@ class Roster:
         self.followed: dict[str, Followed] = {}  # whoever has waited longest is first
         self._settings = settings
         self._cells: dict[str, tuple[Task, ...]] = {}
-        self._steps: dict[str, dict[str, list[Task]]] = {}  # those with logs of their own, by job and parent
+        self._steps: dict[str, dict[str, list[Task]]] = {}  # by job and parent
         self._failed: dict[str, None] = {}  # waiting for a first read, the latest last
         self._ended: dict[str, None] = {}
         # Where the logs of each task's previous attempt end, and those of ended ones that may yet be requeued.
         self._cursors: dict[str, dict[str, Cursor | None]] = {}
         self._retired: dict[str, dict[str, Cursor | None]] = {}
 
-    def update(self, jobs: Sequence[Job]) -> Changes:
+    def update(self, jobs: Sequence[Job], now: float) -> Changes:
         """Only a job that is a new object is looked into."""
         changes, earlier = Changes(), self.jobs
         self.jobs = {job.id: job for job in jobs}
         for job_id in earlier.keys() - self.jobs.keys():
             changes.gone += self._remove(self._cells.pop(job_id))
             del self._steps[job_id]
+        if not earlier.keys() <= self.jobs.keys():
+            self._cursors = {key: kept for key, kept in self._cursors.items() if key.partition("_")[0] in self.jobs}
         for job in jobs:
             if job is not earlier.get(job.id):
-                self._update(job, changes)
+                self._update(job, changes, now)
         ended = [
             task for task in changes.updated if not task.active and task.id not in self.followed and _has_log(task)
         ]
@@ -66,18 +69,39 @@ class Roster:
             waiting.update(dict.fromkeys(task.id for task in reversed(latest)))
         return changes
 
-    def steps_of(self, task: Task) -> list[Task]:
-        return self._steps.get(task.job_id, {}).get(task.id, [])
+    def stirred_at(self, followed: Followed, now: float) -> float | None:
+        """The latest sign of life outside a task's own logs. A running step that cannot be seen may be moving."""
+        signs = [followed.woke_at]
+        for step in self._steps[followed.task.job_id].get(followed.task.id, ()):
+            signs += step.started, step.ended
+            if step.active and not step.shares_log:
+                logs = own.logs if (own := self.followed.get(step.id)) else []
+                signs += [now if log.fresh or log.problem else log.changed_at for log in logs] or [now]
+        return max(filter(None, signs), default=None)
+
+    def is_sole_writer(self, task: Task) -> bool:
+        """Whether the progress in a task's log is its own."""
+        if not task.shares_log:
+            return True
+        writers = (step for step in self._steps[task.job_id][task.parent_id] if step.active and step.shares_log)
+        return task.active and len([*islice(writers, 2)]) == 1
 
     def follow(self, task_id: str) -> Followed:
         self._failed.pop(task_id, None)
         self._ended.pop(task_id, None)
         if task_id not in self.followed:
-            task, cursors = self.tasks[task_id], self._cursors.get(task_id, {})
-            samples = 256 if len(self.followed) < CROWD else 64
-            logs = [Log(path, self._settings, cursors.get(path), samples) for path in task.logs]
-            self.followed[task_id] = Followed(task, logs)
+            task = self.tasks[task_id]
+            self.followed[task_id] = Followed(task, [self._log(task, path) for path in task.logs])
         return self.followed[task_id]
+
+    def _log(self, task: Task, path: str) -> Log:
+        parent = self.followed.get(task.parent_id)
+        if shared := next((log for log in (parent.logs if parent else ()) if log.path == path), None):
+            return shared
+        # The queue lags, so the last look at the previous attempt's log may have seen this attempt's lines.
+        cursor = self._cursors.get(task.id, {}).get(path)
+        earlier = cursor if cursor and cursor["mtime"] < (task.started or 0) else None
+        return Log(path, self._settings, earlier, 256 if len(self.followed) < CROWD else 64)
 
     def retire(self, followed: Followed) -> None:
         """Its logs will not change any more, unless it is requeued."""
@@ -116,13 +140,12 @@ class Roster:
         while waiting:
             yield self.follow(next(reversed(waiting)))
 
-    def _update(self, job: Job, changes: Changes) -> None:
+    def _update(self, job: Job, changes: Changes, now: float) -> None:
         cells, before = job.cells, self._cells.get(job.id, ())
         self._cells[job.id] = cells
         steps = self._steps[job.id] = {}
         for step in job.steps:
-            if not step.shares_log:
-                steps.setdefault(step.parent_id, []).append(step)
+            steps.setdefault(step.parent_id, []).append(step)
         present = {task.id for task in cells}
         changes.gone += self._remove([task for task in before if task.id not in present])
         for task in cells:
@@ -141,6 +164,8 @@ class Roster:
                 self._set_aside(task.id)
             elif task.phase is Phase.RUNNING or task.id in self.followed:
                 followed = self.follow(task.id)
+                if followed.task.state in ("SUSPENDED", "STOPPED", "CONFIGURING"):
+                    followed.woke_at = now
                 followed.task, followed.looked_at = task, -math.inf
                 if not task.active:  # it has just ended: before all others
                     self._failed[task.id] = None
@@ -158,9 +183,6 @@ class Roster:
         for task in tasks:
             self._set_aside(task.id)
             del self.tasks[task.id]
-            # A requeued task is in a pending range for a while.
-            if task.job_id not in self.jobs:
-                self._cursors.pop(task.id, None)
         return [task.id for task in tasks]
 
 

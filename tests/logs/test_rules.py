@@ -84,7 +84,7 @@ FATAL = {
         "FloatingPointError: Minimum loss scale reached (0.0001). Your loss is probably exploding.",
         "loss = tensor(nan, device='cuda:0')",
         "2025-03-01 10:00:00 - INFO - step: 12 loss: nan",
-        "      3/100      2.1G        nan        nan        nan         32        640: 100%|██| 8/8 [00:08<00:00,  1.00it/s]",
+        "      3/100      2.1G        nan        nan        nan   32  640: 100%|██| 8/8 [00:08<00:00, 1.00it/s]",
     ],
     "disk_full": [
         "OSError: [Errno 28] No space left on device",
@@ -100,7 +100,7 @@ FATAL = {
         "ERROR: Cannot open file data.lmp: No such file or directory (src/read_data.cpp:367)",
         "MissingInputException in rule align in file Snakefile, line 3:",
         "java.io.FileNotFoundException: reads.fq (No such file or directory)",
-        "OSError: Unable to open file (unable to open file: name = 'a.h5', errno = 2, message = 'No such file or directory')",
+        "OSError: Unable to open file (name = 'a.h5', errno = 2, message = 'No such file or directory')",
     ],
     "missing_module": [
         "ModuleNotFoundError: No module named 'timm'",

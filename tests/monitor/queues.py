@@ -23,13 +23,13 @@ def cluster_on(link, profile=None, **config):
     return cluster
 
 
-def task(name, state="RUNNING", log=None, **fields):
+def task(task_id, state="RUNNING", log=None, **fields):
     """It started five minutes ago, and if it has ended, it did so two minutes ago."""
-    job_id, _, index = name.partition(".")[0].partition("_")
+    job_id, _, index = task_id.partition(".")[0].partition("_")
     phase, now = phase_of(state), time.time()
     defaults = {
         "spans": (range(int(index), int(index) + 1),) if index else (),
-        "step": int(name.partition(".")[2]) if "." in name else None,
+        "step": int(task_id.partition(".")[2]) if "." in task_id else None,
         "name": "sweep",
         "submitted": 1000.0,
         "started": None if phase == "pending" else now - 300,
@@ -39,7 +39,7 @@ def task(name, state="RUNNING", log=None, **fields):
         "stderr": log and str(log),
         "queued": True,
     }
-    return Task(id=name, job_id=job_id, state=state, phase=phase, **{**defaults, **fields})
+    return Task(id=task_id, job_id=job_id, state=state, phase=phase, **{**defaults, **fields})
 
 
 def job(*cells):

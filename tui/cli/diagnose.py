@@ -71,10 +71,7 @@ def _diagnose_job(invocation: Invocation, ref: JobRef, as_json: bool) -> None:
 
     async def read(cluster: Cluster) -> list[Case]:
         monitor = Monitor(cluster, 0, [ref])
-        try:
-            snapshot = await monitor.once()
-        finally:
-            await monitor.reader.close()
+        snapshot = await monitor.once()
         if snapshot.queue.outage:
             raise snapshot.queue.outage
         for notice in snapshot.notices:

@@ -17,7 +17,8 @@ class Runaway(Exception):
 
 
 def clean(data: bytes) -> str:
-    return _CONTROLS.sub("", data.decode("utf-8", "replace"))
+    text = data.decode("utf-8", "replace")
+    return _CONTROLS.sub("", text) if "\x1b" in text or "\b" in text or "\0" in text or "\ufeff" in text else text
 
 
 def split(data: bytes, offset: int) -> List[Line]:

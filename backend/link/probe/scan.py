@@ -6,7 +6,7 @@ import time
 import zlib
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-from svigil.backend.link.probe import sieve
+from svigil.backend.link.probe import sieve, words
 from svigil.backend.link.probe.files import open_regular
 from svigil.backend.link.probe.loglines import LONGEST, Line, Runaway, after_first_break, after_last_break, leash, split
 
@@ -51,30 +51,34 @@ def _attempt(work: Any, path: str, sought: Dict[str, Any], **arguments: Any) -> 
 
 
 def _search(fd: int, sought: Dict[str, Any], start: int, end: int) -> Report:
-    return {"hits": sieve.hits(fd, start, end, sought)}
+    return {"hits": sieve.hits(fd, start, end + words.OVERLAP, sought)}
 
 
 def _read(fd: int, sought: Dict[str, Any], cursor: Optional[Dict[str, Any]], budget: int, rerun: bool) -> Report:
     """`budget`: the bytes of text to send. `rerun`: the task has started again since the cursor was made."""
     status = os.fstat(fd)
-    size, start = status.st_size, 0
+    size, start, anew = status.st_size, 0, True
     if cursor:
         if (size, status.st_mtime) == (cursor["size"], cursor["mtime"]):
             return {}
         grown = size > cursor["size"] or (size == cursor["size"] and not rerun)
         if grown and _checksum(fd, cursor["size"]) == cursor["checksum"]:
-            start = cursor["size"] if rerun else cursor["resume"]
+            start, anew = cursor["size"] if rerun else cursor["resume"], False
     last = os.pread(fd, min(LONGEST_OPEN_LINE, size - start), max(start, size - LONGEST_OPEN_LINE))
     open_length = len(last) - after_last_break(last, len(last))
     resume = size if open_length == LONGEST_OPEN_LINE else size - open_length
     searched = start if size - start <= AT_ONCE else size - TAIL
+    parts = _parts(start, size, budget)
+    if not (anew or rerun):
+        del parts[1:-1]  # its history grows with each visit
     return {
         "cursor": {"size": size, "mtime": status.st_mtime, "resume": resume, "checksum": _checksum(fd, size)},
+        "anew": anew,
         "start": start,
         "searched": searched,
         "redrawn": resume > 0 and os.pread(fd, 1, resume - 1) == b"\r",
         "hits": sieve.hits(fd, searched, size, sought),
-        "excerpts": [_excerpt(fd, *part, start, size, sought["progress"]) for part in _parts(start, size, budget)],
+        "excerpts": [_excerpt(fd, *part, start, size, sought["progress"]) for part in parts],
     }
 
 

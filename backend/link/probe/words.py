@@ -9,6 +9,8 @@ from functools import lru_cache
 from typing import IO, FrozenSet, Iterator, List, Optional, Tuple
 
 BLOCK = 1 << 18  # up to this size, starting grep costs more than it saves
+END = 1 << 14  # the last bytes of a part, which are searched even for a word that has flooded it
+OVERLAP = 64  # longer than any word
 FLOOD = 200  # finds of one word in one part, after which it is no longer sought there
 # grep races over bytes that begin no word, so each word is sought from the rarest letter that leaves enough of it.
 _RARE_FIRST = (b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"fxqwybvk", b"hu", b"rni")
@@ -16,10 +18,13 @@ _RARE_FIRST = (b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"fxqwybvk", b"hu", b"rni")
 
 def find(fd: int, start: int, end: int, words: Tuple[str, ...]) -> List[int]:
     """Offsets inside the words' occurrences, and perhaps a few more."""
+    found: List[int] = []
     if end - start > BLOCK:
         with suppress(OSError):  # no grep, or no more processes allowed
-            return _with_grep(fd, start, end, frozenset(map(_stem, words)))
-    return sorted(_without_grep(fd, start, end, _shortest(frozenset(word.encode() for word in words))))
+            found = _with_grep(fd, start, end - END + OVERLAP, frozenset(_shortest(frozenset(map(_stem, words)))))
+            start = end - END
+    found += _without_grep(fd, start, end, _shortest(frozenset(word.encode() for word in words)))
+    return sorted(found)
 
 
 def _stem(word: str) -> bytes:
@@ -36,12 +41,25 @@ def _shortest(words: FrozenSet[bytes]) -> List[bytes]:
 
 def _without_grep(fd: int, start: int, end: int, words: List[bytes]) -> Iterator[int]:
     for first in range(start, end, BLOCK):
-        block = os.pread(fd, min(BLOCK + 64, end - first), first)
+        block = os.pread(fd, min(BLOCK + OVERLAP, end - first), first)
         for word in words:
-            index = block.find(word)
-            while index >= 0:
-                yield first + index
-                index = block.find(word, index + 1)
+            yield from (first + index for index in _occurrences(block, word))
+
+
+def _occurrences(block: bytes, word: bytes) -> Iterator[int]:
+    """The first few and the last few."""
+    index = -1
+    for _ in range(FLOOD):
+        index = block.find(word, index + 1)
+        if index < 0:
+            return
+        yield index
+    last = len(block)
+    for _ in range(FLOOD):
+        last = block.rfind(word, index + 1, last)
+        if last < 0:
+            return
+        yield last
 
 
 def _with_grep(fd: int, start: int, end: int, words: FrozenSet[bytes]) -> List[int]:

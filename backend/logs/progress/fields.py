@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import date
+from functools import lru_cache
 
 from svigil.backend.logs.progress.tick import Role
 from svigil.backend.model.units import DAY
@@ -75,9 +76,15 @@ def metrics_in(lowered: str) -> dict[str, float]:
     """Values such as `loss=0.3`, `'lr': 1e-4` and `| grad_norm 0.8`."""
     found: dict[str, float] = {}
     for name, value in _METRIC.findall(_joined(lowered)):
-        if len(found) < MOST_METRICS and _WORTH.search(name):
-            found.setdefault(name, float(value))
+        if len(found) < MOST_METRICS and (kept := _if_worth_keeping(name)):
+            found.setdefault(kept, float(value))
     return found
+
+
+@lru_cache(1024)
+def _if_worth_keeping(name: str) -> str | None:
+    """Always the same string, which thousands of samples then share."""
+    return name if _WORTH.search(name) else None
 
 
 def _joined(lowered: str) -> str:

@@ -8,6 +8,7 @@ from svigil.backend.logs.progress.tick import Role, Tick
 from svigil.backend.model.progress import Progress, Sample, Trace
 from svigil.backend.model.units import DAY
 
+MOST_METRICS = 24
 RECENT = 20  # the latest samples are never thinned
 
 
@@ -109,9 +110,10 @@ class Loop:
         return len(self._stragglers) < 4 and tick.done > 0 and not (self.finished and tick.done < self.tick.done / 2)
 
     def note(self, metrics: dict[str, float]) -> None:
-        if metrics and len(self.metrics.keys() | metrics.keys()) <= 32:
-            self.metrics = self.metrics | metrics
-            self._samples[-1] = structs.replace(self._samples[-1], metrics=self._samples[-1].metrics | metrics)
+        if len(self.metrics) >= MOST_METRICS:
+            metrics = {name: value for name, value in metrics.items() if name in self.metrics}
+        self.metrics = self.metrics | metrics
+        self._samples[-1] = structs.replace(self._samples[-1], metrics=self._samples[-1].metrics | metrics)
 
     def seen(self, at: float) -> None:
         """Its latest line was written at about this time."""

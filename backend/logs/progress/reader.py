@@ -2,16 +2,23 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+from msgspec import structs
 
 from svigil.backend.link.probe.loglines import Line, after_last_break, split
 from svigil.backend.logs.progress import bars, counters, fields
 from svigil.backend.logs.progress.loop import Loop
 from svigil.backend.logs.progress.programs import programs
+from svigil.backend.logs.progress.rivalry import takes_over
 from svigil.backend.logs.progress.tick import Role, Tick
 from svigil.backend.model.progress import Trace
 
 MOST_LOOPS = 16
+STRIDE = 16
+Groups = Mapping[str, str | None]
+_SHAPELESS = b"0123456789 #=>.-" + bytes(range(128, 256))
 _DIGIT = re.compile(r"\d")
 _SETTING = re.compile(
     r"(?<![a-z_])(?:(?P<steps>(?:max|total|train|num_train(?:ing)?)[ _-](?:optimization |train(?:ing)?[ _])?"
@@ -66,42 +73,61 @@ class ProgressReader:
         self._fed += len(data) - len(self._open_line)
         return self.trace
 
-    def skip(self) -> None:
-        """Some of the log is left out here."""
+    def skip(self, *, epoch_is_told: bool = False) -> None:
+        """Some of the log is left out here. `epoch_is_told`: if it names an epoch, that line comes next."""
         self._gapped = set(self._loops.values())
-        self._epoch = None
+        self._epoch = self._epoch if epoch_is_told else None
         for program in self._programs:
             program.skip()
 
-    def read(
-        self, lines: Iterable[Line], matched: Mapping[int, Mapping[str, str | None]] = {}, at: float | None = None
-    ) -> None:
+    def read(self, lines: Sequence[Line], matched: Mapping[int, Groups] = {}, at: float | None = None) -> None:
         """`matched` has, by offset, the groups that the user's own patterns found."""
-        for offset, line in lines:
-            self._read(offset, line, matched.get(offset))
+        for _, alike in groupby(lines, lambda line: line[1].encode().translate(None, _SHAPELESS)):
+            self._read_alike([*alike], matched)
         if at is not None:
             for loop in self._moved:
                 loop.seen(at)
         self._moved.clear()
 
-    def _read(self, offset: int, line: str, groups: Mapping[str, str | None] | None) -> None:
+    def _read_alike(self, lines: list[Line], matched: Mapping[int, Groups]) -> None:
+        """Lines that differ only in their numbers. Once a loop has a history, those along its way add nothing."""
+        index = plod_until = 0
+        while index < len(lines):
+            offset, text = lines[index]
+            place = self._parse(text, matched.get(offset))
+            self._take(place, text, offset, matched.get(offset))
+            loop = self._latest
+            while place and loop and loop.moves >= STRIDE * 2 and plod_until <= index < len(lines) - 2:
+                ahead = min(index + STRIDE, len(lines) - 1)
+                offset, text = lines[ahead]
+                if not _leads_to(place, tick := self._parse(text, matched.get(offset))):
+                    plod_until = ahead
+                    break
+                pause, index, place = loop.longest_pause, ahead, tick
+                self._take(tick, text, offset, matched.get(offset))
+                loop.longest_pause = pause  # several steps are not a pause
+            index += 1
+
+    def _parse(self, line: str, groups: Groups | None) -> Tick | None:
         told = [tick for program in self._programs if (tick := program.read(line))]
-        if not (told or _DIGIT.search(line)):
-            return
-        lowered = line.lower()
         tick = (groups and counters.users(groups)) or (told and told[0]) or None
-        tick = tick or bars.bar(line, lowered) or bars.keras(line, lowered)
-        if not tick:
-            tick = counters.counter(line, lowered)
-            if not (tick and tick.total) and self._read_settings(lowered):
-                return
-        metrics = (tick and tick.metrics) or fields.metrics_in(lowered)
+        if tick or not _DIGIT.search(line):
+            return tick
+        lowered = line.lower()
+        if tick := bars.bar(line, lowered) or bars.keras(line, lowered):
+            return tick
+        tick = counters.counter(line, lowered)
+        return None if not (tick and tick.total) and self._read_settings(lowered) else tick
+
+    def _take(self, tick: Tick | None, line: str, offset: int, groups: Groups | None) -> None:
+        metrics = (tick and tick.metrics) or fields.metrics_in(line.lower())
         if groups:
             own = groups.keys() - {"done", "total", "epoch", "epochs"}
             metrics |= {name: value for name in own if (value := fields.maybe(groups[name])) is not None}
         if tick:
             self._follow(tick, fields.timestamp(line), offset, summary=bool(metrics))
-        if metrics and not (tick and tick.role <= Role.EVALUATION and self._main is not self._latest):
+        aside = tick and tick.role <= Role.EVALUATION and (tick.role is Role.CHORE or self._main is not self._latest)
+        if metrics and not aside and (tick or len(line) < 600):
             self._note(metrics, offset, own=bool(tick and tick.role is not Role.EPOCHS))
 
     def _read_settings(self, lowered: str) -> bool:
@@ -125,7 +151,7 @@ class ProgressReader:
             self._epoch = tick.done + (is_bar or summary) if tick.done.is_integer() else None
             self._epochs = tick.total or self._epochs
         elif tick.epoch is None and self._epoch is not None and tick.role is not Role.WORKFLOW:
-            tick.epoch, tick.first_epoch = self._epoch, self._first_epoch
+            tick = structs.replace(tick, epoch=self._epoch, first_epoch=self._first_epoch)
         key = (tick.loop, None if tick.role in (Role.WORKFLOW, Role.EPOCHS) else tick.total)
         loop = self._loops.pop(key, None)
         if loop and loop.loses_its_place(tick, after_gap=loop in self._gapped):
@@ -144,7 +170,7 @@ class ProgressReader:
             self._moved.add(loop)
             self._lead = self._lead + 1 if loop is self._latest else 1
             self._latest = loop
-            if not self._main or (loop is not self._main and _takes_over(loop, self._main, self._lead)):
+            if not self._main or (loop is not self._main and takes_over(loop, self._main, self._lead)):
                 self._main = loop
             elif loop is not self._main and loop.role is not Role.EPOCHS and tick.elapsed:
                 self._main.waited(tick.elapsed)
@@ -158,48 +184,20 @@ class ProgressReader:
             and all(map(math.isfinite, [losses["loss"]] if "loss" in losses else losses.values()))
         ):
             self.sane_offset = offset
-        main, latest = self._main, self._latest
-        if not main or not latest:
+        main = self._main
+        if not main:
             return
         if "loss" in metrics and "learning_rate" in metrics and not own:
             # Hugging Face prints these beside a bar that has no name.
-            bars = [loop for loop in self._loops.values() if loop.tick.loop == "bar " and not loop.finished]
-            if bars and (main.role is Role.EPOCHS or main.finished):
-                main = self._main = max(bars, key=lambda loop: loop.duration or 0)
+            unnamed = [loop for loop in self._loops.values() if loop.tick.loop == "bar " and not loop.finished]
+            if unnamed and (main.role is Role.EPOCHS or main.finished):
+                main = self._main = max(unnamed, key=lambda loop: loop.duration or 0)
             if main.role is Role.PLAIN:
                 main.role = Role.TRAINING
         main.note(metrics)
 
 
-def _takes_over(loop: Loop, main: Loop, lead: int) -> bool:
-    """Whether a loop that has just moved `lead` times in a row is now the main one."""
-    if loop.role is Role.EPOCHS and main.role in (Role.PLAIN, Role.TRAINING):
-        # Epochs win over a count that never went anywhere, or that ended before they began.
-        return lead > 2 and (not main.moves or (main.finished and not main.laps))
-    if main.role is Role.EPOCHS and loop.role is Role.PLAIN:
-        return bool(loop.tick.total) and (loop.tick.loop.startswith("bar") or loop.moves > 1) and loop.moves > 0
-    if loop.role > main.role:
-        return loop.role > Role.TRAINING or not (
-            _same_count(loop, main) or (main.tick.total and not loop.moves and not loop.tick.total)
-        )
-    if loop.role < main.role:
-        if loop.role is Role.PLAIN and main.role is Role.TRAINING and _same_count(main, loop):
-            return True
-        over = main.finished and main.tick.epoch is None and not main.laps
-        return loop.role is Role.PLAIN and lead > 2 and (not main.moves or (over and loop.span > main.span / 2))
-    if main.tick.total and not loop.tick.total and not main.finished and main.moves:
+def _leads_to(tick: Tick, later: Tick | None) -> bool:
+    if not later or (tick.loop, tick.total) != (later.loop, later.total):
         return False
-    longer = (loop.duration or 0) > (main.duration or 0)
-    if loop.role is Role.PLAIN and loop.duration is not None and main.duration is not None:
-        if main.finished and not main.laps:
-            return longer or loop.duration > 0.2 * main.duration or loop.span > 60
-        return longer and lead > 1
-    return (
-        not main.moves or bool(loop.tick.total and not main.tick.total) or lead > 2 or (main.finished and not main.laps)
-    )
-
-
-def _same_count(bare: Loop, full: Loop) -> bool:
-    """Whether one loop is the other's counter, printed without its total."""
-    total = full.tick.total
-    return bool(total and not bare.tick.total and abs(bare.tick.done - full.tick.done) <= 0.02 * total + 1)
+    return later.done > tick.done and (tick.epoch == later.epoch or tick.role is Role.EPOCHS)

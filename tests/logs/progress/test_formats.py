@@ -64,7 +64,7 @@ FORMATS = {
     "Lightning's rich bar": ("Epoch 1/3  ━━━━━╸━━━━ 50/100 0:00:50 • 0:00:50 1.00it/s v_num: 0.000\n", 50, 100, 0.375),
     "Keras 2": ("Epoch 3/10\n" + lines("\r{}/20 [====>.....] - ETA: 3s - loss: 0.5\b\b\b", range(11)), 10, 20, 0.25),
     "Keras 3": (
-        "Epoch 3/10\n\x1b[1m10/20\x1b[0m \x1b[32m━━━━━\x1b[0m\x1b[37m━━━━━\x1b[0m \x1b[1m3s\x1b[0m 9ms/step - loss: 0.5\n",
+        "Epoch 3/10\n\x1b[1m10/20\x1b[0m \x1b[32m━━\x1b[0m\x1b[37m━━\x1b[0m \x1b[1m3s\x1b[0m 9ms/step - loss: 0.5\n",
         *(10, 20, 0.25),
     ),
     "Keras, a line for each epoch": (
@@ -166,7 +166,7 @@ FORMATS = {
         *(5000, 50000, 0.1),
     ),
     "GROMACS' screen": (
-        "starting mdrun 'Protein'\n50000 steps,    100.0 ps.\n\rimb F  1% step 5000, will finish Sat Mar  1 12:00:00 2025",
+        "50000 steps,    100.0 ps.\n\rimb F  1% step 5000, will finish Sat Mar  1 12:00:00 2025",
         *(5000, 50000, 0.1),
     ),
     "LAMMPS": (LAMMPS + "run 900\n Step Temp Press\n 100 1.1 2.0\n 250 1.2 2.0\n", 250, 1000, 0.25),
@@ -176,14 +176,14 @@ FORMATS = {
     ),
     "Snakemake": ("Job stats:\ntotal    8\n" + lines("{} of 8 steps (25%) done", (1, 2)) + bars(0, 9, 10), 2, 8, 0.25),
     "Nextflow": (
-        "executor >  slurm (3)\n[90/8d8f22] process > align (2) [ 25%] 1 of 4\n[-        ] process > tree [  0%] 0 of 4\n"
+        "executor >  slurm (3)\n"
+        "[90/8d8f22] process > align (2) [ 25%] 1 of 4\n[-        ] process > tree [  0%] 0 of 4\n"
         "executor >  slurm (5)\n[90/8d8f22] process > align (4) [100%] 4 of 4 ✔\n[cc/7f8659] tree (1) | 0 of 4\n",
         *(4, 8, 0.5),
     ),
 }
 NO_LOOP = {
-    "downloads": "\rDownloading: 50%|██  | 220M/440M [00:03<00:03, 70.0MB/s]"
-    + bars(0, 2, 2, "Loading checkpoint shards"),
+    "downloads": "\rDownloading: 50%|██  | 220M/440M [00:03<00:03, 70.0MB/s]" + bars(0, 2, 2, "Loading shards"),
     "settings": "Namespace(epochs=10, batch_size=32, log_step=5)\nbatch: 32\nsave_steps: 500\nwarmup steps: 100\n",
     "a dumped config": "train:\n  epoch: 200\n  step: 30\n  batch: 64\n",
     "a native stack": lines("frame #{}: c10::Error::Error() + 0x57 (0x7f in libc10.so)", range(5)),
