@@ -1,0 +1,129 @@
+"""A report as JSON or CSV, a piece at a time. Keys may be added; none is ever removed or changed."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import structs
+
+from svigil.backend.model.samples import Sampled
+from svigil.backend.model.text import plain
+from svigil.backend.model.usage import JobUsage, Run
+from svigil.backend.usage.figures import Figures, figures, next_request, spread
+from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.period import Period
+from svigil.backend.usage.report import Report
+
+COLUMNS = (
+    "id",
+    "name",
+    "attempt",
+    "partition",
+    "account",
+    "executable",
+    "started",
+    *Figures.__struct_fields__,
+    "flags",
+)
+
+
+def json_pieces(report: Report, period: Period | None) -> Iterator[str]:
+    return _pieces({"jobs": (_job(job, report.judge) for job in report.jobs), "period": period and _period(period)})
+
+
+def csv_lines(report: Report) -> Iterator[str]:
+    """One row for each attempt of each task. An empty cell is unknown."""
+    yield _csv_line(COLUMNS)
+    for job in report.jobs:
+        attempts: dict[str, int] = {}
+        for run in job.every_run:
+            attempts[run.task.id] = attempts.get(run.task.id, 0) + 1
+            row = _run(run, report.judge)
+            row |= {"attempt": attempts[run.task.id], "flags": " ".join(row["flags"])}
+            yield _csv_line([_cell(row[column]) for column in COLUMNS])
+
+
+def _job(job: JobUsage, judge: Judge) -> dict[str, Any]:
+    entry = _entry(job, judge) if job.is_array else _run(job.runs[0], judge)
+    entry["next_request"] = structs.asdict(next_request(job, judge))
+    if job.is_array:
+        entry["spread"] = {name: found and _fields(found) for name, found in spread(job).items()}
+        entry["tasks"] = (_run(run, judge) for run in job.runs)
+    entry["attempts"] = (_run(run, judge) for run in job.attempts) if job.attempts else []
+    return entry | (_fields(figures(job)) if job.attempts else {})
+
+
+def _entry(job: JobUsage, judge: Judge) -> dict[str, Any]:
+    flags = judge.job_flags(job)
+    return {"id": job.id, "name": job.name, **_fields(figures(job)), "flags": list(flags), "evidence": flags}
+
+
+def _run(run: Run, judge: Judge) -> dict[str, Any]:
+    task = run.task
+    return _entry(JobUsage(task.id, (run,)), judge) | {
+        "partition": task.partition,
+        "account": task.account or None,
+        "executable": run.executable or None,
+        "started": _number(task.started),
+        "judged": judge.can_judge(run),
+        "sampled": run.sampled and _sampled(run.sampled),
+    }
+
+
+def _sampled(sampled: Sampled) -> dict[str, Any]:
+    imbalance, crowding, metadata = sampled.imbalance, sampled.crowding, sampled.metadata
+    return {
+        "seconds": _number(sampled.seconds),
+        "node_memory": _number(sampled.node_memory),
+        "imbalance": imbalance and _number(imbalance.ratio),
+        "slowest_node": imbalance and imbalance.node,
+        "threads_per_core": crowding and _number(crowding.threads / crowding.cores),
+        "metadata_rate": metadata and _number(metadata[1]),
+        "absent": sampled.absent,
+    }
+
+
+def _period(period: Period) -> dict[str, Any]:
+    lists = {"names": period.names, "executables": period.executables, "lost": period.lost}
+    head = {"seconds": _number(period.seconds), "cost_unit": period.unit, "total": _fields(period.total)}
+    return head | {key: map(_fields, rows) for key, rows in lists.items()}
+
+
+def _pieces(value: Any) -> Iterator[str]:
+    """JSON in which an iterator stands for a list that is never held whole."""
+    if isinstance(value, Iterator):
+        yield "["
+        for number, item in enumerate(value):
+            yield ", " if number else ""
+            yield from _pieces(item)
+        yield "]"
+    elif isinstance(value, dict) and any(hasattr(item, "__next__") for item in value.values()):
+        for number, (key, item) in enumerate(value.items()):
+            yield f"{', ' if number else '{'}{json.dumps(key)}: "
+            yield from _pieces(item)
+        yield "}"
+    else:
+        yield json.dumps(value, allow_nan=False)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {name: _number(value) if type(value) is float else value for name, value in structs.asdict(record).items()}
+
+
+def _number(value: float | None) -> float | None:
+    return None if value is None else int(value) if value >= 1e6 or value == int(value) else round(value, 6)
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would take text that starts with one of these signs for a formula."""
+    if not isinstance(value, str):
+        return value
+    return f"'{plain(value)}" if value.lstrip().startswith(tuple("=+-@＝＋－＠")) else plain(value)
+
+
+def _csv_line(cells: Any) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(cells)
+    return line.getvalue()

@@ -1,0 +1,140 @@
+"""A job's figures, the spread over an array's tasks, and what to ask for next time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from math import ceil
+from operator import attrgetter
+from statistics import fmean, median
+
+from msgspec import Struct
+
+from svigil.backend.model.jobs import Phase
+from svigil.backend.model.text import counted
+from svigil.backend.model.units import HOUR, MINUTE, format_clock, format_duration, format_size
+from svigil.backend.model.usage import JobUsage, Run, share
+from svigil.backend.usage.flags import Judge
+
+MEGA, GIGA = 1 << 20, 1 << 30
+SPREAD_OF = ("elapsed", "cpu_efficiency", "memory", "gpu_use", "queue_wait")
+
+
+class Figures(Struct, frozen=True, kw_only=True):
+    """An array's memory and time are those of the task that needed most. Hours include earlier attempts."""
+
+    state: str
+    cpu_efficiency: float | None
+    memory_efficiency: float | None
+    time_efficiency: float | None
+    gpu_use: float | None
+    cpus: int
+    gpus: int
+    nodes: int
+    elapsed: float | None
+    time_limit: float | None
+    memory: float | None
+    memory_limit: float | None
+    memory_per_core: float | None
+    gpu_memory: float | None
+    queue_wait: float | None
+    cpu_hours: float
+    gpu_hours: float
+    billing_hours: float | None
+
+
+class Spread(Struct, frozen=True):
+    least: float
+    median: float
+    most: float
+
+
+class Request(Struct, frozen=True):
+    """Values for `--mem` and `--time`. None: the runs cannot tell."""
+
+    mem: str | None
+    time: str | None
+    notes: tuple[str, ...]
+
+
+def figures(job: JobUsage) -> Figures:
+    started = [run for run in job.runs if run.task.started] or job.runs[:1]
+    fullest = max(started, key=lambda run: run.memory or 0)
+    longest = max(started, key=lambda run: run.elapsed)
+    timed = [run for run in started if run.cpu_time is not None]
+    gpu_use, waits = _known(started, attrgetter("gpu_use")), _known(started, attrgetter("queue_wait"))
+    billed = _known(job.every_run, attrgetter("billing_hours"))
+    return Figures(
+        state=_state(job),
+        cpu_efficiency=share(sum(r.cpu_time or 0 for r in timed), sum(r.task.cpus * r.elapsed for r in timed)),
+        memory_efficiency=fullest.memory_efficiency,
+        time_efficiency=longest.time_efficiency,
+        gpu_use=fmean(gpu_use) if gpu_use else None,
+        cpus=longest.task.cpus,
+        gpus=longest.task.gpus,
+        nodes=longest.task.node_count,
+        elapsed=longest.elapsed if longest.task.started else None,
+        time_limit=longest.task.time_limit,
+        memory=fullest.memory,
+        memory_limit=fullest.task.memory,
+        memory_per_core=fullest.memory_per_core,
+        gpu_memory=max(_known(started, attrgetter("gpu_memory")), default=None),
+        queue_wait=median(waits) if waits else None,
+        cpu_hours=sum(run.cpu_hours for run in job.every_run),
+        gpu_hours=sum(run.gpu_hours for run in job.every_run),
+        billing_hours=sum(billed) if billed else None,
+    )
+
+
+def spread(job: JobUsage) -> dict[str, Spread | None]:
+    """Over the tasks that have started, for each of SPREAD_OF."""
+    started = [run for run in job.runs if run.task.started]
+    known = {name: _known(started, attrgetter(name)) for name in SPREAD_OF}
+    return {name: Spread(min(each), median(each), max(each)) if each else None for name, each in known.items()}
+
+
+def next_request(job: JobUsage, judge: Judge) -> Request:
+    """Enough for the most demanding task. A task that hit a limit shows only that it needs more."""
+    if job.runs[0].task.step is not None:
+        return Request(None, None, ())
+    runs, margin, notes = job.runs, 1 + judge.settings.headroom, []
+    completed = [run for run in runs if run.task.phase is Phase.COMPLETED]
+    mem = time = None
+    if full := [run for run in runs if _ran_out_of_memory(run)]:
+        limit = format_size(max(run.node_limit or 0 for run in full))
+        notes.append(f"more --mem than {limit}: {_some(job, full)} ran out")
+    elif any(run.node_memory and judge.can_judge(run) for run in completed):
+        need = margin * max(run.node_memory or 0 for run in runs)
+        mem = f"{ceil(need / GIGA)}G" if need > 2 * GIGA else f"{ceil(need / MEGA / 100) * 100}M"
+    if late := [run for run in runs if run.task.state == "TIMEOUT"]:
+        limit = format_duration(max(run.task.time_limit or run.elapsed for run in late))
+        notes.append(f"more --time than {limit}: {_some(job, late)} timed out")
+    elif completed:
+        need = max(MINUTE, margin * max(run.elapsed for run in runs))
+        step = MINUTE if need < 30 * MINUTE else 5 * MINUTE if need < 4 * HOUR else 30 * MINUTE
+        time = format_clock(ceil(need / step) * step)
+        time = time if time.count(":") == 2 else f"0:{time:0>5}"
+    if (mem or time) and (left := sum(run.task.count for run in runs if run.task.active)):
+        notes.append(f"{counted(left, 'task')} not ended yet")
+    return Request(mem, time, tuple(notes))
+
+
+def _ran_out_of_memory(run: Run) -> bool:
+    """Slurm says OUT_OF_MEMORY only where it has cgroups."""
+    at_limit = (share(run.node_memory, run.node_limit) or 0) > 0.97
+    return run.out_of_memory or (run.task.state == "FAILED" and at_limit)
+
+
+def _some(job: JobUsage, runs: list[Run]) -> str:
+    return counted(len(runs), "task") if job.is_array else "it"
+
+
+def _state(job: JobUsage) -> str:
+    """An array's is the commonest among the tasks that matter most."""
+    order = (Phase.RUNNING, Phase.PENDING, Phase.FAILED, Phase.UNKNOWN, Phase.CANCELLED, Phase.COMPLETED)
+    if not job.is_array:
+        return job.runs[0].task.state
+    phase = min({run.task.phase for run in job.runs}, key=order.index)
+    return Counter(run.task.state for run in job.runs if run.task.phase is phase).most_common(1)[0][0]
+
+
+def _known(runs: Iterable[Run], value_of: Callable[[Run], float | None]) -> list[float]:
+    return [value for run in runs if (value := value_of(run)) is not None]

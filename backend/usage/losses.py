@@ -1,0 +1,72 @@
+"""The runs whose hours were lost, by cause."""
+
+from collections import defaultdict
+from contextlib import suppress
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.diagnosis.root import diagnose
+from svigil.backend.diagnosis.tasks import diagnose_tasks
+from svigil.backend.errors import SvigilError
+from svigil.backend.model.findings import Cause, Diagnosis
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Phase
+from svigil.backend.model.units import MINUTE
+from svigil.backend.model.usage import JobUsage, Run
+from svigil.backend.slurm.ledger import Ledger
+from svigil.backend.usage.report import Report
+
+UNEXPLAINED = "unexplained"  # it failed, and no log that was read says why
+REQUEUED = "requeued"  # accounting overwrites how such an attempt ended
+MOST_LOGS, MOST_JOBS, MOST_RECORDS = 300, 50, 10_000
+
+Attempt = tuple[str, float | None]
+
+
+async def lost_runs(cluster: Cluster, report: Report) -> dict[str, list[Run]]:
+    """The logs of the costliest are read. For the rest, Slurm's record has to do."""
+    told: dict[Attempt, Diagnosis | None] = {}
+    with suppress(SvigilError):
+        told = await _from_logs(cluster, report)
+    lost = defaultdict(list)
+    for job in report.jobs:
+        for run in filter(_is_lost, job.every_run):
+            lost[_cause(run, told.get(_attempt(run)) or diagnose(run.task))].append(run)
+    return lost
+
+
+async def _from_logs(cluster: Cluster, report: Report) -> dict[Attempt, Diagnosis | None]:
+    jobs: list[JobUsage] = []
+    room = MOST_RECORDS
+    # An earlier attempt's log has been overwritten, or holds the later ones as well.
+    failed = (job for job in report.jobs if any(map(_is_lost, job.runs)))
+    for job in sorted(failed, key=lambda job: -sum(_weight(run) for run in job.runs if _is_lost(run))):
+        if len(jobs) < MOST_JOBS and len(job.runs) <= room:
+            jobs.append(job)
+            room -= len(job.runs)
+    if not jobs:
+        return {}
+    runs = sorted((run for job in jobs for run in job.runs if _is_lost(run)), key=_weight, reverse=True)
+    wanted = set(map(_attempt, runs[:MOST_LOGS]))
+    queue = await Ledger(cluster.slurm, 0, [JobRef(job.id) for job in jobs]).poll(MINUTE)  # it knows where logs are
+    tasks = [task for job in queue.jobs for task in job.tasks if (task.id, task.started) in wanted]
+    return dict(zip(((task.id, task.started) for task in tasks), await diagnose_tasks(cluster, tasks), strict=True))
+
+
+def _is_lost(run: Run) -> bool:
+    return run.task.phase in (Phase.FAILED, Phase.CANCELLED) or run.task.state == "REQUEUED"
+
+
+def _cause(run: Run, diagnosis: Diagnosis | None) -> str:
+    if run.task.state == "REQUEUED":
+        return REQUEUED
+    if not diagnosis or (diagnosis.cause is Cause.EXCEPTION and not diagnosis.finding):
+        return UNEXPLAINED
+    return diagnosis.cause.value
+
+
+def _weight(run: Run) -> float:
+    return run.gpu_hours * 100 + run.cpu_hours
+
+
+def _attempt(run: Run) -> Attempt:
+    return run.task.id, run.task.started

@@ -1,0 +1,84 @@
+"""Where a period's hours went, and which of them were lost."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from svigil.backend.model.usage import JobUsage, Run, share
+from svigil.backend.usage.report import Report
+
+Unit = Literal["billing_hours", "gpu_hours", "cpu_hours"]
+NO_STEP = "(no srun step)"
+
+
+class Hours(Struct, frozen=True):
+    name: str
+    runs: int
+    cpu_hours: float
+    gpu_hours: float
+    billing_hours: float | None
+    cpu_efficiency: float | None
+
+    def cost(self, unit: Unit) -> float:
+        return getattr(self, unit) or 0.0
+
+
+class Period(Struct, frozen=True, kw_only=True):
+    """Lists have the costliest first."""
+
+    seconds: float
+    unit: Unit  # of cost
+    total: Hours
+    names: list[Hours]
+    executables: list[Hours]
+    lost: list[Hours]  # by cause
+    flagged: list[JobUsage]
+
+
+def period_of(report: Report, lost: Mapping[str, list[Run]]) -> Period:
+    runs = [run for job in report.jobs for run in job.every_run]
+    unit = cost_unit(runs)
+
+    def ranked(groups: Mapping[str, list[Run]]) -> list[Hours]:
+        rows = (hours(name, group) for name, group in groups.items())
+        return sorted(rows, key=lambda row: (-row.cost(unit), -row.cpu_hours, row.name))
+
+    flagged = filter(report.judge.job_flags, report.jobs)
+    return Period(
+        seconds=report.period or 0,
+        unit=unit,
+        total=hours("total", runs),
+        names=ranked(_by(runs, lambda run: run.task.name)),
+        executables=ranked(_by(runs, lambda run: run.executable or NO_STEP)),
+        lost=ranked(lost),
+        flagged=sorted(flagged, key=lambda job: -sum(getattr(run, unit) or 0 for run in job.every_run)),
+    )
+
+
+def cost_unit(runs: list[Run]) -> Unit:
+    """Unless a site sets weights, its billing merely counts CPUs, and GPUs are what is scarce."""
+    if any(run.billing not in (None, run.task.cpus) for run in runs):
+        return "billing_hours"
+    return "gpu_hours" if any(run.task.gpus for run in runs) else "cpu_hours"
+
+
+def hours(name: str, runs: list[Run]) -> Hours:
+    timed = [run for run in runs if run.cpu_time is not None]
+    billed = [run.billing_hours for run in runs if run.billing_hours is not None]
+    return Hours(
+        name,
+        len(runs),
+        sum(run.cpu_hours for run in runs),
+        sum(run.gpu_hours for run in runs),
+        sum(billed) if billed else None,
+        share(sum(run.cpu_time or 0 for run in timed), sum(run.task.cpus * run.elapsed for run in timed)),
+    )
+
+
+def _by(runs: Iterable[Run], key: Callable[[Run], str]) -> dict[str, list[Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[key(run)].append(run)
+    return groups

@@ -1,0 +1,83 @@
+"""What named jobs, or all those of a period, used."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from msgspec import Struct, structs
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import SlurmError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.text import listed
+from svigil.backend.model.usage import JobUsage, Run
+from svigil.backend.slurm import accounting
+from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.kept import with_kept_samples
+
+REQUEUE_SLACK = 120  # seconds by which the controller may outlive MinJobAge
+
+
+class Report(Struct, frozen=True):
+    jobs: Sequence[JobUsage]
+    judge: Judge
+    period: float | None = None  # None: the jobs were named
+
+
+async def report_on_period(cluster: Cluster, seconds: float) -> Report:
+    runs = await with_kept_samples(cluster.store, await accounting.runs_of_period(cluster.slurm, seconds))
+    site = await cluster.slurm.site()
+    jobs = [_job(group[0].task.job_id, group) for group in grouped(runs, site.min_job_age)]
+    return Report(jobs, Judge(cluster.config.usage, site), seconds)
+
+
+async def report_on_jobs(cluster: Cluster, refs: Sequence[JobRef], max_age: float = 0) -> Report:
+    runs = await with_kept_samples(cluster.store, await accounting.runs_of_jobs(cluster.slurm, refs, max_age))
+    site = await cluster.slurm.site()
+    newest = {group[0].task.job_id: group for group in grouped(runs, site.min_job_age)}
+    found = {ref: list(_named(ref, newest)) for ref in refs}
+    if missing := [ref for ref, jobs in found.items() if not jobs]:
+        if not max_age:
+            await cluster.find(missing)  # which tells a job that does not exist
+        raise SlurmError(f"Accounting has no record of {listed(list(map(str, missing)))} yet", "Try again in a minute.")
+    return Report(list(chain.from_iterable(found.values())), Judge(cluster.config.usage, site))
+
+
+def grouped(runs: Iterable[Run], min_job_age: float) -> Iterator[list[Run]]:
+    """The runs of each job, oldest job first. Ids are reused, but a job can be requeued only while it is remembered."""
+    groups: list[list[Run]] = []
+    latest: dict[str, tuple[list[Run], float]] = {}
+    for run in sorted(runs, key=lambda run: (run.task.submitted or 0, len(run.task.job_id), run.task.job_id)):
+        task = run.task
+        group, remembered_until = latest.get(task.job_id, ([], 0))
+        if not group or (min_job_age and (task.submitted or 0) > remembered_until and not task.restarts):
+            groups.append(group := [])
+        group.append(run)
+        until = (task.ended or float("inf")) + min_job_age + REQUEUE_SLACK
+        latest[task.job_id] = group, max(remembered_until, until)
+    return iter(groups)
+
+
+def _named(ref: JobRef, jobs: dict[str, list[Run]]) -> Iterator[JobUsage]:
+    wanted = set(chain.from_iterable(ref.spans or ()))
+    for job_id, runs in jobs.items():
+        chosen = [run for run in runs if ref.names_job(job_id) and run.task.step == ref.step]
+        if ref.spans:
+            overlaps = ((run, [index for index in run.task.indices if index in wanted]) for run in chosen)
+            chosen = [_narrowed(run, indices) for run, indices in overlaps if indices]
+        if chosen:
+            yield _job(str(structs.replace(ref, job_id=job_id)), chosen)
+
+
+def _narrowed(run: Run, indices: list[int]) -> Run:
+    return run if len(indices) == run.task.count else structs.replace(run, task=run.task.narrowed(indices))
+
+
+def _job(job_id: str, runs: Sequence[Run]) -> JobUsage:
+    """`runs` are in the order of their submission."""
+    by_task: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_task[run.task.id].append(run)
+    latest = sorted((each[-1] for each in by_task.values()), key=lambda run: run.task.index or 0)
+    earlier = (run for each in by_task.values() for run in each[:-1] if run.task.started)
+    return JobUsage(job_id, tuple(latest), tuple(earlier))
