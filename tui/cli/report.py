@@ -1,0 +1,123 @@
+"""`svigil report`."""
+
+import asyncio
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import click
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import InputError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.samples import Recording
+from svigil.backend.model.text import counted, plain
+from svigil.backend.model.units import DAY, format_duration, parse_duration
+from svigil.backend.usage.export import csv_lines, json_pieces
+from svigil.backend.usage.kept import kept
+from svigil.backend.usage.live import LiveUsage
+from svigil.backend.usage.losses import lost_runs
+from svigil.backend.usage.period import Period, period_of
+from svigil.backend.usage.report import Report, report_on_jobs, report_on_period
+from svigil.themes.glyphs import wants_ascii
+from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.printing import print_rows
+from svigil.tui.view.history import period_rows
+from svigil.tui.view.samples import MOST_NAMED, figures_of, stacked, unplotted_rows
+from svigil.tui.view.spans import Row
+from svigil.tui.view.usage import job_rows
+
+WEEK = 7 * DAY
+MOST_SAMPLED = 16  # tasks at once, each with an srun on the login host
+SHORTEST_SAMPLING = 5
+WIDEST = 110
+
+
+@click.command()
+@click.argument("names", metavar="[JOB]...", nargs=-1)
+@click.option("--since", metavar="TIME", help="The period to report on, like 30d. Default: 7d.")
+@click.option("--sample", metavar="TIME", help="First sample the running JOB on all its nodes, for a time like 60s.")
+@click.option("--by", type=click.Choice(["name", "executable"]), default="name", help="How to group a period's jobs.")
+@click.option("--rank", type=click.Choice(["cost", "count"]), default="cost", help="How to order the groups.")
+@click.option("--top", type=click.IntRange(1), default=10, metavar="N", help="The rows in each table. Default: 10.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each task.")
+@click.pass_obj
+def report(
+    invocation: Invocation,
+    names: tuple[str, ...],
+    since: str | None,
+    sample: str | None,
+    by: str,
+    rank: str,
+    top: int,
+    as_json: bool,
+    as_csv: bool,
+) -> None:
+    """What the named jobs used and wasted, or all your jobs of a period."""
+    refs, since = list(dict.fromkeys(map(JobRef.parse, names))), since or invocation.since
+    seconds = min(max(1, parse_duration(since)), 3650 * DAY) if since else WEEK
+    sampling = None if sample is None else parse_duration(sample, bare_unit=1)
+    if as_json and as_csv:
+        raise InputError("--json and --csv exclude each other", "Choose one.")
+    if sampling is not None and not refs:
+        raise InputError("--sample needs a JOB", "Name a running one, as in `svigil report 812_3 --sample 60s`.")
+    if sampling is not None and sampling < SHORTEST_SAMPLING:
+        raise InputError(f"--sample {sample} is too short to tell anything", f"Give it {SHORTEST_SAMPLING}s or more.")
+
+    async def gather(cluster: Cluster) -> tuple[Report, Period | None, dict[str, Recording]]:
+        if not refs:
+            found = await report_on_period(cluster, seconds)
+            return found, None if as_csv else period_of(found, await lost_runs(cluster, found)), {}
+        if sampling:
+            await _sample(cluster, refs, sampling)
+        found = await report_on_jobs(cluster, refs)
+        runs = [run for job in found.jobs for run in job.runs if run.sampled and not job.is_array]
+        return found, None, {run.task.id: await kept(cluster.store, run.task) for run in runs}
+
+    found, period, recordings = invocation.run(gather)
+    if as_json or as_csv:
+        sys.stdout.writelines(csv_lines(found) if as_csv else json_pieces(found, period))
+        click.echo(nl=as_json)
+    elif period:
+        print_rows(
+            lambda width: period_rows(found, period, by, rank, top, min(width, WIDEST)), invocation.config.glyphs
+        )
+    else:
+        glyphs = invocation.config.glyphs
+        print_rows(lambda width: _rows(found, recordings, min(width, WIDEST), wants_ascii(glyphs)), glyphs)
+
+
+def _rows(found: Report, recordings: dict[str, Recording], width: int, ascii_only: bool) -> Iterator[Row]:
+    for number, job in enumerate(found.jobs):
+        yield from [[]] * bool(number) + job_rows(job, found.judge, width)
+        if (recording := recordings.get(job.id)) and recording.nodes:
+            from svigil.tui.widgets.chart import draw
+
+            task = job.runs[0].task
+            plots = figures_of(recording, task, "lines" if task.node_count <= MOST_NAMED else "band")
+            yield []
+            for figure, height in stacked(plots, 6 * len(plots) + 1):
+                yield from draw(figure, width, height, ascii_only)
+            yield from unplotted_rows(recording, width)
+
+
+async def _sample(cluster: Cluster, refs: Sequence[JobRef], seconds: float) -> None:
+    whole = [JobRef(ref.job_id, ref.spans) for ref in refs]  # a step is sampled with its job
+    named = {task.id: task for _, tasks in await cluster.find(whole) for task in tasks}
+    tasks = [task for task in named.values() if task.state == "RUNNING"] or list(named.values())[:1]
+    if len(tasks) > MOST_SAMPLED:
+        raise InputError(
+            f"{len(tasks):,} tasks are running, and at most {MOST_SAMPLED} are sampled at once",
+            f"Name a few, like {tasks[0].id}.",
+        )
+    lives = [LiveUsage(cluster, task) for task in tasks]
+    if sys.stderr.isatty():
+        what = tasks[0].id if len(tasks) == 1 else counted(len(tasks), "task")
+        click.echo(f"Sampling {what} for {format_duration(seconds)}; Ctrl+C ends it early.", err=True)
+    every = min(cluster.config.usage.sample_every, seconds // 6)
+    with suppress(asyncio.CancelledError):  # Ctrl+C ends the sampling early, and the report follows
+        await asyncio.gather(*(live.sample(every, seconds) for live in lives))
+    for live in lives:
+        if live.view.remark:
+            click.echo(f"svigil: {live.task.id}: {plain(live.view.remark)}", err=True)

@@ -1,0 +1,139 @@
+"""What one job used."""
+
+import textwrap
+from collections.abc import Callable
+
+from svigil.backend.model.text import counted, plain
+from svigil.backend.model.units import format_clock, format_duration, format_size
+from svigil.backend.model.usage import JobUsage
+from svigil.backend.usage.figures import Figures, figures, next_request, spread
+from svigil.backend.usage.flags import Flags, Judge
+from svigil.tui.view.spans import Row, Span, bar, joined, rule
+from svigil.tui.view.table import Column, table
+
+FLAG_TITLES = {
+    "low_cpu": "Idle CPUs",
+    "low_gpu": "Idle GPUs",
+    "memory_overasked": "Unused memory",
+    "memory_near_limit": "Near memory limit",
+    "oversubscribed": "Too many threads",
+    "imbalance": "Imbalance",
+    "metadata_storm": "Metadata storm",
+}
+UNKNOWN: Span = ("unknown", "muted")
+
+
+def percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def amount(hours: float) -> str:
+    return "<0.01" if 0 < hours < 0.005 else f"{hours:,.{0 if hours >= 100 or not hours else 1 if hours >= 1 else 2}f}"
+
+
+def known(value: float | None, spell: Callable[[float], str]) -> Row:
+    return [UNKNOWN if value is None else (spell(value), "")]
+
+
+def wrapped(text: str, style: str, width: int, lead: Span = (" ", "")) -> list[Row]:
+    """Later lines are indented as far as `lead` reaches. Short items between dots are kept whole."""
+    text = " · ".join(item.replace(" ", "\0") if len(item) < 32 else item for item in plain(text).split(" · "))
+    margin: Span = (" " * len(lead[0]), "")
+    lines = textwrap.wrap(text, max(12, width - len(lead[0]) - 1), break_on_hyphens=False)
+    return [[margin if number else lead, (line.replace("\0", " "), style)] for number, line in enumerate(lines)]
+
+
+def job_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
+    found, size = figures(job), sum(run.task.count for run in job.runs)
+    facts = [job.name, counted(size, "task") if job.is_array else "", found.state.lower().replace("_", " ")]
+    rows = [rule([(job.id, ""), ("  ", ""), *joined((fact, "") for fact in facts)], width)]
+    if found.elapsed is None:
+        return [*rows, [(" It has not run.", "muted")]]
+    rows += gauge_rows(job, judge, width) + cost_rows(job, judge, width) + flag_rows(judge.job_flags(job), width)
+    if not any(judge.can_judge(run) or run.sampled for run in job.runs):
+        rows += wrapped(f"Too short to judge: under {format_duration(judge.shortest)}.", "muted", width)
+    return [*rows, [], *_spread_rows(job, width)] if len(job.runs) > 1 else rows
+
+
+def gauge_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
+    found, flags = figures(job), judge.job_flags(job)
+    size = 20 if width >= 100 else 12 if width >= 76 else 6
+
+    def gauge(name: str, share: float | None, words: str, *warnings: str) -> Row:
+        if share is None:
+            return [_label(name), *bar([], size), (" " * 7, ""), UNKNOWN]
+        style = "warning" if flags.keys() & warnings else "accent"
+        return [_label(name), *bar([(share, style)], size), (f" {percent(share):>4}  ", "bold"), (words, "muted")]
+
+    cores = f"{(found.cpu_efficiency or 0) * found.cpus:.2f} of {counted(found.cpus, 'core')}"
+    limit = f" of {format_clock(found.time_limit)}" if found.time_limit else ", with no limit"
+    clock = format_clock(found.elapsed or 0) + limit + ", the longest task" * job.is_array
+    memory = _memory_words(found) + ", the fullest task" * job.is_array
+    return [
+        gauge("CPU", found.cpu_efficiency, cores, "low_cpu", "oversubscribed"),
+        *([gauge("GPU", found.gpu_use, _gpu_words(job, found), "low_gpu")] if found.gpus else []),
+        gauge("memory", found.memory_efficiency, memory, "memory_overasked", "memory_near_limit"),
+        gauge("time", found.time_efficiency, clock) if found.time_limit else [_label("time"), (clock, "muted")],
+    ]
+
+
+def brief_rows(job: JobUsage, judge: Judge) -> list[Row]:
+    """For a low screen: the gauges in one row, and a row for each flag."""
+    found = figures(job)
+    shares = {"CPU": found.cpu_efficiency, **({"GPU": found.gpu_use} if found.gpus else {})}
+    shares |= {"memory": found.memory_efficiency, "time": found.time_efficiency}
+    row = [span for name, each in shares.items() for span in ((f" {name} ", "muted"), *known(each, percent), (" ", ""))]
+    return [row, *flag_rows(judge.job_flags(job), 1000)]
+
+
+def cost_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
+    """What it cost, and what to ask for next time."""
+    found, request = figures(job), next_request(job, judge)
+    spent = ((found.gpu_hours, "GPU"), (found.cpu_hours, "CPU"), (found.billing_hours, "billing"))
+    cost = [f"{amount(hours)} {unit}-hours" for hours, unit in spent if hours]
+    cost += [f"with {counted(len(job.attempts), 'earlier attempt')}"] if job.attempts else []
+    cost += [] if found.queue_wait is None else [f"waited {format_duration(found.queue_wait)}"]
+    options = " ".join(f"--{name}={value}" for name, value in (("mem", request.mem), ("time", request.time)) if value)
+    advice = " · ".join(filter(None, [options, *request.notes]))
+    return wrapped(" · ".join(cost), "", width, _label("cost")) + wrapped(advice, "accent", width, _label("next"))
+
+
+def flag_rows(flags: Flags, width: int) -> list[Row]:
+    indent = max((len(FLAG_TITLES[name]) for name in flags), default=0) + 5
+    return [
+        row
+        for name, evidence in flags.items()
+        for row in wrapped(evidence, "", width, (f" ! {FLAG_TITLES[name]}".ljust(indent), "warning"))
+    ]
+
+
+def _label(name: str) -> Span:
+    return f" {name:8}", "muted"
+
+
+def _memory_words(found: Figures) -> str:
+    used, limit, each = (format_size(size or 0) for size in (found.memory, found.memory_limit, found.memory_per_core))
+    return f"{used} of {limit}" + f" ({each} a core)" * (found.cpus > 1)
+
+
+def _gpu_words(job: JobUsage, found: Figures) -> str:
+    sampled = any(run.sampled and run.sampled.gpu_use is not None for run in job.runs)
+    memory = f", {format_size(found.gpu_memory)} of memory" if found.gpu_memory else ""
+    return f"{'mean' if sampled else 'peak'} of {counted(found.gpus, 'GPU')}{memory}"
+
+
+def _spread_rows(job: JobUsage, width: int) -> list[Row]:
+    lines: dict[str, tuple[str, Callable[[float], str]]] = {
+        "cpu_efficiency": ("CPU", percent),
+        "gpu_use": ("GPU", percent),
+        "memory": ("memory", format_size),
+        "elapsed": ("time", format_clock),
+        "queue_wait": ("wait", format_duration),
+    }
+    found = spread(job)
+    rows: list[list[Row | str]] = [
+        [[(label, "muted")], *map(spell, (each.least, each.median, each.most))]
+        for name, (label, spell) in lines.items()
+        if (each := found[name])
+    ]
+    return table([Column("tasks", numbers=False), Column("least"), Column("median"), Column("most")], rows, width)
