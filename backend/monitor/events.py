@@ -105,10 +105,14 @@ def _failures(job: Job, parents: dict[str, Task]) -> Iterator[tuple[Task, bool]]
                 yield step, False
 
 
+def end_mark(task_id: str, submitted: float | None) -> str:
+    return f"{task_id} {submitted or 0:.0f}"
+
+
 def _untold(task: Task, marks: Marks) -> Task | None:
     """The part of a task or a range whose end has no mark yet. A range's id changes, so each index has its own."""
-    stamp = f"{task.submitted or 0:.0f}"
-    keys = {f"{task.job_id}_{i} {stamp}": i for i in task.indices} if task.count > 1 else {f"{task.id} {stamp}": 0}
+    ids = {f"{task.job_id}_{index}": index for index in task.indices} if task.count > 1 else {task.id: 0}
+    keys = {end_mark(task_id, task.submitted): index for task_id, index in ids.items()}
     new = {key: index for key, index in keys.items() if key not in marks}
     marks.update(dict.fromkeys(new, 1))
     return None if not new else task if len(new) == len(keys) else task.narrowed(list(new.values()))

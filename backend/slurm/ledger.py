@@ -85,7 +85,7 @@ class Ledger:
         """Whether accounting has caught up with each of the job's ends, so that no failed step is yet to show."""
         if not self._accounts.exist:
             return True
-        owed = self._owed(self._records[job.id])
+        owed = self._owed(self._records[job.id]) if job.id in self._records else {}
         is_owed = owed and any(task.phase is Phase.UNKNOWN or index_of(task) in owed for task in job.tasks)
         return self.has_history and not self._accounting_outage and not is_owed
 

@@ -20,15 +20,20 @@ def narrowed(job: Job, ref: JobRef) -> Job | None:
         return job
     if not (tasks := job.select(ref)):
         return None
-    ids, tally = {task.id for task in tasks}, Counter[Phase]()
-    for task in tasks:
-        tally[task.phase] += task.count
+    ids = {task.id for task in tasks}
     lead = next((task for phase in (Phase.RUNNING, Phase.PENDING) for task in tasks if task.phase is phase), tasks[0])
     attempts = structs.replace(job, tasks=job.attempts).select(ref) if ref.step is None else ()
     steps = tuple(step for step in job.steps if step.parent_id in ids)
     return structs.replace(
-        job, state=lead.state, phase=lead.phase, tasks=tasks, steps=steps, attempts=attempts, tally=dict(tally)
+        job, state=lead.state, phase=lead.phase, tasks=tasks, steps=steps, attempts=attempts, tally=tally_of(tasks)
     )
+
+
+def tally_of(tasks: Sequence[Task]) -> dict[Phase, int]:
+    tally = Counter[Phase]()
+    for task in tasks:
+        tally[task.phase] += task.count
+    return dict(tally)
 
 
 class LogFolder(Struct, frozen=True):

@@ -1,6 +1,5 @@
 """Tasks that are cancelled out of a pending range leave no record. Only one who saw them wait can miss them."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
@@ -9,7 +8,9 @@ from msgspec import structs
 from svigil.backend.model.ids import JobRef, format_indices, parse_indices
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Snapshot
-from svigil.backend.watch.scope import narrowed
+from svigil.backend.monitor.events import end_mark
+from svigil.backend.watch.memory import Memory
+from svigil.backend.watch.scope import narrowed, tally_of
 
 
 def expected(snapshot: Snapshot, known: Mapping[str, str]) -> dict[str, str]:
@@ -18,20 +19,26 @@ def expected(snapshot: Snapshot, known: Mapping[str, str]) -> dict[str, str]:
     return {**known, **{_key(job): format_indices(_indices(job)) for job in new}}
 
 
-def with_vanished(snapshot: Snapshot, jobs: Sequence[Job], ref: JobRef, known: Mapping[str, str]) -> Snapshot:
-    """`jobs` are the whole ones, since all that `ref` names may be gone from the snapshot."""
+def with_vanished(snapshot: Snapshot, jobs: Sequence[Job], ref: JobRef, memory: Memory, certain: bool) -> Snapshot:
+    """`jobs` are the whole ones, since all that `ref` names may be gone. Unless `certain`, only the told are added."""
     parts = {job.id: job for job in snapshot.jobs}
-    for job in jobs:
-        if _key(job) in known and (gone := set(chain(*parse_indices(known[_key(job)]))) - _indices(job)):
+    for job in (job for job in jobs if _key(job) in memory.indices):
+        missing = set(chain(*parse_indices(memory.indices[_key(job)]))) - _indices(job)
+        if gone := [
+            index for index in missing if certain or end_mark(f"{job.id}_{index}", job.submitted) in memory.marks
+        ]:
             task = Task(id="", job_id=job.id, name=job.name, state="CANCELLED", phase=Phase.CANCELLED)
-            task = structs.replace(task.narrowed(list(gone)), submitted=job.submitted)
-            part = parts.get(job.id) or structs.replace(job, tasks=(), steps=(), attempts=(), tally={})
-            tally = Counter(part.tally) + Counter({Phase.CANCELLED: task.count})
-            # Without its indices, an array that was cancelled whole shows as one plain job.
-            tasks = tuple(each for each in part.tasks if each.spans)
-            tally -= Counter(each.phase for each in part.tasks if not each.spans)
-            if whole := narrowed(structs.replace(part, tasks=(*tasks, task), tally=dict(tally)), ref):
-                parts[job.id] = whole
+            # An array that was cancelled whole, by its indices, shows as one plain job.
+            tasks = (
+                *(job.tasks if job.is_array else ()),
+                structs.replace(task.narrowed(gone), submitted=job.submitted),
+            )
+            shown = {task.id: task for task in parts[job.id].tasks} if job.id in parts else {}
+            steps = parts[job.id].steps if job.id in parts else ()
+            whole = structs.replace(
+                job, tasks=tuple(shown.get(task.id, task) for task in tasks), steps=steps, tally=tally_of(tasks)
+            )
+            parts[job.id] = narrowed(whole, ref) or whole
     return structs.replace(snapshot, queue=structs.replace(snapshot.queue, jobs=tuple(parts.values())))
 
 

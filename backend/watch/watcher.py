@@ -20,6 +20,7 @@ from svigil.backend.watch import status
 from svigil.backend.watch.checkin import check_in, positions
 from svigil.backend.watch.lookout import Lookout
 from svigil.backend.watch.memory import MemoryFile
+from svigil.backend.watch.recovery import Recovery
 from svigil.backend.watch.report import Exit, Report
 from svigil.backend.watch.scope import LogFolder
 from svigil.backend.watch.vanished import expected, with_vanished
@@ -49,12 +50,13 @@ class Watcher:
         self._say = say
         self._pace = max(request.interval, profile.poll_floor)
         self._lookout = Lookout(cluster, request.ref, request.log_folder)
+        self._recovery = Recovery(cluster, request.recover)
         self._file = MemoryFile(profile.host or "", str(request.ref))
         self._memory = self._file.load()
         self._told = self._memory  # as it will be once the report is delivered
         self._said: set[str] = set()
         self._recovered: list[str] = []
-        self._began: float | None = None  # the first look that got through, on the cluster's clock
+        self._began: float | None = None  # the first look that got through, or the last rerun; on the cluster's clock
         self._whole_since: float | None = None
         self._strikes = 0
 
@@ -96,6 +98,10 @@ class Watcher:
             # An error line or a failed step is often a task's last act, and then one report should tell it all.
             await asyncio.sleep(MOMENT)
             events = self._news(snapshot := await self._look(MOMENT))
+        for done in await self._recovery.consider(snapshot):
+            self._recovered.append(done)
+            self._mention(done)
+            self._began = self._cluster.link.now()
         if not events and self._is_over(snapshot):
             # A poll from before this watcher began may predate a requeue, and a window may miss a late record.
             stale = (snapshot.queue.polled_at or 0) < (self._began or 0)
@@ -131,16 +137,18 @@ class Watcher:
         for notice in snapshot.notices:
             self._mention(notice)
         status.store(snapshot, self._cluster.label, only_job=str(self._request.ref))
-        # An index may also be missing because accounting is behind, which must first be ruled out.
-        long_sound = snapshot.taken_at - (self._whole_since or snapshot.taken_at) > LAG
-        if (
-            sound
-            and not queue.accounting_outage
-            and self._lookout.is_whole(snapshot)
-            and (long_sound or not self._is_active(snapshot))
-        ):
-            return with_vanished(snapshot, self._lookout.ledger.queue.jobs, self._request.ref, self._memory.indices)
-        return snapshot
+        certain = await self._has_all_records(snapshot)
+        return with_vanished(snapshot, self._lookout.ledger.queue.jobs, self._request.ref, self._memory, certain)
+
+    async def _has_all_records(self, snapshot: Snapshot) -> bool:
+        """Whether a missing task cannot be one that the controller has forgotten and accounting has yet to get."""
+        if self._whole_since is None:
+            return False
+        now, site = snapshot.taken_at, await self._cluster.slurm.site()
+        if all(now - job.submitted < site.min_job_age for job in self._lookout.ledger.queue.jobs):
+            return True
+        caught_up = now - self._whole_since > LAG or not self._is_active(snapshot)
+        return site.has_accounting and caught_up and self._lookout.is_whole(snapshot)
 
     def _news(self, snapshot: Snapshot) -> list[Event]:
         marks = ChainMap[str, int]({}, self._memory.marks)

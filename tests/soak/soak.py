@@ -1,0 +1,125 @@
+"""Random faults and restarts during a sweep on the lab cluster: is every event told, none invented, memory flat?
+
+    PYTHONPATH=.dev:. python -m tests.soak.soak [--seed N] [--faults N]
+
+Two watchers are rerun as a script would, one on the login host and one over ssh. The monitor's backend runs over ssh
+throughout. What they told is held against accounting and the logs. It needs root on Debian, like the lab.
+"""
+
+import argparse
+import json
+import sys
+import time
+from collections import Counter
+from random import Random
+
+from tests.cluster.harness import Lab
+from tests.soak.faults import Faults
+from tests.soak.witnesses import Bystander, WatchLoop
+from tests.waiting import until
+
+NOISE = "RuntimeError: CUDA error: an illegal memory access was encountered"
+SCRIPT = f"""#!/bin/bash
+#SBATCH -J soak -o logs/%x-%A_%a.out -t 60
+read -r fate seconds < <(sed -n "$((SLURM_ARRAY_TASK_ID + 1))p" fates)
+for step in $(seq "$seconds"); do echo "step $step/$seconds"; sleep 1; done
+case $fate in
+  oom) echo "torch.OutOfMemoryError: CUDA out of memory."; exit 1 ;;
+  noisy) echo "{NOISE}" ;;
+  step) srun false ;;
+  last) until [ -e over ]; do sleep 1; done ;;
+esac
+true
+"""
+MOST_GROWTH = 0.1  # of the monitor's memory, from the second quarter of the run to the last
+
+
+def truth(lab, job, cancelled):
+    """How often each task or step really ended badly."""
+    ends = Counter(cancelled)
+    for row in lab.run("sacct", "-nPD", "-j", job, "-o", "JobID,State,ExitCode").splitlines():
+        name, state, code = row.split("|")
+        failed = state not in ("COMPLETED", "REQUEUED") or code != "0:0"
+        if failed and not name.endswith((".batch", ".extern")) and name not in cancelled:
+            ends[name] += 1
+    return ends
+
+
+def judge(lab, job, witness, ends, noisy):
+    """The witness's faults, in words."""
+    told, repeated = witness.ends(), witness.repeats()
+    lines = {(task["id"], line) for event in witness.events() for task in event["tasks"] for line in task["lines"]}
+    logs = {task: (lab.work / f"logs/soak-{task.partition('.')[0]}.out").read_text() for task, _ in lines}
+    findings = {
+        "lost": [*(ends - told - repeated), *(task for task in noisy if (task, NOISE) not in lines)],
+        "invented or repeated": [*(told - ends), *(task for task, line in lines if line not in logs[task])],
+        "finished too soon": witness.too_soon,
+    }
+    return [f"{witness.name}: {what}: {tasks}" for what, tasks in findings.items() if tasks]
+
+
+def soak(lab, random, count):
+    size = count * 3 // 2
+    fates = ["last", *random.choices(["fine", "oom", "noisy", "step"], [5, 2, 1, 1], k=size - 1)]
+    lab.write("fates", "".join(f"{fate} {random.randint(4, 16)}\n" for fate in fates))
+    lab.run("mkdir", lab.work / "tmp")
+    lab.control("set", "MinJobAge=20")
+    job = lab.submit(f"--array=0-{size - 1}%6", lab.write("soak.sh", SCRIPT))
+    words = ["watch", job, "--interval", "2", "--check-in", "2m", "--json"]
+    watchers = [
+        WatchLoop("watcher on the login host", lab.as_user("env", f"TMPDIR={lab.work}/tmp", lab.program, *words)),
+        WatchLoop("watcher over ssh", lab.as_client(*lab.remote, *words)),
+    ]
+    monitor = Bystander(lab)
+    witnesses, faults, sizes, began = [*watchers, monitor], Faults(lab, job, random, watchers, monitor), [], time.time()
+    try:
+        for number in range(count):
+            print(f"{number + 1:4} {time.time() - began:5.0f}s  {faults.cause_one()}", file=sys.stderr, flush=True)
+            sizes.append(monitor.megabytes())
+        until(lambda: lab.run("squeue", "-h", "-j", job, "-o", "%i") == f"{job}_0", timeout=1800, every=2)
+        for witness in witnesses:
+            witness.may_finish = True
+        lab.write("over", "")
+        until(lambda: all(witness.has_finished for witness in witnesses), timeout=900, every=1)
+    finally:
+        for witness in witnesses:
+            witness.stop()
+    ends = truth(lab, job, faults.cancelled)
+    noisy = [task for index, fate in enumerate(fates) if fate == "noisy" and (task := f"{job}_{index}") not in ends]
+    complaints = [complaint for watcher in watchers for complaint in judge(lab, job, watcher, ends, noisy)]
+    # The monitor does not ring for every error line, and a cancellation during a long outage leaves it no trace.
+    unseen = Counter(faults.cancelled) - monitor.ends()
+    complaints += judge(lab, job, monitor, ends - unseen, [])
+    early, late = (max(sizes[len(sizes) * quarter // 4 : len(sizes) * (quarter + 1) // 4]) for quarter in (1, 3))
+    complaints += [f"memory grew from {early} to {late} MB"] * (late > early * (1 + MOST_GROWTH))
+    return {
+        "minutes": round((time.time() - began) / 60, 1),
+        "tasks": size,
+        "faults": dict(faults.caused),
+        "bad_ends": ends.total(),
+        "error_lines": len(noisy),
+        "exits": {watcher.name: dict(watcher.exits) for watcher in watchers},
+        "repeated_after_a_kill": {watcher.name: watcher.repeats().total() for watcher in watchers},
+        "cancellations_unseen_by_the_monitor": unseen.total(),
+        "monitor_megabytes": {"second quarter": early, "last quarter": late},
+        "complaints": complaints,
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=int, default=200)
+    options, lab = parser.parse_args(), Lab()
+    try:
+        lab.up()
+        lab.reset()
+        result = soak(lab, Random(options.seed), options.faults)
+    finally:
+        lab.down()
+    print(json.dumps({"seed": options.seed, **result}, indent=2))
+    sys.exit(bool(result["complaints"]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""An array with the id 7, at any moment of its life."""
+
+from msgspec import structs
+
+from svigil.backend.model.findings import Finding
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.reading import Reading
+from svigil.backend.model.snapshot import Queue, Snapshot
+from svigil.backend.slurm.values import phase_of
+from svigil.backend.watch.scope import tally_of
+
+
+def task(index, state="RUNNING", **fields):
+    phase = phase_of(state)
+    ended = None if phase in (Phase.RUNNING, Phase.PENDING) else 1100
+    fields = {"submitted": 1000, "started": 1001, "ended": ended, "stdout": f"/logs/{index}.out", **fields}
+    spans = (range(index, index + 1),)
+    return Task(id=f"7_{index}", job_id="7", spans=spans, name="sweep", state=state, phase=phase, **fields)
+
+
+def step(parent, state):
+    return structs.replace(
+        parent, id=f"{parent.id}.0", step=0, name="run", state=state, phase=phase_of(state), shares_log=True
+    )
+
+
+def array(*tasks, steps=()):
+    lead = next((task for task in tasks if task.active), tasks[0])
+    tally = tally_of(tasks)
+    return Job(
+        id="7", name="sweep", state=lead.state, phase=lead.phase, submitted=1000, tasks=tasks, steps=steps, tally=tally
+    )
+
+
+def errors(index, *lines):
+    findings = tuple(Finding(None, line, f"/logs/{index}.out", offset) for offset, line in enumerate(lines))
+    return Reading(findings=findings, error_count=len(lines), moved_at=1001)
+
+
+def snapshot(*jobs, at=1200, polled_at=None, outage=None, **fields):
+    return Snapshot(
+        cluster="lab", taken_at=at, queue=Queue(jobs=jobs, polled_at=polled_at or at, outage=outage), **fields
+    )
