@@ -1,0 +1,43 @@
+import json
+import time
+
+import pytest
+
+from svigil.backend.config import Config
+from svigil.backend.config.notify import NotifySettings
+from svigil.backend.watch import status
+from svigil.tui.notifier import desktop_sequence
+from tests.tui.driver import monitor
+
+
+async def test_tasks_failing_alike_make_one_toast_one_bell_and_one_run_of_the_command(lab, tmp_path, monkeypatch):
+    script = 'until [ -e go ]; do sleep 0.5; done; echo "torch.OutOfMemoryError: CUDA out of memory."; exit 1'
+    job = lab.submit("--array=0-7", "-J", "[/b]x", "--wrap", script)
+    log, written = tmp_path / "events", []
+    config = Config(notify=NotifySettings(command=f"cat >> {log}", desktop="osc777"))
+    async with monitor(lambda: lab.cluster(config), job) as user:
+        monkeypatch.setattr(user.app._driver, "write", written.append)
+        monkeypatch.setattr(user.app, "bell", lambda: written.append("\a"))
+        await user.sees("8 running")
+        lab.write("go", "")
+        await user.until(lambda: log.exists() and log.read_text().endswith("\n"))
+        await user.sees(f"[/b]x {job}_")
+        await user.until(lambda: "8 failed" in status.line(status.load(None), time.time()))
+
+    [event] = map(json.loads, log.read_text().splitlines())
+    assert (event["kind"], event["cause"], event["name"]) == ("failed", "gpu_oom", "[/b]x")
+    assert written.count("\a") == sum("]777;notify;svigil: GPU out of memory;" in text for text in written) == 1
+    assert any(text.startswith("\x1b]2;svigil") and "failed" in text for text in written)
+
+
+@pytest.mark.parametrize(
+    ("style", "environment", "sequence"),
+    [
+        ("auto", {}, "\x1b]9;svigil: a,b: \\x1b]0,x\\x07\x07"),
+        ("auto", {"VTE_VERSION": "7"}, "\x1b]777;notify;svigil: a,b;\\x1b]0,x\\x07\x07"),
+        ("osc99", {"TMUX": "1"}, "\x1bPtmux;\x1b\x1b]99;;svigil: a,b: \\x1b]0,x\\x07\x07\x1b\\"),
+        ("off", {"TMUX": "1"}, ""),
+    ],
+)
+def test_a_desktop_notification_suits_the_terminal_and_cannot_be_broken_out_of(style, environment, sequence):
+    assert desktop_sequence(style, "a;b", "\x1b]0;x\x07\nmore", environment) == sequence
