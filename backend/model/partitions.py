@@ -19,6 +19,7 @@ class Partition(Struct, frozen=True, kw_only=True):
     default: bool = False
     hidden: bool = False
     preemptible: bool = False  # some other partition or QOS can take its jobs' nodes
+    priority_tier: int = 1  # its jobs go before, and may preempt, those of a lower one
     max_time: float | None = None
     default_time: float | None = None  # None: a job with no --time gets max_time
     max_nodes: int | None = None  # for one job

@@ -58,6 +58,7 @@ def parse(limits: str, kinds: str, site: Site) -> dict[str, Partition]:
             default=row.get("Default") == "YES",
             hidden=row.get("Hidden") == "YES",
             preemptible=preempts and row.get("PreemptMode", "OFF") != "OFF",
+            priority_tier=integer(row.get("PriorityTier", "1")),
             max_time=values.duration(row.get("MaxTime", "")),
             default_time=values.duration(row.get("DefaultTime", "")),
             max_nodes=integer(row.get("MaxNodes", "")) or None,

@@ -53,6 +53,7 @@ async def test_limits_are_read_for_hidden_partitions_too(lab, cluster):
     assert (workq.cpus_per_node, workq.gpus_per_node, workq.memory_per_node) == (288, 4, 460_000 << 20)
     assert (short.hidden, short.max_time, short.default_time, short.node_count) == (True, 3600, None, 2)
     assert [name for name, partition in found.items() if partition.preemptible] == ["scavenger"]
+    assert (found["scavenger"].priority_tier, found["urgent"].priority_tier) == (1, 2)
 
 
 async def test_capacity_counts_what_is_free_waiting_and_drained(lab, cluster):
