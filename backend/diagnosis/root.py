@@ -28,6 +28,7 @@ _STATES = {
 }
 _SIGNALS = {9: Cause.HOST_OOM, 11: Cause.SEGFAULT, 7: Cause.SEGFAULT}
 _LAUNCH_FAILED = 53  # the signal that Slurm records when it cannot open a job's log
+_LAST_WORD = re.compile(r"^(?!.*(?:wandb|slurmstepd)).*(?:ERROR|FATAL|CRITICAL|[Ff]atal|Error)")
 _HARDWARE = re.compile(r"ECC|NVLink|fallen off|busy or unavailable|launch failure|unknown error|driver init")
 
 
@@ -141,20 +142,30 @@ def _outlived(mark: Mark, log: Log, phase: Phase | None) -> bool:
     moved_on = loop.moved_offset - mark.offset if loop and loop.moves else 0
     if phase is Phase.FAILED:
         return moved_on > BUFFER
-    if mark.rank is Rank.NOTE or moved_on > BUFFER:
+    after = log.size - mark.offset - len(mark.finding.line)
+    if mark.rank is Rank.NOTE:  # unless it is the program's last word
+        return moved_on > 0 or after > 200 or not _LAST_WORD.search(mark.finding.line)
+    if moved_on > BUFFER:
         return True
     last = next(each for each in reversed(log.marks.kept) if each.rank > Rank.NOTE)
     if loop and moved_on > 0 and mark.rank < Rank.STOP:  # other steps can outlast Slurm's notice
         unbuffered = loop.tick.loop.startswith("bar") and moved_on > 256
-        completed = loop.finished and last.offset < loop.moved_offset
-        if unbuffered or completed or mark.rank is Rank.HINT or phase is Phase.RUNNING:
+        recovered = last.offset < loop.moved_offset and (loop.finished or not mark.raised)
+        if unbuffered or recovered or mark.rank is Rank.HINT or phase is Phase.RUNNING:
             return True
     # With no progress to go by: it went on to write other things.
     if phase is Phase.RUNNING and (log.changed_at or 0) > (log.erred_at or 0) + 2 * MINUTE:
         return True
     if mark.rank is Rank.HINT:
-        return log.size - mark.offset - len(mark.finding.line) > 1000
-    return log.size - last.offset > (AFTERMATH if loop else 4 * BUFFER)
+        return after > 1000 and not any(_explains(mark, other) for other in log.marks.kept)
+    return log.size - last.offset > (AFTERMATH if loop or mark.rank is Rank.PEER else 4 * BUFFER)
+
+
+def _explains(hint: Mark, report: Mark) -> bool:
+    """Whether a hint stands beside a report of failure that gives no reason of its own."""
+    distance = hint.offset - report.offset
+    near = 0 < distance < 2000 if report.rule.heading else report.rank is Rank.ECHO and abs(distance) < 1000
+    return near and hint.rank is Rank.HINT and hint.finding.path == report.finding.path
 
 
 def _root(marks: Sequence[Mark]) -> Mark | None:
@@ -164,7 +175,11 @@ def _root(marks: Sequence[Mark]) -> Mark | None:
         return marks[-1]
     if best and best.rank is Rank.STOP:
         fatal = [mark for mark in marks if Rank.PEER <= mark.rank < Rank.STOP and mark.cause is not Cause.NAN_LOSS]
-        return _root(fatal) or best
+        # A job that hangs after an error writes little more.
+        hung = any(mark.finding.path != best.finding.path or best.offset - mark.offset < 2 * BUFFER for mark in fatal)
+        return _root(fatal) if hung else best
+    if best and best.rule.heading:
+        return next((mark for mark in marks if _explains(mark, best) and mark.cause is not Cause.NCCL), best)
     return best
 
 
@@ -173,5 +188,5 @@ def _told(mark: Mark | None, more: str = "") -> Diagnosis | None:
         return None
     cause, line = mark.cause or Cause.EXCEPTION, mark.finding.line
     faulty = cause is Cause.CUDA_ERROR and _HARDWARE.search(line)
-    advice = mark.advice or (causes.FAULTY_GPU if faulty else causes.MEANINGS[cause].advice)
+    advice = mark.rule.advice or (causes.FAULTY_GPU if faulty else causes.MEANINGS[cause].advice)
     return Diagnosis(cause, line, advice + more, mark.finding)

@@ -48,6 +48,7 @@ def subject(tasks: Sequence[Task], jobs: Mapping[str, Job]) -> str:
     for task in tasks:
         by_job.setdefault(task.job_id, []).append(task)
     names = Counter(jobs[job_id].name for job_id in by_job)
+    newest = {job.name: job.id for job in sorted(jobs.values(), key=lambda job: job.submitted) if job.name in names}
     parts = []
     for job_id, own in by_job.items():
         job = jobs[job_id]
@@ -58,8 +59,8 @@ def subject(tasks: Sequence[Task], jobs: Mapping[str, Job]) -> str:
         else:
             steps = (step.name if step.name != job.name else step.id for step in own if step.step is not None)
             which = listed([*dict.fromkeys(steps)], 3, ",")
-        # Jobs of one name are told apart by their ids.
-        label = job.name if names[job.name] == 1 else f"{job.name} {job.id}" + (":" if which else "")
+        alone = names[job.name] == 1 and newest[job.name] == job_id  # else its name would be taken for another's
+        label = job.name if alone else f"{job.name} {job.id}" + (":" if which else "")
         parts.append(plain(f"{label} {which}".strip()))
     return listed(parts, 3, " · ")[:LONGEST_SUBJECT]
 
@@ -70,7 +71,11 @@ def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]
     if kind == "failed":
         unread = sum(1 for _, task, reading, _ in group if task.logs and not (reading.moved_at or reading.problem))
         note = re.sub("^Slurm recorded FAILED (?:with |on )", "", _commonest(sample))
-        return "Failed", note + (f" · {counted(unread, 'log')} not read" if unread else ""), "requeue"
+        if unread:
+            note += f" · {counted(unread, 'log')} not read"
+        elif all(trouble.reading.problem for trouble in sample):
+            note += " · no log to tell why"
+        return "Failed", note, "requeue"
     meaning = causes.MEANINGS[Cause(kind)]
     note = meaning.note or _commonest(sample)
     if kind == Cause.NAN_LOSS:

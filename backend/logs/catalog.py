@@ -32,6 +32,7 @@ class Rule(Struct, frozen=True):
     rank: Rank
     words: tuple[str, ...]
     pattern: str = ""
+    heading: bool = False  # the lines after it tell what went wrong
     advice: str | None = None  # where the cause's usual advice would mislead
 
 
@@ -84,7 +85,7 @@ RULES = (
         Rank.CAUSE,
         ("shared memory", *ERROR),
         r"(?:insufficient|out of|unable to (?:allocate|open)) shared memory(?!:)|unable to write to file </torch_",
-        _SHARED_MEMORY,
+        advice=_SHARED_MEMORY,
     ),
     Rule(
         Cause.HOST_OOM,
@@ -133,7 +134,7 @@ RULES = (
         Rank.CAUSE,
         ("No such file", "NotFound", "MissingInput", "cannot find file", *ERROR),
         r"FileNotFound(?:Error|Exception)\b(?::| in )|NoSuchFileException|MissingInputException|^\s*cannot find file "
-        r"|can't open file .*No such file|execve\(\).*No such file|forrtl: severe \(29\)"
+        r"|can't open file .*No such file|execve\(\).*No such file|forrtl: severe \(29\)|cannot open the connection"
         r"|Fortran runtime error: (?:Cannot open file|File .* does not exist)|ERROR.{0,14}: Cannot open .*No such file",
     ),
     Rule(
@@ -178,7 +179,7 @@ RULES = (
         ("Killed", "SIGKILL", "exitcode: -9", "return code = -9"),
         r"\d+ Killed(?:\s|$)|(?:^|\]|task.? [\d,-]+: )Killed\s*$|[Ss](?:ignal|IGNAL):? 9 \((?:Killed|SIGKILL)\)"
         r"|(?:exitcode:|return code =) -9\b|(?:with|by) (?:signal |<Signals\.)SIGKILL",
-        _KILLED,
+        advice=_KILLED,
     ),
     Rule(
         Cause.NCCL,
@@ -195,16 +196,16 @@ RULES = (
     Rule(
         Cause.EXCEPTION,
         Rank.PEER,
-        (*ERROR, "terminate called", "core dumped"),
+        (*ERROR, "xception", "terminate called", "core dumped"),
         r"terminate called |\(core dumped\)|Fatal Python error: Aborted|\b(?:BrokenPipe|ConnectionReset)Error: "
-        r"|Error: DataLoader worker .* exited unexpectedly",
+        r"|Error: DataLoader worker .* exited unexpectedly|(?:\d |: |^)Floating point exception\s*(?:$|\s\s)",
     ),
     Rule(
         Cause.NCCL,
         Rank.HINT,
         ("MPI_Abort", "MPI_ABORT"),
         r"called MPI_Abort|MPI_ABORT was invoked",
-        "One rank called MPI_Abort: its reason is in the lines above, or in the program's own output.",
+        advice="One rank called MPI_Abort: its reason is in the lines above, or in the program's own output.",
     ),
     Rule(
         Cause.EXCEPTION,
@@ -218,14 +219,21 @@ RULES = (
     Rule(
         Cause.EXCEPTION,
         Rank.CRASH,
+        (*ERROR, *FATAL),
+        r"FOAM FATAL|^\s*Fatal error:|^ERROR ~ |Error executing process >|^Error in user input:",
+        heading=True,
+    ),
+    Rule(
+        Cause.EXCEPTION,
+        Rank.CRASH,
         (*ERROR, *FATAL, "xception", "unbound variable", "Assertion ", "panicked", "panic: ", "forrtl", "halted"),
         START + r"(?:Caused by: )?(?:[a-z_]\w*\.)*(?:[A-Z_]\w*(?:Error|Exception)|Exception)"
         r"(?::\s+(?!-?\d*\.\d+\s*(?:$|[,%]))|$)"
         r"|Exception in thread \"main\"|Assertion [`'].*failed|panicked at|^panic: "
-        r"|FOAM FATAL|^\s*Fatal error:|Fatal Python error: (?!Aborted)"
+        r"|Fatal Python error: (?!Aborted)"
         r"|forrtl: (?:severe|error (?!\(78|\(69))|Fortran runtime error"
         r"|^Execution halted|^Error in .{1,200} :(?: |$)|^ERROR(?: on proc \d+)?: .*\.cpp:\d+\)|^ERROR: LoadError"
-        r"|^ERROR ~ |Error executing process >|^\s*Error in routine |^Error termination"
+        r"|^\s*Error in routine |^Error termination"
         r"|^\S+: error: (?:the foll|unrecog|argum)|^FATAL:  "
         r"|line \d+: (?:\w+: unbound variable|syntax error)|srun: (?:error: Unable to (?:create step|allocate)|fatal)",
     ),
@@ -245,7 +253,7 @@ LOW_LEVEL = (
     r"\b(?:INFO|DEBUG|TRACE|WARNING|(?<!NCCL )WARN)\b|[Ww]arning\b|\[(?:[WID]|info|debug|warn)[ \]\d]"
     r"|(?:^|\]:?\s?)[WI]\d{4} |(?:^|\d: )[WI] "
 )
-QUOTED = r"^\++ |^\s*#|\b(?:raise|except|assert|print|echo|import|class|def|Namespace)[ (]|File \""
+QUOTED = r"^\++ |^#SBATCH|^# \w|\b(?:raise|warn|except|assert|print|echo|import|class|def|Namespace)[ (]|File \""
 # And if one of these stands anywhere in it: start-up noise, and errors that the program says it has dealt with.
 HARMLESS = (
     r"Unable to register cu\w+ factory|failed call to cuInit|Could not (?:load dynamic library|find TensorRT)|dlerror"

@@ -21,9 +21,13 @@ _BAR = re.compile(r".*(?:it/s|s/it)[^\]]*\](?=.*[A-Za-z]{4})")
 
 class Mark(Struct, frozen=True, gc=False):
     finding: Finding
-    rank: Rank
-    advice: str | None = None
+    rule: Rule
+    raised: bool = False  # it ends a traceback
     chained: bool = False  # its traceback goes on from the one before
+
+    @property
+    def rank(self) -> Rank:
+        return self.rule.rank
 
     @property
     def offset(self) -> int:
@@ -47,7 +51,7 @@ def mark_for(hit: Mapping[str, Any], path: str, users: Sequence[LogRule]) -> Mar
         line = line[bar.end() :]  # it was written over the end of a progress bar
     chained = bool(lead) and bool(re.search(r"above exception|Original Traceback", " ".join(lead or ())))
     finding = Finding(rule.cause, plain(line.expandtabs(1).strip()), path, hit["offset"])
-    return Mark(finding, rule.rank, rule.advice, chained)
+    return Mark(finding, rule, bool(lead), chained)
 
 
 def _raised(line: str, lead: list[str]) -> Rule | None:
@@ -55,7 +59,7 @@ def _raised(line: str, lead: list[str]) -> Rule | None:
     if compiled(LOW_LEVEL).search(header.partition(TRACEBACK)[0] + " "):
         return None
     if before and re.search(r"Exception ignored|Logging error|Error in atexit", before[-1]):
-        return _ERROR  # Python says that it carried on
+        return None  # Python says that it carried on
     rule = rule_for(line, raised=True)
     if not rule or not rule.cause:
         return _TRACEBACK

@@ -53,6 +53,24 @@ LOGS = {
     "an error that a bar outlived": (bars(0, 5, 99) + traceback(OOM) + bars(6, 20, 99), None),
     "an earlier attempt in the same file": (notice("DUE TO PREEMPTION") + lines("step {} loss 1.0", range(900)), None),
     "a complaint of the shell that the script outlived": ("sh: 1: lspci: not found\n" + bars(0, 3, 99), None),
+    "an error that was printed and not raised": ("ImportError: no apex\n" + lines("step {} loss 1.0", range(9)), None),
+    "an error line that is the last word": ("ERROR: the mesh has holes\n", "exception"),
+    "a heading, and the reason below it": (
+        "ERROR ~ Error executing process > 'align'\n.command.sh: line 2: bwa: command not found\n" + "Tip: ...\n" * 200,
+        "missing_module",
+    ),
+    "a crash, and the script's next step missing its result": (
+        traceback("KeyError: 'x'") + "cp: cannot stat 'model.pt': No such file or directory\n",
+        "exception",
+    ),
+    "an abort that the program explained": (
+        "Fatal error:\nToo many warnings\nMPI_ABORT was invoked on rank 0\n",
+        "exception",
+    ),
+    "an error, much more output, and the time limit": (
+        traceback("KeyError: 'x'") + "converged\n" * 3000 + notice("DUE TO TIME LIMIT"),
+        "time_limit",
+    ),
     "an exception that Python ignored": ("Exception ignored in: <function f>\n" + traceback("OSError: closed"), None),
     "a traceback inside a warning": (traceback("KeyError: 'x'", "W0301 10:00:00.1 77 convert_frame.py:9] "), None),
     "a loss that stays NaN": (NAN, "nan_loss"),

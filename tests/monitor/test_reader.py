@@ -278,3 +278,8 @@ async def test_a_job_that_leaves_the_list_is_forgotten(reader, log):
     await needs(reader, task("7", "FAILED", log(CRASH)), task("8", log=log("")))
     assert await needs(reader) == []
     assert reader.readings == {}
+
+
+async def test_an_older_job_of_the_same_name_is_told_apart(reader, log):
+    [(_, subject, _, _)] = await needs(reader, task("7_3", "FAILED", log(CRASH)), task("8_3", "PENDING"))
+    assert subject == "sweep 7: 3"

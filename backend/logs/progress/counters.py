@@ -19,12 +19,16 @@ _NAMED = re.compile(
 # `[3][ 40/500]` after an epoch, or timm's `Train: 3 [ 40/500 (8%)]`.
 _BRACKETED = re.compile(rf"[\[(|, ]\s{{0,12}}(?P<done>{COUNT}){_OF}")
 _TIMM = re.compile(r"\btrain: (\d{1,6})()(?= \[)")
+_TUTORIAL = re.compile(r"^\[(\d{1,5})()(?=, +\d+\] loss)")  # `[2,  4000] loss: 1.3`
+_UNNAMED = re.compile(
+    r"^\[(?:\d+, +)?(?P<done>\d{1,9})\](?P<total>)(?= loss|\t\S+(?:'s \w+)?: ?\d)"
+)  # and XGBoost's rounds
 _BARE_EPOCH = re.compile(r"(?:^|\s)\[(\d{1,5})/(\d{1,5})\](?=\s?\[\s*\d+/)")
 _COUNTED = re.compile(rf"(?:^|[\s\[(])(?P<done>{COUNT}){_OF}[\])]?(?: (?P<name>[a-z]{{3,12}}))?")
 _WORKING = re.compile(r"process|progress|complete|finished|done|running|simulat|loss")
 # Lines that mention a step without being at it, and settings that look like counters.
 _MENTION = re.compile(
-    r"sav(?:e|ing)|checkpoint|ckpt|resum|restor|delet|load|best|warm|every|\bper (?:epoch|device)|early.?stop"
+    r"sav(?:e|ing)|checkpoint|ckpt|resum|restor|delet|load(?!er)|best|warm|every|\bper (?:epoch|device)|early.?stop"
     r"|namespace\(|^\++ |\s--[a-z]|error:|warning|exceed|overflow|\bstarts? at|cancelled|total time|\bconfig"
 )
 _SPEEDS = [
@@ -49,11 +53,12 @@ _WHOLE_ETA = re.compile(r"eta: (?:(\d{1,4}) days?, )?(\d{1,2}:\d\d:\d\d),? +time
 
 
 def counter(line: str, lowered: str) -> Tick | None:
-    epoch = epoch_in(lowered) or _TIMM.search(lowered) or _BARE_EPOCH.search(lowered)
+    epoch = epoch_in(lowered) or _TIMM.search(lowered) or _BARE_EPOCH.search(lowered) or _TUTORIAL.match(lowered)
     named = [*_NAMED.finditer(lowered)]
     found = (
         next((each for each in named if each["total"]), None)
         or (epoch and _BRACKETED.search(lowered, epoch.end(), epoch.end() + 40))
+        or _UNNAMED.match(lowered)
         or max(named, key=lambda each: each["name"].startswith(("global", "num_", "total")), default=None)
     )
     if not found and not epoch and "/" in lowered and _WORKING.search(lowered):
@@ -62,7 +67,9 @@ def counter(line: str, lowered: str) -> Tick | None:
         return None
     label = lowered[:first]
     mention = _MENTION.search(lowered)
-    if mention and (mention.start() < first or not ("loss" in lowered or (found and found["total"]))):
+    if mention and (
+        mention.start() < first or not ("loss" in lowered or (found["total"] if found else epoch and epoch[2]))
+    ):
         return None
     role = role_of(label.rpartition(" - ")[2][-40:], lowered)
     if found:
@@ -73,7 +80,8 @@ def counter(line: str, lowered: str) -> Tick | None:
         tick = Tick(loop="epoch", role=Role.EPOCHS, done=float(epoch[1]), total=maybe(epoch[2]) or None, unit="epoch")
     else:
         return None
-    if tick and epoch:
+    # In `step 20/5000, epoch 0`, the step runs on through the epochs.
+    if tick and epoch and not (found and found["total"] and found.start() < epoch.start() and not epoch[2]):
         tick.epoch, tick.epochs = float(epoch[1]), maybe(epoch[2])
         tick.first_epoch = 0 if epoch.re is _TIMM or "max mem:" in lowered else 1
     return tick and _timed(tick, lowered)
@@ -84,8 +92,9 @@ def _counted(found: re.Match[str], role: Role, lowered: str, has_epoch: bool) ->
     name = found.groupdict().get("name") or "step"
     if total and done > total:
         return None
-    if found.re is _COUNTED:
+    if found.re is _COUNTED and "loss" not in lowered:
         return Tick(loop="count", role=min(role, Role.PLAIN), done=done, total=total, unit="item")
+    name = "step" if found.re is _COUNTED else name
     if name.endswith(("steps", "iters", "ions", "batches")) and not (
         total or has_epoch or "loss" in lowered or "rew" in lowered
     ):

@@ -30,9 +30,12 @@ _WORTH = re.compile(
     r"|auc|iou|dice|psnr|ssim|^map|mse|mae|top\d|entropy|_kl|^kl|err(?!no)|score|precision|recall|residual|energy|temp"
 )
 _CHORE = re.compile(
-    r"load|fetch|extract|^map\b|filter|tokeniz|generating \w+ split|resolving|saving|writing|cach(?:e|ing)|sanity"
-    r"|casting|creating|checksum|shard|scanning|copying|unzip|captur\w+ cuda|warm|compil|finding best|grouping|parsing"
-    r"|prepar|preprocess|indexing|\.(?:safetensors|bin|json|pt|pth|tar|gz|zip)\b|applying|truncating|packing|converting"
+    r"load|fetch|resolving|saving|writing|sanity|checksum|shard|scanning|copying|unzip|captur\w+ cuda|warm|compil"
+    r"|finding best|\.(?:safetensors|bin|json|pt|pth|tar|gz|zip)\b"
+)
+_PREPARATION = re.compile(
+    r"extract|^map\b|filter|tokeniz|generating \w+ split|cach(?:e|ing)|casting|creating|grouping|parsing|prepar"
+    r"|preprocess|indexing|applying|truncating|packing|converting"
 )
 _EVALUATION = re.compile(r"(?<![a-z])(?:val|valid|validat\w+|eval|evaluat\w+|test|testing|predicting)(?![a-z_])|map50")
 
@@ -40,7 +43,7 @@ _EVALUATION = re.compile(r"(?<![a-z])(?:val|valid|validat\w+|eval|evaluat\w+|tes
 def number(text: str) -> float:
     """`1,200`, `0.5` or `12.1k`."""
     text = text.replace(",", "")
-    return round(float(text[:-1]) * _SCALE[text[-1]], 6) if text[-1] in _SCALE else float(text)
+    return round(float(text[:-1]) * _SCALE[text[-1]], 6) if text[-1:] in _SCALE else float(text)
 
 
 def maybe(text: str | None) -> float | None:
@@ -96,11 +99,12 @@ def _joined(lowered: str) -> str:
 def role_of(label: str, lowered: str) -> Role:
     """From the words before a counter, and from what else its line reports."""
     label = re.sub(r"(?:data.?)?loader", "", label)
-    if "train" not in label.replace("train split", "").replace("train data", "") or "saving" in label:
-        if _CHORE.search(label):
-            return Role.CHORE
-        if _EVALUATION.search(label):
-            return Role.EVALUATION
-    elif (last := [*_EVALUATION.finditer(label)]) and last[-1].start() > label.rindex("train"):
-        return Role.EVALUATION  # in a logger named for the training script
-    return Role.TRAINING if "train" in label or "epoch" in label or "loss" in lowered else Role.PLAIN
+    trains = re.match(r".*train(?! split| data)", label)
+    purpose = label.lstrip()[:16] if trains else label  # "Loading train images" is no training
+    if _CHORE.search(purpose) or (trains and "scanning" in label):
+        return Role.CHORE
+    if _PREPARATION.search(purpose):
+        return Role.PREPARATION
+    if _EVALUATION.search(label, trains.end() if trains else 0):  # a logger may be named for the training script
+        return Role.EVALUATION
+    return Role.TRAINING if trains or "epoch" in label or "loss" in lowered else Role.PLAIN

@@ -14,6 +14,7 @@ from svigil.backend.logs.progress.programs import programs
 from svigil.backend.logs.progress.rivalry import takes_over
 from svigil.backend.logs.progress.tick import Role, Tick
 from svigil.backend.model.progress import Trace
+from svigil.backend.model.units import MINUTE
 
 MOST_LOOPS = 16
 STRIDE = 16
@@ -53,7 +54,7 @@ class ProgressReader:
     @property
     def main(self) -> Loop | None:
         main = self._main
-        if not main or (main.role is Role.EVALUATION and main.span < 30):
+        if not main or (main.role is Role.PREPARATION and main.span < 5 * MINUTE):
             return None
         # One line that happens to hold a number is not yet a loop.
         sure = main.moves or main.role > Role.PLAIN or main.metrics or (main.tick.total and main.tick.loop != "count")

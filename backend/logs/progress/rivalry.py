@@ -25,7 +25,7 @@ def _succeeds(loop: Loop, main: Loop, lead: int) -> bool:
     """A lesser loop comes next if the main one never went anywhere, or is over for good."""
     if loop.role is Role.PLAIN and main.role is Role.TRAINING and _same_count(main, loop):
         return True
-    if lead < 3 or loop.role is Role.EVALUATION or main.role > Role.TRAINING:
+    if lead < 3 or loop.role <= Role.EVALUATION or main.role > Role.TRAINING:
         return False
     over = main.finished and not main.laps and main.tick.epoch is None
     return not main.moves or (over and (loop.role is Role.EPOCHS or loop.span > main.span / 2))

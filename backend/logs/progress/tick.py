@@ -9,12 +9,13 @@ class Role(IntEnum):
     """How likely a loop is to be the main one."""
 
     CHORE = 0  # downloading, loading, saving: never
-    EVALUATION = 1  # only if there is nothing else
-    EPOCHS = 2  # a count of epochs, which a loop over steps refines
-    PLAIN = 3
-    TRAINING = 4
-    WORKFLOW = 5  # it runs other programs, whose output may be mixed with its own
-    USERS = 6  # the user's own pattern
+    PREPARATION = 1  # only if it goes on for long, and there is nothing else
+    EVALUATION = 2  # only if there is nothing else
+    EPOCHS = 3  # a count of epochs, which a loop over steps refines
+    PLAIN = 4
+    TRAINING = 5
+    WORKFLOW = 6  # it runs other programs, whose output may be mixed with its own
+    USERS = 7  # the user's own pattern
 
 
 class Tick(Struct, kw_only=True, gc=False):

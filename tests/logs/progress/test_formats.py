@@ -157,6 +157,12 @@ FORMATS = {
     "pix2pix": (lines("(epoch: 2, iters: {}, time: 0.1, data: 0.002) G_GAN: 0.9", (100, 200)), 200, None, None),
     "epochs alone": (lines("Epoch {}/50 - train loss: 0.3, val loss: 0.4", range(1, 6)), 5, 50, 0.1),
     "epochs alone, in a bar": (bars(0, 5, 50, "Epoch", "loss=0.2"), 5, 50, 0.1),
+    "epochs beside a best value": (lines("Epoch {}/50 | best acc 0.9", (4, 5)), 5, 50, 0.1),
+    "a step before its epoch": (lines("[step={}/5000,epoch=0]", (400, 500)), 500, 5000, 0.1),
+    "PyTorch's CIFAR tutorial": (lines("[2, {:5}] loss: 1.3", (2000, 4000)), 4000, None, None),
+    "XGBoost": (lines("[{}]\tvalidation_0-logloss:0.5", (1, 2, 3)), 3, None, None),
+    "a job that only evaluates": (bars(0, 10, 100, "Evaluating"), 10, 100, 0.1),
+    "a job that only prepares": (bars(0, 400, 1600, "Extracting features"), 400, 1600, 0.25),
     "episodes": (lines("Episode {}\tAverage reward: 21.5", (10, 20)), 20, None, None),
     "items": (lines("Processing {}/400: scan.nii", range(1, 101)), 100, 400, 0.25),
     "thousands": (lines("step {},000/50,000 loss 0.2", (4, 5)), 5000, 50000, 0.1),
@@ -184,6 +190,7 @@ FORMATS = {
 }
 NO_LOOP = {
     "downloads": "\rDownloading: 50%|██  | 220M/440M [00:03<00:03, 70.0MB/s]" + bars(0, 2, 2, "Loading shards"),
+    "preparation": bars(0, 40, 90, "Tokenizing train dataset") + bars(0, 9, 9, "Loading train images"),
     "settings": "Namespace(epochs=10, batch_size=32, log_step=5)\nbatch: 32\nsave_steps: 500\nwarmup steps: 100\n",
     "a dumped config": "train:\n  epoch: 200\n  step: 30\n  batch: 64\n",
     "a native stack": lines("frame #{}: c10::Error::Error() + 0x57 (0x7f in libc10.so)", range(5)),
