@@ -1,6 +1,7 @@
 """The application: a theme, a session and the monitor's screen."""
 
 import asyncio
+import signal
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from typing import ClassVar
@@ -53,6 +54,7 @@ class Svigil(App[SvigilError | None]):
         return [*super().get_line_filters(), *self._ascii]
 
     def on_mount(self) -> None:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit, None, 128 + signal.SIGTERM)
         self.push_screen(self._watch(self.session))
 
     async def on_event(self, event: events.Event) -> None:

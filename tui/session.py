@@ -52,8 +52,12 @@ class Session:
 
     def refresh(self) -> None:
         """Poll now: after an action, or on request."""
-        self._loop.call_soon_threadsafe(self.cluster.link.retry)
         self._loop.call_soon_threadsafe(self.monitor.request_poll)
+
+    def retry(self) -> None:
+        """The user asks, so even a login that was refused is tried again."""
+        self._loop.call_soon_threadsafe(self.cluster.link.retry)
+        self.refresh()
 
     def touch(self) -> None:
         self._loop.call_soon_threadsafe(self.monitor.touch)

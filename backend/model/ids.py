@@ -9,8 +9,8 @@ from msgspec import Struct
 from svigil.backend.errors import InputError
 
 MAX_INDEX = 4_000_000  # Slurm's own ceiling
-_SPAN = re.compile(r"(\d{1,7})(?:-(\d{1,7})(?::([1-9]\d{0,6}))?)?")
-_REF = re.compile(r"(\d{1,10}(?:\+\d+)?)(?:_(?:(\d+)|\[([^\]]+)\]))?(?:\.(\d+))?")
+_SPAN = re.compile(r"(\d{1,7})(?:-(\d{1,7})(?::([1-9]\d{0,6}))?)?", re.ASCII)
+_REF = re.compile(r"(\d{1,10}(?:\+\d+)?)(?:_(?:(\d+)|\[([^\]]+)\]))?(?:\.(\d+))?", re.ASCII)
 
 
 def parse_indices(spec: str) -> tuple[range, ...]:

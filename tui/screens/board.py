@@ -47,7 +47,7 @@ class Board(Screen[None]):
         self.keys = keys
         self.selection = Selection(session.snapshot)
         self.concerns = ConcernList(self.selection, keys)
-        self.jobs = JobList(self.selection, session.cluster.config.since)
+        self.jobs = JobList(self.selection, session.cluster.config.since, keys["refresh"].shown[0])
         self.grid = TaskGrid(self.selection)
         self.log_view = LogView(session)
         self.panes: tuple[Pane, ...] = (self.concerns, self.jobs, self.grid, self.log_view)
@@ -161,7 +161,7 @@ class Board(Screen[None]):
         expires_at = session.cluster.link.expires_at
         if expires_at and expires_at > snapshot.taken_at and width >= 100:
             flags.append((f"  certificate {format_duration(expires_at - snapshot.taken_at)}", "muted"))
-        notices = notice_rows(snapshot, expires_at, width)
+        notices = notice_rows(snapshot, expires_at, session.cluster.profile.renew, width)
         return [header_row(snapshot, self._tally, flags, width), *notices[: max(2, self.app.size.height // 8)]]
 
     def _footer_rows(self, width: int, _: int) -> list[Row]:

@@ -111,7 +111,7 @@ class MonitorScreen(Board, inherit_bindings=False):
         self.redraw()
 
     def action_poll(self) -> None:
-        self.session.refresh()
+        self.session.retry()
         self.remark("Asked Slurm.")
 
     def action_act(self, verb: str) -> None:

@@ -36,14 +36,15 @@ def header_row(snapshot: Snapshot, tally: Counter[Phase], flags: Row, width: int
     return on(spread(left, [(freshness, style)], width), "surface")
 
 
-def notice_rows(snapshot: Snapshot, expires_at: float | None, width: int) -> list[Row]:
+def notice_rows(snapshot: Snapshot, expires_at: float | None, renew: str | None, width: int) -> list[Row]:
     """What is down, and what svigil is doing without."""
     queue = snapshot.queue
     notices = [(str(queue.outage), "bad")] if queue.outage and queue.jobs else []
     if queue.accounting_outage and not queue.outage:
         notices.append((str(queue.accounting_outage), "warning"))
     if expires_at and 0 < (left := expires_at - snapshot.taken_at) < HOUR:
-        notices.append((f"Your ssh certificate expires in {format_duration(left)}.", "warning"))
+        advice = f" Run `{renew}`." if renew else ""
+        notices.append((f"Your ssh certificate expires in {format_duration(left)}.{advice}", "warning"))
     notices += [(notice, "warning") for notice in snapshot.notices]
     return [
         fit([(f" {' ' if number else '!'} {line}", style)], width)

@@ -72,9 +72,9 @@ def bar(shares: Sequence[tuple[float, str]], width: int, mark: float | None = No
     """A gauge. Each share is a fraction and its style; however small, it gets a cell. `mark` is a target."""
     shares = [(min(share, 1), style) for share, style in shares if share > 0]
     sizes = [max(1, round(share * width)) for share, _ in shares]
-    if sizes:
-        wanted = min(width, max(len(sizes), round(sum(share for share, _ in shares) * width)))
-        sizes[sizes.index(max(sizes))] += wanted - sum(sizes)
+    wanted = min(width, max(len(sizes), round(sum(share for share, _ in shares) * width)))
+    while surplus := sum(sizes) - wanted:
+        sizes[sizes.index(max(sizes))] -= 1 if surplus > 0 else -1
     cells: Row = [("━", style) for size, (_, style) in zip(sizes, shares, strict=True) for _ in range(size)]
     cells += [("─", "faint")] * (width - len(cells))
     if mark is not None:

@@ -11,10 +11,11 @@ from svigil.tui.widgets.rows import Pane
 
 
 class JobList(Pane):
-    def __init__(self, selection: Selection, since: float) -> None:
+    def __init__(self, selection: Selection, since: float, retry_key: str) -> None:
         super().__init__()
         self._selection = selection
         self._since = since
+        self._retry_key = retry_key
         self._measured: tuple[list[Job], int, tuple[int, int]] | None = None
 
     def rows(self, width: int, height: int) -> list[Row]:
@@ -52,7 +53,7 @@ class JobList(Pane):
         if queue.jobs:
             words, style = "No job matches the filter. Esc clears it.", "muted"
         elif queue.outage:
-            words, style = f"Your jobs are unknown. {queue.outage}\nsvigil keeps trying.", "bad"
+            words, style = f"Your jobs are unknown. {queue.outage}\n{self._retry_key} tries again now.", "bad"
         elif queue.polled_at is None:
             words, style = "Asking Slurm…", "muted"
         else:

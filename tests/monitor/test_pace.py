@@ -1,0 +1,32 @@
+import asyncio
+
+import pytest
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.config import Config, Profile
+from svigil.backend.monitor import monitor as module
+from svigil.backend.monitor.monitor import Monitor
+from tests.waiting import eventually
+
+
+@pytest.mark.parametrize(("floor", "attended", "idle"), [(0, 15, 60), (60, 60, 60), (90, 90, 90)])
+def test_polls_slow_down_when_nobody_is_at_the_keys(link, monkeypatch, floor, attended, idle):
+    monitor = Monitor(Cluster(link, Config(), Profile(poll_floor=floor)), 60)
+    assert monitor.interval == attended
+    monkeypatch.setattr(module, "IDLE_AFTER", 0)
+    assert monitor.interval == idle
+
+
+async def test_between_polls_only_a_request_asks_slurm(lab, cluster):
+    monitor, snapshots = Monitor(cluster, 60, interval=3600), []
+    running = asyncio.create_task(monitor.run(snapshots.append))
+    try:
+        await eventually(lambda: monitor.ledger.has_history)
+        job, seen = lab.submit("--hold", "--wrap", "true"), len(snapshots)
+        await eventually(lambda: len(snapshots) > seen + 2)
+        assert job not in {job.id for job in snapshots[-1].jobs}
+        monitor.request_poll()
+        await eventually(lambda: job in {job.id for job in snapshots[-1].jobs})
+    finally:
+        running.cancel()
+        await asyncio.wait([running])

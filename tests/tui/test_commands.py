@@ -1,0 +1,92 @@
+"""The command line, outside a terminal."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from svigil.tui.cli import COMMANDS
+from tests.cluster.harness import ROOT
+from tests.waiting import until
+
+
+def python(*argv, **environment):
+    variables = {**os.environ, "PYTHONPATH": str(ROOT / ".dev"), **environment}
+    return subprocess.run([sys.executable, *argv], capture_output=True, text=True, env=variables, input="")
+
+
+def imports_of(*argv):
+    lines = python("-X", "importtime", *argv).stderr.splitlines()
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        ([], "needs a terminal"),
+        (["jobs"], "No Slurm here"),
+        (["jobs", "sweep"], "is not a job id"),
+        (["--since", "soon", "jobs"], "is not a duration"),
+        (["--config", "/nowhere.toml", "jobs"], "Cannot read /nowhere.toml"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_code_1(argv, message):
+    result = python("-m", "svigil.tui", *argv, PATH="/nowhere")
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1), result.stderr
+    assert message in result.stderr
+
+
+def test_heavy_libraries_are_imported_only_when_used():
+    heavy = {"wandb", "plotext", "asyncssh"}
+    assert imports_of("-c", "import svigil.tui.cli.monitor, svigil.tui.app") & {*heavy, "textual"} == {"textual"}
+    for word in ("--help", "status"):
+        assert imports_of("-m", "svigil.tui", word) & {*heavy, "textual", "asyncio", "click"} == {"click"}
+    others = ", ".join(f"svigil.tui.cli.{module}" for module, _ in COMMANDS.values())
+    assert imports_of("-c", f"import {others}") & {*heavy, "textual", "click"} == {"click"}
+
+
+def test_the_shell_completes_commands_and_flags():
+    def completions(line):
+        words = {"COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1)}
+        return python("-m", "svigil.tui", _SVIGIL_COMPLETE="bash_complete", **words).stdout.split()
+
+    assert completions("svigil req") == ["plain,requeue"]
+    assert completions("svigil jobs --js") == ["plain,--json"]
+
+
+def test_the_debug_log_tells_what_was_run(lab):
+    result = lab.svigil("--debug", "jobs")
+    assert "squeue" in lab.run("cat", result.stderr.split()[-1])
+
+
+def test_one_snapshot_gives_every_verdict_of_the_sweep(lab):
+    lab.configure('stall_after = "10s"')
+    packed, sweep, after = lab.scene("sweep")
+    log = f"scene-{lab.port}/logs/sweep-{sweep}_16.out"
+    until(lambda: "| 18/400" in lab.run("sh", "-c", f"cat ~/{log}", check=False), timeout=120, every=1)
+
+    noise = [
+        "SQUEUE_FORMAT=%i",
+        "SQUEUE_STATES=CD",
+        "SACCT_FORMAT=jobid",
+        "SLURM_TIME_FORMAT=relative",
+        "TZ=Asia/Tokyo",
+    ]
+    text = lab.run("env", *noise, lab.program, "jobs", packed, sweep, after)
+    tasks = [task for job in lab.json("jobs", packed, sweep)["jobs"] for task in job["tasks"]]
+
+    verdicts = {
+        task["name"] if "." in task["id"] else task["id"].partition("_")[2]: task["cause"] or task["outlook"]
+        for task in tasks
+        if task["state"] in ("RUNNING", "FAILED") and task["id"] != packed
+    }
+    assert verdicts == {
+        **dict.fromkeys(["2", "4", "6", "8", "10", "13", "14", "16", "run_a", "run_b", "run_d"], "on_track"),
+        **dict.fromkeys(["3", "9", "15", "run_c"], "gpu_oom"),
+        "5": "nan_loss",
+        "7": "stalled",
+        "11": "will_time_out",
+        "12": "will_time_out",
+    }
+    assert all(words in text for words in ("GPU out of memory", "12 run", "never starts", "torch.OutOfMemoryError"))

@@ -1,0 +1,39 @@
+import pytest
+
+from svigil.backend.config import config_dir
+from svigil.backend.errors import InputError
+from svigil.themes.palette import load_palettes, starting_theme
+from svigil.tui.keys import keymap
+
+
+@pytest.mark.parametrize(
+    ("remapped", "message"),
+    [
+        ({"cancle": "x"}, "Did you mean cancel?"),
+        ({"cancel": "control-x"}, "is not a key"),
+        ({"cancel": ""}, "is not a key"),
+        ({"cancel": "r"}, "both cancel and requeue"),
+        ({"cancel": "1"}, "Needs you"),
+    ],
+)
+def test_a_wrong_key_setting_is_reported(remapped, message):
+    with pytest.raises(InputError, match=message):
+        keymap(remapped)
+
+
+def test_two_actions_can_swap_keys_and_one_can_have_several():
+    keys = keymap({"cancel": "r, Ctrl+K", "requeue": "c"})
+    assert (keys["cancel"].keys, keys["requeue"].keys) == ("r ctrl+k", "c")
+
+
+@pytest.mark.parametrize(("text", "message"), [('accent = "blurple"', "not a colour"), ('acent = "red"', "accent")])
+def test_a_wrong_theme_file_is_reported(text, message):
+    (config_dir() / "themes").mkdir(parents=True)
+    (config_dir() / "themes/mine.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_palettes()
+
+
+def test_a_mistyped_theme_is_reported():
+    with pytest.raises(InputError, match="Did you mean light"):
+        starting_theme(load_palettes(), "lihgt")

@@ -1,0 +1,113 @@
+"""The monitor on the real cluster."""
+
+from svigil.backend.config import Config, Profile
+from tests.tui.driver import monitor
+from tests.waiting import until
+
+NASTY = "[/bold]a|b\n\x1b[31m日本"
+
+
+async def test_odd_names_het_jobs_and_hidden_partitions_are_shown_as_they_are(lab):
+    lab.control("admin", "scontrol", "update", "PartitionName=short", "Hidden=YES")
+    try:
+        lab.submit("-J", NASTY, "-o", "logs/%j.out", "--gpus=2", "--wrap", "echo '[rank0]: [/x] hello'; sleep 600")
+        lab.submit("-J", "hidden", "-p", "short", "-t", "5", "--begin=now+1hour", "--wrap", "true")
+        het = lab.submit("-J", "het", "--hold", "--wrap", "true", ":", "-n1")
+        async with monitor(lambda: lab.cluster(profile=Profile(max_gpus=8))) as user:
+            await user.type("fbold")
+            await user.press("enter")
+            await user.sees(r"[/bold]a|b\n\x1b[31m日本", "[rank0]: [/x] hello", "2/8")
+            await user.press("escape")
+            await user.sees("hidden", "starts ~", f"{het}+0", f"{het}+1", "held by you")
+    finally:
+        lab.control("admin", "scontrol", "update", "PartitionName=short", "Hidden=NO")
+
+
+async def test_a_failed_step_shows_while_its_job_runs(lab):
+    script = lab.write(
+        "a.sh", "#!/bin/bash\nsrun -J broken -o logs/step.out sh -c 'echo KeyError: lr; exit 1'\nsleep 600\n"
+    )
+    job = lab.submit("--hold", script)
+    async with monitor(lab.cluster, job) as user:
+        await user.sees("held by you")
+        lab.run("scontrol", "release", job)
+        await user.sees("1 step failed", "✗ broken")
+        await user.press("t")
+        await user.sees("logs/step.out", "▌KeyError: lr")
+        assert lab.states(job) == {job: "RUNNING"}
+
+
+async def test_the_cursor_stays_on_its_job_as_rows_move(lab):
+    first, second = (lab.submit("--hold", "--wrap", "sleep 600") for _ in range(2))
+    async with monitor(lab.cluster, first) as user:
+        await user.until(lambda: user.board.selection.job and user.board.selection.job.id == first)
+        row = user.board.selection.row
+        lab.run("scontrol", "release", second)
+        lab.submit("--hold", "--wrap", "true")
+        await user.until(lambda: user.board.selection.row > row)
+        assert user.board.selection.job.id == first
+
+
+async def test_a_log_is_paged_searched_wrapped_and_copied(lab):
+    lines = [f"line {n}" for n in range(5000)]
+    lines[100], lines[3000], lines[4999] = "ValueError: early", "KeyError: late", "wide " * 40 + "tail"
+    lab.write("text", "\n".join(lines) + "\n")
+    job = lab.submit("-o", "logs/o", "-e", "logs/e", "--wrap", "cat text; echo on stderr >&2; sleep 600")
+    async with monitor(lab.cluster, job) as user:
+        await user.sees("line 4998", "following", "2 errors")
+        assert "tail" not in user.screen
+        await user.press("w")
+        await user.sees("tail")
+        for key, error in (("n", "ValueError: early"), ("n", "KeyError: late"), ("N", "ValueError: early")):
+            await user.press(key)
+            await user.sees(f"▌{error}")
+        await user.press("y")
+        assert user.app.clipboard == "ValueError: early"
+
+        await user.type("/LINE 2222")
+        await user.press("enter")
+        await user.sees("Not in this log")
+        await user.type("/line 2222")
+        await user.press("enter")
+        await user.sees("line 2221", "line 2223")
+
+        await user.press("enter", *["up"] * 5, *["pageup"] * 15)
+        await user.sees(f"line {2222 - 2 * (user.board.log_view.room - 1) // 3 - 5 - 15 * user.board.log_view.room}\n")
+        await user.press("g")
+        await user.sees("line 0\n")
+        await user.press("G")
+        await user.sees("line 4998", "following")
+        await user.press("o")
+        await user.sees("on stderr", "logs/e")
+
+
+async def test_a_log_that_comes_late_and_is_truncated_is_followed(lab):
+    job = lab.submit("-o", "logs/o", "--wrap", "rm logs/o; sleep 600")
+    lab.wait_for(job, "RUNNING")
+    async with monitor(lab.cluster, job) as user:
+        await user.sees("Waiting for the file")
+        log = lab.write("logs/o", b"first \xff run\n\r1%\r2%")
+        await user.sees("first \ufffd run\n 2%")
+        log.write_text("second\n")
+        await user.sees("second")
+        assert "first" not in user.screen
+
+
+async def test_an_outage_keeps_the_last_data_and_says_why(lab):
+    job = lab.submit("-J", "steady", "--wrap", "sleep 600")
+    async with monitor(lab.cluster, job) as user:
+        await user.sees("steady", "1 running")
+        lab.control("stop", "slurmctld")
+        try:
+            await user.sees("stale:", "Unable to contact slurm controller", "steady", "1 running")
+        finally:
+            lab.control("start", "slurmctld")
+        await user.until(lambda: "stale:" not in user.screen)
+
+
+async def test_an_empty_queue_says_so(lab):
+    until(lambda: not lab.run("squeue", "--me", "-h"))
+    async with monitor(lambda: lab.cluster(Config(since=1))) as user:
+        await user.sees("You have no jobs in the queue")
+        await user.press("c", "t", "i", "n", "tab", "right", "space", "p")
+        await user.sees("There is no job to show")

@@ -1,0 +1,72 @@
+"""The whole product, in tmux."""
+
+import os
+import signal
+
+import pytest
+
+from tests.cluster.terminal import Terminal
+from tests.waiting import until
+
+
+@pytest.mark.parametrize("where", ["login host", "laptop"])
+def test_the_sweep_is_read_and_a_task_cancelled_and_nothing_stays_behind(lab, where):
+    lab.configure('stall_after = "10s"')
+    _, sweep, _ = lab.scene("sweep")
+    with Terminal() as terminal:
+        terminal.start(
+            lab.as_user(lab.program, f"{sweep}_4")
+            if where == "login host"
+            else lab.as_client(*lab.remote, f"{sweep}_4")
+        )
+        terminal.sees(
+            "GPU out of memory", "3,9,15", "Loss is NaN", "11,12", "Never starts", "1 step failed", "Silent for"
+        )
+        terminal.sees(f"sweep-{sweep}_4.out", "it/s", "of 400")
+        terminal.press("c")
+        terminal.sees(f"scancel {sweep}_4")
+        terminal.press("y")
+        until(lambda: lab.states(sweep)[f"{sweep}_4"] == "CANCELLED")
+        assert lab.states(sweep)[f"{sweep}_6"] == "RUNNING"
+
+        terminal.hang_up()
+        until(lambda: not terminal.survivors())
+
+
+def test_it_ends_when_the_terminal_goes_away_without_a_signal(lab):
+    with Terminal() as terminal:
+        terminal.start(lab.as_user("env", "--ignore-signal=HUP", lab.program))
+        terminal.sees("ago")
+        terminal.hang_up()
+        until(lambda: not terminal.survivors())
+
+
+def test_a_terminal_without_unicode_or_colour_gets_neither_and_may_be_resized(lab):
+    with Terminal() as terminal:
+        terminal.start(lab.as_user("env", "LANG=C", "NO_COLOR=1", lab.program, "demo"))
+        terminal.sees("x GPU out of memory", "z 7", "====")
+        assert terminal.screen().isascii()
+        terminal.resize(60, 15)
+        terminal.sees("3 more")
+        terminal.press("q")
+        terminal.sees("exit 0")
+
+
+def test_being_terminated_restores_the_terminal(lab):
+    with Terminal() as terminal:
+        terminal.start(lab.as_user(lab.program, "demo"))
+        terminal.sees("sweep")
+        os.kill(min(terminal.processes()), signal.SIGTERM)
+        terminal.sees("exit ")
+        assert terminal.tmux("display", "-p", "#{alternate_on}#{mouse_any_flag}").strip() == "00"
+
+
+@pytest.mark.parametrize(
+    ("environment", "argv", "message"),
+    [([], ["99999999"], "You have no job 99999999"), (["PATH=/nowhere"], [], "No Slurm here")],
+)
+def test_what_waiting_cannot_mend_ends_it_with_one_message(lab, environment, argv, message):
+    with Terminal() as terminal:
+        terminal.start(lab.as_user("env", *environment, lab.program, *argv))
+        terminal.sees(f"svigil: {message}", "exit 1")
+        assert "Traceback" not in terminal.screen()
