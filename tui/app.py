@@ -1,22 +1,26 @@
 """The application: a theme, a session and the monitor's screen."""
 
 import asyncio
+import logging
 import signal
+import traceback
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from typing import ClassVar
 
+from rich.text import Text
 from textual import events
 from textual.app import App, SystemCommand
 from textual.filter import LineFilter
 from textual.screen import Screen
 
 from svigil.backend.errors import SvigilError
+from svigil.backend.model.text import plain, plain_lines
 from svigil.themes.glyphs import wants_ascii
 from svigil.themes.palette import FOLDER, load_palettes, remember_theme, starting_theme
 from svigil.tui.keys import keymap
 from svigil.tui.screens.monitor import MonitorScreen
-from svigil.tui.session import Session
+from svigil.tui.session import Listener, Session
 from svigil.tui.styling import AsciiFilter, Inks
 
 
@@ -94,6 +98,12 @@ class Svigil(App[SvigilError | None]):
         else:
             self.notify("No other cluster: add one under [clusters.NAME] in the config.", markup=False)
 
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, and one of them could be a password."""
+        logging.getLogger(__name__).error("crashed", exc_info=self._exception)
+        report = "".join(traceback.format_exception(self._exception))
+        self.panic(Text(plain_lines(f"{report}\nThis is a bug in svigil. Your jobs are not affected.")))
+
     def _choose_theme(self, name: str) -> None:
         self.theme = name
         self.run_worker(lambda: remember_theme(name), thread=True)
@@ -110,7 +120,10 @@ class Svigil(App[SvigilError | None]):
             if not running.cancelled() and running.exception() and not loop.is_closed():
                 self.call_later(running.result)  # a bug: stop loudly rather than show a frozen queue
 
-        session.attach(lambda: screen.post_message(screen.Published()), ask)
+        def tell(sentence: str) -> None:
+            self.notify(plain(sentence), severity="warning", timeout=15, markup=False)
+
+        session.attach(Listener(lambda: screen.post_message(screen.Published()), tell, ask))
         session.running.add_done_callback(crashed)
         return screen
 

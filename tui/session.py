@@ -5,7 +5,8 @@ import threading
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.link import Prompter
@@ -13,7 +14,18 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.monitor.monitor import Monitor
 
+if TYPE_CHECKING:
+    from svigil.backend.watch.caretaker import Caretaker
+
 T = TypeVar("T")
+
+
+class Listener(NamedTuple):
+    """How the session reaches the screen. Each is called on the backend's thread."""
+
+    published: Callable[[], object]
+    tell: Callable[[str], object]
+    ask: Callable[[str, bool], Future[str | None]]
 
 
 class Session:
@@ -34,17 +46,14 @@ class Session:
         self.simulated = simulation is not None
         self.monitor = Monitor(self.cluster, self.cluster.config.since, refs, interval)
         self.snapshot = self.monitor.snapshot()
-        self._on_snapshot: Callable[[], object] = lambda: None
-        self._prompter: Future[Callable[[str, bool], Future[str | None]]] = Future()
+        self._listener: Future[Listener] = Future()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="backend", daemon=True)
         self._thread.start()
         self.running = asyncio.run_coroutine_threadsafe(self._run(simulation), self._loop)
 
-    def attach(self, on_snapshot: Callable[[], object], ask: Callable[[str, bool], Future[str | None]]) -> None:
-        """Both are called on the backend's thread."""
-        self._on_snapshot = on_snapshot
-        self._prompter.set_result(ask)
+    def attach(self, listener: Listener) -> None:
+        self._listener.set_result(listener)
 
     async def call(self, work: Coroutine[Any, Any, T]) -> T:
         """Await backend work from the screen's loop. Cancelling the caller cancels the work."""
@@ -64,7 +73,7 @@ class Session:
 
     def close(self) -> None:
         if self._thread.is_alive():
-            self._on_snapshot = lambda: None
+            self._listener = Future()
             with suppress(TimeoutError):
                 asyncio.run_coroutine_threadsafe(self._wind_down(), self._loop).result(5)
             self._loop.call_soon_threadsafe(self._loop.stop)
@@ -74,15 +83,29 @@ class Session:
         async with asyncio.TaskGroup() as group:
             if simulation:
                 group.create_task(simulation())
-            await self.monitor.run(self._publish)
+            await self.monitor.run(self._publish, self._look_after_jobs)
 
     def _publish(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._on_snapshot()
+        if self._listener.done():
+            self._listener.result().published()
+
+    async def _look_after_jobs(self, snapshot: Snapshot) -> None:
+        listener = await self._attached()
+        for sentence in await self._caretaker.look_after(snapshot):
+            listener.tell(sentence)
+
+    @cached_property
+    def _caretaker(self) -> "Caretaker":
+        from svigil.backend.watch.caretaker import Caretaker
+
+        return Caretaker(self.cluster, self.recover)
 
     async def _ask(self, question: str, secret: bool) -> str | None:
-        ask = await asyncio.shield(asyncio.wrap_future(self._prompter))
-        return await asyncio.wrap_future(ask(question, secret))
+        return await asyncio.wrap_future((await self._attached()).ask(question, secret))
+
+    async def _attached(self) -> Listener:
+        return await asyncio.shield(asyncio.wrap_future(self._listener))
 
     async def _wind_down(self) -> None:
         if others := asyncio.all_tasks() - {asyncio.current_task()}:

@@ -26,6 +26,8 @@ def parse_indices(spec: str) -> tuple[range, ...]:
 
 def format_indices(indices: Iterable[int]) -> str:
     """`1-3,5,6` for 1, 2, 3, 5 and 6."""
+    if isinstance(indices, range) and indices.step == 1 and len(indices) > 2:
+        return f"{indices[0]}-{indices[-1]}"  # without counting through millions
     parts: list[str] = []
     for _, pairs in groupby(enumerate(sorted(set(indices))), lambda pair: pair[1] - pair[0]):
         run = [index for _, index in pairs]

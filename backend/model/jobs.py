@@ -1,6 +1,6 @@
 """Jobs as Slurm reports them. Times are epoch seconds, durations seconds, sizes bytes; None is unknown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from itertools import chain
 
@@ -98,10 +98,14 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     def elapsed(self, now: float) -> float:
         return 0 if self.started is None else max(0, (self.ended or now) - self.started - self.suspended)
 
-    def narrowed(self, indices: list[int]) -> "Task":
+    def narrowed(self, indices: Iterable[int]) -> "Task":
         """A pending range cut down to some of its indices."""
         narrow = array_id(self.job_id, indices)
         return structs.replace(self, id=narrow, spans=JobRef.parse(narrow).spans)
+
+    def respelled(self) -> "Task":
+        """A range under the one id that svigil has for it, however Slurm wrote it."""
+        return self.narrowed(self.spans[0] if len(self.spans) == 1 else self.indices) if "[" in self.id else self
 
 
 class Job(Struct, frozen=True, kw_only=True):

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
+from svigil.backend.actions.lineage import lineage
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import LinkError, SvigilError
 from svigil.backend.model.ids import JobRef
@@ -18,6 +19,9 @@ ATTENDED, UNATTENDED = 15, 60  # seconds between polls
 IDLE_AFTER = 120
 RECONNECT = 2  # the link has a backoff of its own, and trying it costs Slurm nothing
 SCRIPTS_PER_POLL = 2
+
+Publish = Callable[[Snapshot], object]
+AfterPoll = Callable[[Snapshot], Awaitable[None]]
 
 
 class Monitor:
@@ -36,6 +40,8 @@ class Monitor:
         self._wake = asyncio.Event()
         self._requested = False
         self._scripts_sought: set[str] = set()
+        self._lineage: dict[str, str] = {}
+        self._linked: set[str] = set()  # the jobs that the lineage was read for
 
     @property
     def interval(self) -> float:
@@ -64,6 +70,7 @@ class Monitor:
             queue=self.ledger.queue,
             readings=self.reader.readings,
             concerns=self.reader.concerns,
+            lineage=self._lineage,
             gpu_cap=self.cluster.profile.max_gpus,
             notices=tuple(notices),
         )
@@ -78,16 +85,16 @@ class Monitor:
             await self.reader.close()
         return self.snapshot()
 
-    async def run(self, publish: Callable[[Snapshot], object]) -> None:
+    async def run(self, publish: Publish, after_poll: AfterPoll | None = None) -> None:
         """Publish a snapshot each second and after each poll, until cancelled."""
         try:
             async with asyncio.TaskGroup() as group:
-                group.create_task(self._keep_polling(publish))
+                group.create_task(self._keep_polling(publish, after_poll))
                 group.create_task(self._keep_reading(publish))
         finally:
             await self.reader.close()
 
-    async def _poll(self, max_age: float, publish: Callable[[Snapshot], object]) -> None:
+    async def _poll(self, max_age: float, publish: Publish) -> None:
         queue = await self.ledger.poll_queue(max_age)
         if queue.polled_at:
             self._name = self._name or (await self.cluster.slurm.site()).name
@@ -96,12 +103,17 @@ class Monitor:
         await self.ledger.poll_accounting(max_age)
         publish(self.snapshot())
 
-    async def _keep_polling(self, publish: Callable[[Snapshot], object]) -> None:
+    async def _keep_polling(self, publish: Publish, after_poll: AfterPoll | None) -> None:
         while True:
             requested, self._requested = self._requested, False
             await self._poll(0 if requested else self.interval, publish)
-            with suppress(SvigilError):
-                await self._housekeep()
+            if not self.ledger.queue.outage:
+                with suppress(SvigilError):
+                    await self._link_reruns(requested)
+                    await self._save_scripts()
+                    await self.cluster.store.prune()
+            if after_poll:
+                await after_poll(self.snapshot())
             while not self._requested and (wait := self._until_next_poll()) > 0:
                 self._wake.clear()
                 with suppress(TimeoutError):
@@ -112,7 +124,7 @@ class Monitor:
         pause = RECONNECT if isinstance(self.ledger.queue.outage, LinkError) else self.interval
         return min(pause, self.ledger.asked_at + pause - self.cluster.link.now())
 
-    async def _keep_reading(self, publish: Callable[[Snapshot], object]) -> None:
+    async def _keep_reading(self, publish: Publish) -> None:
         while True:
             due = time.monotonic() + 1
             if self.ledger.queue.polled_at is None:
@@ -127,13 +139,15 @@ class Monitor:
             publish(self.snapshot())
             await asyncio.sleep(max(0.05, due - time.monotonic()))
 
-    async def _housekeep(self) -> None:
-        """Save the scripts of failed jobs while the controller has them, since a rerun will need them."""
-        if self.ledger.queue.outage:
-            return
-        if not self._scripts_sought:
-            self._scripts_sought.add("")
-            await self.cluster.store.prune()
+    async def _link_reruns(self, after_action: bool) -> None:
+        jobs = self.ledger.queue.jobs
+        if (present := {job.id for job in jobs}) - self._linked or after_action:
+            found = await lineage(self.cluster.store, jobs)
+            self._lineage = {job_id: ", ".join(link.words for link in links) for job_id, links in found.items()}
+            self._linked = present
+
+    async def _save_scripts(self) -> None:
+        """Of failed jobs, while the controller has them, since a rerun will need them."""
         failed = [
             job
             for job in self.ledger.queue.jobs

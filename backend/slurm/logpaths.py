@@ -19,7 +19,7 @@ class Patterns(Struct, frozen=True):
 
     stdout: str
     stderr: str
-    name: str  # at launch: renaming a job does not move its file
+    name: str  # as submitted: renaming a job does not move its file
 
 
 class Naming(Struct, frozen=True):

@@ -91,4 +91,4 @@ def task_in(row: dict[str, str]) -> Task | None:
         stdout_pattern=intern(text(row.get("StdOut", ""))),
         stderr_pattern=intern(text(row.get("StdErr", ""))),
     )
-    return task.narrowed(list(task.indices)) if "[" in task.id else task
+    return task.respelled()

@@ -86,7 +86,7 @@ def _task(row: dict[str, str], now: float) -> Task | None:
         stdout_pattern=_pattern(row["StdOut"], row),
         stderr_pattern=_pattern(row["StdErr"], row),
     )
-    return task.narrowed(list(task.indices)) if "[" in task.id else task
+    return task.respelled()
 
 
 def _pattern(value: str, row: dict[str, str]) -> str:

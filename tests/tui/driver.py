@@ -34,7 +34,9 @@ class User:
 
     async def until(self, condition, timeout=90, complaint=""):
         try:
-            return await eventually(condition, timeout, every=0.1)
+            value = await eventually(lambda: condition() or self.app.return_code is not None, timeout, every=0.1)
+            assert self.app.return_code is None, "the app has ended"
+            return value
         except AssertionError as error:
             raise AssertionError(f"{complaint or error}\n{self.screen}") from None
 

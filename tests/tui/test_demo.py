@@ -3,6 +3,7 @@
 import pytest
 
 from svigil.backend.config import Config, config_dir
+from svigil.themes.palette import load_palettes, starting_theme
 from tests.tui.driver import demo
 
 TROUBLES = ("GPU out of memory", "Loss is NaN", "Silent for", "Will time out", "Never starts")
@@ -22,7 +23,7 @@ async def test_every_trouble_shows_with_no_key_and_its_evidence_with_one():
 @pytest.mark.parametrize("size", [(80, 24), (60, 15)])
 async def test_a_small_terminal_keeps_every_part(size):
     async with demo(size=size) as user:
-        await user.sees("Needs you", "3 failed", "24 tasks", "finish", "logs/sweep-812_2.out", "it/s")
+        await user.sees("Needs you", "3 failed", "24 tasks", "finish", "logs/sweep-812_2.out", "/2000 [")
         await user.sees("c cancel  r requeue  e extend", "? help", "q quit")
         await user.press("tab", "tab", "z")
         await user.sees("evaluation 1:")
@@ -96,7 +97,26 @@ async def test_the_chosen_theme_is_remembered_and_may_be_the_users_own():
         for theme in ("light", "colorblind", "terminal", "mine"):
             await user.press("T")
             await user.sees("sweep")
-            await user.app.workers.wait_for_complete([w for w in user.app.workers if w.node is user.app])
-            assert user.app.theme == theme
+            await user.until(lambda theme=theme: starting_theme(load_palettes(), None) == theme)
     async with demo() as user:
         assert (user.app.inks["accent"].color.name, user.app.inks[""].bgcolor.name) == ("#aa00aa", "#fafafa")
+
+
+async def test_requeue_extend_and_cancel_work_on_the_simulated_cluster():
+    async def act(*keys, plan):
+        await user.press(*keys)
+        await user.sees(plan)
+        await user.press("y")
+        await user.sees("✓")
+        await user.until(lambda: user.app.screen is user.board or "close" in user.screen)
+        if user.app.screen is not user.board:
+            await user.press("escape")
+
+    async with demo() as user:
+        await user.sees(*TROUBLES)
+        await act("r", plan="requeuehold 812_[3,9,15]")
+        await user.until(lambda: "3 failed" not in user.screen and "Never starts" not in user.screen)
+        await act("4", "e", plan="812_[11,12]")
+        await user.until(lambda: "Will time out" not in user.screen)
+        await act("escape", "right", "home", "right", "right", "space", "right", "space", "c", plan="scancel 812_[2,4]")
+        await user.sees("⊘ 2", "⊘ 4")

@@ -2,6 +2,8 @@
 
 import importlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -53,19 +55,34 @@ class Commands(click.Group):
         return super().resolve_command(ctx, ["monitor", *args] if is_job else args)
 
     def main(self, args: Any = None, *rest: Any, **options: Any) -> Any:
-        words = sys.argv[1:] if args is None else args
         try:
-            return super().main(words, *rest, **options)
+            return super().main(args, *rest, **options)
         except SvigilError as error:
             from svigil.backend.model.text import plain_lines
 
             click.echo(f"svigil: {plain_lines(str(error))}", err=True)
             sys.exit(1)
-        except SystemExit as exit_:
-            # `watch` keeps exit code 2 for an unreachable cluster, even when a flag before it is wrong.
-            if "watch" in words and isinstance(exit_.__context__, click.UsageError):
-                sys.exit(1)
-            raise
+
+    def make_context(self, info_name: str | None, args: list[str], *rest: Any, **options: Any) -> click.Context:
+        with _usage_errors(args):
+            return super().make_context(info_name, args, *rest, **options)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _usage_errors(sys.argv):
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _usage_errors(words: list[str]) -> Iterator[None]:
+    """`watch` keeps exit code 2 for an unreachable cluster, even when it is a flag before it that is wrong."""
+    watching = "watch" in words
+    try:
+        yield
+    except click.UsageError as error:
+        if watching:
+            error.show()
+            sys.exit(1)
+        raise
 
 
 @click.group(

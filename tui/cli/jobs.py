@@ -9,6 +9,7 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import plain
 from svigil.backend.monitor.export import dumps, snapshot_json
 from svigil.backend.monitor.monitor import Monitor
+from svigil.backend.watch import status
 from svigil.tui.cli.invocation import Invocation
 
 
@@ -28,6 +29,8 @@ def jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool, since: s
         snapshot = await monitor.once(fresh=fresh)
         if snapshot.queue.outage:
             raise snapshot.queue.outage
+        if not refs:
+            status.store(snapshot, cluster.label)
         named: dict[str, list[Task]] = {}
         for job, tasks in monitor.ledger.resolve(refs):
             named.setdefault(job.id, []).extend(_with_steps(job, tasks))

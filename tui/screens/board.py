@@ -1,6 +1,8 @@
 """The monitor's panes: their layout, and how a snapshot and the cursor reach them."""
 
 from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.containers import Container
@@ -22,6 +24,9 @@ from svigil.tui.widgets.grid import TaskGrid
 from svigil.tui.widgets.jobs import JobList
 from svigil.tui.widgets.log import LogView
 from svigil.tui.widgets.rows import Pane, Rows
+
+if TYPE_CHECKING:
+    from svigil.tui.notifier import Notifier
 
 
 class Board(Screen[None]):
@@ -81,6 +86,14 @@ class Board(Screen[None]):
         self._seek()
         self.log_view.fetch()
         self.redraw()
+        if self._arranged and self.size:  # the first picture comes first
+            self._notifier.observe(snapshot)
+
+    @cached_property
+    def _notifier(self) -> "Notifier":
+        from svigil.tui.notifier import Notifier
+
+        return Notifier(self.app, self.session)
 
     def on_pane_used(self, event: Pane.Used) -> None:
         self.activate(event.pane if event.activate else self.pane)

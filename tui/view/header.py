@@ -29,7 +29,7 @@ def header_row(snapshot: Snapshot, tally: Counter[Phase], flags: Row, width: int
         freshness = (
             f"{'stale: ' if queue.outage else 'queue ' * (brevity < 2)}{age} {'old' if queue.outage else 'ago'} "
         )
-        gap = (" " * (4 if brevity == 0 else 2), "")
+        gap = (" " * (4, 2, 2, 1)[brevity], "")
         left = [*name[brevity > 2 :], gap, *_gpus(snapshot, brevity), gap, *_counts(tally, brevity), (" ", "")]
         if width_of(left) + len(freshness) <= width:
             break

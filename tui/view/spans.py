@@ -21,6 +21,8 @@ def fit(row: Iterable[Span], width: int, filler: str = " ") -> Row:
     """Exactly `width` cells. Every row passes through here, which is where outside text is made plain."""
     spans = [(plain(text), style) for text, style in row if text]
     room = width - sum(cell_len(text) for text, _ in spans)
+    while room < 0 and spans and spans[-1][0].isspace():
+        room += cell_len(spans.pop()[0])
     if room >= 0:
         return [*spans, (filler * room, "faint")] if room else spans
     fitted: Row = []
