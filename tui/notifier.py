@@ -1,8 +1,11 @@
 """Tells the user of events: toast, bell, terminal title, desktop notification and their own command."""
 
 import asyncio
+import atexit
 import os
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from textual.app import App
@@ -18,6 +21,8 @@ from svigil.backend.watch.hook import run_hook
 from svigil.tui.session import Session
 
 MOST_AT_ONCE = 3  # on the screen and the desktop; the command gets every event
+ROOMY = 30  # lines of screen from which a toast has its advice too
+SAVE_TITLE, RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 _SEVERITY: dict[Kind, SeverityLevel] = {Kind.FAILED: "error", Kind.ERRORS: "warning", Kind.WARNING: "warning"}
 
 
@@ -45,6 +50,9 @@ class Notifier:
             self._busy = False
         title = plain(f"svigil {snapshot.cluster}: {tally}")
         if self._settings.title and tally and title != self._title:
+            if not self._title and not self._app.is_headless:
+                self._write(SAVE_TITLE)
+                atexit.register(_restore_title)
             self._title = title
             self._write(f"\x1b]2;{title}\x07")
         self._announce(events)
@@ -69,6 +77,7 @@ class Notifier:
             notes[MOST_AT_ONCE - 1 :] = [(rest[0].kind, f"{len(rest)} more events", f"{rest[0].subject}, and others")]
         for kind, title, body in notes:
             if self._settings.toast:
+                body = body if self._app.size.height >= ROOMY else body.partition("\n")[0]
                 self._app.notify(
                     body, title=title, severity=_SEVERITY.get(kind, "information"), timeout=10, markup=False
                 )
@@ -111,6 +120,12 @@ def desktop_sequence(style: str, title: str, body: str, environment: Mapping[str
         "osc99": f"\x1b]99;;{title}: {body}\x07",
     }.get(style, "")
     return f"\x1bPtmux;\x1b{sequence}\x1b\\" if sequence and "TMUX" in environment else sequence
+
+
+def _restore_title() -> None:
+    """A tally that stayed in the title would soon be untrue."""
+    with suppress(OSError, ValueError):
+        print(RESTORE_TITLE, end="", file=sys.__stderr__, flush=True)
 
 
 def _body(event: Event) -> str:

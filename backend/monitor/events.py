@@ -24,7 +24,7 @@ Marks = MutableMapping[str, int]
 
 MOST_LINES = 8  # of one task: its first and its last
 UNSUCCESSFUL = (Phase.FAILED, Phase.CANCELLED)
-_SLURMS_NOTICES = (Cause.CANCELLED, Cause.TIME_LIMIT, Cause.PREEMPTED, Cause.NODE_FAILURE)  # the state will tell
+_SLURMS_NOTICES = (Cause.CANCELLED, Cause.TIME_LIMIT, Cause.PREEMPTED, Cause.NODE_FAILURE)
 
 
 def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
@@ -36,10 +36,11 @@ def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
             reading = UNREAD if requeued else snapshot.reading(task)
             take_lines(task, parents, reading, marks)
             events.append(_failure(job, untold, reading, requeued))
+    bereft = {step.parent_id for step in job.steps if step.phase in UNSUCCESSFUL}
     for task in chain(job.tasks, job.steps):
         reading = snapshot.readings.get(task.id, UNREAD)
         if reading.findings and task.state != "COMPLETING":
-            new = [line for line in take_lines(task, parents, reading, marks) if line.cause not in _SLURMS_NOTICES]
+            new = [line for line in take_lines(task, parents, reading, marks) if not _echoes_state(line, task, bereft)]
             events += [_errors(job, task, reading, new)] if new else []
     return merged(events)
 
@@ -130,6 +131,11 @@ def take_lines(task: Task, parents: dict[str, Task], reading: Reading, marks: Ma
         marks[count_key] = reading.error_count
         return new or [reading.findings[-1]]  # a line that repeats is one finding
     return new
+
+
+def _echoes_state(line: Finding, task: Task, bereft: set[str]) -> bool:
+    """Whether it is Slurm's own word of an end, which is an event already. `bereft` are those with a failed step."""
+    return line.cause in _SLURMS_NOTICES or (task.parent_id in bereft and line.line.startswith("srun: "))
 
 
 def _failure(job: Job, task: Task, reading: Reading, requeued: bool) -> Event:

@@ -97,8 +97,8 @@ class Announcer:
                 job_id, key = task_id.partition(".")[0].partition("_")[0], f"{concern.kind} {task_id}"
                 if job_id in self._jobs and key not in self._marks[job_id]:
                     self._marks[job_id][key] = 1
-                    if snapshot.taken_at > (self._began or 0) + WARM_UP:
-                        job = self._jobs[job_id][0]
+                    job, began = self._jobs[job_id][0], self._began or 0
+                    if job.submitted >= began or snapshot.taken_at > began + WARM_UP:
                         name = next((step.name for step in job.steps if step.id == task_id), job.name)
                         incident = Incident(id=task_id, name=name)
                         yield event_of(Kind.WARNING, job, concern.title, incident, concern.kind, concern.note)

@@ -47,7 +47,9 @@ class LogFolder(Struct, frozen=True):
         return names
 
     def applied(self, job: Job, files: Sequence[str]) -> Job:
-        """The job with those of the files that Slurm's records do not already lead to."""
+        """The job with the files as its logs. Where Slurm's records give the same name elsewhere, this folder wins."""
+        present = set(files)
+        job = structs.replace(job, tasks=self._moved(job.tasks, present), steps=self._moved(job.steps, present))
         known = {posixpath.basename(path) for task in job.tasks + job.steps for path in task.logs}
         tasks, steps = {task.id: task for task in job.tasks}, {step.id: step for step in job.steps}
         by_raw_id = {task.raw_id: task for task in job.tasks if task.started}
@@ -66,6 +68,13 @@ class LogFolder(Struct, frozen=True):
             elif task and task.started:
                 tasks[task.id] = _writing_to(task, path)
         return structs.replace(job, tasks=tuple(tasks.values()), steps=tuple(steps.values()))
+
+    def _moved(self, tasks: Sequence[Task], files: set[str]) -> tuple[Task, ...]:
+        def moved(path: str | None) -> str | None:
+            name = posixpath.basename(path or "")
+            return posixpath.join(self.path, name) if name in files else path
+
+        return tuple(structs.replace(task, stdout=moved(task.stdout), stderr=moved(task.stderr)) for task in tasks)
 
     @property
     def _pattern(self) -> str:

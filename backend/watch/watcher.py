@@ -173,7 +173,8 @@ class Watcher:
         if snapshot.jobs or self._is_active(snapshot):
             return None
         ledger.has_history = False
-        return str(queue.outage or "You have no such job, in the queue or in accounting. `svigil jobs` lists yours.")
+        where = "and this cluster keeps no accounts" if queue.accounting_outage else "nor in accounting"
+        return str(queue.outage or f"You have no such job in the queue, {where}. `svigil jobs` lists yours.")
 
     async def _has_accounting(self) -> bool:
         return (await self._cluster.slurm.site()).has_accounting

@@ -61,6 +61,13 @@ def test_a_step_that_goes_down_with_its_task_is_no_event_of_its_own():
     assert events(job, {}) == [("cancelled", "sweep 7_0", []), ("failed", "sweep 7_1.0 (run)", [])]
 
 
+def test_sruns_word_of_a_failed_step_is_no_second_event():
+    job, marks = array(task(0), steps=(step(task(0), "FAILED"),)), {}
+    events(job, marks)
+
+    assert events(job, marks, _0=errors(0, "srun: error: node1: task 0: Exited with exit code 1")) == []
+
+
 def test_a_range_that_grows_tells_only_its_new_indices():
     marks, cancelled = {}, task(0, "CANCELLED", started=None)
     events(array(cancelled.narrowed([1, 2])), marks)

@@ -1,13 +1,14 @@
 import asyncio
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
 from svigil.backend.config import Profile
 from svigil.backend.errors import NoSlurmError, SlurmError
-from svigil.backend.link import Output
+from svigil.backend.link import Link, LocalTransport, Output
 from svigil.backend.slurm import sharing, squeue
 from svigil.backend.slurm.client import failure_of
 from svigil.backend.slurm.ledger import Ledger
@@ -21,11 +22,12 @@ def requests(lab):
     return int(re.search(r"labuser +\( *\d+\) count:(\d+)", lab.control("admin", "sdiag"))[1])
 
 
+async def name():
+    return "test"
+
+
 @pytest.fixture
 def store(link):
-    async def name():
-        return "test"
-
     return Store(link, name)
 
 
@@ -111,6 +113,18 @@ async def test_with_no_place_to_store_an_instance_asks_for_itself_at_the_same_pa
 
     assert [(await alone.answer(600)).checked() for _ in range(2)] == ["first", "first"]
     assert "Not a directory" in str(alone.problem)
+
+
+async def test_a_disk_that_takes_no_more_bytes_keeps_the_last_poll_whole(store):
+    await query(store, "old").answer(0)
+    link = Link(LocalTransport(["prlimit", "--fsize=0", sys.executable]))
+    cramped = query(Store(link, name), "new")
+    try:
+        assert (await cramped.answer(1e-6)).checked() == "new" and cramped.problem
+    finally:
+        await link.close()
+
+    assert (await query(store).answer(600)).checked() == "old"
 
 
 def test_a_failed_query_that_exits_with_0_is_not_an_empty_list():

@@ -146,6 +146,16 @@ def test_a_dropped_link_is_no_event(lab):
         assert watcher.wait(120) == 4
 
 
+def test_with_recover_a_failure_is_told_and_its_rerun_is_followed_to_the_end(lab):
+    lab.configure('default_cluster = "here"\n[clusters.here.recover]\nexit_codes = [75]\n')
+    job = lab.submit("--wrap", "[ -e tried ] || { touch tried; exit 75; }")
+
+    first, second = watch(lab, job, "--recover"), watch(lab, job, "--recover")
+
+    assert first["exit_code"] == 4 and "exited with 75" in first["recovered"][0]
+    assert (second["exit_code"], second["summary"]["succeeded"]) == (0, 1)
+
+
 def test_no_such_job_exits_with_5(lab):
     report = watch(lab, "999999")
 
