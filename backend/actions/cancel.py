@@ -45,7 +45,9 @@ def _cancel(plan: Plan, situation: Situation, pending_only: bool) -> None:
     chosen = {task.id for task in plan.tasks}
     # A follow-on of a job that has just timed out has not started yet, and is meant too.
     parents = plan.tasks if pending_only else situation.targets
-    follow_ons = [found for task in parents for found in situation.follow_ons(task) if found.id not in chosen]
+    follow_ons = list(
+        {own.id: own for t in parents for own in situation.follow_ons(t) if own.id not in chosen}.values()
+    )
     if follow_ons:  # first, or the end of their job would start them
         plan.run(control.cancel(control.names(follow_ons)), expect("cancelled", follow_ons))
     if plan.tasks:
@@ -59,8 +61,9 @@ def _cancel(plan: Plan, situation: Situation, pending_only: bool) -> None:
         plan.effects.append(f"Take {_named(pending)} out of the queue.")
     if follow_ons:
         plan.effects.append(f"Cancel the follow-on {label(follow_ons)}{' too' * bool(plan.tasks)}.")
+    gone = chosen | {task.id for task in follow_ons}
     for kind, effect in (("afterok", "will never start"), ("afternotok", "may start"), ("afterany", "may start")):
-        if waiting := [task for task in waiting_for(situation, plan.tasks, kind) if task not in follow_ons]:
+        if waiting := [task for task in waiting_for(situation, plan.tasks, kind) if task.id not in gone]:
             plan.warnings.append(f"{label(waiting)} depends on it ({kind}), and {effect}.")
 
 

@@ -121,7 +121,7 @@ async def _begin(cluster: Cluster, situation: Situation, plan: Plan, by: str) ->
 
     try:
         if plan.verb not in RERUNS:
-            return await record(), True
+            return (now(), False) if cluster.slurm.sharing_problem else (await record(), True)
         while True:  # a holder that has died is replaced
             async with store.lease("actions", BEGINS_WITHIN) as ours:
                 if ours:
@@ -154,7 +154,7 @@ async def _finish(cluster: Cluster, work: Unfinished, progress: Progress, steps:
                 await cluster.store.write(lineage.KIND, {jobs[step.name]: origin})
                 await remember(cluster.store, jobs[step.name], step.submission)
         else:
-            results.append(Result(step.origin.parent, False, "has no new job that svigil can find"))
+            results.append(Result(step.origin.parent, False, "no new job was found"))
     spelled = msgspec.json.encode(work.expectations).decode()
     for name, job_id in jobs.items():
         spelled = spelled.replace(name, job_id)

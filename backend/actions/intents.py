@@ -4,7 +4,7 @@ import re
 import signal as signals
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from svigil.backend.errors import InputError
 from svigil.backend.model.units import parse_duration, parse_size
@@ -29,7 +29,7 @@ class Requeue(Struct, frozen=True, kw_only=True):
     siblings: bool = False  # so do the array's tasks that have yet to start
     arguments: str | None = None  # quoted as for a shell, like the next
     line: str | None = None  # all that follows `sbatch`
-    step_script: str | None = None  # once the user has reviewed it
+    scripts: dict[str, str] = field(default_factory=dict)  # by step id, once the user has reviewed them
     over_cap: bool = False
 
 

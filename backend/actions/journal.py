@@ -12,10 +12,10 @@ class Result(Struct, frozen=True):
 
     subject: str  # 812_[3,9]
     ok: bool
-    words: str  # is pending, as attempt 2
+    words: str  # requeued, pending
 
     def __str__(self) -> str:
-        return f"{self.subject} {self.words}".strip()
+        return f"{self.subject}: {self.words}" if self.subject else self.words
 
 
 class Entry(Struct, frozen=True, kw_only=True):

@@ -82,7 +82,8 @@ class Plan(Struct, kw_only=True):
     notes: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)  # named tasks that it cannot act on
     doubts: list[str] = field(default_factory=list)  # what only a person can settle
-    documents: dict[str, str] = field(default_factory=dict)  # by title: a difference, a script or a letter
+    documents: dict[str, str] = field(default_factory=dict)  # by title: a difference or a letter
+    drafts: dict[str, str] = field(default_factory=dict)  # by step id: scripts that the user can edit
     steps: list[Step] = field(default_factory=list)
     expectations: list[Expectation] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)  # those that it ends or supersedes

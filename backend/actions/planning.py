@@ -10,7 +10,7 @@ from svigil.backend.actions.extend import plan_extend
 from svigil.backend.actions.intents import Cancel, Extend, Hold, Intent, Release, Requeue, Update
 from svigil.backend.actions.plan import Plan, short
 from svigil.backend.actions.requeue import plan_requeue
-from svigil.backend.actions.situation import Situation, survey
+from svigil.backend.actions.situation import RERUNS, Situation, survey
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
 from svigil.backend.model.ids import JobRef
@@ -18,8 +18,9 @@ from svigil.backend.model.snapshot import Snapshot
 
 
 async def look(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: Snapshot | None = None) -> Situation:
-    with suppress(HostError):
-        await settle(cluster)  # an interrupted action may have made a job that this one has to know of
+    if verb in RERUNS:
+        with suppress(HostError):
+            await settle(cluster)  # an interrupted action may have made a job that this one has to know of
     return await survey(cluster, verb, refs, snapshot)
 
 

@@ -17,17 +17,14 @@ def plan_requeue(situation: Situation, intent: Requeue) -> Plan:
     plan = Plan(verb="requeue")
     plan.tasks = chosen(situation, intent, plan)
     steps, tasks = split(plan.tasks, lambda task: task.step is not None)
-    if steps and len(plan.tasks) > 1:
-        raise InputError(f"The step {steps[0].id} has to be requeued on its own", "You review its script first.")
     suggested = suggestions(situation, plan.tasks, intent)
-    if steps:
-        rerun_step(plan, situation, steps[0], suggested[steps[0].id] | intent.change, intent)
-        return plan
-    _offer_edits(plan, situation, intent)
-    rerun(plan, situation, {task.id: suggested.get(task.id, Change()) | intent.change for task in plan.tasks}, intent)
+    _offer_edits(plan, situation, tasks, intent)
+    rerun(plan, situation, {task.id: suggested[task.id] | intent.change for task in tasks}, intent)
+    for step in steps:
+        rerun_step(plan, situation, step, suggested[step.id] | intent.change, intent)
     given = combined(list(suggested.values()))
     for field in (field for field in WHY if getattr(given, field) and getattr(intent.change, field) is None):
-        affected = label(task for task in tasks if getattr(suggested[task.id], field))
+        affected = label(task for task in plan.tasks if getattr(suggested[task.id], field))
         plan.notes.append(f"The change for {affected} is svigil's suggestion, {WHY[field]}.")
     limit = intent.change.time_limit or float("inf")
     if shortened := [task for task in tasks if task.time_limit and limit < task.time_limit]:
@@ -65,7 +62,7 @@ def chosen(situation: Situation, intent: Requeue, plan: Plan) -> list[Task]:
         if not task.batch and task.step is None:
             return "is an interactive job, which has no script"
         if task.phase is Phase.PENDING and not _is_superseded(situation, task, intent):
-            return "is pending already"
+            return "is held: release it instead" if control.is_held(task) else "is pending already"
         if task.step is not None and task.active:
             return "is still running"
         if task.phase is Phase.COMPLETED and situation.shown.get(task.id) in (Phase.RUNNING, Phase.PENDING):
@@ -77,8 +74,10 @@ def chosen(situation: Situation, intent: Requeue, plan: Plan) -> list[Task]:
     for why, same in verdicts.items():
         is_named = any(task.id in situation.named for task in same) and not intent.failed_only
         (plan.refusals if is_named else plan.notes).append(f"{label(same)} {why}.")
+    ids = {task.id for task in tasks}
+    tasks = [task for task in tasks if task.step is None or task.parent_id not in ids]  # its job reruns it anyway
     if intent.siblings and intent.edited:
-        tasks += [task for task in siblings(situation) if task not in tasks]
+        tasks += [task for task in siblings(situation) if task.id not in ids]
     if not tasks:
         raise _nothing(situation, plan)
     return tasks
@@ -102,9 +101,10 @@ def _with_all_components(situation: Situation, tasks: list[Task]) -> list[Task]:
     return tasks + [part for part in parts if part.id not in ids]
 
 
-def _offer_edits(plan: Plan, situation: Situation, intent: Requeue) -> None:
-    recipes = {job_id: situation.recipes[job_id] for job_id in dict.fromkeys(task.job_id for task in plan.tasks)}
+def _offer_edits(plan: Plan, situation: Situation, tasks: list[Task], intent: Requeue) -> None:
+    recipes = {job_id: situation.recipes[job_id] for job_id in dict.fromkeys(task.job_id for task in tasks)}
     edited = {job_id: recipe for job_id, recipe in recipes.items() if recipe.edited}
+    ids = {task.id for task in tasks}
     if intent.edited and not edited:
         plan.notes.append("The script has not been edited since it was submitted.")
     for job_id, recipe in edited.items():
@@ -113,7 +113,9 @@ def _offer_edits(plan: Plan, situation: Situation, intent: Requeue) -> None:
             plan.documents[f"{name} since {job_id} was submitted"] = recipe.difference
         if not intent.edited:
             plan.warnings.append(f"{name} has been edited, and this runs the old one. --edited runs the new one.")
-        elif not intent.siblings and (waiting := [task for task in siblings(situation) if task not in plan.tasks]):
+        elif not intent.siblings and (
+            waiting := [t for t in siblings(situation) if t.job_id == job_id and t.id not in ids]
+        ):
             plan.warnings.append(f"{label(waiting)} will still run the old {name}. --siblings replaces those too.")
 
 

@@ -120,6 +120,9 @@ def _requeue(plan: Plan, situation: Situation, tasks: list[Task], changes: Mappi
     for change, same in by_change.items():
         plan.run(control.update(control.names(same), change, start_now=True))
     plan.run(control.release(ids), needs=[kept] * bool(kept))
+    for job_id in sorted({task.job_id for task in tasks}):
+        if throttle_of(situation, job_id) and situation.jobs[job_id].tally.get(Phase.PENDING):
+            plan.notes.append(f"Slurm starts requeued tasks after those of {job_id} that are waiting now.")
     _note_attempts(plan, situation, tasks, {task.id: complete(task) for task in tasks})
 
 

@@ -23,7 +23,6 @@ from svigil.backend.slurm.values import hosts
 
 # These were about the first submission, not about the experiment.
 _ONE_OFF = ("array", "begin", "deadline", "hold", "kill-on-invalid-dep", "parsable", "quiet", "test-only", "wait")
-_REPORTED = ("account", "partition", "qos")
 
 
 def request_for(
@@ -44,8 +43,8 @@ def request_for(
         options["array"] = format_indices(own.index or 0 for own in tasks) + (f"%{throttle}" if throttle else "")
     before = read_directives(recipe.submission.script) | options
     effective = read_directives(request.script) | options
-    if not task.submit_line and recipe.line_doubt:  # all that is known of its command line
-        options |= {name: getattr(task, name) for name in _REPORTED if getattr(task, name) and name not in effective}
+    if task.account and "account" not in effective:  # it may have come from the environment
+        options["account"] = task.account
     change = _made_since(situation, tasks, before, effective) | change
     return structs.replace(request, options=options | _options(change, task, effective))
 
@@ -111,10 +110,12 @@ def _made_since(situation: Situation, tasks: list[Task], before: dict[str, str],
     limit = max((own.time_limit or 0 for own in tasks), default=0)
     asked = control.minutes(clock_seconds(before.get("time", "")) or 0)
     same = {name: before.get(name) == now.get(name) for name in ("time", "mem", "partition")}
+    usual = before.get("partition") or ",".join(own.name for own in situation.partitions.values() if own.default)
+    moved = None if task.partition in usual.split(",") or task.partition == usual else task.partition
     return Change(
         time_limit=limit if limit and same["time"] and asked != control.minutes(limit) else None,
         memory=change.memory if same["mem"] else None,
-        partition=change.partition if same["partition"] else None,
+        partition=change.partition or moved if same["partition"] else None,
         excluded=change.excluded,
     )
 

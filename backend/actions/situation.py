@@ -20,7 +20,7 @@ from svigil.backend.model.partitions import Partition
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.slurm import control, squeue
-from svigil.backend.slurm.client import Site
+from svigil.backend.slurm.client import Site, Slurm
 from svigil.backend.slurm.dependencies import Dependency
 from svigil.backend.slurm.ledger import Ledger
 from svigil.backend.slurm.partitions import partitions
@@ -93,6 +93,12 @@ class Situation(Struct, kw_only=True, dict=True):
         waiting = [t for t in self._offspring[task.id] if self.is_follow_on(t) and t.phase is Phase.PENDING]
         return [found for follow_on in waiting for found in (follow_on, *self.follow_ons(follow_on))]
 
+    def was_rerun(self, task: Task) -> bool:
+        """Whether another job was ever made to take over from it, even one that has been cancelled since."""
+        job, is_timeout = self.jobs[task.job_id], task.state == "TIMEOUT"
+        origins = (origin for origin in self.origins.values() if origin.kind == "rerun" or is_timeout)
+        return any(own.id == task.id for origin in origins for own in job.select(origin.ref))
+
     def successor(self, task: Task) -> Task | None:
         """The task of another job that has taken over from this one."""
         for child in reversed(self._offspring[task.id]):
@@ -116,19 +122,13 @@ def spread(tasks: Iterable[Task], queued: Mapping[str, Task]) -> Iterator[Task]:
 
 async def survey(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: Snapshot | None = None) -> Situation:
     """The snapshot gives the causes and forecasts, and says which tasks the user was looking at."""
-    slurm, store, refs, origins = cluster.slurm, cluster.store, _merged(refs), {}
+    slurm, store, refs, origins = cluster.slurm, cluster.store, merged(refs), {}
     with suppress(HostError):
         origins = await read_origins(store)
     # A rerun has taken over the follow-ons of the jobs before it.
     leaders = {ref.leader for ref in refs}
     family = leaders | _family(_forebears(leaders, origins), origins)
-    for pause in (0, *CATCHING_UP):
-        await asyncio.sleep(pause)
-        ledger = Ledger(slurm, 0, [*refs, *map(JobRef, sorted(family))])
-        if outage := (await ledger.poll(0)).outage:
-            raise outage
-        if not _accounting_lags(ledger.queue, verb, refs, await slurm.site(), slurm.link.now()):
-            break
+    ledger = await _ledger(slurm, verb, refs, family)
     matches, jobs = ledger.resolve(refs), {job.id: job for job in ledger.queue.jobs}
     known_origins = frozenset(origins)
     origins = {
@@ -169,15 +169,29 @@ async def survey(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: 
         with suppress(SlurmError):
             situation.partitions = await partitions(slurm)
     if verb in (*RERUNS, "signal"):
-        situation.recipes = await fetch_recipes(slurm, chosen)
-    if verb in RERUNS:
-        situation.placements = await control.placements(slurm, (job.id for job in chosen))
+        situation.recipes, situation.placements = await asyncio.gather(
+            fetch_recipes(slurm, chosen), control.placements(slurm, (job.id for job in chosen))
+        )
         with suppress(HostError):
             situation.attempts = await ATTEMPTS.read(store, chosen)
     return situation
 
 
-def _merged(refs: Sequence[JobRef]) -> list[JobRef]:
+async def _ledger(slurm: Slurm, verb: str, refs: Sequence[JobRef], family: set[str]) -> Ledger:
+    for pause in (0, *CATCHING_UP):
+        await asyncio.sleep(pause)
+        ledger = Ledger(slurm, 0, [*refs, *map(JobRef, sorted(family))])
+        queue = await ledger.poll_queue(0)
+        if queue.outage:
+            raise queue.outage
+        if verb not in (*RERUNS, "signal") and all(any(job.select(ref) for job in queue.jobs) for ref in refs):
+            break  # a cancel does not wait for accounting
+        if not _accounting_lags(await ledger.poll_accounting(0), verb, refs, await slurm.site(), slurm.link.now()):
+            break
+    return ledger
+
+
+def merged(refs: Sequence[JobRef]) -> list[JobRef]:
     """A thousand marked tasks are one question."""
     spans: dict[str, list[range]] = defaultdict(list)
     for ref in refs:

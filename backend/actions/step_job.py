@@ -13,13 +13,14 @@ from svigil.backend.actions.resubmit import launch, origin_of
 from svigil.backend.actions.situation import Situation
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Task
+from svigil.backend.model.text import plain
 from svigil.backend.model.units import format_clock
 from svigil.backend.slurm import control, preludes
 from svigil.backend.slurm.control import Change
 from svigil.backend.slurm.options import read_submit_line, spell_options
 from svigil.backend.slurm.sbatch import Request
 
-SCRIPT = "The new job's script"
+UNREVIEWED = "A step's set-up and quoting cannot be recovered for sure: review its script."
 _SET_UP = re.compile(r"(?:module|ml|source|\.|export|unset|set|cd|conda|mamba|micromamba|eval|ulimit|umask)\s|\w+=")
 _INHERITED = ("constraint", "reservation", "exclude", "export")
 _OF_THE_OLD_ALLOCATION = ("jobid", "nodelist", "relative", "het-group")
@@ -29,7 +30,7 @@ def rerun_step(plan: Plan, situation: Situation, step: Task, change: Change, int
     validate(situation, step, change)
     if not intent.over_cap and (free := gpus_free(situation)) is not None and step.gpus > max(free, 0):
         raise over_cap(situation, step.gpus, free)
-    script = draft(situation, step) if intent.step_script is None else intent.step_script
+    script = intent.scripts[step.id] if step.id in intent.scripts else draft(situation, step)
     if not script.startswith("#!"):
         raise InputError("A script has to begin with a line such as #!/bin/bash")
     options = {
@@ -55,9 +56,9 @@ def rerun_step(plan: Plan, situation: Situation, step: Task, change: Change, int
     )
     kept = "" if step.shares_log else keep_logs(plan, situation, [step], may_move=False)
     launch(plan, recipe, request, origin_of(situation, [step]), needs=kept)
-    plan.documents[SCRIPT] = script
-    if intent.step_script is None:
-        plan.doubts.append("The step's set-up and quoting cannot be recovered for sure: review its script.")
+    plan.drafts[step.id] = script
+    if step.id not in intent.scripts and UNREVIEWED not in plan.doubts:
+        plan.doubts.append(UNREVIEWED)
 
 
 def draft(situation: Situation, step: Task) -> str:
@@ -80,11 +81,12 @@ def draft(situation: Situation, step: Task) -> str:
     directives = spell_options({name: re.sub(r"\s", "_", str(value)) for name, value in asked.items() if value})
     script = recipe.request.script if preludes.is_bourne(recipe.request.script) else "#!/bin/bash\n"
     before = re.split(r"(?m)^[^#\n]*\bsrun\b", script.replace("\\\n", " "))[0]
+    set_up = [line for line in before.splitlines() if _SET_UP.match(line)]
     lines = [
         script.partition("\n")[0],
         *(f"#SBATCH {shlex.quote(directive)}" for directive in directives),
-        f"# What looked like set-up in {recipe.request.name}:",
-        *(line for line in before.splitlines() if _SET_UP.match(line)),
+        *[f"# What looked like set-up in {plain(recipe.request.name)}:"] * bool(set_up),
+        *set_up,
         "# The step as Slurm recorded it, without its quotes and redirections:",
         shlex.join(["srun", *spell_options(options), *command])
         if command

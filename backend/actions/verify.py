@@ -52,26 +52,26 @@ def judge(expected: Expectation, task_id: str, facts: Facts, accepted: bool) -> 
     goal, task = expected.goal, facts.tasks.get(task_id)
     if goal == "throttled":
         now = facts.throttles[task_id]
-        return now == expected.count, f"runs at most {now} at a time" if now else "has no throttle"
+        return now == expected.count, f"at most {now} at a time" if now else "no throttle"
     if goal == "signalled":
-        return accepted, f"{'was' if accepted else 'was not'} sent the signal, and {_state(task)}"
+        return accepted, f"{'' if accepted else 'not '}signalled, {_state(task)}"
     if goal == "cancelled":
         if task and task.state == "COMPLETING":
-            return accepted, "is being stopped"
+            return accepted, "being stopped"
         if not task or task.phase is Phase.CANCELLED:  # a task cancelled out of a range leaves no record
-            return True, "is cancelled"
-        return False, _state(task) if task.active else f"had ended by itself ({task.state})"
+            return True, "cancelled"
+        return False, f"still {_state(task)}" if task.active else f"had already {_state(task)}"
     if not task:
-        return False, "is not in the queue"
+        return False, "not in the queue"
     if goal == "held":
         return control.is_held(task), _state(task)
     if control.is_held(task) and goal != "changed":
-        return False, "is held: `svigil release` lets it start"
+        return False, "left held; `svigil release` lets it start"
     if goal == "requeued" and task.restarts <= expected.count:
-        return False, f"was not requeued, and {_state(task)}"
+        return False, f"not requeued, {_state(task)}"
     checks = list(_settings(expected.change, task, facts.placements.get(task_id)))
-    lead = {"requeued": "was requeued, and ", "submitted": "was submitted, and "}.get(goal, "")
-    return all(ok for ok, _ in checks), ", ".join([lead + _state(task), *(words for _, words in checks)])
+    words = [*[goal] * (goal != "changed"), _state(task), *(words for _, words in checks)]
+    return all(ok for ok, _ in checks), ", ".join(words)
 
 
 def _settings(change: Change, task: Task, placement: Placement | None) -> Iterator[Verdict]:
@@ -104,12 +104,12 @@ def _settings(change: Change, task: Task, placement: Placement | None) -> Iterat
 
 def _state(task: Task | None) -> str:
     if not task:
-        return "has left the queue"
+        return "gone from the queue"
     if control.is_held(task):
-        return "is held"
+        return "held"
     if task.state == "COMPLETING":
-        return "is being stopped"
-    return f"is {task.phase}" if task.active else f"has ended ({task.state})"
+        return "being stopped"
+    return str(task.phase) if task.active else f"ended ({task.state})"
 
 
 def _is_stopping(task: Task) -> bool:

@@ -77,7 +77,7 @@ class Recovery:
         put_off(now + RETRY_AFTER)
         refs = [JobRef.parse(name.partition("+")[0]) for name in control.names(seen)]
         situation = await look(self._cluster, "requeue", refs, snapshot)
-        failed = [task for task in situation.targets if self._mishap(task, now) and not situation.successor(task)]
+        failed = [task for task in situation.targets if self._mishap(task, now) and not situation.was_rerun(task)]
         spent, tasks = split(failed, lambda task: situation.runs(task) > self._settings.max_reruns)
         said = await self._leave(spent, f"it has had {counted(self._settings.max_reruns, 'rerun')}", now)
         try:

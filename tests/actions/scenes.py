@@ -61,7 +61,7 @@ def time_out(lab, job):
 
 
 def new_job(entry):
-    [subject] = [result.subject for result in entry.results if result.words.startswith("was submitted")][:1]
+    [subject] = [result.subject for result in entry.results if result.words.startswith("submitted")][:1]
     return subject.partition("_")[0]
 
 

@@ -178,8 +178,7 @@ async def test_a_failed_step_becomes_a_job_of_its_own_after_review(lab, cluster)
     unreviewed = lab.svigil("requeue", f"{job}.0", "--yes")
     assert unreviewed.returncode == 1 and "review its script" in unreviewed.stdout
     _, plan = await planned(cluster, Requeue(), f"{job}.0")
-    [draft] = plan.documents.values()
-    new = new_job(await done(cluster, Requeue(step_script=draft), f"{job}.0"))
+    new = new_job(await done(cluster, Requeue(scripts=plan.drafts), f"{job}.0"))
 
     assert set(await_runs(lab, 2)) == {f"{job} fast c", f"{new} fast c"}
     assert (field(lab, job, "State"), field(lab, job, "RestartCnt")) == ("RUNNING", "0")

@@ -9,7 +9,7 @@ from functools import partial
 import click
 from msgspec import structs
 
-from svigil.backend.actions.checks import check_with_slurm
+from svigil.backend.actions.checks import ChangedError, check_with_slurm
 from svigil.backend.actions.execute import carry_out, refuse_if_read_only
 from svigil.backend.actions.intents import Extend, Intent, Requeue, verb_of
 from svigil.backend.actions.plan import Plan
@@ -17,12 +17,12 @@ from svigil.backend.actions.planning import look, make_plan
 from svigil.backend.actions.requeue import siblings
 from svigil.backend.actions.rerun import FROM_THE_TOP
 from svigil.backend.actions.situation import RERUNS, Situation
-from svigil.backend.actions.step_job import SCRIPT
+from svigil.backend.actions.step_job import UNREVIEWED
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
-from svigil.backend.model.text import counted, plain_lines
+from svigil.backend.model.text import counted, plain, plain_lines
 from svigil.backend.model.units import format_clock
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.slurm import control
@@ -30,17 +30,27 @@ from svigil.tui.cli.printing import print_rows
 from svigil.tui.view.plans import UNWRAPPED, outcome_rows, plan_rows, said
 from svigil.tui.view.spans import Row
 
+REPLANS = 2  # with --yes, for tasks that start or end between the look and the deed
+
 
 async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_run: bool, yes: bool) -> bool:
     """Whether all of it took effect."""
-    verb, glyphs = verb_of(intent), cluster.config.glyphs
+    verb = verb_of(intent)
     if not dry_run and not (isinstance(intent, Extend) and intent.how == "request"):
         refuse_if_read_only(cluster)
     snapshot = await Monitor(cluster, 0, refs).once(fresh=True) if verb in RERUNS else None
     if snapshot and snapshot.queue.outage:
         raise snapshot.queue.outage
-    situation = await look(cluster, verb, refs, snapshot)
-    plan = make_plan(situation, intent)
+    for _ in range(REPLANS if yes else 0):
+        try:
+            return await _act(cluster, await look(cluster, verb, refs, snapshot), intent, dry_run, yes)
+        except ChangedError as change:
+            click.echo(f"{plain(change.message)}. Planning again.\n")
+    return await _act(cluster, await look(cluster, verb, refs, snapshot), intent, dry_run, yes)
+
+
+async def _act(cluster: Cluster, situation: Situation, intent: Intent, dry_run: bool, yes: bool) -> bool:
+    plan, glyphs = make_plan(situation, intent), cluster.config.glyphs
     if not plan.steps:  # a letter, fit to be piped into mail
         click.echo("\n".join(map(plain_lines, plan.documents.values())))
         return True
@@ -50,15 +60,15 @@ async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_r
         click.echo("Nothing was done (--dry-run).")
         return True
     if yes and plan.doubts:
-        hint = "Run it in a terminal." if SCRIPT in plan.documents else "Say what is right, or run it in a terminal."
+        hint = "Run it in a terminal." if plan.drafts else "Say what is right, or run it in a terminal."
         raise InputError("Nothing was done, since --yes does not guess", hint)
     if not yes:
         if not sys.stdin.isatty():
             raise InputError("Nothing was done, since there is no terminal to ask on", "Add --yes.")
-        if not (confirmed := await _ask(situation, intent, plan, glyphs)):
+        plan = await _review(situation, intent, plan, glyphs)
+        if not await _confirm("Go ahead?"):
             click.echo("Nothing was done.")
             return False
-        plan = confirmed
     entry = await carry_out(cluster, situation, plan, "command")
     print_rows(lambda width: outcome_rows(entry, width), glyphs)
     if entry.denied and isinstance(intent, Extend) and intent.how == "in-place":
@@ -70,25 +80,35 @@ def _show(plan: Plan, glyphs: str) -> None:
     print_rows(lambda width: [[(plan.title, "bold")], *plan_rows(plan, width, UNWRAPPED), []], glyphs)
 
 
-async def _ask(situation: Situation, intent: Intent, plan: Plan, glyphs: str) -> Plan | None:
-    """The plan that the user has agreed to, after any changes of theirs."""
-    differs = bool(plan.documents.keys() - {SCRIPT})
-    if isinstance(intent, Requeue) and differs and not intent.edited and await _confirm("Run the edited script?"):
+async def _review(situation: Situation, intent: Intent, plan: Plan, glyphs: str) -> Plan:
+    """The plan, once the user has settled what is open."""
+
+    def again(**settled: object) -> Plan:
+        nonlocal intent
+        intent = structs.replace(intent, **settled)
+        _show(revised := make_plan(situation, intent), glyphs)
+        return revised
+
+    if (
+        isinstance(intent, Requeue)
+        and plan.documents
+        and not intent.edited
+        and await _confirm("Run the edited script?")
+    ):
         waiting = siblings(situation)
         too = bool(waiting) and await _confirm(f"Also for the {counted(len(waiting), 'task')} yet to start?")
-        intent = structs.replace(intent, edited=True, siblings=too)
-        _show(plan := make_plan(situation, intent), glyphs)
-    while isinstance(intent, Requeue) and SCRIPT in plan.documents and await _confirm("Edit the script?"):
-        script = await asyncio.to_thread(click.edit, plan.documents[SCRIPT], extension=".sh", require_save=False)
-        intent = structs.replace(intent, step_script=script)
-        _show(plan := make_plan(situation, intent), glyphs)
-    recipes = [situation.recipes[job_id] for job_id in {task.job_id for task in plan.tasks} & situation.recipes.keys()]
-    if isinstance(intent, Requeue | Extend) and plan.doubts and SCRIPT not in plan.documents and len(recipes) == 1:
-        field = "line" if recipes[0].line_doubt else "arguments"
-        answer = await _input("Type it as for a shell, or press Enter if it is right: ")
-        intent = structs.replace(intent, **{field: answer or getattr(recipes[0], field)})
-        _show(plan := make_plan(situation, intent), glyphs)
-    return plan if await _confirm("Go ahead?") else None
+        plan = again(edited=True, siblings=too)
+    while plan.drafts and await _confirm("Edit the script?"):
+        plan = again(scripts={step: await asyncio.to_thread(_edit, text) for step, text in plan.drafts.items()})
+    if set(plan.doubts) - {UNREVIEWED} and len(situation.recipes) == 1:
+        [recipe] = situation.recipes.values()
+        if answer := await _input("Type it as for a shell, or press Enter if it is right: "):
+            plan = again(**{"line" if recipe.line_doubt else "arguments": answer})
+    return plan
+
+
+def _edit(script: str) -> str:
+    return click.edit(script, extension=".sh", require_save=False) or script
 
 
 async def _confirm(question: str) -> bool:

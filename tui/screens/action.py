@@ -13,10 +13,9 @@ from svigil.backend.actions.checks import ChangedError
 from svigil.backend.actions.execute import carry_out
 from svigil.backend.actions.intents import Intent, verb_of
 from svigil.backend.actions.journal import Entry
-from svigil.backend.actions.plan import Plan
+from svigil.backend.actions.plan import Plan, short
 from svigil.backend.actions.planning import look, make_plan
-from svigil.backend.actions.situation import Situation
-from svigil.backend.actions.step_job import SCRIPT
+from svigil.backend.actions.situation import Situation, merged
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.partitions import Capacity
@@ -51,7 +50,7 @@ class ActionScreen(Dialog[Entry]):
     leave_label = "leave"
 
     def __init__(self, session: Session, verb: str, refs: Sequence[JobRef], snapshot: Snapshot) -> None:
-        super().__init__(f"{verb.capitalize()} {listed([str(ref) for ref in refs], 3)}")
+        super().__init__(f"{verb.capitalize()} {listed([short(str(ref)) for ref in merged(refs)], 3)}")
         self._session, self._verb, self._refs, self._snapshot = session, verb, refs, snapshot
         self._situations: dict[str, Situation] = {}
         self._form: Form | None = None
@@ -80,12 +79,12 @@ class ActionScreen(Dialog[Entry]):
         for name, field in self._form.fields.items():
             if event.key == field.key and not field.hidden:
                 self.query_one(f"#field-{name}").focus()
-        for name, switch in self._form.switches.items():
+        for name, switch in self._form.shown_switches.items():
             if event.key == switch.key:
                 self._form.flip(name)
                 self._replan()
-        if event.key == "e" and self._plan and SCRIPT in self._plan[1].documents:
-            self.app.push_screen(ScriptScreen(self._plan[1].documents[SCRIPT]), self._take_script)
+        if event.key == "e" and self._plan:
+            self.run_worker(self._edit(self._form, self._plan[1].drafts))
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._form and event.input.name and event.value != self._form.fields[event.input.name].text:
@@ -128,10 +127,11 @@ class ActionScreen(Dialog[Entry]):
             self.app.run_worker(self._carry_out(*self._plan))  # the app's, so that leaving does not cut it short
         self._draw()
 
-    def _take_script(self, script: str | None) -> None:
-        if self._form and script is not None:
-            self._form.step_script = script
-            self._replan()
+    async def _edit(self, form: Form, drafts: dict[str, str]) -> None:
+        for step_id, script in drafts.items():
+            edited: str | None = await self.app.push_screen_wait(ScriptScreen(step_id, script))
+            form.scripts[step_id] = edited or script
+        self._replan()
 
     def _replan(self) -> None:
         self._planning, self._confirmed = True, False
@@ -146,6 +146,8 @@ class ActionScreen(Dialog[Entry]):
             self._plan, self._problem = await self._session.call(self._planned(self._form.intent())), ""
         except SvigilError as error:
             self._plan, self._problem = None, str(error)
+            if self._form:
+                self._form.offer(self._problem)
         self._planning = False
         if self._plan and self._form:
             self._form.fit_to(self._plan[1])
@@ -186,9 +188,10 @@ class ActionScreen(Dialog[Entry]):
             words = self._entry.summary if self._entry else again or self._problem
             self.app.notify(plain(f"{plan.title}: {words}"), markup=False, timeout=15)
             return
-        if self._entry and self._entry.denied and self._form and self._form.is_on("in-place"):
+        running = [JobRef.parse(task.id) for task in plan.tasks if task.started]
+        if self._entry and self._entry.denied and running and self._form and self._form.is_on("in-place"):
             self._form.flip("follow-on")
-            self._refs = [JobRef.parse(task.id) for task in plan.tasks if task.started] or self._refs
+            self._refs = running
             self._entry, again = None, DENIED
         if again:
             self._notice, self._sent, self._situations = again, False, {}
@@ -200,7 +203,7 @@ class ActionScreen(Dialog[Entry]):
         roomy, taken = self.size.height >= 22, 3
         self.set_class(roomy, "roomy")
         for settings in self.query(Settings):
-            settings.display = not self._sent
+            settings.display = not self._sent and settings.row_count > 0
             settings.sync()
             taken += (settings.row_count + 1) * settings.display
         self._passage.show(self._text, min(84, self.size.width) - 4, self.size.height - taken - 2 * roomy)
@@ -232,5 +235,5 @@ class ActionScreen(Dialog[Entry]):
         if self._sent or not self._plan:
             return [("enter", "close")] if self._entry else []
         plan = self._plan[1]
-        keys = [("y", plan.verb if plan.steps else "copy"), *[("e", "edit the script")] * (SCRIPT in plan.documents)]
+        keys = [("y", plan.verb if plan.steps else "copy"), *[("e", "edit the script")] * bool(plan.drafts)]
         return [*keys, ("↑↓", "scroll")]

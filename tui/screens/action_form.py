@@ -46,13 +46,14 @@ class Switch:
     flag: str = ""  # what a plan's sentences call it
     on: bool = False
     exclusive: bool = False
+    hidden: bool = False
 
 
 class Form:
     def __init__(self, situation: Situation) -> None:
         self.fields: dict[str, Field] = {}
         self.switches: dict[str, Switch] = {}
-        self.step_script: str | None = None
+        self.scripts: dict[str, str] = {}
 
     def intent(self) -> Intent:
         raise NotImplementedError
@@ -70,6 +71,15 @@ class Form:
         """The command line matters only to a plan that submits a job."""
         for name in self.fields.keys() & {"line", "arguments"}:
             self.fields[name].hidden = not any(isinstance(step, Launch) for step in plan.steps)
+
+    def offer(self, problem: str) -> None:
+        """Show a switch once a refusal points to it."""
+        for switch in self.switches.values():
+            switch.hidden = switch.hidden and switch.flag not in problem
+
+    @property
+    def shown_switches(self) -> dict[str, Switch]:
+        return {name: switch for name, switch in self.switches.items() if not switch.hidden}
 
     def is_on(self, name: str) -> bool:
         return name in self.switches and self.switches[name].on
@@ -112,14 +122,14 @@ class RequeueForm(Form):
             "partition": Field("p", "partition", task.partition),
             "excluded": Field("x", "exclude", "nodes", ",".join(hint.excluded or ())),
         }
-        if task.step is None:
+        if any(task.step is None for task in tasks):
             self._add_arguments(situation)
             if any(recipe.edited for recipe in situation.recipes.values()):
                 self.switches["edited"] = Switch("s", "edited script", "--edited")
             if siblings(situation):
                 self.switches["siblings"] = Switch("w", "for waiting tasks too", "--siblings")
         if situation.profile.max_gpus and task.gpus:
-            self.switches["over_cap"] = Switch("o", "over the cap", "--over-cap")
+            self.switches["over_cap"] = Switch("o", "over the cap", "--over-cap", hidden=True)
 
     def intent(self) -> Intent:
         """A suggestion that is left as it is goes only to the tasks whose cause calls for it."""
@@ -138,7 +148,7 @@ class RequeueForm(Form):
             siblings=self.is_on("siblings"),
             arguments=self._corrected("arguments"),
             line=self._corrected("line"),
-            step_script=self.step_script,
+            scripts=dict(self.scripts),
             over_cap=self.is_on("over_cap"),
         )
 

@@ -12,7 +12,7 @@ from textual.widgets import Input, Label, TextArea
 from svigil.backend.model.text import plain
 from svigil.tui.screens.action_form import Form
 from svigil.tui.screens.base import Page
-from svigil.tui.view.spans import Row, on, spread
+from svigil.tui.view.spans import Row, fit, on, spread
 from svigil.tui.widgets.rows import Rows
 
 
@@ -34,7 +34,7 @@ class Settings(Grid):
     @property
     def row_count(self) -> int:
         halves = sum(1 + field.wide for field in self._form.fields.values() if not field.hidden)
-        return (halves + 1) // 2 + bool(self._form.switches)
+        return (halves + 1) // 2 + bool(self._form.shown_switches)
 
     def compose(self) -> ComposeResult:
         for name, field in self._form.fields.items():
@@ -59,10 +59,10 @@ class Settings(Grid):
 
     def _switches(self, width: int, _: int) -> list[Row]:
         row: Row = []
-        for switch in self._form.switches.values():
-            mark = f"{'●' if switch.on else '○'} {switch.label}  "
-            row += [(f"{switch.key} ", "accent bold"), (mark, "bold" if switch.on else "muted")]
-        return [on(spread([*row[:-1], (row[-1][0].rstrip(), row[-1][1])], [], width), "surface")]
+        for switch in self._form.shown_switches.values():
+            mark = f"{'●' if switch.on else '○'} {switch.label}"
+            row += [(f"{'  ' * bool(row)}{switch.key} ", "accent bold"), (mark, "bold" if switch.on else "muted")]
+        return [on(fit(row, width), "surface")]
 
 
 class Passage(Rows):
@@ -87,7 +87,7 @@ class Passage(Rows):
         shown = self._lines[self._top : self._top + height]
         if (more := len(self._lines) - self._top - height) > 0:
             shown[-1] = spread([], [(f"↓ {more + 1} more lines", "accent")], width)
-        return [on(spread(row, [], width), "surface") for row in shown]
+        return [on(fit(row, width), "surface") for row in shown]
 
     def on_mouse_scroll_down(self) -> None:
         self.slide(3)
@@ -104,8 +104,8 @@ class ScriptScreen(Page[str]):
     DEFAULT_CSS = "ScriptScreen #frame TextArea { border: none; background: $background; }"
     leave_label = "done"
 
-    def __init__(self, script: str) -> None:
-        super().__init__("The new job's script")
+    def __init__(self, step_id: str, script: str) -> None:
+        super().__init__(f"The script for {step_id}")
         self._editor = TextArea("\n".join(plain(line.expandtabs()) for line in script.split("\n")))
 
     def body(self) -> ComposeResult:

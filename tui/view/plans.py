@@ -33,7 +33,8 @@ def plan_rows(plan: Plan, width: int, code_width: int = 0, spell: Callable[[str]
     ):
         for sentence in sentences:
             yield from said(mark, spell(sentence), width, style)
-    for title, text in plan.documents.items():
+    drafts = {f"The script for {step_id}": script for step_id, script in plan.drafts.items()}
+    for title, text in (plan.documents | drafts).items():
         yield []
         yield [(title, "bold")]
         for line in _lines(text):

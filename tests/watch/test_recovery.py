@@ -1,0 +1,83 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+from svigil.backend.actions.journal import read_journal
+from svigil.backend.config import Config, Profile
+from svigil.backend.config.recovery import RecoverySettings
+from svigil.backend.model.ids import JobRef
+from svigil.backend.monitor.monitor import Monitor
+from svigil.backend.watch.recovery import Recovery
+from tests.actions.scenes import await_runs, ended, field, flag, runs, script, unflag
+from tests.waiting import until
+
+
+@asynccontextmanager
+async def instance(lab, config=None, **settings):
+    cluster = lab.cluster(config, Profile(recover=RecoverySettings(**settings)))
+    try:
+        yield cluster
+    finally:
+        await cluster.close()
+
+
+async def considered(cluster, *jobs, forced=True):
+    snapshot = await Monitor(cluster, 0, [JobRef(job) for job in jobs]).once(fresh=True)
+    return await Recovery(cluster, forced).consider(snapshot)
+
+
+async def test_exit_77_moves_to_another_node_once_for_two_instances_and_stops_at_the_cap(lab):
+    flag(lab, "bad")
+    job = lab.submit(script(lab, trace="$SLURMD_NODENAME", code=77))
+    crash = lab.submit("--wrap=exit 1")
+    ended(lab, job)
+    ended(lab, crash)
+    async with instance(lab, Config(read_only=True)) as viewer:
+        assert await considered(viewer, job) == []
+    async with instance(lab, max_reruns=1) as one, instance(lab, max_reruns=1) as two:
+        assert await considered(one, job, forced=False) == []
+
+        said = await asyncio.gather(considered(one, job, crash), considered(two, job, crash))
+        first, second = await_runs(lab, 2)
+        lab.wait_for(job, "FAILED")
+        [left] = await considered(one, job)
+
+        assert sorted(map(len, said)) == [0, 1] and first != second
+        assert "is not rerun: it has had 1 rerun" in left
+        assert (field(lab, job, "RestartCnt"), field(lab, crash, "RestartCnt")) == ("1", "0")
+        assert [(e.by, e.ok) for e in await read_journal(one.store)] == [("recovery", False), ("recovery", True)]
+
+
+async def test_a_preempted_job_is_rerun_unless_slurm_requeues_it_itself(lab, cluster):
+    flag(lab, "slow")
+    ours = lab.submit("-p", "scavenger", "--gpus=2", "--no-requeue", script(lab, trace="$1"), "ours")
+    slurms = lab.submit("-p", "scavenger", "--gpus=2", "job.sh", "slurms")
+    await_runs(lab, 2)
+    urgent = lab.submit("-p", "urgent", "--gpus=4", "--wrap=true")
+    lab.wait_for(urgent, "COMPLETED")
+    lab.wait_for(ours, "PREEMPTED")
+    unflag(lab, "slow")
+
+    [said] = await considered(cluster, ours, slurms)
+
+    assert said.startswith(f"{ours} was preempted")
+    assert await_runs(lab, 3).count("- ours") == 2
+    assert await considered(cluster, ours, slurms) == []
+    assert field(lab, slurms, "RestartCnt") == "1"
+
+
+async def test_a_job_whose_node_goes_down_is_rerun_elsewhere(lab, cluster):
+    flag(lab, "slow")
+    job = lab.submit("--no-requeue", script(lab, trace="$SLURMD_NODENAME"))
+    [node] = [line.split()[1] for line in await_runs(lab, 1)]
+    lab.control("admin", "scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+    try:
+        lab.wait_for(job, "NODE_FAIL")
+    finally:
+        lab.control("admin", "scontrol", "update", f"NodeName={node}", "State=RESUME", check=False)  # or it is back
+        until(lambda: lab.run("sinfo", "-h", "-p", "workq", "-n", node, "-o", "%T") == "idle")
+
+    [said] = await considered(cluster, job)
+
+    await_runs(lab, 2)
+    assert "lost its node" in said and runs(lab).count(f"- {node}") == 1
+    assert lab.run("squeue", "--me", "-h", "-o", "%x") == node
