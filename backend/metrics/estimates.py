@@ -1,10 +1,12 @@
 """What each task is expected to do, by the best source that there is."""
 
+import asyncio
 import logging
 import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from statistics import median
 
@@ -12,6 +14,7 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError
 from svigil.backend.metrics.expectations import Expectation, read_comment
 from svigil.backend.metrics.history import History, PastRun, lineage
+from svigil.backend.metrics.measurements import estimate_for_job
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import Reading
@@ -133,7 +136,11 @@ class Estimates:
         jobs = {job.id: job for job in moving if job.active and job.id not in self._measured}
         submissions = await SUBMISSIONS.read(self._cluster.store, jobs.values())
         self._measured |= {job_id: known.estimate for job_id, known in submissions.items() if known.estimate}
-        self._measured = dict.fromkeys(jobs) | self._measured
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LOOKUP_PATIENCE):
+                for job in [job for job in jobs.values() if job.id not in self._measured][:LOOKUPS]:
+                    self._measured[job.id] = None  # one that hangs is not tried again
+                    self._measured[job.id] = await estimate_for_job(self._cluster, job)
 
     async def _read_expectations(self, jobs: Sequence[Job]) -> None:
         before = {job.id: self._expected.setdefault(job.id, {}) for job in jobs}

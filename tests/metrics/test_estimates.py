@@ -13,6 +13,7 @@ from svigil.backend.model.reading import Reading
 from svigil.backend.slurm.submissions import SUBMISSIONS, Submission
 from svigil.backend.store import Store
 from tests.metrics.synthetic import START, job, task, trace
+from tests.waiting import until
 
 
 @pytest.fixture
@@ -133,3 +134,21 @@ async def test_nothing_is_asked_of_the_host_while_nothing_changes(here, link, mo
     monkeypatch.setattr(link, "call", lambda function, **_: pytest.fail(f"called {function}"))
     await estimates.refresh(list(jobs), readings)
     assert estimates.for_task(jobs[1], jobs[1].tasks[0]).source == "earlier run 3"
+
+
+def test_a_job_from_plain_sbatch_is_held_against_the_measurement_of_its_command(lab):
+    lab.write("train.sh", "#!/bin/sh\necho '30/400 [00:30<06:10,  1.00it/s]'\nsleep 600\n")
+    rows = 'commit_id,settings,hardware,throughput\nunversioned,./train.sh --small,"workq, 1 CPU",1.4 steps/s\n'
+    lab.configure(f'[estimate]\ncache = "{lab.write("cache.csv", rows)}"\n')
+    ids = [lab.submit("--wrap", f"./train.sh {size}") for size in ("--small", "--large")]
+
+    def forecasts():
+        found = [each["tasks"][0]["forecast"] for each in lab.json("jobs", *ids)["jobs"]]
+        return all(found) and found
+
+    for id in ids:
+        lab.wait_for(id, "RUNNING")
+    assert [each["estimate"] for each in until(forecasts, every=1)] == [
+        {"rate": 1.4, "source": "measured earlier"},
+        None,
+    ]

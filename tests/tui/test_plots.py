@@ -1,5 +1,6 @@
 """The plot screen and the estimate dialog, on the real cluster."""
 
+from tests.cluster.harness import dependencies_python
 from tests.tui.driver import monitor
 
 # Task 1 diverges at step 30, and task 2 runs at half the speed. Each goes on when the file `more` appears.
@@ -16,10 +17,19 @@ until [[ -e more ]]; do sleep 0.2; done
 report 41 150
 sleep 600
 """
+# It prints nothing, so only the Slurm ids in the run's file can tie the run to its task.
+TRACKED = """
+import os, wandb
+settings = wandb.Settings(mode="offline", silent=True, x_disable_stats=True)
+run = wandb.init(name="[/b]sun-" + os.environ["SLURM_ARRAY_TASK_ID"], config={"max_steps": 100}, settings=settings)
+for step in range(100 if os.environ["SLURM_ARRAY_TASK_ID"] == "0" else 40):
+    run.log({"loss": 1 / (step + 1)})
+run.finish()
+"""
 
 
 def sweep(lab, *options):
-    job = lab.submit("-J", "sweep", "--array=0-2", "-t", "60", *options, lab.write("train.sh", TRAIN))
+    job = lab.submit("-J", "plotted", "--array=0-2", "-t", "60", *options, lab.write("train.sh", TRAIN))
     lab.wait_for(job, "RUNNING")
     return job
 
@@ -68,3 +78,18 @@ async def test_an_estimate_set_in_the_monitor_is_shared_and_can_be_cleared(lab):
         assert estimate() == {"rate": 2, "source": "your estimate"}
         await user.press("E", "backspace", "enter")
         await user.sees("100% of siblings' median")
+
+
+async def test_a_silent_offline_run_is_found_and_contradicts_slurm(lab):
+    private = f"HOME={lab.work} WANDB_MODE=offline WANDB_ERROR_REPORTING=false WANDB_BASE_URL=http://127.0.0.1:9"
+    command = f"{private} {dependencies_python()} {lab.write('tracked.py', TRACKED)}"
+    job = lab.submit("-J", "tracked", "--array=0-1", "--mem=1G", "--wrap", command)
+    lab.wait_for(job, "COMPLETED", timeout=180)
+    report = lab.json("jobs", job)
+    tasks = report["jobs"][0]["tasks"]
+    assert [(task["wandb"]["step"], task["progress"]["total"]) for task in tasks] == [(99, 100), (39, 100)]
+    assert [(need["kind"], need["tasks"]) for need in report["needs_you"]] == [("disagreement", [f"{job}_1"])]
+    async with monitor(lab.cluster, f"{job}_1") as user:
+        await user.sees("39 of 100")
+        await user.press("p")
+        await user.sees("loss by step", "[/b]sun-1 · finished · step 39", "stopped at step 39 of 100", "loss 0.025")

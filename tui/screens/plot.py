@@ -14,7 +14,7 @@ from svigil.tui.screens.base import Page
 from svigil.tui.session import Session
 from svigil.tui.view.charts import COLOURS
 from svigil.tui.view.figures import Lines
-from svigil.tui.view.plots import THROUGHPUT, Subject, View, figure, metric_names, run_rows, tab_row
+from svigil.tui.view.plots import THROUGHPUT, Subject, View, aligned, figure, metric_names, run_rows, tab_row
 from svigil.tui.widgets.chart import Chart
 from svigil.tui.widgets.rows import Rows
 
@@ -155,6 +155,8 @@ def _picture(snapshot: Snapshot, tasks: Sequence[Task], choice: Choice, tall: bo
     metrics = metric_names(front)
     tabs = metrics if tall and metrics else [THROUGHPUT, *metrics]
     view = choice.view if choice.view.metric in tabs else choice.view._replace(metric=tabs[0])
-    upper = None if THROUGHPUT in tabs else figure(View(by_time=view.by_time), chosen, front, behind)
+    upper, lower = None, figure(view, chosen, front, behind)
+    if THROUGHPUT not in tabs:
+        upper, lower = aligned(figure(View(by_time=view.by_time), chosen, front, behind), lower)
     others = list(given) if len(given) > 1 else plottable
-    return Picture(chosen, others, tabs, view.metric, upper, figure(view, chosen, front, behind))
+    return Picture(chosen, others, tabs, view.metric, upper, lower)

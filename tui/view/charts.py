@@ -61,7 +61,7 @@ def _lines(figure: Lines, width: int, height: int, ascii_only: bool, trace: Trac
     strokes = [(run, *look) for series, look in zip(figure.series, looks, strict=True) for run in _runs(series, xs, ys)]
     canvas = trace(strokes[::-1], wide, tall)[::-1]  # bottom row first, as the scale counts
     if level is not None and ys.holds(level):
-        _underlay(canvas, ((ys.cell(level, tall), column) for column in range(wide)), ("┄", "muted"))
+        _underlay(canvas, ((ys.cell(level, tall), column) for column in range(wide)), ("┄", "text"))
     _underlay(canvas, _shade(band, xs, ys, wide, tall), (":" if ascii_only else "░", "faint"))
     for series, (style, _) in reversed(list(zip(figure.series, looks, strict=True))):
         mark = NOT_FINITE if len(looks) == 1 else (NOT_FINITE[0], style)  # among several, it has to say whose it is
@@ -84,7 +84,7 @@ def _heading(
     if not all(map(drawable, values)):
         keys.append((NOT_FINITE if len(looks) == 1 else (NOT_FINITE[0], "text"), "NaN or inf"))
     if figure.reference and ys.holds(figure.reference[0]):
-        keys.append((("┄┄", "muted"), figure.reference[1]))
+        keys.append((("┄┄", "text"), figure.reference[1]))
     if hidden := sum(drawable(value) and not ys.holds(value) for value in values):
         keys.append((("!", "warning"), f"{hidden:,} at or below 0 not shown"))
     if figure.band and figure.band_name:

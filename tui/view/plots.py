@@ -71,8 +71,13 @@ def figure(view: View, chosen: Subject, subjects: Sequence[Subject], siblings: S
         bottom=0 if view.metric == THROUGHPUT else None,
         top=top,
         x_words=time_words if view.by_time else number_words,
-        margin=MARGIN,
     )
+
+
+def aligned(*figures: Lines) -> list[Lines]:
+    """With one x axis, to be stacked."""
+    xs = [x for figure in figures for series in figure.series for x, _ in series.points]
+    return [figure._replace(x_span=(min(xs), max(xs)) if xs else None, margin=MARGIN) for figure in figures]
 
 
 def tab_row(names: Sequence[str], chosen: str, width: int) -> Row:
