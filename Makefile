@@ -2,7 +2,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PYTHONPATH := $(CURDIR)/.dev
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench soak screenshot reference
 
 demo: $(VENV)/.installed
 	$(BIN)/svigil demo
@@ -16,6 +16,17 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed
+	tests/cluster/lab install
+	$(BIN)/python -m tests.benchmarks.race
+
+soak: $(VENV)/.installed
+	tests/cluster/lab install
+	$(BIN)/python -m tests.soak.soak
+
+screenshot reference: $(VENV)/.installed
+	$(BIN)/python -m tests.tools.$@
 
 $(VENV)/.installed: pyproject.toml
 	python3 -m venv $(VENV)

@@ -11,7 +11,16 @@ _NAMED = re.compile(
     r"((ctrl|alt|shift)\+)*(up|down|left|right|home|end|pageup|pagedown|enter|escape|tab|space|backspace|delete|insert|f\d\d?)"
     r"|((ctrl|alt)\+)+\w|\S"
 )
-_SHOWN = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
+_SHOWN = {
+    "up": "↑",
+    "down": "↓",
+    "left": "←",
+    "right": "→",
+    "escape": "esc",
+    "shift+tab": "s-tab",
+    "pageup": "pgup",
+    "pagedown": "pgdn",
+}
 
 
 class Key(NamedTuple):
@@ -29,11 +38,11 @@ class Key(NamedTuple):
 GROUPS = {
     "Fix": (
         Key("cancel", "c", "act('cancel')", "Cancel, or send a signal", "cancel"),
-        Key("requeue", "r", "act('requeue')", "Requeue (an array: its failed tasks)", "requeue"),
+        Key("requeue", "r", "act('requeue')", "Requeue, with changes", "requeue"),
         Key("extend", "e", "act('extend')", "Extend the time limit", "extend"),
         Key("hold", "H", "act('hold')", "Hold"),
         Key("release", "U", "act('release')", "Release"),
-        Key("update", "m", "act('update')", "Change throttle, dependency, partition"),
+        Key("update", "m", "act('update')", "Throttle, dependency, partition"),
         Key("mark", "space", "mark", "Mark, to act on several", "mark"),
         Key("dismiss", "d", "dismiss_concern", "Dismiss a line of Needs you"),
     ),
@@ -48,8 +57,8 @@ GROUPS = {
         Key("last", "end G", "leap(1)", "To the end; in the log, follow"),
         Key("next_pane", "tab", "cycle(1)", "Next pane"),
         Key("previous_pane", "shift+tab", "cycle(-1)", "Previous pane"),
-        Key("enter", "enter", "enter", "Into the grid, the log or the evidence"),
-        Key("back", "escape", "back", "Back; clear search, marks or filter"),
+        Key("enter", "enter", "enter", "Into the grid, then the log"),
+        Key("back", "escape", "back", "Back, or clear marks or filter"),
         Key("trouble", "t", "trouble", "Next troubled task", "trouble"),
         Key("zoom", "z", "zoom", "Zoom this pane"),
     ),
@@ -59,7 +68,7 @@ GROUPS = {
         Key("find", "/", "find", "Search the whole log", "find"),
         Key("stream", "o", "stream", "Switch stdout and stderr"),
         Key("wrap", "w", "wrap", "Wrap long lines"),
-        Key("copy", "y", "copy", "Copy the found line, or all shown"),
+        Key("copy", "y", "copy", "Copy the found or shown lines"),
         Key("copy_path", "Y", "copy_path", "Copy the log's path"),
         Key("attempts", "a", "open('attempts')", "Earlier attempts and their logs"),
     ),

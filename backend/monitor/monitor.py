@@ -11,6 +11,7 @@ from svigil.backend.errors import LinkError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.units import HOUR
 from svigil.backend.monitor.reader import Reader
 from svigil.backend.slurm.ledger import Ledger
 from svigil.backend.slurm.scripts import fetch_scripts
@@ -91,6 +92,7 @@ class Monitor:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._keep_polling(publish, after_poll))
                 group.create_task(self._keep_reading(publish))
+                group.create_task(self._keep_tidy())
         finally:
             await self.reader.close()
 
@@ -111,7 +113,6 @@ class Monitor:
                 with suppress(SvigilError):
                     await self._link_reruns(requested)
                     await self._save_scripts()
-                    await self.cluster.store.prune()
             if after_poll:
                 await after_poll(self.snapshot())
             while not self._requested and (wait := self._until_next_poll()) > 0:
@@ -138,6 +139,14 @@ class Monitor:
                     self._wake.set()
             publish(self.snapshot())
             await asyncio.sleep(max(0.05, due - time.monotonic()))
+
+    async def _keep_tidy(self) -> None:
+        await asyncio.sleep(5)  # the start is busy enough
+        while True:
+            if not self.ledger.queue.outage:
+                with suppress(SvigilError):
+                    await self.cluster.store.prune()
+            await asyncio.sleep(HOUR)
 
     async def _link_reruns(self, after_action: bool) -> None:
         jobs = self.ledger.queue.jobs

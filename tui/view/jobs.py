@@ -10,7 +10,7 @@ from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import format_clock, format_duration
 from svigil.backend.slurm.reasons import never_starts, why_waiting
 from svigil.tui.view.looks import PHASES, Look, look_of, moment, state_words
-from svigil.tui.view.spans import Row, bar, fit, joined
+from svigil.tui.view.spans import Row, bar, fit, joined, width_of
 
 _TALLY_WORDS = {Phase.RUNNING: "run", Phase.FAILED: "failed", Phase.PENDING: "wait"}
 
@@ -89,9 +89,8 @@ def _single_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
     remark = (look.word if look.troubled and task.phase is not Phase.FAILED else "", look.style)
     if task.phase is Phase.RUNNING:
         state = "" if task.state == "RUNNING" else state_words(task)
-        used = time_used(task, snapshot)
-        used = used if len(used + steps[0] + remark[0]) + 3 <= room else used.partition(" ")[0]
-        return joined([(state, "muted"), (used, ""), steps, remark])
+        facts = [(state, "muted"), (time_used(task, snapshot), ""), steps, remark]
+        return joined(facts if width_of(joined(facts)) <= room else [steps, remark, *facts[:2]])
     after = f" after {format_duration(task.elapsed(now))}" if task.started and task.ended else ""
     outcome = (state_words(task) + after, "bad" if task.phase is Phase.FAILED else "muted")
     return joined([outcome, steps, remark, (moment(task.ended, now) if task.ended else "", "muted")])
