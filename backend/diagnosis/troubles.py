@@ -1,10 +1,9 @@
 """What, if anything, one task needs its user for."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from svigil.backend.model.findings import Cause
-from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.units import MINUTE
@@ -21,7 +20,7 @@ class Trouble(NamedTuple):
     seconds: float = 0  # of silence or idleness
 
 
-def trouble_of(job: Job, task: Task, reading: Reading, now: float) -> Trouble | None:
+def trouble_of(task: Task, reading: Reading, now: float, idle: float) -> Trouble | None:
     """The worst one. A task that was cancelled has had its user's attention."""
     if task.phase is Phase.PENDING:
         kind = "never_starts" if never_starts(task) else "held" if task.reason in _HELD_BY_A_FAULT else None
@@ -39,13 +38,4 @@ def trouble_of(job: Job, task: Task, reading: Reading, now: float) -> Trouble | 
         return Trouble(reading.outlook, task, reading)
     if reading.run and reading.run.disagreement:
         return Trouble("disagreement", task, reading)
-    if not task.batch and task.step is None and task.state == "RUNNING":
-        idle = _idle_for(task, job.steps, now)
-        return Trouble("idle", task, reading, idle) if idle >= IDLE_AFTER else None
-    return None
-
-
-def _idle_for(allocation: Task, steps: Sequence[Task], now: float) -> float:
-    if any(step.active or step.phase is Phase.UNKNOWN for step in steps):
-        return 0
-    return now - max([allocation.started or now, *(step.ended or 0 for step in steps)])
+    return Trouble("idle", task, reading, idle) if idle >= IDLE_AFTER else None

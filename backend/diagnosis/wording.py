@@ -102,7 +102,7 @@ def _warning(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]
     if kind == "idle":
         gpus = sum(trouble.task.gpus for trouble in group)
         held = counted(gpus, "GPU") if gpus else counted(sum(trouble.task.cpus for trouble in group), "CPU")
-        return f"Idle for {least}", f"holds {held} with no step running", "cancel"
+        return f"Idle for {least}", f"holds {held}, and nothing is running", "cancel"
     if kind == "disagreement":
         return "W&B disagrees", first.reading.run.disagreement if first.reading.run else "", None
     reasons = dict.fromkeys(why_waiting(trouble.task).removeprefix("never starts: ") for trouble in group)

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.diagnosis.board import Board
+from svigil.backend.diagnosis.idle import Allocations
 from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.diagnosis.troubles import trouble_of
 from svigil.backend.errors import HostError
@@ -36,6 +37,7 @@ class Reader:
         self.readings: Mapping[str, Reading] = {}
         self.concerns: tuple[Concern, ...] = ()
         self.estimates = Estimates(cluster)
+        self._allocations = Allocations(cluster.slurm)
         self._runs = RunTracker(cluster)
         self._cluster = cluster
         self._roster = Roster(cluster.config.logs)
@@ -149,20 +151,17 @@ class Reader:
             self._judge(each)
 
     async def _consult(self, read: Sequence[Followed], *, thorough: bool) -> None:
-        """Bring in what others know: W&B, estimates and dismissals. Then let go of the tasks that are over."""
+        """Bring in what others know: W&B, CPU time, estimates, dismissals. Then let go of the tasks that are over."""
         followed = self._roster.followed.values()
         hints = {each.task.id: lines for each in followed for file in each.logs if (lines := file.wandb_lines)}
         await self._runs.refresh((each.task for each in followed), hints, wait=thorough)
-        for each in read:
-            if self._runs.runs.get(each.task.id) != self._reading(each.task.id).run:
-                self._judge(each)
+        measured = await self._allocations.refresh((each.task for each in followed), self._cluster.link.now())
         now = time.monotonic()
         if thorough or now - self._estimated_at >= (4 if len(self.readings) <= CROWD else 15):
             self._estimated_at = now
             await self.estimates.refresh(self._queue.jobs, self._current())
         for each in read:
-            forecast = self._reading(each.task.id).forecast
-            if self._is_followed(each) and self._estimate(each.task) != (forecast.estimate if forecast else None):
+            if measured or self._is_outdated(each):
                 self._judge(each)
         if self._board.troubled > self._recalled[0] or thorough or now - self._recalled[1] >= 30:
             with suppress(HostError):
@@ -170,6 +169,11 @@ class Reader:
             self._recalled = self._board.troubled, now
         for each in read:
             self._retire_if_over(each)
+
+    def _is_outdated(self, followed: Followed) -> bool:
+        task, reading = followed.task, self._reading(followed.task.id)
+        used = reading.run, reading.forecast.estimate if reading.forecast else None
+        return self._is_followed(followed) and used != (self._runs.runs.get(task.id), self._estimate(task))
 
     def _next_backlog(self) -> tuple[Followed, Log] | None:
         waiting = [(each, file) for each in self._roster.followed.values() for file in _backlogs(each, self._focus)]
@@ -217,10 +221,10 @@ class Reader:
     def _put(self, task: Task, reading: Reading) -> None:
         if reading != self._reading(task.id):
             self._changed[task.id] = None if reading is UNREAD else reading
-        trouble = trouble_of(self._roster.jobs[task.job_id], task, reading, self._cluster.link.now())
-        if trouble and trouble.kind == "idle" and self._queue.accounting_outage:
-            trouble = None  # its steps cannot be seen
-        self._board.put(task.id, trouble)
+        now, steps = self._cluster.link.now(), self._roster.jobs[task.job_id].steps
+        steps_are_known = not (self._queue.outage or self._queue.accounting_outage)
+        idle = self._allocations.idle_for(task, steps, now) if steps_are_known else 0
+        self._board.put(task.id, trouble_of(task, reading, now, idle))
 
     def _publish(self) -> None:
         self._current()

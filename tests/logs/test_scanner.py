@@ -12,6 +12,7 @@ from svigil.backend.link.probe import words
 from svigil.backend.logs import scanner as scanning
 from svigil.backend.logs.log import Log, sought
 from svigil.backend.logs.scanner import HUNG, Scanner, Visit
+from tests.link.probe.test_server import oldest_python
 from tests.logs.samples import OOM, bar, bars, lines, traceback
 from tests.monitor.queues import append, write
 
@@ -151,6 +152,15 @@ async def test_a_host_without_grep_is_searched_all_the_same(path):
     link = Link(LocalTransport(["env", "PATH=/nowhere", sys.executable]))
     try:
         assert await Follower(link, write(path, "KeyError: 'x'\n" + STEP * 40_000)).errors() == ["KeyError: 'x'"]
+    finally:
+        await link.close()
+
+
+async def test_the_search_runs_on_python_3_6(path):
+    link = Link(LocalTransport([oldest_python() or pytest.skip("no Python 3.6 here")]))
+    text = "a" * 60 + "!\n" + traceback(OOM) + STEP * 40_000 + "mesh is bad\n"
+    try:
+        assert await Follower(link, write(path, text), errors=("(a+)+$", "bad$")).errors() == [OOM, "mesh is bad"]
     finally:
         await link.close()
 

@@ -124,7 +124,7 @@ async def test_an_allocation_with_no_step_for_long_is_idle(reader):
     allocation = task("7", batch=False, gpus=4, started=now - 7200)
     assert await needs(reader, allocation, task("7.0", started=now - 7000)) == []
     idle = await needs(reader, allocation, task("7.0", "COMPLETED", started=now - 7000, ended=now - 3610))
-    assert idle == [("Idle for 1h", "sweep", "holds 4 GPUs with no step running", "cancel")]
+    assert idle == [("Idle for 1h", "sweep", "holds 4 GPUs, and nothing is running", "cancel")]
 
 
 async def test_gpus_over_the_cap_point_at_the_latest_tasks(readers):
