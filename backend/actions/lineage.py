@@ -36,6 +36,7 @@ class Origin(Struct, frozen=True, kw_only=True):
 class Relation(Struct, frozen=True):
     other: str  # a job id
     words: str  # rerun of 812_[3,9]
+    replaces: JobRef | None = None  # on the old job: its tasks that the other one reruns
 
 
 async def read_origins(store: Store) -> dict[str, Origin]:
@@ -52,5 +53,6 @@ async def lineage(store: Store, jobs: Iterable[Job]) -> dict[str, tuple[Relation
         if child in by_id and origin.made_job(by_id[child]):
             found[child].append(Relation(parent, f"{origin.kind} of {origin.parent}"))
         if parent in by_id and origin.stems_from(by_id[parent]):
-            found[parent].append(Relation(child, f"{'rerun as' if origin.kind == 'rerun' else 'followed by'} {child}"))
+            rerun, follow_on = Relation(child, f"rerun as {child}", origin.ref), Relation(child, f"followed by {child}")
+            found[parent].append(rerun if origin.kind == "rerun" else follow_on)
     return {job_id: tuple(relations) for job_id, relations in found.items()}

@@ -49,7 +49,7 @@ async def test_a_denied_extension_offers_a_follow_on_which_c_and_y_cancel_with_i
 
 async def test_a_steps_script_can_be_edited_before_it_is_submitted(lab):
     job = lab.submit("--wrap=srun -o step.out false; sleep 600")
-    until(lambda: lab.accounted(job).get(f"{job}.0") == "FAILED")
+    until(lambda: {job: "RUNNING", f"{job}.0": "FAILED"}.items() <= lab.accounted(job).items())
     async with monitor(lab.cluster, f"{job}.0") as user:
         await user.sees("step.out")
         await user.press("r")
