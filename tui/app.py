@@ -1,6 +1,7 @@
 """The application: a theme, a session and the monitor's screen."""
 
 import asyncio
+import gc
 import logging
 import signal
 import traceback
@@ -60,6 +61,7 @@ class Svigil(App[SvigilError | None]):
     def on_mount(self) -> None:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit, None, 128 + signal.SIGTERM)
         self.push_screen(self._watch(self.session))
+        self.set_timer(1, gc.enable)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown | events.MouseScrollDown | events.MouseScrollUp):

@@ -1,5 +1,6 @@
 """`svigil [JOB]` and `svigil demo`."""
 
+import gc
 import os
 import select
 import sys
@@ -52,6 +53,7 @@ def _show(start: Callable[[], Session], others: dict[str, Callable[[], Session]]
             "The monitor needs a terminal", "In a script use `svigil jobs` or `svigil watch`; with ssh add -t."
         )
     threading.Thread(target=_exit_on_hangup, daemon=True).start()
+    gc.disable()  # starting makes much that lasts and little garbage; the app turns it on again
     session = start()
     try:
         os.environ.setdefault("TEXTUAL_FPS", "240")  # a frame waits for the next tick, and there are none while idle
