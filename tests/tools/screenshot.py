@@ -15,7 +15,10 @@ SIZE = (120, 24)
 WIDTH, HEIGHT, MARGIN = 8.4, 18, 10  # of a cell, and around the picture
 # Drawn as shapes, since fonts disagree on them: (left, top, width, height) in fractions of a cell.
 SHAPES = {
-    "─": (0, 0.47, 1, 0.06), "━": (0, 0.41, 1, 0.18), "┃": (0.38, 0.1, 0.24, 0.8), "▌": (0, 0, 0.5, 1),
+    "─": (0, 0.47, 1, 0.06),
+    "━": (0, 0.41, 1, 0.18),
+    "┃": (0.38, 0.1, 0.24, 0.8),
+    "▌": (0, 0, 0.5, 1),
     **{block: (0, 1 - (n + 1) / 8, 1, (n + 1) / 8) for n, block in enumerate("▁▂▃▄▅▆▇█")},
 }
 

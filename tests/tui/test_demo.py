@@ -44,7 +44,7 @@ async def test_keys_and_the_mouse_move_in_the_grid_and_the_log_follows():
         await user.sees(*TROUBLES)
         await user.press("l", "j")
         await user.sees("logs/sweep-812_12.out", "will time out")
-        await user.pilot.click(user.board.grid, offset=(1, 3))
+        assert await user.pilot.click(user.board.grid, offset=(1, 3)), user.screen
         await user.sees("812_20  pending", "held back by the array's throttle")
         visited = []
         for _ in range(10):

@@ -2,6 +2,8 @@
 
 import textwrap
 
+from msgspec import structs
+
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Forecast, Outlook, Progress
 from svigil.backend.model.reading import Reading
@@ -29,10 +31,10 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
         ranked.append((rank, [(diagnosis.evidence, look_of(task, reading).style)]))
         ranked += [(rank + 1, line) for line in _wrapped((diagnosis.advice, ""), width)]
     if progress := reading.progress:
-        ranked.append((3, _step(progress, gauge, task.active)))
+        ranked.append((3, _step(progress, reading.forecast, gauge, task.active)))
     if reading.forecast and task.phase is Phase.RUNNING:
         ranked.append((2, _rate(reading.forecast, progress.unit if progress else "step", gauge, width)))
-        ranked.append((1, _finish(task, reading, now, gauge)))
+        ranked.append((1, _finish(task, reading, now, gauge, _allocation(task, snapshot).elapsed(now))))
     elif task.phase is Phase.RUNNING and not progress:
         ranked += [
             (1, _clock(task, reading, now, gauge)),
@@ -90,7 +92,9 @@ def _wrapped(span: Span, width: int) -> list[Row]:
     return [[(line, span[1])] for line in textwrap.wrap(span[0], max(10, width))]
 
 
-def _step(progress: Progress, gauge: int, active: bool) -> Row:
+def _step(progress: Progress, forecast: Forecast | None, gauge: int, active: bool) -> Row:
+    if progress.total is None and progress.fraction is None and forecast and forecast.goal:
+        progress = structs.replace(progress, total=forecast.goal, fraction=min(1, progress.done / forecast.goal))
     count = f"{progress.done:,.10g}" + (f" of {progress.total:,.10g}" if progress.total else "")
     share = "" if progress.fraction is None else f"{int(progress.fraction * 100)}%"
     metrics = [(f"{name} {value:.4g}", "muted") for name, value in list(progress.metrics.items())[:2]]
@@ -122,7 +126,13 @@ def _rate(forecast: Forecast, unit: str, gauge: int, width: int) -> Row:
     ]
 
 
-def _finish(task: Task, reading: Reading, now: float, gauge: int) -> Row:
+def _allocation(task: Task, snapshot: Snapshot) -> Task:
+    """A step's time limit, and so its forecast, counts from its job's start."""
+    tasks = (other for job in snapshot.jobs if job.id == task.job_id for other in job.tasks)
+    return task if task.step is None else next((other for other in tasks if other.id == task.parent_id), task)
+
+
+def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) -> Row:
     forecast, limit = reading.forecast, task.time_limit
     if reading.outlook is Outlook.STALLED or not forecast or not forecast.runtime:
         silent = (
@@ -132,9 +142,9 @@ def _finish(task: Task, reading: Reading, now: float, gauge: int) -> Row:
         )
         return [_label("finish"), *bar([], gauge), (f" unknown{silent}", "warning" if silent else "muted")]
     runtime = forecast.runtime
-    arrival = f"at {moment(now + runtime - task.elapsed(now), now)}"
+    arrival = f"at {moment(now + runtime - spent, now)}"
     if not limit:
-        return [_label("finish"), *bar([(task.elapsed(now) / runtime, "accent")], gauge), (f" {arrival}", "")]
+        return [_label("finish"), *bar([(spent / runtime, "accent")], gauge), (f" {arrival}", "")]
     scale, verdict = max(runtime, limit), f"{format_duration(runtime)} of {format_duration(limit)}"
     fine = reading.outlook is Outlook.ON_TRACK
     shares = [(min(runtime, limit) / scale, "good" if fine else "warning"), ((runtime - limit) / scale, "bad")]
