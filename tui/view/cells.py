@@ -12,13 +12,13 @@ from svigil.tui.view.looks import look_of
 class Cells:
     def __init__(self, job: Job) -> None:
         self.job = job
-        by_index: dict[int, Task] = {}
-        for task in job.tasks:
-            for span in task.spans:
-                by_index.update(dict.fromkeys(span, task))
-        self.indices = sorted(by_index)
+        self.indices = [index for task in job.tasks for span in task.spans for index in span]
+        self.records = [task for task in job.tasks for span in task.spans for _ in span]  # a range stands in each cell
+        if self.indices != sorted(self.indices):  # a range has gaps that other tasks fill
+            self.records = [self.records[n] for n in sorted(range(len(self.indices)), key=self.indices.__getitem__)]
+            self.indices.sort()
         others = job.cells[len(job.tasks) :] if job.is_array else job.cells
-        self.records = [*map(by_index.__getitem__, self.indices), *others]  # a range stands in each of its cells
+        self.records += others
         self._others = {task.id: len(self.indices) + number for number, task in enumerate(others)}
 
     def __len__(self) -> int:
