@@ -1,5 +1,6 @@
 """The monitor's panes: their layout, and how a snapshot and the cursor reach them."""
 
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -65,7 +66,7 @@ class Board(Screen[None]):
         self._tally = total_tally(session.snapshot.jobs)
         self._arranged: tuple[Heights, int, bool] | None = None
         self._sought = list(session.refs)
-        self._remark = ""
+        self._remark, self._remark_ends = "", 0.0
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self.concerns, self._middle, self.log_view, self._footer)
@@ -108,8 +109,8 @@ class Board(Screen[None]):
         self.redraw()
 
     def remark(self, words: str) -> None:
-        """A short answer to a key, in the footer until the next one."""
-        self._remark = words
+        """A short answer to a key, in the footer for a while or until the next key."""
+        self._remark, self._remark_ends = words, time.monotonic() + 6
         self._footer.redraw()
 
     def redraw(self) -> None:
@@ -178,7 +179,7 @@ class Board(Screen[None]):
         return [header_row(snapshot, self._tally, flags, width), *notices[: max(2, self.app.size.height // 8)]]
 
     def _footer_rows(self, width: int, _: int) -> list[Row]:
-        if self._remark:
+        if self._remark and time.monotonic() < self._remark_ends:
             return [on(fit([(f" {self._remark}", "warning")], width), "surface")]
         labels = {name: key.footer for name, key in self.keys.items() if key.footer}
         if self.log_view.search:

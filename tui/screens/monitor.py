@@ -28,6 +28,7 @@ class MonitorScreen(Board, inherit_bindings=False):
 
     def on_key(self, _: events.Key) -> None:
         self.remark("")
+        self.app.clear_notifications()
 
     def action_move(self, across: int, down: int) -> None:
         exits = {
