@@ -22,7 +22,8 @@ def plan_cancel(situation: Situation, intent: Cancel) -> Plan:
     only = Phase.RUNNING if intent.signal else Phase.PENDING if intent.pending_only else None
     # What was pending on screen and has started since is left to run.
     plan.tasks, others = split(situation.targets, lambda task: task.active and only in (None, task.phase))
-    for phase, tasks in grouped((task for task in others if task.id in situation.named), _phase).items():
+    missed = (task for task in others if task.id in situation.named and not intent.pending_only)
+    for phase, tasks in grouped(missed, _phase).items():
         plan.refusals.append(f"{label(tasks)} is {phase if tasks[0].active else 'already over'}.")
     if intent.signal:
         _signal(plan, situation, intent.signal, intent.aim)

@@ -124,10 +124,11 @@ def _submit_follow_on(plan: Plan, situation: Situation, tasks: list[Task], extra
     if len(tasks) > 1:
         own = {f"{new}_{each.index}": Change(dependency=after(each)) for each in tasks}
         argv, stdin = control.batch(control.update([name], wanted) for name, wanted in own.items())
-        plan.run(argv, *(Expectation("changed", (n,), c) for n, c in own.items()), stdin=stdin, needs=[new])
+        plan.expectations.pop()  # said again below, task by task
+        plan.run(argv, *(Expectation("submitted", (n,), c) for n, c in own.items()), stdin=stdin, needs=[new])
     plan.effects.append(
         f"If {label(tasks)} times out, run it again as a new job with {format_duration(extra)}. "
-        "If it ends in any other way, nothing more runs. This needs no svigil to be running."
+        "After any other end, a guard stops that job before your script. svigil need not be running."
     )
     if waits:
         plan.notes.append(f"To stay within your GPU cap, the follow-on also waits for the rest of {task.job_id}.")

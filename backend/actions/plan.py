@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from svigil.backend.actions.attempts import Attempt, Log
 from svigil.backend.actions.lineage import Origin
+from svigil.backend.model.ids import MAX_INDEX
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.text import listed
 from svigil.backend.slurm.control import Change, Command, names
@@ -118,7 +119,7 @@ def sbatch_line(request: Request) -> str:
 
 def label(tasks: Iterable[Task]) -> str:
     """`812_[3,9], 813`, cut short if need be."""
-    return listed([short(name) for name in names(tasks)])
+    return listed([short(name) for name in names(tasks, MAX_INDEX)])
 
 
 def short(name: str) -> str:

@@ -27,7 +27,8 @@ async def look(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: Sn
 def make_plan(situation: Situation, intent: Intent) -> Plan:
     """Raises InputError if there is nothing to do, or if it would not be allowed."""
     plan = _plan(situation, intent)
-    plan.notes += [f"Slurm knows no {short(name)}." for name in situation.absent]
+    is_filter = getattr(intent, "failed_only", False) or getattr(intent, "pending_only", False)
+    plan.refusals += [f"{short(name)} is not in the queue." for name in situation.absent if not is_filter]
     return plan
 
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from svigil.backend.errors import SlurmError
 from svigil.backend.model.ids import array_id
@@ -15,7 +15,7 @@ from svigil.backend.slurm import squeue, values
 from svigil.backend.slurm.client import Slurm
 
 Command = tuple[str, ...]
-INDICES_PER_WORD = 10_000  # the kernel takes no argument over 128 KiB
+INDICES_PER_WORD = 10_000  # scancel takes no range over 65,536, and the kernel no argument over 128 KiB
 SIGNAL_AIMS = {"script": ("--batch",), "steps": (), "all": ("--full",)}
 _HOLDS = re.compile(r"JobHeld|JobHoldMax|\bheld\b")
 _MINE = ("squeue", "--me", "--all", "--noheader", "--array")
@@ -46,7 +46,7 @@ class Placement(Struct, frozen=True):
     excluded: tuple[str, ...] = ()
 
 
-def names(tasks: Iterable[Task]) -> list[str]:
+def names(tasks: Iterable[Task], most: int = INDICES_PER_WORD) -> list[str]:
     """The fewest ids that name exactly these tasks."""
     indices: dict[str, list[int]] = defaultdict(list)
     for task in tasks:
@@ -54,8 +54,7 @@ def names(tasks: Iterable[Task]) -> list[str]:
     found = []
     for job_id, own in indices.items():
         own.sort()
-        starts = range(0, len(own), INDICES_PER_WORD)
-        found += [array_id(job_id, own[start : start + INDICES_PER_WORD]) for start in starts] or [job_id]
+        found += [array_id(job_id, own[first : first + most]) for first in range(0, len(own), most)] or [job_id]
     return found
 
 
@@ -137,7 +136,18 @@ async def queued_tasks(slurm: Slurm, job_ids: Iterable[str]) -> dict[str, Task]:
     """Each task that the controller has of those jobs right now, by id."""
     leaders = sorted({job_id.partition("+")[0] for job_id in job_ids})
     output = await _ask(slurm, squeue.command(leaders, one_row_per_task=True)) if leaders else ""
-    return {task.id: task for task in squeue.parse(output, slurm.link.now())}
+    words, width = output.split(values.SEPARATOR), len(squeue.FIELDS)
+    tasks: dict[str, Task] = {}
+    row: list[str] = []
+    for first in range(0, len(words) - width, width):
+        before, row = row, words[first : first + width]
+        if row[1:] == before[1:] and tasks:  # another of a pending range's tasks, of which there may be 100,000
+            task_id, alike = row[0].strip(), next(reversed(tasks.values()))
+            index = int(task_id.partition("_")[2])
+            tasks[task_id] = structs.replace(alike, id=task_id, spans=(range(index, index + 1),))
+        else:
+            tasks |= {task.id: task for task in squeue.parse(values.SEPARATOR.join([*row, ""]), slurm.link.now())}
+    return tasks
 
 
 async def placements(slurm: Slurm, job_ids: Iterable[str]) -> dict[str, Placement]:

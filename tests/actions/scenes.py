@@ -54,10 +54,10 @@ def ended(lab, job):
     until(lambda: lab.states(job).items() <= lab.accounted(job).items())
 
 
-def time_out(lab, job):
-    """Use up the job's time. The controller looks for such jobs every 30 s, but at once when a limit is changed."""
-    lab.control("admin", "scontrol", "update", f"JobId={job}", "EndTime=now+2")
-    lab.wait_for(job, "TIMEOUT", timeout=120)
+def time_out(lab, *jobs):
+    """Use up the jobs' time. The controller looks for such jobs every 30 s."""
+    lab.control("admin", "scontrol", "update", f"JobId={','.join(jobs)}", "EndTime=now+2")
+    lab.wait_for(",".join(jobs), "TIMEOUT", timeout=120)
 
 
 def new_job(entry):

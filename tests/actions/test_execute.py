@@ -1,12 +1,15 @@
 import asyncio
 import subprocess
+from unittest.mock import AsyncMock
 
 import pytest
 
 from svigil.backend.actions.execute import carry_out, settle
 from svigil.backend.actions.intents import Cancel, Requeue
 from svigil.backend.actions.journal import read_journal
-from svigil.backend.errors import InputError
+from svigil.backend.actions.keeper import Keeper
+from svigil.backend.errors import InputError, LinkError, SlurmError
+from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.slurm.control import Change
 from tests.actions.scenes import await_runs, done, ended, field, flag, planned, runs, script, unflag
 from tests.waiting import eventually, until
@@ -31,16 +34,23 @@ async def test_a_requeue_is_finished_and_journalled_though_svigil_is_killed_half
     assert entry.ok and entry.title == f"Requeue {job}"
 
 
-async def test_a_hold_that_outlives_its_action_is_reported(lab, cluster):
+async def test_the_next_monitor_reports_a_task_that_an_unchecked_action_left_held(lab, cluster, monkeypatch):
     flag(lab, "bad")
     job = lab.submit(script(lab))
     ended(lab, job)
     situation, plan = await planned(cluster, Requeue(), job)
     del plan.steps[1:]  # as if the login host had gone down
 
-    entry = await carry_out(cluster, situation, plan, "command")
+    with monkeypatch.context() as patch:
+        patch.setattr("svigil.backend.actions.execute.verify", AsyncMock(side_effect=LinkError("The link is down")))
+        with pytest.raises(SlurmError, match="could not be checked"):
+            await carry_out(cluster, situation, plan, "command")
 
-    assert not entry.ok and "left held" in entry.summary
+    snapshot = await Monitor(cluster, 60).once()
+
+    [said] = await Keeper(cluster).keep(snapshot)
+    assert f"{job}: left held" in said
+    assert await Keeper(cluster).keep(snapshot) == []
 
 
 async def test_two_instances_with_the_same_plan_submit_one_job_and_store_no_secret(lab, cluster):

@@ -1,13 +1,14 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+from svigil.backend.actions.intents import Extend
 from svigil.backend.actions.journal import read_journal
 from svigil.backend.config import Config, Profile
 from svigil.backend.config.recovery import RecoverySettings
 from svigil.backend.model.ids import JobRef
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.watch.recovery import Recovery
-from tests.actions.scenes import await_runs, ended, field, flag, runs, script, unflag
+from tests.actions.scenes import await_runs, done, ended, field, flag, runs, script, time_out, unflag
 from tests.waiting import until
 
 
@@ -81,3 +82,19 @@ async def test_a_job_whose_node_goes_down_is_rerun_elsewhere(lab, cluster):
     await_runs(lab, 2)
     assert "lost its node" in said and runs(lab).count(f"- {node}") == 1
     assert lab.run("squeue", "--me", "-h", "-o", "%x") == node
+
+
+async def test_a_timeout_is_continued_only_on_request_and_not_beside_a_follow_on(lab, cluster):
+    flag(lab, "slow")
+    alone, followed = (lab.submit(script(lab, trace="$1"), name) for name in ("alone", "followed"))
+    await_runs(lab, 2)
+    await done(cluster, Extend(by=600, how="follow-on"), followed)
+    time_out(lab, alone, followed)
+
+    assert await considered(cluster, alone, followed) == []
+    async with instance(lab, timeout=True) as willing:
+        [said] = await considered(willing, alone, followed)
+
+    assert said.startswith(f"{alone} timed out")
+    assert await_runs(lab, 4) == ["- alone", "- alone", "- followed", "- followed"]
+    assert field(lab, followed, "RestartCnt") == "0"
