@@ -64,6 +64,7 @@ def job(scheduler: Scheduler, run: Run) -> Record:
         "Partition": PARTITION,
         "NodeList": run.node,
         "tres-alloc AllocTRES ReqTRES": tres,
+        "SubmitLine": f"sbatch {run.name}.sh" if run.step is None else "srun --exact python train.py",
         "WorkDir": scheduler.folder,
         "StdOut": pattern if run.step is None else run.log,
     }.items():

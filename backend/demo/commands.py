@@ -19,7 +19,7 @@ def carry_out(scheduler: Scheduler, argv: list[str], stdin: str) -> str:
         case ["squeue"]:
             return _squeue(scheduler, flags)
         case ["sacct"] if "helpformat" in flags:
-            return " ".join((*FIELDS, "StdOut", "Restarts", "Eligible", "ElapsedRaw"))
+            return " ".join((*FIELDS, "SubmitLine", "StdOut", "Restarts", "Eligible", "ElapsedRaw"))
         case ["sacct"] if "format" in flags:
             runs = _chosen(scheduler.earlier + scheduler.runs, flags)
             return answers.table(answers.history(scheduler, runs), flags["format"])

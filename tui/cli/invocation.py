@@ -60,11 +60,14 @@ class Invocation:
 
         from svigil.tui.cli.prompts import terminal_prompter
 
-        async def connected() -> T:
+        results: list[T] = []  # not returned through asyncio.run, which on 3.11 builds its repr, however large
+
+        async def connected() -> None:
             cluster = self.cluster(terminal_prompter())
             try:
-                return await work(cluster)
+                results.append(await work(cluster))
             finally:
                 await cluster.close()
 
-        return asyncio.run(connected())
+        asyncio.run(connected())
+        return results[0]

@@ -118,7 +118,9 @@ class MonitorScreen(Board, inherit_bindings=False):
     def action_act(self, verb: str) -> None:
         from svigil.tui.screens.action import ActionScreen
 
-        def finished(_: object) -> None:
+        def finished(outcome: object) -> None:
+            if outcome:
+                self.selection.marks.clear()
             self.redraw()
 
         if self.session.cluster.config.read_only:

@@ -10,7 +10,7 @@ from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import format_clock, format_duration
 from svigil.backend.slurm.reasons import never_starts, why_waiting
 from svigil.tui.view.looks import PHASES, Look, look_of, moment, state_words
-from svigil.tui.view.spans import Row, bar, fit, joined, width_of
+from svigil.tui.view.spans import DOT, Row, bar, fit, joined, width_of
 
 _TALLY_WORDS = {Phase.RUNNING: "run", Phase.FAILED: "failed", Phase.PENDING: "wait"}
 
@@ -28,7 +28,11 @@ def job_row(job: Job, snapshot: Snapshot, columns: tuple[int, int], width: int) 
     room = width - sum(columns) - 5
     summary = _array_summary(job, snapshot, room) if job.is_array else _single_summary(job, snapshot, room)
     if link := snapshot.lineage.get(job.id):
-        summary += [(" · ", "faint"), (link, "muted")]
+        summary = (
+            [(link, ""), (DOT, "faint"), *summary]
+            if job.phase is Phase.PENDING
+            else [*summary, (DOT, "faint"), (link, "muted")]
+        )
     return fit([*lead, ("  ", ""), *summary], width)
 
 
@@ -64,7 +68,7 @@ def _array_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
         (job.tally.get(phase, 0) / job.size, look.style) for phase, look in PHASES.items() if phase is not Phase.PENDING
     ]
     if job.tally.keys() == {Phase.PENDING}:
-        return [(counted(job.size, "task"), ""), (" · ", "faint"), *waiting_row(_lead(job), snapshot.taken_at)]
+        return [(counted(job.size, "task"), ""), (DOT, "faint"), *waiting_row(_lead(job), snapshot.taken_at)]
     parts = [
         (
             f"{count:,} {_TALLY_WORDS.get(phase) or PHASES[phase].word}",

@@ -64,7 +64,7 @@ class TaskGrid(Pane):
         shape = self._shape = shape_of(cells, width, height)
         cursor, total = selection.position, ceil(len(cells) / shape.columns)
         status: Row = [(f"{cursor + 1:,} of {len(cells):,}", "muted")] * (total > shape.rows > 0)
-        rows = [rule(_title(cells.job), width, self.active, status)]
+        rows = [rule(_title(cells.job, selection.snapshot.lineage.get(cells.job.id, "")), width, self.active, status)]
         if shape.rows:
             rows += [self._row(cells, n, cursor) for n in self.window(cursor // shape.columns, total, shape.rows)]
             rows += [[]] * (height - len(rows) > GAUGE_ROWS)
@@ -109,7 +109,11 @@ class TaskGrid(Pane):
         return row
 
 
-def _title(job: Job) -> Row:
+def _title(job: Job, lineage: str) -> Row:
     size = counted(job.size, "task") if job.is_array else counted(len(job.steps), "step") if job.steps else ""
     throttle = f"{job.throttle} at a time" if job.throttle and job.active else ""
-    return [(job.name, ""), (" ", ""), *joined([(job.id, "muted"), (size, "muted"), (throttle, "muted")])]
+    return [
+        (job.name, ""),
+        (" ", ""),
+        *joined([(job.id, "muted"), (lineage, ""), (size, "muted"), (throttle, "muted")]),
+    ]
