@@ -44,6 +44,8 @@ def _check(pattern: str) -> re.Pattern[str]:
         raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
     if "\b" in pattern:
         raise ValueError(f"the pattern {pattern!r} holds a backspace. Put it in 'single quotes' to keep its \\b")
+    if "\u00a0" in pattern:
+        raise ValueError(f"the pattern {pattern!r} holds a no-break space. Retype it, or write \\xa0 if you mean one")
     if not pattern.strip():
         raise ValueError("an empty pattern would match every line")
     return compiled

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from typing import Any, NamedTuple
 
 from svigil.backend.config.logs import LogSettings
-from svigil.backend.errors import HostError
+from svigil.backend.errors import HostError, HostTimeoutError, LinkError
 from svigil.backend.link import Lane, Link
 from svigil.backend.logs.log import Log, runaway_notice, sought
 from svigil.backend.model.text import plain
@@ -70,8 +70,10 @@ class Scanner:
                     deadline.reschedule(asyncio.get_running_loop().time() + PATIENCE)
             self._wary = bool(self._shunned)
         except (TimeoutError, HostError) as error:
-            if waiting and isinstance(error, TimeoutError) and (self._wary or len(waiting) == 1):
-                self._shun(waiting[-1].log.path)
+            if waiting and isinstance(error, TimeoutError):
+                await self._check_link()
+                if self._wary or len(waiting) == 1:
+                    self._shun(waiting[-1].log.path)
             self._wary = True
             for visit in waiting:
                 visit.log.fail(error.message if isinstance(error, HostError) else HUNG)
@@ -88,6 +90,15 @@ class Scanner:
             return
         self._note_runaways(report)
         log.take_slice(part, report)
+
+    async def _check_link(self) -> None:
+        """A link that has died is as silent as a filesystem that hangs."""
+        try:
+            await self._link.run(["true"], PATIENCE)
+        except HostTimeoutError as error:
+            raise LinkError(error.message) from None
+        except HostError:
+            pass  # even a refusal is an answer
 
     def _take(self, visit: Visit, report: Mapping[str, Any]) -> None:
         for path in _with_folder(visit.log.path):

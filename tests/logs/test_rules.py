@@ -237,6 +237,7 @@ def test_the_viewer_leaves_out_a_pattern_that_could_run_away(pattern):
     ("toml", "complaint"),
     [
         ("errors = ['(']", "not a regular expression"),
+        ("errors = ['is\u00a0bad']", "no-break space"),
         ("ignore = ['']", "every line"),
         ('errors = ["\\bbad"]', "single quotes"),
         ("progress = ['frame \\d+']", "group named done"),
