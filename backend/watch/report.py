@@ -78,7 +78,7 @@ def as_text(report: Report) -> str:
         blocks.append(f"{heading}: {plain_lines(report.problem)}")
     if report.check_in:
         blocks.append("\n".join(_check_in_lines(report.check_in)))
-    ending = [f"Recovery: {plain(line)}" for line in report.recovered]
+    ending = [plain(line) for line in report.recovered]
     ending += [f"Note: {plain(notice)}" for notice in report.notices]
     if report.summary:
         ending.append(f"{job}{' has ended' if report.exit_code is Exit.FINISHED else ''}: {report.summary}.")

@@ -17,10 +17,10 @@ from svigil.backend.model.units import HOUR
 from svigil.backend.monitor.events import summarise, take_events
 from svigil.backend.slurm.accounts import LAG
 from svigil.backend.watch import status
+from svigil.backend.watch.caretaker import Caretaker
 from svigil.backend.watch.checkin import check_in, positions
 from svigil.backend.watch.lookout import Lookout
 from svigil.backend.watch.memory import MemoryFile
-from svigil.backend.watch.recovery import Recovery
 from svigil.backend.watch.report import Exit, Report
 from svigil.backend.watch.scope import LogFolder
 from svigil.backend.watch.vanished import expected, with_vanished
@@ -50,7 +50,7 @@ class Watcher:
         self._say = say
         self._pace = max(request.interval, profile.poll_floor)
         self._lookout = Lookout(cluster, request.ref, request.log_folder)
-        self._recovery = Recovery(cluster, request.recover)
+        self._caretaker = Caretaker(cluster, request.recover)
         self._file = MemoryFile(profile.host or "", str(request.ref))
         self._memory = self._file.load()
         self._told = self._memory  # as it will be once the report is delivered
@@ -59,15 +59,16 @@ class Watcher:
         self._began: float | None = None  # the first look that got through, or the last rerun; on the cluster's clock
         self._whole_since: float | None = None
         self._strikes = 0
+        self._awaiting = False
 
     async def wait(self) -> Report:
         self._file.prune()
-        hurry, lost_at = float(MOMENT), None
+        pause, lost_at = self._pace, None
         try:
             while True:
                 self._mention(self._file.problem)
                 try:
-                    snapshot = await self._look(min(hurry, self._pace) if hurry > MOMENT else self._pace)
+                    snapshot = await self._look(pause)
                     if report := await self._judge(snapshot):
                         return report
                 except LinkError as error:
@@ -76,14 +77,8 @@ class Watcher:
                         return report
                     await asyncio.sleep(MOMENT)  # the link has a backoff of its own
                     continue
-                # When only accounting's last word is missing, it is worth asking before the next regular poll.
-                awaited = (
-                    not snapshot.queue.outage and not snapshot.queue.accounting_outage and not self._is_active(snapshot)
-                )
-                hurry, lost_at = hurry * 1.5 if awaited else MOMENT, None
-                await self._rest(
-                    max(min(hurry, self._pace), self._cluster.profile.poll_floor) if awaited else self._pace
-                )
+                pause, lost_at = self._pause_after(snapshot, pause), None
+                await self._rest(pause)
         finally:
             await self._lookout.close()
 
@@ -98,7 +93,7 @@ class Watcher:
             # An error line or a failed step is often a task's last act, and then one report should tell it all.
             await asyncio.sleep(MOMENT)
             events = self._news(snapshot := await self._look(MOMENT))
-        for done in await self._recovery.consider(snapshot):
+        for done in await self._caretaker.look_after(snapshot):
             self._recovered.append(done)
             self._mention(done)
             self._began = self._cluster.link.now()
@@ -204,6 +199,13 @@ class Watcher:
         if not self._request.check_in or self._memory.checked_in_at is None:
             return float("inf")
         return self._memory.checked_in_at + self._request.check_in - self._cluster.link.now()
+
+    def _pause_after(self, snapshot: Snapshot, last: float) -> float:
+        """When only accounting's last word is missing, it is asked for soon, and then ever more rarely."""
+        queue, was_awaiting = snapshot.queue, self._awaiting
+        self._awaiting = not (queue.outage or queue.accounting_outage or self._is_active(snapshot))
+        soon = max(last * 1.5 if was_awaiting else MOMENT, self._cluster.profile.poll_floor)
+        return min(soon, self._pace) if self._awaiting else self._pace
 
     async def _rest(self, pause: float) -> None:
         link = self._cluster.link
