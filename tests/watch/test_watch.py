@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from svigil.tui.cli import main
 from tests.waiting import until
 
 OOM = 'echo "torch.OutOfMemoryError: CUDA out of memory." >&2'
@@ -98,11 +99,11 @@ def test_watcher_shs_arguments_find_a_failed_steps_log_over_ssh(lab):
     [[], ["x"], ["7", "8"], ["7", "--nope"], ["7", "--interval", "0"], ["60", "7", "name", "lab", "logs"]],
     ids=["no job", "not an id", "two jobs", "unknown flag", "no interval", "relative folder"],
 )
-def test_wrong_arguments_exit_with_1(words, capsys):
-    from svigil.tui.cli import main
+def test_wrong_arguments_exit_with_1(words, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["svigil", "watch", *words])
 
     with pytest.raises(SystemExit) as exit_:
-        main(["watch", *words])
+        main()
 
     assert exit_.value.code == 1 and capsys.readouterr().err
 
