@@ -16,7 +16,7 @@ from svigil.backend.errors import InputError
 from svigil.backend.logs.local import read_file
 from svigil.backend.logs.log import runaway_notice
 from svigil.backend.model.findings import Cause
-from svigil.backend.model.ids import JobRef
+from svigil.backend.model.ids import JobRef, array_id
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Outlook, Progress
 from svigil.backend.model.reading import Reading
@@ -114,11 +114,10 @@ def _title(task: Task, reading: Reading) -> str:
 
 
 def _ids(tasks: list[Task]) -> str:
-    from svigil.backend.model.ids import array_id
-
     whole = [task for task in tasks if task.spans and task.step is None]
     ids = [array_id(whole[0].job_id, (index for task in whole for index in task.indices))] if whole else []
-    return textwrap.shorten(listed(ids + [task.id for task in tasks if not task.spans or task.step is not None]), 400)
+    others = [f"{task.id} {plain(task.name)}" for task in tasks if not task.spans or task.step is not None]
+    return textwrap.shorten(listed(ids + others), 400)
 
 
 def _json(reading: Reading) -> dict[str, Any]:
@@ -141,7 +140,7 @@ def _rows(reading: Reading) -> dict[str, str]:
         "Evidence": diagnosis.evidence if diagnosis else "",
         "Advice": diagnosis.advice if diagnosis else "",
         "Progress": _progress(reading.progress) if reading.progress else "",
-        "Errors": f"{counted(reading.error_count, 'line')}, none fatal. The last: {reading.findings[-1].line}"
+        "Errors": f"{counted(reading.error_count, 'line')} that it went on from. The last: {reading.findings[-1].line}"
         if outlived
         else "",
     }
@@ -150,7 +149,8 @@ def _rows(reading: Reading) -> dict[str, str]:
 def _task_rows(task: Task, reading: Reading) -> dict[str, str]:
     from svigil.backend.slurm.reasons import why_waiting
 
-    runtime = reading.forecast and reading.forecast.runtime
+    on_its_way = reading.outlook not in (None, Outlook.STALLED) or task.state == "TIMEOUT"
+    runtime = reading.forecast.runtime if reading.forecast and on_its_way else None
     finding = reading.diagnosis and reading.diagnosis.finding
     limit = f", and its limit is {format_duration(task.time_limit)}" if task.time_limit else ""
     return {
