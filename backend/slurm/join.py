@@ -34,6 +34,8 @@ class JobRecords:
         self._min_job_age = min_job_age or float("inf")
         self._polled_at = 0.0  # the last poll, until one that found it gone
         self._noted_at = 0.0  # when it was first heard of
+        self._accounted_until = 0.0
+        self._ranges_lost_at: dict[str, float] = {}
         self._naming: Naming | None = None
         self._submit_line = ""
         self._throttle: int | None = None
@@ -86,6 +88,7 @@ class JobRecords:
             return
         if record.step is None:
             self._learn(record)
+            self._accounted_until = max(self._accounted_until, record.ended or 0)
         else:
             self.names_nodes |= bool(_NODE.search(record.stdout_pattern + record.submit_line))
         if record.count > 1:
@@ -93,6 +96,7 @@ class JobRecords:
                 self._job = None
         elif self._runs[index_of(record)].note(record):
             self._stale.add(index_of(record))
+            self._owe_ranges(list(self._ranges_lost_at))
 
     def set_patterns(self, patterns: Patterns) -> None:
         if patterns != self.patterns:
@@ -143,11 +147,19 @@ class JobRecords:
         if any(changes):
             self._job = None
 
+    def _owe_ranges(self, lost: list[str]) -> None:
+        """Accounting gets ends in their order. Once it has a later one, nothing more will come for these."""
+        now = self._polled_at or self._noted_at
+        self._ranges_lost_at = {task_id: self._ranges_lost_at.get(task_id, now) for task_id in lost}
+        self.owed.pop(_RANGES, None)
+        if (latest := max(self._ranges_lost_at.values(), default=0)) > self._accounted_until:
+            self.owed[_RANGES] = latest
+
     def _with_submit_line(self, task: Task) -> Task:
         return task if task.submit_line else structs.replace(task, submit_line=self._submit_line)
 
     def _join(self, naming: Naming) -> Job | None:
-        indices, remainder, unknown_range = sorted(self._tasks), None, False
+        indices, remainder, unknown = sorted(self._tasks), None, list[str]()
         if indices[:1] == [PLAIN] and (len(indices) > 1 or self._ranges):
             remainder = self._tasks[indices.pop(0)]
         tasks = list(map(self._tasks.__getitem__, indices))
@@ -156,11 +168,8 @@ class JobRecords:
             task = structs.replace(task, submitted=self._namesakes.submitted)  # not that of a requeued task in it
             insort(tasks, with_logs(self._with_submit_line(task), self.patterns, naming), key=index_of)
             tally[task.phase] += task.count
-            if task.phase is Phase.UNKNOWN:
-                self.owed.setdefault(_RANGES, self._polled_at or self._noted_at)
-                unknown_range = True
-        if not unknown_range:
-            self.owed.pop(_RANGES, None)
+            unknown += [task.id] if task.phase is Phase.UNKNOWN else []
+        self._owe_ranges(unknown)
         if not tasks:
             return None
         phase = next(phase for phase in _ROW_ORDER if tally[phase])

@@ -105,6 +105,22 @@ async def test_accounting_that_lags_does_not_bring_an_ended_job_back(slurm):
     assert ledger.is_settled(ledger.queue.jobs[0])
 
 
+async def test_a_task_that_vanished_unseen_is_not_waited_for_once_accounting_has_a_later_end(slurm):
+    ledger = ledger_of(slurm)
+    slurm.submit("7", 3)
+    slurm.start("7_0")
+    await ledger.poll(0)
+    slurm.cancel_waiting("7", 1)
+    slurm.cancel_waiting("7", 2)
+    slurm.wait(400)
+    assert await states(ledger) == {"7_0": "RUNNING", "7_[1,2]": "UNKNOWN"}
+    assert not ledger.is_settled(ledger.queue.jobs[0])
+    slurm.wait(1)
+    slurm.end("7_0", "COMPLETED")
+
+    assert ledger.is_settled((await ledger.poll(0)).jobs[0])
+
+
 async def test_accounting_that_is_ahead_of_the_shared_poll_invents_no_attempt(slurm):
     ledger = ledger_of(slurm)
     slurm.submit("7", 3)
