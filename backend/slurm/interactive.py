@@ -7,7 +7,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.link import Lane
-from svigil.backend.slurm.client import Slurm, failure_of
+from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.options import spell_options
 
 STARTED = b"svigil: started as job "
@@ -39,16 +39,10 @@ async def allocation(
         "commands.stream", argv=argv, cwd=directory, env={"PYTHONUNBUFFERED": "1"}, unset=_ENCLOSING_JOB
     )
     user = (await slurm.link.host()).user
-    try:
-        async with aclosing(stream):
+    async with aclosing(stream):
+        try:
             yield stream
-    finally:
-        with suppress(SvigilError, TimeoutError):
-            async with asyncio.timeout(20):
-                await slurm.run(["scancel", f"--user={user}", f"--name={name}"], lane=Lane.COMMIT)
-
-
-async def cancel(slurm: Slurm, job_id: str) -> None:
-    argv = ["scancel", job_id]
-    if error := failure_of(argv, await slurm.run(argv, lane=Lane.COMMIT)):
-        raise error
+        finally:
+            with suppress(SvigilError, TimeoutError):
+                async with asyncio.timeout(20):
+                    await slurm.run(["scancel", f"--user={user}", f"--name={name}"], lane=Lane.COMMIT)

@@ -100,8 +100,9 @@ async def order(slurm: Slurm, request: Request, ticket: str) -> dict[str, Any]:
 
 async def try_out(slurm: Slurm, request: Request) -> Trial:
     """Ask whether Slurm would take the job, which makes none. Raises SlurmError if Slurm cannot be asked."""
+    options = {name: value for name, value in request.options.items() if name != "export"}  # commands are logged
     output = await slurm.link.run(
-        ["sbatch", "--test-only", *spell_options(request.options)],
+        ["sbatch", "--test-only", *spell_options(options)],
         stdin=request.script,
         cwd=request.directory,
         env=request.environment | {"SLURM_TIME_FORMAT": "%s"},

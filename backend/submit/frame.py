@@ -7,10 +7,8 @@ from svigil.backend.slurm.options import directives
 
 # The script runs in the background so that signals, which Slurm sends to this shell, can be passed on to it.
 _RUN = """\
-set -m
-{interpreter} "$svigil_script" "$@" &
+(trap - INT QUIT; exec {interpreter} "$svigil_script" "$@") <&0 &
 svigil_child=$!
-set +m
 for svigil_signal in HUP INT QUIT TERM USR1 USR2 URG XCPU; do
   trap "kill -$svigil_signal $svigil_child 2>/dev/null; svigil_signalled=1" "$svigil_signal"
 done

@@ -87,8 +87,11 @@ class Script:
 
     def line_of(self, option: str) -> int | None:
         """The line that sets an option, unless it is overruled."""
-        setting = (each.line for each in directives(self.text) if option in read_options(each.words)[0])
-        return None if option in self.given or option in self.variables else max(setting, default=None)
+        return None if option in self.given or option in self.variables else self._lines.get(option)
+
+    @cached_property
+    def _lines(self) -> dict[str, int]:
+        return {name: each.line for each in directives(self.text) for name in read_options(each.words)[0]}
 
     def setting(self, option: str, value: str) -> str:
         """What to write, and where it takes effect: on the command line if that would overrule a directive."""

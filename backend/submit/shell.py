@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 _TOKEN = re.compile(
     r"""(?P<blank>(?:[ \t]|\\\n)+|\#.*)
+    |(?P<sum>\(\([^()\n]*+\)\))
     |<<-?(?!<)[ \t]*['"\\]?(?P<heredoc>[A-Za-z_][\w-]*)['"]?
     |(?P<redirect>\d*(?:&>>?|>&|<&|>>|<<<|[<>]))
     |(?P<end>&&|\|\||\|&|;;|[\n;&|()])
-    |(?P<word>(?:\\.|'[^']*'|"(?:\\[\s\S]|[^"\\])*"|\$\(\([^\n]*?\)\)|\$\((?:[^()]|\([^()]*\))*\)|\$\{[^}\n]*\}|`[^`]*`
-        |[^\s;&|()<>\\])+)""",
+    |(?P<word>(?:\\.|'[^']*+'|"(?:\\[\s\S]|[^"\\])*+"|`[^`]*+`
+        |\$\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)|\$\{[^}\n$]*+\}
+        |[^\s;&|()<>\\])++)""",
     re.VERBOSE,
 )
 _OPENERS = {"do": "done", "{": "}", "(": ")"}
@@ -53,9 +55,10 @@ def commands(script: str) -> Iterator[Command]:
                 words.append(_unquoted(text))
         else:
             if words:
-                found.append(Command(line, tuple(words), repeated=any(block[2] for block in blocks)))
+                found.append(Command(line, tuple(words), repeated=bool(blocks and blocks[-1][2])))
             if text in _OPENERS:
-                blocks.append((_OPENERS[text], len(found), text == "do" or (text == "{" and before == ")")))
+                repeats = text == "do" or (text == "{" and before == ")") or bool(blocks and blocks[-1][2])
+                blocks.append((_OPENERS[text], len(found), repeats))
                 first = len(found)
             elif blocks and text == blocks[-1][0]:
                 first = blocks.pop()[1]
@@ -88,9 +91,9 @@ def _tokens(script: str) -> Iterator[tuple[str, str, int]]:
             markers.append(found["heredoc"])
         while text == "\n" and markers:
             closing = re.compile(rf"(?m)^\t*{markers.pop(0)}\n").search(script, end)
-            end = closing.end() if closing else end
+            end = closing.end() if closing else len(script)
         passed = script.count("\n", position, end)
-        if kind not in ("blank", "heredoc"):
+        if kind not in ("blank", "sum", "heredoc"):
             yield kind, text, line + passed - 1 if text == "\n" else line
         position, line = end, line + passed
 

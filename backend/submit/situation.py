@@ -118,7 +118,10 @@ async def gather(
     request = sbatch.Request(script=script.runnable, directory=found.directory, options=script.command_line)
     known, jobs, found.trial = await asyncio.gather(
         learn("partitions", partitions(cluster.slurm)),
-        learn("queue", _queue(cluster, needed=bool(profile.max_gpus))),
+        learn(
+            "queue",
+            _queue(cluster, needed=bool(profile.max_gpus) and any(demand_of(o).gpus for o in script.components)),
+        ),
         learn("trial", sbatch.try_out(cluster.slurm, request)),
     )
     found.limits, found.jobs = Limits.of(profile, known or {}, script.options.get("partition")), jobs or ()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain, repeat
 
+from svigil.backend.actions.lineage import read_origins
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SlurmError, SvigilError
 from svigil.backend.model.ids import JobRef
@@ -47,6 +48,21 @@ async def wait_for(cluster: Cluster, job_id: str, report: Report) -> list[Job]:
             doubted, pause = True, 10
         max_age = max(pause, cluster.profile.poll_floor)
         await asyncio.sleep(max_age)
+
+
+async def successors(cluster: Cluster, jobs: list[Job]) -> list[str]:
+    """The jobs that svigil has made to carry on from this one, if they stand in for every task that did not succeed."""
+    try:
+        origins = await read_origins(cluster.store)
+    except SvigilError:
+        return []
+    left, found = set(unsuccessful(jobs)), []
+    for job_id, origin in sorted(origins.items(), key=lambda item: item[1].made):
+        named = {task for job in jobs if origin.stems_from(job) for task in job.select(origin.ref)}
+        if taken := {task for task in named & left if origin.kind == "rerun" or task.state == "TIMEOUT"}:
+            left -= taken
+            found.append(job_id)
+    return [] if left else found
 
 
 def unsuccessful(jobs: list[Job]) -> list[Task]:

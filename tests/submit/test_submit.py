@@ -147,6 +147,16 @@ def test_waiting_follows_a_requeue_and_outlasts_a_lost_link(lab, laptop):
         assert svigil.wait(150) == 5 and "(attempt 2)" in svigil.stderr.read()
 
 
+def test_waiting_goes_on_with_the_follow_on_of_a_job_that_timed_out(lab, laptop):
+    laptop.write("job.sh", f"{HEAD}[ -e begun ] && {{ echo done > out; exit; }}; touch begun; sleep 600\n")
+    with laptop.started("submit", "--wait", "job.sh", "--get", "out", "begun") as svigil:
+        lab.wait_for(job := svigil.stdout.readline().strip(), "RUNNING")
+        assert lab.svigil("extend", job, "--by", "5m", "--follow-on", "--yes").returncode == 0
+        lab.control("admin", "scontrol", "update", f"JobId={job}", "EndTime=now+2")
+        assert svigil.wait(200) == 0 and "It goes on as job" in svigil.stderr.read()
+    assert (laptop.home / "out").read_text() == "done\n" and (laptop.home / "begun").exists()
+
+
 @pytest.mark.parametrize(("answer", "cancelled"), [("y", True), ("", False)])
 def test_ctrl_c_asks_whether_to_cancel(lab, laptop, answer, cancelled):
     laptop.write("job.sh", f"{HEAD}#SBATCH --hold\n")

@@ -24,7 +24,7 @@ from svigil.backend.submit.script import Script
 from svigil.backend.submit.situation import gather
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.passing import TIME, PassingCommand
-from svigil.tui.cli.terminal import drawable
+from svigil.tui.cli.terminal import suited
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -84,7 +84,9 @@ def check(
     if as_json:
         click.echo(json.dumps(msgspec.to_builtins(verdict)))
     else:
-        click.echo("\n".join([*verdict_lines(verdict), summary(script, verdict, now)]))
+        click.echo(
+            suited("\n".join([*verdict_lines(verdict), summary(script, verdict, now)]), invocation.config.glyphs)
+        )
     sys.exit(bool(verdict.errors) * 1)
 
 
@@ -102,7 +104,7 @@ def verdict_lines(verdict: Verdict, *, skips: bool = True) -> Iterator[str]:
         )
 
     for finding in verdict.findings:
-        glyph, colour = (drawable("✗", "x"), "red") if finding.severity == "error" else ("!", "yellow")
+        glyph, colour = ("✗", "red") if finding.severity == "error" else ("!", "yellow")
         where = click.style(f"  line {finding.line}", dim=True) if finding.line else ""
         yield f"{click.style(f'{glyph} {finding.severity}', colour)} {click.style(finding.rule, bold=True)}{where}"
         yield from wrapped(finding.message)

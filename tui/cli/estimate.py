@@ -57,7 +57,7 @@ def estimate(
         raise InputError("The command goes after --", "Write it like: svigil estimate --gpus 1 -- python train.py")
     if "cpus" in options:
         options["cpus-per-task"] = options.pop("cpus")
-    status, cache = StatusLine(), Measurements(invocation.config)
+    status, cache = StatusLine(invocation.config.glyphs), Measurements(invocation.config)
 
     async def find_or_measure(cluster: Cluster) -> tuple[Measurement, bool, Limits]:
         trial = await plan(cluster, options, passed)

@@ -2,48 +2,88 @@
 
 import asyncio
 import time
-from collections import Counter
 
+from svigil.backend.actions.execute import carry_out
+from svigil.backend.actions.intents import Cancel
+from svigil.backend.actions.planning import look, make_plan
 from svigil.backend.cluster import Cluster
-from svigil.backend.errors import SvigilError
+from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Job, Phase
-from svigil.backend.model.text import plain, plain_lines
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.text import listed, plain, plain_lines
 from svigil.backend.model.units import format_clock
-from svigil.backend.slurm import interactive
 from svigil.backend.slurm.reasons import why_waiting
-from svigil.backend.submit.waiting import exit_status, log_tail, unsuccessful, wait_for
+from svigil.backend.submit.waiting import exit_status, log_tail, successors, unsuccessful, wait_for
 from svigil.tui.cli.terminal import StatusLine
 
 CANCEL_FOR = 30  # seconds in which to get through to the controller
 
 
-async def follow(cluster: Cluster, job_id: str, status: StatusLine) -> int:
-    """The job's exit status."""
-    latest: tuple[list[Job], SvigilError | None] = [], None
+class Follower:
+    """Follows a job, and then the reruns and follow-ons that svigil has made of it."""
 
-    def report(jobs: list[Job], outage: SvigilError | None) -> None:
-        nonlocal latest
-        latest = jobs, outage
-        status.show(describe(job_id, *latest, cluster.link.now()))
+    def __init__(self, cluster: Cluster, job_id: str, status: StatusLine) -> None:
+        self.job_ids = [job_id]  # yet to end
+        self._cluster = cluster
+        self._status = status
 
-    waiting = asyncio.create_task(wait_for(cluster, job_id, report))
-    try:
-        while not (await asyncio.wait([waiting], timeout=1))[0]:
-            if any(latest):
-                report(*latest)  # the clock runs between polls
-    finally:
-        waiting.cancel()
-    jobs = waiting.result()
-    status.keep()
-    for task in unsuccessful(jobs)[:1]:
-        if task.started and not task.logs:
-            status.say(plain(task.log_note))
+    async def follow(self) -> int:
+        """The exit status."""
+        while self.job_ids:
+            jobs = await self._until_ended(self.job_ids[0])
+            if code := exit_status(jobs):
+                if not (heirs := await successors(self._cluster, jobs)):
+                    await self._show_logs(unsuccessful(jobs)[0])
+                    return code
+                self._status.say(f"It goes on as job {listed(heirs)}.")
+                self.job_ids += heirs
+            self.job_ids.pop(0)
+        return 0
+
+    async def cancel(self) -> None:
+        deadline, refs = time.monotonic() + CANCEL_FOR, [JobRef(job_id) for job_id in self.job_ids]
+        while True:
+            try:
+                situation = await look(self._cluster, "cancel", refs)
+                entry = await carry_out(self._cluster, situation, make_plan(situation, Cancel()), "command")
+                self._status.say(plain(f"Job {entry.summary}."))
+                return
+            except InputError as over:
+                self._status.say(plain(over.message))
+                return
+            except SvigilError as error:
+                if time.monotonic() > deadline:
+                    names = " ".join(self.job_ids)
+                    self._status.say(
+                        plain(f"Job {names} is NOT cancelled: {error.message}. Run `svigil cancel {names}`.")
+                    )
+                    return
+            await asyncio.sleep(2)
+
+    async def _until_ended(self, job_id: str) -> list[Job]:
+        latest: tuple[list[Job], SvigilError | None] = [], None
+
+        def report(jobs: list[Job], outage: SvigilError | None) -> None:
+            nonlocal latest
+            latest = jobs, outage
+            self._status.show(describe(job_id, jobs, outage, self._cluster.link.now()))
+
+        waiting = asyncio.create_task(wait_for(self._cluster, job_id, report))
+        try:
+            while not (await asyncio.wait([waiting], timeout=1))[0]:
+                if any(latest):
+                    report(*latest)  # the clock runs between polls
+        finally:
+            waiting.cancel()
+        self._status.keep()
+        return waiting.result()
+
+    async def _show_logs(self, task: Task) -> None:
+        self._status.say(plain(task.log_note))
         for path in task.logs if task.started else ():
-            lines = await log_tail(cluster, path)
+            lines = await log_tail(self._cluster, path)
             said = f"{path} was never written." if lines is None else f"{path} {'ends:' if lines else 'is empty.'}"
-            status.say("\n  ".join([plain(said), *map(plain_lines, lines or ())]))
-    return exit_status(jobs)
+            self._status.say("\n  ".join([plain(said), *map(plain_lines, lines or ())]))
 
 
 def describe(job_id: str, jobs: list[Job], outage: SvigilError | None, now: float) -> str:
@@ -54,8 +94,8 @@ def describe(job_id: str, jobs: list[Job], outage: SvigilError | None, now: floa
     ended = now if any(task.active for task in tasks) else max(task.ended or 0 for task in tasks)
     clock = "" if started is None else f" · {format_clock(ended - started)}"
     if jobs[0].is_array:
-        tally = Counter(jobs[0].tally)
-        return f"Job {job_id}: {', '.join(f'{tally[phase]:,} {phase}' for phase in Phase if tally[phase])}{clock}"
+        tally = jobs[0].tally
+        return f"Job {job_id}: {', '.join(f'{tally[phase]:,} {phase}' for phase in Phase if tally.get(phase))}{clock}"
     task = (unsuccessful(jobs) or tasks)[0]
     state = task.state + f" (attempt {task.restarts + 1})" * bool(task.restarts)
     if task.phase is Phase.PENDING:
@@ -64,21 +104,3 @@ def describe(job_id: str, jobs: list[Job], outage: SvigilError | None, now: floa
         state += f" with exit code {task.exit_code}"
     limit = f" of {format_clock(task.time_limit)}" if task.time_limit and task.active and clock else ""
     return f"Job {job_id}: {state}{clock}{limit}"
-
-
-async def cancel_job(cluster: Cluster, job_id: str, status: StatusLine) -> None:
-    deadline = time.monotonic() + CANCEL_FOR
-    while True:
-        try:
-            await interactive.cancel(cluster.slurm, job_id)
-            found = await cluster.find([JobRef(job_id)])
-            if not any(task.active and task.state != "COMPLETING" for _, tasks in found for task in tasks):
-                status.say(f"Job {job_id} is cancelled.")
-                return
-            problem = "Slurm still runs it"
-        except SvigilError as error:
-            problem = error.message
-        if time.monotonic() > deadline:
-            status.say(plain(f"Job {job_id} could NOT be cancelled: {problem}. Run `svigil cancel {job_id}`."))
-            return
-        await asyncio.sleep(3)

@@ -16,13 +16,15 @@ class PassingCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
+        valued = {name for param in self.params if not getattr(param, "is_flag", True) for name in param.opts}
         words: list[str] = []
-        option = ""
+        option, script_seen = "", False
         for word in args[:cut]:
             if word.startswith("-"):
-                option = word if word in LISTS and not args[0].startswith("-") else ""
-            elif option and words[-1] != option:
-                words.append(option)
+                option = word if word in LISTS and script_seen else ""
+            elif not words or words[-1] not in valued:
+                words += [option] if option else []
+                script_seen = True
             words.append(word)
         rest = super().parse_args(ctx, ["--help"] if words == ["-h"] else words)
         ctx.params["passed"] = tuple(args[cut + 1 :])

@@ -20,7 +20,7 @@ from svigil.backend.submit.launch import Launch, Launched
 from svigil.backend.submit.situation import gather
 from svigil.backend.submit.staging import collect
 from svigil.tui.cli.check import apply_limits, limit_options, load_script, verdict_lines
-from svigil.tui.cli.following import cancel_job, follow
+from svigil.tui.cli.following import Follower
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.passing import PassingCommand
 from svigil.tui.cli.terminal import SignalledError, Signals, StatusLine
@@ -64,7 +64,11 @@ def submit(
     """
     if invocation.config.read_only:
         raise InputError("svigil is read-only, so nothing was submitted", "Leave out --read-only, or `read_only`.")
-    script, artefacts, status = load_script(path, arguments, passed), fetching.artefact_patterns(get), StatusLine()
+    script, artefacts, status = (
+        load_script(path, arguments, passed),
+        fetching.artefact_patterns(get),
+        StatusLine(invocation.config.glyphs),
+    )
 
     async def submitted(cluster: Cluster) -> int:
         apply_limits(cluster, max_gpus, max_time)
@@ -106,7 +110,7 @@ def submit(
 @click.pass_obj
 def fetch(invocation: Invocation, name: str, paths: tuple[str, ...], target: Path, force: bool) -> None:
     """Fetch files from the folder that JOB ran in: the PATHs, or else what its --get named."""
-    ref, named, status = JobRef.parse(name), fetching.artefact_patterns(paths), StatusLine()
+    ref, named, status = JobRef.parse(name), fetching.artefact_patterns(paths), StatusLine(invocation.config.glyphs)
 
     async def fetched(cluster: Cluster) -> int:
         found = await cluster.find([ref])
@@ -140,16 +144,18 @@ def _announce(job: Launched, status: StatusLine) -> None:
 
 
 async def _wait(cluster: Cluster, job: Launched, signals: Signals, status: StatusLine, *, cancel_on_exit: bool) -> int:
+    follower = Follower(cluster, job.job_id, status)
     try:
         _announce(job, status)
-        return await signals.race(follow(cluster, job.job_id, status))
+        return await signals.race(follower.follow())
     except (SignalledError, SvigilError, OSError) as cause:
         status.say()
+        names = " ".join(follower.job_ids)
         asks = isinstance(cause, SignalledError) and cause.number == signal.SIGINT
-        if cancel_on_exit or (asks and await signals.confirm(f"Cancel job {job.job_id}?")):
-            await cancel_job(cluster, job.job_id, status)
+        if cancel_on_exit or (asks and await signals.confirm(f"Cancel job {names}?")):
+            await follower.cancel()
         elif isinstance(cause, SignalledError):
-            status.say(f"Job {job.job_id} goes on. `svigil watch {job.job_id}` follows it.")
+            status.say(f"Job {names} goes on. `svigil watch {names}` follows it.")
         raise
 
 

@@ -1,7 +1,7 @@
 """What the commands that take a while need of a terminal: a line that updates, and signals that end work cleanly."""
 
 import asyncio
-import shutil
+import os
 import signal
 import sys
 import time
@@ -13,20 +13,24 @@ import click
 
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import format_size
+from svigil.themes.glyphs import to_ascii, wants_ascii
 
 T = TypeVar("T")
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 BAR = 24
 
 
-def drawable(fancy: str, simple: str) -> str:
-    return fancy if "utf" in (sys.stderr.encoding or "").lower() else simple
+def suited(text: str, glyphs: str) -> str:
+    """Without the colours or glyphs that the user does not want."""
+    text = click.unstyle(text) if os.environ.get("NO_COLOR") else text
+    return to_ascii(text) if wants_ascii(glyphs) else text
 
 
 class StatusLine:
     """On stderr. Without a terminal it prints a line whenever the text before the first ` · ` changes."""
 
-    def __init__(self) -> None:
+    def __init__(self, glyphs: str) -> None:
+        self._glyphs = glyphs
         self._live = sys.stderr.isatty()
         self._shown = ""
 
@@ -34,13 +38,14 @@ class StatusLine:
         text, before = plain(text), self._shown
         self._shown = text
         if self._live and text != before:
-            self._write(f"\r\x1b[K{text[: shutil.get_terminal_size().columns - 1]}")
+            with suppress(OSError):
+                self._write(text[: (os.get_terminal_size(2).columns or 80) - 1], over=True)
         elif not self._live and text.partition(" · ")[0] != before.partition(" · ")[0]:
             self._write(f"{text}\n")
 
     def say(self, text: str = "") -> None:
         """A line that stays, in place of the status."""
-        self._write("\r\x1b[K" * (self._live and bool(self._shown)) + f"{text}\n" * bool(text))
+        self._write(f"{text}\n" * bool(text), over=bool(self._shown))
         self._shown = ""
 
     def keep(self) -> None:
@@ -54,15 +59,16 @@ class StatusLine:
             nonlocal drawn
             if self._live and ((now := time.monotonic()) - drawn >= 0.1 or done == total):
                 drawn, filled = now, BAR * done // total if total else BAR
-                bar = drawable("━", "#") * filled + drawable("─", "-") * (BAR - filled)
+                bar = "━" * filled + "─" * (BAR - filled)
                 speed = format_size(done / max(now - started, 0.1))
                 self.show(f"{verb} {bar} {format_size(done)} of {format_size(total)}, {speed}/s")
 
         return draw
 
-    def _write(self, text: str) -> None:
+    def _write(self, text: str, *, over: bool = False) -> None:
+        start = "\r\x1b[K" * (over and self._live)
         with suppress(OSError):  # the terminal may be gone, and a job still to be cancelled
-            click.echo(text.replace("·", drawable("·", "-")), nl=False, err=True, color=True if self._live else None)
+            click.echo(start + suited(text, self._glyphs), nl=False, err=True)
 
 
 class SignalledError(Exception):
