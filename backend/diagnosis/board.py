@@ -27,6 +27,7 @@ class Board:
         self._kinds: dict[str, str] = {}  # by task id
         self._worded: dict[str, Concern | None] = {}
         self._dismissed: dict[str, set[str]] = {}  # by job id
+        self._replaced: set[str] = set()
         self._gpus = (0, 0)
 
     def put(self, task_id: str, trouble: Trouble | None) -> None:
@@ -46,6 +47,11 @@ class Board:
         self._dismissed = {job_id: tokens for job_id, tokens in self._dismissed.items() if job_id in jobs}
         over = _over_the_cap(jobs.values(), gpus_in_use - cap) if cap and gpus_in_use > cap else []
         self._groups["over_cap"] = {task.id: Trouble("over_cap", task, UNREAD) for task in over}
+
+    def set_replaced(self, task_ids: set[str]) -> None:
+        """Tasks that have been rerun as another job: whatever is left to do is that job's."""
+        if task_ids != self._replaced:
+            self._replaced, self._worded = task_ids, {}
 
     def concerns(self) -> tuple[Concern, ...]:
         for kind in self._groups.keys() - self._worded.keys():
@@ -86,6 +92,7 @@ class Board:
             trouble
             for trouble in group.values()
             if not ((dismissed := self._dismissed.get(trouble.task.job_id)) and _token(trouble) in dismissed)
+            and self._replaced.isdisjoint((trouble.task.id, trouble.task.parent_id))
             and not (trouble.task.step is not None and self._parent_speaks_for(trouble))
         ]
         if not shown:

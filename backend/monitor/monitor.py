@@ -103,6 +103,8 @@ class Monitor:
         if queue.jobs or queue.outage:
             publish(self.snapshot())  # accounting can be slow, and must not hold the queue back
         await self.ledger.poll_accounting(max_age)
+        with suppress(SvigilError):
+            await self._link_reruns(after_action=not max_age)
         publish(self.snapshot())
 
     async def _keep_polling(self, publish: Publish, after_poll: AfterPoll | None) -> None:
@@ -111,7 +113,6 @@ class Monitor:
             await self._poll(0 if requested else self.interval, publish)
             if not self.ledger.queue.outage:
                 with suppress(SvigilError):
-                    await self._link_reruns(requested)
                     await self._save_scripts()
             if after_poll:
                 await after_poll(self.snapshot())
@@ -150,10 +151,12 @@ class Monitor:
 
     async def _link_reruns(self, after_action: bool) -> None:
         jobs = self.ledger.queue.jobs
-        if (present := {job.id for job in jobs}) - self._linked or after_action:
+        if (present := {job.id for job in jobs}) - self._linked or (after_action and jobs):
             found = await lineage(self.cluster.store, jobs)
             self._lineage = {job_id: ", ".join(link.words for link in links) for job_id, links in found.items()}
             self._linked = present
+            reruns = ((job, link.replaces) for job in jobs for link in found.get(job.id, ()) if link.replaces)
+            self.reader.set_replaced({task.id for job, ref in reruns for task in job.select(ref) if not task.active})
 
     async def _save_scripts(self) -> None:
         """Of failed jobs, while the controller has them, since a rerun will need them."""

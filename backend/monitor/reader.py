@@ -93,6 +93,9 @@ class Reader:
         finally:
             self._publish()
 
+    def set_replaced(self, task_ids: set[str]) -> None:
+        self._board.set_replaced(task_ids)
+
     async def close(self) -> None:
         """End any helper process."""
         await self._stop_work()

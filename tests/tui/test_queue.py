@@ -111,3 +111,19 @@ async def test_an_empty_queue_says_so(lab):
         await user.sees("You have no jobs in the queue")
         await user.press("c", "t", "i", "n", "tab", "right", "space", "p")
         await user.sees("There is no job to show")
+
+
+async def test_a_failure_that_has_been_rerun_as_a_new_job_no_longer_needs_you(lab):
+    job = lab.submit(
+        "--no-requeue", lab.write("once.sh", "#!/bin/bash\ntest -e ran && exec sleep 600\ntouch ran\nexit 3\n")
+    )
+    until(lambda: lab.accounted(job).get(job) == "FAILED")
+
+    def is_listed():
+        return any(job in concern.task_ids for concern in user.app.session.snapshot.concerns)
+
+    async with monitor(lab.cluster, job) as user:
+        await user.until(is_listed)
+        assert lab.svigil("requeue", job, "--yes").returncode == 0
+        await user.sees("rerun as")
+        await user.until(lambda: not is_listed())
