@@ -28,7 +28,7 @@ from svigil.backend.slurm.preludes import FOLLOWS
 
 RERUNS = ("requeue", "extend")  # the verbs that may have to submit a job again
 YOUNG = 60
-CATCHING_UP = (1, 2, 3)  # seconds before each further look for a job that accounting does not have yet
+CATCHING_UP = (2, 1, 1, 2)  # seconds before each further look for a job that accounting does not have yet
 
 
 class Situation(Struct, kw_only=True, dict=True):
@@ -140,7 +140,7 @@ async def survey(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: 
     }
     queue = squeue.parse((await slurm.shared(squeue.command(), 30)).stdout, slurm.link.now())
     queued = await control.queued_tasks(slurm, _related(jobs, queue))
-    chosen = list({job.id: job for job, _ in matches}.values())
+    chosen = [job for job in jobs.values() if job.id.partition("+")[0] in leaders]
     shown = (task for job in (snapshot.jobs if snapshot else ()) if job.id in jobs for task in job.tasks)
     situation = Situation(
         cluster=(await slurm.site()).name,

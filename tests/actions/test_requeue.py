@@ -3,7 +3,7 @@ import pytest
 from svigil.backend.actions.attempts import history
 from svigil.backend.actions.checks import ChangedError
 from svigil.backend.actions.execute import carry_out
-from svigil.backend.actions.intents import Requeue
+from svigil.backend.actions.intents import Cancel, Requeue
 from svigil.backend.actions.lineage import lineage
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
@@ -107,8 +107,7 @@ async def test_forgotten_tasks_are_submitted_again_as_they_were(lab, cluster):
     after = lab.submit(f"--dependency=afterok:{job}", "--wrap=true")
     ended(lab, job)
     ended(lab, unsure)
-    lab.forget(job)
-    lab.forget(unsure)
+    lab.forget(f"{job},{unsure}")
     (lab.work / name).unlink()
     unflag(lab, "bad-2", "bad-4", "runs")
 
@@ -184,7 +183,7 @@ async def test_a_failed_step_becomes_a_job_of_its_own_after_review(lab, cluster)
     assert (field(lab, job, "State"), field(lab, job, "RestartCnt")) == ("RUNNING", "0")
 
 
-async def test_a_het_job_is_requeued_as_a_whole(lab, cluster):
+async def test_a_het_job_is_requeued_as_a_whole_and_cancelled_by_component(lab, cluster):
     flag(lab, "slow")
     job = lab.submit("-t5", ":", "-t5", script(lab))
     await_runs(lab, 1)
@@ -193,3 +192,5 @@ async def test_a_het_job_is_requeued_as_a_whole(lab, cluster):
 
     await_runs(lab, 2)
     assert field(lab, job, "TimeLimit").split() == ["20:00", "20:00"]
+    await done(cluster, Cancel(), f"{job}+1")
+    assert lab.states(job)[f"{job}+0"] == "RUNNING"
