@@ -57,8 +57,10 @@ async def samples(slurm: Slurm, task: Task, every: float) -> AsyncGenerator[list
 
 
 def command(task: Task) -> list[str]:
+    leader, _, component = task.job_id.partition("+")
+    where = [f"--jobid={leader}", f"--het-group={component}"] if component else [f"--jobid={task.raw_id}"]
     return [
-        *("srun", "--overlap", f"--jobid={task.raw_id}", f"--job-name={OWN_STEP_NAME}", "--immediate=60"),
+        *("srun", "--overlap", *where, f"--job-name={OWN_STEP_NAME}", "--immediate=60"),
         *(f"--nodes={task.node_count}", f"--ntasks={task.node_count}", "--ntasks-per-node=1"),
         *("--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--chdir=/", "--quiet"),
         *("/bin/sh", "-c", _SHELL, OWN_STEP_NAME),

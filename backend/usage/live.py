@@ -1,7 +1,10 @@
 """One task's use as it runs: from sstat, and on request from a sampler on each of its nodes."""
 
 import asyncio
+import time
+from collections import Counter
 from contextlib import aclosing, suppress
+from math import inf
 
 from msgspec import Struct, structs
 
@@ -21,7 +24,8 @@ from svigil.backend.usage.report import Report, report_on_jobs
 
 POLL_EVERY = 30
 KEEP_EVERY = 60
-START_WITHIN = 90
+PATIENCE = 90  # seconds, with a step that is slow to start or a node that skips turns
+FEWEST = 3  # samples from a node that can be judged
 WHOLE_JOB = "job"  # sstat has no figures by node
 
 
@@ -53,35 +57,38 @@ class LiveUsage:
                 problem = problem or str(error)
         self._show(problem=problem)
 
-    async def sample(self, every: float, seconds: float | None = None) -> None:
+    async def sample(self, every: float, seconds: float = inf) -> None:
         """For that long, or until it is cancelled or the job ends. What was sampled is kept either way."""
         await self._check_harmless()
         await self._read_kept(0)
-        every, loop = max(1, every), asyncio.get_running_loop()
-        task, recording = self.task, self.view.sampled
-        news, keep_at = sampling.samples(self._cluster.slurm, task, every), None
+        every, task, recording = max(1, every), self.task, self.view.sampled
+        heard: Counter[str] = Counter()
+        end_at = keep_at = 0.0
         self._show(remark="")
         try:
-            async with asyncio.timeout(START_WITHIN + 2 * every) as timeout, aclosing(news):
-                async for lines in news:
+            async with aclosing(sampling.samples(self._cluster.slurm, task, every)) as news:
+                while lines := await asyncio.wait_for(anext(news, None), PATIENCE + 10 * every):
                     if isinstance(lines, str):
                         self._show(remark=lines)
                         continue
                     additions = ((line.node, NodeSamples(line.cores, (line.sample,), line.absent)) for line in lines)
                     recording = extended(recording, additions)
+                    heard.update(line.node for line in lines)
                     self._show(sampled=recording)
-                    if keep_at is None:  # the time counts from the step's start, which can be slow
-                        timeout.reschedule(seconds and loop.time() + seconds - every / 2)
-                    if loop.time() > (keep_at or 0):
-                        keep_at = loop.time() + KEEP_EVERY
+                    now = time.monotonic()
+                    end_at = end_at or now + seconds - 1.5 * every  # from the step's start, which can be slow
+                    if now > end_at + PATIENCE or (now > end_at and min(heard.values()) >= FEWEST):
+                        break
+                    if now > keep_at:
+                        keep_at = now + KEEP_EVERY
                         await self._keep(task, recording)
         except TimeoutError:
-            pass
+            self._show(remark="the sampler fell silent")
         finally:
-            if keep_at:
+            if heard:
                 await self._keep(task, recording)
-        if not keep_at:
-            raise SlurmError(f"{self.task.id} could not be sampled: {self.view.remark or 'the step sent nothing'}")
+        if not heard:
+            raise SlurmError(f"{task.id} could not be sampled: {self.view.remark or 'it has ended'}")
 
     def report(self) -> Report | None:
         """With the very latest samples."""

@@ -1,5 +1,6 @@
 """What named jobs, or all those of a period, used."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -32,15 +33,18 @@ async def report_on_period(cluster: Cluster, seconds: float) -> Report:
 
 
 async def report_on_jobs(cluster: Cluster, refs: Sequence[JobRef], max_age: float = 0) -> Report:
-    runs = await with_kept_samples(cluster.store, await accounting.runs_of_jobs(cluster.slurm, refs, max_age))
+    """A timed query has a `max_age`. Any other waits a little for a job that accounting has yet to hear of."""
     site = await cluster.slurm.site()
-    newest = {group[0].task.job_id: group for group in grouped(runs, site.min_job_age)}
-    found = {ref: list(_named(ref, newest)) for ref in refs}
-    if missing := [ref for ref, jobs in found.items() if not jobs]:
-        if not max_age:
+    for pause in (0,) if max_age else (0, 2, 5):
+        await asyncio.sleep(pause)
+        runs = await with_kept_samples(cluster.store, await accounting.runs_of_jobs(cluster.slurm, refs, max_age))
+        newest = {group[0].task.job_id: group for group in grouped(runs, site.min_job_age)}
+        found = {ref: list(_named(ref, newest)) for ref in refs}
+        if not (missing := [ref for ref, jobs in found.items() if not jobs]):
+            return Report(list(chain.from_iterable(found.values())), Judge(cluster.config.usage, site))
+        if not max_age and not pause:
             await cluster.find(missing)  # which tells a job that does not exist
-        raise SlurmError(f"Accounting has no record of {listed(list(map(str, missing)))} yet", "Try again in a minute.")
-    return Report(list(chain.from_iterable(found.values())), Judge(cluster.config.usage, site))
+    raise SlurmError(f"Accounting has no record of {listed(list(map(str, missing)))} yet", "Try again in a minute.")
 
 
 def grouped(runs: Iterable[Run], min_job_age: float) -> Iterator[list[Run]]:

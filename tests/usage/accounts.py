@@ -6,9 +6,13 @@ import subprocess
 import sys
 import time
 
+from svigil.backend.cluster import Cluster
+from svigil.backend.config import Config, Profile
 from svigil.backend.config.usage import UsageSettings
+from svigil.backend.link import Link, LocalTransport
 from svigil.backend.slurm.accounting import FIELDS, Runs
 from svigil.backend.slurm.client import Site
+from svigil.backend.slurm.sacct import OWN_STEP_NAME
 from svigil.backend.slurm.values import SEPARATOR
 from svigil.backend.usage.flags import Judge
 from tests.cluster.harness import ROOT
@@ -44,21 +48,27 @@ def runs_of(*rows):
 class Accounts:
     """`svigil` on a cluster that has nothing but these records."""
 
-    def __init__(self, folder, rows=(), storage="accounting_storage/slurmdbd", sacct=None):
+    def __init__(
+        self, folder, rows=(), storage="accounting_storage/slurmdbd", version="24.05.4", sacct=None, sstat="true"
+    ):
         self.folder, sacct = folder, sacct or f"cat {folder}/rows"
         with open(folder / "rows", "w", errors="surrogateescape") as file:
             file.writelines("".join(row[field] + SEPARATOR for field in FIELDS) + "\n" for row in rows)
-        config = f"ClusterName = far\nSLURM_VERSION = 24.05.4\nAccountingStorageType = {storage}"
+        config = f"ClusterName = far\nSLURM_VERSION = {version}\nAccountingStorageType = {storage}"
         scripts = {
             "scontrol": f"echo '{config}'",
             "sacct": f'case "$*" in --helpformat) echo {" ".join(FIELDS)} ;; *TRESUsage*) {sacct} ;; esac',
-            "squeue": "true",
-            "sstat": "true",
+            "squeue": f"""case "$*" in *--steps*) printf '%s{SEPARATOR}' 7.0 python 7.1 {OWN_STEP_NAME} ;; esac""",
+            "sstat": sstat,
+            "srun": "echo 'srun: error: Unable to create step for job 7: Job/step already completing or completed'",
         }
         for name, script in scripts.items():
             (folder / name).write_text(f"#!/bin/sh\n{script}\n")
             (folder / name).chmod(0o755)
         self.programs = {name: [str(folder / name)] for name in scripts}
+
+    def cluster(self):
+        return Cluster(Link(LocalTransport(), self.programs), Config(), Profile())
 
     def svigil(self, *argv, before=()):
         env = {**os.environ, "PATH": f"{self.folder}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT / ".dev")}

@@ -41,14 +41,20 @@ open("started", "w").close()
 
 
 def ended(lab, job):
-    until(lambda: (states := lab.accounted(job)) and not {"PENDING", "RUNNING"} & set(states.values()), timeout=120)
+    """Until accounting has it all. It can hear of a short job's end some seconds before it hears of its start."""
+
+    def whole():
+        records = lab.run("sacct", "-nP", "-j", job, "-o", "JobID,Eligible,End")
+        return f"{job}.batch" in records and "Unknown" not in records
+
+    until(whole, timeout=120)
 
 
 def holding(lab, megabytes, tasks, *options):
     """A job whose tasks hold that much each, once Slurm has seen them do so."""
     program = lab.write("hold", HOLD)
     job = lab.submit(f"--ntasks={tasks}", *options, "--wrap", f"srun {program} {megabytes}")
-    until(lambda: len(list(lab.work.glob("holding-*"))) == tasks)
+    until(lambda: len(list(lab.work.glob("holding-*"))) == tasks and f"{job}.0" in lab.accounted(job))
     until(lambda: lab.run("sstat", "-nP", "-j", f"{job}.0", "-o", "MaxRSS", check=False).endswith(("K", "M")))
     return job
 
@@ -107,6 +113,35 @@ def test_more_busy_threads_than_cores_are_seen(lab):
     until((lab.work / "started").exists)
     [found] = lab.json("report", job, "--sample", "5s")["jobs"]
     assert "1 process with" in found["evidence"]["oversubscribed"]
+
+
+def test_only_the_jobs_own_gpu_is_judged(lab):
+    lab.configure('[usage]\njudge_after = "1s"')
+    job = lab.submit("--gpus=1", "--wrap", "sleep 300")
+    lab.wait_for(job, "RUNNING")
+    lab.write("bin/nvidia-smi", "#!/bin/sh\necho \"$CUDA_VISIBLE_DEVICES, GPU-a, 7, 512\"; echo '9, GPU-b, 100, 9'")
+    path = f"PATH={lab.work}/bin:/usr/bin:/bin"
+    [found] = json.loads(lab.run("env", path, lab.program, "report", job, "--sample", "5s", "--json"))["jobs"]
+    assert (found["gpu_use"], found["evidence"]["low_gpu"]) == (0.07, "1 GPU 7% busy on average while sampled")
+
+
+async def test_a_component_of_a_heterogeneous_job_is_sampled_on_its_own_nodes(lab, cluster):
+    job = lab.submit("-w", "node1", ":", "-w", "node2", "--wrap", "sleep 300")
+    lab.wait_for(job, "RUNNING")
+    live = await live_usage(cluster, f"{job}+1")
+    await live.sample(1, 0)
+    assert list(live.view.sampled.nodes) == ["node2"]
+
+
+async def test_the_sampler_leaves_when_the_job_nears_its_memory_limit(lab, cluster):
+    job = lab.submit("--mem=250M", "--wrap", f"until [ -e go ]; do sleep 0.2; done; {lab.write('hold', HOLD)} 200")
+    lab.wait_for(job, "RUNNING")
+    live = await live_usage(cluster, job)
+    sampler = asyncio.create_task(live.sample(1))
+    await eventually(lambda: live.view.sampled.nodes)
+    lab.write("go", "")
+    await asyncio.wait_for(sampler, 60)
+    assert "too close to its memory limit" in live.view.remark and lab.states(job) == {job: "RUNNING"}
 
 
 async def test_the_sampler_holds_up_no_step_and_outlives_signals_but_not_the_job(lab, cluster):

@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import click
 
@@ -116,8 +115,10 @@ async def _sample(cluster: Cluster, refs: Sequence[JobRef], seconds: float) -> N
         what = tasks[0].id if len(tasks) == 1 else counted(len(tasks), "task")
         click.echo(f"Sampling {what} for {format_duration(seconds)}; Ctrl+C ends it early.", err=True)
     every = min(cluster.config.usage.sample_every, seconds // 6)
-    with suppress(asyncio.CancelledError):  # Ctrl+C ends the sampling early, and the report follows
+    try:
         await asyncio.gather(*(live.sample(every, seconds) for live in lives))
+    except asyncio.CancelledError:  # Ctrl+C ends the sampling early, and the report follows
+        click.echo(err=True)
     for live in lives:
         if live.view.remark:
             click.echo(f"svigil: {live.task.id}: {plain(live.view.remark)}", err=True)

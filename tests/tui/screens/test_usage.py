@@ -2,19 +2,13 @@
 
 import pytest
 
-from svigil.backend.cluster import Cluster
-from svigil.backend.config import Config, Profile
+from svigil.backend.config import Config
 from svigil.backend.config.table import Duration
 from svigil.backend.config.usage import UsageSettings
-from svigil.backend.link import Link, LocalTransport
 from tests.tui.driver import demo, monitor
 from tests.usage.accounts import Accounts, job, step
 
 QUICK = Config(usage=UsageSettings(sample_every=Duration(1)))
-
-
-def on(accounts):
-    return lambda: Cluster(Link(LocalTransport(), accounts.programs), Config(), Profile())
 
 
 async def test_the_sampler_starts_on_request_and_ends_with_the_screen(lab):
@@ -44,7 +38,7 @@ async def test_capacity_shows_what_is_free(lab):
 
 async def test_history_groups_by_name_or_by_executable(tmp_path):
     accounts = Accounts(tmp_path, [job(JobName="[/bold]x", State="NODE_FAIL"), step(JobName="gromacs")])
-    async with monitor(on(accounts)) as user:
+    async with monitor(accounts.cluster) as user:
         await user.press("A")
         await user.sees("Last 7d", "[/bold]x", "Node failed")
         assert "gromacs" not in user.screen
@@ -53,7 +47,7 @@ async def test_history_groups_by_name_or_by_executable(tmp_path):
 
 
 async def test_history_says_when_accounting_is_off(tmp_path):
-    async with monitor(on(Accounts(tmp_path, storage="accounting_storage/none"))) as user:
+    async with monitor(Accounts(tmp_path, storage="accounting_storage/none").cluster) as user:
         await user.press("A")
         await user.sees("History", "Slurm keeps no record of what jobs used")
 
