@@ -7,30 +7,30 @@ from pathlib import Path
 
 from svigil.backend.slurm.sacct import OWN_STEP_NAME
 from tests.cluster.harness import Lab
-from tests.usage.accounts import MEASURED, Accounts, long_history
+from tests.usage.accounts import MEASURED, Accounts, job, long_history
 from tests.waiting import until
 
 
 def report():
-    for rows in (25_000, 50_000, 100_000, 200_000):
+    histories = {f"{rows:,} rows": long_history(rows) for rows in (50_000, 100_000, 200_000)}
+    histories["100,000 jobs"] = (job(str(number), JobName=f"name{number}") for number in range(100_000))
+    for name, rows in histories.items():
         with tempfile.TemporaryDirectory() as folder:
-            accounts = Accounts(Path(folder), long_history(rows))
-            for form in ([], ["--json"], ["--csv"]):
-                kilobytes, seconds = accounts.svigil("report", *form, before=MEASURED).stderr.split()
-                print(f"{rows:7,} rows {''.join(form):7}{float(seconds):5.1f} s of CPU {int(kilobytes) / 1000:4.0f} MB")
+            kilobytes, seconds = Accounts(Path(folder), rows).svigil("report", "--json", before=MEASURED).stderr.split()
+            print(f"{name:13}{float(seconds):5.1f} s of CPU {int(kilobytes) / 1000:4.0f} MB")
 
 
-def sampler(seconds=120):
+def sampler(seconds=100):
     lab = Lab()
     try:
         lab.up()
         lab.reset()
-        job = lab.submit("-N1", "-n64", "--wrap", "srun sleep 600")
-        lab.wait_for(job, "RUNNING")
+        job_id = lab.submit("-N1", "-n64", "--wrap", "srun sleep 600")
+        lab.wait_for(job_id, "RUNNING")
         time.sleep(5)
-        lab.json("report", job, "--sample", f"{seconds}s")
-        until(lambda: lab.accounted(job)[f"{job}.1"] == "COMPLETED")
-        lines = lab.run("sacct", "-nP", "-j", job, "-o", "JobName,Elapsed,TotalCPU,MaxRSS").splitlines()
+        lab.json("report", job_id, "--sample", f"{seconds}s")
+        until(lambda: lab.accounted(job_id)[f"{job_id}.1"] == "COMPLETED")
+        lines = lab.run("sacct", "-nP", "-j", job_id, "-o", "JobName,Elapsed,TotalCPU,MaxRSS").splitlines()
         print("beside 64 processes: elapsed|CPU|memory", *(line for line in lines if OWN_STEP_NAME in line))
     finally:
         lab.down()
