@@ -84,7 +84,7 @@ def pair(wish: Wish, limits: Limits, sides: tuple[str, str], builds: Sequence[st
         runs = [f"measure {label} . {shlex.quote(side)}" for label, side in zip("AB", sides, strict=True)]
     body = "\n\n".join([*parts, _MEASURE, "\n".join([*runs, 'exit "$failed"'])])
     listed = wish.options.get("partition", "")
-    why = "Both are built, and then run back to back on one node."
+    why = f"Both {'are built, and then ' * bool(parts)}run back to back on one node."
     why += f" Any of {listed.replace(',', ', ')} may start it, so that it can backfill." * ("," in listed)
     return Built(_script(wish, {"nodes": "1", **_directives(wish, run, "%j")}, body), why)
 

@@ -13,8 +13,8 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, SlurmError
 from svigil.backend.logs.progress import ProgressReader
 from svigil.backend.metrics.measurements import NO_COMMIT, Extent, Key, Measurement, hardware_of
-from svigil.backend.metrics.throughput import Throughput, steady_throughput
-from svigil.backend.model.progress import Trace
+from svigil.backend.metrics.throughput import Throughput, steady_throughput, stretches
+from svigil.backend.model.progress import Sample, Trace
 from svigil.backend.model.text import plain_lines
 from svigil.backend.model.units import HOUR, MINUTE, format_duration
 from svigil.backend.slurm import interactive
@@ -82,6 +82,13 @@ async def measure(cluster: Cluster, trial: Trial, seconds: float, tell: Callable
     return run.result(trial, status)
 
 
+def warm_throughput(samples: Sequence[Sample]) -> Throughput | None:
+    """Without the first stretch and the last moment: on a clock of whole seconds, they tell in so short a run."""
+    first = next((part.end.position for part in stretches(samples)), 0)
+    inner = [sample for sample in samples if sample.position >= first and sample.seconds != samples[-1].seconds]
+    return steady_throughput(inner) or steady_throughput(samples)
+
+
 class _Run:
     def __init__(self, tell: Callable[[str], None]) -> None:
         self._tell = tell
@@ -140,7 +147,7 @@ class _Run:
             self._trace = trace
 
     def _look(self) -> None:
-        if self._trace and (steady := steady_throughput(self._trace.samples)):
+        if self._trace and (steady := warm_throughput(self._trace.samples)):
             self._steady, unit = steady, self._trace.latest.unit
             self._tell(
                 f"Job {self._job}: measuring · {steady.rate:.3g} {unit}/s over {format_duration(steady.seconds)}"

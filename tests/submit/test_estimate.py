@@ -6,6 +6,8 @@ import pytest
 
 from svigil.backend.metrics.measurements import Measurements, estimate_for_job
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.progress import Sample
+from svigil.backend.submit.measure import warm_throughput
 from tests.waiting import until
 
 # The log's own clock makes the pace exact however busy this machine is: 90 s to start, then 2 steps a second.
@@ -68,6 +70,11 @@ async def test_a_job_from_plain_sbatch_finds_the_row_of_its_commit(lab, cluster)
 def test_a_command_that_cannot_be_measured_says_why_and_is_not_cached(lab, words, said):
     result = lab.svigil("estimate", *words)
     assert result.returncode == 1 and said in result.stderr and not list(lab.state.rglob("*.csv"))
+
+
+def test_a_slow_first_step_and_a_second_just_begun_do_not_lower_the_rate():
+    samples = [Sample(1, 3), *(Sample(2 + 10 * second, 4 + second) for second in range(5)), Sample(43, 9)]
+    assert warm_throughput(samples).rate == pytest.approx(10)
 
 
 def test_nothing_is_run_when_read_only(lab):
