@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 
@@ -59,17 +60,14 @@ async def test_a_job_from_plain_sbatch_finds_the_row_of_its_commit(lab, cluster)
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        (
-            ["--", "echo no such data; exit 3"],
-            "exit status 3, so nothing was measured. Its last lines:\n  no such data",
-        ),
+        (["--", "echo no such data; exit 3"], r"exit status 3, so nothing was measured(.|\n)*\n  no such data"),
         (["--", "echo", "hello"], "no progress"),
         (["-p", "nowhere", "--", "true"], "Invalid partition"),
     ],
 )
 def test_a_command_that_cannot_be_measured_says_why_and_is_not_cached(lab, words, said):
     result = lab.svigil("estimate", *words)
-    assert result.returncode == 1 and said in result.stderr and not list(lab.state.rglob("*.csv"))
+    assert result.returncode == 1 and re.search(said, result.stderr) and not list(lab.state.rglob("*.csv"))
 
 
 def test_a_slow_first_step_and_a_second_just_begun_do_not_lower_the_rate():

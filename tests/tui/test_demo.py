@@ -107,16 +107,16 @@ async def test_requeue_extend_and_cancel_work_on_the_simulated_cluster():
         await user.press(*keys)
         await user.sees(plan)
         await user.press("y")
-        await user.sees("✓")
-        await user.until(lambda: user.app.screen is user.board or "close" in user.screen)
-        if user.app.screen is not user.board:
-            await user.press("escape")
+        await user.sees("enter close")
+        await user.press("enter")
 
     async with demo() as user:
         await user.sees(*TROUBLES)
-        await act("r", plan="requeuehold 812_[3,9,15]")
+        await act("r", plan="requeuehold '812_[3,9,15]'")
         await user.until(lambda: "3 failed" not in user.screen and "Never starts" not in user.screen)
-        await act("4", "e", plan="812_[11,12]")
+        await act("4", "e", plan="Raise the limit of 812_[11,12]")
         await user.until(lambda: "Will time out" not in user.screen)
-        await act("escape", "right", "home", "right", "right", "space", "right", "space", "c", plan="scancel 812_[2,4]")
+        await act(
+            "escape", "right", "home", "right", "right", "space", "right", "space", "c", plan="scancel '812_[2,4]'"
+        )
         await user.sees("⊘ 2", "⊘ 4")
