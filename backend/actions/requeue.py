@@ -96,9 +96,10 @@ def _is_superseded(situation: Situation, task: Task, intent: Requeue) -> bool:
 
 def _with_all_components(situation: Situation, tasks: list[Task]) -> list[Task]:
     """Slurm requeues a het job only as a whole."""
-    leaders, ids = {task.id.partition("+")[0] for task in tasks if "+" in task.id}, {task.id for task in tasks}
+    components, others = split(tasks, lambda task: "+" in task.id and task.step is None)
+    leaders = {task.id.partition("+")[0] for task in components}
     parts = (job.tasks[0] for job in situation.jobs.values() if job.id.partition("+")[0] in leaders)
-    return tasks + [part for part in parts if part.id not in ids]
+    return [*others, *parts]
 
 
 def _offer_edits(plan: Plan, situation: Situation, tasks: list[Task], intent: Requeue) -> None:

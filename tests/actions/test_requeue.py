@@ -190,7 +190,8 @@ async def test_a_het_job_is_requeued_as_a_whole_and_cancelled_by_component(lab, 
 
     await done(cluster, Requeue(change=Change(time_limit=1200)), f"{job}+1")
 
-    await_runs(lab, 2)
+    # Only backfill starts a het job, and it sleeps for as long as nothing changes on the cluster.
+    until(lambda: lab.run("scontrol", "update", f"JobId={job}", "Comment=x") or len(runs(lab)) == 2, every=1)
     assert field(lab, job, "TimeLimit").split() == ["20:00", "20:00"]
     await done(cluster, Cancel(), f"{job}+1")
     assert lab.states(job)[f"{job}+0"] == "RUNNING"
