@@ -21,7 +21,6 @@ from svigil.backend.watch.hook import run_hook
 from svigil.tui.session import Session
 
 MOST_AT_ONCE = 3  # on the screen and the desktop; the command gets every event
-ROOMY = 30  # lines of screen from which a toast has its advice too
 SAVE_TITLE, RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 _SEVERITY: dict[Kind, SeverityLevel] = {Kind.FAILED: "error", Kind.ERRORS: "warning", Kind.WARNING: "warning"}
 
@@ -77,10 +76,7 @@ class Notifier:
             notes[MOST_AT_ONCE - 1 :] = [(rest[0].kind, f"{len(rest)} more events", f"{rest[0].subject}, and others")]
         for kind, title, body in notes:
             if self._settings.toast:
-                body = body if self._app.size.height >= ROOMY else body.partition("\n")[0]
-                self._app.notify(
-                    body, title=title, severity=_SEVERITY.get(kind, "information"), timeout=10, markup=False
-                )
+                self._app.notify(f"{title}: {body}", severity=_SEVERITY.get(kind, "information"), markup=False)
             if kind is not Kind.CANCELLED:  # most likely the user's own doing
                 self._write(desktop_sequence(self._settings.desktop, title, body, os.environ))
         if self._settings.bell and any(event.kind is not Kind.CANCELLED for event in events):
@@ -129,8 +125,4 @@ def _restore_title() -> None:
 
 
 def _body(event: Event) -> str:
-    if event.summary:
-        return f"{event.subject}: {event.summary}"
-    first = event.tasks[0]
-    detail = event.advice if event.cause and event.cause != "exception" else first.evidence or "".join(first.lines[:1])
-    return f"{event.subject}\n{plain(detail)[:200]}".rstrip()
+    return f"{event.subject}, {event.summary}" if event.summary else event.subject

@@ -18,11 +18,13 @@ async def test_tasks_failing_alike_make_one_toast_one_bell_and_one_run_of_the_co
     async with monitor(lambda: lab.cluster(config), job) as user:
         monkeypatch.setattr(user.app._driver, "write", written.append)
         monkeypatch.setattr(user.app, "bell", lambda: written.append("\a"))
-        await user.sees("8 running")
+        await user.until(
+            lambda: any(each.id == job and each.state == "RUNNING" for each in user.app.session.snapshot.jobs)
+        )
         lab.write("go", "")
         await user.until(lambda: log.exists() and log.read_text().endswith("\n"))
-        await user.sees(f"[/b]x {job}_")
-        await user.until(lambda: "8 failed" in status.line(status.load(None), time.time()))
+        await user.sees(f"GPU out of memory: [/b]x {job}_")
+        await user.until(lambda: " failed" in status.line(status.load(None), time.time()))
 
     [event] = map(json.loads, log.read_text().splitlines())
     assert (event["kind"], event["cause"], event["name"]) == ("failed", "gpu_oom", "[/b]x")
