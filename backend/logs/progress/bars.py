@@ -24,6 +24,7 @@ _BARS = [
     )
 ]  # fmt: skip
 _DRAWING = re.compile(r"(?:\d{1,3}%\|[^|]*\||[━─╸╺]+)? *\d{0,3}$")
+_BARE_EPOCH = re.compile(r"\[(\d{1,5})/(\d{1,5})\]\W*$")
 _KERAS = re.compile(
     r"\s*(\d{1,12})/(\d{1,12}|Unknown) (?:\[[=>.]+\] -|━+|-) (?:ETA: \S+|(\d{1,9})s|[\d:]{1,9})"
     rf"(?: (?:- \S+/epoch )?(?:- )?({REAL})([mu]?)s/(?:step|sample))?(?: -|$)"
@@ -55,7 +56,7 @@ def _tick(found: re.Match[str], before: str, lowered: str) -> Tick:
         rate=(rate if each == "s" else 1 / rate) if rate else None,
         elapsed=seconds(fields["elapsed"]) if fields.get("elapsed") else maybe(fields.get("brief")),
     )
-    if epoch := epoch_in(label) or epoch_in(lowered.rpartition("/")[2]):
+    if epoch := epoch_in(label) or epoch_in(lowered.rpartition("/")[2]) or _BARE_EPOCH.match(label):
         tick.epoch, tick.epochs = float(epoch[1]), maybe(epoch[2])
         if "v_num" in lowered:  # Lightning counts from 0, and its rich bar shows the last epoch, not their number
             tick.first_epoch, tick.epochs = 0, tick.epochs and tick.epochs + 1

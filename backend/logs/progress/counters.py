@@ -7,14 +7,16 @@ from svigil.backend.logs.progress.fields import COUNT, REAL, epoch_in, maybe, nu
 from svigil.backend.logs.progress.tick import Role, Tick
 from svigil.backend.model.units import DAY
 
+FEW_STAGES = 9
 _OF = rf"\s{{0,12}}(?:/|of|out of)\s{{0,12}}(?P<total>{COUNT})(?![\d/]|\.\d)"
 _NAMES = (
     r"global[ _]?step|num_updates|(?:train(?:ing)?[ _/]?|total[ _]?|env_)?(?:time)?steps?"
-    r"|iter(?:ation)?s?(?:\(train\))?|itr|it(?=[ :=])|(?:mini-?)?batch(?:_idx|es)?|updates?|episode|round"
-    r"|generation|frame(?! #)|tick"
+    r"|iter(?:ation)?s?(?:\(train\))?|itr|it(?=[ :=])|(?<!micro )(?<!total )(?:mini-?)?batch(?:_idx|es)?"
+    r"|updates?|episode|round|generation|frame(?! #)|tick"
 )
 _NAMED = re.compile(
-    rf"(?<![\w/-])(?P<name>{_NAMES})['\"]?[\s:=#\[(]{{0,14}}['\"]?(?P<done>{COUNT})(?![\w%]|\.\d|:\d\d|-\d)(?:\]?{_OF})?"
+    rf"(?<![\w/-])(?P<name>{_NAMES})['\"]?[\s:=#\[(]{{0,14}}['\"]?(?P<done>(?:{COUNT})k?)"
+    rf"(?![\w%]|\.\d|:\d\d|-\d)(?:\]?{_OF})?"
 )
 # `[3][ 40/500]` after an epoch, or timm's `Train: 3 [ 40/500 (8%)]`.
 _BRACKETED = re.compile(rf"[\[(|, ]\s{{0,12}}(?P<done>{COUNT}){_OF}")
@@ -23,14 +25,28 @@ _TUTORIAL = re.compile(r"^\[(\d{1,5})()(?=, +\d+\] loss)")  # `[2,  4000] loss: 
 _UNNAMED = re.compile(
     r"^\[(?:\d+, +)?(?P<done>\d{1,9})\](?P<total>)(?= loss|\t\S+(?:'s \w+)?: ?\d)"
 )  # and XGBoost's rounds
+# Spellings that are a counter only in a line that gives a loss.
+_A_LOSS = re.compile(r"loss\W{1,4}\d*\.\d|^\d+ train \d+\.\d+$")
+_ODD_EPOCH = re.compile(
+    r"(?:(?<![\w/.=-])(?:epochs|epoch ?[_-]|e(?=:))[ :=]{0,4}|^(?=\d+(?:th)? epoch))(\d{1,7})()(?=[ ,:|\]t\t])"
+)
+_ODD_STEP = re.compile(
+    r"(?:^(?=\d+ (?:steps?|iter\w*|train)\b)|\b(?:train|cur(?:rent)?|n|num)_(?:step|iter)s?[ :=]{1,4}|\] ?\[(?=\d+\] ))"
+    r"(?P<done>\d{1,12})(?P<total>)(?![\w.])"
+)
 _BARE_EPOCH = re.compile(r"(?:^|\s)\[(\d{1,5})/(\d{1,5})\](?=\s?\[\s*\d+/)")
 _COUNTED = re.compile(rf"(?:^|[\s\[(])(?P<done>{COUNT}){_OF}[\])]?(?: (?P<name>[a-z]{{3,12}}))?")
+_PERCENT = re.compile(r"(?:progress|completed?)\W{1,4}([\d.]{1,7}) ?%|(?<![\d.])([\d.]{1,7}) ?% (?:complete|done)")
+_MAY_COUNT = re.compile(r"^\W*(?!rank|gpu|node|proc|thread)(?:[a-z]+:? )?\W*\d+ ?(?:/|of) ?\d|\beta\b|━")
+_SCORE = re.compile(r"(?:acc|correct)[^|,]{0,24}$")  # before `981/1000`
 _WORKING = re.compile(r"process|progress|complete|finished|done|running|simulat|loss")
 # Lines that mention a step without being at it, and settings that look like counters.
 _MENTION = re.compile(
     r"sav(?:e|ing)|checkpoint|ckpt|resum|restor|delet|load(?!er)|best|warm|every|\bper (?:epoch|device)|early.?stop"
     r"|namespace\(|^\++ |\s--[a-z]|error:|warning|exceed|overflow|\bstarts? at|cancelled|total time|\bconfig"
+    r"|/micro_step"
 )
+_ASIDE = re.compile(r"^\W*(?:eval|valid|test)(?!\w* (?:loss|acc))|has been")  # after an epoch's number
 _SPEEDS = [
     (word, re.compile(pattern), scale)
     for word, pattern, scale in (
@@ -61,10 +77,14 @@ def counter(line: str, lowered: str) -> Tick | None:
         or _UNNAMED.match(lowered)
         or max(named, key=lambda each: each["name"].startswith(("global", "num_", "total")), default=None)
     )
-    if not found and not epoch and "/" in lowered and _WORKING.search(lowered):
-        found = _COUNTED.search(lowered)
+    if not epoch and _A_LOSS.search(lowered):
+        epoch, found = _ODD_EPOCH.search(lowered), found or _ODD_STEP.search(lowered)
+    if not found and not epoch and ("/" in lowered or " of " in lowered):
+        found = _COUNTED.search(lowered) if _WORKING.search(lowered) or _MAY_COUNT.search(lowered) else None
+    if found and found.re in (_BRACKETED, _COUNTED) and _SCORE.search(lowered, 0, found.start()):
+        found = None
     if not (first := min((each.start() for each in (found, epoch) if each), default=-1)) >= 0:
-        return None
+        return _percent(lowered) if "%" in lowered else None
     label = lowered[:first]
     mention = _MENTION.search(lowered)
     if mention and (
@@ -74,9 +94,7 @@ def counter(line: str, lowered: str) -> Tick | None:
     role = role_of(label.rpartition(" - ")[2][-40:], lowered)
     if found:
         tick = _counted(found, role, lowered, has_epoch=bool(epoch))
-    elif (
-        epoch and role > Role.EVALUATION and not re.search(r"^\W*(?:eval|valid|test)|has been", lowered[epoch.end() :])
-    ):
+    elif epoch and role > Role.EVALUATION and not _ASIDE.search(lowered[epoch.end() :]):
         tick = Tick(loop="epoch", role=Role.EPOCHS, done=float(epoch[1]), total=maybe(epoch[2]) or None, unit="epoch")
     else:
         return None
@@ -93,7 +111,13 @@ def _counted(found: re.Match[str], role: Role, lowered: str, has_epoch: bool) ->
     if total and done > total:
         return None
     if found.re is _COUNTED and "loss" not in lowered:
-        return Tick(loop="count", role=min(role, Role.PLAIN), done=done, total=total, unit="item")
+        # A bare `3/40`, or one of a script's few stages, is the main loop only if there is no other.
+        most = Role.PLAIN if _WORKING.search(lowered) and (total or 0) > FEW_STAGES else Role.EVALUATION
+        return Tick(loop="count", role=min(role, most), done=done, total=total, unit="item")
+    if name == "step" and total and total <= FEW_STAGES and re.match(r"\W* [a-z]+ing\b", lowered[found.end() :]):
+        return Tick(loop="count", role=min(role, Role.EVALUATION), done=done, total=total)
+    if found.re is _ODD_STEP:
+        role = min(role, Role.PLAIN)
     name = "step" if found.re is _COUNTED else name
     if name.endswith(("steps", "iters", "ions", "batches")) and not (
         total or has_epoch or "loss" in lowered or "rew" in lowered
@@ -103,6 +127,13 @@ def _counted(found: re.Match[str], role: Role, lowered: str, has_epoch: bool) ->
         role = Role.TRAINING
     unit = name if name in ("episode", "round", "generation", "frame", "tick") else "step"
     return Tick(loop=f"{name[:2]} {role > Role.EVALUATION}", role=role, done=done, total=total, unit=unit)
+
+
+def _percent(lowered: str) -> Tick | None:
+    found = _PERCENT.search(lowered)
+    if not found or (done := maybe(found[1] or found[2])) is None or done > 100:
+        return None
+    return Tick(loop="count", role=min(role_of(lowered, ""), Role.EVALUATION), done=done, total=100, unit="percent")
 
 
 def _timed(tick: Tick, lowered: str) -> Tick:

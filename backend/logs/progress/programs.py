@@ -4,7 +4,7 @@ import re
 from typing import Protocol
 
 from svigil.backend.logs.progress.bars import bar
-from svigil.backend.logs.progress.fields import REAL, maybe
+from svigil.backend.logs.progress.fields import REAL, maybe, metrics_in
 from svigil.backend.logs.progress.tick import Role, Tick
 
 
@@ -16,7 +16,9 @@ class Program(Protocol):
 
 
 class StableBaselines:
-    _ROW = re.compile(rf"\| +(total[_ ]timesteps|time_elapsed|fps) +\| +({REAL}) +\|")
+    """And the other users of OpenAI's logger."""
+
+    _ROW = re.compile(rf"\| +(total[_ ]timesteps|step|time_elapsed|fps) +\| +({REAL}) +\|")
 
     def __init__(self) -> None:
         self._rows: dict[str, float] = {}
@@ -24,7 +26,7 @@ class StableBaselines:
     def read(self, line: str) -> Tick | None:
         if not (found := self._ROW.match(line)):
             return None
-        if not found[1].startswith("total"):
+        if found[1] in ("time_elapsed", "fps"):
             self._rows[found[1]] = float(found[2])
             return None
         rows, self._rows = self._rows, {}
@@ -56,6 +58,34 @@ class Ultralytics:
             tick.loop, tick.role, tick.first_epoch = "bar yolo", Role.TRAINING, 1 - self._from_zero
             tick.epoch, tick.epochs = float(found["epoch"]), float(found["epochs"]) + self._from_zero
             return tick
+        else:
+            done, total = float(found["epoch"]) + self._from_zero, float(found["epochs"]) + self._from_zero
+            return Tick(loop="epoch", role=Role.EPOCHS, done=done, total=total, unit="epoch")
+        return None
+
+    def skip(self) -> None:
+        pass
+
+
+class Table:
+    """A row for each epoch or step under a heading, as fastai, skorch and Chainer print."""
+
+    _HEADING = re.compile(r"[\s|]*(?i:(epoch)|step|iter(?:ation)?)[\s|]+(?=.*[Ll]oss)[A-Za-z_/|\s]+$")
+
+    def __init__(self) -> None:
+        self._names: list[str] = []
+
+    def read(self, line: str) -> Tick | None:
+        if self._HEADING.match(line):
+            self._names = re.findall(r"(?:(?:train|val|test)[a-z]* (?=\w))?[^\s|]+", line.lower())
+        elif self._names and len(cells := line.replace("|", " ").split()) == len(self._names):
+            if not re.fullmatch(r"\d{1,12}", cells[0]) or not re.fullmatch(rf"-?{REAL}|nan", cells[1]):
+                return None
+            row = zip(self._names, cells, strict=True)
+            metrics = metrics_in(" ".join(f"{name}={cell}" for name, cell in row))
+            if self._names[0] == "epoch":
+                return Tick(loop="epoch", role=Role.EPOCHS, done=float(cells[0]), unit="epoch", metrics=metrics)
+            return Tick(loop="table", role=Role.TRAINING, done=float(cells[0]), metrics=metrics)
         return None
 
     def skip(self) -> None:
@@ -195,4 +225,4 @@ class Nextflow:
 
 
 def programs() -> list[Program]:
-    return [StableBaselines(), Ultralytics(), Gromacs(), Lammps(), OpenFoam(), Snakemake(), Nextflow()]
+    return [StableBaselines(), Ultralytics(), Gromacs(), Lammps(), OpenFoam(), Snakemake(), Nextflow(), Table()]

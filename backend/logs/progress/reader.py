@@ -21,6 +21,11 @@ STRIDE = 16
 Groups = Mapping[str, str | None]
 _SHAPELESS = b"0123456789 #=>.-" + bytes(range(128, 256))
 _DIGIT = re.compile(r"\d")
+# What srun --label, torchrun, mpirun, Ray and Python's logging put before a line.
+_PREFIX = re.compile(
+    r" {0,4}\d{1,5}: |\[[\w:,-]{1,40}\](?:<std\w+>)?: ?|\(\w{1,60} pid=[^)]{1,40}\) "
+    r"|\[?\d{4}-\d\d-\d\d[ T][\d:.,]{8,15}\]?[ :|-]{1,3}(?:\[?INFO\]?[ :|-]{1,3})?"
+)
 _SETTING = re.compile(
     r"(?<![a-z_])(?:(?P<steps>(?:max|total|train|num_train(?:ing)?)[ _-](?:optimization |train(?:ing)?[ _])?"
     r"(?:(?:time)?steps|iter(?:ation)?s?|updates?)|num_iterations)"
@@ -110,12 +115,15 @@ class ProgressReader:
             index += 1
 
     def _parse(self, line: str, groups: Groups | None) -> Tick | None:
+        line = line[prefix.end() :] if (prefix := _PREFIX.match(line)) else line
         told = [tick for program in self._programs if (tick := program.read(line))]
         tick = (groups and counters.users(groups)) or (told and told[0]) or None
         if tick or not _DIGIT.search(line):
             return tick
         lowered = line.lower()
         if tick := bars.bar(line, lowered) or bars.keras(line, lowered):
+            if "max_epochs=" in lowered:  # Lightning's last words, on the line of its bar
+                self._read_settings(lowered.rpartition("]")[2])
             return tick
         tick = counters.counter(line, lowered)
         return None if not (tick and tick.total) and self._read_settings(lowered) else tick
@@ -126,7 +134,7 @@ class ProgressReader:
             own = groups.keys() - {"done", "total", "epoch", "epochs"}
             metrics |= {name: value for name in own if (value := fields.maybe(groups[name])) is not None}
         if tick:
-            self._follow(tick, fields.timestamp(line), offset, summary=bool(metrics))
+            self._follow(tick, fields.timestamp(line), offset, summary=bool(metrics.keys() - {"lr", "learning_rate"}))
         aside = tick and tick.role <= Role.EVALUATION and (tick.role is Role.CHORE or self._main is not self._latest)
         if metrics and not aside and (tick or len(line) < 600):
             self._note(metrics, offset, own=bool(tick and tick.role is not Role.EPOCHS))

@@ -166,6 +166,32 @@ FORMATS = {
     "episodes": (lines("Episode {}\tAverage reward: 21.5", (10, 20)), 20, None, None),
     "items": (lines("Processing {}/400: scan.nii", range(1, 101)), 100, 400, 0.25),
     "thousands": (lines("step {},000/50,000 loss 0.2", (4, 5)), 5000, 50000, 0.1),
+    "thousands as K": (lines("step:{}K ep:20 loss:0.3", (1, 2)), 2000, None, None),
+    "epochs spelled oddly": (lines("Epochs: {} | Train Loss: 0.3", (2, 3)), 3, None, None),
+    "steps spelled oddly": (lines("{} steps, loss 0.3", (100, 200)), 200, None, None),
+    "epochs with a validation loss": (lines("Epoch {}/10, Validation Loss: 0.3", (2, 3)), 3, 10, 0.3),
+    "epochs beside a score": (lines("Epoch {0} loss 0.2 accuracy: [98{0}/1000]", (2, 3)), 3, None, None),
+    "epochs in one of a script's stages": (
+        "Step 1/3: preparing\nStep 2/3: training\n" + lines("Epoch {}/10 loss 0.3", (1, 2)),
+        *(2, 10, 0.2),
+    ),
+    "epochs beside DeepSpeed's timer": (
+        "Epoch 2/10 loss 0.3\n[INFO] epoch=0/micro_step=10/global_step=10, RunningAvgSamplesPerSec=9.5\n",
+        *(2, 10, 0.2),
+    ),
+    "an epoch as a bar's label": (bars(0, 50, 100, "[3/10]", "loss=0.3"), 50, 100, 0.25),
+    "Lightning, finished": (bars(0, 9, 9, "Epoch 4", "v_num=1") + "`Trainer.fit` stopped: `max_epochs=5`\n", 9, 9, 1),
+    "a table of epochs": (
+        "epoch  train_loss  valid_loss  time\n" + lines("{}  0.3  0.4  00:10", (1, 2)),
+        2,
+        None,
+        None,
+    ),
+    "Keras under srun --label": ("0: Epoch 3/10\n0: 10/20 [==>..] - ETA: 3s - loss: 0.5\n", 10, 20, 0.25),
+    "Snakemake through a logger": (lines("[2025-03-01 10:00:00] INFO {} of 8 steps (25%) done", (1, 2)), 2, 8, 0.25),
+    "Ultralytics with no bar": (YOLO_HEADER + YOLO + "\n", 3, 10, 0.3),
+    "a bare count": (lines("[{}/100] scan.nii", (20, 30)), 30, 100, 0.3),
+    "a percentage": (lines("Progress: {}%", (20, 30)), 30, 100, 0.3),
     "GROMACS' log": (
         "   nsteps                         = 50000\n"
         + lines("           Step           Time\n  {}  10.00000\n", (0, 5000)),
@@ -195,6 +221,7 @@ NO_LOOP = {
     "a dumped config": "train:\n  epoch: 200\n  step: 30\n  batch: 64\n",
     "a native stack": lines("frame #{}: c10::Error::Error() + 0x57 (0x7f in libc10.so)", range(5)),
     "a checkpoint's name": "Resuming from epoch 19, step 4000\nEpoch 19 has been evaluated\n",
+    "ranks": lines("rank {}/4 is ready", range(4)),
     "dates and ranks": "Started 03/01/2025 on rank 1/4\nInitializing distributed: GLOBAL_RANK: 0, MEMBER: 1/2\n",
 }
 
