@@ -35,9 +35,9 @@ MEANINGS = {
         "Node failed", "The fault is the cluster's, not the code's: run it again.", "safe to run again", "requeue"
     ),
     Cause.NCCL: Meaning(
-        "Ranks lost contact",
+        "NCCL or MPI failure",
         "A rank died or hung, or the network failed: run it again, with NCCL_DEBUG=INFO if it happens twice.",
-        "a rank hung or the network failed",
+        "a rank hung or gave up, or the network failed",
         "requeue",
     ),
     Cause.CUDA_ERROR: Meaning(

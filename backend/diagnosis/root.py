@@ -28,7 +28,7 @@ _STATES = {
 }
 _SIGNALS = {9: Cause.HOST_OOM, 11: Cause.SEGFAULT, 7: Cause.SEGFAULT}
 _LAUNCH_FAILED = 53  # the signal that Slurm records when it cannot open a job's log
-_LAST_WORD = re.compile(r"^(?!.*(?:wandb|slurmstepd)).*(?:ERROR|FATAL|CRITICAL|[Ff]atal|Error)")
+_LAST_WORD = re.compile(r"^(?!.*(?:wandb|slurmstepd)).*(?:ERROR|FATAL|CRITICAL|[Ff]atal|Error|Permission denied)")
 _HARDWARE = re.compile(r"ECC|NVLink|fallen off|busy or unavailable|launch failure|unknown error|driver init")
 
 
@@ -139,7 +139,7 @@ def _outlived(mark: Mark, log: Log, phase: Phase | None) -> bool:
         reported = loop and not all(map(math.isfinite, loop.metrics.values()))
         passing = loop and not reported and loop.moved_offset > log.marks.last_nan + BUFFER
         return bool(log.progress.sane_offset >= mark.offset or passing)
-    moved_on = loop.moved_offset - mark.offset if loop and loop.moves else 0
+    moved_on = loop.moved_offset - mark.offset if loop and (loop.moves or mark.rank <= Rank.HINT) else 0
     if phase is Phase.FAILED:
         return moved_on > BUFFER
     after = log.size - mark.offset - len(mark.finding.line)
@@ -164,7 +164,7 @@ def _outlived(mark: Mark, log: Log, phase: Phase | None) -> bool:
 def _explains(hint: Mark, report: Mark) -> bool:
     """Whether a hint stands beside a report of failure that gives no reason of its own."""
     distance = hint.offset - report.offset
-    near = 0 < distance < 2000 if report.rule.heading else report.rank is Rank.ECHO and abs(distance) < 1000
+    near = -300 < distance < 2000 if report.rule.heading else report.rank is Rank.ECHO and abs(distance) < 1000
     return near and hint.rank is Rank.HINT and hint.finding.path == report.finding.path
 
 

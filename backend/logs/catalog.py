@@ -32,7 +32,7 @@ class Rule(Struct, frozen=True):
     rank: Rank
     words: tuple[str, ...]
     pattern: str = ""
-    heading: bool = False  # the lines after it tell what went wrong
+    heading: bool = False  # the lines beside it tell what went wrong
     advice: str | None = None  # where the cause's usual advice would mislead
 
 
@@ -41,13 +41,17 @@ FATAL = ("Fatal", "fatal", "FATAL")
 NAN = ("nan", "NaN", "NAN", "Nan", " inf", "=inf", ":inf", "-inf", " Inf")
 # What launchers and loggers put before a line: `[rank3]:`, `12: `, `(Worker pid=7)`, `[1,0]<stderr>:`, a time.
 START = r"(?:^|\](?:<std\w+>)?:?|\):?|^\s*[\w.-]+:|\s[-|])\s*"
-# The name of a training loss, up to its value.
-LOSS = (
+# The name of a training loss.
+_LOSS = (
     r"(?<![a-z_/-])(?<!val )(?<!valid )(?<!validation )(?<!eval )(?<!test )(?<!best )(?<!min )"
-    r"(?!val|eval|test|best|min|max|dev)[a-z_/-]{0,24}loss(?:[_/](?!scale|val|weight)\w{1,16})?"
-    r"['\"]?(?: is| became)?(?:\s{0,32}[:=|]\s{0,12}|\s{1,12})(?:tensor\(|\[|['\"])?"
+    r"(?<!lowest )(?<!previous )(?!val|eval|test|best|min(?!i-?b)|max|dev|lowest|prev)"
+    r"(?:[a-z_/-]{0,24}loss(?:es|\d|[_/](?!scale|val|weight)\w{1,16})?|cost|train(?:ing)?[_/ ]r?m[sa]e)"
+    r"(?: ?\(train\w*\)| (?:at|after) \w+ \d+)?"
 )
-_NAN = r"[-+]?(?:nan|inf(?:inity)?)\b"
+_EQUALS = r"['\"]?(?:\s{0,32}[:=|]\s{0,12}|\s{1,12})(?:tensor\(|\[|['\"])?"
+_NAN = r"[-+]?(?:nan|inf(?:inity)?)\b(?! *-+>| to )"
+_MEASURED = r"[ :=]*[-+]?\d*\.\d"  # after "error", it makes that the name of a metric
+_PATH = r"(?:/[\w.-]{1,80}/?|\w\.[a-z]\w{0,4})"  # its end
 _SHARED_MEMORY = "Shared memory ran out: use fewer data loader workers, or ask for more with --mem."
 _KILLED = "It was killed with signal 9, which is nearly always the memory limit: ask for more with --mem."
 
@@ -69,16 +73,18 @@ RULES = (
     Rule(
         Cause.CANCELLED, Rank.ECHO, ("KeyboardInterrupt", "SignalException"), START + r"[\w.]*(?:Interrupt|Exception)"
     ),
+    _words(Cause.CANCELLED, Rank.ECHO, "by signal: Terminated", "forcing job termination"),
     Rule(
         Cause.GPU_OOM,
         Rank.CAUSE,
         ("ut of memory", "OutOfMemory", "OUT_OF_MEMORY", "ALLOC_FAILED", "RESOURCE_EXHAUSTED", "OOM when", *ERROR),
         r"(?i:\b(?:cuda|hip|xpu|mps|gpu|cudnn|cublas|c10)[^.]{0,60}out.?of.?memory"
-        r"|out of memory on device|out_of_memory: CUDA)"
+        r"|out of memory (?:error )?on (?:device|gpu)|out_of_memory: CUDA|cudaSuccess.{0,20}out of memory)"
         r"|torch\.(?:cuda\.)?OutOfMemoryError|cupy\S*OutOfMemory|_STATUS_ALLOC_FAILED|(?:cuda|hip)ErrorMemoryAllocation"
         r"|OOM when allocating|RESOURCE_EXHAUSTED: (?:Out of memory|.*allocat)|Resource exhausted: Out of memory"
-        r"|No available memory for the cache blocks|Out of GPU memory"
-        r"|ResourceExhaustedError:\s+(?:Graph exec|failed to a)",
+        r"|No available memory for the cache blocks|Out of GPU memory|Free memory on device .{0,60} is less than"
+        r"|larger than the (?:available|maximum number of tokens that can be stored in) KV cache"
+        r"|ResourceExhaustedError:(?:\s+Graph exec|.*failed to a)|failed to allocate memory.*\b(?:Cuda|HIP)",
     ),
     Rule(
         Cause.HOST_OOM,
@@ -90,9 +96,13 @@ RULES = (
     Rule(
         Cause.HOST_OOM,
         Rank.CAUSE,
-        ("bad_alloc", "not allocate memory", "ut of memory", "insufficient virtual memory", *ERROR),
+        (
+            *("bad_alloc", "not allocate memory", "ut of memory", "insufficient virtual memory", "memory exhausted"),
+            *("memory pressure (OOM)", "bytes failed", *ERROR),
+        ),
         r"MemoryError\b|std::bad_alloc|[Cc]an(?:no|')t allocate (?:memory|vector)|insufficient virtual memory"
-        r"|DefaultCPUAllocator|killed by signal: Killed|killed due to the node running low on memory"
+        r"|DefaultCPUAllocator|killed by signal: Killed|killed due to (?:the node running low on )?memory"
+        r"|: (?:vector )?memory exhausted|^memory allocation of \d+ bytes failed"
         r"|(?i:(?:error|fatal).{0,60}(?:out of memory|(?:failed|unable) to allocate \S+ bytes))|^Out of memory",
     ),
     Rule(
@@ -105,43 +115,55 @@ RULES = (
     Rule(
         Cause.CUDA_ERROR,
         Rank.CAUSE,
-        ("_STATUS_", "Assertion `", "Cuda failure", "illegal memory access", "fallen off the bus", *ERROR),
+        (
+            *("_STATUS_", "Assertion `", "Cuda failure", "illegal memory access", "fallen off the bus", "GPUassert"),
+            *("fault by GPU", "CUDA driver version is", *ERROR),
+        ),
         r"(?i:(?<!unhandled )\b(?:cuda|hip|cudnn|cublas|cufft|cusolver)(?: runtime| driver| kernel)? ?(?:error|failure)"
         r"(?:\s*[:(#']| \d| at | in ))|\bcudaError[A-Z]\w+[: ]|CUDA_ERROR_[A-Z]|\bCU[A-Z]+_STATUS_(?!SUCCESS)"
         r"|thread: \[[\d,]+\] Assertion `|illegal memory access|uncorrectable (?:ECC|NVLink)|fallen off the bus"
         r"|Triton Error \[CUDA\]|No CUDA GPUs are available|Error: (?:Found no NVIDIA driver|The NVIDIA driver on)"
-        r"|Error: CUDA (?:unknown error|driver initialization failed)|Error: Unexpected error from cudaGetDeviceCount",
+        r"|Error: CUDA (?:unknown error|driver initialization failed)|Error: Unexpected error from cudaGetDeviceCount"
+        r"|Check failed: .*(?:cudaSuccess|_STATUS_SUCCESS)|GPUassert: |Memory access fault by GPU"
+        r"|CUDA driver version is insufficient|Error: .*(?:cuDNN (?:failed|algorithm|launch)|Blas \w+ launch failed"
+        r"|DNN library (?:initialization failed|is not found)|no CUDA-capable device)",
     ),
     Rule(
         Cause.MISSING_MODULE,
         Rank.CAUSE,
-        (*ERROR, "No module named", "no package called", " in @INC", "ClassNotFound", "NotFound"),
+        (*ERROR, "No module named", "no package called", " in @INC", "ClassNotFound", "NotFound", "not found:"),
         r"\b(?:ModuleNotFound|Import|PackageNotFound|NoClassDefFound|UnsatisfiedLink)Error\b(?::| in )"
         r"|python[\d.]*: No module named|Error.*there is no package called|error while loading shared libraries"
-        r"|symbol lookup error|Can't locate \S+ in @INC|ClassNotFoundException:|Package \w+ not found in current path"
+        r"|symbol lookup error|Can't locate \S+ in @INC|ClassNotFoundException:|\w not found in (?:current )?path"
+        r"|Error: (?:Could not find or load main class|Cannot find module)|: module '\S+' not found:"
         r"|Error: .*cannot open shared object file|DistributionNotFound:|package or namespace load failed",
     ),
     Rule(
         Cause.MISSING_MODULE,
         Rank.HINT,
-        (*ERROR, "not found", "No module named", "no package called", "conda environment"),
-        r"The following module\(s\) are unknown|These module\(s\).{0,30} exist but|Unable to locate a modulefile"
-        r"|: command not found|: \d+: \S+: not found|No module named|there is no package called|CommandNotFoundError"
+        (*ERROR, "not found", "No module named", "no package called", "conda environment", "are unknown", "No such f"),
+        r"module\(s\) are unknown|These module\(s\).{0,30} exist but|Unable to locate a modulefile"
+        r"|: command not found|: \d+: \S+: not found|^No module named \S+$|there is no package called"
+        r"|CommandNotFoundError|CondaError: Run|\.so[\d.]*: cannot open shared object|/env: \S+ No such file"
         r"|Could not find conda environment|Not a conda environment|version `\w+_[\d.]+' not found",
     ),
     Rule(
         Cause.MISSING_FILE,
         Rank.CAUSE,
-        ("No such file", "NotFound", "MissingInput", "cannot find file", *ERROR),
-        r"FileNotFound(?:Error|Exception)\b(?::| in )|NoSuchFileException|MissingInputException|^\s*cannot find file "
+        ("No such file", "NotFound", "MissingInput", "MissingOutput", "cannot find file", *ERROR),
+        r"FileNotFound(?:Error|Exception)\b(?::| in )|NoSuchFileException|Missing(?:In|Out)putException"
+        r"|^\s*cannot find file |errors_impl\.NotFoundError: .*(?:matching files|No such file)"
+        r"|SystemError: opening file .*No such file"
         r"|can't open file .*No such file|execve\(\).*No such file|forrtl: severe \(29\)|cannot open the connection"
         r"|Fortran runtime error: (?:Cannot open file|File .* does not exist)|ERROR.{0,14}: Cannot open .*No such file",
     ),
     Rule(
         Cause.MISSING_FILE,
         Rank.HINT,
-        ("No such file", "does not exist", "not accessible", *ERROR),
-        r"No such file or directory|^\s*File '.*' does not exist"
+        ("No such file", "does not exist", "not accessible", "Unable to find file", "FATAL", *ERROR),
+        r"[Nn]o such file or directory|^\s*File '.*' does not exist|^Unable to find file"
+        rf"|Error: .{{0,80}}(?:{_PATH}|[Dd]ataset)['\"]? (?:does not exist|(?:was |is )?not found)"
+        r"|Error: .{0,200}(?:not appear to have a file named|No file or directory found)"
         r"|(?i:error\b.{0,200}\b(?:file|directory|path|folder)\b.{0,200}(?:does not|doesn't) exist"
         r"|error.{0,80}(?:file not found|no file named|(?:cannot|could not|can't|couldn't) find (?:the )?file))",
     ),
@@ -149,27 +171,22 @@ RULES = (
         Cause.SEGFAULT,
         Rank.CRASH,
         (
-            "Segmentation",
-            "segmentation f",
-            "SIGSEGV",
-            "SIGBUS",
-            "Bus error",
-            "caught segfault",
-            "ignal 11",
-            "exitcode: -11",
-            "exitcode  : -11",
-            "Segv::",
+            *("Segmentation", "segmentation f", "SIGSEGV", "SIGBUS", "Bus error", "caught segfault", "ignal 11"),
+            *("exitcode: -11", "exitcode  : -11", "Segv::", "forrtl", "RROR"),
         ),
-        r"[Ss]egmentation (?:[Ff]ault|[Vv]iolation)|SIGSEGV|SIGBUS|caught segfault|[Ss]ignal 11\b|code *: -11\b"
-        r"|(?:\d |: |^)Bus error(?:\s*$|\s+\(|\s\s|:)|sigSegv::sigHandler",
+        r"[Ss]egmentation (?:[Ff]ault|[Vv]iolation)|SIGSEGV|SIGBUS|caught segfault|[Ss]ignal 11\b|code *[:=] -11\b"
+        r"|(?:\d |: |^)Bus error(?:\s*$|\s+\(|\s\s|:)|\(Bus error\)|sigSegv::sigHandler"
+        r"|Exception - access violation",
     ),
     Rule(
         Cause.NAN_LOSS,
         Rank.NAN,
-        (*NAN, *ERROR),
-        rf"(?i:{LOSS}{_NAN}|'loss': '?0(?:\.0)?'?, 'grad_norm': '?nan|\b(?:nan|non-?finite) (?:(?:in|or inf) )?"
-        r"(?:training |the |local forward )?loss\b(?!e?s?\W*\d)|loss (?:is|contains) (?:not finite|nan)"
-        r"|residual = -?nan)|Model diverged with loss|Minimum loss scale reached|loss scale already at minimum"
+        (*NAN, *ERROR, "Invalid loss"),
+        rf"(?i:{_LOSS}{_EQUALS}{_NAN}|'loss': '?0(?:\.0)?'?, 'grad_norm': '?nan|\b(?:nan|non-?finite) (?:or inf )?"
+        r"(?:(?:values? )?(?:detected |found |encountered )?in )?(?:training |the |local forward |avg )?"
+        r"loss\b(?!e?s?\W*\d)|nan avg loss|residual = -?nan"
+        rf"|{_LOSS}(?: value|tensor)? (?:is|contains|bec[ao]mes?):? (?:not finite|infinite|{_NAN}))"
+        r"|Invalid loss, terminating|Model diverged with loss|Minimum loss scale reached|loss scale already at minimum"
         r"|returned nan values in its|Particle coordinate is [Nn]a[Nn]"
         r"|^\s*\d+/\d+ +[\d.]+G +(?:[\d.]+ +){0,3}nan ",
     ),
@@ -178,26 +195,32 @@ RULES = (
         Rank.KILL,
         ("Killed", "SIGKILL", "exitcode: -9", "return code = -9"),
         r"\d+ Killed(?:\s|$)|(?:^|\]|task.? [\d,-]+: )Killed\s*$|[Ss](?:ignal|IGNAL):? 9 \((?:Killed|SIGKILL)\)"
-        r"|(?:exitcode:|return code =) -9\b|(?:with|by) (?:signal |<Signals\.)SIGKILL",
+        r"|(?:exitcode:|return code =) -9\b|(?:with|by) (?:signal |<Signals\.)SIGKILL|SIGKILL\(-9\)",
         advice=_KILLED,
     ),
     Rule(
         Cause.NCCL,
         Rank.PEER,
-        ("Watchdog caught", "NCCL operations have", "NCCL watchdog", "watchdog got stuck", "ORTE has lost", *ERROR),
+        (
+            *("Watchdog caught", "NCCL operations have", "NCCL watchdog", "watchdog got stuck", "ORTE has lost"),
+            *("ProcessGroupNCCL", "NCCL failure", "ORTE daemon", *ERROR),
+        ),
         r"Watchdog caught collective|NCCL (?:[Ee]rror|communicator was aborted|operations have failed|timeout)"
         r"|\bnccl[A-Z]\w+Error|NCCL watchdog thread terminated|watchdog got stuck|\bDist(?:Backend|Network|Store)Error"
         r"|Rendezvous\w*Error\b|Error.*(?:gloo/transport|Connection closed by peer|store based barrier|Socket Timeout"
         r"|client socket has (?:timed out|failed)|server socket has failed|monitoredBarrier)"
-        r"|ProcessGroupNCCL.*[Tt]imeout"
-        r"|ORTE has lost|Fatal error in P?MPI_|An error occurred in MPI_|HorovodInternalError"
+        r"|ProcessGroupNCCL.*[Tt]imeout|NCCL failure|Error: .*setting up NCCL comm|RuntimeError: Address already in use"
+        r"|ORTE has lost|ORTE daemon has unexp|PMIX ERROR: UNREACHABLE|Fatal error in (?:P?MPI|internal)_"
+        r"|An error occurred in MPI_|HorovodInternalError"
         r"|RuntimeError: (?:Connection reset by peer|Broken pipe)",
     ),
+    Rule(Cause.EXCEPTION, Rank.PEER, ("terminate called ",), heading=True),
     Rule(
         Cause.EXCEPTION,
         Rank.PEER,
-        (*ERROR, "xception", "terminate called", "core dumped"),
-        r"terminate called |\(core dumped\)|Fatal Python error: Aborted|\b(?:BrokenPipe|ConnectionReset)Error: "
+        (*ERROR, "xception", "Aborted", "core dumped"),
+        r"\(core dumped\)|(?:Python error: |Signal: |\d |^)Aborted(?:\s*$|\s\s| \(6)|received signal SIG(?:FPE|ILL)"
+        r"|\b(?:BrokenPipe|ConnectionReset)Error: "
         r"|Error: DataLoader worker .* exited unexpectedly|(?:\d |: |^)Floating point exception\s*(?:$|\s\s)",
     ),
     Rule(
@@ -205,7 +228,7 @@ RULES = (
         Rank.HINT,
         ("MPI_Abort", "MPI_ABORT"),
         r"called MPI_Abort|MPI_ABORT was invoked",
-        advice="One rank called MPI_Abort: its reason is in the lines above, or in the program's own output.",
+        advice="The program stopped itself, so do not just run it again: look for its reason above, or in its output.",
     ),
     Rule(
         Cause.EXCEPTION,
@@ -214,25 +237,39 @@ RULES = (
         r"ChildFailedError|failed \(exitcode: |srun: error: .*(?:Exited with exit code|Aborted)|BAD TERMINATION OF"
         r"|exits with return code|returned non-zero exit status|exited with non-zero status|exited on signal"
         r"|Process(?:Raised|Exited)Exception:|RemoteTraceback|Exiting because a job execution failed"
-        r"|Error executing job with overrides|^RuleException|^Error in rule ",
+        r"|Error executing job with overrides|^RuleException|^Error in rule |^make\S*: \*\*\* .*Error \d",
     ),
     Rule(
         Cause.EXCEPTION,
         Rank.CRASH,
-        (*ERROR, *FATAL),
-        r"FOAM FATAL|^\s*Fatal error:|^ERROR ~ |Error executing process >|^Error in user input:",
+        (*ERROR, *FATAL, "halted", "stack traceback:", "Stacktrace:"),
+        r"FOAM FATAL|^\s*Fatal error:|^ERROR ~ |Error executing process >|^Error in user input:"
+        r"|^Error in .{1,200} :$|^Execution halted|^\{?Error using |^Error in \S+ \(line \d+\)"
+        r"|^stack traceback:|^Stacktrace:",
         heading=True,
     ),
     Rule(
         Cause.EXCEPTION,
         Rank.CRASH,
-        (*ERROR, *FATAL, "xception", "unbound variable", "Assertion ", "panicked", "panic: ", "forrtl", "halted"),
+        (
+            *ERROR,
+            *FATAL,
+            "xception",
+            "unbound variable",
+            "Assertion ",
+            "panicked",
+            "panic: ",
+            "forrtl",
+            "Check failed",
+            "Died at ",
+        ),
         START + r"(?:Caused by: )?(?:[a-z_]\w*\.)*(?:[A-Z_]\w*(?:Error|Exception)|Exception)"
         r"(?::\s+(?!-?\d*\.\d+\s*(?:$|[,%]))|$)"
         r"|Exception in thread \"main\"|Assertion [`'].*failed|panicked at|^panic: "
         r"|Fatal Python error: (?!Aborted)"
         r"|forrtl: (?:severe|error (?!\(78|\(69))|Fortran runtime error"
-        r"|^Execution halted|^Error in .{1,200} :(?: |$)|^ERROR(?: on proc \d+)?: .*\.cpp:\d+\)|^ERROR: LoadError"
+        r"|Check failed: |^Died at |^\*\*\* Error in `"
+        r"|^Error in .{1,200} : |^ERROR(?: on proc \d+)?: .*\.cpp:\d+\)|^ERROR: LoadError"
         r"|^\s*Error in routine |^Error termination"
         r"|^\S+: error: (?:the foll|unrecog|argum)|^FATAL:  "
         r"|line \d+: (?:\w+: unbound variable|syntax error)|srun: (?:error: Unable to (?:create step|allocate)|fatal)",
@@ -242,8 +279,9 @@ RULES = (
         Rank.NOTE,
         (*ERROR, *FATAL, "CRITICAL", "Permission denied", "NCCL WARN"),
         r"(?<![='\"])\b(?:ERROR|FATAL|CRITICAL)\b(?![ _]*(?:RATE|[:=] *[-\d.]+ *(?:$|[,%])))"
+        rf"(?!{_MEASURED})"
         r"|: Permission denied|NCCL WARN"
-        r"|(?:^\s*|[:\]] )(?:[Ee]rror|[Ff]atal(?: error)?)(?:: +(?![-\d.]+(?:e-?\d+)? *(?:$|[,%(|])|nan)|! )",
+        r"|(?:^\s*|[:\]] )(?:[Ee]rror|[Ff]atal(?: error)?)(?:: +(?![-\d.]+(?:e-?\d+)? *(?:$|[,%(|])|nan|-?\d*\.\d)|! )",
     ),
 )
 
@@ -260,8 +298,10 @@ HARMLESS = (
     r"|computation placer already|failed to (?:allocate|alloc) [\d.]+\w* .{0,40}(?:from device|on host)"
     r"|\b(?:[Rr]etrying|[Ff]alling back|[Ss]kipping|[Ii]gnoring|attempting to recover)\b|pip's dependency resolver"
     r"|CUDA kernel errors might be|Search for `cuda|Compile with `TORCH|ld\.so: object|Last error:|error_file"
-    r"|^(?:df|ls|rm|rmdir|du|find|grep|stat|chmod|lspci|which): .*(?:No such file|: no )"
-    r"|slurmstepd\S*: error: (?:couldn't chdir|Unable to (?:create|unlink)|Setting TMPDIR|_is_a_lwp|.*cgroup path)"
+    r"|^(?:df|ls|mv|rm|rmdir|du|find|grep|stat|chmod|lspci|which): .*(?:No such file|: no )"
+    r"|slurmstepd\S*: error: (?:couldn't chdir|Unable to (?:create|unlink)|Setting TMPDIR|_is_a_lwp|.*cgroup[ .]p)"
+    r"|(?:/\.\w*(?:rc|profile)|: /(?:sys|proc)/\S+): No such file|/ld: cannot find -l|sh: (?:module|ml|which): line \d"
+    r"|'MessageFactory' object has no"
     r"|Exceeded \w+ memory limit at some point|Failed to detect the name of this notebook"
     r"|^\s*frame #\d|^\s+at [\w$.]+\("
 )

@@ -60,6 +60,8 @@ def _raised(line: str, lead: list[str]) -> Rule | None:
         return None
     if before and re.search(r"Exception ignored|Logging error|Error in atexit", before[-1]):
         return None  # Python says that it carried on
+    if re.search(r"resource busy: .*\.nfs", line):
+        return None  # multiprocessing could not tidy up a folder on NFS, which stops nothing
     rule = rule_for(line, raised=True)
     if not rule or not rule.cause:
         return _TRACEBACK

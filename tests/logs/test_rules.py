@@ -8,11 +8,13 @@ from svigil.backend.diagnosis.root import diagnose_logs
 from svigil.backend.errors import InputError
 from svigil.backend.logs.catalog import RULES
 from svigil.backend.logs.rules import Rules, rule_for
-from tests.logs.samples import OOM, read
+from tests.logs.samples import OOM, read, traceback
 
 FATAL = {
     "gpu_oom": [
         OOM,
+        "ValueError: Free memory on device (3.0/80.0 GiB) on startup is less than desired GPU memory utilization",
+        "F0301 10:00:00.1 77 memory.cpp:56] Check failed: error == cudaSuccess (2 vs. 0)  out of memory",
         "RuntimeError: CUDA error: out of memory",
         "RuntimeError: HIP out of memory. Tried to allocate 20.00 MiB",
         "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
@@ -32,6 +34,9 @@ FATAL = {
         "Killed",
         "numpy.core._exceptions._ArrayMemoryError: Unable to allocate 74.5 GiB for an array with shape (100000,)",
         "MemoryError",
+        "sort: memory exhausted",
+        "memory allocation of 4096 bytes failed",
+        "(raylet) 2 Workers (tasks / actors) killed due to memory pressure (OOM)",
         "terminate called after throwing an instance of 'std::bad_alloc'",
         'Exception in thread "main" java.lang.OutOfMemoryError: Java heap space',
         "Error: cannot allocate vector of size 12.4 Gb",
@@ -46,6 +51,7 @@ FATAL = {
         "slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2025-03-01T10:00:00 ***",
         "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2025-03-01T10:00:00 DUE TO JOB REQUEUE ***",
         "KeyboardInterrupt",
+        "RuntimeError: DataLoader worker (pid 77) is killed by signal: Terminated.",
     ],
     "preempted": ["slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2025-03-01T10:00:00 DUE TO PREEMPTION ***"],
     "node_failure": ["srun: error: Node failure on gpu12"],
@@ -56,6 +62,8 @@ FATAL = {
         "torch.distributed.DistNetworkError: The server socket has failed to listen on any local network address.",
         "torch.distributed.elastic.rendezvous.api.RendezvousTimeoutError",
         "RuntimeError: [../third_party/gloo/gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:1",
+        "[rank0]:[E301 ProcessGroupNCCL.cpp:1914] Received a dump signal due to a collective timeout from rank 3",
+        "An ORTE daemon has unexpectedly failed after launch",
         "Fatal error in PMPI_Allreduce: Other MPI error, error stack:",
         "MPI_ABORT was invoked on rank 0 in communicator MPI_COMM_WORLD",
     ],
@@ -64,6 +72,8 @@ FATAL = {
         "RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED",
         "RuntimeError: CUDA error: no kernel image is available for execution on the device",
         "RuntimeError: cuda runtime error (59) : device-side assert triggered at THCTensorMath.cu:26",
+        "Memory access fault by GPU node-4 on address 0x7f00. Reason: Unknown.",
+        "InternalError: Blas GEMM launch failed : m=8, n=8, k=8",
         "RuntimeError: No CUDA GPUs are available",
         "Indexing.cu:1289: indexSelectLargeIndex: block: [1,0,0], thread: [3,0,0] Assertion `srcIndex < size` failed.",
         "RuntimeError: Triton Error [CUDA]: invalid argument",
@@ -72,6 +82,11 @@ FATAL = {
     "nan_loss": [
         "step 40 | loss nan | lr 3e-4",
         "Epoch 3, Loss: nan",
+        "Epoch 3, cost: nan",
+        "Loss at step 30: nan",
+        "minibatch_loss2 = nan",
+        "NaN detected in loss, stopping",
+        "FloatingPointError: Loss became infinite or NaN at iteration=3!",
         "iter 900: loss nan, time 120.00ms, mfu 30.1%",
         "{'loss': 0.0, 'grad_norm': nan, 'learning_rate': 1e-05, 'epoch': 0.4}",
         "{'loss': nan, 'learning_rate': 1e-05, 'epoch': 0.4}",
@@ -96,6 +111,9 @@ FATAL = {
         "python: can't open file '/work/train.py': [Errno 2] No such file or directory",
         "/var/spool/slurmd/job7/slurm_script: line 4: ./run.sh: No such file or directory",
         "slurmstepd: error: execve(): a.out: No such file or directory",
+        "AssertionError: data/train does not exist",
+        "OSError: weights.h5 not found.",
+        "FATAL:   could not open image /work/ml.sif: lstat /work/ml.sif: no such file or directory",
         "IOError: [Errno 2] No such file or directory: 'x.npy'",
         "ERROR: Cannot open file data.lmp: No such file or directory (src/read_data.cpp:367)",
         "MissingInputException in rule align in file Snakefile, line 3:",
@@ -110,6 +128,8 @@ FATAL = {
         "/usr/bin/python3: No module named torch.distributed.run",
         "./sim: error while loading shared libraries: libmpi.so.40: cannot open shared object file: No such file",
         "/var/spool/slurmd/job7/slurm_script: line 5: conda: command not found",
+        "/usr/bin/env: 'python': No such file or directory",
+        "Error: Could not find or load main class Simulate",
         "ERROR: Unable to locate a modulefile for 'cuda/12'",
         "Error in library(ggplot2) : there is no package called ‘ggplot2’",
         "Can't locate Bio/Seq.pm in @INC (you may need to install the Bio::Seq module)",
@@ -122,6 +142,8 @@ FATAL = {
         "#  SIGSEGV (0xb) at pc=0x00007f, pid=77, tid=78",
         "Fatal Python error: Segmentation fault",
         " *** caught segfault ***",
+        "mpirun noticed that process rank 0 with PID 77 on node n1 exited on signal 7 (Bus error).",
+        "[ERROR] [launch.py:322:sigkill_handler] ['python', 'train.py'] exits with return code = -11",
         "[node1:4242] Signal: Segmentation fault (11)",
         "[0]PETSC ERROR: Caught signal number 11 SEGV: Segmentation Violation, probably memory access out of range",
         "/var/spool/slurmd/job7/slurm_script: line 9: 4242 Bus error               (core dumped) ./sim",
@@ -131,6 +153,11 @@ FATAL = {
         "[rank1]: RuntimeError: mat1 and mat2 shapes cannot be multiplied (8x3 and 4x2)",
         "3: AssertionError",
         "KeyError: 0",
+        "terminate called after throwing an instance of 'std::out_of_range'",
+        "[n1:4242] Signal: Aborted (6)",
+        "Error in simulate (line 12)",
+        "Program received signal SIGFPE: Floating-point exception - erroneous arithmetic operation.",
+        "F0301 10:00:00.1 77 net.cpp:56] Check failed: rows == 2 (3 vs. 2)",
         "--> FOAM FATAL IO ERROR:",
         "Floating point exception",
         "train.py: error: unrecognized arguments: --lr",
@@ -185,6 +212,15 @@ HARMLESS = [
     "slurmstepd: error: Exceeded step memory limit at some point.",
     "ERROR: pip's dependency resolver does not currently take into account all the packages that are installed.",
     "Killed 0 stale workers",
+    "L2 ERROR = 1.2E-05",
+    "Error: 0.12 Accuracy: 0.88",
+    "previous loss inf, lowest loss: inf",
+    "loss inf -> 0.3",
+    "apex is not installed: No module named 'apex'",
+    "/var/spool/slurmd/job7/slurm_script: line 4: /home/ann/.bashrc: No such file or directory",
+    "cat: /sys/fs/cgroup/memory.max: No such file or directory",
+    "/bin/bash: module: line 1: syntax error: unexpected end of file",
+    "/usr/bin/ld: cannot find -laio: No such file or directory",
 ]
 
 
@@ -199,6 +235,34 @@ def test_a_last_line_names_its_cause(cause, line):
 def test_a_look_alike_is_no_error(line):
     assert read(f"Starting\n{line}\n").marks.findings == ()
     assert not Rules(LogSettings()).is_error(line)
+
+
+@pytest.mark.parametrize(
+    ("cause", "text"),
+    [
+        ("missing_module", "Error in loadNamespace(x) :\n  there is no package called 'sf'\nExecution halted\n"),
+        ("missing_file", "Error: 'a.csv' does not exist in current working directory.\nExecution halted\n"),
+        ("missing_file", "Error using load\nUnable to find file or directory 'a.mat'.\n"),
+        ("missing_file", "terminate called after throwing\n  what():  a.bin: No such file or directory\nAborted\n"),
+    ],
+)
+def test_a_report_of_failure_is_explained_by_the_line_beside_it(cause, text):
+    assert diagnose_logs([read(text)]).cause == cause
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "slurm_script: line 5: nvcc: command not found\nepoch 1 loss 0.3\n",
+        traceback("OSError: [Errno 16] Device or resource busy: '.nfs0000000a'"),
+    ],
+)
+def test_an_error_that_stopped_nothing_is_no_cause(text):
+    assert diagnose_logs([read(text)]) is None
+
+
+def test_a_program_that_called_mpi_abort_is_not_to_be_run_again_as_it_is():
+    assert "do not just run it again" in diagnose_logs([read("MPI_ABORT was invoked on rank 0\n")]).advice
 
 
 def test_every_rule_that_names_a_cause_has_an_example():
