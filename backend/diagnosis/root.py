@@ -125,6 +125,8 @@ def _this_attempts(marks: Sequence[Mark], task: Task) -> Sequence[Mark]:
 
 def _before_the_end(marks: list[Mark]) -> list[Mark]:
     """Without what only follows from the job's being ended."""
+    exited = min((mark.offset for mark in marks if "Exited with exit code" in mark.finding.line), default=math.inf)
+    marks = [mark for mark in marks if mark.rank is not Rank.KILL or mark.offset < exited]  # srun kills the other tasks
     for index, mark in enumerate(marks):
         if mark.rank >= Rank.STOP or mark.cause is Cause.CANCELLED:
             most = Rank.USERS if mark.rank >= Rank.STOP else Rank.KILL

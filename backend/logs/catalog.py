@@ -67,6 +67,7 @@ RULES = (
     _words(Cause.NODE_FAILURE, Rank.VERDICT, "DUE TO NODE FAIL", "error: Node failure on"),
     _words(Cause.PREEMPTED, Rank.VERDICT, "DUE TO PREEMPTION"),
     _words(Cause.TIME_LIMIT, Rank.STOP, "DUE TO TIME LIMIT", "PBS: job killed: walltime", "TERM_RUNLIMIT"),
+    _words(Cause.EXCEPTION, Rank.ECHO, "DUE TO TASK FAILURE"),
     Rule(Cause.CANCELLED, Rank.STOP, ("CANCELLED AT",), r"\*\*\* JOB "),
     Rule(Cause.CANCELLED, Rank.ECHO, ("CANCELLED AT",), r"\*\*\* STEP "),
     # Launchers, whose reports quote signals and other errors.
@@ -142,7 +143,7 @@ RULES = (
         Cause.MISSING_MODULE,
         Rank.HINT,
         (*ERROR, "not found", "No module named", "no package called", "conda environment", "are unknown", "No such f"),
-        r"module\(s\) are unknown|These module\(s\).{0,30} exist but|Unable to locate a modulefile"
+        r"module\(s\) are unknown|These module\(s\).{0,30} exist|Unable to locate a modulefile"
         r"|: command not found|: \d+: \S+: not found|^No module named \S+$|there is no package called"
         r"|CommandNotFoundError|CondaError: Run|\.so[\d.]*: cannot open shared object|/env: \S+ No such file"
         r"|Could not find conda environment|Not a conda environment|version `\w+_[\d.]+' not found",

@@ -15,6 +15,7 @@ from svigil.backend.model.text import plain
 FIRST, LAST = 100, 100  # findings that are kept, besides the first and last of each kind
 LONGEST_TRACEBACK = 1 << 16
 _TRACEBACK = Rule(Cause.EXCEPTION, Rank.CRASH, ())
+_UNFINISHED = Rule(Cause.EXCEPTION, Rank.PEER, ())  # it may be only a launcher's
 _ERROR = Rule(None, Rank.NOTE, ())
 _BAR = re.compile(r".*(?:it/s|s/it)[^\]]*\](?=.*[A-Za-z]{4})")
 
@@ -64,7 +65,7 @@ def _raised(line: str, lead: list[str]) -> Rule | None:
         return None  # multiprocessing could not tidy up a folder on NFS, which stops nothing
     rule = rule_for(line, raised=True)
     if not rule or not rule.cause:
-        return _TRACEBACK
+        return _UNFINISHED if TRACEBACK in line else _TRACEBACK
     return Rule(rule.cause, Rank.CAUSE, ()) if rule.rank is Rank.HINT else rule
 
 
@@ -94,7 +95,8 @@ class Marks:
                 diverged_at = offset
             elif folded and _continues(folded[-1], mark):
                 earlier = folded.pop()
-                best = earlier if earlier.rank > mark.rank and mark.chained else mark
+                explains = earlier.rank > mark.rank or earlier.rank is mark.rank is Rank.CAUSE
+                best = earlier if explains and mark.chained else mark
                 mark = structs.replace(best, chained=False)
             folded.append(mark)
         kept = _bounded(folded)

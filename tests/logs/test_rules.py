@@ -130,6 +130,7 @@ FATAL = {
         "/var/spool/slurmd/job7/slurm_script: line 5: conda: command not found",
         "/usr/bin/env: 'python': No such file or directory",
         "Error: Could not find or load main class Simulate",
+        "Lmod has detected the following error: These module(s) or extension(s) exist",
         "ERROR: Unable to locate a modulefile for 'cuda/12'",
         "Error in library(ggplot2) : there is no package called ‘ggplot2’",
         "Can't locate Bio/Seq.pm in @INC (you may need to install the Bio::Seq module)",
@@ -153,6 +154,7 @@ FATAL = {
         "[rank1]: RuntimeError: mat1 and mat2 shapes cannot be multiplied (8x3 and 4x2)",
         "3: AssertionError",
         "KeyError: 0",
+        "error: *** STEP 7.0 ON n1 CANCELLED AT 2025-03-01T10:00:00 DUE TO TASK FAILURE ***",
         "terminate called after throwing an instance of 'std::out_of_range'",
         "[n1:4242] Signal: Aborted (6)",
         "Error in simulate (line 12)",
@@ -259,6 +261,22 @@ def test_a_report_of_failure_is_explained_by_the_line_beside_it(cause, text):
 )
 def test_an_error_that_stopped_nothing_is_no_cause(text):
     assert diagnose_logs([read(text)]) is None
+
+
+def test_tasks_that_srun_killed_after_another_failed_did_not_run_out_of_memory():
+    text = "srun: error: n1: task 0: Exited with exit code 14\nsrun: error: n2: tasks 4-7: Killed\n"
+    assert diagnose_logs([read(text)]).cause == "exception"
+
+
+def test_a_traceback_that_is_cut_short_gives_way_to_a_kill():
+    text = "failed (exitcode: -9) local_rank: 0\nTraceback (most recent call last):\n"
+    assert diagnose_logs([read(text)]).cause == "host_oom"
+
+
+def test_of_two_chained_causes_the_first_counts():
+    chain = "\nDuring handling of the above exception, another exception occurred:\n\n"
+    text = traceback("MemoryError") + chain + traceback("RuntimeError: [inline_container.cc:3] . unexpected pos 9 vs 8")
+    assert diagnose_logs([read(text)]).cause == "host_oom"
 
 
 def test_a_program_that_called_mpi_abort_is_not_to_be_run_again_as_it_is():

@@ -16,7 +16,7 @@ _NAMES = (
 )
 _NAMED = re.compile(
     rf"(?<![\w/-])(?P<name>{_NAMES})['\"]?[\s:=#\[(]{{0,14}}['\"]?(?P<done>(?:{COUNT})k?)"
-    rf"(?![\w%]|\.\d|:\d\d|-\d)(?:\]?{_OF})?"
+    rf"(?:th|st|nd|rd)?(?![\w%]|\.\d|:\d\d|-\d)(?:\]?{_OF})?"
 )
 # `[3][ 40/500]` after an epoch, or timm's `Train: 3 [ 40/500 (8%)]`.
 _BRACKETED = re.compile(rf"[\[(|, ]\s{{0,12}}(?P<done>{COUNT}){_OF}")
