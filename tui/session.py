@@ -45,6 +45,7 @@ class Session:
         self.recover = recover
         self.simulated = simulation is not None
         self.monitor = Monitor(self.cluster, self.cluster.config.since, refs, interval)
+        self.monitor.unhurried.clear()
         self.snapshot = self.monitor.snapshot()
         self._listener: Future[Listener] = Future()
         self._loop = asyncio.new_event_loop()
@@ -58,6 +59,10 @@ class Session:
     async def call(self, work: Coroutine[Any, Any, T]) -> T:
         """Await backend work from the screen's loop. Cancelling the caller cancels the work."""
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+
+    def painted(self) -> None:
+        """The screen is up, so the rest of the work may compete with it."""
+        self._loop.call_soon_threadsafe(self.monitor.unhurried.set)
 
     def refresh(self) -> None:
         """Poll now: after an action, or on request."""

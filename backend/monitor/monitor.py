@@ -4,17 +4,19 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from svigil.backend.actions.lineage import lineage
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import LinkError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR
-from svigil.backend.monitor.reader import Reader
 from svigil.backend.slurm.ledger import Ledger
 from svigil.backend.slurm.scripts import fetch_scripts
+
+if TYPE_CHECKING:
+    from svigil.backend.monitor.reader import Reader
 
 ATTENDED, UNATTENDED = 15, 60  # seconds between polls
 IDLE_AFTER = 120
@@ -33,7 +35,9 @@ class Monitor:
     ) -> None:
         self.cluster = cluster
         self.ledger = Ledger(cluster.slurm, since, refs)
-        self.reader = Reader(cluster)
+        self.unhurried = asyncio.Event()  # while clear, only the queue is read: a screen is waiting to show it
+        self.unhurried.set()
+        self._reader: Reader | None = None
         self.focus: str | None = None  # the task whose log is on screen
         self._name = cluster.label
         self._fixed_interval = interval
@@ -43,6 +47,13 @@ class Monitor:
         self._scripts_sought: set[str] = set()
         self._lineage: dict[str, str] = {}
         self._linked: set[str] = set()  # the jobs that the lineage was read for
+
+    @property
+    def reader(self) -> "Reader":
+        from svigil.backend.monitor.reader import Reader  # its rules and formats take a while to load
+
+        self._reader = self._reader or Reader(self.cluster)
+        return self._reader
 
     @property
     def interval(self) -> float:
@@ -62,15 +73,16 @@ class Monitor:
         self._wake.set()
 
     def snapshot(self) -> Snapshot:
-        notices = list(self.reader.notices)
+        reader = self._reader
+        notices = list(reader.notices if reader else ())
         if problem := self.cluster.slurm.sharing_problem:
             notices.append(f"Nothing can be remembered or shared: {problem}")
         return Snapshot(
             cluster=self._name or "",
             taken_at=self.cluster.link.now(),
             queue=self.ledger.queue,
-            readings=self.reader.readings,
-            concerns=self.reader.concerns,
+            readings=reader.readings if reader else {},
+            concerns=reader.concerns if reader else (),
             lineage=self._lineage,
             gpu_cap=self.cluster.profile.max_gpus,
             notices=tuple(notices),
@@ -102,6 +114,7 @@ class Monitor:
             self._name = self._name or (await self.cluster.slurm.site()).name
         if queue.jobs or queue.outage:
             publish(self.snapshot())  # accounting can be slow, and must not hold the queue back
+        await self.unhurried.wait()
         await self.ledger.poll_accounting(max_age)
         with suppress(SvigilError):
             await self._link_reruns(after_action=not max_age)
@@ -127,6 +140,7 @@ class Monitor:
         return min(pause, self.ledger.asked_at + pause - self.cluster.link.now())
 
     async def _keep_reading(self, publish: Publish) -> None:
+        await self.unhurried.wait()
         while True:
             due = time.monotonic() + 1
             if self.ledger.queue.polled_at is None:
@@ -150,6 +164,8 @@ class Monitor:
             await asyncio.sleep(HOUR)
 
     async def _link_reruns(self, after_action: bool) -> None:
+        from svigil.backend.actions.lineage import lineage
+
         jobs = self.ledger.queue.jobs
         if (present := {job.id for job in jobs}) - self._linked or (after_action and jobs):
             found = await lineage(self.cluster.store, jobs)

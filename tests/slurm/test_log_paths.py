@@ -13,14 +13,15 @@ def tasks_of(lab, *jobs):
 
 
 def raw_ids(lab, jobs):
-    lines = lab.run("sacct", "-nPX", "-j", ",".join(jobs), "-o", "JobID,JobIDRaw").splitlines()
+    lines = lab.run("squeue", "-hr", "--states=all", "-j", ",".join(jobs), "-o", "%i|%A").splitlines()
     return dict(line.split("|") for line in lines)
 
 
 def finished(lab, *jobs):
     for job in jobs:
         lab.wait_for(job, "COMPLETED")
-        until(lambda job=job: (states := lab.accounted(job)) and set(states.values()) == {"COMPLETED"})
+        ids = lab.states(job).keys()
+        until(lambda job=job, ids=ids: ids <= (now := lab.accounted(job)).keys() and {*now.values()} == {"COMPLETED"})
 
 
 def test_every_pattern_leads_to_the_file_that_slurm_wrote_even_once_the_job_is_forgotten(lab):

@@ -73,6 +73,7 @@ class Board(Screen[None]):
 
     def on_mount(self) -> None:
         self.on_board_published()
+        self.set_timer(0.08, self.session.painted)  # by then the queue and the first log have been drawn
 
     def on_resize(self) -> None:
         self.redraw()
@@ -87,7 +88,7 @@ class Board(Screen[None]):
         self._seek()
         self.log_view.fetch()
         self.redraw()
-        if self._arranged and self.size:  # the first picture comes first
+        if self.session.monitor.unhurried.is_set():
             self._notifier.observe(snapshot)
 
     @cached_property
@@ -101,6 +102,8 @@ class Board(Screen[None]):
 
     def activate(self, pane: Pane) -> None:
         self.pane = pane
+        if pane in (self.grid, self.log_view):
+            self.selection.move_to_cell(self.selection.position)  # from now on it stays there
         if pane is self.concerns and (concerns := self.selection.snapshot.concerns):
             self.selection.choose_concern(self.selection.concern or concerns[0])
             self.redraw()

@@ -61,7 +61,7 @@ class Selection:
         position = cells.position(self._task_ids.get(cells.job.id, ""))
         if position is None:
             position = cells.liveliest()
-            if cells.records[position].started:  # until something starts, no cell is better than another
+            if len(cells) > 1 and cells.records[position].started:  # otherwise a better one may yet appear
                 self._task_ids[cells.job.id] = cells.task(position).id
         return position
 
