@@ -13,7 +13,7 @@ from svigil.backend.model.jobs import Phase
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR
 from svigil.backend.slurm.ledger import Ledger
-from svigil.backend.slurm.scripts import fetch_scripts
+from svigil.backend.slurm.scripts import accounting_keeps_scripts, fetch_scripts
 
 if TYPE_CHECKING:
     from svigil.backend.monitor.reader import Reader
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 ATTENDED, UNATTENDED = 15, 60  # seconds between polls
 IDLE_AFTER = 120
 RECONNECT = 2  # the link has a backoff of its own, and trying it costs Slurm nothing
+LEAST_PAUSE = 1  # even for a key that is held down
 SCRIPTS_PER_POLL = 2
 
 Publish = Callable[[Snapshot], object]
@@ -129,6 +130,7 @@ class Monitor:
                     await self._save_scripts()
             if after_poll:
                 await after_poll(self.snapshot())
+            await asyncio.sleep(LEAST_PAUSE)
             while not self._requested and (wait := self._until_next_poll()) > 0:
                 self._wake.clear()
                 with suppress(TimeoutError):
@@ -175,11 +177,12 @@ class Monitor:
             self.reader.set_replaced({task.id for job, ref in reruns for task in job.select(ref) if not task.active})
 
     async def _save_scripts(self) -> None:
-        """Of failed jobs, while the controller has them, since a rerun will need them."""
-        failed = [
-            job
-            for job in self.ledger.queue.jobs
-            if job.id not in self._scripts_sought and job.tally.get(Phase.FAILED) and any(t.queued for t in job.tasks)
-        ][:SCRIPTS_PER_POLL]
-        await fetch_scripts(self.cluster.slurm, failed)
-        self._scripts_sought.update(job.id for job in failed)
+        """While the controller has them, since a rerun will need them. Failed jobs come first."""
+        known = (job for job in self.ledger.queue.jobs if job.id not in self._scripts_sought)
+        failed = [job for job in known if job.tally.get(Phase.FAILED) and any(task.queued for task in job.tasks)]
+        chosen = failed[:SCRIPTS_PER_POLL]
+        if not chosen and not await accounting_keeps_scripts(self.cluster.slurm):  # it may fail with no svigil running
+            running = (job for job in self.ledger.queue.jobs if job.phase is Phase.RUNNING)
+            chosen = [job for job in running if job.id not in self._scripts_sought][:1]
+        await fetch_scripts(self.cluster.slurm, chosen)
+        self._scripts_sought.update(job.id for job in chosen)

@@ -30,6 +30,10 @@ async def fetch_scripts(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, str]:
     return known | found
 
 
+async def accounting_keeps_scripts(slurm: Slurm) -> bool:
+    return "job_script" in (await slurm.site()).settings.get("AccountingStoreFlags", "")
+
+
 def script_path(task: Task) -> str | None:
     """The file that was given to sbatch, as far as Slurm's records tell."""
     options, words = read_submit_line(task.submit_line, task.name)
@@ -56,7 +60,7 @@ async def _from_controller(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, str]:
 
 
 async def _from_accounting(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, str]:
-    if "job_script" not in (await slurm.site()).settings.get("AccountingStoreFlags", ""):
+    if not await accounting_keeps_scripts(slurm):
         return {}
     asked = ",".join(f"{job.id}_{job.tasks[0].index}" if job.is_array else job.id for job in jobs)
     output = await slurm.ask(["sacct", "--batch-script", f"--jobs={asked}"])

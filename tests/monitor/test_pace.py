@@ -4,8 +4,10 @@ import pytest
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
+from svigil.backend.model.ids import JobRef
 from svigil.backend.monitor import monitor as module
 from svigil.backend.monitor.monitor import Monitor
+from svigil.backend.slurm.scripts import SCRIPTS
 from tests.waiting import eventually
 
 
@@ -27,6 +29,19 @@ async def test_between_polls_only_a_request_asks_slurm(lab, cluster):
         assert job not in {job.id for job in snapshots[-1].jobs}
         monitor.request_poll()
         await eventually(lambda: job in {job.id for job in snapshots[-1].jobs})
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+
+
+async def test_where_accounting_keeps_no_scripts_those_of_running_jobs_are_saved(lab, cluster):
+    del (await cluster.slurm.site()).settings["AccountingStoreFlags"]
+    job = lab.submit("--wrap", "sleep 601")
+    monitor = Monitor(cluster, 0, [JobRef(job)], interval=1)
+    running = asyncio.create_task(monitor.run(lambda _: None))
+    try:
+        saved = await eventually(lambda: SCRIPTS.read(cluster.store, monitor.ledger.queue.jobs))
+        assert saved[job].endswith("sleep 601\n")
     finally:
         running.cancel()
         await asyncio.wait([running])
