@@ -39,7 +39,9 @@ class Rule(Struct, frozen=True):
 ERROR = ("rror", "RROR")
 FATAL = ("Fatal", "fatal", "FATAL")
 NAN = ("nan", "NaN", "NAN", "Nan", " inf", "=inf", ":inf", "-inf", " Inf")
-# What launchers and loggers put before a line: `[rank3]:`, `12: `, `(Worker pid=7)`, `[1,0]<stderr>:`, a time.
+# What launchers put before a line: `12: `, `[rank3]:`, `[1,0]<stderr>:`, `(Worker pid=7)`. Rules see it without.
+LAUNCHER = r" {0,4}\d{1,5}: |\[[\w:,-]{0,40}\d\](?:<std\w+>)?: ?|\(\w{1,60} pid=[^)]{1,40}\) "
+# Where a message may begin: after another such prefix, a logger's name or a time.
 START = r"(?:^|\](?:<std\w+>)?:?|\):?|^\s*[\w.-]+:|\s[-|])\s*"
 # The name of a training loss.
 _LOSS = (
@@ -142,7 +144,15 @@ RULES = (
     Rule(
         Cause.MISSING_MODULE,
         Rank.HINT,
-        (*ERROR, "not found", "No module named", "no package called", "conda environment", "are unknown", "No such f"),
+        (
+            *ERROR,
+            "not found",
+            "No module named",
+            "no package called",
+            "conda environment",
+            "are unknown",
+            "No such file",
+        ),
         r"module\(s\) are unknown|These module\(s\).{0,30} exist|Unable to locate a modulefile"
         r"|: command not found|: \d+: \S+: not found|^No module named \S+$|there is no package called"
         r"|CommandNotFoundError|CondaError: Run|\.so[\d.]*: cannot open shared object|/env: \S+ No such file"
@@ -175,7 +185,9 @@ RULES = (
             *("Segmentation", "segmentation f", "SIGSEGV", "SIGBUS", "Bus error", "caught segfault", "ignal 11"),
             *("exitcode: -11", "exitcode  : -11", "Segv::", "forrtl", "RROR"),
         ),
-        r"[Ss]egmentation (?:[Ff]ault|[Vv]iolation)|SIGSEGV|SIGBUS|caught segfault|[Ss]ignal 11\b|code *[:=] -11\b"
+        # Ray and joblib name it among their guesses at why a worker died.
+        r"(?<!be caused by a )[Ss]egmentation (?:[Ff]ault|[Vv]iolation)|SIGSEGV(?! or )"
+        r"|SIGBUS|caught segfault|[Ss]ignal 11\b|code *[:=] -11\b"
         r"|(?:\d |: |^)Bus error(?:\s*$|\s+\(|\s\s|:)|\(Bus error\)|sigSegv::sigHandler"
         r"|Exception - access violation",
     ),
@@ -237,7 +249,8 @@ RULES = (
         (*ERROR, "xception", "exitcode", "BAD TERMINATION", "non-zero", "exited on signal", "job execution failed"),
         r"ChildFailedError|failed \(exitcode: |srun: error: .*(?:Exited with exit code|Aborted)|BAD TERMINATION OF"
         r"|exits with return code|returned non-zero exit status|exited with non-zero status|exited on signal"
-        r"|Process(?:Raised|Exited)Exception:|RemoteTraceback|Exiting because a job execution failed"
+        r"|Process(?:Raised|Exited)Exception:|Worker unexpectedly exits"
+        r"|RemoteTraceback|Exiting because a job execution failed"
         r"|Error executing job with overrides|^RuleException|^Error in rule |^make\S*: \*\*\* .*Error \d",
     ),
     Rule(

@@ -4,7 +4,7 @@ import re
 from functools import cache, lru_cache
 
 from svigil.backend.config.logs import LogSettings
-from svigil.backend.logs.catalog import HARMLESS, LOW_LEVEL, QUOTED, RULES, Rank, Rule
+from svigil.backend.logs.catalog import HARMLESS, LAUNCHER, LOW_LEVEL, QUOTED, RULES, Rank, Rule
 
 LONGEST_LINE = 1000  # characters of a line that rules look at
 TRACEBACK = "Traceback (most recent call last)"
@@ -15,6 +15,7 @@ compiled = cache(re.compile)  # on first use: most logs need few of the patterns
 
 def rule_for(line: str, *, raised: bool = False) -> Rule | None:
     """The built-in rule that fits a line. `raised`: the line ends a traceback, so it is no look-alike."""
+    line = line[prefix.end() :] if (prefix := compiled(LAUNCHER).match(line)) else line
     for rule in RULES:
         word = next((word for word in rule.words if word in line), None)
         if word and (found := compiled(rule.pattern or re.escape(word)).search(line)):

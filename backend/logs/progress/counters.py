@@ -12,7 +12,7 @@ _OF = rf"\s{{0,12}}(?:/|of|out of)\s{{0,12}}(?P<total>{COUNT})(?![\d/]|\.\d)"
 _NAMES = (
     r"global[ _]?step|num_updates|(?:train(?:ing)?[ _/]?|total[ _]?|env_)?(?:time)?steps?"
     r"|iter(?:ation)?s?(?:\(train\))?|itr|it(?=[ :=])|(?<!micro )(?<!total )(?:mini-?)?batch(?:_idx|es)?"
-    r"|updates?|episode|round|generation|frame(?! #)|tick"
+    r"|updates?|episode|round|trial|generation|frame(?! #)|tick"
 )
 _NAMED = re.compile(
     rf"(?<![\w/-])(?P<name>{_NAMES})['\"]?[\s:=#\[(]{{0,14}}['\"]?(?P<done>(?:{COUNT})k?)"
@@ -42,7 +42,8 @@ _SCORE = re.compile(r"(?:acc|correct)[^|,]{0,24}$")  # before `981/1000`
 _WORKING = re.compile(r"process|progress|complete|finished|done|running|simulat|loss")
 # Lines that mention a step without being at it, and settings that look like counters.
 _MENTION = re.compile(
-    r"sav(?:e|ing)|checkpoint|ckpt|resum|restor|delet|load(?!er)|best|warm|every|\bper (?:epoch|device)|early.?stop"
+    r"sav(?:e|ing)|checkpoint|ckpt|resum|restor|delet|load(?!er)|best(?! is trial)"
+    r"|warm|every|\bper (?:epoch|device)|early.?stop"
     r"|namespace\(|^\++ |\s--[a-z]|error:|warning|exceed|overflow|\bstarts? at|cancelled|total time|\bconfig"
     r"|/micro_step"
 )
@@ -125,7 +126,7 @@ def _counted(found: re.Match[str], role: Role, lowered: str, has_epoch: bool) ->
         return None  # a setting
     if role is Role.PLAIN and (has_epoch or "episodic_return" in lowered or "reward" in lowered):
         role = Role.TRAINING
-    unit = name if name in ("episode", "round", "generation", "frame", "tick") else "step"
+    unit = name if name in ("episode", "round", "trial", "generation", "frame", "tick") else "step"
     return Tick(loop=f"{name[:2]} {role > Role.EVALUATION}", role=role, done=done, total=total, unit=unit)
 
 

@@ -8,6 +8,7 @@ from itertools import groupby
 from msgspec import structs
 
 from svigil.backend.link.probe.loglines import Line, after_last_break, split
+from svigil.backend.logs.catalog import LAUNCHER
 from svigil.backend.logs.progress import bars, counters, fields
 from svigil.backend.logs.progress.loop import Loop
 from svigil.backend.logs.progress.programs import programs
@@ -21,11 +22,7 @@ STRIDE = 16
 Groups = Mapping[str, str | None]
 _SHAPELESS = b"0123456789 #=>.-" + bytes(range(128, 256))
 _DIGIT = re.compile(r"\d")
-# What srun --label, torchrun, mpirun, Ray and Python's logging put before a line.
-_PREFIX = re.compile(
-    r" {0,4}\d{1,5}: |\[[\w:,-]{1,40}\](?:<std\w+>)?: ?|\(\w{1,60} pid=[^)]{1,40}\) "
-    r"|\[?\d{4}-\d\d-\d\d[ T][\d:.,]{8,15}\]?[ :|-]{1,3}(?:\[?INFO\]?[ :|-]{1,3})?"
-)
+_PREFIX = re.compile(LAUNCHER + r"|\[?\d{4}-\d\d-\d\d[ T][\d:.,]{8,15}\]?[ :|-]{1,3}(?:\[?INFO\]?[ :|-]{1,3})?")
 _SETTING = re.compile(
     r"(?<![a-z_])(?:(?P<steps>(?:max|total|train|num_train(?:ing)?)[ _-](?:optimization |train(?:ing)?[ _])?"
     r"(?:(?:time)?steps|iter(?:ation)?s?|updates?)|num_iterations)"

@@ -167,6 +167,7 @@ FORMATS = {
     "items": (lines("Processing {}/400: scan.nii", range(1, 101)), 100, 400, 0.25),
     "thousands": (lines("step {},000/50,000 loss 0.2", (4, 5)), 5000, 50000, 0.1),
     "ordinals": (lines("current step: {}th", (5, 6)), 6, None, None),
+    "Optuna": (lines("Trial {} finished with value: 0.6. Best is trial 1.", (5, 6)), 6, None, None),
     "thousands as K": (lines("step:{}K ep:20 loss:0.3", (1, 2)), 2000, None, None),
     "epochs spelled oddly": (lines("Epochs: {} | Train Loss: 0.3", (2, 3)), 3, None, None),
     "steps spelled oddly": (lines("{} steps, loss 0.3", (100, 200)), 200, None, None),
