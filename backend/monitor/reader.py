@@ -22,7 +22,7 @@ from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
 from svigil.backend.monitor.judge import LATE_FILE, abridged, judge
-from svigil.backend.monitor.roster import CROWD, Followed, Roster
+from svigil.backend.monitor.roster import CROWD, FILES_PER_TICK, Followed, Roster
 
 TICK_PATIENCE = 0.8  # seconds; work that takes longer goes on in the background
 SEARCH_PATIENCE = 60  # seconds that `read_all` gives to the middles of large logs
@@ -72,13 +72,17 @@ class Reader:
             if not self._search and self._next_backlog():
                 self._search = asyncio.create_task(self._search_backlogs())
 
-    async def read_all(self, queue: Queue) -> None:
-        """Every log that matters, to its end."""
+    async def read_all(self, queue: Queue, *, paced: bool = False) -> None:
+        """Every log that matters, to its end. If `paced`, at no more files a second than `tick` reads."""
         await self._stop_work()
         self._adopt(queue)
         try:
             everyone = self._roster.everything(time.monotonic())
-            await self._read(everyone)
+            most_logs = max((len(each.logs) for each in everyone), default=0) or 1
+            size = FILES_PER_TICK // most_logs if paced else len(everyone) or 1
+            for first in range(0, len(everyone), size):
+                await asyncio.sleep(1 if first else 0)
+                await self._read(everyone[first : first + size])
             with suppress(TimeoutError):
                 async with asyncio.timeout(SEARCH_PATIENCE):
                     await self._search_backlogs()

@@ -64,7 +64,9 @@ class Race:
     def crowd(self):
         self.scene("crowd", "RUNNING")
         for name, argv in self.runners.items():
-            report("11,000 tasks", name, **self.left_alone(argv, "single" if name == "lazyslurm" else "crowd", keys=True))
+            report(
+                "11,000 tasks", name, **self.left_alone(argv, "single" if name == "lazyslurm" else "crowd", keys=True)
+            )
         with Terminal() as terminal:
             terminal.start(self.lab.as_user(*RUNNERS["svigil"]))
             terminal.sees("10,000 tasks")

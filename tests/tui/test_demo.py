@@ -6,7 +6,7 @@ from svigil.backend.config import Config, config_dir
 from svigil.themes.palette import load_palettes, starting_theme
 from tests.tui.driver import demo
 
-TROUBLES = ("GPU out of memory", "Loss is NaN", "Silent for", "Will time out", "Never starts")
+TROUBLES = ("GPU out of memory", "Loss is NaN", "Silent for", "Will time out", "Never starts", "packed run_c")
 
 
 async def test_every_trouble_shows_with_no_key_and_its_evidence_with_one():
@@ -18,6 +18,8 @@ async def test_every_trouble_shows_with_no_key_and_its_evidence_with_one():
         await user.sees("logs/sweep-812_9.out")
         await user.press("d")
         await user.until(lambda: "GPU out of memory" not in user.screen)
+        await user.press("c")
+        await user.sees("Cancel 812_9")  # not the whole array
 
 
 @pytest.mark.parametrize("size", [(80, 24), (60, 15)])

@@ -1,5 +1,7 @@
 """The monitor on the real cluster."""
 
+import re
+
 from svigil.backend.config import Config, Profile
 from tests.tui.driver import monitor
 from tests.waiting import until
@@ -58,6 +60,11 @@ async def test_a_log_is_paged_searched_wrapped_and_copied(lab):
         assert "tail" not in user.screen
         await user.press("w")
         await user.sees("tail")
+        await user.press("w")
+        await user.type("/tail")
+        await user.press("enter")
+        await user.sees("wide tail")
+        await user.press("escape", "enter", "G", "escape")
         for key, error in (("n", "ValueError: early"), ("n", "KeyError: late"), ("N", "ValueError: early")):
             await user.press(key)
             await user.sees(f"▌{error}")
@@ -127,3 +134,31 @@ async def test_a_failure_that_has_been_rerun_as_a_new_job_no_longer_needs_you(la
         assert lab.svigil("requeue", job, "--yes").returncode == 0
         await user.sees("rerun as")
         await user.until(lambda: not is_listed())
+
+
+async def test_the_job_under_the_cursor_stays_when_it_no_longer_fits_the_filter(lab):
+    job, _ = (lab.submit("--hold", "--wrap", "sleep 600") for _ in range(2))
+    async with monitor(lab.cluster, job) as user:
+        await user.sees(f"{job}  pending")
+        await user.type("fpending")
+        await user.press("enter")
+        lab.run("scontrol", "release", job)
+        await user.sees(f"{job}  running", "filter: pending")
+
+
+async def test_paging_through_wrapped_lines_skips_none(lab):
+    lab.write("text", "".join(f"line{n}: {'wide ' * 60}\n" for n in range(40)))
+    job = lab.submit("--wrap", "cat text; sleep 600")
+    async with monitor(lab.cluster, job) as user:
+        await user.sees("line39:")
+        await user.press("w", "enter")
+
+        def shown():
+            return {int(number) for number in re.findall(r"line(\d+):", user.screen)}
+
+        seen = shown()
+        while 0 not in seen:
+            await user.press("pageup")
+            await user.until(lambda: shown() - seen)
+            seen.update(shown())
+        assert seen == set(range(40))

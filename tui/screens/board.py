@@ -1,5 +1,6 @@
 """The monitor's panes: their layout, and how a snapshot and the cursor reach them."""
 
+import asyncio
 import time
 from collections.abc import Mapping
 from functools import cached_property
@@ -55,7 +56,7 @@ class Board(Screen[None]):
         self.concerns = ConcernList(self.selection, keys)
         self.jobs = JobList(self.selection, session.cluster.config.since, keys["refresh"].shown[0])
         self.grid = TaskGrid(self.selection)
-        self.log_view = LogView(session)
+        self.log_view = LogView(session, self._log_fetched)
         self.panes: tuple[Pane, ...] = (self.concerns, self.jobs, self.grid, self.log_view)
         self.pane: Pane = self.jobs
         self.zoomed = False
@@ -65,6 +66,7 @@ class Board(Screen[None]):
         self._middle = Container(self.jobs, self.grid, id="middle")
         self._tally = total_tally(session.snapshot.jobs)
         self._arranged: tuple[Heights, int, bool] | None = None
+        self._pending_redraw: asyncio.TimerHandle | None = None
         self._sought = list(session.refs)
         self._remark, self._remark_ends = "", 0.0
 
@@ -73,6 +75,7 @@ class Board(Screen[None]):
 
     def on_mount(self) -> None:
         self.on_board_published()
+        self.redraw()
         self.set_timer(0.08, self.session.painted)  # by then the queue and the first log have been drawn
 
     def on_resize(self) -> None:
@@ -86,8 +89,8 @@ class Board(Screen[None]):
         if isinstance(snapshot.queue.outage, NoSlurmError) and not self.session.cluster.profile.host:
             self.app.exit(snapshot.queue.outage)
         self._seek()
-        self.log_view.fetch()
-        self.redraw()
+        self.log_view.fetch()  # which redraws, so that one frame serves both; a slow link is not waited for
+        self._pending_redraw = self._pending_redraw or asyncio.get_running_loop().call_later(0.05, self.redraw)
         if self.session.monitor.unhurried.is_set():
             self._notifier.observe(snapshot)
 
@@ -118,8 +121,13 @@ class Board(Screen[None]):
 
     def redraw(self) -> None:
         selection, snapshot = self.selection, self.selection.snapshot
-        if not selection.jobs or (self.pane is self.concerns and not selection.concern):
+        if self._pending_redraw:
+            self._pending_redraw.cancel()
+            self._pending_redraw = None
+        if not selection.jobs:
             self.pane = self.jobs
+        elif self.pane is self.concerns and not selection.concern:
+            self.pane = self.grid  # never the list, where the next key would mean the whole array
         task = selection.task
         if self.attempt and not (task and task.id == self.attempt.id):
             self.attempt = None
@@ -130,6 +138,16 @@ class Board(Screen[None]):
             pane.active = pane is self.pane
         for part in (self._header, *self.panes, self._footer):
             part.redraw()
+
+    def _log_fetched(self, changed: bool) -> None:
+        if self._pending_redraw:
+            self.redraw()
+        elif changed:
+            self.log_view.redraw()
+
+    def on_unmount(self) -> None:
+        if self._pending_redraw:
+            self._pending_redraw.cancel()
 
     def _seek(self) -> None:
         """Put the cursor on the JOB of the command line, once it is known whether there is one."""
@@ -187,6 +205,8 @@ class Board(Screen[None]):
         labels = {name: key.footer for name, key in self.keys.items() if key.footer}
         if self.log_view.search:
             labels["next_error"] = "next match"
+        if marked := len(self.selection.marks):
+            labels["cancel"] = f"cancel {marked:,} marked"  # they may be out of sight, and they outrank the cursor
         names = list(FOOTER_PRIORITY)
         while (
             width_of(row := hints((self.keys[n].shown[0], labels[n]) for n in labels if n in names)) > width + 1

@@ -40,7 +40,7 @@ class MonitorScreen(Board, inherit_bindings=False):
         self.activate(self.pane if self.pane.move(across, down) else exits.get((self.pane, across, down), self.pane))
 
     def action_page(self, direction: int) -> None:
-        self.pane.move(0, direction * max(2, self.pane.room))
+        self.pane.move(0, direction * max(2 - (self.pane is self.log_view), self.pane.room))
         self.activate(self.pane)
 
     def action_leap(self, direction: int) -> None:
@@ -155,7 +155,7 @@ class MonitorScreen(Board, inherit_bindings=False):
         if self.log_view.search:
             self.run_worker(match(), group="search", exclusive=True)
         elif not self.log_view.next_error(backwards):
-            self.remark("No errors in this log.")
+            self.remark("No error has been found in this log so far.")
 
     def action_stream(self) -> None:
         if not self.log_view.switch_stream():

@@ -43,7 +43,7 @@ class Selection:
             self.marks = {mark for mark in self.marks if JobRef.parse(mark).job_id in present}
             self._cells = {job_id: cells for job_id, cells in self._cells.items() if job_id in present}
             self._task_ids = {job_id: task for job_id, task in self._task_ids.items() if job_id in present}
-            self._arrange()
+            self._arrange(keep=self.job.id if self.job else None)
 
     @property
     def job(self) -> Job | None:
@@ -124,9 +124,11 @@ class Selection:
         self.order = names[(names.index(self.order) + 1) % len(names)]
         self._arrange()
 
-    def _arrange(self) -> None:
+    def _arrange(self, keep: str | None = None) -> None:
+        """The job to `keep` stays though it no longer fits the filter, or the next key would hit its neighbour."""
         current, words = self.job.id if self.job else None, self.filter.casefold().split()
-        shown = (job for job in self.snapshot.jobs if not words or all(word in _searchable(job) for word in words))
+        jobs = self.snapshot.jobs
+        shown = (job for job in jobs if not words or job.id == keep or all(word in _searchable(job) for word in words))
         self.jobs = in_order(shown, self.order)
         self.move_to_row(next((row for row, job in enumerate(self.jobs) if job.id == current), self.row))
 

@@ -3,6 +3,7 @@
 import asyncio
 import posixpath
 from bisect import bisect_right
+from collections.abc import Callable
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.logs.pager import Page, Pager
@@ -21,11 +22,13 @@ MARGIN = 150  # lines held on either side while scrolling, so that a key need no
 
 
 class LogView(Pane):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, fetched: Callable[[bool], None]) -> None:
+        """`fetched` is told, after each look at the file, whether there is something new to draw."""
         super().__init__()
         self.search = ""
         self.wrap = False
         self._session = session
+        self._fetched = fetched
         self._rules: Rules | None = None
         self._subject: Task | None = None
         self._reading = UNREAD
@@ -41,6 +44,11 @@ class LogView(Pane):
     @property
     def path(self) -> str | None:
         return self._pager.path if self._pager else None
+
+    @property
+    def room(self) -> int:
+        """In lines, which wrapping makes fewer than the rows."""
+        return max(1, len(self._visible) - 1) if self.wrap else super().room
 
     @property
     def selected_text(self) -> str:
@@ -105,7 +113,8 @@ class LogView(Pane):
     def move(self, across: int, down: int) -> bool:
         self._shift = max(0, self._shift + across * 20)
         if down < 0 or self._anchor is not None:
-            self._scroll(self._top_line() + down)
+            following = len(self._page.lines) - len(self._visible)
+            self._scroll((following if self._anchor is None else self._top_line()) + down)
         return True
 
     def leap(self, direction: int) -> None:
@@ -118,17 +127,17 @@ class LogView(Pane):
 
     def rows(self, width: int, height: int) -> list[Row]:
         errors = [finding.offset for finding in self._reading.findings if finding.path == self.path]
-        rows: list[Row] = []
-        self._visible = []
+        rows: list[tuple[Line, Row]] = []
         for line in self._page.lines[self._top_line() :][: height - 1]:
             is_error = line.is_error or any(line.start <= offset < line.end for offset in errors)
-            parts = line_rows(line, "bad" * is_error, self.search, width - 1, shift=self._shift, wrap=self.wrap)
+            hit = line.text.lower().find(self.search.lower()) if self.search and self._is_found(line) else 0
+            shift = self._shift or (hit - width // 2 if hit + len(self.search) >= width - 1 else 0)
+            parts = line_rows(line, "bad" * is_error, self.search, width - 1, shift=max(0, shift), wrap=self.wrap)
             parts = [fit([("▌" if is_error else " ", "bad"), *part], width) for part in parts]
-            if self._anchor is None or len(rows) < height - 1:
-                rows += [on(part, "cursor") for part in parts] if self._is_found(line) else parts
-                self._visible.append(line)
-        rows = rows[max(0, len(rows) - height + 1) :] if self._anchor is None else rows
-        return [self._title(width), *(rows or [[(f" {self._why_empty()}", "muted")]])]
+            rows += [(line, on(part, "cursor") if self._is_found(line) else part) for part in parts]
+        rows = rows[max(0, len(rows) - height + 1) :] if self._anchor is None else rows[: height - 1]
+        self._visible = list(dict.fromkeys(line for line, _ in rows))
+        return [self._title(width), *([row for _, row in rows] or [[(f" {self._why_empty()}", "muted")]])]
 
     def _open(self, path: str | None) -> None:
         self._pager = Pager(self._session.cluster.link, path, self._is_error) if path else None
@@ -145,14 +154,14 @@ class LogView(Pane):
 
     def _reveal(self, offset: int) -> None:
         """With what led up to it above."""
-        self._anchor, self._found, self._owed = offset, offset, -(2 * (self.room - 1) // 3)
+        self._anchor, self._found, self._owed = offset, offset, 0 if self.wrap else -(2 * (self.room - 1) // 3)
         self._shift = 0
         self.fetch()
 
     def _top_line(self) -> int:
         lines = self._page.lines
         if self._anchor is None:
-            return max(0, len(lines) - self.room)
+            return max(0, len(lines) - super().room)
         return max(0, bisect_right(lines, self._anchor, key=lambda line: line.start) - 1)
 
     def _scroll(self, top: int) -> None:
@@ -172,13 +181,14 @@ class LogView(Pane):
             self._stale.clear()
             if not (pager := self._pager):
                 continue
-            anchor, room = self._anchor, self.room
+            anchor, room = self._anchor, super().room
             around = (room + 10, 0) if anchor is None else (MARGIN, MARGIN + room)
             try:
                 page = await self._session.call(pager.page(anchor, *around))
             except SvigilError as error:
                 page = Page(problem=error.message)
             if pager is not self._pager or (page is self._page and not self._owed):
+                self._fetched(False)
                 continue
             truncated = page.size is not None and page.size < (self._page.size or 0)
             self._page = page
@@ -187,7 +197,7 @@ class LogView(Pane):
             elif self._owed and anchor == self._anchor:
                 owed, self._owed = self._owed, 0
                 self._scroll(self._top_line() + owed)
-            self.redraw()
+            self._fetched(True)
 
     def _title(self, width: int) -> Row:
         task, page, count = self._subject, self._page, self._reading.error_count
