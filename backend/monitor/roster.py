@@ -11,7 +11,7 @@ from svigil.backend.logs.log import Cursor, Log
 from svigil.backend.model.jobs import Job, Phase, Task
 
 FILES_PER_TICK = 100
-TURN = 4  # the least seconds between looks at a log that is not on screen
+TURN = 8  # the least seconds between looks at a log that is not on screen
 MOST_FAILED, MOST_ENDED = 5000, 1000  # of the tasks that have ended unread, the latest are read
 CROWD = 100  # with more tasks than this, less is kept of each
 
