@@ -10,18 +10,15 @@ from svigil.backend.link import Lane
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.options import spell_options
 
+NAME = "svigil-estimate"  # each job has a suffix of its own, by which it is cancelled
 STARTED = b"svigil: started as job "
 # Inside an allocation, srun would take these as an order to run there.
-_ENCLOSING_JOB = [
-    "SLURM_JOB",
-    "SLURM_NODE",
-    "SLURM_N",
-    "SLURM_TASKS",
-    "SLURM_STEP",
-    "SLURM_MEM",
-    "SLURM_CPU",
-    "SLURM_GPU",
-]
+_ENCLOSING_JOB = [f"SLURM_{prefix}" for prefix in ("JOB", "NODE", "N", "TASKS", "STEP", "MEM", "CPU", "GPU")]
+
+
+def without_suffix(name: str) -> str:
+    """NAME for any job or step that `allocation` made, and any other name as it is."""
+    return NAME if name.startswith(f"{NAME}-") else name
 
 
 @asynccontextmanager
@@ -32,7 +29,7 @@ async def allocation(
 
     Leaving cancels the job. If the link dies first, the probe ends srun, and srun releases the allocation.
     """
-    name = f"svigil-estimate-{secrets.token_hex(3)}"
+    name = f"{NAME}-{secrets.token_hex(3)}"
     announce = f'echo "{STARTED.decode()}$SLURM_JOB_ID"; exec "$@"'
     argv = ["srun", "--unbuffered", *spell_options({**options, "job-name": name}), "sh", "-c", announce, "sh", *command]
     stream = slurm.link.items(

@@ -12,6 +12,7 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.units import MINUTE
 from svigil.backend.model.usage import JobUsage, Run
+from svigil.backend.slurm import interactive
 from svigil.backend.slurm.ledger import Ledger
 from svigil.backend.usage.report import Report
 
@@ -53,6 +54,8 @@ async def _from_logs(cluster: Cluster, report: Report) -> dict[Attempt, Diagnosi
 
 
 def _is_lost(run: Run) -> bool:
+    if interactive.without_suffix(run.task.name) == interactive.NAME:  # cancelled once it has served
+        return False
     return run.task.phase in (Phase.FAILED, Phase.CANCELLED) or run.task.state == "REQUEUED"
 
 

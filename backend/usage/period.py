@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from svigil.backend.model.usage import JobUsage, Run, share
+from svigil.backend.slurm.interactive import without_suffix
 from svigil.backend.usage.report import Report
 
 Unit = Literal["billing_hours", "gpu_hours", "cpu_hours"]
@@ -50,8 +51,8 @@ def period_of(report: Report, lost: Mapping[str, list[Run]]) -> Period:
         seconds=report.period or 0,
         unit=unit,
         total=hours("total", runs),
-        names=ranked(_by(runs, lambda run: run.task.name)),
-        executables=ranked(_by(runs, lambda run: run.executable or NO_STEP)),
+        names=ranked(_by(runs, lambda run: without_suffix(run.task.name))),
+        executables=ranked(_by(runs, lambda run: without_suffix(run.executable or NO_STEP))),
         lost=ranked(lost),
         flagged=sorted(flagged, key=lambda job: -sum(getattr(run, unit) or 0 for run in job.every_run)),
     )

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -60,6 +62,18 @@ def test_a_period_ranks_names_and_executables_and_counts_lost_hours(tmp_path):
     assert text.index("prepare") < text.index("train") and "8.0 GPU-hours · 100% of all" in text
 
 
+def test_a_period_can_begin_at_a_date(tmp_path):
+    since = datetime.fromtimestamp(START, UTC).isoformat()
+    before, period = time.time(), Accounts(tmp_path).json("report", "--since", since)["period"]
+    assert before <= START + period["seconds"] <= time.time()
+
+
+def test_estimates_are_one_name_and_no_loss(tmp_path):
+    rows = [job(str(number), JobName=f"svigil-estimate-0a{number}", State="CANCELLED by 1") for number in (1, 2)]
+    period = Accounts(tmp_path, rows).json("report")["period"]
+    assert [(row["name"], row["runs"]) for row in period["names"]] == [("svigil-estimate", 2)] and not period["lost"]
+
+
 def test_text_says_unknown_where_nothing_was_measured(tmp_path):
     text = (
         Accounts(tmp_path, [job(JobName="[/bold]\x1b[2J", tres="cpu=4,gres/gpu=1,mem=16G")])
@@ -77,6 +91,7 @@ def test_text_says_unknown_where_nothing_was_measured(tmp_path):
         (["--sample", "60s"], "needs a JOB"),
         (["7", "--sample", "0"], "too short"),
         (["--since", "soon"], "not a duration"),
+        (["--since", "2020-13-01"], "not a date"),
         (["8"], "You have no job 8"),
     ],
 )

@@ -1,8 +1,11 @@
 """`svigil report`."""
 
 import asyncio
+import re
 import sys
+import time
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 import click
 
@@ -27,6 +30,7 @@ from svigil.tui.view.spans import Row
 from svigil.tui.view.usage import job_rows
 
 WEEK = 7 * DAY
+LONGEST = 3650 * DAY
 MOST_SAMPLED = 16  # tasks at once, each with an srun on the login host
 SHORTEST_SAMPLING = 5
 WIDEST = 110
@@ -34,7 +38,7 @@ WIDEST = 110
 
 @click.command()
 @click.argument("names", metavar="[JOB]...", nargs=-1)
-@click.option("--since", metavar="TIME", help="The period to report on, like 30d. Default: 7d.")
+@click.option("--since", metavar="TIME", help="The period to report on, like 30d or 2026-09-01. Default: 7d.")
 @click.option("--sample", metavar="TIME", help="First sample the running JOB on all its nodes, for a time like 60s.")
 @click.option("--by", type=click.Choice(["name", "executable"]), default="name", help="How to group a period's jobs.")
 @click.option("--rank", type=click.Choice(["cost", "count"]), default="cost", help="How to order the groups.")
@@ -55,7 +59,7 @@ def report(
 ) -> None:
     """What the named jobs used and wasted, or all your jobs of a period."""
     refs, since = list(dict.fromkeys(map(JobRef.parse, names))), since or invocation.since
-    seconds = min(max(1, parse_duration(since)), 3650 * DAY) if since else WEEK
+    seconds = _period(since) if since else WEEK
     sampling = None if sample is None else parse_duration(sample, bare_unit=1)
     if as_json and as_csv:
         raise InputError("--json and --csv exclude each other", "Choose one.")
@@ -85,6 +89,19 @@ def report(
     else:
         glyphs = invocation.config.glyphs
         print_rows(lambda width: _rows(found, recordings, min(width, WIDEST), wants_ascii(glyphs)), glyphs)
+
+
+def _period(since: str) -> float:
+    """A date, which sacct's users are used to, is in this machine's time zone."""
+    if not re.match(r"\d{4}-\d\d-", since):
+        return min(max(1, parse_duration(since)), LONGEST)
+    try:
+        seconds = time.time() - datetime.fromisoformat(since).timestamp()
+    except ValueError:
+        raise InputError(f"{since!r} is not a date", "Write it like 2026-09-01 or 2026-09-01T14:00.") from None
+    if seconds <= 0:
+        raise InputError(f"{since} is in the future", "--since is where the period begins.")
+    return min(seconds, LONGEST)
 
 
 def _rows(found: Report, recordings: dict[str, Recording], width: int, ascii_only: bool) -> Iterator[Row]:
