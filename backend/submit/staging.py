@@ -10,7 +10,7 @@ from contextlib import suppress
 from fnmatch import fnmatch
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.errors import HostError, InputError, SvigilError
+from svigil.backend.errors import HostError, InputError, LinkError, SvigilError
 from svigil.backend.model.text import listed
 from svigil.backend.submit.transfer import Item, Meter, carrier_for, copy_all
 
@@ -69,6 +69,9 @@ async def stage(cluster: Cluster, directory: str, items: Sequence[Item], folders
                 await carrier.make_folder(f"{target}/{folder}")
             await copy_all(files, lambda i, copied: carrier.send(i.local, f"{target}/{i.name}", i.mode, copied), meter)
         await _until_seen(cluster, directory, {item.name: item.size for item in files})
+    except LinkError as error:
+        await discard(cluster, directory)
+        raise LinkError(error.message, error.hint or "Nothing was submitted; run the same command again.") from None
     except BaseException:
         await discard(cluster, directory)
         raise

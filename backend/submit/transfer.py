@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 import posixpath
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -46,6 +47,8 @@ async def carrier_for(cluster: Cluster) -> AsyncIterator[Carrier]:
         if not cluster.link.transport.remote:
             yield _Direct()
             return
+        # When a transfer fails, asyncssh abandons its other blocks, and asyncio would print a traceback for each.
+        logging.getLogger("asyncio").setLevel(logging.CRITICAL)
         async with cluster.link.sftp(cluster.profile.staging.storage_host) as client:
             import asyncssh
 
@@ -93,7 +96,7 @@ def _explained(error: Exception) -> SvigilError:
         return LinkError(f"The transfer stood still for {STALL} s")
     reason = getattr(error, "strerror", None) or getattr(error, "reason", None) or str(error)
     if isinstance(error, ConnectionError) or "Connection" in type(error).__name__:
-        return LinkError(f"The link dropped while copying {what}")
+        return LinkError("The link dropped during the transfer")
     hint = "That is all that SFTP says of a full disk or quota." if reason == "Failure" else ""
     missing = isinstance(error, FileNotFoundError) or type(error).__name__ == "SFTPNoSuchFile"
     return HostError(f"Cannot copy {what}: {reason}", hint, errno=2 if missing else None)
