@@ -13,11 +13,13 @@ Rule = Literal[
     "gpu_cap",
     "cpus_per_gpu",
     "shape",
+    "partition",
     "srun_exact",
     "log_dir",
     "log_clash",
     "storage",
     "wandb_login",
+    "secret",
     "missing_input",
     "rejected",
 ]

@@ -17,6 +17,7 @@ from svigil.backend.link.probe.wire import raw
 from svigil.backend.slurm.client import Slurm, failure_of
 from svigil.backend.slurm.options import spell_options
 from svigil.backend.slurm.values import SEPARATOR, rows
+from svigil.backend.slurm.withholding import holds_secret
 
 TIMEOUT = 60
 RECONNECT_FOR = 45
@@ -91,6 +92,7 @@ async def order(slurm: Slurm, request: Request, ticket: str) -> dict[str, Any]:
     return {
         "folder": receipt,
         "files": {} if request.staged else {request.name: raw(request.script)},
+        "keep_files": not holds_secret(request.script),
         "timeout": TIMEOUT,
         "argv": ["sbatch", "--parsable", *spell_options(request.options), path, *request.arguments],
         "cwd": request.directory,

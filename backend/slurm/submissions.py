@@ -1,7 +1,6 @@
 """What svigil remembers of a job that it submitted, so that it can be gauged, and run again exactly."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 
 from msgspec import Struct, field
 
@@ -10,16 +9,9 @@ from svigil.backend.model.progress import Estimate
 from svigil.backend.slurm.options import read_directives, read_submit_line
 from svigil.backend.slurm.sbatch import Request
 from svigil.backend.slurm.scripts import SCRIPTS
+from svigil.backend.slurm.withholding import WITHHELD as WITHHELD
+from svigil.backend.slurm.withholding import arguments_without_secrets, option_without_secrets, script_without_secrets
 from svigil.backend.store import JobShelf, Store
-
-WITHHELD = "<withheld>"
-_SECRET_NAME = r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|secret|wandb|auth)[-_.]?key)"
-_SECRET = re.compile(
-    rf"(?<![a-z])(?P<name>{_SECRET_NAME}[=: ])\S+"
-    r"|(?P<scheme>://[^/:@\s]*:)[^/@\s]+(?=@)"
-    r"|\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|wandb_v1_)[\w-]{20,}",
-    re.IGNORECASE,
-)
 
 
 class ArrayShape(Struct, frozen=True):
@@ -56,25 +48,29 @@ class Submission(Struct, frozen=True, kw_only=True):
         """Add the rest with `msgspec.structs.replace`."""
         spec = (read_directives(request.script) | request.options).get("array")
         return cls(
-            script=request.script,
+            script=script_without_secrets(request.script),
             name=request.name,
             directory=request.directory,
-            options={name: without_secrets(name, value) for name, value in request.options.items()},
+            options={name: option_without_secrets(name, value) for name, value in request.options.items()},
             arguments=tuple(arguments_without_secrets(request.arguments)),
             array=ArrayShape.of(spec) if spec else None,
         )
 
-    def request(self, submit_line: str = "") -> Request:
-        """The same job again. What was withheld is taken from Slurm's own record, where that settles it."""
+    def request(self, submit_line: str = "", copies: Iterable[str] = ()) -> Request:
+        """The same job again. What was withheld is taken from Slurm's own record, where that settles it.
+
+        A script that held a secret is taken from `copies`, such as Slurm's. It is empty if none of them is it.
+        """
+        same = (copy for copy in copies if script_without_secrets(copy).rstrip("\n") == self.script.rstrip("\n"))
         options, words = read_submit_line(submit_line)
         exact = {
             name: options[name]
             for name, value in self.options.items()
-            if name in options and without_secrets(name, options[name]) == value and len(words) > 0
+            if name in options and option_without_secrets(name, options[name]) == value and len(words) > 0
         }
         agree = tuple(arguments_without_secrets(words[1:])) == self.arguments
         return Request(
-            script=self.script,
+            script=next(same, "") if WITHHELD in self.script else self.script,
             name=self.name,
             directory=self.directory,
             options=self.options | (exact if agree else {}),
@@ -87,20 +83,5 @@ SUBMISSIONS = JobShelf("submissions", Submission)
 
 async def remember(store: Store, job_id: str, submission: Submission) -> None:
     await SUBMISSIONS.write_new(store, job_id, submission)
-    await SCRIPTS.write_new(store, job_id, submission.script)
-
-
-def without_secrets(option: str, value: str) -> str:
-    return (
-        re.sub(r"=[^,]*(?:,(?!\w+(?:[=,]|$))[^,]*)*", f"={WITHHELD}", value) if option == "export" else _masked(value)
-    )
-
-
-def arguments_without_secrets(arguments: Sequence[str]) -> Iterator[str]:
-    for before, word in zip(["", *arguments], arguments, strict=False):
-        named = re.fullmatch(rf"--?(?:\S*[-_.])?{_SECRET_NAME}", before, re.IGNORECASE) and not word.startswith("--")
-        yield WITHHELD if named else _masked(word)
-
-
-def _masked(text: str) -> str:
-    return _SECRET.sub(lambda found: (found["name"] or found["scheme"] or "") + WITHHELD, text)
+    if WITHHELD not in submission.script:
+        await SCRIPTS.write_new(store, job_id, submission.script)

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field, structs
 
 from svigil.backend.errors import InputError
-from svigil.backend.metrics.forecast import enough_limit
 from svigil.backend.model.text import counted
 from svigil.backend.slurm.demand import Demand, spell_limit, spell_memory
 from svigil.backend.slurm.options import spell_directive
@@ -33,7 +32,7 @@ class Wish(Struct, frozen=True, kw_only=True):
     def demand(self, limits: Limits, runs: int = 1) -> Demand:
         told = (self.processes or 1) * (self.threads or 1)
         cpus = told if self.processes or self.threads else self.gpus * (limits.cpus_per_gpu or 1) or 1
-        limit = self.limit or (self.runtime and max(self.runtime, min(limits.max_time, enough_limit(self.runtime))))
+        limit = self.limit or (self.runtime and limits.limit_for(self.runtime))
         return Demand(time_limit=limit, runs=runs, cpus=cpus, gpus=self.gpus, memory=self.memory)
 
 
@@ -114,10 +113,10 @@ def _array(wish: Wish, run: Demand, commands: Sequence[str], throttle: int) -> s
 
 
 def _steps(wish: Wish, limits: Limits, run: Demand, commands: Sequence[str], packing: Packing, slots: int) -> str:
-    seconds = wish.runtime and min(limits.max_time, enough_limit(packing.waves * wish.runtime))
-    seconds = (
-        packing.waves * wish.limit if wish.limit else seconds and max(seconds, packing.waves * (wish.runtime or 0))
-    )
+    if wish.limit:
+        seconds: float | None = packing.waves * wish.limit
+    else:
+        seconds = wish.runtime and limits.limit_for(packing.waves * wish.runtime)
     directives = {"job-name": wish.name, "nodes": str(packing.nodes)}
     directives |= {"gpus-per-node": str(limits.gpus_per_node)} if run.gpus else {}
     directives |= {"exclusive": "", "mem": "0"} | ({"time": spell_limit(seconds)} if seconds else {})
@@ -168,9 +167,5 @@ def _list(commands: Sequence[str]) -> str:
 
 def _script(wish: Wish, directives: dict[str, str], body: str) -> str:
     threads = [f"export OMP_NUM_THREADS={wish.threads or 1}"] if wish.threads or wish.processes else []
-    return (
-        "\n\n".join(
-            ["\n".join(["#!/bin/bash", *map(spell_directive, (directives | wish.options).items())]), *threads, body]
-        )
-        + "\n"
-    )
+    head = ["#!/bin/bash", *map(spell_directive, (directives | wish.options).items())]
+    return "\n\n".join(["\n".join(head), *threads, body]) + "\n"

@@ -19,11 +19,13 @@ CHECKLIST: dict[Rule, tuple[Callable[[Situation], Iterator[Fault]], Source | Non
     "gpu_cap": (resources.gpu_cap, "queue"),
     "cpus_per_gpu": (resources.cpus_per_gpu, "partitions"),
     "shape": (resources.shape, None),
+    "partition": (resources.partition, "capacity"),
     "srun_exact": (text.srun_exact, None),
     "log_dir": (places.log_dir, "host"),
     "log_clash": (places.log_clash, None),
     "storage": (places.storage, None),
     "wandb_login": (places.wandb_login, "host"),
+    "secret": (text.secret, None),
     "missing_input": (places.missing_input, None),
     "rejected": (places.rejected, "trial"),
 }
@@ -60,9 +62,8 @@ def judge(situation: Situation, silenced: Collection[str] = ()) -> Verdict:
     findings = [Finding(rule, *fault) for rule, (apply, _) in rules.items() for fault in apply(situation)]
     reasons = {rule: situation.unavailable.get(source) for rule, (_, source) in rules.items() if source}
     if "gpu_cap" in rules and not situation.profile.max_gpus:
-        reasons["gpu_cap"] = "No cap is set: give --max-gpus, or `max_gpus` in the profile" * bool(
-            situation.demand.gpus
-        )
+        uncapped = "No cap is set: give --max-gpus, or `max_gpus` in the profile"
+        reasons["gpu_cap"] = uncapped if situation.demand.gpus else None
     doomed = any(finding.rule == "time_cap" for finding in findings)  # Slurm gives such a job a start all the same
     return Verdict(
         findings=tuple(sorted(findings, key=lambda finding: finding.severity)),

@@ -48,7 +48,7 @@ class Launch:
 
     def __post_init__(self) -> None:
         script, profile = self.script, self.cluster.profile
-        for option in _INSTEAD.keys() & script.options.keys():
+        if option := next((name for name in _INSTEAD if name in script.options), None):
             raise InputError(f"svigil cannot follow a job that is submitted with --{option}", _INSTEAD[option])
         self._source = os.path.abspath(script.path)
         if clash := next((i for i in self.inputs or () if i.name == script.name and i.local != self._source), None):

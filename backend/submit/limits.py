@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from svigil.backend.config import Profile
-from svigil.backend.metrics.forecast import SLACK
+from svigil.backend.metrics.forecast import SLACK, enough_limit
 from svigil.backend.model.partitions import Partition
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import HOUR, format_duration
@@ -61,6 +61,10 @@ class Limits(Struct, frozen=True):
         kinds = (kind for each in self.partitions for kind in each.node_kinds if kind.gpus)
         return self.profile.cpus_per_gpu or min((kind.cpus // kind.gpus for kind in kinds), default=None)
 
+    def limit_for(self, runtime: float) -> float:
+        """With as much of the slack as the cap leaves room for. Never below the runtime, so that a check objects."""
+        return max(runtime, min(self.max_time, enough_limit(runtime)))
+
     def pieces(self, runtime: float) -> int:
         """How many jobs a run takes, each with some slack."""
         cap = self.max_time
@@ -90,11 +94,10 @@ class Limits(Struct, frozen=True):
     def prefers_steps(self, run: Demand, seconds: float | None) -> tuple[bool, str]:
         """Whether steps on whole nodes would do better than an array for runs that take so long, and why."""
         packing, cap, runs = self.packing(run), self.profile.max_gpus, counted(run.runs, "run")
+        if not run.gpus and not self.partition:
+            return False, "the nodes are unknown"
         if not packing or packing.per_node < 2:
-            return (
-                False,
-                "these runs cannot share whole nodes" if run.gpus or self.partition else "the nodes are unknown",
-            )
+            return False, "these runs cannot share whole nodes"
         if run.runs < max(MANY, packing.per_node):
             return False, f"{runs} are too few to take whole nodes"
         if seconds is None:

@@ -20,9 +20,9 @@ from svigil.backend.model.units import HOUR, MINUTE, format_duration
 from svigil.backend.slurm import interactive
 from svigil.backend.slurm.demand import demand_of, limit_seconds, malformed, spell_limit
 from svigil.backend.slurm.partitions import partitions
-from svigil.backend.slurm.submissions import arguments_without_secrets
+from svigil.backend.slurm.withholding import arguments_without_secrets
+from svigil.backend.submit.defaults import profile_options
 from svigil.backend.submit.limits import Limits
-from svigil.backend.submit.situation import profile_options
 
 BACKSTOP = 10 * MINUTE
 QUEUE_PATIENCE = 2 * HOUR

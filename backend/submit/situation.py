@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import math
 import os
 import posixpath
 import re
@@ -16,20 +17,24 @@ from msgspec import Struct
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Profile
-from svigil.backend.errors import InputError, SvigilError
+from svigil.backend.errors import SvigilError
 from svigil.backend.link.probe import project
 from svigil.backend.metrics.measurements import Measurement, Measurements, hardware_of
 from svigil.backend.model.jobs import Job
 from svigil.backend.slurm import sbatch
 from svigil.backend.slurm.demand import Demand, demand_of
 from svigil.backend.slurm.ledger import Ledger
-from svigil.backend.slurm.options import read_options, read_variables
+from svigil.backend.slurm.options import read_variables
 from svigil.backend.slurm.partitions import partitions
+from svigil.backend.submit.defaults import profile_options
 from svigil.backend.submit.limits import Limits
+from svigil.backend.submit.placement import Opening, earlier_opening
 from svigil.backend.submit.script import Script
 
 T = TypeVar("T")
-Source = Literal["host", "partitions", "queue", "trial", "cache"]
+Source = Literal["host", "partitions", "queue", "trial", "capacity", "cache"]
+MOST_PROGRAMS = 20  # that are searched for W&B
+_TIED = {"begin", "dependency", "hold", "nodelist", "reservation"}  # such a job does not wait for room
 
 
 class Survey(Struct, frozen=True):
@@ -54,6 +59,7 @@ class Situation:
     survey: Survey | None = None
     jobs: tuple[Job, ...] = ()
     trial: sbatch.Trial | None = None
+    opening: Opening | None = None
     measurement: Measurement | None = None
     unavailable: dict[Source, str] = field(default_factory=dict)
 
@@ -84,13 +90,6 @@ class Situation:
         return posixpath.normpath(posixpath.join(*parts))
 
 
-def profile_options(profile: Profile) -> dict[str, str]:
-    defaults, stray = read_options([word for line in profile.staging.sbatch_options for word in _split(line)])
-    if stray:
-        raise InputError(f"{stray[0]!r} in the profile's sbatch_options is no option", 'Write ["--account=abc"].')
-    return defaults
-
-
 async def gather(
     cluster: Cluster, script: Script, runtime: float | None = None, inputs: frozenset[str] | None = None
 ) -> Situation:
@@ -116,18 +115,28 @@ async def gather(
         found.unavailable["queue"] = found.unavailable["trial"] = found.unavailable["partitions"]
         return found
     request = sbatch.Request(script=script.runnable, directory=found.directory, options=script.command_line)
+    capped = bool(profile.max_gpus) and any(demand_of(options).gpus for options in script.components)
     known, jobs, found.trial = await asyncio.gather(
         learn("partitions", partitions(cluster.slurm)),
-        learn(
-            "queue",
-            _queue(cluster, needed=bool(profile.max_gpus) and any(demand_of(o).gpus for o in script.components)),
-        ),
+        learn("queue", _queue(cluster, needed=capped)),
         learn("trial", sbatch.try_out(cluster.slurm, request)),
     )
     found.limits, found.jobs = Limits.of(profile, known or {}, script.options.get("partition")), jobs or ()
+    found.opening = await learn("capacity", _opening(cluster, found, request))
     found.measurement = await learn("cache", _measurement(cluster, found))
     found.runtime = runtime or (found.measurement.runtime if found.measurement else None)
     return found
+
+
+async def _opening(cluster: Cluster, found: Situation, request: sbatch.Request) -> Opening | None:
+    script, chosen, start = found.script, found.limits.partitions, found.trial and found.trial.start
+    free_to_move = len(script.components) == 1 and not script.options.keys() & _TIED
+    if not (start and chosen and free_to_move) or "partition" in cluster.config.check.ignore:
+        return None
+    # With no limit of its own, it has to be allowed as long as it would be where it is.
+    limit = found.demand.time_limit or chosen[0].default_time or chosen[0].max_time or math.inf
+    run = msgspec.structs.replace(found.demand, time_limit=limit)
+    return await earlier_opening(cluster, request, run, chosen, start)
 
 
 async def _measurement(cluster: Cluster, found: Situation) -> Measurement | None:
@@ -143,9 +152,8 @@ async def _measurement(cluster: Cluster, found: Situation) -> Measurement | None
 
 
 async def _survey(cluster: Cluster, found: Situation) -> Survey:
-    programs = sorted({word for command in found.script.commands for word in command.words if word.endswith(".py")})[
-        :20
-    ]
+    words = {word for command in found.script.commands for word in command.words}
+    programs = sorted(word for word in words if word.endswith(".py"))[:MOST_PROGRAMS]
     answer = await cluster.link.call(
         "project.survey",
         folders=[found.resolved(folder) for folder in ("", *found.log_folders().values())],
@@ -165,8 +173,3 @@ async def _queue(cluster: Cluster, *, needed: bool) -> tuple[Job, ...]:
     if queue.outage:
         raise queue.outage
     return queue.jobs
-
-
-def _split(line: str) -> list[str]:
-    """`-A abc` in one string means two words."""
-    return line.split(maxsplit=1) if re.match(r"--?[\w-]+\s", line) else [line]

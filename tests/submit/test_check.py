@@ -46,6 +46,14 @@ def test_slurms_refusal_is_a_finding_and_a_rule_can_be_silenced(lab):
     assert [finding["fix"] for finding in verdict["findings"]] == ["-- --mem=460000M"] and "rejected" in verdict
 
 
+def test_a_partition_with_free_gpus_is_offered_to_a_job_that_would_wait(lab):
+    lab.wait_for(lab.submit("-p", "short", "-N2", "--gpus-per-node=4", "-t", "50", "--wrap=sleep 600"), "RUNNING")
+    lab.write("job.sh", GOOD)
+    found = check(lab, "--", "-p", "short")["partition"]
+    assert found["fix"] == "-- --partition=short,workq" and "workq has 8 of 16 GPUs free" in found["message"]
+    assert not check(lab, "--", "--partition=short,workq")["findings"]
+
+
 def test_wandb_in_the_program_needs_the_login_hosts_credentials(lab):
     lab.write("job.sh", GOOD.replace("true", "python3 train.py"))
     lab.write("train.py", "import wandb\nwandb.init()\n")

@@ -63,6 +63,15 @@ def test_every_rule_of_the_config_is_on_the_checklist():
     assert tuple(CHECKLIST) == RULES
 
 
+def test_inputs_that_chdir_leads_away_from_are_pointed_out():
+    assert only("missing_input", f"{HEAD}#SBATCH -D /project\n", inputs=frozenset(["train.py"])).line == 3
+
+
+def test_a_key_is_pointed_out_but_not_repeated():
+    finding = only("secret", f"{HEAD}export HF_TOKEN=s3cret99\n")
+    assert (finding.line, finding.fix) == (3, "export HF_TOKEN=$(cat ~/.hf_token)")
+
+
 def test_a_good_script_has_no_finding():
     assert found(GOOD, runtime=3 * HOUR) == ()
 

@@ -52,6 +52,13 @@ def slow_sbatch(lab, laptop):
     (lab.work / "open").touch()
 
 
+def cut_while_stopped(lab, svigil):
+    """Or the transfer could outrun the cut."""
+    svigil.send_signal(signal.SIGSTOP)
+    lab.control("cut")
+    svigil.send_signal(signal.SIGCONT)
+
+
 def test_inputs_go_up_and_artefacts_come_back_through_the_storage_host(lab, laptop, storage_log):
     lab.run("ln", "-s", laptop.stages, "mounted")
     laptop.configure(f'storage_host = "storage"\nstorage_directory = "{lab.work}/mounted"')
@@ -88,6 +95,13 @@ def test_each_submission_has_its_own_folder_and_is_remembered_without_secrets(la
     assert not [path for path in kept if b"s3cret" in path.read_bytes()]
 
 
+def test_a_token_in_the_script_reaches_the_job_and_is_stored_nowhere(lab):
+    lab.write("job.sh", f"{HEAD}export HF_TOKEN=s3cret99\necho $HF_TOKEN > seen\n")
+    result = lab.svigil("submit", "job.sh", "--wait")
+    assert result.returncode == 0 and "secret" in result.stderr and (lab.work / "seen").read_text() == "s3cret99\n"
+    assert not [path for path in lab.state.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
+
+
 def test_on_the_login_host_a_script_with_no_inputs_runs_where_it_is(lab):
     lab.write("job.sh", f"{HEAD}touch here\n")
     assert lab.svigil("submit", "job.sh", "--wait").returncode == 0 and (lab.work / "here").exists()
@@ -106,6 +120,27 @@ def test_a_job_that_slurm_refuses_leaves_no_folder(lab, laptop):
     result = laptop.svigil("submit", "job.sh", "--force", "--", "-p", "nowhere")
     assert result.returncode == 1 and "svigil: sbatch: invalid partition" in result.stderr
     assert not list(laptop.stages.iterdir())
+
+
+def test_a_link_lost_while_sending_submits_nothing_and_leaves_no_folder(lab, laptop):
+    laptop.write("job.sh", HEAD)
+    with (laptop.home / "data").open("wb") as data:
+        data.truncate(1 << 30)  # sparse, and far more than is sent before the cut
+    with laptop.started("submit", "job.sh", "--put", "data") as svigil:
+        until(lambda: any(path.stat().st_size for path in laptop.stages.glob("*/data")), every=0.01)
+        cut_while_stopped(lab, svigil)
+        assert svigil.wait(120) == 1
+        assert re.fullmatch(r"svigil: .*link.* Nothing was submitted.*\n", svigil.stderr.read())
+    assert not laptop.queued() and not list(laptop.stages.iterdir())
+
+
+def test_a_link_lost_while_fetching_is_mended_and_leaves_no_part(lab, laptop):
+    laptop.write("job.sh", f"{HEAD}truncate -s 64M out\n")
+    with laptop.started("submit", "job.sh", "--get", "out", "--to", "got", "--wait") as svigil:
+        until(lambda: list(laptop.home.glob("got/*")), every=0.01)
+        cut_while_stopped(lab, svigil)
+        assert svigil.wait(120) == 0, svigil.stderr.read()
+    assert {path.name: path.stat().st_size for path in laptop.home.glob("got/*")} == {"out": 64 << 20}
 
 
 def test_nothing_is_submitted_when_read_only(lab, laptop):

@@ -7,6 +7,7 @@ import textwrap
 import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -84,10 +85,9 @@ def check(
     if as_json:
         click.echo(json.dumps(msgspec.to_builtins(verdict)))
     else:
-        click.echo(
-            suited("\n".join([*verdict_lines(verdict), summary(script, verdict, now)]), invocation.config.glyphs)
-        )
-    sys.exit(bool(verdict.errors) * 1)
+        lines = [*verdict_lines(verdict), summary(script, verdict, now)]
+        click.echo(suited("\n".join(lines), invocation.config.glyphs))
+    sys.exit(1 if verdict.errors else 0)
 
 
 def verdict_lines(verdict: Verdict, *, skips: bool = True) -> Iterator[str]:
@@ -111,13 +111,10 @@ def verdict_lines(verdict: Verdict, *, skips: bool = True) -> Iterator[str]:
         for number, fix in enumerate(finding.fix.split("\n")):
             yield f"  {'    ' if number else 'fix:'} {click.style(plain(fix), 'cyan')}"
         yield ""
-    for reason, alike in groupby(
-        sorted(verdict.skipped * skips, key=lambda skip: skip.reason), lambda skip: skip.reason
-    ):
-        rules = ", ".join(skip.rule for skip in alike)
-        yield from (
-            click.style(line, dim=True) for line in wrapped(f"Not fully checked: {rules}. {reason.rstrip('.')}.", "")
-        )
+    reason_of = attrgetter("reason")
+    for reason, alike in groupby(sorted(verdict.skipped if skips else (), key=reason_of), reason_of):
+        note = f"Not fully checked: {', '.join(skip.rule for skip in alike)}. {reason.rstrip('.')}."
+        yield from (click.style(line, dim=True) for line in wrapped(note, ""))
 
 
 def summary(script: Script, verdict: Verdict, now: float) -> str:

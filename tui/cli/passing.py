@@ -14,6 +14,10 @@ LISTS = ("--put", "--get")
 class PassingCommand(click.Command):
     """Its callback gets those words as `passed`. Once SCRIPT is given, `--put a b` means `--put a --put b`."""
 
+    def __init__(self, *args: Any, for_sbatch: str = "sbatch's options go after `--`.", **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._for_sbatch = for_sbatch  # what to tell someone who gives it one of sbatch's options
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
         valued = {name for param in self.params if not getattr(param, "is_flag", True) for name in param.opts}
@@ -21,12 +25,16 @@ class PassingCommand(click.Command):
         option, script_seen = "", False
         for word in args[:cut]:
             if word.startswith("-"):
-                option = word if word in LISTS and script_seen else ""
+                name = word.partition("=")[0]
+                option = name if name in LISTS and script_seen else ""
             elif not words or words[-1] not in valued:
                 words += [option] if option else []
                 script_seen = True
             words.append(word)
-        rest = super().parse_args(ctx, ["--help"] if words == ["-h"] else words)
+        try:
+            rest = super().parse_args(ctx, ["--help"] if words == ["-h"] else words)
+        except click.NoSuchOption as error:
+            raise click.UsageError(f"{error.format_message()} {self._for_sbatch}", ctx) from None
         ctx.params["passed"] = tuple(args[cut + 1 :])
         return rest
 

@@ -18,15 +18,15 @@ from svigil.backend.config.files import decode_text, read_text
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.link.probe.wire import raw
 from svigil.backend.model.text import plain
-from svigil.backend.slurm.options import read_options
 from svigil.backend.slurm.partitions import partitions
 from svigil.backend.submit import builder
-from svigil.backend.submit.backfill import backfill_partitions
 from svigil.backend.submit.builder import Built, Shape, Wish
 from svigil.backend.submit.checklist import Verdict, judge
+from svigil.backend.submit.defaults import profile_options, read_option_lines
 from svigil.backend.submit.limits import Limits
+from svigil.backend.submit.placement import backfill_partitions
 from svigil.backend.submit.script import Script
-from svigil.backend.submit.situation import gather, profile_options
+from svigil.backend.submit.situation import gather
 from svigil.tui.cli.check import apply_limits, limit_options, verdict_lines
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.passing import SIZE, TIME, PassingCommand
@@ -36,7 +36,9 @@ COUNT = click.IntRange(1, 1_000_000)
 _RUNNERS = re.compile(r"python[\d.]*|torchrun|uv|run|bash|sh|env|mpirun|Rscript|julia|-.*|\d+|.*=.*")
 
 
-@click.command(cls=PassingCommand, options_metavar="[OPTIONS] [-- COMMAND]")
+@click.command(
+    cls=PassingCommand, options_metavar="[OPTIONS] [-- COMMAND]", for_sbatch="Give sbatch's as --sbatch=--qos=long."
+)
 @click.option("--commands", "file", type=Path, metavar="FILE", help="A sweep: one command a line; - reads stdin.")
 @click.option("--pair", nargs=2, metavar="A B", help="Two folders or git revisions to run COMMAND in, or two commands.")
 @click.option("--build", "builds", multiple=True, metavar="LINE", help="How to build a pair. Twice: A's, then B's.")
@@ -85,7 +87,7 @@ def script(
     _write(result.text, output)
     if notes := [*verdict_lines(verdict), *filter(None, [plain(result.why)])]:
         click.echo(suited("\n".join(notes), invocation.config.glyphs), err=True)
-    sys.exit(bool(verdict.errors) * 1)
+    sys.exit(1 if verdict.errors else 0)
 
 
 def _recipe(
@@ -122,7 +124,7 @@ def _commands_in(file: Path) -> list[str]:
 
 
 def _wish(about: str, **told: Any) -> Wish:
-    options, stray = read_options([word for option in told["more"] for word in option.split(" ", "=" not in option)])
+    options, stray = read_option_lines(told["more"])
     if stray or any("\n" in text for text in (*told["more"], told["logs"] or "", told["partition"] or "")):
         raise InputError("That is no sbatch option", "Write it like --sbatch=--account=abc.")
     if told["mem"] and told["mem_per_process"]:

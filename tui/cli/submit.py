@@ -36,7 +36,7 @@ target_option = click.option(
 @click.option("--put", multiple=True, metavar="PATH...", help="Files and folders that the job needs.")
 @click.option("--get", multiple=True, metavar="PATH...", help="What to fetch after success; * matches anything.")
 @target_option
-@click.option("--stage", is_flag=True, help="Run in a folder of its own even with no --put or --get.")
+@click.option("--stage", is_flag=True, help="Run in a new folder even on the login host with nothing to put or get.")
 @click.option("--wait", is_flag=True, help="Follow the job, and exit with its status.")
 @click.option("--cancel-on-exit", is_flag=True, help="Wait, and cancel the job if svigil is ended first.")
 @click.option("--force", is_flag=True, help="Submit in spite of errors.")
@@ -58,17 +58,15 @@ def submit(
     max_time: float | None,
     runtime: float | None,
 ) -> None:
-    """Check SCRIPT, copy it and its inputs to a new folder on the cluster, submit it there and print the job's id.
+    """Check SCRIPT, submit it and print the job's id.
 
-    On the login host, a script with nothing to put or get runs where you are, as with sbatch.
+    Over ssh, or with --put, --get or --stage, the job runs in a new folder of its own, which holds only the script and
+    what you --put. Otherwise it runs in the current folder, as with sbatch.
     """
     if invocation.config.read_only:
         raise InputError("svigil is read-only, so nothing was submitted", "Leave out --read-only, or `read_only`.")
-    script, artefacts, status = (
-        load_script(path, arguments, passed),
-        fetching.artefact_patterns(get),
-        StatusLine(invocation.config.glyphs),
-    )
+    script, artefacts = load_script(path, arguments, passed), fetching.artefact_patterns(get)
+    status = StatusLine(invocation.config.glyphs)
 
     async def submitted(cluster: Cluster) -> int:
         apply_limits(cluster, max_gpus, max_time)
@@ -91,9 +89,8 @@ def submit(
         job = await launch.commit(situation)  # a signal waits until the id is known
         if not (wait or cancel_on_exit):
             _announce(job, status)
-            status.say(
-                f"`svigil fetch {job.job_id}` gets {plain(listed(artefacts))} once it has succeeded." * bool(get)
-            )
+            if get:
+                status.say(f"`svigil fetch {job.job_id}` gets {plain(listed(artefacts))} once it has succeeded.")
             return 0
         if ended_with := await _wait(cluster, job, signals, status, cancel_on_exit=cancel_on_exit):
             return ended_with

@@ -13,9 +13,20 @@ OUTCOME = "outcome.json"
 UNKNOWN = {"status": None, "stdout": "", "stderr": "it was begun, but how it ended was not recorded"}
 
 
-def run_once(folder: str, files: Dict[str, Optional[bytes]], timeout: float, **command: Any) -> Dict[str, Any]:
+def run_once(
+    folder: str, files: Dict[str, Optional[bytes]], timeout: float, keep_files: bool = True, **command: Any
+) -> Dict[str, Any]:
     """Like `commands.run`. `files` are put into `folder`/files first."""
     records.write(os.path.join(folder, "files"), files)
+    try:
+        return _run_or_await(folder, timeout, command)
+    finally:
+        if not keep_files:
+            with suppress(OSError):
+                records.write(os.path.join(folder, "files"), dict.fromkeys(files))
+
+
+def _run_or_await(folder: str, timeout: float, command: Dict[str, Any]) -> Dict[str, Any]:
     claim = raw(os.path.join(folder, "claim"))
     try:
         os.mkdir(claim, 0o700)

@@ -116,7 +116,11 @@ def wandb_login(at: Situation) -> Iterator[Fault]:
 
 
 def missing_input(at: Situation) -> Iterator[Fault]:
-    if at.inputs is None or "chdir" in at.script.options:
+    chdir = at.script.options.get("chdir", "")
+    if at.inputs and posixpath.isabs(chdir) and "SLURM_SUBMIT_DIR" not in at.script.text:
+        message = f"--chdir makes the job run in {chdir}, and not in the new folder that --put copies to."
+        yield Fault(WARNING, message, 'cd "$SLURM_SUBMIT_DIR"', at.script.line_of("chdir"))
+    if at.inputs is None or chdir:
         return
     forgotten: dict[str, int] = {}
     for command in at.script.commands:

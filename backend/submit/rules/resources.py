@@ -1,4 +1,4 @@
-"""Time, GPUs and CPUs."""
+"""Time, GPUs and CPUs, and where they are free."""
 
 import math
 from collections.abc import Iterator
@@ -118,6 +118,19 @@ def shape(at: Situation) -> Iterator[Fault]:
         each = f"--gpus {run.gpus}" if run.gpus else f"--threads {run.cpus}"
         fix = f"svigil script --commands FILE {each} --runtime {format_duration(seconds or 0).replace(' ', '')}"
         yield Fault(WARNING, message, fix, at.script.line_of("array"))
+
+
+def partition(at: Situation) -> Iterator[Fault]:
+    if not (at.opening and at.trial and at.trial.start):
+        return
+    room, chosen = at.opening.room, [each.name for each in at.limits.partitions]
+    free, whole, what = (room.free_gpus, room.gpus, "GPUs") if at.demand.gpus else (room.free_cpus, room.cpus, "CPUs")
+    message = (
+        f"{room.partition.name} has {free:,} of {whole:,} {what} free, and Slurm would start the job there"
+        f" {format_duration(at.trial.start - at.opening.start)} sooner than in {listed(chosen)}."
+    )
+    fix = at.script.setting("partition", ",".join([*chosen, room.partition.name]))
+    yield Fault(WARNING, message, fix, at.script.line_of("partition"))
 
 
 def _beside(at: Situation) -> int:

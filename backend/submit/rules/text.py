@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from svigil.backend.slurm.options import directives, read_options, spell_options
+from svigil.backend.slurm.withholding import WITHHELD, script_without_secrets
 from svigil.backend.submit.rules import ERROR, WARNING, Fault
 from svigil.backend.submit.shell import Command, outside_heredocs
 from svigil.backend.submit.situation import Situation
@@ -62,6 +63,17 @@ def srun_exact(at: Situation) -> Iterator[Fault]:
         server = any(each.program in ("srun", "python", "python3") and not each.background for each in later)
         message = "No final `wait` follows the background steps: Slurm kills them when the script ends."
         yield Fault(WARNING if server else ERROR, message, "wait", steps[-1].line)
+
+
+def secret(at: Situation) -> Iterator[Fault]:
+    for number, line in enumerate(script_without_secrets(at.script.text).split("\n"), 1):
+        if WITHHELD in line:
+            message = (
+                "This looks like a key or password. Slurm keeps a copy of the script; svigil keeps it without the key."
+                " Read the key from a file that only you can read."
+            )
+            name = next(iter(re.findall(rf"""\b([A-Z][A-Z\d_]*)=["']?{WITHHELD}""", line)), "KEY")
+            yield Fault(WARNING, message, f"export {name}=$(cat ~/.{name.lower()})", number)
 
 
 def _crowding(at: Situation, steps: dict[Command, dict[str, str]]) -> Iterator[Fault]:

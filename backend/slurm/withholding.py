@@ -1,0 +1,45 @@
+"""Finds what looks like a token in a submission, so that it is never stored."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+WITHHELD = "<withheld>"
+_NAME = r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|secret|wandb|auth)[-_.]?key)"
+_UNNAMED = (
+    r"(?P<scheme>://[^/:@\s]*:)(?!\$)[^/@\s]+(?=@)|\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|wandb_v1_)"
+    r"(?=[\w-]*(?-i:[A-Z\d]))(?=[\w-]*?[^\W_]{16})[\w-]{20,}"
+)
+_IN_A_WORD = re.compile(rf"(?<![a-z])(?P<name>{_NAME}[=: ])\S+|{_UNNAMED}", re.IGNORECASE)
+# A script also names secrets without holding them, as in `TOKEN=$(cat file)` or `--credentials keys/gcp.json`.
+_OF_A_TOKENIZER = r"(?<![be]os[-_])(?<!pad[-_])(?<!unk[-_])(?<!sep[-_])(?<!mask[-_])(?<!stop[-_])"
+_IN_A_SCRIPT = re.compile(
+    rf"(?P<name>(?:(?<![a-z]){_OF_A_TOKENIZER}{_NAME}=|(?<=[-_]){_OF_A_TOKENIZER}{_NAME} +(?!-)|Bearer "
+    rf"""|wandb login (?:--\w+ )*)["']?)(?:eyJ[\w.-]+|[\w+][\w+/=!@%^*-]{{5,}})(?![^\s"',;)&|])|{_UNNAMED}""",
+    re.IGNORECASE,
+)
+
+
+def option_without_secrets(option: str, value: str) -> str:
+    """Every value in `--export` is taken for one."""
+    if option == "export":
+        return re.sub(r"=[^,]*(?:,(?!\w+(?:[=,]|$))[^,]*)*", f"={WITHHELD}", value)
+    return _IN_A_WORD.sub(_masked, value)
+
+
+def arguments_without_secrets(arguments: Sequence[str]) -> Iterator[str]:
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        named = re.fullmatch(rf"--?(?:\S*[-_.])?{_NAME}", before, re.IGNORECASE) and not word.startswith("--")
+        yield WITHHELD if named else _IN_A_WORD.sub(_masked, word)
+
+
+def script_without_secrets(script: str) -> str:
+    """It keeps its lines."""
+    return _IN_A_SCRIPT.sub(_masked, script)
+
+
+def holds_secret(script: str) -> bool:
+    return bool(_IN_A_SCRIPT.search(script))
+
+
+def _masked(found: re.Match[str]) -> str:
+    return (found["name"] or found["scheme"] or "") + WITHHELD
