@@ -1,4 +1,5 @@
 VENV ?= .venv
+BENCHMARKS ?= race slow_link screen_size ledger_size log_reading usage_costs forecast_accuracy
 BIN := $(VENV)/bin
 export PYTHONPATH := $(CURDIR)/.dev
 
@@ -19,7 +20,7 @@ lint: $(VENV)/.installed
 
 bench: $(VENV)/.installed
 	tests/cluster/lab install
-	$(BIN)/python -m tests.benchmarks.race
+	for name in $(BENCHMARKS); do $(BIN)/python -m tests.benchmarks.$$name || exit; done
 
 soak: $(VENV)/.installed
 	tests/cluster/lab install

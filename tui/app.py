@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import traceback
 from collections.abc import Callable, Iterable, Sequence
@@ -37,8 +38,10 @@ class Svigil(App[SvigilError | None]):
         self.keys = keymap(config.keys)
         self._palettes = load_palettes()
         theme = starting_theme(self._palettes, config.theme)
+        if os.environ.get("NO_COLOR"):
+            theme = "terminal"  # Textual would otherwise paint the chosen one in greys
         self._ascii = [AsciiFilter()] if wants_ascii(config.glyphs) else []
-        super().__init__()
+        super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
         self.session = session
         self._others = others or {}
         self._inks = {name: Inks(palette) for name, palette in self._palettes.items()}
@@ -66,6 +69,9 @@ class Svigil(App[SvigilError | None]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown | events.MouseScrollDown | events.MouseScrollUp):
             self.session.touch()
+        if isinstance(event, events.Key) and not event.is_forwarded and isinstance(self.screen, MonitorScreen):
+            self.screen.remark("")
+            self.clear_notifications()
         await super().on_event(event)
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:

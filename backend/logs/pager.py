@@ -10,7 +10,7 @@ from svigil.backend.link import Link
 from svigil.backend.link.probe.window import BLOCK
 from svigil.backend.logs.terminal import Line, drawn
 
-MOST_RAW_LINES = 1000
+RAW_LINES = (1000, 16_000)  # to read where redrawn bars fold into a few; the second only while scrolling
 
 
 class Page(Struct, frozen=True):
@@ -41,9 +41,15 @@ class Pager:
         """The lines around a byte offset, or the last ones. An unchanged file gives the very same Page."""
         request = (anchor, before, after)
         try:
-            await self._read(anchor, before, after, self._stamp if request == self._request else None)
-            if len(self._page.lines) < before and not self._page.at_start:  # redrawn bars have folded into a few
-                await self._read(anchor, MOST_RAW_LINES, after and MOST_RAW_LINES, None)
+            if request == self._request and not self._page.at_end and await self._has_only_grown():
+                return self._page
+            if await self._read(anchor, before, after, self._stamp if request == self._request else None):
+                for depth in RAW_LINES[: 1 if anchor is None else None]:
+                    above = sum(anchor is None or line.end <= anchor for line in self._page.lines)
+                    short_above = above < before // 2 and not self._page.at_start
+                    short_below = len(self._page.lines) - above < after // 2 and not self._page.at_end
+                    if short_above or short_below:
+                        await self._read(anchor, depth, after and depth, None)
             self._request = request
         except (HostError, LinkError) as error:
             self._request = None
@@ -66,7 +72,8 @@ class Pager:
         )
         return offset
 
-    async def _read(self, anchor: int | None, before: int, after: int, known: list[float] | None) -> None:
+    async def _read(self, anchor: int | None, before: int, after: int, known: list[float] | None) -> bool:
+        """Whether the file has changed."""
         reply = await self._link.call(
             "window.read", path=self.path, anchor=anchor, before=before, after=after, known=known, solid=self._solid
         )
@@ -78,3 +85,8 @@ class Pager:
             lines = (structs.replace(line, is_error=True) if self._is_error(line.text) else line for line in drawn(raw))
             self._solid = [(start, end - 1) for start, end, _ in raw if end - start > BLOCK]
             self._stamp, self._page = reply["stamp"], Page(tuple(lines), reply["stamp"][0])
+        return bool(reply)
+
+    async def _has_only_grown(self) -> bool:
+        end = await self._link.call("window.read", path=self.path, anchor=None, before=0, after=0, known=None, solid=[])
+        return bool(end["stamp"][0] >= (self._page.size or 0))

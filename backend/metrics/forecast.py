@@ -60,6 +60,9 @@ def assess(
         if speed and (speed.best or left / speed.rate * (1 + MARGIN) <= room or not task.active):
             runtime = min(HORIZON, spent + max(unseen, left / speed.rate))
             outlook = _outlook(left, room, speed)
+            overdue = end - reached_at - unseen
+            if running and overdue > MINUTE and outlook is not _outlook(left, room + overdue, speed):
+                runtime = outlook = None  # late only for a silence, which more time would not mend
 
     if moved_at is not None:
         silence = now - max(moved_at, task.started or 0, (trace and trace.reached_at) or 0)

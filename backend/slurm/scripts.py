@@ -9,6 +9,7 @@ from svigil.backend.errors import HostError, SlurmError
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.options import read_submit_line
+from svigil.backend.slurm.withholding import holds_secret
 from svigil.backend.store import JobShelf
 
 SCRIPTS = JobShelf("scripts", str)
@@ -26,7 +27,8 @@ async def fetch_scripts(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, str]:
             with suppress(SlurmError, HostError):
                 found |= await source(slurm, missing)
     with suppress(HostError):
-        await SCRIPTS.write(slurm.store, [(job, found[job.id]) for job in jobs if job.id in found])
+        harmless = [(job, found[job.id]) for job in jobs if job.id in found and not holds_secret(found[job.id])]
+        await SCRIPTS.write(slurm.store, harmless)
     return known | found
 
 

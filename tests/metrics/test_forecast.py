@@ -166,3 +166,8 @@ def test_any_trace_gives_finite_figures(points, goal, rate, ordered):
     forecast, _ = judge(trace(points, goal, rate, reached_at=START + 100))
     figures = (forecast.rate, forecast.runtime, forecast.needed_rate, forecast.enough_limit) if forecast else ()
     assert all(0 <= figure < math.inf for figure in figures if figure is not None)
+
+
+def test_a_run_that_only_its_silence_makes_late_has_no_forecast_until_it_counts_as_stalled():
+    forecast, outlook = judge(trace(steady(10), 400), silent=240)
+    assert (forecast.runtime, outlook) == (None, None)

@@ -3,8 +3,9 @@
 import re
 
 from svigil.backend.config import Config, Profile
-from tests.tui.driver import monitor
-from tests.waiting import until
+from svigil.tui.session import Session
+from tests.tui.driver import demo, monitor
+from tests.waiting import eventually, until
 
 NASTY = "[/bold]a|b\n\x1b[31m日本"
 
@@ -162,3 +163,28 @@ async def test_paging_through_wrapped_lines_skips_none(lab):
             await user.until(lambda: shown() - seen)
             seen.update(shown())
         assert seen == set(range(40))
+
+
+async def test_scrolling_passes_through_long_stretches_of_nested_bars(lab):
+    bars = "\router 1/9\n" + "".join(f"\rinner {n}/30000\x1b[A\n" for n in range(20_000))
+    lab.write("text", "the config\n" + bars + "\nan evaluation\n" + bars)
+    job = lab.submit("--wrap", "cat text; sleep 600")
+    async with monitor(lab.cluster, job) as user:
+        await user.sees("inner 19999")
+        await user.press("enter")
+        for key, text in (("pageup", "the config"), ("pagedown", "following")):
+
+            async def arrived(key=key, text=text):
+                await user.press(key)
+                return text in user.screen
+
+            await eventually(arrived)
+
+
+async def test_another_cluster_is_a_key_away(lab):
+    lab.submit("-J", "faraway", "--hold", "--wrap", "true")
+    others = {"lab": lambda: Session(lambda _: lab.cluster())}
+    async with demo(others=others) as user:
+        await user.sees("simulated")
+        await user.press("C", "enter")
+        await user.sees(f"lab{lab.port}", "faraway")

@@ -1,6 +1,7 @@
 """The whole product, in tmux."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -46,6 +47,9 @@ def test_a_terminal_without_unicode_or_colour_gets_neither_and_may_be_resized(la
         terminal.start(lab.as_user("env", "LANG=C", "NO_COLOR=1", lab.program, "demo"))
         terminal.sees("x GPU out of memory", "z 7", "====")
         assert terminal.screen().isascii()
+        assert not re.search(r"\x1b\[[\d;]*\b(3[0-8]|4[0-8]|9[0-7])\b", terminal.screen("-e"))
+        terminal.press("/", "samples", "Enter")  # in one burst
+        terminal.sees("/samples")
         terminal.resize(60, 15)
         terminal.sees("3 more")
         terminal.press("q")

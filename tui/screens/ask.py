@@ -11,7 +11,7 @@ from textual.widgets import Input, Label
 
 
 class AskScreen(ModalScreen[str | None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss")]
     CSS = """
     AskScreen { background: transparent; }
     AskScreen > Horizontal { dock: bottom; height: 1; background: $cursor; }
@@ -28,6 +28,9 @@ class AskScreen(ModalScreen[str | None]):
 
     def compose(self) -> ComposeResult:
         yield Horizontal(Label(self._label), self._input)
+
+    def on_mount(self) -> None:
+        self.set_focus(self._input)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._typed:

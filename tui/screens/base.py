@@ -19,7 +19,7 @@ T = TypeVar("T")
 class Framed(ModalScreen[T | None]):
     """Yield the content from `body`. `keys` are (key, label) hints, most needed first; Esc's is added."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "leave", show=False)]
     leave_label = "back"
 
     def __init__(self, title: str, keys: Sequence[tuple[str, str]] = ()) -> None:

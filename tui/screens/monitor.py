@@ -3,7 +3,6 @@
 import importlib
 from collections.abc import Mapping
 
-from textual import events
 from textual.keys import _character_to_key as key_name
 
 from svigil.backend.errors import SvigilError
@@ -20,15 +19,12 @@ class MonitorScreen(Board, inherit_bindings=False):
 
     def __init__(self, session: Session, keys: Mapping[str, Key]) -> None:
         super().__init__(session, keys)
+        # With priority, a key is dealt with before the next is delivered, so typing ahead reaches what it opens.
         for key in keys.values():
             for word in key.keys.split():
-                self._bindings.bind(key_name(word) if len(word) == 1 else word, key.action)
+                self._bindings.bind(key_name(word) if len(word) == 1 else word, key.action, priority=True)
         for number in range(1, 10):
-            self._bindings.bind(str(number), f"concern({number - 1})")
-
-    def on_key(self, _: events.Key) -> None:
-        self.remark("")
-        self.app.clear_notifications()
+            self._bindings.bind(str(number), f"concern({number - 1})", priority=True)
 
     def action_move(self, across: int, down: int) -> None:
         exits = {
@@ -96,14 +92,16 @@ class MonitorScreen(Board, inherit_bindings=False):
         self.selection.next_order()
         self.redraw()
 
-    def action_filter(self) -> None:
+    async def action_filter(self) -> None:
         from svigil.tui.screens.ask import AskScreen
 
         def apply(words: str | None) -> None:
             self.selection.set_filter(words or "")
             self.activate(self.jobs)
 
-        self.app.push_screen(AskScreen("Filter", self.selection.filter, "name, id, state or partition", apply), apply)
+        await self.app.push_screen(
+            AskScreen("Filter", self.selection.filter, "name, id, state or partition", apply), apply
+        )
 
     def action_mark(self) -> None:
         self.selection.marks ^= set(self._pointed_at())
@@ -131,7 +129,7 @@ class MonitorScreen(Board, inherit_bindings=False):
         else:
             self.remark(f"There is nothing here to {verb}.")
 
-    def action_find(self) -> None:
+    async def action_find(self) -> None:
         from svigil.tui.screens.ask import AskScreen
 
         def search(words: str | None) -> None:
@@ -140,7 +138,7 @@ class MonitorScreen(Board, inherit_bindings=False):
                 if words:
                     self.action_jump(backwards=True)
 
-        self.app.push_screen(AskScreen("Find", self.log_view.search, "text anywhere in this log"), search)
+        await self.app.push_screen(AskScreen("Find", self.log_view.search, "text anywhere in this log"), search)
 
     def action_jump(self, backwards: bool) -> None:
         async def match() -> None:

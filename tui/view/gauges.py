@@ -9,7 +9,7 @@ from svigil.backend.model.progress import Forecast, Outlook, Progress
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
-from svigil.backend.model.units import format_duration, format_size
+from svigil.backend.model.units import MINUTE, format_duration, format_size
 from svigil.tui.view.jobs import exit_words, time_used, waiting_row
 from svigil.tui.view.looks import look_of, moment, state_words
 from svigil.tui.view.spans import Row, Span, bar, fit, joined
@@ -137,7 +137,7 @@ def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) 
     if reading.outlook is Outlook.STALLED or not forecast or not forecast.runtime:
         silent = (
             f": silent for {format_duration(now - reading.moved_at)}"
-            if reading.outlook is Outlook.STALLED and reading.moved_at
+            if reading.moved_at and (reading.outlook is Outlook.STALLED or now - reading.moved_at > MINUTE)
             else ""
         )
         return [_label("finish"), *bar([], gauge), (f" unknown{silent}", "warning" if silent else "muted")]

@@ -64,6 +64,8 @@ class TaskGrid(Pane):
         shape = self._shape = shape_of(cells, width, height)
         cursor, total = selection.position, ceil(len(cells) / shape.columns)
         status: Row = [(f"{cursor + 1:,} of {len(cells):,}", "muted")] * (total > shape.rows > 0)
+        if height < 6 and len(cells) > 1:  # too low for the line that names the task
+            status = [(cells.task(cursor).id, "bold")]
         rows = [rule(_title(cells.job, selection.snapshot.lineage.get(cells.job.id, "")), width, self.active, status)]
         if shape.rows:
             rows += [self._row(cells, n, cursor) for n in self.window(cursor // shape.columns, total, shape.rows)]
@@ -99,9 +101,9 @@ class TaskGrid(Pane):
                 look = look_of(record, snapshot.reading(record))
             marked = " reverse" * bool(marks and (cells.job.id in marks or cells.task(position).id in marks))
             tile = " on-cursor" * (look.glyph in FILL)  # shows how much is left to fill
-            cell: Row = [(look.glyph, look.style + marked + tile)]
+            cell: Row = [("●" if marked and tile else look.glyph, f"text{marked}" if marked else look.style + tile)]
             if shape.label:
-                style = "bold" if position == cursor else look.style if look.troubled else "muted"
+                style = "bold" if position == cursor else look.style if look.troubled and not marked else "muted"
                 cell += fit([(f" {cells.label(position)}", style + marked)], shape.label + 1)
             opening = "[" if position == cursor else "]" if position == cursor + 1 > first and not shape.label else " "
             closing = "]" if position == cursor and (shape.label or position == last) else " " * bool(shape.label)

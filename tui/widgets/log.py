@@ -167,11 +167,15 @@ class LogView(Pane):
     def _scroll(self, top: int) -> None:
         page = self._page
         if page.lines:
-            last = len(page.lines) - (1 if self.wrap else self.room)
+            last = max(0, len(page.lines) - (1 if self.wrap else self.room))
             reached = max(0, min(top, last))
-            blocked = page.at_start if top < 0 else page.at_end
-            self._owed += 0 if blocked else top - reached
-            self._anchor = None if top > last and page.at_end and self._found is None else page.lines[reached].start
+            self._anchor = page.lines[reached].start
+            if top > last and page.at_end:
+                self._anchor = None if self._found is None else self._anchor
+            elif top > last and not last:  # a stretch of redrawn bars, too long for one page
+                self._anchor = page.lines[-1].end
+            elif not (top < 0 and page.at_start):
+                self._owed += top - reached
             if min(reached, last - reached) < MARGIN // 2:
                 self.fetch()
 
