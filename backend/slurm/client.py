@@ -75,7 +75,7 @@ class Slurm:
     def __init__(self, link: Link, poll_floor: float = 0) -> None:
         self.link = link
         self.poll_floor = poll_floor
-        self.store = Store(link, self._cluster_name)
+        self.store = Store(link, self._cluster_folder)
         self._site: Site | None = None
         self._queries: dict[str, SharedQuery] = {}
 
@@ -112,14 +112,14 @@ class Slurm:
     async def site(self) -> Site:
         if not self._site:
             # Until this answers the cluster has no name, so the answer is filed under the login host's.
-            config = await self.fact(["scontrol", "show", "config"], self.store.beside(self._host_name))
+            config = await self.fact(["scontrol", "show", "config"], self.store.beside(self._host_folder))
             self._site = Site(dict(re.findall(r"^(\w+) += (.*)$", config, re.MULTILINE)))
         return self._site
 
-    async def _cluster_name(self) -> str:
-        return (await self.site()).name
+    async def _cluster_folder(self) -> str:
+        return f"cluster-{(await self.site()).name}"  # on a login host it lies beside `local`, a name it may have
 
-    async def _host_name(self) -> str:
+    async def _host_folder(self) -> str:
         host = await self.link.host()
         return f"login-{host.hostname}-{_digest([host.slurm_conf])}"
 

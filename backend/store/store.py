@@ -1,4 +1,4 @@
-"""Typed records in the user's state folder on the cluster: `svigil/CLUSTER/KIND/KEY.json`."""
+"""Typed records in the user's state folder on the cluster: `svigil/cluster-NAME/KIND/KEY.json`."""
 
 import json
 import logging

@@ -120,7 +120,8 @@ async def test_a_disk_that_takes_no_more_bytes_keeps_the_last_poll_whole(store):
     link = Link(LocalTransport(["prlimit", "--fsize=0", sys.executable]))
     cramped = query(Store(link, name), "new")
     try:
-        assert (await cramped.answer(1e-6)).checked() == "new" and cramped.problem
+        assert (await cramped.answer(1e-6)).checked() == "new"
+        assert str(cramped.problem).endswith("/polls: File too large")
     finally:
         await link.close()
 

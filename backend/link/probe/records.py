@@ -51,6 +51,8 @@ def write(folder: str, files: Dict[str, Optional[bytes]]) -> None:
                 with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
                     file.write(data)
                 os.rename(draft, path)
+        except OSError as error:  # a full disk's names no path
+            raise OSError(error.errno, error.strerror, folder.rstrip("/")) from None
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(path if data is None else draft)
