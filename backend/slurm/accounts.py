@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.units import DAY
-from svigil.backend.slurm import sacct
+from svigil.backend.slurm import sacct, values
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.rows import Rows, check_size
 
@@ -52,11 +52,20 @@ class Accounts:
             self.whole_until = max(self.whole_until, moment)
 
     async def of_last(self, seconds: float) -> list[Task]:
-        return await self._history(*sacct.of_last(seconds), f"--state={_EVERY_STATE}")
+        fields = await sacct.available(self._slurm)
+        return sacct.parse(await self._history(fields, *sacct.of_last(seconds), f"--state={_EVERY_STATE}"), fields)
 
     async def of_jobs(self, job_ids: Sequence[str]) -> list[Task]:
-        user = (await self._slurm.link.host()).user
-        return await self._history(*sacct.of_jobs(job_ids), f"--user={user}") if job_ids else []
+        """Only the user's. Not by `--user`, which misses a job for some seconds after its start."""
+        if not job_ids:
+            return []
+        fields, user = [*await sacct.available(self._slurm), "User"], (await self._slurm.link.host()).user
+        tasks, owner = [], user
+        for row in values.rows(await self._history(fields, *sacct.of_jobs(job_ids)), fields):
+            owner = row["User"] or owner  # a step has none, and follows its job
+            if owner.lower() == user.lower() and (task := sacct.task_in(row)):  # the database may fold its case
+                tasks.append(task)
+        return tasks
 
     async def news(self, max_age: float) -> list[Task]:
         """The rows that have changed."""
@@ -68,8 +77,7 @@ class Accounts:
         self.read_at = answer.asked_at
         return changed
 
-    async def _history(self, *filters: str) -> list[Task]:
-        fields = await sacct.available(self._slurm)
+    async def _history(self, fields: Sequence[str], *filters: str) -> str:
         output = await self._slurm.ask(sacct.command(fields, *filters), timeout=HISTORY_TIMEOUT)
         check_size(output, len(fields))
-        return sacct.parse(output, fields)
+        return output

@@ -92,12 +92,13 @@ class Ledger:
     def resolve(self, refs: Sequence[JobRef]) -> list[tuple[Job, tuple[Task, ...]]]:
         """What each JOB names, or an error that tells "no such job" from "cannot say"."""
         found = [[(job, tasks) for job in self.queue.jobs if (tasks := job.select(ref))] for ref in refs]
-        if unknown := [str(ref) for ref, matches in zip(refs, found, strict=True) if not matches]:
+        if missing := [ref for ref, matches in zip(refs, found, strict=True) if not matches]:
+            unknown = listed([str(ref) for ref in missing])
             if self._outage:
                 raise self._outage
             if self._accounting_outage:
-                raise SlurmError(f"Job {listed(unknown)} is not in the queue", str(self._accounting_outage))
-            raise InputError(f"You have no job {listed(unknown)}", "`svigil jobs` lists yours.")
+                raise SlurmError(f"Job {unknown} is not in the queue", str(self._accounting_outage))
+            raise InputError(f"You have no job {unknown}", self._where_to_look(missing[0]))
         return [match for matches in found for match in matches]
 
     async def _read_queue(self, max_age: float) -> None:
@@ -163,12 +164,14 @@ class Ledger:
 
     def _note(self, rows: Iterable[Task]) -> None:
         """What happened after the last squeue waits for the next one, or a task that has just begun would seem lost."""
-        polled_at, timely = int(self._polled_at or 0), []
+        polled_at, timely, waiting = int(self._polled_at or 0), [], {row.id for row in self._early}
         for row in rows:
-            if (row.started or row.ended or row.submitted or 0) < polled_at:
+            is_step_of_known_run = row.step is not None and row.parent_id not in waiting  # squeue shows no steps
+            if is_step_of_known_run or (row.started or row.ended or row.submitted or 0) < polled_at:
                 timely.append(row)
             elif self._since or self._is_named(row.job_id):
                 self._early.append(row)
+                waiting.add(row.id)
         for job_id, some in self._by_job(timely).items():
             records = self._records_for(job_id, some)
             for row in some:
@@ -216,6 +219,12 @@ class Ledger:
             gpus_in_use=self._gpus_in_use,
         )
         return self.queue
+
+    def _where_to_look(self, ref: JobRef) -> str:
+        if not any(ref.names_job(job.id) for job in self.queue.jobs):
+            return "`svigil jobs` lists yours."
+        lag = "" if ref.step is None else " A new step can take some seconds to show."
+        return f"`svigil jobs {ref.job_id}` lists its tasks and steps.{lag}"
 
     def _is_named(self, job_id: str) -> bool:
         return any(ref.names_job(job_id) for ref in self._refs)

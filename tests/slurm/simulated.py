@@ -157,7 +157,7 @@ class SimulatedSlurm:
             if window and (ended or self.time) >= self.time - int(window[1]):
                 yield line
             if jobs and task.partition("_")[0] in jobs[1].split(","):
-                yield line
+                yield line.removesuffix("\n") + (f"user{SEPARATOR}\n" if ",User" in words else "\n")
 
 
 def _line(defaults, **values):

@@ -40,6 +40,22 @@ async def test_a_forgotten_job_is_found_in_accounting_with_its_log(lab, cluster)
     assert lab.json("jobs", job)["jobs"][0]["tasks"][1]["log"] == task.stdout
 
 
+async def test_a_step_is_found_as_soon_as_accounting_has_it_and_anothers_job_never(lab, cluster):
+    others = lab.control("admin", "sbatch", "--parsable", "-o", "/dev/null", "-D", "/tmp", "--wrap", "srun true")
+    until(lambda: lab.accounted(others).get(others) == "COMPLETED")
+    job = lab.submit("--wrap", "until [ -e go ]; do sleep 0.1; done; srun sleep 600")
+    await polled(ledger_for(cluster, job), lambda job: job.state == "RUNNING")
+    cluster.slurm.poll_floor = 600
+    lab.write("go", "")
+    until(lambda: f"{job}.0" in lab.accounted(job), every=0.05)
+
+    ledger = Ledger(cluster.slurm, 0, refs := [JobRef.parse(f"{job}.0"), JobRef.parse(others)])
+    await ledger.poll(600)
+
+    assert [step.id for _, steps in ledger.resolve(refs[:1]) for step in steps] == [f"{job}.0"]
+    assert [each.id for each in ledger.queue.jobs] == [job]
+
+
 async def test_with_the_controller_down_the_last_data_stays_even_for_a_new_instance(lab, cluster):
     job = lab.submit("--wrap", "sleep 600")
     ledger, newcomer = ledger_for(cluster, job), lab.cluster()
