@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 FORMAT = 1
 PRECEDENCE = 150  # seconds for which a line about all jobs is not replaced by one about a single job
 _storing = threading.Lock()
-_COUNTED = {"running": "running", "pending": "pending", "failed": "failed", "needs_you": "need you"}
 
 
 def summary_of(snapshot: Snapshot) -> dict[str, Any]:
@@ -62,23 +61,28 @@ def store_aside(snapshot: Snapshot, label: str | None, only_job: str | None = No
         threading.Thread(target=work, daemon=True).start()
 
 
-def load(label: str | None) -> dict[str, Any] | None:
-    """Without a label, that of the cluster which was polled last."""
-    paths = [_path(label)] if label else _path(None).parent.glob("[!.]*.json")
-    return max(filter(None, map(_read, paths)), key=lambda record: record["polled_at"], default=None)
+def load() -> list[dict[str, Any]]:
+    """One for each cluster, the one that was polled last first."""
+    records = filter(None, map(_read, _path(None).parent.glob("[!.]*.json")))
+    return sorted(records, key=lambda record: record["polled_at"], reverse=True)
 
 
 def words(summary: dict[str, Any]) -> str:
-    """`13 running, 8 pending, 4 failed, 2 need you`."""
-    parts = [f"{summary[key]:,} {name}" for key, name in _COUNTED.items() if summary[key]]
-    idle = f"{summary['completed']:,} completed" if summary["completed"] else "no jobs"
-    return ", ".join(parts).replace(", 1 need you", ", 1 needs you") or idle
+    """`13 running, 8 pending, 4 failed, 2 need you`. What has ended quietly shows only if there is nothing else."""
+
+    def counts(*phases: str) -> list[str]:
+        return [f"{summary[phase]:,} {phase}" for phase in phases if summary[phase]]
+
+    parts = counts("running", "pending", "failed") or counts("completed", "cancelled")
+    if needs := summary["needs_you"]:
+        parts.append(f"{needs:,} {'needs' if needs == 1 else 'need'} you")
+    return ", ".join(parts) or "no jobs"
 
 
 def line(record: dict[str, Any] | None, now: float) -> str:
     if not record:
         return "svigil: no snapshot yet"
-    about = " ".join(filter(None, (record["cluster"], record["job"])))
+    about = " ".join(filter(None, (record["cluster"], record["job"] and f"job {record['job']}")))
     age = f"{format_duration(now - record['polled_at'])} ago" + (", no answer since" if record["outage"] else "")
     return plain(f"{about + ': ' if about else ''}{words(record)} ({age})").replace("#", "##")  # tmux's escape
 
@@ -91,6 +95,6 @@ def _path(label: str | None) -> Path:
 def _read(path: Path) -> dict[str, Any] | None:
     with suppress(OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
         record: dict[str, Any] = json.loads(path.read_bytes())
-        if record["format"] == FORMAT and line(record, 0):
+        if record["format"] == FORMAT and line(record, 0):  # which fails if a field is amiss
             return record
     return None

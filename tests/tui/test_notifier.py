@@ -1,5 +1,4 @@
 import json
-import time
 
 import pytest
 
@@ -24,7 +23,7 @@ async def test_tasks_failing_alike_make_one_toast_one_bell_and_one_run_of_the_co
         lab.write("go", "")
         await user.until(lambda: log.exists() and log.read_text().endswith("\n"))
         await user.sees(f"GPU out of memory: [/b]x {job}_")
-        await user.until(lambda: " failed" in status.line(status.load(None), time.time()))
+        await user.until(lambda: any(record["failed"] for record in status.load()))
 
     [event] = map(json.loads, log.read_text().splitlines())
     assert (event["kind"], event["cause"], event["name"]) == ("failed", "gpu_oom", "[/b]x")
