@@ -53,18 +53,19 @@ def merged(events: Iterable[Event]) -> list[Event]:
     return [_as_one(group) for group in groups.values()]
 
 
-def summarise(snapshot: Snapshot, job: Job) -> Summary:
-    steps = [step for step in job.steps if step.step is not None and step.step >= 0]
+def summarise(snapshot: Snapshot, *jobs: Job) -> Summary:
+    """Several jobs are the components of a heterogeneous one."""
+    steps = [step for job in jobs for step in job.steps if step.step is not None and step.step >= 0]
     failed_steps = [step for step in steps if step.phase is Phase.FAILED]
     suspects = {step.parent_id for step in failed_steps}
-    for task in job.cells:
+    for task in chain.from_iterable(job.cells for job in jobs):
         reading = snapshot.readings.get(task.id)
         if reading and reading.diagnosis and reading.diagnosis.cause is not Cause.CANCELLED:
             suspects.update((task.id, task.parent_id))
-    doubtful = sum(task.phase is Phase.COMPLETED and task.id in suspects for task in job.tasks) if suspects else 0
-    tally = Counter(job.tally)
+    doubtful = sum(task.id in suspects and task.phase is Phase.COMPLETED for job in jobs for task in job.tasks)
+    tally = sum((Counter(job.tally) for job in jobs), Counter[Phase]())
     return Summary(
-        tasks=job.size,
+        tasks=tally.total(),
         succeeded=tally[Phase.COMPLETED] - doubtful,
         doubtful=doubtful,
         failed=tally[Phase.FAILED],

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from svigil.backend.model.events import Event, Incident, Summary
+from svigil.backend.model.events import Event, Incident, Kind, Summary
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.text import counted, listed, plain, plain_lines
 from svigil.backend.model.units import format_duration
@@ -51,13 +51,17 @@ class Report(Struct, frozen=True, kw_only=True):
                 return "Your jobs are not affected. Run this again: it will wait for the link to return."
             case Exit.NO_ACCOUNTING:
                 return "Run this again once that is put right."
-            case Exit.FAILED if not self.recovered and any(
-                e.kind == "failed" and not e.tasks[0].requeued for e in self.events
-            ):
-                return f"Once the cause is mended, `svigil requeue {self.job}` reruns what failed. {again}."
+            case Exit.FAILED if not self.recovered and (failed := self._to_rerun()):
+                return f"Once the cause is mended, `svigil requeue {failed}` reruns what failed. {again}."
             case Exit.CHECK_IN if self.check_in:
                 return " ".join([*_remedies(self.check_in), f"{again}."])
         return f"{again}."
+
+    def _to_rerun(self) -> str:
+        """Steps that failed alone are named, since their job would take the sound ones with it."""
+        failed = (task for event in self.events if event.kind is Kind.FAILED for task in event.tasks)
+        ids = [task.id for task in failed if not task.requeued]
+        return " ".join(ids) if all("." in task_id for task_id in ids) else self.job
 
 
 def as_json(report: Report) -> str:
@@ -122,8 +126,12 @@ def _check_in_lines(check_in: CheckIn) -> Iterator[str]:
 
 
 def _standing(task: Running) -> Iterator[str]:
-    silence = format_duration(task.silent_for or 0)
-    yield "no log to read" if task.moved is None else "log moved" if task.moved else f"log has not moved for {silence}"
+    if task.moved is None:
+        yield "no log to read"
+    elif task.moved:
+        yield "log moved" if task.wandb_step is None else "log or W&B moved"
+    else:
+        yield f"log has not moved for {format_duration(task.silent_for or 0)}"
     if task.done is not None:
         yield f"{task.unit} {_change(task.done_before, task.done)}" + (f" of {task.total:,.10g}" if task.total else "")
     if task.wandb_step is not None:
@@ -145,7 +153,7 @@ def _change(before: float | None, now: float) -> str:
 
 def _remedies(check_in: CheckIn) -> Iterator[str]:
     if late := [task.id for task in check_in.running if task.outlook is Outlook.WILL_TIME_OUT]:
-        yield f"`svigil extend` gives {listed(late)} more time."
+        yield f"Give more time to {listed(late)} with `svigil extend`."
     if stalled := [task.id for task in check_in.running if task.outlook is Outlook.STALLED]:
         yield f"If {listed(stalled)} hung, `svigil requeue` starts again."
     if doomed := [task.id for task in check_in.pending if task.never_starts]:

@@ -10,12 +10,11 @@ from msgspec import Struct, structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import LinkError
-from svigil.backend.model.events import Event, Kind, Summary
+from svigil.backend.model.events import Event, Kind
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR
 from svigil.backend.monitor.events import summarise, take_events
-from svigil.backend.slurm.accounts import LAG
 from svigil.backend.watch import status
 from svigil.backend.watch.caretaker import Caretaker
 from svigil.backend.watch.checkin import check_in, positions
@@ -57,7 +56,6 @@ class Watcher:
         self._said: set[str] = set()
         self._recovered: list[str] = []
         self._began: float | None = None  # the first look that got through, or the last rerun; on the cluster's clock
-        self._whole_since: float | None = None
         self._strikes = 0
         self._awaiting = False
 
@@ -97,18 +95,20 @@ class Watcher:
             self._recovered.append(done)
             self._mention(done)
             self._began = self._cluster.link.now()
-        if not events and self._is_over(snapshot):
+        if not events and self._lookout.is_over(snapshot):
             # A poll from before this watcher began may predate a requeue, and a window may miss a late record.
             stale = (snapshot.queue.polled_at or 0) < (self._began or 0)
             self._lookout.ledger.has_history = False
             events = self._news(snapshot := await self._look(0 if stale else self._pace))
-            if not events and self._is_over(snapshot):
+            if not events and self._lookout.is_over(snapshot):
                 return self._report(Exit.FINISHED, snapshot)
         if events:
             failed = any(event.kind is not Kind.ERRORS for event in events)
             return self._report(Exit.FAILED if failed else Exit.ERRORS, snapshot, events=tuple(events))
-        problem = await self._problem(snapshot)
+        problem = self._lookout.problem(snapshot)
         self._strikes = self._strikes + 1 if problem else 0
+        if problem and not snapshot.jobs:
+            self._lookout.ledger.has_history = False  # so that accounting is asked for it by its id again
         if self._strikes >= STRIKES:
             return self._report(Exit.NO_ACCOUNTING, structs.replace(snapshot, notices=()), problem=problem)
         if self._lookout.ledger.queue.jobs and self._until_check_in() <= 0:
@@ -121,9 +121,7 @@ class Watcher:
         await self._cluster.link.host()
         self._began = self._began or self._cluster.link.now()
         snapshot = await self._lookout.look(max_age)
-        queue, memory = snapshot.queue, self._memory
-        sound = not queue.outage and (not queue.accounting_outage or not await self._has_accounting())
-        self._whole_since = (self._whole_since or snapshot.taken_at) if sound else None
+        memory = self._memory
         self._memory = structs.replace(memory, unreachable_at=None, indices=expected(snapshot, memory.indices))
         if memory.checked_in_at is None and snapshot.jobs:
             self._memory.checked_in_at, self._memory.positions = snapshot.taken_at, positions(snapshot)
@@ -132,18 +130,8 @@ class Watcher:
         for notice in snapshot.notices:
             self._mention(notice)
         status.store(snapshot, self._cluster.label, only_job=str(self._request.ref))
-        certain = await self._has_all_records(snapshot)
+        certain = self._lookout.has_all_records(snapshot)
         return with_vanished(snapshot, self._lookout.ledger.queue.jobs, self._request.ref, self._memory, certain)
-
-    async def _has_all_records(self, snapshot: Snapshot) -> bool:
-        """Whether a missing task cannot be one that the controller has forgotten and accounting has yet to get."""
-        if self._whole_since is None:
-            return False
-        now, site = snapshot.taken_at, await self._cluster.slurm.site()
-        if all(now - job.submitted < site.min_job_age for job in self._lookout.ledger.queue.jobs):
-            return True
-        caught_up = now - self._whole_since > LAG or not self._is_active(snapshot)
-        return site.has_accounting and caught_up and self._lookout.is_whole(snapshot)
 
     def _news(self, snapshot: Snapshot) -> list[Event]:
         marks = ChainMap[str, int]({}, self._memory.marks)
@@ -152,27 +140,6 @@ class Watcher:
             structs.replace(self._memory, marks=self._memory.marks | dict(marks.maps[0])) if events else self._memory
         )
         return events
-
-    def _is_over(self, snapshot: Snapshot) -> bool:
-        return bool(snapshot.jobs) and not self._is_active(snapshot) and self._lookout.is_whole(snapshot)
-
-    def _is_active(self, snapshot: Snapshot) -> bool:
-        step_is_to_come = self._request.ref.step is not None and not snapshot.jobs
-        return any(job.active for job in (self._lookout.ledger.queue.jobs if step_is_to_come else snapshot.jobs))
-
-    async def _problem(self, snapshot: Snapshot) -> str | None:
-        """A controller that is down is none, once the job is known: it runs on, and so does the watch."""
-        queue, ledger = snapshot.queue, self._lookout.ledger
-        if queue.accounting_outage and await self._has_accounting():
-            return str(queue.accounting_outage)
-        if snapshot.jobs or self._is_active(snapshot):
-            return None
-        ledger.has_history = False
-        where = "and this cluster keeps no accounts" if queue.accounting_outage else "nor in accounting"
-        return str(queue.outage or f"You have no such job in the queue, {where}. `svigil jobs` lists yours.")
-
-    async def _has_accounting(self) -> bool:
-        return (await self._cluster.slurm.site()).has_accounting
 
     def _unreachable(self, error: LinkError, lasted: float) -> Report | None:
         self._mention(f"Waiting for the cluster: {error}" if self._memory.unreachable_at else "")
@@ -183,13 +150,11 @@ class Watcher:
         return Report(exit_code=Exit.UNREACHABLE, job=str(self._request.ref), problem=str(error))
 
     def _report(self, code: Exit, snapshot: Snapshot, **details: Any) -> Report:
-        counts = (structs.astuple(summarise(snapshot, job)) for job in snapshot.jobs)
-        totals = dict(zip(Summary.__struct_fields__, map(sum, zip(*counts, strict=True)), strict=False))
         return Report(
             exit_code=code,
             job=str(self._request.ref),
             name=snapshot.jobs[0].name if snapshot.jobs else None,
-            summary=Summary(**totals) if totals else None,
+            summary=summarise(snapshot, *snapshot.jobs) if snapshot.jobs else None,
             recovered=tuple(self._recovered),
             notices=snapshot.notices,
             **details,
@@ -203,7 +168,7 @@ class Watcher:
     def _pause_after(self, snapshot: Snapshot, last: float) -> float:
         """When only accounting's last word is missing, it is asked for soon, and then ever more rarely."""
         queue, was_awaiting = snapshot.queue, self._awaiting
-        self._awaiting = not (queue.outage or queue.accounting_outage or self._is_active(snapshot))
+        self._awaiting = not (queue.outage or queue.accounting_outage or self._lookout.is_active(snapshot))
         soon = max(last * 1.5 if was_awaiting else MOMENT, self._cluster.profile.poll_floor)
         return min(soon, self._pace) if self._awaiting else self._pace
 

@@ -91,6 +91,7 @@ def test_watcher_shs_arguments_find_a_failed_steps_log_over_ssh(lab):
     text = "".join(output.stdout for output in outputs)
     assert 4 in [output.returncode for output in outputs] and outputs[-1].returncode == 0
     assert f"{job}.0  FAILED" in text and f"packed-{job}_run_c.out" in text and text.count("CUDA out of memory.") == 1
+    assert f"`svigil requeue {job}.0`" in text
     assert "0 of 1 succeeded, 1 completed with errors; 1 of 1 steps failed" in outputs[-1].stdout
 
 
@@ -257,5 +258,5 @@ def test_it_never_imports_textual_and_leaves_a_line_for_status(lab):
     )
 
     assert watched.returncode == 4 and "watch.watcher" in watched.stderr and "textual" not in watched.stderr
-    assert status.stdout.startswith(f"{job}: 1 failed, 1 needs you (")
+    assert status.stdout.startswith(f"job {job}: 1 failed, 1 needs you (")
     assert not any(heavy in status.stderr for heavy in ("msgspec", "asyncio", "backend.link"))

@@ -11,7 +11,6 @@ import click
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
-from svigil.backend.link import Prompter
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.text import plain_lines
 from svigil.backend.model.units import parse_duration
@@ -73,7 +72,7 @@ def watch(
         recover=recover or invocation.recover,
     )
     try:
-        watcher, report = asyncio.run(_wait(invocation.cluster(_prompter(), host), request))
+        watcher, report = asyncio.run(_wait(invocation.cluster(terminal_prompter(), host), request))
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     context.find_root().close()
@@ -97,11 +96,3 @@ async def _wait(cluster: Cluster, request: Request) -> tuple[Watcher, Report]:
 def _say(notice: str) -> None:
     with suppress(OSError):
         click.echo(f"svigil: {plain_lines(notice)}", err=True)
-
-
-def _prompter() -> Prompter | None:
-    """None in the background, where a question would stop the process unseen."""
-    with suppress(OSError):
-        if os.tcgetpgrp(0) == os.getpgrp():
-            return terminal_prompter()
-    return None

@@ -162,7 +162,7 @@ class Server:
             for worker in [worker for worker in self.workers.values() if worker.request == number]:
                 self.dismiss(worker)
         elif kind == wire.FILES and self.stuck() >= STUCK_LIMIT:
-            write(1, failure(number, "the filesystem is not responding"))
+            write(1, failure(number, "The filesystem is not answering"))
         else:
             try:
                 worker = self.idle(kind) or Worker(kind)

@@ -178,7 +178,7 @@ async def test_no_more_workers_are_started_while_many_cannot_be_ended(link, fifo
         reads.cancel()
 
         async def refused():
-            return "not responding" in str(await asyncio.gather(server_of(link), return_exceptions=True))
+            return "not answering" in str(await asyncio.gather(server_of(link), return_exceptions=True))
 
         await eventually(refused, every=0.3)
         assert (await link.run(["echo", "cancelled"], lane=Lane.COMMIT)).stdout == "cancelled\n"
