@@ -1,6 +1,7 @@
 """From what the user typed to a profile, and from a profile to a link."""
 
 import os
+import re
 from contextlib import suppress
 
 from msgspec import structs
@@ -22,7 +23,17 @@ def choose_profile(config: Config, host: str | None, ssh_config: str | None) -> 
     profile = config.clusters.get(label or "") or Profile(host=label)
     ssh_config = ssh_config or profile.ssh_config
     profile = structs.replace(profile, ssh_config=ssh_config and os.path.expanduser(ssh_config))
+    if profile.host:
+        _check_arguments(profile.host, profile.ssh_config)
     return isambard.recognise(config, label, profile) or (label, profile)
+
+
+def _check_arguments(host: str, ssh_config: str | None) -> None:
+    """Left to ssh, these mistakes would pass for an outage, and be waited out."""
+    if re.search(r"^-|\s", host):
+        raise InputError(f"{host!r} is not an ssh alias", "Give the one word that you give to ssh, such as me@hpc.")
+    if ssh_config and ssh_config != "none" and not os.path.exists(ssh_config):
+        raise InputError(f"There is no ssh config {ssh_config}", "Check --ssh-config, or `ssh_config` in the profile.")
 
 
 def cluster_names(config: Config, ssh_config: str | None = None) -> list[str]:

@@ -31,6 +31,15 @@ def test_without_a_host_it_is_this_machine():
     assert choose_profile(Config(), None, None) == (None, Profile())
 
 
+@pytest.mark.parametrize(
+    ("host", "file", "said"),
+    [("ssh hpc", None, "not an ssh alias"), ("-p22", None, "not an ssh alias"), ("hpc", "/none", "no ssh config")],
+)
+def test_a_mistyped_argument_is_refused_rather_than_taken_for_an_outage(host, file, said):
+    with pytest.raises(InputError, match=said):
+        choose_profile(Config(), host, file)
+
+
 def test_an_alias_needs_no_profile(ssh_config):
     assert choose_profile(Config(), "hpc", path := ssh_config()) == ("hpc", Profile(host="hpc", ssh_config=path))
 
