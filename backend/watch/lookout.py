@@ -38,7 +38,7 @@ class Lookout:
         self._answering_since = (self._answering_since or self._cluster.link.now()) if is_answering else None
         jobs = await self._with_named_logs(queue.jobs)
         queue = structs.replace(queue, jobs=tuple(part for job in jobs if (part := narrowed(job, self._ref))))
-        await self._monitor.reader.read_all(queue)
+        await self._monitor.reader.read_all(queue, paced=True)
         snapshot = self._monitor.snapshot()
         notices = [*snapshot.notices, *filter(None, (queue.outage, queue.accounting_outage, self._folder_problem))]
         return structs.replace(snapshot, queue=queue, notices=tuple(map(str, notices)))

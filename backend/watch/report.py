@@ -61,7 +61,9 @@ class Report(Struct, frozen=True, kw_only=True):
         """Steps that failed alone are named, since their job would take the sound ones with it."""
         failed = (task for event in self.events if event.kind is Kind.FAILED for task in event.tasks)
         ids = [task.id for task in failed if not task.requeued]
-        return " ".join(ids) if all("." in task_id for task_id in ids) else self.job
+        if any("." not in task_id for task_id in ids):
+            return self.job
+        return " ".join(ids[:MOST_DETAILED]) + (" ..." if ids[MOST_DETAILED:] else "")
 
 
 def as_json(report: Report) -> str:
