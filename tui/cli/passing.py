@@ -1,6 +1,7 @@
 """Command lines that hand the words after `--` on to another program."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import click
@@ -21,22 +22,30 @@ class PassingCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
         valued = {name for param in self.params if not getattr(param, "is_flag", True) for name in param.opts}
-        words: list[str] = []
-        option, script_seen = "", False
-        for word in args[:cut]:
-            if word.startswith("-"):
-                name = word.partition("=")[0]
-                option = name if name in LISTS and script_seen else ""
-            elif not words or words[-1] not in valued:
-                words += [option] if option else []
-                script_seen = True
-            words.append(word)
+        words = _with_lists_spelled_out(args[:cut], valued)
         try:
             rest = super().parse_args(ctx, ["--help"] if words == ["-h"] else words)
         except click.NoSuchOption as error:
             raise click.UsageError(f"{error.format_message()} {self._for_sbatch}", ctx) from None
         ctx.params["passed"] = tuple(args[cut + 1 :])
         return rest
+
+
+def _with_lists_spelled_out(args: list[str], valued: set[str]) -> list[str]:
+    words: list[str] = []
+    option, script_seen = "", False
+    for word, following in pairwise([*args, "-"]):
+        if word.startswith("-"):
+            name = word.partition("=")[0]
+            option = name if name in LISTS else ""
+        elif not words or words[-1] not in valued:
+            if option and script_seen:
+                words.append(option)
+            elif option and not following.startswith("-"):
+                raise click.UsageError(f"{word!r} could be SCRIPT or belong to {option}. Give SCRIPT first.")
+            script_seen = True
+        words.append(word)
+    return words
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]

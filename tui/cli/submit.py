@@ -1,5 +1,6 @@
 """`svigil submit` and `svigil fetch`."""
 
+import shlex
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 import click
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.errors import InputError, SvigilError
+from svigil.backend.errors import HostError, InputError, LinkError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.text import counted, listed, plain
@@ -26,7 +27,12 @@ from svigil.tui.cli.passing import PassingCommand
 from svigil.tui.cli.terminal import SignalledError, Signals, StatusLine
 
 target_option = click.option(
-    "--to", "target", type=Path, default=".", metavar="DIR", help="Where fetched files go. Default: here."
+    "--to",
+    "target",
+    type=click.Path(file_okay=False, readable=False, path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="Where fetched files go, replacing any of the same name. Default: here.",
 )
 
 
@@ -87,14 +93,19 @@ def submit(
                 raise InputError(f"Not submitted: {counted(verdict.errors, 'error')}", "--force submits it anyway.")
         await signals.race(launch.prepare(situation, status.meter("Sending")))
         job = await launch.commit(situation)  # a signal waits until the id is known
+        later = shlex.join(["svigil", "fetch", job.job_id, *(["--to", str(target)] if target.parts else [])])
         if not (wait or cancel_on_exit):
             _announce(job, status)
             if get:
-                status.say(f"`svigil fetch {job.job_id}` gets {plain(listed(artefacts))} once it has succeeded.")
+                status.say(plain(f"`{later}` gets {listed(artefacts)} once it has succeeded."))
             return 0
-        if ended_with := await _wait(cluster, job, signals, status, cancel_on_exit=cancel_on_exit):
+        if (ended_with := await _wait(cluster, job, signals, status, cancel_on_exit=cancel_on_exit)) or not get:
             return ended_with
-        return await signals.race(_fetch(cluster, job.directory, artefacts, target, status)) if get else 0
+        try:
+            return await signals.race(_fetch(cluster, job.directory, artefacts, target, status))
+        except (LinkError, HostError, SignalledError):
+            status.say(plain(f"The job has succeeded, and `{later}` tries again."))
+            raise
 
     _run(invocation, submitted, status)
 

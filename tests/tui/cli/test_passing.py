@@ -1,0 +1,28 @@
+import click
+import pytest
+
+from svigil.tui.cli.submit import submit
+
+
+def parsed(line):
+    return submit.make_context("submit", line.split()).params
+
+
+@pytest.mark.parametrize("line", ["job.sh --put a b", "job.sh --put=a b", "--put a --put b job.sh --wait"])
+def test_put_takes_several_paths(line):
+    found = parsed(line)
+    assert (str(found["path"]), found["put"], found["arguments"]) == ("job.sh", ("a", "b"), ())
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("--put a b job.sh", "Give SCRIPT first"),
+        ("job.sh -p short", "sbatch's options go after `--`"),
+        ("job.sh --get out --to /bin/sh", "is a file"),
+    ],
+)
+def test_a_line_that_cannot_be_meant_is_refused_before_any_job(line, said):
+    with pytest.raises(click.UsageError) as refusal:
+        parsed(line)
+    assert said in refusal.value.format_message()
