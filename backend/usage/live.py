@@ -137,8 +137,13 @@ class LiveUsage:
         if task.state != "RUNNING":
             return
         at, uses = await sstat.running_steps(slurm, [task], max_age)
-        if uses.keys() - self._users_own.keys():
+        before = self._users_own
+        if uses.keys() != before.keys():
             self._users_own = dict.fromkeys(uses, False) | await sstat.users_own(slurm, task)
+        # One that is new may simply be younger than sstat's answer.
+        for step in (before.keys() & self._users_own.keys()) - uses.keys():
+            if self._users_own[step] and step.partition(".")[2].isdecimal():
+                raise SlurmError(f"sstat has no figures for step {step}", "Its tasks on some node may have ended.")
         uses = {step: use for step, use in uses.items() if self._users_own[step]}
         if uses and not (self._last and self._last[0] >= at):
             self._show(

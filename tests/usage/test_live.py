@@ -37,6 +37,16 @@ async def test_with_accounting_off_sstat_still_gives_rates_of_the_users_steps(tm
     assert last.values[Metric.CPU] * last.seconds == pytest.approx(30)
 
 
+async def test_a_running_step_that_sstat_drops_is_named_and_not_plotted_as_idle(tmp_path):
+    accounts = Accounts(tmp_path, storage="accounting_storage/none", sstat=f"cat {tmp_path}/steps")
+    async with closing(accounts.cluster()) as cluster:
+        live = LiveUsage(cluster, TASK)
+        for step in ("7.0", "7.batch"):
+            (tmp_path / "steps").write_text(f"{step}|2|cpu=00:10:00,mem=3G||\n")
+            await live.poll(TASK, 1e-6)
+    assert "no figures for step 7.0" in live.view.problem and len(live.view.polled.nodes["job"].samples) == 1
+
+
 @pytest.mark.parametrize(
     ("version", "why"), [("21.08.8", "could hold up the job's own steps"), ("24.05.4", "Unable to create step")]
 )
