@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from svigil.backend.actions.dependents import kept_dependency
 from svigil.backend.actions.intents import Hold, Release, Update
 from svigil.backend.actions.limits import gpus_free, validate
 from svigil.backend.actions.plan import Expectation, Plan, expect, grouped, label, split
@@ -88,8 +89,8 @@ def _depend(plan: Plan, situation: Situation, added: Dependency, replace: bool) 
             raise InputError(f"You have no job {term.job_id} in the queue", "A job can wait only for one that is.")
     if not added.terms and not replace:
         raise InputError("No dependency was given", "Write it like 812 or afterany:812.")
-    for text, tasks in grouped(plan.tasks, lambda task: "" if replace else task.dependency).items():
-        present = Dependency.printed(text)
+    for tasks in grouped(plan.tasks, lambda task: "" if replace else task.dependency).values():
+        present = Dependency() if replace else kept_dependency(tasks)
         if present.terms and (present.any_of or added.any_of):
             raise InputError(
                 f"{label(tasks)} waits for {present}, and Slurm cannot mix 'and' with 'or'",

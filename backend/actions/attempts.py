@@ -52,11 +52,15 @@ def numbers(job: Job) -> dict[str, int]:
     return {task.id: max(task.restarts, earlier[task.id]) + 1 for task in job.tasks}
 
 
+def names_job(path: str, task: Task) -> bool:
+    """Whether the file's name holds one of the job's ids. If not, it may serve other jobs too."""
+    found = {number.lstrip("0") for number in re.findall(r"\d+", posixpath.basename(path))}
+    return not found.isdisjoint((task.job_id.partition("+")[0], task.raw_id.partition(".")[0] or None))
+
+
 def place(path: str, task: Task, number: int, folder: str) -> Log:
-    """A name that holds neither of the job's ids may serve other jobs too, so its copy is given one."""
     name = posixpath.basename(path)
-    is_own = {task.job_id.partition("+")[0], task.raw_id} & {n.lstrip("0") for n in re.findall(r"\d+", name)}
-    suffix = f"{'' if is_own else f'.{task.job_id}'}.attempt{number}"
+    suffix = f"{'' if names_job(path, task) else f'.{task.job_id}'}.attempt{number}"
     return path, path + suffix, posixpath.join(folder, f"{zlib.crc32(ascii(path).encode()):08x}-{name}{suffix}")
 
 

@@ -30,16 +30,21 @@ def plan_cancel(situation: Situation, intent: Cancel) -> Plan:
     else:
         _cancel(plan, situation, intent.pending_only)
     if not plan.steps:
-        raise InputError(" ".join(plan.refusals) or f"{label(others)} has no {only or 'pending or running'} task")
+        why = " ".join(plan.refusals) or f"{label(others)} has no {only or 'pending or running'} task"
+        raise InputError(why, " ".join(plan.warnings))
     return plan
 
 
 def whole_jobs(situation: Situation, tasks: list[Task]) -> list[str]:
     """Their ids, with a het job's own in place of those of all its components."""
     chosen = {task.id for task in tasks}
-    parts = {leader for job_id in situation.jobs if job_id not in chosen for leader in [job_id.partition("+")[0]]}
-    ids = (name if name.partition("+")[0] in parts else name.partition("+")[0] for name in control.names(tasks))
-    return list(dict.fromkeys(ids))
+
+    def whole(name: str) -> str:
+        leader, is_component, _ = name.partition("+")
+        components = {f"{leader}+0", *(job_id for job_id in situation.jobs if job_id.startswith(f"{leader}+"))}
+        return leader if is_component and components <= chosen else name
+
+    return list(dict.fromkeys(map(whole, control.names(tasks))))
 
 
 def _cancel(plan: Plan, situation: Situation, pending_only: bool) -> None:
@@ -62,6 +67,11 @@ def _cancel(plan: Plan, situation: Situation, pending_only: bool) -> None:
         plan.effects.append(f"Take {_named(pending)} out of the queue.")
     if follow_ons:
         plan.effects.append(f"Cancel the follow-on {label(follow_ons)}{' too' * bool(plan.tasks)}.")
+    reruns = (situation.successor(task) for task in situation.targets)
+    if going_on := [
+        task for task in reruns if task and task.active and task.id not in chosen and task not in follow_ons
+    ]:
+        plan.warnings.append(f"{label(going_on)} has taken over from it, and carries on.")
     gone = chosen | {task.id for task in follow_ons}
     for kind, effect in (("afterok", "will never start"), ("afternotok", "may start"), ("afterany", "may start")):
         if waiting := [task for task in waiting_for(situation, plan.tasks, kind) if task.id not in gone]:

@@ -6,7 +6,9 @@ from msgspec import structs
 
 from svigil.backend.actions.plan import Plan, expect, grouped, label, short
 from svigil.backend.actions.situation import Situation
+from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.text import listed
 from svigil.backend.slurm import control
 from svigil.backend.slurm.control import Change
 from svigil.backend.slurm.dependencies import Dependency, Term
@@ -26,6 +28,17 @@ def waiting_for(situation: Situation, tasks: Iterable[Task], kind: str) -> list[
         for task in _waiting(situation)
         if any(term.kind == kind and term.target in ids for term in Dependency.printed(task.dependency).terms)
     ]
+
+
+def kept_dependency(tasks: list[Task]) -> Dependency:
+    """What these tasks wait for, to be spelled anew. Raises InputError if that could let them start wrongly."""
+    dependency = Dependency.printed(tasks[0].dependency)
+    if dependency.blockers:
+        raise InputError(
+            f"{label(tasks)} can never start, because of how {listed(dependency.blockers)} ended",
+            "Requeue that first, or drop the dependency with `svigil update --replace`.",
+        )
+    return dependency.still_open()
 
 
 def follow_reruns(plan: Plan, situation: Situation, homes: Homes) -> None:
@@ -63,6 +76,9 @@ def follow_continuations(plan: Plan, situation: Situation, homes: Homes) -> None
                 return f"{term.job_id}_{index}" in homes
             return term.job_id in jobs and (term.index is None or term.target in homes)
 
+        if dependency.blockers:
+            return None
+        dependency = dependency.still_open()
         ours = [
             term for term in dependency.terms if term.kind in ("afterok", "aftercorr", "afterany") and continued(term)
         ]

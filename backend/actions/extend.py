@@ -5,7 +5,8 @@ import shlex
 from msgspec import structs
 
 from svigil.backend.actions.dependents import follow_continuations
-from svigil.backend.actions.intents import Extend, Requeue
+from svigil.backend.actions.intents import Extend, Intent, Requeue
+from svigil.backend.actions.journal import Entry
 from svigil.backend.actions.limits import gpus_free, throttle_of, validate
 from svigil.backend.actions.plan import Expectation, Plan, expect, grouped, label, split
 from svigil.backend.actions.rerun import FROM_THE_TOP, rerun
@@ -43,6 +44,12 @@ def plan_extend(situation: Situation, intent: Extend) -> Plan:
     return plan
 
 
+def denied(intent: Intent, plan: Plan, entry: Entry) -> list[Task]:
+    """The running tasks whose limit Slurm would not raise."""
+    is_denied = entry.denied and isinstance(intent, Extend) and intent.how == "in-place"
+    return [task for task in plan.tasks if is_denied and task.phase is Phase.RUNNING]
+
+
 def extendable(situation: Situation) -> list[Task]:
     """The targets that have a limit to raise. A step's is that of its job."""
     tasks = (situation.tasks[task.job_id][task.index] for task in situation.targets)
@@ -62,7 +69,9 @@ def _new_limits(plan: Plan, situation: Situation, intent: Extend) -> dict[str, f
     to = intent.to or (None if intent.by else forecast_limit(situation))
     if not to and not intent.by:
         raise InputError("No forecast says how much more time it needs", "Give a time, as in --by 30m.")
-    limits = {t.id: MINUTE * control.minutes(to or (t.time_limit or 0) + (intent.by or 0)) for t in tasks}
+    limits: dict[str, float] = {
+        t.id: MINUTE * control.minutes(to or (t.time_limit or 0) + (intent.by or 0)) for t in tasks
+    }
     plan.tasks, enough = split(tasks, lambda task: limits[task.id] > (task.time_limit or 0))
     if enough:
         has = f"{label(enough)} already has {format_duration(enough[0].time_limit or 0)}"
@@ -71,7 +80,7 @@ def _new_limits(plan: Plan, situation: Situation, intent: Extend) -> dict[str, f
         plan.notes.append(f"{has}, and keeps it.")
     if over := [task for task in situation.targets if task.id in situation.named and not task.active]:
         plan.refusals.append(f"{label(over)} is over.")
-    return dict(limits)
+    return limits
 
 
 def _raise(plan: Plan, situation: Situation, tasks: list[Task], limits: dict[str, float]) -> None:
@@ -98,7 +107,7 @@ def _follow(plan: Plan, situation: Situation, limits: dict[str, float], intent: 
         extra = max(limits[task.id] - (task.time_limit or 0) for task in tasks)
         homes |= dict.fromkeys((task.id for task in tasks), _submit_follow_on(plan, situation, tasks, extra, intent))
     follow_continuations(plan, situation, homes)
-    plan.warnings.insert(0, FROM_THE_TOP)
+    plan.notes.insert(0, "After any other end, a guard stops it before your script. svigil need not be running.")
 
 
 def _submit_follow_on(plan: Plan, situation: Situation, tasks: list[Task], extra: float, intent: Extend) -> str:
@@ -126,10 +135,13 @@ def _submit_follow_on(plan: Plan, situation: Situation, tasks: list[Task], extra
         argv, stdin = control.batch(control.update([name], wanted) for name, wanted in own.items())
         plan.expectations.pop()  # said again below, task by task
         plan.run(argv, *(Expectation("submitted", (n,), c) for n, c in own.items()), stdin=stdin, needs=[new])
+    had, more = task.time_limit or 0, format_duration(extra)
     plan.effects.append(
-        f"If {label(tasks)} times out, run it again as a new job with {format_duration(extra)}. "
-        "After any other end, a guard stops that job before your script. svigil need not be running."
+        f"If {label(tasks)} times out at {format_duration(had)}, continue it in a new job with a limit of {more}: "
+        f"{format_duration(had + extra)} in all."
     )
+    warning = f"{FROM_THE_TOP} The follow-on has just the extra {more}; --restart gives one run all the time."
+    plan.warnings += [warning] * (warning not in plan.warnings)
     if waits:
         plan.notes.append(f"To stay within your GPU cap, the follow-on also waits for the rest of {task.job_id}.")
     return new

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from svigil.backend.errors import InputError
 from svigil.backend.model.units import parse_duration, parse_size
-from svigil.backend.slurm.control import Change
+from svigil.backend.slurm.control import Change, minutes
 from svigil.backend.slurm.values import hosts
 
 How = Literal["in-place", "follow-on", "restart", "request"]
@@ -57,9 +57,6 @@ class Update(Struct, frozen=True, kw_only=True):
 
 
 Intent = Cancel | Requeue | Extend | Hold | Release | Update
-INTENTS: dict[str, type[Intent]] = {
-    kind.__name__.lower(): kind for kind in (Cancel, Requeue, Extend, Hold, Release, Update)
-}
 NO_SUGGESTIONS = frozenset(Change.__struct_fields__)
 
 
@@ -71,6 +68,12 @@ def parse_time(text: str) -> float:
     if not (seconds := parse_duration(text)):  # Slurm would take 0 for no limit at all
         raise InputError(f"{text!r} is no time at all", "Write it like 30m or 12:00:00.")
     return seconds
+
+
+def spell_time(seconds: float) -> str:
+    """`1h30m`: in whole minutes, as Slurm has it, and read back as the same."""
+    hours, rest = divmod(minutes(seconds), 60)
+    return f"{hours}h" * bool(hours) + f"{rest}m" * bool(rest)
 
 
 def parse_memory(text: str) -> int:

@@ -2,13 +2,13 @@
 
 from svigil.backend.actions.intents import Requeue
 from svigil.backend.actions.plan import Plan, grouped, label, split
-from svigil.backend.actions.rerun import rerun
+from svigil.backend.actions.rerun import rerun, shortens
 from svigil.backend.actions.situation import Situation
 from svigil.backend.actions.step_job import rerun_step
 from svigil.backend.actions.suggestions import WHY, combined, suggest, without
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
-from svigil.backend.model.units import format_duration
+from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.slurm import control
 from svigil.backend.slurm.control import Change
 
@@ -26,9 +26,11 @@ def plan_requeue(situation: Situation, intent: Requeue) -> Plan:
     for field in (field for field in WHY if getattr(given, field) and getattr(intent.change, field) is None):
         affected = label(task for task in plan.tasks if getattr(suggested[task.id], field))
         plan.notes.append(f"The change for {affected} is svigil's suggestion, {WHY[field]}.")
-    limit = intent.change.time_limit or float("inf")
-    if shortened := [task for task in tasks if task.time_limit and limit < task.time_limit]:
+    limit, memory = intent.change.time_limit, intent.change.memory
+    if limit and (shortened := [task for task in tasks if shortens(intent.change, task)]):
         plan.warnings.append(f"This lowers the limit of {label(shortened)} to {format_duration(limit)}.")
+    if memory and (shrunk := [task for task in tasks if memory * task.node_count < (task.memory or 0)]):
+        plan.warnings.append(f"This lowers the memory of {label(shrunk)} to {format_size(memory)}.")
     if finished := [task for task in tasks if task.phase is Phase.COMPLETED]:
         plan.warnings.append(f"{label(finished)} has finished, and its outputs may be overwritten.")
     return plan
@@ -61,7 +63,7 @@ def chosen(situation: Situation, intent: Requeue, plan: Plan) -> list[Task]:
             return f"already runs again as {later.job_id}" if later.active else f"has been rerun as {later.job_id}"
         if not task.batch and task.step is None:
             return "is an interactive job, which has no script"
-        if task.phase is Phase.PENDING and not _is_superseded(situation, task, intent):
+        if task.phase is Phase.PENDING and not (intent.edited and situation.is_edited(task)):
             return "is held: release it instead" if control.is_held(task) else "is pending already"
         if task.step is not None and task.active:
             return "is still running"
@@ -90,10 +92,6 @@ def siblings(situation: Situation) -> list[Task]:
     return [task for task in tasks if task.phase is Phase.PENDING and not control.is_held(task)]
 
 
-def _is_superseded(situation: Situation, task: Task, intent: Requeue) -> bool:
-    return intent.edited and bool(situation.recipes[task.job_id].edited)
-
-
 def _with_all_components(situation: Situation, tasks: list[Task]) -> list[Task]:
     """Slurm requeues a het job only as a whole."""
     components, others = split(tasks, lambda task: "+" in task.id and task.step is None)
@@ -103,9 +101,8 @@ def _with_all_components(situation: Situation, tasks: list[Task]) -> list[Task]:
 
 
 def _offer_edits(plan: Plan, situation: Situation, tasks: list[Task], intent: Requeue) -> None:
-    recipes = {job_id: situation.recipes[job_id] for job_id in dict.fromkeys(task.job_id for task in tasks)}
-    edited = {job_id: recipe for job_id, recipe in recipes.items() if recipe.edited}
-    ids = {task.id for task in tasks}
+    ids, job_ids = {task.id for task in tasks}, {task.job_id for task in tasks}
+    edited = {job_id: recipe for job_id, recipe in situation.recipes.items() if job_id in job_ids and recipe.edited}
     if intent.edited and not edited:
         plan.notes.append("The script has not been edited since it was submitted.")
     for job_id, recipe in edited.items():

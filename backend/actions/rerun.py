@@ -1,16 +1,18 @@
 """Run tasks again: in place while the controller has them and the script stays the same, or else as a new job."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 
 from msgspec import structs
 
-from svigil.backend.actions.attempts import attempt_of, place
+from svigil.backend.actions.attempts import attempt_of, names_job, place
 from svigil.backend.actions.cancel import whole_jobs
-from svigil.backend.actions.dependents import follow_reruns
+from svigil.backend.actions.dependents import follow_reruns, kept_dependency
 from svigil.backend.actions.intents import Requeue
 from svigil.backend.actions.limits import gpus_free, over_cap, throttle_of, validate
 from svigil.backend.actions.plan import AwaitStop, KeepLogs, Plan, expect, grouped, label, split
+from svigil.backend.actions.recipes import Recipe
 from svigil.backend.actions.resubmit import launch, logs_collide, only_one_job, origin_of, request_for
 from svigil.backend.actions.situation import Situation
 from svigil.backend.actions.suggestions import combined
@@ -19,7 +21,7 @@ from svigil.backend.model.text import listed
 from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.slurm import control
 from svigil.backend.slurm.control import Change
-from svigil.backend.slurm.dependencies import Dependency
+from svigil.backend.slurm.dependencies import Dependency, Term
 
 FROM_THE_TOP = (
     "The script starts from its top: without checkpoints, the work so far is lost and outputs are overwritten."
@@ -72,11 +74,14 @@ def described(change: Change, task: Task) -> str:
     return "".join(f", {part}" for part in parts)
 
 
+def shortens(change: Change, task: Task) -> bool:
+    return bool(change.time_limit and change.time_limit < (task.time_limit or math.inf))
+
+
 def keep_logs(plan: Plan, situation: Situation, tasks: list[Task], *, may_move: bool) -> str:
-    """Add the step that keeps the logs of these tasks and of their steps. Gives its name, if there are any."""
-    ids, jobs = {task.id for task in tasks}, [situation.jobs[job_id] for job_id in {task.job_id for task in tasks}]
-    steps = [step for job in jobs for step in job.steps if step.parent_id in ids and not step.shares_log]
-    writers = [task for task in tasks + steps if task.started]
+    """Add the step that keeps the logs of these tasks or srun steps. Gives its name, if there are any."""
+    jobs = [situation.jobs[job_id] for job_id in {task.job_id for task in tasks}]
+    writers = [task for task in tasks if task.started]
     logs = {path: place(path, t, situation.number(t), situation.log_folder) for t in writers for path in t.logs}
     if not logs:
         return ""
@@ -89,7 +94,7 @@ def keep_logs(plan: Plan, situation: Situation, tasks: list[Task], *, may_move: 
 
 
 def _why_anew(situation: Situation, task: Task, intent: Requeue) -> str:
-    if intent.edited and situation.recipes[task.job_id].edited:
+    if intent.edited and situation.is_edited(task):
         return "with the edited script"
     if not task.queued:
         return "since Slurm has forgotten it"
@@ -114,11 +119,14 @@ def _requeue(plan: Plan, situation: Situation, tasks: list[Task], changes: Mappi
             plan.trials += [(own[0], change) for own in grouped(same, lambda task: task.job_id).values()]
     expected = grouped(tasks, lambda task: (complete(task), task.restarts)).items()
     plan.run(control.requeue_held(ids), *(expect("requeued", same, change, n) for (change, n), same in expected))
+    requeued = plan.steps[-1].name
     if running := tuple(task.id for task in tasks if task.phase is Phase.RUNNING):
         plan.steps.append(AwaitStop(control.still_stopping(task.job_id for task in tasks), running))
-    kept = keep_logs(plan, situation, tasks, may_move=True)
+    kept = keep_logs(plan, situation, tasks + _logging_steps(situation, tasks), may_move=True)
     for change, same in by_change.items():
-        plan.run(control.update(control.names(same), change, start_now=True))
+        # Were the requeue to fail, a lower limit would fall on the running job, and could not be undone.
+        is_risky = any(task.phase is Phase.RUNNING and shortens(change, task) for task in same)
+        plan.run(control.update(control.names(same), change, start_now=True), needs=[requeued] * is_risky)
     plan.run(control.release(ids), needs=[kept] * bool(kept))
     for job_id in sorted({task.job_id for task in tasks}):
         if throttle_of(situation, job_id) and situation.jobs[job_id].tally.get(Phase.PENDING):
@@ -131,18 +139,40 @@ def _resubmit(
 ) -> str:
     recipe = situation.recipes[tasks[0].job_id].amended(intent.edited, intent.arguments, intent.line)
     request = request_for(situation, recipe, tasks, change, throttle)
-    if waiting := next((task for task in tasks if task.phase is Phase.PENDING), None):
-        options = request.options | {"dependency": str(Dependency.printed(waiting.dependency))}
+    if any(task.active for task in tasks):
+        options = request.options | {"dependency": str(_takeover(tasks, recipe))}
         request = structs.replace(request, options={k: v for k, v in options.items() if v or k != "dependency"})
     pace = f", {throttle} at a time" if throttle and throttle < len(tasks) else ""
     why = _why_anew(situation, tasks[0], intent)
     plan.effects.append(f"Submit {label(tasks)} as a new job, {why}{described(change, tasks[0])}{pace}.")
     if old := [task for task in tasks if task.active]:
         plan.effects.append(f"Then cancel the old {label(old)}.")
-    kept = keep_logs(plan, situation, tasks, may_move=False) if logs_collide(recipe) else ""
-    if kept:
+    writers = [step for step in _logging_steps(situation, tasks) if _step_log_collides(step)]
+    if logs_collide(recipe):
+        writers = tasks + writers
         _note_attempts(plan, situation, tasks, {})
+    kept = keep_logs(plan, situation, writers, may_move=False)
     return launch(plan, recipe, request, origin_of(situation, tasks), needs=kept)
+
+
+def _takeover(tasks: list[Task], recipe: Recipe) -> Dependency:
+    """A replacement waits for what its tasks wait for, and for their end, since both would write the same files."""
+    waiting = [task for task in tasks if task.phase is Phase.PENDING]
+    singleton = Dependency((Term("singleton"),) * ("singleton" in recipe.options.get("dependency", "")))
+    kept = kept_dependency(waiting) if waiting else singleton
+    ends = (Term("afterany", task.job_id, task.index) for task in tasks if task.phase is Phase.RUNNING)
+    return kept if kept.any_of else Dependency((*kept.terms, *ends))
+
+
+def _logging_steps(situation: Situation, tasks: list[Task]) -> list[Task]:
+    """Their steps that have logs of their own."""
+    ids, job_ids = {task.id for task in tasks}, dict.fromkeys(task.job_id for task in tasks)
+    steps = (step for job_id in job_ids for step in situation.jobs[job_id].steps)
+    return [step for step in steps if step.parent_id in ids and not step.shares_log]
+
+
+def _step_log_collides(step: Task) -> bool:
+    return not all(names_job(path, step) for path in step.logs)
 
 
 def _note_attempts(plan: Plan, situation: Situation, tasks: list[Task], changes: Mapping[str, Change]) -> None:

@@ -85,6 +85,10 @@ class Situation(Struct, kw_only=True, dict=True):
         """How often it has run, counting the jobs that it stems from."""
         return self.number(task) + (self.origins[task.job_id].runs if task.job_id in self.origins else 0)
 
+    def is_edited(self, task: Task) -> bool:
+        """Whether its script's file now differs from what was submitted."""
+        return task.job_id in self.recipes and bool(self.recipes[task.job_id].edited)
+
     def is_follow_on(self, task: Task) -> bool:
         return task.job_id in self.origins and self.origins[task.job_id].kind == "follow-on"
 

@@ -94,9 +94,8 @@ def _settings(change: Change, task: Task, placement: Placement | None) -> Iterat
         waits, asked = Dependency.printed(task.dependency), Dependency.typed(change.dependency)
         # Slurm drops a term as soon as it is met.
         ok = {(t.kind, t.target) for t in waits.terms} <= {(t.kind, t.target) for t in asked.terms}
-        broken = [term.target for term in waits.terms if term.failed]
-        if broken and (not waits.any_of or len(broken) == len(waits.terms)):
-            yield ok, f"but cannot start until {listed(broken)} is rerun"
+        if waits.blockers:
+            yield ok, f"but cannot start until {listed(waits.blockers)} is rerun"
         elif waits.terms:
             jobs = list(dict.fromkeys(term.job_id or term.kind for term in waits.terms))
             yield verdict(ok, f"waiting for {listed(jobs, separator=' or ' if waits.any_of else ', ')}")

@@ -47,6 +47,16 @@ class Dependency(Struct, frozen=True):
         spelled = (f"{part.partition(':')[0]}:{job}" for part in parts for job in part.split(":")[1:] or [""])
         return cls.printed(("?" if "?" in text else ",").join(spelled))
 
+    @property
+    def blockers(self) -> list[str]:
+        """The jobs whose end keeps it from ever being met."""
+        failed = [term.target for term in self.terms if term.failed]
+        return failed if not self.any_of or len(failed) == len(self.terms) else []
+
+    def still_open(self) -> "Dependency":
+        """What can be given to Slurm again. It would judge a failed term afresh, as met once the job is forgotten."""
+        return Dependency(tuple(term for term in self.terms if not term.failed), self.any_of)
+
     def __str__(self) -> str:
         runs = ((kind, [term.target + term.delay for term in run]) for kind, run in groupby(self.terms, _kind))
         if self.any_of:

@@ -5,9 +5,11 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from svigil.backend.actions import intents
 from svigil.backend.actions.intents import NO_SUGGESTIONS, Cancel, Extend, Requeue, Update
+from svigil.backend.actions.lineage import Origin
 from svigil.backend.actions.planning import make_plan
 from svigil.backend.actions.recipes import from_accounting
 from svigil.backend.actions.situation import Situation
@@ -187,6 +189,81 @@ def test_a_dependent_of_the_whole_array_is_not_revived_while_another_failure_sta
     plan = make_plan(situation(tasks, waiting, only={"8_0"}), Requeue())
 
     assert not updates(plan) and "also needs 8_1" in plan.warnings[0]
+
+
+def edited(known):
+    known.recipes = {job_id: replace(recipe, edited="#!/bin/sh\nnew\n") for job_id, recipe in known.recipes.items()}
+    return known
+
+
+@pytest.mark.parametrize("intent", [Update(dependency="7"), Requeue(edited=True)])
+def test_a_failed_dependency_is_never_spelled_again_since_slurm_could_take_it_as_met(intent):
+    blocked = situation([task("8", "PENDING", dependency="afterok:6(failed)")], [task("7", "RUNNING")])
+
+    with pytest.raises(InputError, match="8 can never start, because of how 6 ended"):
+        make_plan(edited(blocked), intent)
+
+
+@pytest.mark.parametrize(
+    ("printed", "rewritten"),
+    [("afterany:8,afterok:6(failed)", []), ("afterok:8?afterok:6(failed)", ["afterok:8?afterok:<new>"])],
+)
+def test_a_follow_on_does_not_free_a_dependent_from_another_jobs_failure(printed, rewritten):
+    known = situation([task("8", "RUNNING")], [task("9", "PENDING", dependency=printed)])
+
+    assert updates(make_plan(known, Extend(by=60, how="follow-on"))) == [f"JobId=9 'Dependency={r}'" for r in rewritten]
+
+
+def test_the_replacement_of_a_running_task_waits_for_its_end():
+    sweep = edited(situation([task("8_0", "RUNNING"), task("8_1", "FAILED")], only={"8_0", "8_1"}))
+
+    assert make_plan(sweep, Requeue(edited=True)).steps[0].request.options["dependency"] == "afterany:8_0"
+
+
+def test_a_lower_limit_or_less_memory_is_a_warning_and_never_falls_on_a_job_that_was_not_requeued():
+    plan = make_plan(situation([task("8", "RUNNING")]), Requeue(change=control.Change(time_limit=90, memory=64 << 20)))
+
+    requeue, _, update, release = plan.steps
+    assert (update.needs, release.needs) == ((requeue.name,), ())
+    assert plan.warnings[1:] == ["This lowers the limit of 8 to 2m.", "This lowers the memory of 8 to 64M."]
+
+
+def test_a_new_job_keeps_just_the_logs_of_steps_that_it_would_overwrite():
+    forgotten = situation([task("8", "FAILED", queued=False, stdout="/slurm-8.out")])
+    steps = tuple(task(f"8.{n}", "FAILED", step=n, stdout=path) for n, path in enumerate(["/a.out", "/b-8.out"]))
+    forgotten.jobs["8"] = replace(forgotten.jobs["8"], steps=steps)
+
+    assert make_plan(forgotten, Requeue()).commands[0] == "cp -p /a.out /a.out.8.attempt1"
+
+
+def test_a_het_component_never_stands_for_others_that_are_not_known():
+    lone = situation([task("8+1", "RUNNING")])
+    lone.recipes = {}
+
+    assert make_plan(lone, Cancel()).commands == ["scancel 8+1"]
+    assert make_plan(lone, Requeue(edited=True)).commands[0] == "scontrol requeuehold 8+1"
+
+
+def test_a_cancel_tells_of_a_rerun_that_it_leaves_running():
+    rerun = task("9_0", "RUNNING")
+    sweep = situation([task("8_0", "FAILED"), task("8_1", "RUNNING")], [rerun])
+    sweep.jobs["9"], sweep.origins["9"] = job_of([rerun]), Origin(kind="rerun", parent="8_0")
+
+    plan = make_plan(sweep, Cancel())
+
+    assert plan.commands == ["scancel 8_1"] and plan.warnings == ["9_0 has taken over from it, and carries on."]
+
+
+@pytest.mark.parametrize(
+    ("how", "words"),
+    [
+        ("follow-on", "at 1h, continue it in a new job with a limit of 30m: 1h 30m in all"),
+        ("restart", "1h 30m (was 1h)"),
+    ],
+)
+@pytest.mark.parametrize("time", [{"by": 1800}, {"to": 5400}])
+def test_each_way_to_extend_gives_the_same_time_in_all_and_says_so(how, words, time):
+    assert words in make_plan(situation([task("8", "RUNNING")]), Extend(how=how, **time)).effects[0]
 
 
 @pytest.mark.parametrize(
