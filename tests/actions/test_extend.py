@@ -12,12 +12,12 @@ def test_a_running_job_is_denied_and_left_untouched_while_a_pending_one_is_raise
     job = lab.submit("--array=0-2%1", script(lab))
     await_runs(lab, 1)
 
-    result = lab.svigil("extend", job, "--by", "30m", "--yes")
+    result = lab.svigil(*lab.remote, "extend", job, "--by", "30m", "--yes")
 
     assert result.returncode == 1
     assert "permission denied" in result.stdout
     for way in ("--follow-on", "--restart", "--request"):
-        assert f"svigil extend {job}_0 --by 30:00 {way}" in result.stdout
+        assert f"svigil {' '.join(lab.remote)} extend {job}_0 --by 30m {way}" in result.stdout
     limits = lab.run("squeue", "-hr", "-j", job, "-o", "%K %T %l").splitlines()
     assert sorted(limits) == ["0 RUNNING 10:00", "1 PENDING 40:00", "2 PENDING 40:00"]
 

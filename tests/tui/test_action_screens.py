@@ -1,6 +1,9 @@
+import threading
+
+from svigil.backend.actions.planning import look
 from tests.actions.scenes import await_runs, ended, field, flag, runs, script, unflag
 from tests.tui.driver import monitor
-from tests.waiting import until
+from tests.waiting import eventually, until
 
 
 async def test_r_reruns_the_tasks_that_had_failed_with_what_was_typed_and_both_attempts_can_be_seen(lab):
@@ -38,13 +41,40 @@ async def test_a_denied_extension_offers_a_follow_on_which_c_and_y_cancel_with_i
         await user.sees("attempt 1")
         await user.press("e")
         await user.sees("from 10m to 15m")
-        await user.press("y")
-        await user.sees("Slurm refused", "● follow-on", "times out")
+        await user.press("y", "y")
+        await user.sees("runs on untouched", "○ follow-on")
+        await user.press("y", "f")
+        await user.sees("times out at 10m", "limit of 5m: 15m in all")
+        assert lab.run("squeue", "--me", "-h", "-o", "%i") == job
         await user.press("y")
         await user.sees("submitted, pending")
         await user.press("escape", "c", "y")
         await user.until(lambda: not lab.run("squeue", "--me", "-h"))
     assert runs(lab) == ["- ran"]
+
+
+async def test_y_agrees_to_no_warning_and_no_new_plan_that_has_not_been_seen(lab, monkeypatch):
+    async def slow_look(*arguments):
+        await eventually(pressed.is_set)
+        return await look(*arguments)
+
+    pressed = threading.Event()
+    monkeypatch.setattr("svigil.tui.screens.action.look", slow_look)
+    monkeypatch.setattr("svigil.tui.screens.action.READING_TIME", 3600)
+    flag(lab, "slow")
+    job = lab.submit(script(lab))
+    await_runs(lab, 1)
+    async with monitor(lab.cluster, job) as user:
+        await user.sees("attempt 1")
+        await user.press("r", "y")
+        pressed.set()
+        await user.sees("press y again", f"This stops {job}")
+        lab.run("scontrol", "update", f"JobId={job}", "TimeLimit=9")
+        await user.press("y")
+        await user.sees("has changed", f"This stops {job}")
+        await user.press("y")
+        assert "has changed" in user.screen
+    assert field(lab, job, "RestartCnt") == "0"
 
 
 async def test_a_steps_script_can_be_edited_before_it_is_submitted(lab):

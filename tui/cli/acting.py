@@ -3,32 +3,30 @@
 import asyncio
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import click
 from msgspec import structs
 
 from svigil.backend.actions.checks import ChangedError, check_with_slurm
 from svigil.backend.actions.execute import carry_out, refuse_if_read_only
-from svigil.backend.actions.intents import Extend, Intent, Requeue, verb_of
+from svigil.backend.actions.extend import denied
+from svigil.backend.actions.intents import Extend, Intent, Requeue, spell_time, verb_of
 from svigil.backend.actions.plan import Plan
 from svigil.backend.actions.planning import look, make_plan
 from svigil.backend.actions.requeue import siblings
-from svigil.backend.actions.rerun import FROM_THE_TOP
 from svigil.backend.actions.situation import RERUNS, Situation
 from svigil.backend.actions.step_job import UNREVIEWED
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Phase
+from svigil.backend.model.jobs import Task
 from svigil.backend.model.text import counted, plain, plain_lines
-from svigil.backend.model.units import format_clock
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.slurm import control
+from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.printing import print_rows
-from svigil.tui.view.plans import UNWRAPPED, outcome_rows, plan_rows, said
-from svigil.tui.view.spans import Row
+from svigil.tui.view.plans import UNWRAPPED, other_way_rows, outcome_rows, plan_rows
 
 REPLANS = 2  # with --yes, for tasks that start or end between the look and the deed
 
@@ -71,8 +69,9 @@ async def _act(cluster: Cluster, situation: Situation, intent: Intent, dry_run: 
             return False
     entry = await carry_out(cluster, situation, plan, "command")
     print_rows(lambda width: outcome_rows(entry, width), glyphs)
-    if entry.denied and isinstance(intent, Extend) and intent.how == "in-place":
-        print_rows(partial(_other_ways, plan, intent), glyphs)
+    if isinstance(intent, Extend) and (running := denied(intent, plan, entry)):
+        command = _extend_command(running, intent)
+        print_rows(lambda width: [[], *other_way_rows(lambda flag: f"{command} {flag:<11}  #", width)], glyphs)
     return entry.ok
 
 
@@ -129,17 +128,11 @@ async def _input(prompt: str) -> str:
     return line.rstrip("\n")
 
 
-def _other_ways(plan: Plan, intent: Extend, width: int) -> Iterator[Row]:
-    if not (running := [task for task in plan.tasks if task.phase is Phase.RUNNING]):
-        return
-    time = ["--by", format_clock(intent.by)] if intent.by else ["--to", format_clock(intent.to)] if intent.to else []
-    command = shlex.join(["svigil", "extend", *control.names(running), *time])
-    yield []
-    yield [("Only Slurm's operators may extend a running job, so it runs on untouched. You can:", "")]
-    for flag, effect in (
-        ("--follow-on", "continue in a new job, only if this one times out"),
-        ("--restart", "start it again now, with the longer limit"),
-        ("--request", "print a request for the administrators"),
-    ):
-        yield [(f"  {command} {flag:<11}", "accent"), (f"  # {effect}", "muted")]
-    yield from said("!", f"For the first two: {FROM_THE_TOP[0].lower()}{FROM_THE_TOP[1:]}", width, "warning")
+def _extend_command(running: list[Task], intent: Extend) -> str:
+    """With the flags that chose the cluster, since another one may have a job with the same id."""
+    invocation: Invocation = click.get_current_context().obj
+    flags = {"--host": invocation.host, "--ssh-config": invocation.ssh_config, "--config": invocation.config_path}
+    where = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    times = {"--by": intent.by, "--to": intent.to}
+    time = [word for flag, seconds in times.items() if seconds for word in (flag, spell_time(seconds))]
+    return shlex.join(["svigil", *where, "extend", *control.names(running), *time])

@@ -11,6 +11,7 @@ from textual.widgets import Input
 
 from svigil.backend.actions.checks import ChangedError
 from svigil.backend.actions.execute import carry_out
+from svigil.backend.actions.extend import denied
 from svigil.backend.actions.intents import Intent, verb_of
 from svigil.backend.actions.journal import Entry
 from svigil.backend.actions.plan import Plan, short
@@ -26,10 +27,10 @@ from svigil.tui.screens.action_form import FORMS, Form
 from svigil.tui.screens.action_parts import Passage, ScriptScreen, Settings
 from svigil.tui.screens.base import Dialog
 from svigil.tui.session import Session
-from svigil.tui.view.plans import capacity_rows, outcome_rows, plan_rows, said
+from svigil.tui.view.plans import capacity_rows, other_way_rows, outcome_rows, plan_rows, said
 from svigil.tui.view.spans import Row
 
-DENIED = "Slurm refused: only its operators may extend a running job. It runs on untouched. Instead:"
+READING_TIME = 1.5  # seconds for which `y` does nothing once svigil has put another plan in the place of the agreed one
 
 
 class ActionScreen(Dialog[Entry]):
@@ -61,6 +62,7 @@ class ActionScreen(Dialog[Entry]):
         self._problem = ""
         self._planning = True
         self._confirmed = False  # `y` may come before the plan does
+        self._unread = False
         self._sent = False
         self._passage = Passage()
 
@@ -117,6 +119,8 @@ class ActionScreen(Dialog[Entry]):
             self.dismiss(self._entry)
 
     def action_confirm(self) -> None:
+        if self._unread:
+            return
         if self._planning:
             self._confirmed = True
         elif self._plan and not self._sent and not self._plan[1].steps:
@@ -138,12 +142,16 @@ class ActionScreen(Dialog[Entry]):
         self.run_worker(self._make_plan(), group="plan", exclusive=True)
 
     async def _make_plan(self) -> None:
+        seen = self._plan[1].cautions if self._plan else set()
         try:
             if not self._form:
                 self._form = await self._session.call(self._new_form())
                 if self._form.fields or self._form.switches:
                     await self.query_one("#frame").mount(Settings(self._form), before=self._passage)
-            self._plan, self._problem = await self._session.call(self._planned(self._form.intent())), ""
+            self._problem = ""
+            self._plan = (
+                None if self._form.is_undecided else await self._session.call(self._planned(self._form.intent()))
+            )
         except SvigilError as error:
             self._plan, self._problem = None, str(error)
             if self._form:
@@ -152,8 +160,16 @@ class ActionScreen(Dialog[Entry]):
         if self._plan and self._form:
             self._form.fit_to(self._plan[1])
             self.set_title(self._plan[1].title)
-            if self._confirmed and not self._plan[1].doubts:
+            if self._confirmed and self._plan[1].cautions <= seen:
                 self.action_confirm()
+            elif self._confirmed:
+                self._notice = "Nothing was done yet: read this, and press y again."
+        if self._unread:
+            self.set_timer(READING_TIME, self._has_been_read)
+        self._draw()
+
+    def _has_been_read(self) -> None:
+        self._unread = False
         self._draw()
 
     async def _new_form(self) -> Form:
@@ -188,16 +204,19 @@ class ActionScreen(Dialog[Entry]):
             words = self._entry.summary if self._entry else again or self._problem
             self.app.notify(plain(f"{plan.title}: {words}"), markup=False, timeout=15)
             return
-        running = [JobRef.parse(task.id) for task in plan.tasks if task.started]
-        if self._entry and self._entry.denied and running and self._form and self._form.is_on("in-place"):
-            self._form.flip("follow-on")
-            self._refs = running
-            self._entry, again = None, DENIED
-        if again:
-            self._notice, self._sent, self._situations = again, False, {}
-            self._replan()
+        if self._entry and self._form and (running := denied(self._form.intent(), plan, self._entry)):
+            del self._form.switches["in-place"]  # and no other way is chosen for the user
+            self._refs = [JobRef.parse(task.id) for task in running]
+            self._start_over(" ".join(f"{result}." for result in self._entry.results or () if result.ok))
+        elif again:
+            self._unread = True
+            self._start_over(again)
         else:
             self._draw()
+
+    def _start_over(self, notice: str) -> None:
+        self._notice, self._sent, self._situations, self._plan, self._entry = notice, False, {}, None, None
+        self._replan()
 
     def _draw(self) -> None:
         roomy, taken = self.size.height >= 22, 3
@@ -210,16 +229,19 @@ class ActionScreen(Dialog[Entry]):
         self.set_keys(self._keys())
 
     def _text(self, width: int) -> Iterator[Row]:
+        if not self._sent:
+            yield from said("!", self._notice, width, "warning bold")
         if self._entry:
             yield from outcome_rows(self._entry, width)
         elif self._problem:
             yield from said("✗", self._with_keys(self._problem), width, "bad")
+        elif self._form and self._form.is_undecided:
+            yield from other_way_rows(self._with_keys, width)
         elif self._sent or not self._plan:
             yield [("Carrying it out, and checking with Slurm…" if self._sent else "Asking Slurm…", "muted")]
         if self._capacity and self.focused and self.focused.name == "partition":
             yield from (*capacity_rows(self._capacity), [])
         if self._plan and not self._sent:
-            yield from said("!", self._notice, width, "warning bold")
             yield from plan_rows(self._plan[1], width, spell=self._with_keys)
 
     def _with_keys(self, sentence: str) -> str:
@@ -232,7 +254,7 @@ class ActionScreen(Dialog[Entry]):
     def _keys(self) -> list[tuple[str, str]]:
         if self.focused:
             return [("enter", "done"), ("tab", "next field")]
-        if self._sent or not self._plan:
+        if self._sent or self._unread or not self._plan:
             return [("enter", "close")] if self._entry else []
         plan = self._plan[1]
         keys = [("y", plan.verb if plan.steps else "copy"), *[("e", "edit the script")] * bool(plan.drafts)]

@@ -12,7 +12,7 @@ from svigil.backend.actions.requeue import candidates, siblings, suggestions
 from svigil.backend.actions.situation import Situation
 from svigil.backend.actions.suggestions import combined
 from svigil.backend.model.jobs import Phase
-from svigil.backend.model.units import MINUTE, format_duration, format_size
+from svigil.backend.model.units import MINUTE, format_size
 from svigil.backend.slurm import control
 from svigil.backend.slurm.control import Change
 
@@ -80,6 +80,12 @@ class Form:
     @property
     def shown_switches(self) -> dict[str, Switch]:
         return {name: switch for name, switch in self.switches.items() if not switch.hidden}
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether one of several ways has yet to be chosen."""
+        ways = [switch.on for switch in self.switches.values() if switch.exclusive]
+        return bool(ways) and not any(ways)
 
     def is_on(self, name: str) -> bool:
         return name in self.switches and self.switches[name].on
@@ -163,8 +169,8 @@ class ExtendForm(Form):
         self.switches = {
             "in-place": Switch("i", "in place", on=True, exclusive=True),
             "follow-on": Switch("f", "follow-on", "--follow-on", exclusive=True),
-            "restart": Switch("r", "restart", exclusive=True),
-            "request": Switch("a", "ask", exclusive=True),
+            "restart": Switch("r", "restart", "--restart", exclusive=True),
+            "request": Switch("a", "ask", "--request", exclusive=True),
         }
 
     def set_text(self, name: str, text: str) -> None:
@@ -226,6 +232,4 @@ def _size(size: int | None) -> str:
 
 
 def _time(seconds: float | None) -> str:
-    """Exact, since it is read back."""
-    hours, minutes = divmod(control.minutes(seconds or 0), 60)
-    return f"{hours}h {minutes}m" if hours >= 48 else format_duration(seconds) if seconds else ""
+    return intents.spell_time(seconds or 0)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from svigil.backend.actions.journal import Entry
 from svigil.backend.actions.plan import Plan
+from svigil.backend.actions.rerun import FROM_THE_TOP
 from svigil.backend.model.partitions import Capacity
 from svigil.backend.model.text import plain, plain_lines
 from svigil.backend.model.units import format_duration
@@ -13,6 +14,11 @@ from svigil.tui.view.spans import Row
 
 UNWRAPPED = sys.maxsize
 MOST_LINES = 400  # of one script, difference or command
+_OTHER_WAYS = {
+    "--follow-on": "continue in a new job, only if this one times out",
+    "--restart": "start it again now, with the longer limit",
+    "--request": "write a request for the administrators",
+}
 
 
 def said(mark: str, text: str, width: int, style: str = "", mark_style: str = "") -> list[Row]:
@@ -58,6 +64,14 @@ def outcome_rows(entry: Entry, width: int) -> Iterator[Row]:
         yield from said("✓" if result.ok else "✗", f"{result}.", width, mark_style="good" if result.ok else "bad")
     for complaint in () if entry.ok else entry.complaints:
         yield from said(" ", f"Reason: {complaint}", width, "bad")
+
+
+def other_way_rows(spell: Callable[[str], str], width: int) -> Iterator[Row]:
+    """What is left once Slurm has refused to extend a running job. `spell` gives what to type for a flag."""
+    yield from said("!", "Slurm lets only its operators extend a running job, so it runs on untouched.", width, "bold")
+    for flag, effect in _OTHER_WAYS.items():
+        yield [(f"  {spell(flag)} ", "accent"), (effect, "muted")]
+    yield from said("!", f"For the first two: {FROM_THE_TOP[0].lower()}{FROM_THE_TOP[1:]}", width, "warning")
 
 
 def capacity_rows(capacity: Capacity) -> Iterator[Row]:
