@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from svigil.backend.actions.plan import Plan, grouped
 from svigil.backend.actions.situation import Situation
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
@@ -47,8 +48,7 @@ def gpus_free(situation: Situation, stopped: Iterable[Task] = ()) -> int | None:
     """How many more the cap allows, once those tasks have been stopped. None without a cap."""
     if situation.profile.max_gpus is None:
         return None
-    held = sum(task.gpus for task in situation.queue if task.phase is Phase.RUNNING)
-    return situation.profile.max_gpus - held + sum(task.gpus for task in stopped if task.phase is Phase.RUNNING)
+    return situation.profile.max_gpus - gpus_held(situation.queue) + gpus_held(stopped)
 
 
 def throttle_of(situation: Situation, job_id: str) -> int | None:
@@ -64,3 +64,32 @@ def over_cap(situation: Situation, needed: int, free: int) -> InputError:
         f"This could bring you to {cap - free + needed} GPUs, and your cap is {cap}",
         "Name fewer tasks, wait for others to end, or allow it with --over-cap.",
     )
+
+
+def gpus_held(tasks: Iterable[Task]) -> int:
+    return sum(task.gpus for task in tasks if task.phase is Phase.RUNNING)
+
+
+def gpus_needed(situation: Situation, tasks: list[Task]) -> int:
+    """The most that these can add, once requeued, to what is running without them."""
+    needed = 0
+    for job_id, same in grouped(tasks, lambda task: task.job_id).items():
+        ids = {task.id for task in same}
+        others = sum(t.phase is Phase.RUNNING and t.id not in ids for t in situation.tasks[job_id].values())
+        throttle = throttle_of(situation, job_id)
+        needed += same[0].gpus * (min(len(same), max(0, throttle - others)) if throttle else len(same))
+    return needed
+
+
+def within_cap(
+    plan: Plan, situation: Situation, tasks: list[Task], throttle: int | None, free: int
+) -> tuple[int | None, int]:
+    """The throttle that keeps a new job within the cap, and the GPUs that are then left."""
+    each, at_once = tasks[0].gpus, min(throttle or len(tasks), len(tasks))
+    room = max(free, gpus_held(tasks))
+    if each * at_once <= room:
+        return throttle, free - each * at_once
+    if each > room:
+        raise over_cap(situation, each * at_once, free)
+    plan.notes.append(f"Your GPU cap leaves room for {room // each} of these tasks at a time.")
+    return room // each, free - room // each * each

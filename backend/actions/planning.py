@@ -10,7 +10,8 @@ from svigil.backend.actions.extend import plan_extend
 from svigil.backend.actions.intents import Cancel, Extend, Hold, Intent, Release, Requeue, Update
 from svigil.backend.actions.plan import Plan, short
 from svigil.backend.actions.requeue import plan_requeue
-from svigil.backend.actions.situation import RERUNS, Situation, survey
+from svigil.backend.actions.situation import RERUNS, Situation
+from svigil.backend.actions.survey import survey
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
 from svigil.backend.model.ids import JobRef

@@ -1,17 +1,17 @@
 """Run tasks again: in place while the controller has them and the script stays the same, or else as a new job."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 
 from msgspec import structs
 
-from svigil.backend.actions.attempts import attempt_of, names_job, place
+from svigil.backend.actions.attempts import names_job
 from svigil.backend.actions.cancel import whole_jobs
 from svigil.backend.actions.dependents import follow_reruns, kept_dependency
+from svigil.backend.actions.earlier_runs import keep_logs, logging_steps, note_attempts
 from svigil.backend.actions.intents import Requeue
-from svigil.backend.actions.limits import gpus_free, over_cap, throttle_of, validate
-from svigil.backend.actions.plan import AwaitStop, KeepLogs, Plan, expect, grouped, label, split
+from svigil.backend.actions.limits import gpus_free, gpus_held, gpus_needed, over_cap, throttle_of, validate, within_cap
+from svigil.backend.actions.plan import AwaitStop, Plan, expect, grouped, label, split
 from svigil.backend.actions.recipes import Recipe
 from svigil.backend.actions.resubmit import launch, logs_collide, only_one_job, origin_of, request_for
 from svigil.backend.actions.situation import Situation
@@ -37,7 +37,7 @@ def rerun(plan: Plan, situation: Situation, changes: Mapping[str, Change], inten
     anew, in_place = split(tasks, lambda task: _why_anew(situation, task, intent))
     free = None if intent.over_cap else gpus_free(situation, tasks)
     if free is not None:
-        if (needed := _gpus_needed(situation, in_place)) > max(free, _gpus_held(in_place)):
+        if (needed := gpus_needed(situation, in_place)) > max(free, gpus_held(in_place)):
             raise over_cap(situation, needed, free)
         free -= needed
 
@@ -47,7 +47,7 @@ def rerun(plan: Plan, situation: Situation, changes: Mapping[str, Change], inten
     for same in grouped(anew, lambda task: task.job_id).values():
         throttle = throttle_of(situation, same[0].job_id)
         if free is not None:
-            throttle, free = _within_cap(plan, situation, same, throttle, free)
+            throttle, free = within_cap(plan, situation, same, throttle, free)
         new = _resubmit(plan, situation, same, combined([changes[task.id] for task in same]), throttle, intent)
         homes |= dict.fromkeys((task.id for task in same), new)
     follow_reruns(plan, situation, homes)
@@ -76,21 +76,6 @@ def described(change: Change, task: Task) -> str:
 
 def shortens(change: Change, task: Task) -> bool:
     return bool(change.time_limit and change.time_limit < (task.time_limit or math.inf))
-
-
-def keep_logs(plan: Plan, situation: Situation, tasks: list[Task], *, may_move: bool) -> str:
-    """Add the step that keeps the logs of these tasks or srun steps. Gives its name, if there are any."""
-    jobs = [situation.jobs[job_id] for job_id in {task.job_id for task in tasks}]
-    writers = [task for task in tasks if task.started]
-    logs = {path: place(path, t, situation.number(t), situation.log_folder) for t in writers for path in t.logs}
-    if not logs:
-        return ""
-    users = Counter(path for job in jobs for task in job.tasks for path in task.logs)
-    movable = tuple(path for path in logs if may_move and users[path] <= 1)
-    plan.steps.append(KeepLogs(tuple(logs.values()), movable, name=f"logs {len(plan.steps)}"))
-    example = next(iter(logs.values()))[1].rpartition("/")[2]
-    plan.effects.append(f"Keep the old log{'s, such' * (len(logs) > 1)} as {example}.")
-    return plan.steps[-1].name
 
 
 def _why_anew(situation: Situation, task: Task, intent: Requeue) -> str:
@@ -122,7 +107,7 @@ def _requeue(plan: Plan, situation: Situation, tasks: list[Task], changes: Mappi
     requeued = plan.steps[-1].name
     if running := tuple(task.id for task in tasks if task.phase is Phase.RUNNING):
         plan.steps.append(AwaitStop(control.still_stopping(task.job_id for task in tasks), running))
-    kept = keep_logs(plan, situation, tasks + _logging_steps(situation, tasks), may_move=True)
+    kept = keep_logs(plan, situation, tasks + logging_steps(situation, tasks), may_move=True)
     for change, same in by_change.items():
         # Were the requeue to fail, a lower limit would fall on the running job, and could not be undone.
         is_risky = any(task.phase is Phase.RUNNING and shortens(change, task) for task in same)
@@ -131,7 +116,7 @@ def _requeue(plan: Plan, situation: Situation, tasks: list[Task], changes: Mappi
     for job_id in sorted({task.job_id for task in tasks}):
         if throttle_of(situation, job_id) and situation.jobs[job_id].tally.get(Phase.PENDING):
             plan.notes.append(f"Slurm starts requeued tasks after those of {job_id} that are waiting now.")
-    _note_attempts(plan, situation, tasks, {task.id: complete(task) for task in tasks})
+    note_attempts(plan, situation, tasks, {task.id: complete(task) for task in tasks})
 
 
 def _resubmit(
@@ -147,10 +132,10 @@ def _resubmit(
     plan.effects.append(f"Submit {label(tasks)} as a new job, {why}{described(change, tasks[0])}{pace}.")
     if old := [task for task in tasks if task.active]:
         plan.effects.append(f"Then cancel the old {label(old)}.")
-    writers = [step for step in _logging_steps(situation, tasks) if _step_log_collides(step)]
+    writers = [step for step in logging_steps(situation, tasks) if not all(names_job(path, step) for path in step.logs)]
     if logs_collide(recipe):
         writers = tasks + writers
-        _note_attempts(plan, situation, tasks, {})
+        note_attempts(plan, situation, tasks, {})
     kept = keep_logs(plan, situation, writers, may_move=False)
     return launch(plan, recipe, request, origin_of(situation, tasks), needs=kept)
 
@@ -162,49 +147,3 @@ def _takeover(tasks: list[Task], recipe: Recipe) -> Dependency:
     kept = kept_dependency(waiting) if waiting else singleton
     ends = (Term("afterany", task.job_id, task.index) for task in tasks if task.phase is Phase.RUNNING)
     return kept if kept.any_of else Dependency((*kept.terms, *ends))
-
-
-def _logging_steps(situation: Situation, tasks: list[Task]) -> list[Task]:
-    """Their steps that have logs of their own."""
-    ids, job_ids = {task.id for task in tasks}, dict.fromkeys(task.job_id for task in tasks)
-    steps = (step for job_id in job_ids for step in situation.jobs[job_id].steps)
-    return [step for step in steps if step.parent_id in ids and not step.shares_log]
-
-
-def _step_log_collides(step: Task) -> bool:
-    return not all(names_job(path, step) for path in step.logs)
-
-
-def _note_attempts(plan: Plan, situation: Situation, tasks: list[Task], changes: Mapping[str, Change]) -> None:
-    for task in (task for task in tasks if task.started):
-        attempt = attempt_of(task, situation.number(task), situation.reading(task), situation.log_folder, situation.now)
-        plan.attempts.append(structs.replace(attempt, then=changes.get(task.id, Change())))
-
-
-def _gpus_held(tasks: list[Task]) -> int:
-    return sum(task.gpus for task in tasks if task.phase is Phase.RUNNING)
-
-
-def _gpus_needed(situation: Situation, tasks: list[Task]) -> int:
-    """The most that these can add, once requeued, to what is running without them."""
-    needed = 0
-    for job_id, same in grouped(tasks, lambda task: task.job_id).items():
-        ids = {task.id for task in same}
-        others = sum(t.phase is Phase.RUNNING and t.id not in ids for t in situation.tasks[job_id].values())
-        throttle = throttle_of(situation, job_id)
-        needed += same[0].gpus * (min(len(same), max(0, throttle - others)) if throttle else len(same))
-    return needed
-
-
-def _within_cap(
-    plan: Plan, situation: Situation, tasks: list[Task], throttle: int | None, free: int
-) -> tuple[int | None, int]:
-    """The throttle that keeps a new job within the cap, and the GPUs that are then left."""
-    each, at_once = tasks[0].gpus, min(throttle or len(tasks), len(tasks))
-    room = max(free, _gpus_held(tasks))
-    if each * at_once <= room:
-        return throttle, free - each * at_once
-    if each > room:
-        raise over_cap(situation, each * at_once, free)
-    plan.notes.append(f"Your GPU cap leaves room for {room // each} of these tasks at a time.")
-    return room // each, free - room // each * each

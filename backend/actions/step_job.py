@@ -5,10 +5,11 @@ import shlex
 
 from msgspec import structs
 
+from svigil.backend.actions.earlier_runs import keep_logs
 from svigil.backend.actions.intents import Requeue
 from svigil.backend.actions.limits import gpus_free, over_cap, validate
 from svigil.backend.actions.plan import Plan
-from svigil.backend.actions.rerun import described, keep_logs
+from svigil.backend.actions.rerun import described
 from svigil.backend.actions.resubmit import launch, origin_of
 from svigil.backend.actions.situation import Situation
 from svigil.backend.errors import InputError

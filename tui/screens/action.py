@@ -16,7 +16,8 @@ from svigil.backend.actions.intents import Intent, verb_of
 from svigil.backend.actions.journal import Entry
 from svigil.backend.actions.plan import Plan, short
 from svigil.backend.actions.planning import look, make_plan
-from svigil.backend.actions.situation import Situation, merged
+from svigil.backend.actions.situation import Situation
+from svigil.backend.actions.survey import merged
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.partitions import Capacity

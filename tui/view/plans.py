@@ -68,7 +68,8 @@ def outcome_rows(entry: Entry, width: int) -> Iterator[Row]:
 
 def other_way_rows(spell: Callable[[str], str], width: int) -> Iterator[Row]:
     """What is left once Slurm has refused to extend a running job. `spell` gives what to type for a flag."""
-    yield from said("!", "Slurm lets only its operators extend a running job, so it runs on untouched.", width, "bold")
+    refused = "Slurm refused: only its operators may extend a running job, so it runs on untouched. You can instead:"
+    yield from said("!", refused, width, "bold")
     for flag, effect in _OTHER_WAYS.items():
         yield [(f"  {spell(flag)} ", "accent"), (effect, "muted")]
     yield from said("!", f"For the first two: {FROM_THE_TOP[0].lower()}{FROM_THE_TOP[1:]}", width, "warning")
