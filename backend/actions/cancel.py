@@ -8,11 +8,12 @@ from svigil.backend.actions.plan import Plan, expect, grouped, label, split
 from svigil.backend.actions.situation import Situation
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
-from svigil.backend.model.text import counted
+from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration
 from svigil.backend.slurm import control
 
 _AIMS = {"script": "the batch script", "steps": "the srun steps", "all": "every process"}
+_NEVER_FATAL = ("STOP", "TSTP", "TTIN", "TTOU", "CONT", "CHLD", "URG", "WINCH")
 
 
 def plan_cancel(situation: Situation, intent: Cancel) -> Plan:
@@ -71,7 +72,7 @@ def _cancel(plan: Plan, situation: Situation, pending_only: bool) -> None:
     if going_on := [
         task for task in reruns if task and task.active and task.id not in chosen and task not in follow_ons
     ]:
-        plan.warnings.append(f"{label(going_on)} has taken over from it, and carries on.")
+        plan.warnings.append(f"Its rerun {listed(sorted({task.job_id for task in going_on}))} carries on.")
     gone = chosen | {task.id for task in follow_ons}
     for kind, effect in (("afterok", "will never start"), ("afternotok", "may start"), ("afterany", "may start")):
         if waiting := [task for task in waiting_for(situation, plan.tasks, kind) if task.id not in gone]:
@@ -84,7 +85,8 @@ def _signal(plan: Plan, situation: Situation, signal: str, aim: str | None) -> N
         whom = "steps" if steps else chosen
         plan.run(control.send_signal(whole_jobs(situation, tasks), signal, whom), expect("signalled", tasks))
         plan.effects.append(f"Send {signal} to {'' if steps else f'{_AIMS[whom]} of '}{_named(tasks)}.")
-        if whom != "script" or not all(_traps(situation, task, signal) for task in tasks):
+        is_trapped = whom == "script" and all(_traps(situation, task, signal) for task in tasks)
+        if not is_trapped and signal not in _NEVER_FATAL:
             plan.warnings = [f"A program that does not handle {signal} is ended by it."]
 
 

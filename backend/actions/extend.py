@@ -28,6 +28,8 @@ def plan_extend(situation: Situation, intent: Extend) -> Plan:
     plan = Plan(verb="extend")
     limits = _new_limits(plan, situation, intent)
     running, pending = split(plan.tasks, lambda task: task.phase is Phase.RUNNING)
+    if intent.how in ("follow-on", "restart") and (interactive := [task for task in plan.tasks if not task.batch]):
+        raise InputError(f"{label(interactive)} is an interactive job, which has no script to run again")
     if intent.how == "request":
         plan.effects.append("Nothing is changed. Send this to the cluster's administrators.")
         plan.documents[LETTER] = _letter(situation, plan.tasks, limits)
@@ -112,8 +114,6 @@ def _follow(plan: Plan, situation: Situation, limits: dict[str, float], intent: 
 
 def _submit_follow_on(plan: Plan, situation: Situation, tasks: list[Task], extra: float, intent: Extend) -> str:
     task, change = tasks[0], Change(time_limit=extra)
-    if not task.batch:
-        raise InputError(f"{task.id} is an interactive job, which has no script to continue")
     validate(situation, task, change)
     recipe = situation.recipes[task.job_id].amended(False, intent.arguments, intent.line)
     request = request_for(situation, recipe, tasks, change, throttle_of(situation, task.job_id))

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from svigil.backend.errors import InputError
-from svigil.backend.model.units import parse_duration, parse_size
+from svigil.backend.model.units import MINUTE, parse_duration, parse_size
 from svigil.backend.slurm.control import Change, minutes
 from svigil.backend.slurm.values import hosts
 
@@ -64,8 +64,13 @@ def verb_of(intent: Intent) -> str:
     return "signal" if isinstance(intent, Cancel) and intent.signal else type(intent).__name__.lower()
 
 
-def parse_time(text: str) -> float:
-    if not (seconds := parse_duration(text)):  # Slurm would take 0 for no limit at all
+def parse_limit(text: str) -> float:
+    """As for sbatch's --time, a number alone counts minutes."""
+    return parse_time(text, MINUTE)
+
+
+def parse_time(text: str, bare_unit: int | None = None) -> float:
+    if not (seconds := parse_duration(text, bare_unit)):  # Slurm would take 0 for no limit at all
         raise InputError(f"{text!r} is no time at all", "Write it like 30m or 12:00:00.")
     return seconds
 

@@ -6,8 +6,10 @@ from svigil.backend.actions.plan import Plan, grouped
 from svigil.backend.actions.situation import Situation
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.text import listed
 from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.slurm.control import Change
+from svigil.backend.slurm.values import hosts
 
 
 def longest_time(situation: Situation, partition: str) -> tuple[float, str]:
@@ -21,6 +23,11 @@ def longest_time(situation: Situation, partition: str) -> tuple[float, str]:
 def most_memory(situation: Situation, partition: str) -> int | None:
     known = (situation.partitions[name] for name in partition.split(",") if name in situation.partitions)
     return max((own.memory_per_node for own in known), default=0) or None
+
+
+def required_nodes(situation: Situation, task: Task) -> set[str]:
+    recipe = situation.recipes.get(task.job_id)
+    return set(hosts(recipe.options.get("nodelist", ""))) if recipe else set()
 
 
 def validate(situation: Situation, task: Task, change: Change, hint: str = "Ask for less.") -> None:
@@ -37,6 +44,11 @@ def validate(situation: Situation, task: Task, change: Change, hint: str = "Ask 
             f"A limit of {format_duration(limit)} for {task.id} is more than {authority} allows: "
             f"{format_duration(longest)}",
             hint if change.time_limit else "Give it a shorter limit too, or choose another partition.",
+        )
+    if task.step is None and (pinned := sorted(required_nodes(situation, task).intersection(change.excluded or ()))):
+        raise InputError(
+            f"{task.id} was submitted with --nodelist, and could never start without {listed(pinned)}",
+            "Submit it again for other nodes.",
         )
     if change.memory and change.memory > (most := most_memory(situation, partition) or change.memory):
         raise InputError(

@@ -11,12 +11,13 @@ from svigil.backend.actions.attempts import Attempt, Log
 from svigil.backend.actions.lineage import Origin
 from svigil.backend.model.ids import MAX_INDEX
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.text import listed
+from svigil.backend.model.text import listed, plain
 from svigil.backend.slurm.control import Change, Command, names
 from svigil.backend.slurm.options import spell_options
 from svigil.backend.slurm.sbatch import Request
 from svigil.backend.slurm.submissions import Submission
 
+NAME_WIDTH = 30
 K = TypeVar("K", bound=Hashable)
 Goal = Literal["cancelled", "signalled", "requeued", "submitted", "held", "released", "changed", "throttled"]
 
@@ -92,7 +93,9 @@ class Plan(Struct, kw_only=True):
 
     @property
     def title(self) -> str:
-        return f"{self.verb.capitalize()} {label(self.tasks)}".strip()
+        """With the job's name, by which a mistyped id shows."""
+        names = {plain(task.name)[:NAME_WIDTH] for task in self.tasks}
+        return f"{self.verb.capitalize()} {label(self.tasks)}" + (f" ({names.pop()})" if len(names) == 1 else "")
 
     @property
     def commands(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Run tasks again: in place while the controller has them and the script stays the same, or else as a new job."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import structs
 
@@ -34,7 +34,7 @@ def rerun(plan: Plan, situation: Situation, changes: Mapping[str, Change], inten
     only_one_job(tasks, intent.arguments, intent.line)
     for same in grouped(tasks, lambda task: (task.job_id, changes[task.id], task.time_limit)).values():
         validate(situation, same[0], changes[same[0].id])
-    anew, in_place = split(tasks, lambda task: _why_anew(situation, task, intent))
+    anew, in_place = split(tasks, lambda task: _why_anew(situation, task, changes[task.id], intent))
     free = None if intent.over_cap else gpus_free(situation, tasks)
     if free is not None:
         if (needed := gpus_needed(situation, in_place)) > max(free, gpus_held(in_place)):
@@ -58,14 +58,20 @@ def rerun(plan: Plan, situation: Situation, changes: Mapping[str, Change], inten
         plan.warnings.insert(0, f"This stops {label(running)}. {FROM_THE_TOP}")
 
 
-def described(change: Change, task: Task) -> str:
+def described(change: Change, *tasks: Task) -> str:
     """`, with 8G of memory (was 4G)`, or nothing."""
+
+    def was(values: Iterable[float | None], spell: Callable[[float], str]) -> str:
+        known = sorted({value for value in values if value})
+        return f" (was {' to '.join(dict.fromkeys(map(spell, (known[0], known[-1]))))})" if known else ""
+
     parts = []
     if change.memory:
-        had = f" (was {format_size(task.memory / task.node_count)})" if task.memory else ""
-        parts.append(f"with {format_size(change.memory)} of memory{' a node' * (task.node_count > 1)}{had}")
+        had = was((task.memory and task.memory / task.node_count for task in tasks), format_size)
+        each = " a node" * any(task.node_count > 1 for task in tasks)
+        parts.append(f"with {format_size(change.memory)} of memory{each}{had}")
     if change.time_limit:
-        had = f" (was {format_duration(task.time_limit)})" if task.time_limit else ""
+        had = was((task.time_limit for task in tasks), format_duration)
         parts.append(f"with a limit of {format_duration(60 * control.minutes(change.time_limit))}{had}")
     if change.partition:
         parts.append(f"in {change.partition}")
@@ -78,7 +84,7 @@ def shortens(change: Change, task: Task) -> bool:
     return bool(change.time_limit and change.time_limit < (task.time_limit or math.inf))
 
 
-def _why_anew(situation: Situation, task: Task, intent: Requeue) -> str:
+def _why_anew(situation: Situation, task: Task, change: Change, intent: Requeue) -> str:
     if intent.edited and situation.is_edited(task):
         return "with the edited script"
     if not task.queued:
@@ -89,6 +95,9 @@ def _why_anew(situation: Situation, task: Task, intent: Requeue) -> str:
         return "since Slurm may not requeue it"
     if not task.started or (situation.is_follow_on(task) and task.phase is Phase.CANCELLED):
         return "since it never ran"
+    # In place it would keep SLURM_MEM_PER_GPU beside the new SLURM_MEM_PER_NODE, which is fatal to each srun.
+    if change.memory and "mem-per-gpu" in situation.recipes[task.job_id].options:
+        return "since its memory is set for each GPU"
     return ""
 
 
@@ -99,7 +108,7 @@ def _requeue(plan: Plan, situation: Situation, tasks: list[Task], changes: Mappi
 
     ids, by_change = whole_jobs(situation, tasks), grouped(tasks, complete)
     for change, same in by_change.items():
-        plan.effects.append(f"Run {label(same)} again under the same id{described(change, same[0])}.")
+        plan.effects.append(f"Run {label(same)} again under the same id{described(change, *same)}.")
         if change:
             plan.trials += [(own[0], change) for own in grouped(same, lambda task: task.job_id).values()]
     expected = grouped(tasks, lambda task: (complete(task), task.restarts)).items()
@@ -128,8 +137,11 @@ def _resubmit(
         options = request.options | {"dependency": str(_takeover(tasks, recipe))}
         request = structs.replace(request, options={k: v for k, v in options.items() if v or k != "dependency"})
     pace = f", {throttle} at a time" if throttle and throttle < len(tasks) else ""
-    why = _why_anew(situation, tasks[0], intent)
-    plan.effects.append(f"Submit {label(tasks)} as a new job, {why}{described(change, tasks[0])}{pace}.")
+    why = _why_anew(situation, tasks[0], change, intent)
+    plan.effects.append(f"Submit {label(tasks)} as a new job, {why}{described(change, *tasks)}{pace}.")
+    ids, first = {task.id for task in tasks}, tasks[0].job_id
+    if throttle and any(task.active and task.id not in ids for task in situation.tasks[first].values()):
+        plan.notes.append(f"The new job has a throttle of its own, so its tasks run beside the rest of {first}.")
     if old := [task for task in tasks if task.active]:
         plan.effects.append(f"Then cancel the old {label(old)}.")
     writers = [step for step in logging_steps(situation, tasks) if not all(names_job(path, step) for path in step.logs)]

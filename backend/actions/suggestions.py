@@ -6,7 +6,7 @@ import re
 from msgspec import structs
 
 from svigil.backend.actions.attempts import cause_of
-from svigil.backend.actions.limits import longest_time, most_memory
+from svigil.backend.actions.limits import longest_time, most_memory, required_nodes
 from svigil.backend.actions.situation import Situation
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import Task
@@ -45,13 +45,14 @@ def enough_time(situation: Situation, task: Task) -> float | None:
 
 
 def faulty_nodes(situation: Situation, task: Task) -> tuple[str, ...]:
-    """The nodes that the evidence names, or else all that it ran on. None if too few would be left to run it."""
+    """The nodes that the evidence names, or else all that it ran on. None if it could not start without them."""
     diagnosis, nodes = situation.reading(task).diagnosis, hosts(task.nodes)
     # Slurm's own last words name the node of the batch script, whichever node failed.
     words = set(re.findall(r"[\w-]+", re.sub(r"\bON \S+", "", diagnosis.evidence))) if diagnosis else set()
     faulty = [node for node in nodes if node in words] or nodes
     partition = situation.partitions.get(task.partition)
-    return () if partition and 0 < partition.node_count < len(faulty) + task.node_count else tuple(faulty)
+    too_few = partition and 0 < partition.node_count < len(faulty) + task.node_count
+    return () if too_few or required_nodes(situation, task).intersection(faulty) else tuple(faulty)
 
 
 def without(change: Change, fields: frozenset[str]) -> Change:

@@ -21,7 +21,7 @@ STUBBORN = "--wrap=trap '' TERM; echo ran >> runs; sleep 600"
 async def test_a_requeue_is_finished_and_journalled_though_svigil_is_killed_halfway(lab, cluster):
     job = lab.submit("--time=10", STUBBORN)
     await_runs(lab, 1)
-    command = lab.as_client(*lab.remote, "requeue", job, "--time=20m", "--yes")
+    command = lab.as_client(*lab.remote, "requeue", job, "--time=20", "--yes")
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stdin=subprocess.DEVNULL) as svigil:
         until(lambda: field(lab, job, "RestartCnt") == "1", every=0.05)
         svigil.kill()
@@ -31,7 +31,7 @@ async def test_a_requeue_is_finished_and_journalled_though_svigil_is_killed_half
     assert (field(lab, job, "TimeLimit"), field(lab, job, "RestartCnt")) == ("20:00", "1")
     await settle(cluster)
     [entry] = await read_journal(cluster.store)
-    assert entry.ok and entry.title == f"Requeue {job}"
+    assert entry.ok and entry.title == f"Requeue {job} (wrap)"
 
 
 async def test_the_next_monitor_reports_a_task_that_an_unchecked_action_left_held(lab, cluster, monkeypatch):

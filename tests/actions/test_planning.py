@@ -89,6 +89,20 @@ def test_each_cause_gets_its_own_change_and_the_other_tasks_none():
     assert updates(make_plan(sweep, Requeue(declined=NO_SUGGESTIONS))) == ["'JobId=8_[0-3]' StartTime=now+3"]
 
 
+def test_a_plan_does_not_give_one_tasks_old_value_for_all():
+    tasks = [task("8_0", "FAILED"), task("8_1", "FAILED", memory=2 * GB)]
+
+    plan = make_plan(situation(tasks), Requeue(change=control.Change(memory=8 * GB, time_limit=7200)))
+
+    assert plan.effects[0].endswith("with 8G of memory (was 2G to 4G), with a limit of 2h (was 1h).")
+
+
+def test_a_node_that_the_job_requires_is_not_suggested_for_exclusion():
+    pinned = situation([task("8", "NODE_FAIL", submit_line="sbatch --nodelist=node[1-2] a.sh")])
+
+    assert updates(make_plan(pinned, Requeue())) == ["JobId=8 StartTime=now+3"]
+
+
 def test_a_suggestion_stops_at_what_the_partition_has():
     tasks = [task("8_0", "OUT_OF_MEMORY", memory=80 * GB), task("8_1", "TIMEOUT", time_limit=86400)]
 
@@ -145,6 +159,8 @@ def test_a_follow_on_waits_for_the_rest_of_its_array_where_the_cap_has_no_room_f
         (Extend(by=7200, how="restart"), {}, "your profile's max_time"),
         (Extend(), {}, "No forecast"),
         (Extend(by=60, how="follow-on"), {"batch": False}, "interactive"),
+        (Extend(by=60, how="restart"), {"batch": False}, "interactive"),
+        (Requeue(change=control.Change(excluded=("node2",))), {"submit_line": "sbatch -w node2 a.sh"}, "never start"),
         (Cancel(signal="USR1", pending_only=True), {}, "cannot get a signal"),
         (Update(throttle=2), {}, "not pending"),
     ],
@@ -251,7 +267,7 @@ def test_a_cancel_tells_of_a_rerun_that_it_leaves_running():
 
     plan = make_plan(sweep, Cancel())
 
-    assert plan.commands == ["scancel 8_1"] and plan.warnings == ["9_0 has taken over from it, and carries on."]
+    assert plan.commands == ["scancel 8_1"] and plan.warnings == ["Its rerun 9 carries on."]
 
 
 @pytest.mark.parametrize(

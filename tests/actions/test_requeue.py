@@ -51,6 +51,16 @@ async def test_a_running_job_restarts_with_the_changes_and_keeps_its_exclusions(
     assert "attempt 1" in kept.read_text() and "DUE TO JOB REQUEUE" in kept.read_text()
 
 
+@pytest.mark.parametrize("asked", ["--mem-per-gpu=100", "--mem-per-cpu=100"])
+async def test_srun_still_works_after_a_change_of_memory(lab, cluster, asked):
+    job = lab.submit("--gpus=1", asked, script(lab, trace="$(srun echo step)"))
+    ended(lab, job)
+
+    await done(cluster, Requeue(change=Change(memory=1 << 30)), job)
+
+    assert await_runs(lab, 2) == ["- step"] * 2
+
+
 async def test_a_change_that_slurm_would_refuse_stops_nothing(lab, cluster):
     flag(lab, "slow")
     job = lab.submit(script(lab))

@@ -81,7 +81,7 @@ def requeue(**options: Any) -> Intent:
         failed_only=options["failed"],
         change=Change(
             memory=given(intents.parse_memory, options["mem"]),
-            time_limit=given(intents.parse_time, options["time"]),
+            time_limit=given(intents.parse_limit, options["time"]),
             partition=given(intents.parse_partitions, options["partition"]),
             excluded=given(intents.parse_nodes, options["exclude"]),
         ),
@@ -109,7 +109,7 @@ def extend(by: str | None, to: str | None, arguments: str | None, line: str | No
     if len(chosen) > 1 or (by and to):
         raise InputError("Choose one of --by and --to, and at most one of --follow-on, --restart and --request")
     return Extend(
-        by=given(intents.parse_time, by),
+        by=given(intents.parse_time, by and by.removeprefix("+")),
         to=given(intents.parse_time, to),
         how=chosen[0] if chosen else "in-place",
         arguments=arguments,

@@ -143,7 +143,7 @@ class RequeueForm(Form):
         return Requeue(
             change=Change(
                 memory=fields["memory"].typed(intents.parse_memory),
-                time_limit=fields["time_limit"].typed(intents.parse_time),
+                time_limit=fields["time_limit"].typed(intents.parse_limit),
                 partition=fields["partition"].typed(intents.parse_partitions),
                 excluded=fields["excluded"].typed(intents.parse_nodes),
             ),
