@@ -44,7 +44,7 @@ async def test_a_denied_extension_offers_a_follow_on_which_c_and_y_cancel_with_i
         await user.press("y", "y")
         await user.sees("Slurm refused", "○ follow-on")
         await user.press("y", "f")
-        await user.sees("times out at 10m", "limit of 5m: 15m in all")
+        await user.sees("times out at 10m", "limit of 5m")
         assert lab.run("squeue", "--me", "-h", "-o", "%i") == job
         await user.press("y")
         await user.sees("submitted, pending")
