@@ -26,8 +26,7 @@ def most_memory(situation: Situation, partition: str) -> int | None:
 
 
 def required_nodes(situation: Situation, task: Task) -> set[str]:
-    recipe = situation.recipes.get(task.job_id)
-    return set(hosts(recipe.options.get("nodelist", ""))) if recipe else set()
+    return set(hosts(situation.options(task.job_id).get("nodelist", "")))
 
 
 def validate(situation: Situation, task: Task, change: Change, hint: str = "Ask for less.") -> None:
@@ -65,9 +64,8 @@ def gpus_free(situation: Situation, stopped: Iterable[Task] = ()) -> int | None:
 
 def throttle_of(situation: Situation, job_id: str) -> int | None:
     """As the queue shows it, or else as it was submitted."""
-    job, recipe = situation.jobs[job_id], situation.recipes.get(job_id)
-    submitted = recipe.options.get("array", "").partition("%")[2] if recipe else ""
-    return job.throttle or (int(submitted) if submitted.isdecimal() else None) or None
+    submitted = situation.options(job_id).get("array", "").partition("%")[2]
+    return situation.jobs[job_id].throttle or (int(submitted) if submitted.isdecimal() else None) or None
 
 
 def over_cap(situation: Situation, needed: int, free: int) -> InputError:

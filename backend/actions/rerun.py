@@ -96,7 +96,7 @@ def _why_anew(situation: Situation, task: Task, change: Change, intent: Requeue)
     if not task.started or (situation.is_follow_on(task) and task.phase is Phase.CANCELLED):
         return "since it never ran"
     # In place it would keep SLURM_MEM_PER_GPU beside the new SLURM_MEM_PER_NODE, which is fatal to each srun.
-    if change.memory and "mem-per-gpu" in situation.recipes[task.job_id].options:
+    if change.memory and "mem-per-gpu" in situation.options(task.job_id):
         return "since its memory is set for each GPU"
     return ""
 

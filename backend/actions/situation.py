@@ -52,6 +52,10 @@ class Situation(Struct, kw_only=True, dict=True):
         return {task_id: number for job in self.jobs.values() for task_id, number in numbers(job).items()}
 
     @cached_property
+    def _options(self) -> dict[str, dict[str, str]]:
+        return {job_id: recipe.options for job_id, recipe in self.recipes.items()}
+
+    @cached_property
     def _offspring(self) -> dict[str, list[Task]]:
         found = defaultdict(list)
         for child, origin in sorted(self.origins.items(), key=lambda item: item[1].made):
@@ -72,6 +76,10 @@ class Situation(Struct, kw_only=True, dict=True):
     def runs(self, task: Task) -> int:
         """How often it has run, counting the jobs that it stems from."""
         return self.number(task) + (self.origins[task.job_id].runs if task.job_id in self.origins else 0)
+
+    def options(self, job_id: str) -> dict[str, str]:
+        """Those that it was submitted with, as far as they are known."""
+        return self._options.get(job_id, {})
 
     def is_edited(self, task: Task) -> bool:
         """Whether its script's file now differs from what was submitted."""

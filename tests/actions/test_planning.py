@@ -257,7 +257,10 @@ def test_a_het_component_never_stands_for_others_that_are_not_known():
     lone.recipes = {}
 
     assert make_plan(lone, Cancel()).commands == ["scancel 8+1"]
-    assert make_plan(lone, Requeue(edited=True)).commands[0] == "scontrol requeuehold 8+1"
+    assert (
+        make_plan(lone, Requeue(edited=True, change=control.Change(memory=GB))).commands[0]
+        == "scontrol requeuehold 8+1"
+    )
 
 
 def test_a_cancel_tells_of_a_rerun_that_it_leaves_running():
