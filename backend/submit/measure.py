@@ -31,7 +31,9 @@ TAIL = 4000
 _SHARED_WITH_SRUN = ("account", "partition", "qos", "reservation", "constraint", "exclude")
 
 
-class Trial(NamedTuple):
+class Rehearsal(NamedTuple):
+    """The brief run that is to be measured."""
+
     key: Key
     options: dict[str, str]
     command: tuple[str, ...]
@@ -39,7 +41,7 @@ class Trial(NamedTuple):
     limits: Limits
 
 
-async def plan(cluster: Cluster, given: Mapping[str, str], command: Sequence[str]) -> Trial:
+async def plan(cluster: Cluster, given: Mapping[str, str], command: Sequence[str]) -> Rehearsal:
     """A GPU comes with its share of the node's CPUs unless told otherwise, as it does in `svigil script`."""
     for name, example in malformed(given).items():
         raise InputError(f"{given[name]!r} is not a value for --{name}", f"Write it like {example}.")
@@ -63,23 +65,23 @@ async def plan(cluster: Cluster, given: Mapping[str, str], command: Sequence[str
     words = list(arguments_without_secrets(command[0].split() if line else command))
     key = Key(commit or NO_COMMIT, " ".join(words) if line else shlex.join(words), hardware)
     argv = ("bash", "-c", command[0]) if line else ("env", *command) if "=" in command[0] else tuple(command)
-    return Trial(key, options, argv, directory, limits)
+    return Rehearsal(key, options, argv, directory, limits)
 
 
-async def measure(cluster: Cluster, trial: Trial, seconds: float, tell: Callable[[str], None]) -> Measurement:
+async def measure(cluster: Cluster, rehearsal: Rehearsal, seconds: float, tell: Callable[[str], None]) -> Measurement:
     run = _Run(tell)
     tell("Waiting for an allocation")
     try:
         async with (
-            asyncio.timeout(QUEUE_PATIENCE + (limit_seconds(trial.options["time"]) or 0)),
-            interactive.allocation(cluster.slurm, trial.options, trial.command, trial.directory) as output,
+            asyncio.timeout(QUEUE_PATIENCE + (limit_seconds(rehearsal.options["time"]) or 0)),
+            interactive.allocation(cluster.slurm, rehearsal.options, rehearsal.command, rehearsal.directory) as output,
         ):
             status = await run.follow(output, seconds)
     except TimeoutError:
         raise SlurmError(f"No allocation within {format_duration(QUEUE_PATIENCE)}", "Try another partition.") from None
     except HostError as error:
         raise SlurmError(f"Cannot run srun: {error.message}") from None
-    return run.result(trial, status)
+    return run.result(rehearsal, status)
 
 
 def warm_throughput(samples: Sequence[Sample]) -> Throughput | None:
@@ -115,7 +117,7 @@ class _Run:
                     break
         return None
 
-    def result(self, trial: Trial, status: int | None) -> Measurement:
+    def result(self, rehearsal: Rehearsal, status: int | None) -> Measurement:
         lines = [line.rpartition("\r")[2] for line in re.split(r"\r*\n", self._tail.strip())]
         said = "\n  ".join(["Its last lines:", *(plain_lines(line) for line in lines[-10:])])
         timed_out = "DUE TO TIME LIMIT" in self._tail
@@ -133,7 +135,9 @@ class _Run:
         begun = first.position if last.position / rate > self._moved - self._started else 0  # from a checkpoint
         start_up = max(0, self._moved - self._started - (last.position - begun) / rate)
         total = self._trace.goal or (last.position if status == 0 else None)
-        return Measurement(trial.key, rate, self._trace.latest.unit, Extent(trial.key.settings, total, start_up))
+        return Measurement(
+            rehearsal.key, rate, self._trace.latest.unit, Extent(rehearsal.key.settings, total, start_up)
+        )
 
     def _read(self, text: str, now: float) -> None:
         self._tail = (self._tail + text)[-TAIL:] if self._job else self._tail + text

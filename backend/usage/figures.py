@@ -47,7 +47,7 @@ class Spread(Struct, frozen=True):
     most: float
 
 
-class Request(Struct, frozen=True):
+class NextRequest(Struct, frozen=True):
     """Values for `--mem` and `--time`. None: the runs cannot tell."""
 
     mem: str | None
@@ -91,10 +91,10 @@ def spread(job: JobUsage) -> dict[str, Spread | None]:
     return {name: Spread(min(each), median(each), max(each)) if each else None for name, each in known.items()}
 
 
-def next_request(job: JobUsage, judge: Judge) -> Request:
+def next_request(job: JobUsage, judge: Judge) -> NextRequest:
     """Enough for the most demanding task. A task that hit a limit shows only that it needs more."""
     if job.runs[0].task.step is not None:
-        return Request(None, None, ())
+        return NextRequest(None, None, ())
     runs, margin, notes = job.runs, 1 + judge.settings.headroom, []
     completed = [run for run in runs if run.task.phase is Phase.COMPLETED]
     mem = time = None
@@ -114,7 +114,7 @@ def next_request(job: JobUsage, judge: Judge) -> Request:
         time = time if time.count(":") == 2 else f"0:{time:0>5}"
     if (mem or time) and (left := sum(run.task.count for run in runs if run.task.active)):
         notes.append(f"{counted(left, 'task')} not ended yet")
-    return Request(mem, time, tuple(notes))
+    return NextRequest(mem, time, tuple(notes))
 
 
 def _ran_out_of_memory(run: Run) -> bool:

@@ -11,7 +11,7 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.metrics.expectations import parse_total
 from svigil.backend.metrics.forecast import SLACK, enough_limit
-from svigil.backend.metrics.measurements import NO_COMMIT, Measurement, Measurements
+from svigil.backend.metrics.measurements import NO_COMMIT, Key, Measurement, Measurements
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import format_duration, parse_duration
 from svigil.backend.slurm.demand import spell_limit
@@ -60,23 +60,22 @@ def estimate(
     status, cache = StatusLine(invocation.config.glyphs), Measurements(invocation.config)
 
     async def find_or_measure(cluster: Cluster) -> tuple[Measurement, bool, Limits]:
-        trial = await plan(cluster, options, passed)
-        key = structs.replace(
-            trial.key, settings=settings or trial.key.settings, hardware=hardware or trial.key.hardware
-        )
+        rehearsal = await plan(cluster, options, passed)
+        usual = rehearsal.key
+        key = Key(usual.commit, settings or usual.settings, hardware or usual.hardware)
         if cache.rows and not fresh and (known := cache.find(key)):  # a broken cache shows before anything runs
-            return _of_length(known, total), True, trial.limits
+            return _of_length(known, total), True, rehearsal.limits
         if cluster.config.read_only:
             raise InputError(
                 "Measuring starts a job, and svigil is read-only", "Leave out --read-only, or `read_only`."
             )
-        measuring = measure(cluster, trial, seconds or cluster.config.estimate.measure_for, status.show)
+        measuring = measure(cluster, rehearsal, seconds or cluster.config.estimate.measure_for, status.show)
         measured = _of_length(structs.replace(await Signals().race(measuring), key=key), total)
         try:
             cache.add(measured)
         except InputError as error:
             status.say(f"svigil: {plain(str(error))}")
-        return measured, False, trial.limits
+        return measured, False, rehearsal.limits
 
     try:
         found, cached, limits = invocation.run(find_or_measure)
