@@ -158,10 +158,12 @@ def test_with_recover_a_failure_is_told_and_its_rerun_is_followed_to_the_end(lab
     assert (second["exit_code"], second["summary"]["succeeded"]) == (0, 1)
 
 
-def test_no_such_job_exits_with_5(lab):
-    report = watch(lab, "999999")
+def test_no_such_job_exits_with_5_even_with_stdin_closed(lab):
+    command = lab.as_user("sh", "-c", f"{lab.program} watch 999999 --interval 1 <&-")
 
-    assert report["exit_code"] == 5 and "no such job" in report["problem"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+    assert result.returncode == 5 and "no such job" in result.stdout
 
 
 def test_with_accounting_down_a_job_that_has_ended_is_not_called_finished(lab):

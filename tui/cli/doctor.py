@@ -65,7 +65,7 @@ def doctor(invocation: Invocation, as_json: bool) -> None:
 def _terminal(glyphs: str) -> Check:
     term = os.environ.get("TERM", "")
     size = None
-    for stream in (sys.stdout, sys.stderr, sys.stdin):
+    for stream in filter(None, (sys.stdout, sys.stderr, sys.stdin)):
         with suppress(OSError, ValueError):
             size = size or os.get_terminal_size(stream.fileno())
     if not size:

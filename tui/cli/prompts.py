@@ -15,7 +15,7 @@ LOCAL_MODES = 3  # their place among a terminal's attributes
 def terminal_prompter() -> Prompter | None:
     """None if nobody can answer: in a script, or in the background."""
     with suppress(OSError, ValueError):
-        if sys.stdin.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp():
+        if sys.stdin and sys.stdin.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp():
             return _ask
     return None
 

@@ -62,6 +62,8 @@ def watch(
         raise InputError(f"watch takes 1 argument or 5, not {len(words)}", hint)
     if log_dir is not None and not posixpath.isabs(log_dir):
         raise InputError(f"The log folder {log_dir!r} is not absolute", "Give its full path on the cluster.")
+    if not sys.stdout:
+        raise InputError("Standard output is closed, so nothing could be reported", "Send it to a file instead.")
     if (seconds := parse_duration(interval, bare_unit=1)) <= 0:
         raise InputError("The interval must be more than 0", "60 seconds suits most clusters.")
     request = Request(
