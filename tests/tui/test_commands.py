@@ -29,6 +29,8 @@ def imports_of(*argv):
         (["jobs", "sweep"], "is not a job id"),
         (["--since", "soon", "jobs"], "is not a duration"),
         (["--config", "/nowhere.toml", "jobs"], "Cannot read /nowhere.toml"),
+        (["jobs", "--config", "/nowhere.toml"], "Cannot read /nowhere.toml"),
+        (["812", "--config=/nowhere.toml"], "Cannot read /nowhere.toml"),
     ],
 )
 def test_bad_input_gets_one_line_and_exit_code_1(argv, message):

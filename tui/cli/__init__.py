@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,19 @@ class Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """`--host` and its kin may follow the command too, unless that passes its own words on to a program."""
+        shared: list[str] = []
+        rest, words = list[str](), iter(args)
+        for word in words:
+            if word in ("--", "estimate", "script"):
+                rest += [word, *words]
+            elif word.partition("=")[0] in ("--host", "--ssh-config", "--config"):
+                shared += [word, *islice(words, "=" not in word)]
+            else:
+                rest.append(word)
+        return super().parse_args(ctx, shared + rest)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         is_job = args[0][:1].isdigit()
