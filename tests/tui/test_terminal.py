@@ -73,4 +73,4 @@ def test_what_waiting_cannot_mend_ends_it_with_one_message(lab, environment, arg
     with Terminal() as terminal:
         terminal.start(lab.as_user("env", *environment, lab.program, *argv))
         terminal.sees(f"svigil: {message}", "exit 1")
-        assert "Traceback" not in terminal.screen()
+        assert "Traceback" not in terminal.screen() and "Warning" not in terminal.screen()

@@ -59,7 +59,8 @@ class Commands(click.Group):
             if word in ("--", "estimate", "script"):
                 rest += [word, *words]
             elif word.partition("=")[0] in ("--host", "--ssh-config", "--config"):
-                shared += [word, *islice(words, "=" not in word)]
+                value = [*islice(words, "=" not in word)]
+                (shared if value or "=" in word else rest).extend([word, *value])
             else:
                 rest.append(word)
         return super().parse_args(ctx, shared + rest)

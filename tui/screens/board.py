@@ -197,7 +197,7 @@ class Board(Screen[None]):
         if expires_at and expires_at > snapshot.taken_at and width >= 100:
             flags.append((f"  certificate {format_duration(expires_at - snapshot.taken_at)}", "muted"))
         notices = notice_rows(snapshot, expires_at, session.cluster.profile.renew, width)
-        return [header_row(snapshot, self._tally, flags, width), *notices[: max(2, self.app.size.height // 8)]]
+        return [header_row(snapshot, self._tally, flags, width), *notices[: max(3, self.app.size.height // 8)]]
 
     def _footer_rows(self, width: int, _: int) -> list[Row]:
         if self._remark and time.monotonic() < self._remark_ends:

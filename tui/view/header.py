@@ -49,7 +49,7 @@ def notice_rows(snapshot: Snapshot, expires_at: float | None, renew: str | None,
     return [
         fit([(f" {' ' if number else '!'} {line}", style)], width)
         for text, style in notices
-        for number, line in enumerate(textwrap.wrap(text, max(20, width - 4), max_lines=2, placeholder="…"))
+        for number, line in enumerate(textwrap.wrap(text, max(20, width - 4), max_lines=3, placeholder="…"))
     ]
 
 

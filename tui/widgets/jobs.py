@@ -46,7 +46,8 @@ class JobList(Pane):
         return True
 
     def point_at(self, x: int, y: int) -> None:
-        self._selection.move_to_row(self._top + y)
+        if self._top + y < len(self._selection.jobs):
+            self._selection.move_to_row(self._top + y)
 
     def _why_empty(self, width: int) -> list[Row]:
         queue = self._selection.snapshot.queue

@@ -200,7 +200,10 @@ class LogView(Pane):
                 self.leap(1)
             elif self._owed and anchor == self._anchor:
                 owed, self._owed = self._owed, 0
-                self._scroll(self._top_line() + owed)
+                top = self._top_line()
+                if owed < 0 and self._found is None and not self.wrap:  # from the last full screen, not from below it
+                    top = min(top, max(0, len(page.lines) - self.room))
+                self._scroll(top + owed)
             self._fetched(True)
 
     def _title(self, width: int) -> Row:
