@@ -50,6 +50,9 @@ class Palette(Struct, frozen=True, forbid_unknown_fields=True):
             **{f"scrollbar{part}": self.faint for part in ("", "-hover", "-active")},
             **{f"scrollbar-background{part}": self.surface for part in ("", "-hover", "-active")},
         }
+        if ansi:  # there is no shade to mark the chosen row with
+            chosen_rows = {f"block-cursor{state}-text-style": "bold underline" for state in ("", "-blurred")}
+            variables = BUILTIN_THEMES["ansi-dark"].variables | variables | chosen_rows
         return Theme(
             name,
             primary=self.accent,
@@ -64,7 +67,7 @@ class Palette(Struct, frozen=True, forbid_unknown_fields=True):
             panel=self.cursor,
             dark=self.dark,
             ansi=ansi,
-            variables=variables | (BUILTIN_THEMES["ansi-dark"].variables if ansi else {}),
+            variables=variables,
         )
 
 

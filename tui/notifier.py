@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from textual.app import App
@@ -41,7 +40,7 @@ class Notifier:
         """A snapshot that comes while the last is being looked at is skipped: the next one holds the same news."""
         if not self._busy:
             self._busy = True
-            self._app.run_worker(partial(self._observe, snapshot), group="notifier")
+            self._app.run_worker(self._observe(snapshot), group="notifier")
 
     async def _observe(self, snapshot: Snapshot) -> None:
         try:

@@ -91,7 +91,7 @@ class Board(Screen[None]):
         self._seek()
         self.log_view.fetch()  # which redraws, so that one frame serves both; a slow link is not waited for
         self._pending_redraw = self._pending_redraw or asyncio.get_running_loop().call_later(0.05, self.redraw)
-        if self.session.monitor.unhurried.is_set():
+        if self.session.monitor.unhurried.is_set() and self.app.return_code is None:
             self._notifier.observe(snapshot)
 
     @cached_property
