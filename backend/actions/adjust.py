@@ -14,6 +14,10 @@ from svigil.backend.slurm.control import Change
 from svigil.backend.slurm.dependencies import Dependency
 
 
+class NothingAskedError(InputError):
+    """No fault in a form that has only just opened."""
+
+
 def plan_hold(situation: Situation, _: Hold) -> Plan:
     plan = _plan("hold", situation, _is_pending, "pending")
     plan.effects.append(f"Keep {label(plan.tasks)} from starting until you release it.")
@@ -44,7 +48,7 @@ def plan_update(situation: Situation, intent: Update) -> Plan:
         plan.effects.append(f"Let {label(plan.tasks)} start in {where}.")
         plan.run(control.update(control.names(plan.tasks), change), expect("changed", plan.tasks, change))
     if not plan.steps:
-        raise InputError("Nothing to change yet", "Give a throttle, a dependency or partitions.")
+        raise NothingAskedError("Nothing to change yet", "Give a throttle, a dependency or partitions.")
     return plan
 
 

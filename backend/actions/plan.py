@@ -101,11 +101,6 @@ class Plan(Struct, kw_only=True):
     def commands(self) -> list[str]:
         return [str(step) for step in self.steps]
 
-    @property
-    def cautions(self) -> set[str]:
-        """What a person should have read before they agree."""
-        return {*self.doubts, *self.refusals, *self.warnings}
-
     def run(self, argv: Command, *expected: Expectation, needs: Iterable[str] = (), stdin: str = "") -> None:
         name = f"step {len(self.steps)}"
         self.steps.append(Run(argv, stdin, name=name, needs=tuple(needs)))

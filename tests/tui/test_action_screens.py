@@ -18,7 +18,9 @@ async def test_r_reruns_the_tasks_that_had_failed_with_what_was_typed_and_both_a
         lab.wait_for(f"{job}_2", "FAILED")
         await user.press("m", "x")
         await user.sees("'x' is not a size")
-        await user.press("backspace", "2", "G", "enter", "y")
+        await user.press("backspace", "2", "G", "enter")
+        await user.sees("with 2G of memory")
+        await user.press("y")
         await user.sees(f"{job}_1: requeued")
         await user.press("escape", "J")
         await user.sees(f"Requeue {job}_1", "with 2G of memory")
@@ -48,19 +50,21 @@ async def test_a_denied_extension_offers_a_follow_on_which_c_and_y_cancel_with_i
         assert lab.run("squeue", "--me", "-h", "-o", "%i") == job
         await user.press("y")
         await user.sees("submitted, pending")
-        await user.press("escape", "c", "y")
+        await user.press("escape", "c")
+        await user.sees("Cancel the follow-on")
+        await user.press("y")
         await user.until(lambda: not lab.run("squeue", "--me", "-h"))
     assert runs(lab) == ["- ran"]
 
 
-async def test_y_agrees_to_no_warning_and_no_new_plan_that_has_not_been_seen(lab, monkeypatch):
+async def test_y_agrees_only_to_a_plan_that_is_on_the_screen(lab, monkeypatch):
     async def slow_look(*arguments):
         await eventually(pressed.is_set)
         return await look(*arguments)
 
     pressed = threading.Event()
     monkeypatch.setattr("svigil.tui.screens.action.look", slow_look)
-    monkeypatch.setattr("svigil.tui.screens.action.READING_TIME", 3600)
+    monkeypatch.setattr("svigil.tui.screens.action.CHANGE_PAUSE", 3600)
     flag(lab, "slow")
     job = lab.submit(script(lab))
     await_runs(lab, 1)
@@ -68,10 +72,10 @@ async def test_y_agrees_to_no_warning_and_no_new_plan_that_has_not_been_seen(lab
         await user.sees("attempt 1")
         await user.press("r", "y")
         pressed.set()
-        await user.sees("press y again", f"This stops {job}")
+        await user.sees(f"This stops {job}")
         lab.run("scontrol", "update", f"JobId={job}", "TimeLimit=9")
         await user.press("y")
-        await user.sees("has changed", f"This stops {job}")
+        await user.sees("has changed")
         await user.press("y")
         assert "has changed" in user.screen
     assert field(lab, job, "RestartCnt") == "0"

@@ -1,5 +1,7 @@
 """An action from the monitor: the plan follows the form, `y` carries it out, and the verified outcome is shown."""
 
+import asyncio
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import ClassVar
@@ -9,6 +11,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
+from svigil.backend.actions.adjust import NothingAskedError
 from svigil.backend.actions.checks import ChangedError
 from svigil.backend.actions.execute import carry_out
 from svigil.backend.actions.extend import denied
@@ -31,7 +34,9 @@ from svigil.tui.session import Session
 from svigil.tui.view.plans import capacity_rows, other_way_rows, outcome_rows, plan_rows, said
 from svigil.tui.view.spans import Row
 
-READING_TIME = 1.5  # seconds for which `y` does nothing once svigil has put another plan in the place of the agreed one
+# `y` counts only while a plan is on screen. These are the seconds before one may appear, in which stray keys run out.
+FIRST_PAUSE = 0.4
+CHANGE_PAUSE = 1.5
 
 
 class ActionScreen(Dialog[Entry]):
@@ -60,10 +65,9 @@ class ActionScreen(Dialog[Entry]):
         self._entry: Entry | None = None
         self._capacity: Capacity | None = None
         self._notice = ""
-        self._problem = ""
+        self._problem: SvigilError | None = None
         self._planning = True
-        self._confirmed = False  # `y` may come before the plan does
-        self._unread = False
+        self._not_before = time.monotonic() + FIRST_PAUSE
         self._sent = False
         self._passage = Passage()
 
@@ -120,16 +124,14 @@ class ActionScreen(Dialog[Entry]):
             self.dismiss(self._entry)
 
     def action_confirm(self) -> None:
-        if self._unread:
+        if self._planning or self._sent or not self._plan:
             return
-        if self._planning:
-            self._confirmed = True
-        elif self._plan and not self._sent and not self._plan[1].steps:
-            self.app.copy_to_clipboard("\n".join(self._plan[1].documents.values()))
-            self._notice = "Copied."
-        elif self._plan and not self._sent:
+        if self._plan[1].steps:
             self._sent = True
             self.app.run_worker(self._carry_out(*self._plan))  # the app's, so that leaving does not cut it short
+        else:
+            self.app.copy_to_clipboard("\n".join(self._plan[1].documents.values()))
+            self._notice = "Copied."
         self._draw()
 
     async def _edit(self, form: Form, drafts: dict[str, str]) -> None:
@@ -139,38 +141,26 @@ class ActionScreen(Dialog[Entry]):
         self._replan()
 
     def _replan(self) -> None:
-        self._planning, self._confirmed = True, False
+        self._planning = True
         self.run_worker(self._make_plan(), group="plan", exclusive=True)
 
     async def _make_plan(self) -> None:
-        seen = self._plan[1].cautions if self._plan else set()
         try:
             if not self._form:
                 self._form = await self._session.call(self._new_form())
                 if self._form.fields or self._form.switches:
                     await self.query_one("#frame").mount(Settings(self._form), before=self._passage)
-            self._problem = ""
-            self._plan = (
-                None if self._form.is_undecided else await self._session.call(self._planned(self._form.intent()))
-            )
+            planned = None if self._form.is_undecided else await self._session.call(self._planned(self._form.intent()))
+            await asyncio.sleep(self._not_before - time.monotonic())
+            self._plan, self._problem = planned, None
         except SvigilError as error:
-            self._plan, self._problem = None, str(error)
+            self._plan, self._problem = None, error
             if self._form:
-                self._form.offer(self._problem)
+                self._form.offer(str(error))
         self._planning = False
         if self._plan and self._form:
             self._form.fit_to(self._plan[1])
             self.set_title(self._plan[1].title)
-            if self._confirmed and self._plan[1].cautions <= seen:
-                self.action_confirm()
-            elif self._confirmed:
-                self._notice = "Nothing was done yet: read this, and press y again."
-        if self._unread:
-            self.set_timer(READING_TIME, self._has_been_read)
-        self._draw()
-
-    def _has_been_read(self) -> None:
-        self._unread = False
         self._draw()
 
     async def _new_form(self) -> Form:
@@ -199,7 +189,7 @@ class ActionScreen(Dialog[Entry]):
         except InputError as refusal:
             again = str(refusal)
         except SvigilError as error:
-            self._plan, self._problem = None, str(error)
+            self._plan, self._problem = None, error
         self._session.refresh()
         if not self.is_current:
             words = self._entry.summary if self._entry else again or self._problem
@@ -210,7 +200,7 @@ class ActionScreen(Dialog[Entry]):
             self._refs = [JobRef.parse(task.id) for task in running]
             self._start_over(" ".join(f"{result}." for result in self._entry.results or () if result.ok))
         elif again:
-            self._unread = True
+            self._not_before = time.monotonic() + CHANGE_PAUSE
             self._start_over(again)
         else:
             self._draw()
@@ -218,6 +208,7 @@ class ActionScreen(Dialog[Entry]):
     def _start_over(self, notice: str) -> None:
         self._notice, self._sent, self._situations, self._plan, self._entry = notice, False, {}, None, None
         self._replan()
+        self._draw()
 
     def _draw(self) -> None:
         roomy, taken = self.size.height >= 22, 3
@@ -234,8 +225,10 @@ class ActionScreen(Dialog[Entry]):
             yield from said("!", self._notice, width, "warning bold")
         if self._entry:
             yield from outcome_rows(self._entry, width)
+        elif isinstance(self._problem, NothingAskedError):
+            yield from said(" ", self._problem.hint, width, "muted")
         elif self._problem:
-            yield from said("✗", self._with_keys(self._problem), width, "bad")
+            yield from said("✗", self._with_keys(str(self._problem)), width, "bad")
         elif self._form and self._form.is_undecided:
             yield from other_way_rows(self._with_keys, width)
         elif self._sent or not self._plan:
@@ -255,7 +248,7 @@ class ActionScreen(Dialog[Entry]):
     def _keys(self) -> list[tuple[str, str]]:
         if self.focused:
             return [("enter", "done"), ("tab", "next field")]
-        if self._sent or self._unread or not self._plan:
+        if self._sent or not self._plan:
             return [("enter", "close")] if self._entry else []
         plan = self._plan[1]
         keys = [("y", plan.verb if plan.steps else "copy"), *[("e", "edit the script")] * bool(plan.drafts)]
