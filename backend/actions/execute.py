@@ -24,7 +24,8 @@ from svigil.backend.link import Lane
 from svigil.backend.link.probe.steps import PROGRESS
 from svigil.backend.slurm import control, sbatch
 from svigil.backend.slurm.client import NEUTRAL
-from svigil.backend.slurm.submissions import WITHHELD, remember
+from svigil.backend.slurm.submissions import remember
+from svigil.backend.slurm.withholding import WITHHELD
 
 UNFINISHED = "unfinished"
 BEGINS_WITHIN = 30  # seconds; the probe refuses a plan that reaches it later

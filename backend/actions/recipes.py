@@ -16,7 +16,8 @@ from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.options import read_directives, read_options, read_submit_line, spell_options
 from svigil.backend.slurm.sbatch import Request
 from svigil.backend.slurm.scripts import MAX_BYTES, fetch_scripts, script_path
-from svigil.backend.slurm.submissions import SUBMISSIONS, WITHHELD, ArrayShape, Submission
+from svigil.backend.slurm.submissions import SUBMISSIONS, ArrayShape, Submission
+from svigil.backend.slurm.withholding import WITHHELD, script_without_secrets
 
 _SCRIPT_NAME = re.compile(r"\.(?:(?:ba|z|t?c)?sh|s?batch|slurm|sl|job|sub|py)$")
 
@@ -72,7 +73,7 @@ async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
     for job in jobs:
         now = files.get(job.id)
         if job.id in remembered:
-            recipe = _remembered(job, remembered[job.id])
+            recipe = _remembered(job, remembered[job.id], copies=[scripts.get(job.id, ""), now or ""])
         else:
             recipe = from_accounting(job, scripts.get(job.id, ""), paths[job.id], file_exists=now is not None)
         differs = now and now.startswith("#!") and now.rstrip("\n") != recipe.request.script.rstrip("\n")
@@ -80,8 +81,8 @@ async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
     return recipes
 
 
-def _remembered(job: Job, submission: Submission) -> Recipe:
-    request = submission.request(_submit_line(job))
+def _remembered(job: Job, submission: Submission, copies: Sequence[str]) -> Recipe:
+    request = submission.request(_submit_line(job), copies)
     secret = f"A secret was not stored: put it in place of {WITHHELD}."
     return Recipe(
         request=request,
@@ -113,7 +114,11 @@ def from_accounting(job: Job, script: str, path: str | None, *, file_exists: boo
     return Recipe(
         request=request,
         submission=Submission(
-            script=script, name=name, directory=task.work_dir, source=path, array=_shape(job, effective.get("array"))
+            script=script_without_secrets(script),
+            name=name,
+            directory=task.work_dir,
+            source=path,
+            array=_shape(job, effective.get("array")),
         ),
         doubt="Slurm has lost the quoting of its arguments." * _may_have_been_quoted(tail, words[1:], script),
         line_doubt=line_doubt,

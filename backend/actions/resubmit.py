@@ -55,7 +55,7 @@ def launch(plan: Plan, recipe: Recipe, request: Request, origin: Origin, prelude
     remembered = Submission.of(request)
     remembered = structs.replace(
         first,
-        script=request.script,
+        script=remembered.script,
         options={
             key: value for key, value in remembered.options.items() if key != "dependency" or value == "singleton"
         },

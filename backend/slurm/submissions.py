@@ -9,8 +9,12 @@ from svigil.backend.model.progress import Estimate
 from svigil.backend.slurm.options import read_directives, read_submit_line
 from svigil.backend.slurm.sbatch import Request
 from svigil.backend.slurm.scripts import SCRIPTS
-from svigil.backend.slurm.withholding import WITHHELD as WITHHELD
-from svigil.backend.slurm.withholding import arguments_without_secrets, option_without_secrets, script_without_secrets
+from svigil.backend.slurm.withholding import (
+    WITHHELD,
+    arguments_without_secrets,
+    option_without_secrets,
+    script_without_secrets,
+)
 from svigil.backend.store import JobShelf, Store
 
 

@@ -11,7 +11,7 @@ from svigil.backend.actions.keeper import Keeper
 from svigil.backend.errors import InputError, LinkError, SlurmError
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.slurm.control import Change
-from tests.actions.scenes import await_runs, done, ended, field, flag, planned, runs, script, unflag
+from tests.actions.scenes import await_runs, done, ended, field, flag, new_job, planned, runs, script, unflag
 from tests.waiting import eventually, until
 
 # It ignores the first signal, so that a requeue spends some seconds with the job held.
@@ -70,6 +70,20 @@ async def test_two_instances_with_the_same_plan_submit_one_job_and_store_no_secr
     assert runs(lab) == ["- --token=hunter2"] * 2
     stored = [path for path in lab.state.rglob("*.json") if "polls" not in path.parts]
     assert stored and not [path for path in stored if "hunter2" in path.read_text()]
+
+
+async def test_a_script_that_holds_a_key_is_rerun_whole_each_time_and_the_key_is_never_stored(lab, cluster):
+    flag(lab, "bad")
+    job = lab.submit("--no-requeue", script(lab, trace="WANDB_API_KEY=0123456789abcdef"))
+    for _ in range(2):
+        ended(lab, job)
+        _, plan = await planned(cluster, Requeue(), job)
+        assert not plan.warnings
+        job = new_job(await done(cluster, Requeue(), job))
+
+    assert await_runs(lab, 3) == ["- WANDB_API_KEY=0123456789abcdef"] * 3
+    stored = [path for path in lab.state.rglob("*") if path.is_file()]
+    assert stored and not [path for path in stored if b"0123456789abcdef" in path.read_bytes()]
 
 
 async def test_a_running_job_stays_when_its_replacement_is_refused(lab, cluster):

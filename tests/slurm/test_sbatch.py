@@ -8,7 +8,8 @@ from msgspec import structs
 from svigil.backend.errors import SlurmError
 from svigil.backend.slurm import sbatch
 from svigil.backend.slurm.sbatch import Request
-from svigil.backend.slurm.submissions import WITHHELD, ArrayShape, Submission
+from svigil.backend.slurm.submissions import ArrayShape, Submission
+from svigil.backend.slurm.withholding import WITHHELD
 from tests.waiting import eventually
 
 
