@@ -60,7 +60,9 @@ class Commands(click.Group):
                 rest += [word, *words]
             elif word.partition("=")[0] in ("--host", "--ssh-config", "--config"):
                 value = [*islice(words, "=" not in word)]
-                (shared if value or "=" in word else rest).extend([word, *value])
+                if not value and "=" not in word:
+                    raise click.UsageError(f"Option {word!r} requires an argument.", ctx)
+                shared += [word, *value]
             else:
                 rest.append(word)
         return super().parse_args(ctx, shared + rest)

@@ -75,7 +75,7 @@ def _terminal(glyphs: str) -> Check:
             "terminal", "warning", f"TERM is {term or 'not set'}", "The monitor needs one like xterm-256color."
         )
     true_color = os.environ.get("COLORTERM") in ("truecolor", "24bit")
-    colors = "no" if "NO_COLOR" in os.environ else "true" if true_color else "256" if "256" in term else "16"
+    colors = "no" if os.environ.get("NO_COLOR") else "true" if true_color else "256" if "256" in term else "16"
     ascii_only = wants_ascii(glyphs)
     fixes = []
     if size.columns < SMALLEST[0] or size.lines < SMALLEST[1]:
