@@ -1,13 +1,13 @@
 """Which job is a rerun or a follow-on of which."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
 
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Job
+from svigil.backend.model.jobs import Job, Phase
 from svigil.backend.store import Store
 
 KIND = "origins"
@@ -36,7 +36,7 @@ class Origin(Struct, frozen=True, kw_only=True):
 class Relation(Struct, frozen=True):
     other: str  # a job id
     words: str  # rerun of 812_[3,9]
-    replaces: JobRef | None = None  # on the old job: its tasks that the other one reruns
+    origin: Origin | None = None  # on the old job: that of the other one
 
 
 async def read_origins(store: Store) -> dict[str, Origin]:
@@ -53,6 +53,21 @@ async def lineage(store: Store, jobs: Iterable[Job]) -> dict[str, tuple[Relation
         if child in by_id and origin.made_job(by_id[child]):
             found[child].append(Relation(parent, f"{origin.kind} of {origin.parent}"))
         if parent in by_id and origin.stems_from(by_id[parent]):
-            rerun, follow_on = Relation(child, f"rerun as {child}", origin.ref), Relation(child, f"followed by {child}")
-            found[parent].append(rerun if origin.kind == "rerun" else follow_on)
+            words = f"rerun as {child}" if origin.kind == "rerun" else f"followed by {child}"
+            found[parent].append(Relation(child, words, origin))
     return {job_id: tuple(relations) for job_id, relations in found.items()}
+
+
+def handed_over(jobs: Iterable[Job], relations: Mapping[str, Iterable[Relation]]) -> tuple[set[str], set[str]]:
+    """The ids of the tasks that another job reruns, and of those that one continues if they time out."""
+    by_id = {job.id: job for job in jobs if job.id in relations}
+    rerun, continued = set[str](), set[str]()
+    for job in by_id.values():
+        for other, origin in ((by_id.get(each.other), each.origin) for each in relations[job.id]):
+            if origin and origin.kind == "rerun":
+                rerun.update(task.id for task in job.select(origin.ref) if not task.active)
+            elif origin and other:
+                standing = [task for task in other.tasks if task.phase is not Phase.CANCELLED]
+                indices = {index for task in standing for index in (task.indices if task.spans else [None])}
+                continued.update(task.id for task in job.select(origin.ref) if task.index in indices)
+    return rerun, continued

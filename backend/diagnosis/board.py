@@ -11,6 +11,7 @@ from svigil.backend.store import JobShelf, Store
 
 DISMISSALS = JobShelf("dismissed", list[str])
 _FAILURES = [cause for cause in Cause if cause is not Cause.NAN_LOSS]
+_OF_TIME = (Cause.TIME_LIMIT, "will_time_out", "at_risk")
 ORDER = (
     *(Cause.DISK_FULL, *(cause for cause in _FAILURES if cause is not Cause.DISK_FULL), "failed", Cause.NAN_LOSS),
     *("stalled", "will_time_out", "never_starts", "held", "disagreement", "at_risk", "idle", "over_cap"),
@@ -27,7 +28,8 @@ class Board:
         self._kinds: dict[str, str] = {}  # by task id
         self._worded: dict[str, Concern | None] = {}
         self._dismissed: dict[str, set[str]] = {}  # by job id
-        self._replaced: set[str] = set()
+        self._rerun: set[str] = set()
+        self._continued: set[str] = set()
         self._gpus = (0, 0)
 
     def put(self, task_id: str, trouble: Trouble | None) -> None:
@@ -48,10 +50,10 @@ class Board:
         over = _over_the_cap(jobs.values(), gpus_in_use - cap) if cap and gpus_in_use > cap else []
         self._groups["over_cap"] = {task.id: Trouble("over_cap", task, UNREAD) for task in over}
 
-    def set_replaced(self, task_ids: set[str]) -> None:
-        """Tasks that have been rerun as another job: whatever is left to do is that job's."""
-        if task_ids != self._replaced:
-            self._replaced, self._worded = task_ids, {}
+    def set_handed_over(self, rerun: set[str], continued: set[str]) -> None:
+        """What is left to do about a rerun task is its new job's. A follow-on takes over only the want of time."""
+        if (rerun, continued) != (self._rerun, self._continued):
+            self._rerun, self._continued, self._worded = rerun, continued, {}
 
     def concerns(self) -> tuple[Concern, ...]:
         for kind in self._groups.keys() - self._worded.keys():
@@ -88,11 +90,12 @@ class Board:
 
     def _word(self, kind: str) -> Concern | None:
         group = self._groups[kind]
+        handed_over = self._rerun | self._continued if kind in _OF_TIME else self._rerun
         shown = [
             trouble
             for trouble in group.values()
             if not ((dismissed := self._dismissed.get(trouble.task.job_id)) and _token(trouble) in dismissed)
-            and self._replaced.isdisjoint((trouble.task.id, trouble.task.parent_id))
+            and handed_over.isdisjoint((trouble.task.id, trouble.task.parent_id))
             and not (trouble.task.step is not None and self._parent_speaks_for(trouble))
         ]
         if not shown:

@@ -16,6 +16,7 @@ from svigil.backend.slurm.ledger import Ledger
 from svigil.backend.slurm.scripts import accounting_keeps_scripts, fetch_scripts
 
 if TYPE_CHECKING:
+    from svigil.backend.actions.lineage import Relation
     from svigil.backend.monitor.reader import Reader
 
 ATTENDED, UNATTENDED = 15, 60  # seconds between polls
@@ -46,6 +47,7 @@ class Monitor:
         self._wake = asyncio.Event()
         self._requested = False
         self._scripts_sought: set[str] = set()
+        self._relations: dict[str, tuple[Relation, ...]] = {}
         self._lineage: dict[str, str] = {}
         self._linked: set[str] = set()  # the jobs that the lineage was read for
 
@@ -166,15 +168,13 @@ class Monitor:
             await asyncio.sleep(HOUR)
 
     async def _link_reruns(self, after_action: bool) -> None:
-        from svigil.backend.actions.lineage import lineage
+        from svigil.backend.actions.lineage import handed_over, lineage
 
         jobs = self.ledger.queue.jobs
         if (present := {job.id for job in jobs}) - self._linked or (after_action and jobs):
-            found = await lineage(self.cluster.store, jobs)
-            self._lineage = {job_id: ", ".join(link.words for link in links) for job_id, links in found.items()}
-            self._linked = present
-            reruns = ((job, link.replaces) for job in jobs for link in found.get(job.id, ()) if link.replaces)
-            self.reader.set_replaced({task.id for job, ref in reruns for task in job.select(ref) if not task.active})
+            self._relations, self._linked = await lineage(self.cluster.store, jobs), present
+            self._lineage = {job: ", ".join(link.words for link in links) for job, links in self._relations.items()}
+        self.reader.set_handed_over(*handed_over(jobs, self._relations))
 
     async def _save_scripts(self) -> None:
         """While the controller has them, since a rerun will need them. Failed jobs come first."""

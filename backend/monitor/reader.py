@@ -97,8 +97,8 @@ class Reader:
         finally:
             self._publish()
 
-    def set_replaced(self, task_ids: set[str]) -> None:
-        self._board.set_replaced(task_ids)
+    def set_handed_over(self, rerun: set[str], continued: set[str]) -> None:
+        self._board.set_handed_over(rerun, continued)
 
     async def close(self) -> None:
         """End any helper process."""

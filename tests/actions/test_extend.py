@@ -2,9 +2,16 @@ import pytest
 
 from svigil.backend.actions.intents import Cancel, Extend, Requeue
 from svigil.backend.errors import InputError
+from svigil.backend.monitor.monitor import Monitor
 from tests.actions.scenes import await_runs, done, field, flag, new_job, planned, runs, script, time_out, unflag
+from tests.waiting import eventually
 
 FOLLOW_ON = Extend(by=300, how="follow-on")
+TOO_SLOW = """#!/bin/sh
+for i in $(seq 599); do
+  sleep 1; printf '\\r0%%|#  | %d/9000 [%02d:%02d<2:29:00,  1.00it/s]' $i $((i / 60)) $((i % 60))
+done
+"""
 
 
 def test_a_running_job_is_denied_and_left_untouched_while_a_pending_one_is_raised(lab):
@@ -87,3 +94,22 @@ async def test_a_follow_on_moves_to_the_job_that_replaces_its_own_and_is_cancell
 
     assert {field(lab, each, "State") for each in (job, new, follow_on)} == {"CANCELLED"}
     assert field(lab, follow_on, "NodeList") == ""
+
+
+@pytest.mark.parametrize("options", [(), ("--array=3-4",)])
+async def test_a_coming_timeout_needs_nobody_while_a_follow_on_stands(lab, cluster, options):
+    async def concerns():
+        return [(concern.kind, len(concern.task_ids)) for concern in (await monitor.once(fresh=True)).concerns]
+
+    async def all_are_late():
+        return await concerns() == [("will_time_out", len(lab.states(job)))]
+
+    job = lab.submit("--time=10", *options, lab.write("slow.sh", TOO_SLOW))
+    monitor = Monitor(cluster, since=1, interval=1)
+    await eventually(all_are_late, every=1)
+
+    follow_on = new_job(await done(cluster, FOLLOW_ON, job))
+    assert await concerns() == []
+
+    lab.run("scancel", follow_on)
+    assert await all_are_late()
