@@ -38,10 +38,12 @@ class Svigil(App[SvigilError | None]):
         self.keys = keymap(config.keys)
         self._palettes = load_palettes()
         theme = starting_theme(self._palettes, config.theme)
-        if os.environ.get("NO_COLOR"):
+        if colorless := bool(os.environ.get("NO_COLOR")):
             theme = "terminal"  # Textual would otherwise paint the chosen one in greys
+        else:
+            os.environ.pop("NO_COLOR", None)  # an empty one means nothing, but Textual takes it as set
         self._ascii = [AsciiFilter()] if wants_ascii(config.glyphs) else []
-        super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
+        super().__init__(ansi_color=colorless or None)
         self.session = session
         self._others = others or {}
         self._inks = {name: Inks(palette) for name, palette in self._palettes.items()}

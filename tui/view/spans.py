@@ -30,7 +30,7 @@ def fit(row: Iterable[Span], width: int, filler: str = " ") -> Row:
     for text, style in spans:
         if (size := cell_len(text)) >= room:
             if fitted and fitted[-1][0] == DOT and room < STUB:
-                return fit([*fitted, (text, style)] if size == room else fitted[:-1], width, filler)
+                return fit([*fitted, (text, style)] if size == room else [*fitted[:-1], (" ", "")], width, filler)
             return (
                 [*fitted, (set_cell_size(text, room - 1) + "…" if text != DOT else " " * room, style)]
                 if room > 0
