@@ -6,7 +6,7 @@ from svigil.backend.config import Config, config_dir
 from svigil.themes.palette import load_palettes, starting_theme
 from tests.tui.driver import demo
 
-TROUBLES = ("GPU out of memory", "Loss is NaN", "Silent for", "Will time out", "Never starts", "packed run_c")
+TROUBLES = ("GPU out of memory", "Loss is NaN", "Silent for", "Will time out", "Never starts", "15 · packed run_c")
 
 
 async def test_every_trouble_shows_with_no_key_and_its_evidence_with_one():
