@@ -8,7 +8,8 @@ import signal
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from typing import ClassVar
+from functools import cache
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
 from textual import events
@@ -24,6 +25,9 @@ from svigil.tui.keys import keymap
 from svigil.tui.screens.monitor import MonitorScreen
 from svigil.tui.session import Listener, Session
 from svigil.tui.styling import AsciiFilter, Inks
+
+if TYPE_CHECKING:
+    from svigil.tui.notifier import Notifier
 
 
 class Svigil(App[SvigilError | None]):
@@ -121,6 +125,17 @@ class Svigil(App[SvigilError | None]):
     def _watch(self, session: Session) -> MonitorScreen:
         screen, loop = MonitorScreen(session, self.keys), asyncio.get_running_loop()
 
+        @cache
+        def notifier() -> "Notifier":
+            from svigil.tui.notifier import Notifier
+
+            return Notifier(self, session)
+
+        def published() -> None:
+            screen.post_message(screen.Published())
+            if session.monitor.unhurried.is_set():
+                notifier().observe(session.snapshot)
+
         def ask(question: str, secret: bool) -> Future[str | None]:
             answer: Future[str | None] = Future()
             self.call_later(self._prompt, question, secret, answer)
@@ -133,7 +148,7 @@ class Svigil(App[SvigilError | None]):
         def tell(sentence: str) -> None:
             self.notify(plain(sentence), severity="warning", timeout=15, markup=False)
 
-        session.attach(Listener(lambda: screen.post_message(screen.Published()), tell, ask))
+        session.attach(Listener(published, tell, ask))
         session.running.add_done_callback(crashed)
         return screen
 

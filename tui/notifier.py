@@ -31,45 +31,32 @@ class Notifier:
         self._session = session
         self._settings = session.cluster.config.notify
         self._announcer = Announcer(self._settings.quiet_for, session.monitor.ledger.is_settled)
-        self._busy = False
         self._stored: object = None
         self._title = ""
         self._hooks = asyncio.Lock()
 
     def observe(self, snapshot: Snapshot) -> None:
-        """A snapshot that comes while the last is being looked at is skipped: the next one holds the same news."""
-        if not self._busy:
-            self._busy = True
-            self._app.run_worker(self._observe(snapshot), group="notifier")
-
-    async def _observe(self, snapshot: Snapshot) -> None:
-        try:
-            events, tally = await self._session.call(self._digest(snapshot))
-        finally:
-            self._busy = False
-        title = plain(f"svigil {snapshot.cluster}: {tally}")
-        if self._settings.title and tally and title != self._title:
-            if not self._title and not self._app.is_headless:
-                self._write(SAVE_TITLE)
-                atexit.register(_restore_title)
-            self._title = title
-            self._write(f"\x1b]2;{title}\x07")
-        self._announce(events)
-        if self._settings.command and events and not self._session.simulated:
-            await self._run_command(self._settings.command, events, snapshot.cluster)
-
-    async def _digest(self, snapshot: Snapshot) -> tuple[list[Event], str]:
-        """On the backend's thread."""
-        events = [event for event in self._announcer.consider(snapshot) if event.kind in self._settings.events]
+        """On the backend's thread. The screen's is troubled only when there is news."""
+        if events := [event for event in self._announcer.consider(snapshot) if event.kind in self._settings.events]:
+            self._app.call_later(self._announce, events, snapshot.cluster)
         if snapshot.queue.polled_at is None:
-            return events, ""
+            return
         summary = status.summary_of(snapshot)
         if (summary, snapshot.queue.polled_at) != self._stored and not self._session.simulated:
             self._stored = summary, snapshot.queue.polled_at
             status.store_aside(snapshot, self._session.cluster.label)
-        return events, status.words(summary) + (" (stale)" if summary["outage"] else "")
+        title = plain(f"svigil {snapshot.cluster}: {status.words(summary)}{' (stale)' * bool(summary['outage'])}")
+        if self._settings.title and title != self._title:
+            self._app.call_later(self._set_title, title, is_first=not self._title)
+            self._title = title
 
-    def _announce(self, events: list[Event]) -> None:
+    def _set_title(self, title: str, is_first: bool) -> None:
+        if is_first and not self._app.is_headless:
+            self._write(SAVE_TITLE)
+            atexit.register(_restore_title)
+        self._write(f"\x1b]2;{title}\x07")
+
+    def _announce(self, events: list[Event], cluster: str) -> None:
         notes = [(event.kind, event.title, _body(event)) for event in events]
         if len(notes) > MOST_AT_ONCE:
             rest = events[MOST_AT_ONCE - 1 :]
@@ -81,6 +68,8 @@ class Notifier:
                 self._write(desktop_sequence(self._settings.desktop, title, body, os.environ))
         if self._settings.bell and any(event.kind is not Kind.CANCELLED for event in events):
             self._app.bell()
+        if self._settings.command and not self._session.simulated:
+            self._app.run_worker(self._run_command(self._settings.command, events, cluster))
 
     async def _run_command(self, command: str | tuple[str, ...], events: list[Event], cluster: str) -> None:
         problem = None

@@ -12,6 +12,7 @@ from svigil.backend.model.jobs import Job, Phase, Task
 
 FILES_PER_TICK = 100
 TURN = 8  # the least seconds between looks at a log that is not on screen
+SHOWN_TURN = 1.5  # and at the one that is: every other tick, since its pane fetches and marks the lines by itself
 MOST_FAILED, MOST_ENDED = 5000, 1000  # of the tasks that have ended unread, the latest are read
 CROWD = 100  # with more tasks than this, less is kept of each
 
@@ -111,7 +112,8 @@ class Roster:
 
     def due(self, now: float, focus: str | None) -> list[Followed]:
         """This second's share. Failed tasks go first, but leave most of it to running ones that are waiting."""
-        chosen = [self.followed[focus]] if focus in self.followed and focus else []
+        shown = self.followed.get(focus or "")
+        chosen = [shown] if shown and now - shown.looked_at >= SHOWN_TURN else []
         room = FILES_PER_TICK - sum(len(each.logs) for each in chosen)
         overdue = (each for each in self.followed.values() if now - each.looked_at >= TURN)
         in_turn = [*islice(overdue, room)]

@@ -3,9 +3,8 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING
 
+from msgspec import structs
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.message import Message
@@ -14,6 +13,7 @@ from textual.screen import Screen
 from svigil.backend.errors import InputError, NoSlurmError, SvigilError
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.reading import UNREAD
+from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import format_duration
 from svigil.tui.keys import FOOTER_PRIORITY, Key
 from svigil.tui.session import Session
@@ -27,8 +27,7 @@ from svigil.tui.widgets.jobs import JobList
 from svigil.tui.widgets.log import LogView
 from svigil.tui.widgets.rows import Pane, Rows
 
-if TYPE_CHECKING:
-    from svigil.tui.notifier import Notifier
+CLOCK_STEP = 1.5  # seconds; a frame that only moves the clocks on is drawn for every other snapshot
 
 
 class Board(Screen[None]):
@@ -74,7 +73,7 @@ class Board(Screen[None]):
         yield from (self._header, self.concerns, self._middle, self.log_view, self._footer)
 
     def on_mount(self) -> None:
-        self.on_board_published()
+        self._adopt(self.session.snapshot)
         self.redraw()
         self.set_timer(0.08, self.session.painted)  # by then the queue and the first log have been drawn
 
@@ -82,23 +81,20 @@ class Board(Screen[None]):
         self.redraw()
 
     def on_board_published(self) -> None:
-        snapshot = self.session.snapshot
+        self.log_view.fetch()  # which redraws, so that one frame serves both; a slow link is not waited for
+        shown, snapshot = self.selection.snapshot, self.session.snapshot
+        has_news = structs.replace(snapshot, taken_at=shown.taken_at) != shown
+        if has_news or abs(snapshot.taken_at - shown.taken_at) >= CLOCK_STEP:
+            self._adopt(snapshot)
+
+    def _adopt(self, snapshot: Snapshot) -> None:
         if snapshot.jobs is not self.selection.snapshot.jobs:
             self._tally = total_tally(snapshot.jobs)
         self.selection.update(snapshot)
         if isinstance(snapshot.queue.outage, NoSlurmError) and not self.session.cluster.profile.host:
             self.app.exit(snapshot.queue.outage)
         self._seek()
-        self.log_view.fetch()  # which redraws, so that one frame serves both; a slow link is not waited for
         self._pending_redraw = self._pending_redraw or asyncio.get_running_loop().call_later(0.05, self.redraw)
-        if self.session.monitor.unhurried.is_set() and self.app.return_code is None:
-            self._notifier.observe(snapshot)
-
-    @cached_property
-    def _notifier(self) -> "Notifier":
-        from svigil.tui.notifier import Notifier
-
-        return Notifier(self.app, self.session)
 
     def on_pane_used(self, event: Pane.Used) -> None:
         self.activate(event.pane if event.activate else self.pane)
