@@ -1,16 +1,18 @@
 """Everything that the screen, the watcher and the JSON show, at one moment."""
 
+from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 
 from msgspec import Struct, field
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.model.findings import Concern
-from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.reading import UNREAD, Reading
 
 
-class Queue(Struct, frozen=True, kw_only=True):
+class Queue(Struct, frozen=True, kw_only=True, dict=True):
     """The user's jobs. Never polled, stale and empty are three different things."""
 
     jobs: tuple[Job, ...] = ()
@@ -18,6 +20,15 @@ class Queue(Struct, frozen=True, kw_only=True):
     outage: SvigilError | None = None  # why `jobs` is stale
     accounting_outage: SvigilError | None = None  # why ended jobs and steps may be missing
     gpus_in_use: int = 0
+
+    @cached_property
+    def tally(self) -> Counter[Phase]:
+        """Of the tasks of all jobs."""
+        tally = Counter[Phase]()
+        for job in self.jobs:
+            for phase, count in job.tally.items():
+                tally[phase] += count
+        return tally
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):

@@ -39,6 +39,7 @@ class Ledger:
         self._early: list[Task] = []  # accounting's rows that are ahead of the last squeue
         self._naming = Naming("", (), {})
         self._min_job_age = 0
+        self._joined: list[Job] = []  # the jobs of the queue, in the order of their records
         self._gpus_in_use = 0
         self._polled_at: float | None = None
         self._outage: SvigilError | None = None
@@ -209,10 +210,10 @@ class Ledger:
                 jobs.append(job)
             elif not records.rows:
                 del self._records[job_id]
-        jobs.sort(key=lambda job: [int(part) for part in job.id.split("+")])
-        unchanged = len(jobs) == len(self.queue.jobs) and all(map(is_, jobs, self.queue.jobs))
+        unchanged = len(jobs) == len(self._joined) and all(map(is_, jobs, self._joined))
+        self._joined = jobs
         self.queue = Queue(
-            jobs=self.queue.jobs if unchanged else tuple(jobs),
+            jobs=self.queue.jobs if unchanged else tuple(sorted(jobs, key=_id_order)),
             polled_at=self._polled_at,
             outage=self._outage,
             accounting_outage=self._accounting_outage,
@@ -231,3 +232,7 @@ class Ledger:
 
     def _lacks_a_named_job(self) -> bool:
         return not all(any(map(ref.names_job, self._records)) for ref in self._refs)
+
+
+def _id_order(job: Job) -> list[int]:
+    return [int(part) for part in job.id.split("+")]

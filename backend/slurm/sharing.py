@@ -1,11 +1,14 @@
 """One query whose answer serves all of a user's instances. Whoever first finds it too old asks for the rest."""
 
 import asyncio
+import zlib
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from msgspec import Struct, structs
 
 from svigil.backend.errors import HostError, NoSlurmError, SlurmError
+from svigil.backend.link.probe.wire import raw, unraw
 from svigil.backend.store import Store
 
 TURN = 20  # seconds that an instance may take over a query before another one tries
@@ -27,6 +30,13 @@ class Answer(Struct, frozen=True):
         if error := self.error:
             raise error
         return self.stdout
+
+
+class Stored(Struct, frozen=True):
+    """An Answer as it is written at each poll. A large queue's text shrinks to a thirtieth."""
+
+    answer: Answer  # without its output
+    deflated: bytes
 
 
 class SharedQuery:
@@ -77,9 +87,9 @@ class SharedQuery:
     async def _adopted(self, wanted_since: float) -> bool:
         stamp = (await self._store.read("polls", float, [self._stamp])).get(self._stamp, 0)
         if self._is_newer(stamp, self.latest.asked_at):
-            for answer in (await self._store.read("polls", Answer, [self._key])).values():
-                if self._is_newer(answer.asked_at, self.latest.asked_at):
-                    self.latest = answer
+            stored = await self._stored()
+            if stored and self._is_newer(stored.asked_at, self.latest.asked_at):
+                self.latest = stored
         return self._is_newer(self.latest.asked_at, wanted_since)
 
     async def _refresh(self) -> None:
@@ -93,7 +103,14 @@ class SharedQuery:
             self.latest = structs.replace(self.latest, asked_at=self._store.link.now(), failure=failure)
 
     async def _publish(self) -> None:
-        if self.latest.answered_at is None:  # a failure must not wipe the last good output that others stored
-            for stored in (await self._store.read("polls", Answer, [self._key])).values():
-                self.latest = structs.replace(self.latest, stdout=stored.stdout, answered_at=stored.answered_at)
-        await self._store.write("polls", {self._key: self.latest, self._stamp: self.latest.asked_at})
+        # A failure must not wipe the last good output that others stored.
+        if self.latest.answered_at is None and (stored := await self._stored()):
+            self.latest = structs.replace(self.latest, stdout=stored.stdout, answered_at=stored.answered_at)
+        record = Stored(structs.replace(self.latest, stdout=""), zlib.compress(raw(self.latest.stdout), 1))
+        await self._store.write("polls", {self._key: record, self._stamp: self.latest.asked_at})
+
+    async def _stored(self) -> Answer | None:
+        if record := (await self._store.read("polls", Stored, [self._key])).get(self._key):
+            with suppress(zlib.error):
+                return structs.replace(record.answer, stdout=unraw(zlib.decompress(record.deflated)))
+        return None

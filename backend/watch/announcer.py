@@ -25,6 +25,8 @@ class Announcer:
         self._began: float | None = None
         self._horizon = self._cut_at = 0.0
         self._jobs: dict[str, tuple[Job, Job]] = {}  # each as it came, and cut down to what may be news
+        self._followed: tuple[Job, ...] = ()
+        self._lively: list[tuple[Job, Job]] = []  # those of them of which something is left
         self._marks: dict[str, dict[str, int]] = defaultdict(dict)
         self._noticed_at: dict[str, float] = {}
         self._told_at: dict[Likeness, float] = {}
@@ -39,13 +41,16 @@ class Announcer:
         if not queue.outage and not queue.accounting_outage:
             self._horizon = max(self._horizon, min(self._horizon + 2, now - LOOK_BACK))
         self._follow(snapshot.jobs)
-        events = [event for whole, recent in self._jobs.values() for event in self._ripe(snapshot, whole, recent)]
+        events = [event for whole, recent in self._lively for event in self._ripe(snapshot, whole, recent)]
         for event in (*events, *self._warnings(snapshot)):
             self._held[event.job, event.kind, event.cause].append(event)
         return list(self._released(now))
 
     def _follow(self, jobs: tuple[Job, ...]) -> None:
-        earlier, self._jobs = self._jobs if self._horizon < self._cut_at + 60 else {}, {}
+        earlier = self._jobs if self._horizon < self._cut_at + 60 else {}
+        if earlier and jobs is self._followed:
+            return
+        self._followed, self._jobs = jobs, {}
         self._cut_at = self._cut_at if earlier else self._horizon
         for job in jobs:
             if (known := earlier.get(job.id)) and known[0] is job:
@@ -55,14 +60,13 @@ class Announcer:
                 self._jobs[job.id] = job, structs.replace(job, tasks=tasks, steps=steps, attempts=attempts)
         for job_id in self._marks.keys() - self._jobs.keys():
             del self._marks[job_id]
+        self._lively = [(whole, recent) for whole, recent in self._jobs.values() if recent.tasks or recent.attempts]
 
     def _recent(self, tasks: tuple[Task, ...]) -> tuple[Task, ...]:
         horizon = self._horizon
         return tuple([task for task in tasks if (task.ended or 0) >= horizon or task.phase is Phase.RUNNING])
 
     def _ripe(self, snapshot: Snapshot, whole: Job, recent: Job) -> list[Event]:
-        if not recent.tasks and not recent.attempts:
-            return []
         self._pass_over_old_lines(snapshot, recent)
         queue, marks = snapshot.queue, ChainMap[str, int]({}, self._marks[whole.id])
         events = take_events(snapshot, recent, marks)

@@ -6,7 +6,6 @@ import json
 import os
 import threading
 import time
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,11 +22,9 @@ _storing = threading.Lock()
 
 
 def summary_of(snapshot: Snapshot) -> dict[str, Any]:
-    tally = Counter[str]()
-    for job in snapshot.jobs:
-        tally.update(job.tally)
+    tally = {phase.value: count for phase, count in snapshot.queue.tally.items()}
     return {
-        **{phase: tally[phase] for phase in ("running", "pending", "failed", "completed", "cancelled")},
+        **{phase: tally.get(phase, 0) for phase in ("running", "pending", "failed", "completed", "cancelled")},
         "needs_you": len(snapshot.concerns),
         "outage": snapshot.queue.outage and snapshot.queue.outage.message,
     }

@@ -17,7 +17,7 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import format_duration
 from svigil.tui.keys import FOOTER_PRIORITY, Key
 from svigil.tui.session import Session
-from svigil.tui.view.header import header_row, notice_rows, total_tally
+from svigil.tui.view.header import header_row, notice_rows
 from svigil.tui.view.layout import SIDE_BY_SIDE, Heights, share_out
 from svigil.tui.view.selection import Selection
 from svigil.tui.view.spans import Row, fit, hints, on, width_of
@@ -63,7 +63,6 @@ class Board(Screen[None]):
         self._header = Rows(self._header_rows, id="header")
         self._footer = Rows(self._footer_rows, id="footer")
         self._middle = Container(self.jobs, self.grid, id="middle")
-        self._tally = total_tally(session.snapshot.jobs)
         self._arranged: tuple[Heights, int, bool] | None = None
         self._pending_redraw: asyncio.TimerHandle | None = None
         self._sought = list(session.refs)
@@ -88,8 +87,6 @@ class Board(Screen[None]):
             self._adopt(snapshot)
 
     def _adopt(self, snapshot: Snapshot) -> None:
-        if snapshot.jobs is not self.selection.snapshot.jobs:
-            self._tally = total_tally(snapshot.jobs)
         self.selection.update(snapshot)
         if isinstance(snapshot.queue.outage, NoSlurmError) and not self.session.cluster.profile.host:
             self.app.exit(snapshot.queue.outage)
@@ -193,7 +190,7 @@ class Board(Screen[None]):
         if expires_at and expires_at > snapshot.taken_at and width >= 100:
             flags.append((f"  certificate {format_duration(expires_at - snapshot.taken_at)}", "muted"))
         notices = notice_rows(snapshot, expires_at, session.cluster.profile.renew, width)
-        return [header_row(snapshot, self._tally, flags, width), *notices[: max(3, self.app.size.height // 8)]]
+        return [header_row(snapshot, flags, width), *notices[: max(3, self.app.size.height // 8)]]
 
     def _footer_rows(self, width: int, _: int) -> list[Row]:
         if self._remark and time.monotonic() < self._remark_ends:

@@ -3,22 +3,14 @@
 import textwrap
 from collections import Counter
 
-from svigil.backend.model.jobs import Job, Phase
+from svigil.backend.model.jobs import Phase
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR, format_duration
 from svigil.tui.view.looks import PHASES
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, on, spread, width_of
 
 
-def total_tally(jobs: tuple[Job, ...]) -> Counter[Phase]:
-    tally: Counter[Phase] = Counter()
-    for job in jobs:
-        for phase, count in job.tally.items():
-            tally[phase] += count
-    return tally
-
-
-def header_row(snapshot: Snapshot, tally: Counter[Phase], flags: Row, width: int) -> Row:
+def header_row(snapshot: Snapshot, flags: Row, width: int) -> Row:
     """The fullest wording that fits."""
     queue = snapshot.queue
     name: Row = [(" svigil ", "accent bold"), (f" {snapshot.cluster}", "bold"), *flags]
@@ -30,7 +22,7 @@ def header_row(snapshot: Snapshot, tally: Counter[Phase], flags: Row, width: int
             f"{'stale: ' if queue.outage else 'queue ' * (brevity < 2)}{age} {'old' if queue.outage else 'ago'} "
         )
         gap = (" " * (4, 2, 2, 1)[brevity], "")
-        left = [*name[brevity > 2 :], gap, *_gpus(snapshot, brevity), gap, *_counts(tally, brevity), (" ", "")]
+        left = [*name[brevity > 2 :], gap, *_gpus(snapshot, brevity), gap, *_counts(queue.tally, brevity), (" ", "")]
         if width_of(left) + len(freshness) <= width:
             break
     return on(spread(left, [(freshness, style)], width), "surface")

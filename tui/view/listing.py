@@ -6,7 +6,7 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.snapshot import Snapshot
 from svigil.tui.view.concerns import concern_row
 from svigil.tui.view.gauges import task_rows
-from svigil.tui.view.header import header_row, total_tally
+from svigil.tui.view.header import header_row
 from svigil.tui.view.jobs import column_widths, job_row
 from svigil.tui.view.selection import in_order
 from svigil.tui.view.spans import Row, rule
@@ -16,7 +16,7 @@ RULE = 100
 
 def listing(snapshot: Snapshot, named: Mapping[str, Sequence[Task]], width: int) -> Iterator[Row]:
     """`named` holds the tasks to spell out, by job id."""
-    yield header_row(snapshot, total_tally(snapshot.jobs), [], min(RULE, width))
+    yield header_row(snapshot, [], min(RULE, width))
     if snapshot.concerns:
         yield rule([("Needs you", "")], min(RULE, width))
     for concern in snapshot.concerns:
