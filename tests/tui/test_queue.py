@@ -152,7 +152,8 @@ async def test_paging_through_wrapped_lines_skips_none(lab):
     job = lab.submit("--wrap", "cat text; sleep 600")
     async with monitor(lab.cluster, job) as user:
         await user.sees("line39:")
-        await user.press("w", "enter")
+        await user.press("w", "enter", "z")  # zoomed, or an earlier test's trouble could resize the pane
+        await user.sees("line30:")
 
         def shown():
             return {int(number) for number in re.findall(r"line(\d+):", user.screen)}

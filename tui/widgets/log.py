@@ -67,7 +67,9 @@ class LogView(Pane):
     def show(self, task: Task | None, reading: Reading) -> None:
         known = self._subject
         self._subject, self._reading = task, reading
-        if not (task and known and (task.id, task.started, task.logs) == (known.id, known.started, known.logs)):
+        # The queue lags, so the user may be reading a log by the time that it tells of the task's start.
+        is_same_run = task and known and task.id == known.id and known.started in (None, task.started)
+        if not (task and known and is_same_run and task.logs == known.logs):
             finding = reading.diagnosis.finding if reading.diagnosis and task and not task.active else None
             self._open(finding.path if finding else task.logs[0] if task and task.logs else None)
 
