@@ -50,6 +50,8 @@ def task_in(row: dict[str, str]) -> Task | None:
     job_id, spans, throttle, step = parts
     if step is not None and (not step.isdecimal() or row["JobName"] == OWN_STEP_NAME):
         return None  # batch, extern and interactive only repeat their job
+    if step is None and row["JobName"] == "allocation" and not row["Partition"]:
+        return None  # holds a new job's place for some seconds, under its raw id: a task would pass for its array
     state, _, by_whom = row["State"].partition(" ")
     phase = values.phase_of(state)
     exit_code, signal = values.exit_status(row["ExitCode"]) if row["End"].isdecimal() else (None, None)

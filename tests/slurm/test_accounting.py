@@ -1,7 +1,7 @@
 import pytest
 
 from svigil.backend.slurm import sstat
-from svigil.backend.slurm.sacct import OWN_STEP_NAME
+from svigil.backend.slurm.sacct import OWN_STEP_NAME, task_in
 from tests.usage.accounts import START, job, runs_of, step
 
 G = 1 << 30
@@ -82,3 +82,8 @@ def test_the_wait_counts_from_when_the_job_could_start():
 def test_sstat_overflowed_cpu_time_of_an_empty_extern_step_is_unknown():
     uses = sstat.parse("7.extern|1|cpu=213503982334-14:25:51,energy=0||\n7.0|4|cpu=00:00:09,mem=441752K|mem=1K|\n")
     assert (uses["7.extern"].cpu_time, uses["7.0"].cpu_time, uses["7.0"].memory) == (None, 9, 441752 << 10)
+
+
+def test_the_placeholder_of_a_job_that_has_only_just_started_is_no_record():
+    assert task_in(job(JobName="allocation", Partition="", Eligible="Unknown")) is None
+    assert task_in(job(JobName="allocation", Partition="workq")).name == "allocation"
