@@ -103,7 +103,7 @@ async def test_a_preempted_job_is_followed_into_its_next_attempt_without_the_old
     lab.wait_for(lab.submit("-p", "urgent", "--exclusive", "--wrap", "sleep 2"), "COMPLETED")
     waiting = await polled(ledger, lambda job: job.state == "PENDING" and job.attempts[0].state == "PREEMPTED")
     assert waiting.steps == ()
-    lab.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+    lab.run("scontrol", "update", f"JobId={job}", "StartTime=now+3")
 
     for each in (ledger, ledger_for(cluster, job)):
         again = await polled(each, lambda job: job.state == "RUNNING" and job.steps)

@@ -102,7 +102,7 @@ class Faults:
     def requeue_a_failed_task(self):
         if task := self._one_of(self._tasks("FAILED")):
             self._lab.run("scontrol", "requeue", task, check=False)
-            self._lab.run("scontrol", "update", f"JobId={task}", "StartTime=now", check=False)
+            self._lab.run("scontrol", "update", f"JobId={task}", "StartTime=now+3", check=False)
 
     def cancel_a_waiting_task(self):
         waiting = sorted(self._tasks("PENDING"), key=lambda task: int(task.partition("_")[2]))

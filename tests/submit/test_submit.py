@@ -178,8 +178,9 @@ def test_waiting_follows_a_requeue_and_outlasts_a_lost_link(lab, laptop):
         lab.control("cut")
         lab.run("scontrol", "requeue", job)
         lab.wait_for(job, "PENDING")
-        lab.run("scontrol", "update", f"JobId={job}", "StartTime=now")
-        assert svigil.wait(150) == 5 and "(attempt 2)" in svigil.stderr.read()
+        lab.run("scontrol", "update", f"JobId={job}", "StartTime=now+3")
+        status, said = svigil.wait(150), svigil.stderr.read()
+        assert status == 5 and "(attempt 2)" in said, said
 
 
 def test_waiting_goes_on_with_the_follow_on_of_a_job_that_timed_out(lab, laptop):

@@ -33,6 +33,7 @@ async def test_a_failed_step_shows_while_its_job_runs(lab):
     job = lab.submit("--hold", script)
     async with monitor(lab.cluster, job) as user:
         await user.sees("held by you")
+        await user.press("right")  # or the cursor may go to the step by itself
         lab.run("scontrol", "release", job)
         await user.sees("1 step failed", "✗ broken")
         await user.press("t")

@@ -56,7 +56,7 @@ def test_failures_that_are_alike_are_one_event_told_once_and_again_after_a_reque
 
     first, second = watch(lab, job), watch(lab, job)
     lab.run("scontrol", "requeue", f"{job}_2")
-    lab.run("scontrol", "update", f"JobId={job}_2", "StartTime=now")
+    lab.run("scontrol", "update", f"JobId={job}_2", "StartTime=now+3")
     third = lab.svigil("watch", job, "--interval", "2")
 
     assert (first["exit_code"], told(first)) == (4, [("failed", "gpu_oom", [f"{job}_{i}" for i in (1, 2, 3)])])
