@@ -4,6 +4,7 @@ import pytest
 
 from svigil.backend.config import Config
 from svigil.backend.config.notify import NotifySettings
+from svigil.backend.model.events import Kind
 from svigil.backend.watch import status
 from svigil.tui.notifier import desktop_sequence
 from tests.tui.driver import monitor
@@ -13,7 +14,9 @@ async def test_tasks_failing_alike_make_one_toast_one_bell_and_one_run_of_the_co
     script = 'until [ -e go ]; do sleep 0.5; done; echo "torch.OutOfMemoryError: CUDA out of memory."; exit 1'
     job = lab.submit("--array=0-7", "-J", "[/b]x", "--wrap", script)
     log, written = tmp_path / "events", []
-    config = Config(notify=NotifySettings(command=f"cat >> {log}", desktop="osc777"))
+    # The job of the lab's previous test may be cancelled within the second in which the monitor starts.
+    kinds = tuple(kind for kind in Kind if kind is not Kind.CANCELLED)
+    config = Config(notify=NotifySettings(events=kinds, command=f"cat >> {log}", desktop="osc777"))
     async with monitor(lambda: lab.cluster(config), job) as user:
         monkeypatch.setattr(user.app._driver, "write", written.append)
         monkeypatch.setattr(user.app, "bell", lambda: written.append("\a"))
