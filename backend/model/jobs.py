@@ -1,5 +1,6 @@
 """Jobs as Slurm reports them. Times are epoch seconds, durations seconds, sizes bytes; None is unknown."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from itertools import chain
@@ -163,3 +164,11 @@ class Job(Struct, frozen=True, kw_only=True):
         wanted = set(chain.from_iterable(ref.spans))
         overlaps = ((task, [index for index in task.indices if index in wanted]) for task in tasks)
         return tuple(task if len(both) == task.count else task.narrowed(both) for task, both in overlaps if both)
+
+
+def total_tally(jobs: Iterable[Job]) -> Counter[Phase]:
+    tally = Counter[Phase]()
+    for job in jobs:
+        for phase, count in job.tally.items():
+            tally[phase] += count
+    return tally

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.model.findings import Concern
-from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.jobs import Job, Phase, Task, total_tally
 from svigil.backend.model.reading import UNREAD, Reading
 
 
@@ -23,12 +23,7 @@ class Queue(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def tally(self) -> Counter[Phase]:
-        """Of the tasks of all jobs."""
-        tally = Counter[Phase]()
-        for job in self.jobs:
-            for phase, count in job.tally.items():
-                tally[phase] += count
-        return tally
+        return total_tally(self.jobs)
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):

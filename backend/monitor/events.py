@@ -3,7 +3,6 @@
 Events come from state and never from a change of state, so it does not matter which snapshots were missed.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from itertools import chain
 
@@ -14,7 +13,7 @@ from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.model.events import Event, Incident, Kind, Summary
 from svigil.backend.model.findings import Cause, Finding
 from svigil.backend.model.ids import JobRef, array_id
-from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.jobs import Job, Phase, Task, total_tally
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, listed, plain
@@ -63,7 +62,7 @@ def summarise(snapshot: Snapshot, *jobs: Job) -> Summary:
         if reading and reading.diagnosis and reading.diagnosis.cause is not Cause.CANCELLED:
             suspects.update((task.id, task.parent_id))
     doubtful = sum(task.id in suspects and task.phase is Phase.COMPLETED for job in jobs for task in job.tasks)
-    tally = sum((Counter(job.tally) for job in jobs), Counter[Phase]())
+    tally = total_tally(jobs)
     return Summary(
         tasks=tally.total(),
         succeeded=tally[Phase.COMPLETED] - doubtful,
