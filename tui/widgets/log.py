@@ -67,9 +67,7 @@ class LogView(Pane):
     def show(self, task: Task | None, reading: Reading) -> None:
         known = self._subject
         self._subject, self._reading = task, reading
-        # The queue lags, so the user may be reading a log by the time that it tells of the task's start.
-        is_same_run = task and known and task.id == known.id and known.started in (None, task.started)
-        if not (task and known and is_same_run and task.logs == known.logs):
+        if not (task and known and _continues(task, known)):
             finding = reading.diagnosis.finding if reading.diagnosis and task and not task.active else None
             self._open(finding.path if finding else task.logs[0] if task and task.logs else None)
 
@@ -238,3 +236,8 @@ class LogView(Pane):
         return page.problem or (
             "" if page.size is None else "Nothing written yet." if task.active else "The file is empty."
         )
+
+
+def _continues(task: Task, known: Task) -> bool:
+    """The queue lags, so the user may be reading a log by the time that it tells of the task's start."""
+    return task.id == known.id and task.logs == known.logs and known.started in (None, task.started)
