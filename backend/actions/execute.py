@@ -211,10 +211,11 @@ async def _folder(cluster: Cluster, work: Unfinished) -> str:
 
 
 async def _spelled(cluster: Cluster, step: Step, entry_id: str) -> dict[str, Any]:
+    tag = step.__struct_config__.tag
     if not isinstance(step, Launch):
-        return {"type": type(step).__name__, **structs.asdict(step)}
+        return {"type": tag, **structs.asdict(step)}
     order = await sbatch.order(cluster.slurm, step.request, _ticket(entry_id, step))
-    return {"type": "Launch", "name": step.name, "needs": step.needs, "order": order}
+    return {"type": tag, "name": step.name, "needs": step.needs, "order": order}
 
 
 def _ticket(entry_id: str, step: Launch) -> str:

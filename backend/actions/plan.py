@@ -22,12 +22,14 @@ K = TypeVar("K", bound=Hashable)
 Goal = Literal["cancelled", "signalled", "requeued", "submitted", "held", "released", "changed", "throttled"]
 
 
-class BaseStep(Struct, frozen=True, kw_only=True, tag=True):
+class BaseStep(Struct, frozen=True, kw_only=True):
+    """A step's tag is stored, and tells the probe what to do, so it must never change."""
+
     name: str = ""
     needs: tuple[str, ...] = ()  # the names of steps without which this one is left out
 
 
-class Run(BaseStep, frozen=True):
+class Run(BaseStep, frozen=True, tag="Run"):
     argv: Command
     stdin: str = ""
 
@@ -35,7 +37,7 @@ class Run(BaseStep, frozen=True):
         return shlex.join(self.argv) + (f" <<END\n{self.stdin}END" if self.stdin else "")
 
 
-class AwaitStop(BaseStep, frozen=True):
+class AwaitStop(BaseStep, frozen=True, tag="AwaitStop"):
     argv: Command
     task_ids: tuple[str, ...]
 
@@ -43,7 +45,7 @@ class AwaitStop(BaseStep, frozen=True):
         return "# wait until the processes have ended"
 
 
-class KeepLogs(BaseStep, frozen=True):
+class KeepLogs(BaseStep, frozen=True, tag="KeepLogs"):
     logs: tuple[Log, ...]
     movable: tuple[str, ...] = ()  # those that nothing else writes to
 
@@ -52,7 +54,7 @@ class KeepLogs(BaseStep, frozen=True):
         return shlex.join(["cp", "-p", path, beside]) + (f" # and {len(self.logs) - 1:,} more" * (len(self.logs) > 1))
 
 
-class Launch(BaseStep, frozen=True):
+class Launch(BaseStep, frozen=True, tag="Launch"):
     """Its name stands for the new job's id in later steps, and in what is expected."""
 
     request: Request

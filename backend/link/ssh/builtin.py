@@ -31,7 +31,7 @@ class AsyncSsh:
         target, connection = chain[-1]
         try:
             async with attempt.within(START_TIMEOUT, alias):
-                process = await connection.create_process(
+                process: asyncssh.SSHClientProcess[bytes] = await connection.create_process(
                     launch.COMMAND,
                     encoding=None,
                     env=target.settings.get("setenv", []),
