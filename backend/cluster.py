@@ -7,7 +7,7 @@ from svigil.backend.link import Link
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.slurm.client import Slurm
-from svigil.backend.slurm.ledger import Ledger
+from svigil.backend.slurm.queue.ledger import Ledger
 
 
 class Cluster:

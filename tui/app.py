@@ -22,7 +22,7 @@ from svigil.backend.model.text import plain, plain_lines
 from svigil.themes.glyphs import wants_ascii
 from svigil.themes.palette import FOLDER, load_palettes, remember_theme, starting_theme
 from svigil.tui.keys import keymap
-from svigil.tui.screens.monitor import MonitorScreen
+from svigil.tui.screens.monitor.screen import MonitorScreen
 from svigil.tui.session import Listener, Session
 from svigil.tui.styling import AsciiFilter, Inks
 
@@ -95,7 +95,7 @@ class Svigil(App[SvigilError | None]):
         self._choose_theme(names[(names.index(self.theme) + 1) % len(names)])
 
     def action_switch_cluster(self) -> None:
-        from svigil.tui.screens.choice import ChoiceScreen
+        from svigil.tui.screens.dialogs.choice import ChoiceScreen
 
         async def switch(name: str | None) -> None:
             if name:
@@ -153,7 +153,7 @@ class Svigil(App[SvigilError | None]):
         return screen
 
     def _prompt(self, question: str, secret: bool, answer: Future[str | None]) -> None:
-        from svigil.tui.screens.prompt import PromptScreen
+        from svigil.tui.screens.dialogs.prompt import PromptScreen
 
         def withdraw() -> None:
             if answer.cancelled() and prompt.is_active:  # the server hung up meanwhile

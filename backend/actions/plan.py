@@ -7,15 +7,15 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct, field
 
-from svigil.backend.actions.attempts import Attempt, Log
-from svigil.backend.actions.lineage import Origin
+from svigil.backend.history.attempts import Attempt, Log
+from svigil.backend.history.lineage import Origin
 from svigil.backend.model.ids import MAX_INDEX
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.text import listed, plain
+from svigil.backend.slurm.batch.options import spell_options
+from svigil.backend.slurm.batch.sbatch import Request
+from svigil.backend.slurm.batch.submissions import Submission
 from svigil.backend.slurm.control import Change, Command, names
-from svigil.backend.slurm.options import spell_options
-from svigil.backend.slurm.sbatch import Request
-from svigil.backend.slurm.submissions import Submission
 
 NAME_WIDTH = 30
 K = TypeVar("K", bound=Hashable)
@@ -29,7 +29,7 @@ class BaseStep(Struct, frozen=True, kw_only=True):
     needs: tuple[str, ...] = ()  # the names of steps without which this one is left out
 
 
-class Run(BaseStep, frozen=True, tag="Run"):
+class RunCommand(BaseStep, frozen=True, tag="Run"):
     argv: Command
     stdin: str = ""
 
@@ -65,7 +65,7 @@ class Launch(BaseStep, frozen=True, tag="Launch"):
         return sbatch_line(self.request)
 
 
-Step = Run | AwaitStop | KeepLogs | Launch
+Step = RunCommand | AwaitStop | KeepLogs | Launch
 
 
 class Expectation(Struct, frozen=True, omit_defaults=True):
@@ -105,7 +105,7 @@ class Plan(Struct, kw_only=True):
 
     def run(self, argv: Command, *expected: Expectation, needs: Iterable[str] = (), stdin: str = "") -> None:
         name = f"step {len(self.steps)}"
-        self.steps.append(Run(argv, stdin, name=name, needs=tuple(needs)))
+        self.steps.append(RunCommand(argv, stdin, name=name, needs=tuple(needs)))
         self.expectations += [Expectation(e.goal, e.ids, e.change, e.count, name) for e in expected]
 
     def next_job(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from svigil.backend.demo.scheduler import GPUS_PER_NODE, NODES, Run, Scheduler
+from svigil.backend.demo.scheduler import GPUS_PER_NODE, NODES, Scheduler, SimulatedTask
 from svigil.backend.model.ids import array_id
 from svigil.backend.model.units import format_clock
 from svigil.backend.slurm.values import SEPARATOR
@@ -18,13 +18,13 @@ def table(records: Iterable[Record], layout: str) -> str:
     return "".join("".join(f"{record.get(field, '')}{SEPARATOR}" for field in fields) + "\n" for record in records)
 
 
-def script(run: Run) -> str:
+def script(run: SimulatedTask) -> str:
     commands = [f"srun --exact -J {step.name} -o {step.log} python train.py &\n" for step in run.steps]
     body = "".join([*commands, "wait\n"]) if commands else "python train.py --seed ${SLURM_ARRAY_TASK_ID:-0}\n"
     return f"#!/bin/bash\n#SBATCH --job-name={run.name}\n#SBATCH --gpus={run.gpus}\n#SBATCH --time=1:00:00\n\n{body}"
 
 
-def queue(scheduler: Scheduler, runs: list[Run], *, fold: bool) -> list[Record]:
+def queue(scheduler: Scheduler, runs: list[SimulatedTask], *, fold: bool) -> list[Record]:
     """With `fold`, the tasks that wait behind an array's throttle make one row."""
     waiting = [run for run in runs if fold and run.reason == "JobArrayTaskLimit" and not run.restarts]
     records = [job(scheduler, run) for run in runs if run not in waiting]
@@ -34,12 +34,12 @@ def queue(scheduler: Scheduler, runs: list[Run], *, fold: bool) -> list[Record]:
     return records
 
 
-def history(scheduler: Scheduler, runs: list[Run]) -> list[Record]:
+def history(scheduler: Scheduler, runs: list[SimulatedTask]) -> list[Record]:
     parts = (part for run in runs for part in (run, *run.steps) if part.started)
     return [job(scheduler, part) | {"JobID": part.id} for part in parts]
 
 
-def job(scheduler: Scheduler, run: Run) -> Record:
+def job(scheduler: Scheduler, run: SimulatedTask) -> Record:
     raw_id = run.job if run.index is None else 900 + run.index
     tres = f"cpu={16 * run.gpus or 8},mem={run.memory}M,node=1,gres/gpu={run.gpus}"
     used = (run.ended or scheduler.now) - (run.started or run.ended or scheduler.now)

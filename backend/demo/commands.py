@@ -3,10 +3,10 @@
 import re
 
 from svigil.backend.demo import answers
-from svigil.backend.demo.scheduler import Run, Scheduler
+from svigil.backend.demo.scheduler import Scheduler, SimulatedTask
 from svigil.backend.errors import SlurmError
 from svigil.backend.model.units import MINUTE
-from svigil.backend.slurm.sacct import FIELDS
+from svigil.backend.slurm.queue.sacct import FIELDS
 
 # All of them, so that nothing in the demo can reach a real cluster.
 PROGRAMS = ("squeue", "sacct", "sinfo", "scontrol", "scancel", "sbatch", "srun", "salloc", "sstat", "sacctmgr")
@@ -63,18 +63,18 @@ def _squeue(scheduler: Scheduler, flags: dict[str, str]) -> str:
     return answers.table(answers.queue(scheduler, runs, fold="array" not in flags), flags["Format"])
 
 
-def _chosen(runs: list[Run], flags: dict[str, str]) -> list[Run]:
+def _chosen(runs: list[SimulatedTask], flags: dict[str, str]) -> list[SimulatedTask]:
     wanted = {name.partition("_")[0] for name in flags.get("jobs", "").split(",")}
     return [run for run in runs if "jobs" not in flags or str(run.job) in wanted]
 
 
-def _named(scheduler: Scheduler, words: list[str]) -> list[Run]:
+def _named(scheduler: Scheduler, words: list[str]) -> list[SimulatedTask]:
     return [
         run for name in re.findall(r"\d+(?:_\[.*?\]|_\d+)?(?:\.\d+)?", " ".join(words)) for run in scheduler.named(name)
     ]
 
 
-def _update(scheduler: Scheduler, run: Run, settings: dict[str, str]) -> None:
+def _update(scheduler: Scheduler, run: SimulatedTask, settings: dict[str, str]) -> None:
     run.limit = int(settings.get("TimeLimit", 0)) * MINUTE or run.limit
     run.memory = int(settings.get("MinMemoryNode", run.memory))
     run.excluded = settings.get("ExcNodeList", run.excluded)

@@ -14,7 +14,7 @@ GPUS_PER_NODE = 4
 
 
 @dataclass
-class Run:
+class SimulatedTask:
     """A job, an array task or a step. One with steps lasts as long as they do."""
 
     job: int
@@ -23,7 +23,7 @@ class Run:
     workload: Workload | None = None
     index: int | None = None
     step: int | None = None
-    steps: list["Run"] = field(default_factory=list)
+    steps: list["SimulatedTask"] = field(default_factory=list)
     gpus: int = 1
     limit: float = HOUR
     memory: int = 64 * 1024
@@ -52,15 +52,15 @@ class Run:
 
 
 class Scheduler:
-    def __init__(self, folder: Path, runs: list[Run], throttles: dict[int, int]) -> None:
+    def __init__(self, folder: Path, runs: list[SimulatedTask], throttles: dict[int, int]) -> None:
         self.folder = folder
         self.runs = runs
         self.throttles = throttles
-        self.earlier: list[Run] = []
+        self.earlier: list[SimulatedTask] = []
         self.now = min(run.submitted for run in runs)
         (folder / "logs").mkdir(parents=True)
 
-    def named(self, name: str) -> list[Run]:
+    def named(self, name: str) -> list[SimulatedTask]:
         ref = JobRef.parse(name)
         runs = [run for run in self.runs if str(run.job) == ref.job_id]
         if ref.step is not None:
@@ -78,7 +78,7 @@ class Scheduler:
                 if run.state == "PENDING" and run.submitted <= self.now:
                     run.reason = self._obstacle(run) or self._start(run)
 
-    def end(self, run: Run, state: str, why: str = "") -> None:
+    def end(self, run: SimulatedTask, state: str, why: str = "") -> None:
         if run.state not in ("PENDING", "RUNNING"):
             return
         if why and run.started:
@@ -87,7 +87,7 @@ class Scheduler:
         for step in run.steps:
             self.end(step, "CANCELLED")
 
-    def requeue(self, run: Run) -> None:
+    def requeue(self, run: SimulatedTask) -> None:
         self.end(run, "REQUEUED")
         self.earlier.append(replace(run, steps=[]))
         run.restarts += 1
@@ -99,7 +99,7 @@ class Scheduler:
     def free_gpus(self, node: str) -> int:
         return GPUS_PER_NODE - sum(run.gpus for run in self.runs if run.node == node and run.state == "RUNNING")
 
-    def _obstacle(self, run: Run) -> str:
+    def _obstacle(self, run: SimulatedTask) -> str:
         awaited = {other.state for other in self.named(run.after)} - {"COMPLETED"} if run.after else set()
         siblings = sum(other.job == run.job and other.state == "RUNNING" for other in self.runs)
         if run.held:
@@ -110,7 +110,7 @@ class Scheduler:
             return "JobArrayTaskLimit"
         return "Priority" if run.not_before > self.now else ""
 
-    def _start(self, run: Run) -> str:
+    def _start(self, run: SimulatedTask) -> str:
         node = next((n for n in NODES if n not in run.excluded and self.free_gpus(n) >= run.gpus), None)
         if not node:
             return "Resources"
@@ -121,7 +121,7 @@ class Scheduler:
             (self.folder / part.log).write_bytes(b"")
         return "None"
 
-    def _work(self, run: Run) -> None:
+    def _work(self, run: SimulatedTask) -> None:
         age, pieces, last = self.now - (run.started or 0), [], 0.0
         while run.upcoming and run.upcoming[0] <= age:
             last, text = run.upcoming
@@ -137,7 +137,7 @@ class Scheduler:
         elif age > run.limit and run.step is None:
             self.end(run, "TIMEOUT", "DUE TO TIME LIMIT ")
 
-    def _write(self, run: Run, text: str, when: float) -> None:
+    def _write(self, run: SimulatedTask, text: str, when: float) -> None:
         with (self.folder / run.log).open("a", encoding="utf-8") as log:
             log.write(text)
         os.utime(self.folder / run.log, (when, when))

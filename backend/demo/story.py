@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from svigil.backend.demo.scheduler import Run, Scheduler
+from svigil.backend.demo.scheduler import Scheduler, SimulatedTask
 from svigil.backend.demo.workload import Workload
 from svigil.backend.model.units import HOUR, MINUTE
 
@@ -22,16 +22,18 @@ _SWEEP = {
 def story(folder: Path, now: float) -> Scheduler:
     start = int(now) - 22 * MINUTE
     workloads = [Workload(rate=0.9), Workload(rate=0.8), Workload(fate="oom", fate_at=75), Workload(rate=1.1)]
-    steps = [Run(811, f"run_{'abcd'[n]}", start, workload, step=n) for n, workload in enumerate(workloads)]
+    steps = [SimulatedTask(811, f"run_{'abcd'[n]}", start, workload, step=n) for n, workload in enumerate(workloads)]
     runs = [
-        Run(809, "tokenize", start - 12 * MINUTE, Workload(600, 1.3), gpus=0),
-        Run(811, "packed", start, steps=steps, gpus=4),
+        SimulatedTask(809, "tokenize", start - 12 * MINUTE, Workload(600, 1.3), gpus=0),
+        SimulatedTask(811, "packed", start, steps=steps, gpus=4),
         *(
-            Run(812, "sweep", start + 1, _SWEEP.get(n, Workload(rate=0.85 + n * 7 % 9 / 20)), index=n)
+            SimulatedTask(812, "sweep", start + 1, _SWEEP.get(n, Workload(rate=0.85 + n * 7 % 9 / 20)), index=n)
             for n in range(24)
         ),
-        Run(813, "evaluate", start + 3, Workload(300), after="812_3"),
-        Run(814, "finetune", start + 10 * MINUTE, Workload(9000), gpus=4, limit=4 * HOUR, not_before=now + 40 * MINUTE),
+        SimulatedTask(813, "evaluate", start + 3, Workload(300), after="812_3"),
+        SimulatedTask(
+            814, "finetune", start + 10 * MINUTE, Workload(9000), gpus=4, limit=4 * HOUR, not_before=now + 40 * MINUTE
+        ),
     ]
     scheduler = Scheduler(folder, runs, throttles={812: 12})
     scheduler.advance(now)

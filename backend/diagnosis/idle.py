@@ -8,7 +8,7 @@ from svigil.backend.errors import HostError, SlurmError
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.units import MINUTE
 from svigil.backend.slurm.client import Slurm
-from svigil.backend.slurm.sstat import running_steps
+from svigil.backend.slurm.resources.sstat import running_steps
 
 ASK_EVERY = 5 * MINUTE
 BUSY = 0.02  # of one CPU

@@ -10,7 +10,7 @@ from typing import Any
 
 from svigil.backend.errors import HostError, LinkError
 from svigil.backend.link.pipe import CHUNK, Pipe
-from svigil.backend.link.probe import wire
+from svigil.backend.probe.runtime import wire
 
 PING_EVERY = 10.0
 PATIENCE = 15.0  # for the answer to a ping

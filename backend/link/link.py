@@ -17,8 +17,8 @@ from svigil.backend.errors import HostError, HostTimeoutError, LinkError
 from svigil.backend.link.backoff import Backoff
 from svigil.backend.link.connection import Connection
 from svigil.backend.link.pipe import START_TIMEOUT
-from svigil.backend.link.probe import wire
 from svigil.backend.link.transport import RefusedError, Transport
+from svigil.backend.probe.runtime import wire
 
 if TYPE_CHECKING:
     from asyncssh import SFTPClient
@@ -86,7 +86,7 @@ class Link:
         return (await self._connected())[1]
 
     async def call(self, function: str, /, lane: Lane = Lane.FILES, within: float = 15, **arguments: Any) -> Any:
-        """The result of a function in `link/probe/`, named like `records.read`."""
+        """The result of a function in `probe/`, named like `records.read`."""
         connection, _ = await self._connected()
         try:
             async with asyncio.timeout(within):
@@ -98,7 +98,7 @@ class Link:
         return results[0] if results else None
 
     async def items(self, function: str, /, lane: Lane = Lane.COMMAND, **arguments: Any) -> AsyncGenerator[Any]:
-        """What a generator in `link/probe/` yields. Closing this one ends it: use `contextlib.aclosing`."""
+        """What a generator in `probe/` yields. Closing this one ends it: use `contextlib.aclosing`."""
         connection, _ = await self._connected()
         async with aclosing(connection.request(lane, function, arguments)) as items:
             async for item in items:
@@ -107,7 +107,7 @@ class Link:
     async def run(self, argv: Sequence[str], timeout: float = 45, lane: Lane = Lane.COMMAND, **options: Any) -> Output:
         """Run a command. The options are `stdin`, `cwd`, `env` and `unset`."""
         log.debug("run %s", argv)
-        output = await self.call("commands.run", lane, timeout + 10, argv=list(argv), timeout=timeout, **options)
+        output = await self.call("host.commands.run", lane, timeout + 10, argv=list(argv), timeout=timeout, **options)
         return Output(**output)
 
     @asynccontextmanager
@@ -162,7 +162,9 @@ class Link:
         connection = Connection(await self.transport.open(), self.transport.lapsed)
         try:
             async with asyncio.timeout(START_TIMEOUT + 10):
-                [greeting] = [reply async for reply in connection.request(wire.SETUP, "session.hello", self._hello)]
+                [greeting] = [
+                    reply async for reply in connection.request(wire.SETUP, "runtime.session.hello", self._hello)
+                ]
         except BaseException as error:
             await connection.close()
             if isinstance(error, HostError):

@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from svigil.backend import probe
 from svigil.backend.errors import LinkError
-from svigil.backend.link import probe
-from svigil.backend.link.probe import wire
+from svigil.backend.probe.runtime import wire
 
 BOOT = "import sys;exec(eval(sys.stdin.buffer.readline()))"  # runs the Python source on the first line of its input
 START_TIMEOUT = 60  # a shell's start-up files can be that slow
@@ -54,9 +54,10 @@ class Pipe(ABC):
 
 
 def _probe_sources() -> bytes:
-    files = Path(probe.__file__).parent.glob("*.py")
-    sources = {f"{probe.__name__}.{file.stem}": file.read_text("utf-8") for file in files}
-    return f"{sources.pop(f'{probe.__name__}.loader')!a}\n{json.dumps(sources)}\n".encode()
+    root = Path(probe.__file__).parent
+    names = {file: ".".join(file.relative_to(root).with_suffix("").parts) for file in root.rglob("*.py")}
+    sources = {f"{probe.__name__}.{name}": file.read_text("utf-8") for file, name in names.items()}
+    return f"{sources.pop(f'{probe.__name__}.runtime.loader')!a}\n{json.dumps(sources)}\n".encode()
 
 
 class ProcessPipe(Pipe):

@@ -13,8 +13,8 @@ from typing import IO
 
 from svigil.backend.config.logs import LogSettings
 from svigil.backend.errors import InputError
-from svigil.backend.link.probe import scan
 from svigil.backend.logs.log import Log, sought
+from svigil.backend.probe.logs import scan
 
 BUDGET = 384 << 10  # the bytes that progress is read from; errors are sought in all
 

@@ -56,7 +56,7 @@ class Scanner:
         waiting.reverse()
         # When wary, each file is answered for at once, which tells the one that hangs.
         batches = self._link.items(
-            "scan.read", Lane.FILES, requests=requests, sought=self._sought, pause=0 if self._wary else 0.25
+            "logs.scan.read", Lane.FILES, requests=requests, sought=self._sought, pause=0 if self._wary else 0.25
         )
         try:
             async with aclosing(batches), asyncio.timeout(None) as deadline:
@@ -83,7 +83,12 @@ class Scanner:
         part = log.next_slice()
         try:
             report = await self._link.call(
-                "scan.search", within=12 * PATIENCE, path=log.path, start=part.start, end=part.stop, sought=self._sought
+                "logs.scan.search",
+                within=12 * PATIENCE,
+                path=log.path,
+                start=part.start,
+                end=part.stop,
+                sought=self._sought,
             )
         except HostError as error:
             log.fail(error.message)

@@ -18,7 +18,7 @@ class Metric(StrEnum):
     THREADS = "threads"  # that want a core
 
 
-class Sample(Struct, frozen=True, array_like=True, gc=False):
+class NodeSample(Struct, frozen=True, array_like=True, gc=False):
     """Means over the `seconds` before `at`, and for memory the peak."""
 
     at: float
@@ -28,7 +28,7 @@ class Sample(Struct, frozen=True, array_like=True, gc=False):
 
 class NodeSamples(Struct, frozen=True):
     cores: int
-    samples: tuple[Sample, ...]
+    samples: tuple[NodeSample, ...]
     absent: dict[Metric, str] = field(default_factory=dict)  # why there are no values
 
 

@@ -7,7 +7,7 @@ from svigil.backend.model.samples import Sampled
 from svigil.backend.model.units import HOUR
 
 
-class Run(Struct, frozen=True, kw_only=True, gc=False):
+class AttemptUsage(Struct, frozen=True, kw_only=True, gc=False):
     """One attempt of one task."""
 
     task: Task
@@ -62,8 +62,8 @@ class JobUsage(Struct, frozen=True, gc=False):
     """A job, or the part of it that was asked about."""
 
     id: str
-    runs: tuple[Run, ...]  # each task's latest
-    attempts: tuple[Run, ...] = ()  # earlier ones
+    runs: tuple[AttemptUsage, ...]  # each task's latest
+    attempts: tuple[AttemptUsage, ...] = ()  # earlier ones
 
     @property
     def name(self) -> str:
@@ -74,7 +74,7 @@ class JobUsage(Struct, frozen=True, gc=False):
         return len(self.runs) > 1 or self.id != self.runs[0].task.id
 
     @property
-    def every_run(self) -> tuple[Run, ...]:
+    def every_run(self) -> tuple[AttemptUsage, ...]:
         return self.attempts + self.runs
 
 

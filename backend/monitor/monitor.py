@@ -12,11 +12,11 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR
-from svigil.backend.slurm.ledger import Ledger
-from svigil.backend.slurm.scripts import accounting_keeps_scripts, fetch_scripts
+from svigil.backend.slurm.batch.scripts import accounting_keeps_scripts, fetch_scripts
+from svigil.backend.slurm.queue.ledger import Ledger
 
 if TYPE_CHECKING:
-    from svigil.backend.actions.lineage import Relation
+    from svigil.backend.history.lineage import Relation
     from svigil.backend.monitor.reader import Reader
 
 ATTENDED, UNATTENDED = 15, 60  # seconds between polls
@@ -168,7 +168,7 @@ class Monitor:
             await asyncio.sleep(HOUR)
 
     async def _link_reruns(self, after_action: bool) -> None:
-        from svigil.backend.actions.lineage import handed_over, lineage
+        from svigil.backend.history.lineage import handed_over, lineage
 
         jobs = self.ledger.queue.jobs
         if (present := {job.id for job in jobs}) - self._linked or (after_action and jobs):

@@ -7,22 +7,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.diagnosis.board import Board
+from svigil.backend.diagnosis.concerns import Concerns
 from svigil.backend.diagnosis.idle import Allocations
 from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.diagnosis.troubles import trouble_of
 from svigil.backend.errors import HostError
+from svigil.backend.forecast.estimates import Estimates
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.scanner import Scanner, Visit
-from svigil.backend.metrics.estimates import Estimates
-from svigil.backend.metrics.runs import RunTracker
 from svigil.backend.model.findings import Concern
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
-from svigil.backend.monitor.judge import LATE_FILE, abridged, judge
-from svigil.backend.monitor.roster import CROWD, FILES_PER_TICK, Followed, Roster
+from svigil.backend.monitor.log_schedule import CROWD, FILES_PER_TICK, Followed, LogSchedule
+from svigil.backend.monitor.reading import LATE_FILE, abridged, reading_of
+from svigil.backend.trackers.tracker import RunTracker
 
 TICK_PATIENCE = 0.8  # seconds; work that takes longer goes on in the background
 SEARCH_PATIENCE = 60  # seconds that `read_all` gives to the middles of large logs
@@ -40,9 +40,9 @@ class Reader:
         self._allocations = Allocations(cluster.slurm)
         self._runs = RunTracker(cluster)
         self._cluster = cluster
-        self._roster = Roster(cluster.config.logs)
+        self._schedule = LogSchedule(cluster.config.logs)
         self._scanner = Scanner(cluster.link, cluster.config.logs)
-        self._board = Board(cluster.store)
+        self._concerns = Concerns(cluster.store)
         self._queue = Queue()
         self._changed: dict[str, Reading | None] = {}
         self._kept_whole: set[str] = set()  # ended tasks whose readings are not abridged
@@ -77,7 +77,7 @@ class Reader:
         await self._stop_work()
         self._adopt(queue)
         try:
-            everyone = self._roster.everything(time.monotonic())
+            everyone = self._schedule.everything(time.monotonic())
             most_logs = max((len(each.logs) for each in everyone), default=0) or 1
             size = FILES_PER_TICK // most_logs if paced else len(everyone) or 1
             for first in range(0, len(everyone), size):
@@ -93,12 +93,12 @@ class Reader:
     async def dismiss(self, concern: Concern) -> None:
         """Hide a concern's tasks. It comes back for any other task, or a later attempt, that has the same trouble."""
         try:
-            await self._board.dismiss(concern)
+            await self._concerns.dismiss(concern)
         finally:
             self._publish()
 
     def set_handed_over(self, rerun: set[str], continued: set[str]) -> None:
-        self._board.set_handed_over(rerun, continued)
+        self._concerns.set_handed_over(rerun, continued)
 
     async def close(self) -> None:
         """End any helper process."""
@@ -117,28 +117,28 @@ class Reader:
         before, self._queue = self._queue, queue
         if queue.jobs is before.jobs and queue.gpus_in_use == before.gpus_in_use:
             return
-        changes = self._roster.update(queue.jobs, self._cluster.link.now())
+        changes = self._schedule.update(queue.jobs, self._cluster.link.now())
         for task_id in changes.gone:
             self._changed[task_id] = None
             self._kept_whole.discard(task_id)
-            self._board.put(task_id, None)
-        self._board.set_queue(self._roster.jobs, queue.gpus_in_use, self._cluster.profile.max_gpus)
+            self._concerns.put(task_id, None)
+        self._concerns.set_queue(self._schedule.jobs, queue.gpus_in_use, self._cluster.profile.max_gpus)
         for task in changes.updated:
-            if followed := self._roster.followed.get(task.id):
-                self._judge(followed)
+            if followed := self._schedule.followed.get(task.id):
+                self._update_reading(followed)
             elif task.phase is not Phase.COMPLETED:
                 diagnosis = None if task.active else diagnose(task)
                 self._put(task, Reading(diagnosis=diagnosis) if diagnosis else UNREAD)
 
     def _look_at(self, focus: str | None) -> None:
         """An ended task that was passed over, or kept only in brief, is read in full when the user turns to it."""
-        task = self._roster.tasks.get(focus or "")
+        task = self._schedule.tasks.get(focus or "")
         if task and task.started and not task.active and task.logs and task.id not in self._kept_whole:
-            self._roster.follow(task.id)
+            self._schedule.follow(task.id)
         self._focus = focus
 
     async def _read_in_turn(self) -> None:
-        due = self._roster.due(time.monotonic(), self._focus)
+        due = self._schedule.due(time.monotonic(), self._focus)
         await self._read(due)
         await self._consult(due, thorough=False)
 
@@ -155,11 +155,11 @@ class Reader:
         await self._scanner.read([*visits.values()])
         for each in due:
             each.read_as_of = asked_at
-            self._judge(each)
+            self._update_reading(each)
 
     async def _consult(self, read: Sequence[Followed], *, thorough: bool) -> None:
         """Bring in what others know: W&B, CPU time, estimates, dismissals. Then let go of the tasks that are over."""
-        followed = self._roster.followed.values()
+        followed = self._schedule.followed.values()
         hints = {each.task.id: lines for each in followed for file in each.logs if (lines := file.wandb_lines)}
         await self._runs.refresh((each.task for each in followed), hints, wait=thorough)
         measured = await self._allocations.refresh((each.task for each in followed), self._cluster.link.now())
@@ -169,11 +169,11 @@ class Reader:
             await self.estimates.refresh(self._queue.jobs, self._current())
         for each in read:
             if measured or self._is_outdated(each):
-                self._judge(each)
-        if self._board.troubled > self._recalled[0] or thorough or now - self._recalled[1] >= 30:
+                self._update_reading(each)
+        if self._concerns.troubled > self._recalled[0] or thorough or now - self._recalled[1] >= 30:
             with suppress(HostError):
-                await self._board.recall()
-            self._recalled = self._board.troubled, now
+                await self._concerns.recall()
+            self._recalled = self._concerns.troubled, now
         for each in read:
             self._retire_if_over(each)
 
@@ -183,22 +183,22 @@ class Reader:
         return self._is_followed(followed) and used != (self._runs.runs.get(task.id), self._estimate(task))
 
     def _next_backlog(self) -> tuple[Followed, Log] | None:
-        waiting = [(each, file) for each in self._roster.followed.values() for file in _backlogs(each, self._focus)]
+        waiting = [(each, file) for each in self._schedule.followed.values() for file in _backlogs(each, self._focus)]
         return min(waiting, key=lambda pair: (pair[0].task.id != self._focus, pair[0].task.active), default=None)
 
     async def _search_backlogs(self) -> None:
         while found := self._next_backlog():
             followed, file = found
             await self._scanner.search(file)
-            self._judge(followed)
+            self._update_reading(followed)
 
-    def _judge(self, followed: Followed) -> None:
+    def _update_reading(self, followed: Followed) -> None:
         if not self._is_followed(followed):
             return
-        task, roster = followed.task, self._roster
-        job = roster.jobs[task.job_id]
+        task, schedule = followed.task, self._schedule
+        job = schedule.jobs[task.job_id]
         now = followed.read_as_of or self._cluster.link.now()
-        reading = judge(
+        reading = reading_of(
             job,
             task,
             followed.logs,
@@ -206,9 +206,9 @@ class Reader:
             run=self._runs.runs.get(task.id),
             estimate=self._estimate(task),
             stall_after=self._cluster.config.stall_after,
-            allocation=roster.tasks.get(task.parent_id) if task.step is not None else None,
-            stirred_at=roster.stirred_at(followed, now),
-            sole_writer=roster.is_sole_writer(task),
+            allocation=schedule.tasks.get(task.parent_id) if task.step is not None else None,
+            stirred_at=schedule.stirred_at(followed, now),
+            sole_writer=schedule.is_sole_writer(task),
         )
         self._put(task, reading)
 
@@ -219,7 +219,7 @@ class Reader:
             return
         if self._runs.awaits(task):
             return
-        self._roster.retire(followed)
+        self._schedule.retire(followed)
         if task.id == self._focus or len(self._kept_whole) < 2 * CROWD:
             self._kept_whole.add(task.id)
         else:
@@ -228,14 +228,14 @@ class Reader:
     def _put(self, task: Task, reading: Reading) -> None:
         if reading != self._reading(task.id):
             self._changed[task.id] = None if reading is UNREAD else reading
-        now, steps = self._cluster.link.now(), self._roster.jobs[task.job_id].steps
+        now, steps = self._cluster.link.now(), self._schedule.jobs[task.job_id].steps
         steps_are_known = not (self._queue.outage or self._queue.accounting_outage)
         idle = self._allocations.idle_for(task, steps, now) if steps_are_known else 0
-        self._board.put(task.id, trouble_of(task, reading, now, idle))
+        self._concerns.put(task.id, trouble_of(task, reading, now, idle))
 
     def _publish(self) -> None:
         self._current()
-        if (concerns := self._board.concerns()) != self.concerns:
+        if (concerns := self._concerns.concerns()) != self.concerns:
             self.concerns = concerns
 
     def _current(self) -> Mapping[str, Reading]:
@@ -253,11 +253,11 @@ class Reader:
         return self._changed.get(task_id, self.readings.get(task_id)) or UNREAD
 
     def _estimate(self, task: Task) -> Estimate | None:
-        return self.estimates.for_task(self._roster.jobs[task.job_id], task)
+        return self.estimates.for_task(self._schedule.jobs[task.job_id], task)
 
     def _is_followed(self, followed: Followed) -> bool:
         """The queue can change while a read is under way."""
-        return self._roster.followed.get(followed.task.id) is followed
+        return self._schedule.followed.get(followed.task.id) is followed
 
 
 def _budget(file: Log, share: int) -> int:

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from svigil.backend.errors import HostError, NoSlurmError, SlurmError
 from svigil.backend.link import Link, Output
-from svigil.backend.link.probe.commands import NOT_FOUND
 from svigil.backend.model.units import DAY
+from svigil.backend.probe.host.commands import NOT_FOUND
 from svigil.backend.slurm.sharing import Answer as Answer
 from svigil.backend.slurm.sharing import SharedQuery
 from svigil.backend.store import Store

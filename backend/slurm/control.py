@@ -11,8 +11,9 @@ from svigil.backend.errors import SlurmError
 from svigil.backend.model.ids import array_id
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.units import MINUTE, size_bytes
-from svigil.backend.slurm import squeue, values
+from svigil.backend.slurm import values
 from svigil.backend.slurm.client import Slurm
+from svigil.backend.slurm.queue import squeue
 
 Command = tuple[str, ...]
 INDICES_PER_WORD = 10_000  # scancel takes no range over 65,536, and the kernel no argument over 128 KiB

@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec import Struct, structs
 
 from svigil.backend.errors import HostError, NoSlurmError, SlurmError
-from svigil.backend.link.probe.wire import raw, unraw
+from svigil.backend.probe.runtime.wire import raw, unraw
 from svigil.backend.store import Store
 
 TURN = 20  # seconds that an instance may take over a query before another one tries

@@ -46,7 +46,7 @@ class Store:
         names = None if keys is None else [_file_name(key) for key in keys]
         if names == []:
             return {}
-        files = await self._call("records.read", folder=await self.folder(kind), names=names)
+        files = await self._call("host.records.read", folder=await self.folder(kind), names=names)
         records = {}
         for name, data in files.items():
             try:
@@ -63,7 +63,7 @@ class Store:
         """None removes a record."""
         if records:
             files = {_file_name(key): _encode(record) for key, record in records.items()}
-            await self._call("records.write", folder=await self.folder(kind), files=files)
+            await self._call("host.records.write", folder=await self.folder(kind), files=files)
 
     @asynccontextmanager
     async def lease(self, name: str, seconds: float, *, keep: bool = False) -> AsyncIterator[bool]:
@@ -72,19 +72,19 @@ class Store:
         A holder that dies is replaced after `seconds`. With `keep`, nobody else gets the lease before then.
         """
         folder = await self.folder(f"leases/{quote(name, safe='')}")
-        held = await self._call("records.lease", folder=folder, seconds=seconds)
+        held = await self._call("host.records.lease", folder=folder, seconds=seconds)
         try:
             yield bool(held)
         finally:
             if held and not keep:
                 with suppress(SvigilError):
-                    await self._call("records.release", path=held)
+                    await self._call("host.records.release", path=held)
 
     async def prune(self) -> None:
         with suppress(HostError):
             async with self.lease("prune", DAY, keep=True) as ours:
                 if ours:
-                    await self.link.call("records.prune", within=120, folder=await self.folder(), age=KEEP_FOR)
+                    await self.link.call("host.records.prune", within=120, folder=await self.folder(), age=KEEP_FOR)
 
     async def _call(self, function: str, **arguments: Any) -> Any:
         for since, problem in self._hung:

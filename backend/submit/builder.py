@@ -9,9 +9,9 @@ from msgspec import Struct, field, structs
 
 from svigil.backend.errors import InputError
 from svigil.backend.model.text import counted
-from svigil.backend.slurm.demand import Demand, spell_limit, spell_memory
-from svigil.backend.slurm.options import spell_directive
-from svigil.backend.submit.limits import Limits, Packing
+from svigil.backend.slurm.batch.demand import Demand, spell_limit, spell_memory
+from svigil.backend.slurm.batch.options import spell_directive
+from svigil.backend.submit.job_shape import JobShapes, Packing
 
 Shape = Literal["auto", "array", "steps"]
 
@@ -29,7 +29,7 @@ class Wish(Struct, frozen=True, kw_only=True):
     logs: str | None = None
     options: dict[str, str] = field(default_factory=dict)  # further directives
 
-    def demand(self, limits: Limits, runs: int = 1) -> Demand:
+    def demand(self, limits: JobShapes, runs: int = 1) -> Demand:
         told = (self.processes or 1) * (self.threads or 1)
         cpus = told if self.processes or self.threads else self.gpus * (limits.cpus_per_gpu or 1) or 1
         limit = self.limit or (self.runtime and limits.limit_for(self.runtime))
@@ -41,12 +41,12 @@ class Built(NamedTuple):
     why: str = ""
 
 
-def single(wish: Wish, limits: Limits, command: str) -> Built:
+def single(wish: Wish, limits: JobShapes, command: str) -> Built:
     return Built(_script(wish, _directives(wish, wish.demand(limits), "%j"), command))
 
 
 def sweep(
-    wish: Wish, limits: Limits, commands: Sequence[str], shape: Shape = "auto", at_once: int | None = None
+    wish: Wish, limits: JobShapes, commands: Sequence[str], shape: Shape = "auto", at_once: int | None = None
 ) -> Built:
     run = wish.demand(limits, len(commands))
     steps_suit, why = limits.prefers_steps(run, wish.runtime or wish.limit)
@@ -63,7 +63,7 @@ def sweep(
     return Built(_steps(wish, limits, run, commands, packing, slots), f"{said}: {why}.")
 
 
-def pair(wish: Wish, limits: Limits, sides: tuple[str, str], builds: Sequence[str], command: str | None) -> Built:
+def pair(wish: Wish, limits: JobShapes, sides: tuple[str, str], builds: Sequence[str], command: str | None) -> Built:
     """With a command, the sides are folders or git revisions to run it in. Without one, they are the commands."""
     both = structs.replace(wish, runtime=wish.runtime and 2 * wish.runtime)
     run = both.demand(limits)
@@ -112,7 +112,7 @@ def _array(wish: Wish, run: Demand, commands: Sequence[str], throttle: int) -> s
     return _script(wish, directives, f'{_list(commands)}\n\neval "${{commands[SLURM_ARRAY_TASK_ID]}}"')
 
 
-def _steps(wish: Wish, limits: Limits, run: Demand, commands: Sequence[str], packing: Packing, slots: int) -> str:
+def _steps(wish: Wish, limits: JobShapes, run: Demand, commands: Sequence[str], packing: Packing, slots: int) -> str:
     if wish.limit:
         seconds: float | None = packing.waves * wish.limit
     else:

@@ -6,11 +6,11 @@ from typing import Literal
 from msgspec import Struct
 
 from svigil.backend.config.submit import Rule
+from svigil.backend.submit.check_context import CheckContext, Source
 from svigil.backend.submit.rules import ERROR, Fault, places, resources, text
-from svigil.backend.submit.situation import Situation, Source
 
 # With each rule, what it cannot do its whole work without.
-CHECKLIST: dict[Rule, tuple[Callable[[Situation], Iterator[Fault]], Source | None]] = {
+CHECKLIST: dict[Rule, tuple[Callable[[CheckContext], Iterator[Fault]], Source | None]] = {
     "line_endings": (text.line_endings, None),
     "ignored_directive": (text.ignored_directive, None),
     "time_cap": (resources.time_cap, "partitions"),
@@ -31,7 +31,7 @@ CHECKLIST: dict[Rule, tuple[Callable[[Situation], Iterator[Fault]], Source | Non
 }
 
 
-class Finding(Struct, frozen=True):
+class CheckFinding(Struct, frozen=True):
     rule: Rule
     severity: Literal["error", "warning"]
     message: str
@@ -47,7 +47,7 @@ class Skip(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
-    findings: tuple[Finding, ...]  # errors first
+    findings: tuple[CheckFinding, ...]  # errors first
     skipped: tuple[Skip, ...]
     expected_start: float | None
     runtime: float | None
@@ -57,17 +57,17 @@ class Verdict(Struct, frozen=True):
         return sum(finding.severity == ERROR for finding in self.findings)
 
 
-def judge(situation: Situation, silenced: Collection[str] = ()) -> Verdict:
+def judge(context: CheckContext, silenced: Collection[str] = ()) -> Verdict:
     rules = {rule: entry for rule, entry in CHECKLIST.items() if rule not in silenced}
-    findings = [Finding(rule, *fault) for rule, (apply, _) in rules.items() for fault in apply(situation)]
-    reasons = {rule: situation.unavailable.get(source) for rule, (_, source) in rules.items() if source}
-    if "gpu_cap" in rules and not situation.profile.max_gpus:
+    findings = [CheckFinding(rule, *fault) for rule, (apply, _) in rules.items() for fault in apply(context)]
+    reasons = {rule: context.unavailable.get(source) for rule, (_, source) in rules.items() if source}
+    if "gpu_cap" in rules and not context.profile.max_gpus:
         uncapped = "No cap is set: give --max-gpus, or `max_gpus` in the profile"
-        reasons["gpu_cap"] = uncapped if situation.demand.gpus else None
+        reasons["gpu_cap"] = uncapped if context.demand.gpus else None
     doomed = any(finding.rule == "time_cap" for finding in findings)  # Slurm gives such a job a start all the same
     return Verdict(
         findings=tuple(sorted(findings, key=lambda finding: finding.severity)),
         skipped=tuple(Skip(rule, reason) for rule, reason in reasons.items() if reason),
-        expected_start=situation.trial.start if situation.trial and not doomed else None,
-        runtime=situation.runtime,
+        expected_start=context.trial.start if context.trial and not doomed else None,
+        runtime=context.runtime,
     )

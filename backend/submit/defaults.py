@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from svigil.backend.config import Profile
 from svigil.backend.errors import InputError
-from svigil.backend.slurm.options import read_options
+from svigil.backend.slurm.batch.options import read_options
 
 
 def profile_options(profile: Profile) -> dict[str, str]:

@@ -38,7 +38,7 @@ async def fetch(cluster: Cluster, directory: str, patterns: Sequence[str], targe
         before = len(fetched)
         try:
             found = await cluster.link.call(
-                "staging.find", within=300, directory=directory, patterns=list(patterns), most=MOST_FILES
+                "host.staging.find", within=300, directory=directory, patterns=list(patterns), most=MOST_FILES
             )
             items = [Item(name, size, mode) for name, (size, mode) in found["files"].items()]
             if new := [item for item in items if item != fetched.get(item.name)]:

@@ -13,14 +13,14 @@ from msgspec import structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError, SlurmError, SvigilError
-from svigil.backend.link.probe.wire import raw
-from svigil.backend.slurm import sbatch
-from svigil.backend.slurm.submissions import Submission, remember
+from svigil.backend.probe.runtime.wire import raw
+from svigil.backend.slurm.batch import sbatch
+from svigil.backend.slurm.batch.submissions import Submission, remember
 from svigil.backend.submit import staging
-from svigil.backend.submit.frame import framed
-from svigil.backend.submit.intents import Intent, Intents
+from svigil.backend.submit.check_context import CheckContext
+from svigil.backend.submit.pending import Pending, PendingSubmissions
+from svigil.backend.submit.preamble import with_preamble
 from svigil.backend.submit.script import Script
-from svigil.backend.submit.situation import Situation
 from svigil.backend.submit.transfer import Item, Meter
 
 _INSTEAD = {
@@ -53,51 +53,53 @@ class Launch:
         self._source = os.path.abspath(script.path)
         if clash := next((i for i in self.inputs or () if i.name == script.name and i.local != self._source), None):
             raise InputError(f"{clash.local} and the script would both be {script.name}", "Rename one.")
-        self._text = framed(script.runnable, profile.staging)
+        self._text = with_preamble(script.runnable, profile.staging)
         names = [item.name for item in self.inputs or ()]
-        self._intents = Intents(profile.host, os.getcwd(), self._text, script.given, script.arguments, names)
-        self._intent = self._intents.abandoned()
-        self.resumed = bool(self._intent)  # an earlier run of this command never learnt how its sbatch went
+        self._submissions = PendingSubmissions(
+            profile.host, os.getcwd(), self._text, script.given, script.arguments, names
+        )
+        self._pending = self._submissions.abandoned()
+        self.resumed = bool(self._pending)  # an earlier run of this command never learnt how its sbatch went
 
-    async def prepare(self, situation: Situation, meter: Meter) -> None:
-        if self._intent:
+    async def prepare(self, context: CheckContext, meter: Meter) -> None:
+        if self._pending:
             return
         ticket = sbatch.new_ticket()
         if self.inputs is None:
-            self._intent = Intent(ticket, os.getcwd())
+            self._pending = Pending(ticket, os.getcwd())
             return
         stem = re.sub(r"[^\w.-]+", "_", posixpath.splitext(self.script.name)[0], flags=re.ASCII)[:40].lstrip(".-")
         directory = f"{await staging.staging_root(self.cluster)}/{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{ticket[:6]}"
-        chdir = situation.script.options.get("chdir", "")
-        folders = (posixpath.join(chdir, folder) for folder in ("", *situation.log_folders().values()))
+        chdir = context.script.options.get("chdir", "")
+        folders = (posixpath.join(chdir, folder) for folder in ("", *context.log_folders().values()))
         with tempfile.NamedTemporaryFile() as copy:
             copy.write(raw(self._text))
             copy.flush()
             items = [item for item in self.inputs if item.name != self.script.name]
             items.append(Item(self.script.name, copy.tell(), 0o755, copy.name))
             await staging.stage(self.cluster, directory, items, (f for f in folders if not posixpath.isabs(f)), meter)
-        self._intent = Intent(ticket, directory)
+        self._pending = Pending(ticket, directory)
 
-    async def commit(self, situation: Situation) -> Launched:
-        assert self._intent
-        script, staged = situation.script, self.inputs is not None
+    async def commit(self, context: CheckContext) -> Launched:
+        assert self._pending
+        script, staged = context.script, self.inputs is not None
         request = sbatch.Request(
             script=self._text,
             name=script.name,
-            directory=self._intent.directory,
+            directory=self._pending.directory,
             options=script.command_line,
             arguments=script.arguments,
             staged=staged,
         )
-        job_id = await self._submit(request, self._intent.ticket)
+        job_id = await self._submit(request, self._pending.ticket)
         directory = posixpath.normpath(posixpath.join(request.directory, script.options.get("chdir", "")))
         as_saved = not self.cluster.link.transport.remote and raw(self._text) == script.data
         try:
             record = structs.replace(
                 Submission.of(request),
                 source=self._source if as_saved else None,
-                estimate=situation.measurement.estimate if situation.measurement else None,
-                runtime=situation.runtime,
+                estimate=context.measurement.estimate if context.measurement else None,
+                runtime=context.runtime,
                 artefacts=self.artefacts,
             )
             await remember(self.cluster.store, job_id, record)
@@ -106,7 +108,7 @@ class Launch:
         return Launched(job_id, directory)
 
     async def _submit(self, request: sbatch.Request, ticket: str) -> str:
-        with self._intents.noted(Intent(ticket, request.directory)):
+        with self._submissions.noted(Pending(ticket, request.directory)):
             try:
                 job_id = await sbatch.submit(self.cluster.slurm, request, ticket)
             except sbatch.UnconfirmedError as error:
@@ -114,13 +116,13 @@ class Launch:
                     raise SlurmError(
                         error.message, "Run the same command again: it will not make a second job."
                     ) from None
-                self._intents.settle()
+                self._submissions.settle()
                 hint = "Unless `svigil jobs` shows that it has run and ended, run this again to submit it anew."
                 raise SlurmError("The job of the earlier try is not in the queue", hint) from None
             except SlurmError:
-                self._intents.settle()
+                self._submissions.settle()
                 if request.staged:
                     await staging.discard(self.cluster, request.directory)
                 raise
-            self._intents.settle()
+            self._submissions.settle()
             return job_id

@@ -11,18 +11,18 @@ from typing import NamedTuple
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, SlurmError
+from svigil.backend.forecast.measurements import NO_COMMIT, Extent, Key, Measurement, hardware_of
+from svigil.backend.forecast.throughput import Throughput, steady_throughput, stretches
 from svigil.backend.logs.progress import ProgressReader
-from svigil.backend.metrics.measurements import NO_COMMIT, Extent, Key, Measurement, hardware_of
-from svigil.backend.metrics.throughput import Throughput, steady_throughput, stretches
 from svigil.backend.model.progress import Sample, Trace
 from svigil.backend.model.text import plain_lines
 from svigil.backend.model.units import HOUR, MINUTE, format_duration
-from svigil.backend.slurm import interactive
-from svigil.backend.slurm.demand import demand_of, limit_seconds, malformed, spell_limit
-from svigil.backend.slurm.partitions import partitions
-from svigil.backend.slurm.withholding import arguments_without_secrets
+from svigil.backend.slurm.batch.demand import demand_of, limit_seconds, malformed, spell_limit
+from svigil.backend.slurm.batch.secrets import arguments_without_secrets
+from svigil.backend.slurm.resources.partitions import partitions
+from svigil.backend.slurm.srun import allocation
 from svigil.backend.submit.defaults import profile_options
-from svigil.backend.submit.limits import Limits
+from svigil.backend.submit.job_shape import JobShapes
 
 BACKSTOP = 10 * MINUTE
 QUEUE_PATIENCE = 2 * HOUR
@@ -38,7 +38,7 @@ class Rehearsal(NamedTuple):
     options: dict[str, str]
     command: tuple[str, ...]
     directory: str
-    limits: Limits
+    limits: JobShapes
 
 
 async def plan(cluster: Cluster, given: Mapping[str, str], command: Sequence[str]) -> Rehearsal:
@@ -49,7 +49,7 @@ async def plan(cluster: Cluster, given: Mapping[str, str], command: Sequence[str
     options = {"time": spell_limit(BACKSTOP), **defaults, **given}
     if limit_seconds(options["time"]) == math.inf:
         raise InputError("--time is what ends the allocation if all else fails", "Give a few minutes.")
-    limits = Limits.of(cluster.profile, await partitions(cluster.slurm), options.get("partition"))
+    limits = JobShapes.of(cluster.profile, await partitions(cluster.slurm), options.get("partition"))
     asked = demand_of(options, limits.partition)
     if "ntasks" not in options and "ntasks-per-node" not in options:
         options["ntasks"] = str(asked.nodes)
@@ -58,8 +58,8 @@ async def plan(cluster: Cluster, given: Mapping[str, str], command: Sequence[str
     asked = demand_of(options, limits.partition)
     if (asked.time_limit or 0) > limits.max_time:
         options["time"] = spell_limit(limits.max_time)
-    directory = await cluster.link.call("project.folder", path=options.pop("chdir", "."))
-    commit = await cluster.link.call("project.commit", within=40, directory=directory)
+    directory = await cluster.link.call("host.project.folder", path=options.pop("chdir", "."))
+    commit = await cluster.link.call("host.project.commit", within=40, directory=directory)
     hardware = hardware_of(asked.gpus, asked.cpus, limits.partition, asked.gpu_type)
     line = len(command) == 1 and re.search(r"\s", command[0])  # a whole line in quotes is for a shell
     words = list(arguments_without_secrets(command[0].split() if line else command))
@@ -74,7 +74,7 @@ async def measure(cluster: Cluster, rehearsal: Rehearsal, seconds: float, tell: 
     try:
         async with (
             asyncio.timeout(QUEUE_PATIENCE + (limit_seconds(rehearsal.options["time"]) or 0)),
-            interactive.allocation(cluster.slurm, rehearsal.options, rehearsal.command, rehearsal.directory) as output,
+            allocation.allocation(cluster.slurm, rehearsal.options, rehearsal.command, rehearsal.directory) as output,
         ):
             status = await run.follow(output, seconds)
     except TimeoutError:
@@ -141,7 +141,7 @@ class _Run:
 
     def _read(self, text: str, now: float) -> None:
         self._tail = (self._tail + text)[-TAIL:] if self._job else self._tail + text
-        if not self._job and (found := re.search(rf"{interactive.STARTED.decode()}(\d+)\r?\n", self._tail)):
+        if not self._job and (found := re.search(rf"{allocation.STARTED.decode()}(\d+)\r?\n", self._tail)):
             self._job, self._started = found[1], now
             text = self._tail = self._tail[found.end() :]
             self._tell(f"Job {self._job}: waiting for the first steps")

@@ -8,11 +8,11 @@ from msgspec import structs
 from svigil.backend.cluster import Cluster
 from svigil.backend.model.partitions import Partition, Room
 from svigil.backend.model.units import MINUTE
-from svigil.backend.slurm import sbatch
-from svigil.backend.slurm.capacity import capacity
-from svigil.backend.slurm.demand import Demand, demand_of
-from svigil.backend.slurm.options import read_directives
-from svigil.backend.slurm.partitions import partitions
+from svigil.backend.slurm.batch import sbatch
+from svigil.backend.slurm.batch.demand import Demand, demand_of
+from svigil.backend.slurm.batch.options import read_directives
+from svigil.backend.slurm.resources.capacity import capacity
+from svigil.backend.slurm.resources.partitions import partitions
 from svigil.backend.submit.defaults import profile_options
 
 MOST_TRIED = 6

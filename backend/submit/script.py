@@ -10,9 +10,9 @@ from pathlib import Path
 
 from svigil.backend.config.files import decode_text
 from svigil.backend.errors import InputError
-from svigil.backend.link.probe.wire import unraw
-from svigil.backend.slurm.options import directives, read_components, read_options, spell_directive
-from svigil.backend.slurm.scripts import MAX_BYTES
+from svigil.backend.probe.runtime.wire import unraw
+from svigil.backend.slurm.batch.options import directives, read_components, read_options, spell_directive
+from svigil.backend.slurm.batch.scripts import MAX_BYTES
 from svigil.backend.submit.shell import Command, commands
 
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)

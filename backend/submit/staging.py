@@ -39,7 +39,9 @@ async def staging_root(cluster: Cluster) -> str:
     profile = cluster.profile
     usual = [posixpath.join(space, FOLDER) for space in (profile.scratch, "~") if space]
     try:
-        root: str = await cluster.link.call("staging.root", choices=[d] if (d := profile.staging.directory) else usual)
+        root: str = await cluster.link.call(
+            "host.staging.root", choices=[d] if (d := profile.staging.directory) else usual
+        )
     except HostError as error:
         raise HostError(f"Cannot stage in {error.message}", "Set `directory` in the profile's staging table.") from None
     return root
@@ -80,12 +82,12 @@ async def stage(cluster: Cluster, directory: str, items: Sequence[Item], folders
 async def discard(cluster: Cluster, directory: str) -> None:
     """Only for a folder that `stage` has just made, and no job has."""
     with suppress(SvigilError):
-        await cluster.link.call("staging.discard", within=30, directory=directory)
+        await cluster.link.call("host.staging.discard", within=30, directory=directory)
 
 
 async def _until_seen(cluster: Cluster, directory: str, sizes: dict[str, int]) -> None:
     deadline = time.monotonic() + cluster.profile.staging.late_files
-    while unseen := await cluster.link.call("staging.unseen", within=120, directory=directory, sizes=sizes):
+    while unseen := await cluster.link.call("host.staging.unseen", within=120, directory=directory, sizes=sizes):
         if time.monotonic() > deadline:
             storage = "If the storage host mounts that folder elsewhere, set `storage_directory`."
             hint = storage if cluster.profile.staging.storage_host else "Did a file change while it was copied?"

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, LinkError, SvigilError
-from svigil.backend.link.probe.wire import raw
+from svigil.backend.probe.runtime.wire import raw
 
 if TYPE_CHECKING:
     from asyncssh import SFTPClient

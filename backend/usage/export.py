@@ -10,7 +10,7 @@ from msgspec import structs
 
 from svigil.backend.model.samples import Sampled
 from svigil.backend.model.text import plain
-from svigil.backend.model.usage import JobUsage, Run
+from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.usage.figures import Figures, figures, next_request, spread
 from svigil.backend.usage.flags import Judge
 from svigil.backend.usage.period import Period
@@ -60,7 +60,7 @@ def _entry(job: JobUsage, judge: Judge) -> dict[str, Any]:
     return {"id": job.id, "name": job.name, **_fields(figures(job)), "flags": list(flags), "evidence": flags}
 
 
-def _run(run: Run, judge: Judge) -> dict[str, Any]:
+def _run(run: AttemptUsage, judge: Judge) -> dict[str, Any]:
     task = run.task
     return _entry(JobUsage(task.id, (run,)), judge) | {
         "partition": task.partition,

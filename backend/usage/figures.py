@@ -11,7 +11,7 @@ from msgspec import Struct
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import HOUR, MINUTE, format_clock, format_duration, format_size
-from svigil.backend.model.usage import JobUsage, Run, share
+from svigil.backend.model.usage import AttemptUsage, JobUsage, share
 from svigil.backend.usage.flags import Judge
 
 MEGA, GIGA = 1 << 20, 1 << 30
@@ -117,13 +117,13 @@ def next_request(job: JobUsage, judge: Judge) -> NextRequest:
     return NextRequest(mem, time, tuple(notes))
 
 
-def _ran_out_of_memory(run: Run) -> bool:
+def _ran_out_of_memory(run: AttemptUsage) -> bool:
     """Slurm says OUT_OF_MEMORY only where it has cgroups."""
     at_limit = (share(run.node_memory, run.node_limit) or 0) > 0.97
     return run.out_of_memory or (run.task.state == "FAILED" and at_limit)
 
 
-def _some(job: JobUsage, runs: list[Run]) -> str:
+def _some(job: JobUsage, runs: list[AttemptUsage]) -> str:
     return counted(len(runs), "task") if job.is_array else "it"
 
 
@@ -136,5 +136,5 @@ def _state(job: JobUsage) -> str:
     return Counter(run.task.state for run in job.runs if run.task.phase is phase).most_common(1)[0][0]
 
 
-def _known(runs: Iterable[Run], value_of: Callable[[Run], float | None]) -> list[float]:
+def _known(runs: Iterable[AttemptUsage], value_of: Callable[[AttemptUsage], float | None]) -> list[float]:
     return [value for run in runs if (value := value_of(run)) is not None]

@@ -8,7 +8,7 @@ from svigil.backend.model.jobs import Phase
 from svigil.backend.model.samples import Metric, Sampled
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import MINUTE, format_size
-from svigil.backend.model.usage import JobUsage, Run, share
+from svigil.backend.model.usage import AttemptUsage, JobUsage, share
 from svigil.backend.slurm.client import Site
 from svigil.backend.slurm.values import integer, tres
 
@@ -24,10 +24,10 @@ class Judge:
         interval = integer(tres(frequency).get("task", frequency)) or 30
         self.shortest = min(5 * MINUTE, 10 * interval) if settings.judge_after is None else settings.judge_after
 
-    def can_judge(self, run: Run) -> bool:
+    def can_judge(self, run: AttemptUsage) -> bool:
         return run.task.started is not None and run.elapsed >= self.shortest
 
-    def run_flags(self, run: Run) -> Flags:
+    def run_flags(self, run: AttemptUsage) -> Flags:
         flags = dict(self._from_totals(run)) if self.can_judge(run) else {}
         if run.out_of_memory:
             flags.pop("memory_overasked", None)  # the peak came between two of Slurm's samples
@@ -48,7 +48,7 @@ class Judge:
         size = sum(run.task.count for run in job.runs)
         return {name: f"{len(each):,} of {size:,} tasks, such as {each[0]}" for name, each in flagged.items()}
 
-    def _from_totals(self, run: Run) -> Iterator[tuple[str, str]]:
+    def _from_totals(self, run: AttemptUsage) -> Iterator[tuple[str, str]]:
         task, limits, so_far = run.task, self.settings, "" if run.task.ended else " so far"
         if (cores := share(run.cpu_time, run.elapsed)) is not None and task.cpus:
             used = f"used {cores:.2f} of {counted(task.cpus, 'core')}{so_far}"

@@ -10,17 +10,18 @@ from msgspec import Struct, structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, SlurmError, SvigilError
-from svigil.backend.link.probe.sampler import NO_ROOM, lacks_room
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.samples import Metric, NodeSamples, Recording, Sample
-from svigil.backend.model.usage import JobUsage, Run, share
-from svigil.backend.slurm import sampling, sstat
-from svigil.backend.slurm.steps import Use, fullest_node
+from svigil.backend.model.samples import Metric, NodeSample, NodeSamples, Recording
+from svigil.backend.model.usage import AttemptUsage, JobUsage, share
+from svigil.backend.probe.node.sampler import NO_ROOM, lacks_room
+from svigil.backend.slurm.resources import sstat
+from svigil.backend.slurm.resources.steps import Use, fullest_node
+from svigil.backend.slurm.srun import on_nodes
 from svigil.backend.usage.flags import Judge
-from svigil.backend.usage.kept import keep, kept, with_samples
 from svigil.backend.usage.recording import extended, summary
 from svigil.backend.usage.report import Report, report_on_jobs
+from svigil.backend.usage.saved_samples import keep, kept, with_samples
 
 POLL_EVERY = 30
 KEEP_EVERY = 60
@@ -66,7 +67,7 @@ class LiveUsage:
         end_at = keep_at = 0.0
         self._show(remark="")
         try:
-            async with aclosing(sampling.samples(self._cluster.slurm, task, every)) as news:
+            async with aclosing(on_nodes.samples(self._cluster.slurm, task, every)) as news:
                 while lines := await asyncio.wait_for(anext(news, None), PATIENCE + 10 * every):
                     if isinstance(lines, str):
                         self._show(remark=lines)
@@ -127,7 +128,7 @@ class LiveUsage:
         if not self.task.started:
             return
         if not site.has_accounting:  # the samples can still be judged
-            run = Run(task=self.task, elapsed=self.task.elapsed(self._cluster.link.now()))
+            run = AttemptUsage(task=self.task, elapsed=self.task.elapsed(self._cluster.link.now()))
             self._show(report=Report([JobUsage(self.task.id, (run,))], Judge(self._cluster.config.usage, site)))
         elif not self.view.report or self.view.report.jobs[0].runs[0].task.active:
             self._show(report=await report_on_jobs(self._cluster, [JobRef.parse(self.task.id)], max_age))
@@ -151,7 +152,7 @@ class LiveUsage:
             )
             self._last = at, uses
 
-    def _since(self, at: float, uses: dict[str, Use]) -> Sample:
+    def _since(self, at: float, uses: dict[str, Use]) -> NodeSample:
         """Rates since the last poll. The first has only what is held."""
 
         def total(field: str, of: dict[str, Use]) -> float | None:
@@ -168,7 +169,7 @@ class LiveUsage:
             for metric, field in ((Metric.CPU, "cpu_time"), (Metric.IO, "io")):
                 if (now := total(field, uses)) is not None:
                     values[metric] = max(0, now - (total(field, self._last[1]) or 0)) / seconds
-        return Sample(at, seconds, {metric: value for metric, value in values.items() if value is not None})
+        return NodeSample(at, seconds, {metric: value for metric, value in values.items() if value is not None})
 
     def _show(self, **changes: object) -> None:
         self.view = structs.replace(self.view, **changes)

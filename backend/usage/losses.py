@@ -11,9 +11,9 @@ from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.units import MINUTE
-from svigil.backend.model.usage import JobUsage, Run
-from svigil.backend.slurm import interactive
-from svigil.backend.slurm.ledger import Ledger
+from svigil.backend.model.usage import AttemptUsage, JobUsage
+from svigil.backend.slurm.queue.ledger import Ledger
+from svigil.backend.slurm.srun import allocation
 from svigil.backend.usage.report import Report
 
 UNEXPLAINED = "unexplained"  # it failed, and no log that was read says why
@@ -23,7 +23,7 @@ MOST_LOGS, MOST_JOBS, MOST_RECORDS = 300, 50, 10_000
 Attempt = tuple[str, float | None]
 
 
-async def lost_runs(cluster: Cluster, report: Report) -> dict[str, list[Run]]:
+async def lost_runs(cluster: Cluster, report: Report) -> dict[str, list[AttemptUsage]]:
     """The logs of the costliest are read. For the rest, Slurm's record has to do."""
     told: dict[Attempt, Diagnosis | None] = {}
     with suppress(SvigilError):
@@ -53,13 +53,13 @@ async def _from_logs(cluster: Cluster, report: Report) -> dict[Attempt, Diagnosi
     return dict(zip(((task.id, task.started) for task in tasks), await diagnose_tasks(cluster, tasks), strict=True))
 
 
-def _is_lost(run: Run) -> bool:
-    if interactive.without_suffix(run.task.name) == interactive.NAME:  # cancelled once it has served
+def _is_lost(run: AttemptUsage) -> bool:
+    if allocation.without_suffix(run.task.name) == allocation.NAME:  # cancelled once it has served
         return False
     return run.task.phase in (Phase.FAILED, Phase.CANCELLED) or run.task.state == "REQUEUED"
 
 
-def _cause(run: Run, diagnosis: Diagnosis | None) -> str:
+def _cause(run: AttemptUsage, diagnosis: Diagnosis | None) -> str:
     if run.task.state == "REQUEUED":
         return REQUEUED
     if not diagnosis or (diagnosis.cause is Cause.EXCEPTION and not diagnosis.finding):
@@ -67,9 +67,9 @@ def _cause(run: Run, diagnosis: Diagnosis | None) -> str:
     return diagnosis.cause.value
 
 
-def _weight(run: Run) -> float:
+def _weight(run: AttemptUsage) -> float:
     return run.gpu_hours * 100 + run.cpu_hours
 
 
-def _attempt(run: Run) -> Attempt:
+def _attempt(run: AttemptUsage) -> Attempt:
     return run.task.id, run.task.started

@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from svigil.backend.model.usage import JobUsage, Run, share
-from svigil.backend.slurm.interactive import without_suffix
+from svigil.backend.model.usage import AttemptUsage, JobUsage, share
+from svigil.backend.slurm.srun.allocation import without_suffix
 from svigil.backend.usage.report import Report
 
 Unit = Literal["billing_hours", "gpu_hours", "cpu_hours"]
@@ -38,11 +38,11 @@ class Period(Struct, frozen=True, kw_only=True):
     flagged: list[JobUsage]
 
 
-def period_of(report: Report, lost: Mapping[str, list[Run]]) -> Period:
+def period_of(report: Report, lost: Mapping[str, list[AttemptUsage]]) -> Period:
     runs = [run for job in report.jobs for run in job.every_run]
     unit = cost_unit(runs)
 
-    def ranked(groups: Mapping[str, list[Run]]) -> list[Hours]:
+    def ranked(groups: Mapping[str, list[AttemptUsage]]) -> list[Hours]:
         rows = (hours(name, group) for name, group in groups.items())
         return sorted(rows, key=lambda row: (-row.cost(unit), -row.cpu_hours, row.name))
 
@@ -58,14 +58,14 @@ def period_of(report: Report, lost: Mapping[str, list[Run]]) -> Period:
     )
 
 
-def cost_unit(runs: list[Run]) -> Unit:
+def cost_unit(runs: list[AttemptUsage]) -> Unit:
     """Unless a site sets weights, its billing merely counts CPUs, and GPUs are what is scarce."""
     if any(run.billing not in (None, run.task.cpus) for run in runs):
         return "billing_hours"
     return "gpu_hours" if any(run.task.gpus for run in runs) else "cpu_hours"
 
 
-def hours(name: str, runs: list[Run]) -> Hours:
+def hours(name: str, runs: list[AttemptUsage]) -> Hours:
     timed = [run for run in runs if run.cpu_time is not None]
     billed = [run.billing_hours for run in runs if run.billing_hours is not None]
     return Hours(
@@ -78,7 +78,7 @@ def hours(name: str, runs: list[Run]) -> Hours:
     )
 
 
-def _by(runs: Iterable[Run], key: Callable[[Run], str]) -> dict[str, list[Run]]:
+def _by(runs: Iterable[AttemptUsage], key: Callable[[AttemptUsage], str]) -> dict[str, list[AttemptUsage]]:
     groups = defaultdict(list)
     for run in runs:
         groups[key(run)].append(run)

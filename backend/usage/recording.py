@@ -7,7 +7,7 @@ from statistics import fmean, pstdev
 
 from msgspec import structs
 
-from svigil.backend.model.samples import Crowding, Imbalance, Metric, NodeSamples, Recording, Sample, Sampled
+from svigil.backend.model.samples import Crowding, Imbalance, Metric, NodeSample, NodeSamples, Recording, Sampled
 
 MOST_SAMPLES = 20_000  # of all nodes together
 MOST_EACH, LEAST_EACH = 360, 16
@@ -29,12 +29,12 @@ def extended(recording: Recording, additions: Iterable[tuple[str, NodeSamples]])
     return Recording(nodes, grain)
 
 
-def _merged(samples: Sequence[Sample], grain: float) -> tuple[Sample, ...]:
-    slots: dict[float, list[Sample]] = defaultdict(list)
+def _merged(samples: Sequence[NodeSample], grain: float) -> tuple[NodeSample, ...]:
+    slots: dict[float, list[NodeSample]] = defaultdict(list)
     for sample in samples:
         slots[ceil(sample.at / grain) * grain].append(sample)
     return tuple(
-        Sample(
+        NodeSample(
             at,
             sum(sample.seconds for sample in slot),
             {
@@ -103,7 +103,7 @@ def summary(recording: Recording) -> Sampled:
     )
 
 
-def _imbalance(recording: Recording, inner: dict[str, tuple[Sample, ...]], metric: Metric) -> Imbalance | None:
+def _imbalance(recording: Recording, inner: dict[str, tuple[NodeSample, ...]], metric: Metric) -> Imbalance | None:
     # CPU use is taken for each core, or a node that was given fewer would seem to lag.
     size = {name: (node.cores or 1) if metric is Metric.CPU else 1 for name, node in recording.nodes.items()}
     trimmed = Recording({name: NodeSamples(0, samples) for name, samples in inner.items() if _has(samples, metric)})
@@ -119,14 +119,14 @@ def _imbalance(recording: Recording, inner: dict[str, tuple[Sample, ...]], metri
     return Imbalance(fmean(ratios), metric, lagging, means.pop(lagging), fmean(means.values()))
 
 
-def _has(samples: Sequence[Sample], metric: Metric) -> bool:
+def _has(samples: Sequence[NodeSample], metric: Metric) -> bool:
     return any(metric in sample.values for sample in samples)
 
 
-def _mean(samples: Sequence[Sample], metric: Metric) -> float:
+def _mean(samples: Sequence[NodeSample], metric: Metric) -> float:
     having = [sample for sample in samples if metric in sample.values]
     return fmean([sample.values[metric] for sample in having], [sample.seconds or 1 for sample in having])
 
 
-def _peak(samples: Sequence[Sample], metric: Metric) -> float:
+def _peak(samples: Sequence[NodeSample], metric: Metric) -> float:
     return max(sample.values[metric] for sample in samples if metric in sample.values)

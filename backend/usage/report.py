@@ -11,10 +11,10 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SlurmError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.text import listed
-from svigil.backend.model.usage import JobUsage, Run
-from svigil.backend.slurm import accounting
+from svigil.backend.model.usage import AttemptUsage, JobUsage
+from svigil.backend.slurm.resources import usage_query
 from svigil.backend.usage.flags import Judge
-from svigil.backend.usage.kept import with_kept_samples
+from svigil.backend.usage.saved_samples import with_kept_samples
 
 REQUEUE_SLACK = 120  # seconds by which the controller may outlive MinJobAge
 
@@ -26,7 +26,7 @@ class Report(Struct, frozen=True):
 
 
 async def report_on_period(cluster: Cluster, seconds: float) -> Report:
-    runs = await with_kept_samples(cluster.store, await accounting.runs_of_period(cluster.slurm, seconds))
+    runs = await with_kept_samples(cluster.store, await usage_query.runs_of_period(cluster.slurm, seconds))
     site = await cluster.slurm.site()
     jobs = [_job(group[0].task.job_id, group) for group in grouped(runs, site.min_job_age)]
     return Report(jobs, Judge(cluster.config.usage, site), seconds)
@@ -37,7 +37,7 @@ async def report_on_jobs(cluster: Cluster, refs: Sequence[JobRef], max_age: floa
     site = await cluster.slurm.site()
     for pause in (0,) if max_age else (0, 2, 5):
         await asyncio.sleep(pause)
-        runs = await with_kept_samples(cluster.store, await accounting.runs_of_jobs(cluster.slurm, refs, max_age))
+        runs = await with_kept_samples(cluster.store, await usage_query.runs_of_jobs(cluster.slurm, refs, max_age))
         newest = {group[0].task.job_id: group for group in grouped(runs, site.min_job_age)}
         found = {ref: list(_named(ref, newest)) for ref in refs}
         if not (missing := [ref for ref, jobs in found.items() if not jobs]):
@@ -47,10 +47,10 @@ async def report_on_jobs(cluster: Cluster, refs: Sequence[JobRef], max_age: floa
     raise SlurmError(f"Accounting has no record of {listed(list(map(str, missing)))} yet", "Try again in a minute.")
 
 
-def grouped(runs: Iterable[Run], min_job_age: float) -> Iterator[list[Run]]:
+def grouped(runs: Iterable[AttemptUsage], min_job_age: float) -> Iterator[list[AttemptUsage]]:
     """The runs of each job, oldest job first. Ids are reused, but a job can be requeued only while it is remembered."""
-    groups: list[list[Run]] = []
-    latest: dict[str, tuple[list[Run], float]] = {}
+    groups: list[list[AttemptUsage]] = []
+    latest: dict[str, tuple[list[AttemptUsage], float]] = {}
     for run in sorted(runs, key=lambda run: (run.task.submitted or 0, len(run.task.job_id), run.task.job_id)):
         task = run.task
         group, remembered_until = latest.get(task.job_id, ([], 0))
@@ -62,7 +62,7 @@ def grouped(runs: Iterable[Run], min_job_age: float) -> Iterator[list[Run]]:
     return iter(groups)
 
 
-def _named(ref: JobRef, jobs: dict[str, list[Run]]) -> Iterator[JobUsage]:
+def _named(ref: JobRef, jobs: dict[str, list[AttemptUsage]]) -> Iterator[JobUsage]:
     wanted = set(chain.from_iterable(ref.spans or ()))
     for job_id, runs in jobs.items():
         chosen = [run for run in runs if ref.names_job(job_id) and run.task.step == ref.step]
@@ -73,13 +73,13 @@ def _named(ref: JobRef, jobs: dict[str, list[Run]]) -> Iterator[JobUsage]:
             yield _job(str(structs.replace(ref, job_id=job_id)), chosen)
 
 
-def _narrowed(run: Run, indices: list[int]) -> Run:
+def _narrowed(run: AttemptUsage, indices: list[int]) -> AttemptUsage:
     return run if len(indices) == run.task.count else structs.replace(run, task=run.task.narrowed(indices))
 
 
-def _job(job_id: str, runs: Sequence[Run]) -> JobUsage:
+def _job(job_id: str, runs: Sequence[AttemptUsage]) -> JobUsage:
     """`runs` are in the order of their submission."""
-    by_task: dict[str, list[Run]] = defaultdict(list)
+    by_task: dict[str, list[AttemptUsage]] = defaultdict(list)
     for run in runs:
         by_task[run.task.id].append(run)
     latest = sorted((each[-1] for each in by_task.values()), key=lambda run: run.task.index or 0)

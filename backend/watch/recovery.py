@@ -3,17 +3,17 @@
 import zlib
 from contextlib import suppress
 
-from svigil.backend.actions.checks import ChangedError
-from svigil.backend.actions.execute import carry_out
+from svigil.backend.actions.context import ActionContext
+from svigil.backend.actions.execution.execute import carry_out
+from svigil.backend.actions.execution.preflight import ChangedError
 from svigil.backend.actions.intents import Requeue
-from svigil.backend.actions.journal import Entry, Result, write_entry
 from svigil.backend.actions.plan import Plan, grouped, label, split
-from svigil.backend.actions.planning import look
-from svigil.backend.actions.rerun import rerun
-from svigil.backend.actions.situation import Situation
-from svigil.backend.actions.suggestions import faulty_nodes
+from svigil.backend.actions.registry import look
+from svigil.backend.actions.rerun.rerun import rerun
+from svigil.backend.actions.rerun.suggestions import faulty_nodes
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError, SvigilError
+from svigil.backend.history.journal import Entry, Result, write_entry
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.snapshot import Snapshot
@@ -76,13 +76,13 @@ class Recovery:
         now = snapshot.taken_at
         put_off(now + RETRY_AFTER)
         refs = [JobRef.parse(name.partition("+")[0]) for name in control.names(seen)]
-        situation = await look(self._cluster, "requeue", refs, snapshot)
-        failed = [task for task in situation.targets if self._mishap(task, now) and not situation.was_rerun(task)]
-        spent, tasks = split(failed, lambda task: situation.runs(task) > self._settings.max_reruns)
+        context = await look(self._cluster, "requeue", refs, snapshot)
+        failed = [task for task in context.targets if self._mishap(task, now) and not context.was_rerun(task)]
+        spent, tasks = split(failed, lambda task: context.runs(task) > self._settings.max_reruns)
         said = await self._leave(spent, f"it has had {counted(self._settings.max_reruns, 'rerun')}", now)
         try:
             if tasks:
-                entry = await carry_out(self._cluster, situation, self._plan(situation, tasks), "recovery")
+                entry = await carry_out(self._cluster, context, self._plan(context, tasks), "recovery")
                 said.append(f"{label(tasks)} {self._mishap(tasks[0], now)}. {entry.summary}.")
         except ChangedError:
             put_off(0)
@@ -94,12 +94,12 @@ class Recovery:
             put_off(float("inf"))
         return said
 
-    def _plan(self, situation: Situation, tasks: list[Task]) -> Plan:
+    def _plan(self, context: ActionContext, tasks: list[Task]) -> Plan:
         faulty = (task for task in tasks if task.state in ("FAILED", "NODE_FAIL", "BOOT_FAIL"))
-        change = Change(excluded=tuple(sorted({n for task in faulty for n in faulty_nodes(situation, task)})) or None)
-        plan = Plan(verb="requeue", tasks=situation.targets if "+" in tasks[0].id else tasks)
-        plan.effects.append(f"{label(tasks)} {self._mishap(tasks[0], situation.now)}.")
-        rerun(plan, situation, dict.fromkeys((task.id for task in plan.tasks), change), Requeue())
+        change = Change(excluded=tuple(sorted({n for task in faulty for n in faulty_nodes(context, task)})) or None)
+        plan = Plan(verb="requeue", tasks=context.targets if "+" in tasks[0].id else tasks)
+        plan.effects.append(f"{label(tasks)} {self._mishap(tasks[0], context.now)}.")
+        rerun(plan, context, dict.fromkeys((task.id for task in plan.tasks), change), Requeue())
         if plan.doubts:
             raise InputError("its command line is in doubt, which `svigil requeue` lets you settle")
         return plan

@@ -43,7 +43,7 @@ class LogFolder(Struct, frozen=True):
     name: str | None = None  # None: any
 
     async def files(self, link: Link) -> list[str]:
-        names: list[str] = await link.call("listing.matching", folder=self.path, pattern=self._pattern)
+        names: list[str] = await link.call("host.listing.matching", folder=self.path, pattern=self._pattern)
         return names
 
     def applied(self, job: Job, files: Sequence[str]) -> Job:

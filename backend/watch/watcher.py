@@ -18,7 +18,7 @@ from svigil.backend.monitor.events import summarise, take_events
 from svigil.backend.watch import status
 from svigil.backend.watch.caretaker import Caretaker
 from svigil.backend.watch.checkin import check_in, positions
-from svigil.backend.watch.lookout import Lookout
+from svigil.backend.watch.job_state import JobState
 from svigil.backend.watch.memory import MemoryFile
 from svigil.backend.watch.report import Exit, Report
 from svigil.backend.watch.scope import LogFolder
@@ -48,7 +48,7 @@ class Watcher:
         self._request = request
         self._say = say
         self._pace = max(request.interval, profile.poll_floor)
-        self._lookout = Lookout(cluster, request.ref, request.log_folder)
+        self._job_state = JobState(cluster, request.ref, request.log_folder)
         self._caretaker = Caretaker(cluster, request.recover)
         self._file = MemoryFile(profile.host or "", str(request.ref))
         self._memory = self._file.load()
@@ -78,7 +78,7 @@ class Watcher:
                 pause, lost_at = self._pause_after(snapshot, pause), None
                 await self._rest(pause)
         finally:
-            await self._lookout.close()
+            await self._job_state.close()
 
     def commit(self) -> None:
         self._memory = self._told
@@ -95,23 +95,23 @@ class Watcher:
             self._recovered.append(done)
             self._mention(done)
             self._began = self._cluster.link.now()
-        if not events and self._lookout.is_over(snapshot):
+        if not events and self._job_state.is_over(snapshot):
             # A poll from before this watcher began may predate a requeue, and a window may miss a late record.
             stale = (snapshot.queue.polled_at or 0) < (self._began or 0)
-            self._lookout.ledger.has_history = False
+            self._job_state.ledger.has_history = False
             events = self._news(snapshot := await self._look(0 if stale else self._pace))
-            if not events and self._lookout.is_over(snapshot):
+            if not events and self._job_state.is_over(snapshot):
                 return self._report(Exit.FINISHED, snapshot)
         if events:
             failed = any(event.kind is not Kind.ERRORS for event in events)
             return self._report(Exit.FAILED if failed else Exit.ERRORS, snapshot, events=tuple(events))
-        problem = self._lookout.problem(snapshot)
+        problem = self._job_state.problem(snapshot)
         self._strikes = self._strikes + 1 if problem else 0
         if problem and not snapshot.jobs:
-            self._lookout.ledger.has_history = False  # so that accounting is asked for it by its id again
+            self._job_state.ledger.has_history = False  # so that accounting is asked for it by its id again
         if self._strikes >= STRIKES:
             return self._report(Exit.NO_ACCOUNTING, structs.replace(snapshot, notices=()), problem=problem)
-        if self._lookout.ledger.queue.jobs and self._until_check_in() <= 0:
+        if self._job_state.ledger.queue.jobs and self._until_check_in() <= 0:
             standing = check_in(snapshot, self._memory.checked_in_at or 0, self._memory.positions)
             self._told = structs.replace(self._memory, checked_in_at=snapshot.taken_at, positions=standing.positions)
             return self._report(Exit.CHECK_IN, snapshot, check_in=standing)
@@ -120,7 +120,7 @@ class Watcher:
     async def _look(self, max_age: float) -> Snapshot:
         await self._cluster.link.host()
         self._began = self._began or self._cluster.link.now()
-        snapshot = await self._lookout.look(max_age)
+        snapshot = await self._job_state.look(max_age)
         memory = self._memory
         self._memory = structs.replace(memory, unreachable_at=None, indices=expected(snapshot, memory.indices))
         if memory.checked_in_at is None and snapshot.jobs:
@@ -130,8 +130,8 @@ class Watcher:
         for notice in snapshot.notices:
             self._mention(notice)
         status.store(snapshot, self._cluster.label, only_job=str(self._request.ref))
-        certain = self._lookout.has_all_records(snapshot)
-        return with_vanished(snapshot, self._lookout.ledger.queue.jobs, self._request.ref, self._memory, certain)
+        certain = self._job_state.has_all_records(snapshot)
+        return with_vanished(snapshot, self._job_state.ledger.queue.jobs, self._request.ref, self._memory, certain)
 
     def _news(self, snapshot: Snapshot) -> list[Event]:
         marks = ChainMap[str, int]({}, self._memory.marks)
@@ -168,14 +168,14 @@ class Watcher:
     def _pause_after(self, snapshot: Snapshot, last: float) -> float:
         """When only accounting's last word is missing, it is asked for soon, and then ever more rarely."""
         queue, was_awaiting = snapshot.queue, self._awaiting
-        self._awaiting = not (queue.outage or queue.accounting_outage or self._lookout.is_active(snapshot))
+        self._awaiting = not (queue.outage or queue.accounting_outage or self._job_state.is_active(snapshot))
         soon = max(last * 1.5 if was_awaiting else MOMENT, self._cluster.profile.poll_floor)
         return min(soon, self._pace) if self._awaiting else self._pace
 
     async def _rest(self, pause: float) -> None:
         link = self._cluster.link
         # Counted from the last poll, whoever made it, so that all of a user's instances fall into step.
-        wait = min(pause, self._lookout.ledger.asked_at + pause - link.now())
+        wait = min(pause, self._job_state.ledger.asked_at + pause - link.now())
         until = link.now() + max(0.5, min(wait, self._until_check_in() if self._until_check_in() > 0 else wait))
         while True:  # in naps, because the loop's clock stands still while a laptop sleeps
             await asyncio.sleep(min(until - link.now(), 5))

@@ -1,8 +1,8 @@
 """What the scenarios share: small jobs that leave a trace of each run, and an action taken in this process."""
 
-from svigil.backend.actions.execute import carry_out
+from svigil.backend.actions.execution.execute import carry_out
 from svigil.backend.actions.intents import verb_of
-from svigil.backend.actions.planning import look, make_plan
+from svigil.backend.actions.registry import look, make_plan
 from svigil.backend.model.ids import JobRef
 from tests.waiting import until
 
@@ -66,14 +66,14 @@ def new_job(entry):
 
 
 async def planned(cluster, intent, *names):
-    situation = await look(cluster, verb_of(intent), [JobRef.parse(name) for name in names])
-    return situation, make_plan(situation, intent)
+    context = await look(cluster, verb_of(intent), [JobRef.parse(name) for name in names])
+    return context, make_plan(context, intent)
 
 
 async def acted(cluster, intent, *names):
-    situation, plan = await planned(cluster, intent, *names)
+    context, plan = await planned(cluster, intent, *names)
     assert not plan.doubts
-    return await carry_out(cluster, situation, plan, "command")
+    return await carry_out(cluster, context, plan, "command")
 
 
 async def done(cluster, intent, *names):

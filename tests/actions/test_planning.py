@@ -1,4 +1,4 @@
-"""Planning is pure, so what the lab cannot produce, or only slowly, is tested on made-up situations."""
+"""Planning is pure, so what the lab cannot produce, or only slowly, is tested on made-up contexts."""
 
 from collections import Counter
 
@@ -8,20 +8,20 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from svigil.backend.actions import intents
+from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import NO_SUGGESTIONS, Cancel, Extend, Requeue, Update
-from svigil.backend.actions.lineage import Origin
-from svigil.backend.actions.planning import make_plan
-from svigil.backend.actions.recipes import from_accounting
-from svigil.backend.actions.situation import Situation
+from svigil.backend.actions.registry import make_plan
+from svigil.backend.actions.rerun.recipes import from_accounting
 from svigil.backend.config import Profile
 from svigil.backend.errors import InputError
+from svigil.backend.history.lineage import Origin
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.partitions import NodeKind, Partition
 from svigil.backend.model.progress import Forecast
 from svigil.backend.model.reading import Reading
 from svigil.backend.slurm import control
-from svigil.backend.slurm.dependencies import Dependency
+from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.values import phase_of
 
 GB = 1 << 30
@@ -53,11 +53,11 @@ def job_of(tasks, throttle=None):
     )
 
 
-def situation(tasks, others=(), throttle=None, only=None, **fields):
+def context(tasks, others=(), throttle=None, only=None, **fields):
     """The tasks are those of one job, given by its id unless `only` names some."""
     job, queue = job_of(tasks, throttle), [own for own in (*tasks, *others) if own.queued]
     targets = [own for own in tasks if only is None or own.id in only]
-    return Situation(
+    return ActionContext(
         targets=targets,
         named={own.id for own in targets if only or not own.spans},
         jobs={job.id: job},
@@ -75,7 +75,7 @@ def updates(plan):
 
 def test_each_cause_gets_its_own_change_and_the_other_tasks_none():
     states = ["OUT_OF_MEMORY", "TIMEOUT", "NODE_FAIL", "FAILED", "CANCELLED", "COMPLETED", "RUNNING"]
-    sweep = situation(
+    sweep = context(
         [task(f"8_{index}", state) for index, state in enumerate(states)],
         readings={"8_1": Reading(forecast=Forecast(enough_limit=5400))},
     )
@@ -92,13 +92,13 @@ def test_each_cause_gets_its_own_change_and_the_other_tasks_none():
 def test_a_plan_does_not_give_one_tasks_old_value_for_all():
     tasks = [task("8_0", "FAILED"), task("8_1", "FAILED", memory=2 * GB)]
 
-    plan = make_plan(situation(tasks), Requeue(change=control.Change(memory=8 * GB, time_limit=7200)))
+    plan = make_plan(context(tasks), Requeue(change=control.Change(memory=8 * GB, time_limit=7200)))
 
     assert plan.effects[0].endswith("with 8G of memory (was 2G to 4G), with a limit of 2h (was 1h).")
 
 
 def test_a_node_that_the_job_requires_is_not_suggested_for_exclusion():
-    pinned = situation([task("8", "NODE_FAIL", submit_line="sbatch --nodelist=node[1-2] a.sh")])
+    pinned = context([task("8", "NODE_FAIL", submit_line="sbatch --nodelist=node[1-2] a.sh")])
 
     assert updates(make_plan(pinned, Requeue())) == ["JobId=8 StartTime=now+3"]
 
@@ -106,7 +106,7 @@ def test_a_node_that_the_job_requires_is_not_suggested_for_exclusion():
 def test_a_suggestion_stops_at_what_the_partition_has():
     tasks = [task("8_0", "OUT_OF_MEMORY", memory=80 * GB), task("8_1", "TIMEOUT", time_limit=86400)]
 
-    assert updates(make_plan(situation(tasks), Requeue())) == [
+    assert updates(make_plan(context(tasks), Requeue())) == [
         "JobId=8_0 MinMemoryNode=102400 StartTime=now+3",
         "JobId=8_1 StartTime=now+3",
     ]
@@ -116,22 +116,22 @@ def test_a_thousand_tasks_with_a_thousand_forecasts_take_three_commands():
     tasks = [task(f"8_{index}", "TIMEOUT") for index in range(1000)]
     readings = {own.id: Reading(forecast=Forecast(enough_limit=4000 + 60 * own.index)) for own in tasks}
 
-    assert len(make_plan(situation(tasks, readings=readings), Requeue()).commands) == 3
+    assert len(make_plan(context(tasks, readings=readings), Requeue()).commands) == 3
 
 
 def test_a_cancelled_task_is_rerun_only_when_named_and_not_with_failed():
     tasks = [task("8_0", "CANCELLED"), task("8_1", "COMPLETED")]
 
-    assert make_plan(situation(tasks, only={"8_0"}), Requeue()).commands[0] == "scontrol requeuehold 8_0"
-    for sweep, intent in (situation(tasks), Requeue()), (situation(tasks, only={"8_0"}), Requeue(failed_only=True)):
+    assert make_plan(context(tasks, only={"8_0"}), Requeue()).commands[0] == "scontrol requeuehold 8_0"
+    for sweep, intent in (context(tasks), Requeue()), (context(tasks, only={"8_0"}), Requeue(failed_only=True)):
         with pytest.raises(InputError, match="has failed"):
             make_plan(sweep, intent)
 
 
 def test_the_gpu_cap_refuses_a_requeue_and_throttles_a_new_array():
     busy, cap = [task("9", "RUNNING", gpus=6)], Profile(max_gpus=8)
-    known = situation([task(f"8_{i}", "FAILED") for i in range(5)], busy, profile=cap)
-    forgotten = situation([task(f"8_{i}", "FAILED", queued=False) for i in range(5)], busy, profile=cap)
+    known = context([task(f"8_{i}", "FAILED") for i in range(5)], busy, profile=cap)
+    forgotten = context([task(f"8_{i}", "FAILED", queued=False) for i in range(5)], busy, profile=cap)
 
     with pytest.raises(InputError, match="11 GPUs, and your cap is 8"):
         make_plan(known, Requeue())
@@ -143,7 +143,7 @@ def test_a_follow_on_waits_for_the_rest_of_its_array_where_the_cap_has_no_room_f
     tasks = [task("8_0", "RUNNING"), task("8_1", "RUNNING"), task("8_2", "PENDING")]
 
     def dependency(cap):
-        sweep = situation(tasks, throttle=2, only={"8_0"}, profile=Profile(max_gpus=cap))
+        sweep = context(tasks, throttle=2, only={"8_0"}, profile=Profile(max_gpus=cap))
         return make_plan(sweep, Extend(by=60, how="follow-on")).steps[0].request.options["dependency"]
 
     assert (dependency(2), dependency(3)) == ("afternotok:8_0,afterany:8", "afternotok:8_0")
@@ -168,11 +168,11 @@ def test_a_follow_on_waits_for_the_rest_of_its_array_where_the_cap_has_no_room_f
 def test_what_cannot_be_done_to_a_running_job_is_refused_with_the_reason(intent, fields, words):
     profile = Profile(max_time=7200 if "profile" in words else None)
     with pytest.raises(InputError, match=words):
-        make_plan(situation([task("8", "RUNNING", **fields)], profile=profile), intent)
+        make_plan(context([task("8", "RUNNING", **fields)], profile=profile), intent)
 
 
 def test_a_job_at_the_partitions_limit_can_still_have_a_follow_on_or_a_request():
-    at_limit = situation([task("8", "RUNNING", time_limit=86400)], user="me")
+    at_limit = context([task("8", "RUNNING", time_limit=86400)], user="me")
 
     assert "--time=2:00:00" in make_plan(at_limit, Extend(by=7200, how="follow-on")).commands[0]
     request = make_plan(at_limit, Extend(by=7200, how="request"))
@@ -193,7 +193,7 @@ def test_a_job_at_the_partitions_limit_can_still_have_a_follow_on_or_a_request()
 def test_a_dependent_is_pointed_at_the_new_job_unless_that_would_start_it_wrongly(printed, rewritten):
     tasks = [task("8_0", "FAILED", queued=False), task("8_1", "COMPLETED", queued=False), task("8_2", "RUNNING")]
 
-    plan = make_plan(situation(tasks, [task("9", "PENDING", dependency=printed)]), Requeue())
+    plan = make_plan(context(tasks, [task("9", "PENDING", dependency=printed)]), Requeue())
 
     assert updates(plan) == ([f"JobId=9 'Dependency={rewritten}'"] if rewritten else [])
 
@@ -202,7 +202,7 @@ def test_a_dependent_of_the_whole_array_is_not_revived_while_another_failure_sta
     tasks = [task(f"8_{index}", "FAILED", queued=False) for index in (0, 1)]
     waiting = [task("9", "PENDING", dependency="afterok:8_*(failed)")]
 
-    plan = make_plan(situation(tasks, waiting, only={"8_0"}), Requeue())
+    plan = make_plan(context(tasks, waiting, only={"8_0"}), Requeue())
 
     assert not updates(plan) and "also needs 8_1" in plan.warnings[0]
 
@@ -214,7 +214,7 @@ def edited(known):
 
 @pytest.mark.parametrize("intent", [Update(dependency="7"), Requeue(edited=True)])
 def test_a_failed_dependency_is_never_spelled_again_since_slurm_could_take_it_as_met(intent):
-    blocked = situation([task("8", "PENDING", dependency="afterok:6(failed)")], [task("7", "RUNNING")])
+    blocked = context([task("8", "PENDING", dependency="afterok:6(failed)")], [task("7", "RUNNING")])
 
     with pytest.raises(InputError, match="8 can never start, because of how 6 ended"):
         make_plan(edited(blocked), intent)
@@ -225,19 +225,19 @@ def test_a_failed_dependency_is_never_spelled_again_since_slurm_could_take_it_as
     [("afterany:8,afterok:6(failed)", []), ("afterok:8?afterok:6(failed)", ["afterok:8?afterok:<new>"])],
 )
 def test_a_follow_on_does_not_free_a_dependent_from_another_jobs_failure(printed, rewritten):
-    known = situation([task("8", "RUNNING")], [task("9", "PENDING", dependency=printed)])
+    known = context([task("8", "RUNNING")], [task("9", "PENDING", dependency=printed)])
 
     assert updates(make_plan(known, Extend(by=60, how="follow-on"))) == [f"JobId=9 'Dependency={r}'" for r in rewritten]
 
 
 def test_the_replacement_of_a_running_task_waits_for_its_end():
-    sweep = edited(situation([task("8_0", "RUNNING"), task("8_1", "FAILED")], only={"8_0", "8_1"}))
+    sweep = edited(context([task("8_0", "RUNNING"), task("8_1", "FAILED")], only={"8_0", "8_1"}))
 
     assert make_plan(sweep, Requeue(edited=True)).steps[0].request.options["dependency"] == "afterany:8_0"
 
 
 def test_a_lower_limit_or_less_memory_is_a_warning_and_never_falls_on_a_job_that_was_not_requeued():
-    plan = make_plan(situation([task("8", "RUNNING")]), Requeue(change=control.Change(time_limit=90, memory=64 << 20)))
+    plan = make_plan(context([task("8", "RUNNING")]), Requeue(change=control.Change(time_limit=90, memory=64 << 20)))
 
     requeue, _, update, release = plan.steps
     assert (update.needs, release.needs) == ((requeue.name,), ())
@@ -245,7 +245,7 @@ def test_a_lower_limit_or_less_memory_is_a_warning_and_never_falls_on_a_job_that
 
 
 def test_a_new_job_keeps_just_the_logs_of_steps_that_it_would_overwrite():
-    forgotten = situation([task("8", "FAILED", queued=False, stdout="/slurm-8.out")])
+    forgotten = context([task("8", "FAILED", queued=False, stdout="/slurm-8.out")])
     steps = tuple(task(f"8.{n}", "FAILED", step=n, stdout=path) for n, path in enumerate(["/a.out", "/b-8.out"]))
     forgotten.jobs["8"] = replace(forgotten.jobs["8"], steps=steps)
 
@@ -253,7 +253,7 @@ def test_a_new_job_keeps_just_the_logs_of_steps_that_it_would_overwrite():
 
 
 def test_a_het_component_never_stands_for_others_that_are_not_known():
-    lone = situation([task("8+1", "RUNNING")])
+    lone = context([task("8+1", "RUNNING")])
     lone.recipes = {}
 
     assert make_plan(lone, Cancel()).commands == ["scancel 8+1"]
@@ -265,7 +265,7 @@ def test_a_het_component_never_stands_for_others_that_are_not_known():
 
 def test_a_cancel_tells_of_a_rerun_that_it_leaves_running():
     rerun = task("9_0", "RUNNING")
-    sweep = situation([task("8_0", "FAILED"), task("8_1", "RUNNING")], [rerun])
+    sweep = context([task("8_0", "FAILED"), task("8_1", "RUNNING")], [rerun])
     sweep.jobs["9"], sweep.origins["9"] = job_of([rerun]), Origin(kind="rerun", parent="8_0")
 
     plan = make_plan(sweep, Cancel())
@@ -282,7 +282,7 @@ def test_a_cancel_tells_of_a_rerun_that_it_leaves_running():
 )
 @pytest.mark.parametrize("time", [{"by": 1800}, {"to": 5400}])
 def test_each_way_to_extend_gives_the_same_time_in_all_and_says_so(how, words, time):
-    assert words in make_plan(situation([task("8", "RUNNING")]), Extend(how=how, **time)).effects[0]
+    assert words in make_plan(context([task("8", "RUNNING")]), Extend(how=how, **time)).effects[0]
 
 
 @pytest.mark.parametrize(

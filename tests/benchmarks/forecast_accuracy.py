@@ -1,6 +1,6 @@
 """The table in docs/forecast.md: `python -m tests.benchmarks.forecast_accuracy`."""
 
-from tests.metrics.synthetic import accuracy
+from tests.forecast.synthetic import accuracy
 
 if __name__ == "__main__":
     for share in (0.05, 0.2, 0.5):

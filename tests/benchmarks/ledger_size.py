@@ -7,9 +7,9 @@ import tracemalloc
 
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.slurm.client import Slurm
-from svigil.backend.slurm.ledger import Ledger
+from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.watch.announcer import Announcer
-from tests.slurm.simulated import SimulatedSlurm
+from tests.slurm.queue.simulated import SimulatedSlurm
 
 
 class Timed(SimulatedSlurm):

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from svigil.backend.link import Link, LocalTransport
-from svigil.backend.link.probe import wire
 from svigil.backend.monitor.reader import Reader
+from svigil.backend.probe.runtime import wire
 from tests.logs.samples import OOM, bar, bars, traceback
 from tests.monitor.queues import append, cluster_on, queue, task, write
 

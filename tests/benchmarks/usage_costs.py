@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from svigil.backend.slurm.sacct import OWN_STEP_NAME
+from svigil.backend.slurm.queue.sacct import OWN_STEP_NAME
 from tests.cluster.harness import Lab
 from tests.usage.accounts import MEASURED, Accounts, job, long_history
 from tests.waiting import until

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from svigil.backend.link.probe import files, window
 from svigil.backend.logs.pager import Pager
 from svigil.backend.logs.terminal import COLOR, drawn
+from svigil.backend.probe.host import files
+from svigil.backend.probe.logs import window
 
 
 def lines_of(data):

@@ -8,13 +8,13 @@ import pytest
 
 from svigil.backend.config.logs import LogSettings
 from svigil.backend.link import Link, LocalTransport
-from svigil.backend.link.probe import words
 from svigil.backend.logs import scanner as scanning
 from svigil.backend.logs.log import Log, sought
 from svigil.backend.logs.scanner import HUNG, Scanner, Visit
-from tests.link.probe.test_server import oldest_python
+from svigil.backend.probe.logs import words
 from tests.logs.samples import OOM, bar, bars, lines, traceback
 from tests.monitor.queues import append, write
+from tests.probe.runtime.test_server import oldest_python
 
 STEP = "step 1200/50000 | loss 2.3141 | lr 3.0e-04 | grad_norm 0.87 | tokens/s 41200\n"
 
@@ -105,7 +105,7 @@ async def test_a_flood_of_errors_is_bounded_and_hides_no_other(link, path):
 async def test_little_of_a_large_log_crosses_the_link(link, path):
     write(path, STEP * 400_000)
     request = Log(str(path), LogSettings()).request(256 << 10)
-    reports = await link.call("scan.read", requests=[request], sought=sought(LogSettings()), pause=60)
+    reports = await link.call("logs.scan.read", requests=[request], sought=sought(LogSettings()), pause=60)
     assert 100_000 < len(str(reports)) < 400_000
 
 

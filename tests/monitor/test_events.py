@@ -6,8 +6,8 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.monitor.events import take_events
 from svigil.backend.slurm.client import Slurm
-from svigil.backend.slurm.ledger import Ledger
-from tests.slurm.simulated import SimulatedSlurm, churn, finish
+from svigil.backend.slurm.queue.ledger import Ledger
+from tests.slurm.queue.simulated import SimulatedSlurm, churn, finish
 from tests.watch.builders import array, errors, snapshot, step, task
 
 

@@ -7,7 +7,7 @@ from svigil.backend.config import Config, Profile
 from svigil.backend.model.ids import JobRef
 from svigil.backend.monitor import monitor as module
 from svigil.backend.monitor.monitor import Monitor
-from svigil.backend.slurm.scripts import SCRIPTS
+from svigil.backend.slurm.batch.scripts import SCRIPTS
 from tests.waiting import eventually
 
 

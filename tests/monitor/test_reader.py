@@ -7,7 +7,7 @@ from msgspec import structs
 
 from svigil.backend.config import Profile
 from svigil.backend.config.table import Duration
-from svigil.backend.monitor import roster
+from svigil.backend.monitor import log_schedule
 from svigil.backend.monitor.reader import Reader
 from tests.logs.samples import OOM, bars, lines, notice, traceback
 from tests.monitor.queues import append, cluster_on, queue, task, write
@@ -231,7 +231,7 @@ async def test_a_dismissal_holds_in_another_instance_but_not_for_a_new_failure(r
 
 
 async def test_the_focused_log_is_read_on_every_tick(reader, log, monkeypatch):
-    monkeypatch.setattr(roster, "TURN", 3600)
+    monkeypatch.setattr(log_schedule, "TURN", 3600)
     seen, unseen = log(""), log("")
     jobs = queue(task("7_0", log=seen), task("7_1", log=unseen))
     await reader.read_all(jobs)
@@ -260,7 +260,7 @@ async def test_all_logs_are_read_in_one_request_and_ended_ones_only_once(reader,
 
 
 async def test_a_task_past_the_limit_is_read_when_the_user_turns_to_it(reader, log, monkeypatch):
-    monkeypatch.setattr(roster, "MOST_FAILED", 1)
+    monkeypatch.setattr(log_schedule, "MOST_FAILED", 1)
     older = task("7_0", "FAILED", log(CRASH), ended=time.time() - 200, exit_code=1)
     jobs = queue(older, task("7_1", "FAILED", log(CRASH)))
     await reader.read_all(jobs)

@@ -9,9 +9,10 @@ import pytest
 from svigil.backend.config import Profile
 from svigil.backend.errors import NoSlurmError, SlurmError
 from svigil.backend.link import Link, LocalTransport, Output
-from svigil.backend.slurm import sharing, squeue
+from svigil.backend.slurm import sharing
 from svigil.backend.slurm.client import failure_of
-from svigil.backend.slurm.ledger import Ledger
+from svigil.backend.slurm.queue import squeue
+from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.sharing import SharedQuery
 from svigil.backend.store import Store
 from tests.waiting import eventually

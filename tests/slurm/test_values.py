@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from svigil.backend.model.jobs import Phase, Task
-from svigil.backend.slurm import sacct, squeue, values
-from svigil.backend.slurm.logpaths import Naming, Patterns, with_logs
+from svigil.backend.slurm import values
+from svigil.backend.slurm.queue import sacct, squeue
+from svigil.backend.slurm.queue.log_paths import Naming, Patterns, with_logs
 from svigil.backend.slurm.reasons import never_starts, why_waiting
 
 

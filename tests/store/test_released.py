@@ -8,23 +8,23 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from svigil.backend.actions.attempts import Attempt
-from svigil.backend.actions.execute import Progress, Unfinished
-from svigil.backend.actions.journal import Entry
-from svigil.backend.actions.lineage import Origin
+from svigil.backend.actions.execution.execute import Progress, Unfinished
 from svigil.backend.config import Config
-from svigil.backend.link.probe import receipts
-from svigil.backend.metrics.expectations import Expectation
-from svigil.backend.metrics.history import PastRun
-from svigil.backend.metrics.measurements import Key, Measurements
+from svigil.backend.forecast.expectations import Expectation
+from svigil.backend.forecast.history import PastRun
+from svigil.backend.forecast.measurements import Key, Measurements
+from svigil.backend.history.attempts import Attempt
+from svigil.backend.history.journal import Entry
+from svigil.backend.history.lineage import Origin
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.samples import Recording, Sampled
-from svigil.backend.slurm import squeue
-from svigil.backend.slurm.logpaths import Patterns
+from svigil.backend.probe.host import receipts
+from svigil.backend.slurm.batch.submissions import Submission
+from svigil.backend.slurm.queue import squeue
+from svigil.backend.slurm.queue.log_paths import Patterns
 from svigil.backend.slurm.sharing import SharedQuery
-from svigil.backend.slurm.submissions import Submission
 from svigil.backend.store import JobShelf, Store
-from svigil.backend.submit.intents import Intents
+from svigil.backend.submit.pending import PendingSubmissions
 from svigil.backend.watch import status
 from svigil.backend.watch.memory import MemoryFile
 from svigil.themes.palette import load_palettes, starting_theme
@@ -129,4 +129,4 @@ def test_a_measurement(state):
 
 
 def test_an_unfinished_submission(state):
-    assert Intents("sweep.sh").abandoned() == ("0123456789abcdef", "/home/labuser/work")
+    assert PendingSubmissions("sweep.sh").abandoned() == ("0123456789abcdef", "/home/labuser/work")

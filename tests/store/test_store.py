@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from svigil.backend.errors import HostTimeoutError
-from svigil.backend.link.probe import records
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.probe.host import records
 from svigil.backend.store import JobShelf, Store
 from svigil.backend.store import store as module
 from tests.waiting import until
@@ -94,7 +94,7 @@ async def test_pruning_removes_only_what_is_old(store):
 
 def test_a_record_is_whole_whenever_its_writer_is_killed(tmp_path):
     loop = (
-        "import itertools, sys\nfrom svigil.backend.link.probe import records\n"
+        "import itertools, sys\nfrom svigil.backend.probe.host import records\n"
         "for n in itertools.count(): records.write(sys.argv[1], {'record': b'%d' % (n % 10) * 1000000})"
     )
     for round_ in range(5):

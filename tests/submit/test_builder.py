@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from svigil.backend.model.units import HOUR
-from svigil.backend.slurm.options import read_directives
+from svigil.backend.slurm.batch.options import read_directives
 from svigil.backend.submit import builder
 from svigil.backend.submit.builder import Wish
-from svigil.backend.submit.limits import Limits
+from svigil.backend.submit.job_shape import JobShapes
 from tests.submit.test_rules import PROFILE, WORKQ, found
 
-LIMITS = Limits(PROFILE, (WORKQ,))
+LIMITS = JobShapes(PROFILE, (WORKQ,))
 
 
 def written(lab, *words):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from svigil.backend.metrics.measurements import Measurements, estimate_for_job
+from svigil.backend.forecast.measurements import Measurements, estimate_for_job
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.progress import Sample
 from svigil.backend.submit.measure import warm_throughput

@@ -11,12 +11,12 @@ from svigil.backend.config.table import Duration
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.partitions import NodeKind, Partition
 from svigil.backend.model.units import DAY, HOUR
-from svigil.backend.slurm.options import read_options
+from svigil.backend.slurm.batch.options import read_options
+from svigil.backend.submit.check_context import CheckContext, Survey
 from svigil.backend.submit.checklist import CHECKLIST, judge
-from svigil.backend.submit.limits import Limits
+from svigil.backend.submit.job_shape import JobShapes
 from svigil.backend.submit.peak import Load
 from svigil.backend.submit.script import Script
-from svigil.backend.submit.situation import Situation, Survey
 
 NODES = NodeKind(count=100, cpus=288, memory=460 << 30, gpus=4, gpu_types=("gh200",))
 WORKQ = Partition(name="workq", default=True, max_time=DAY, default_time=4 * HOUR, node_kinds=(NODES,))
@@ -40,7 +40,7 @@ wait
 def found(text, given="", profile=PROFILE, **facts):
     script = Script("job.sh", text if isinstance(text, bytes) else text.encode(), read_options(given.split())[0])
     facts = {"survey": Survey([], [], [], [], wandb_login=False), "home": "/home/me", "directory": "/work"} | facts
-    return judge(Situation(script, Limits(profile, (WORKQ,)), **facts)).findings
+    return judge(CheckContext(script, JobShapes(profile, (WORKQ,)), **facts)).findings
 
 
 def only(rule, *arguments, **facts):

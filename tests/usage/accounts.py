@@ -10,9 +10,9 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.config.usage import UsageSettings
 from svigil.backend.link import Link, LocalTransport
-from svigil.backend.slurm.accounting import FIELDS, Runs
 from svigil.backend.slurm.client import Site
-from svigil.backend.slurm.sacct import OWN_STEP_NAME
+from svigil.backend.slurm.queue.sacct import OWN_STEP_NAME
+from svigil.backend.slurm.resources.usage_query import FIELDS, UsageRows
 from svigil.backend.slurm.values import SEPARATOR
 from svigil.backend.usage.flags import Judge
 from tests.cluster.harness import ROOT
@@ -40,7 +40,7 @@ def step(id="7.0", use="cpu=03:00:00,mem=8G", largest=None, tasks=1, **fields):
 
 
 def runs_of(*rows):
-    runs = Runs()
+    runs = UsageRows()
     runs.add(rows)
     return runs.all()
 

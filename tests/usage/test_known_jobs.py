@@ -7,7 +7,7 @@ import pytest
 
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.samples import Metric
-from svigil.backend.slurm.accounting import runs_of_period
+from svigil.backend.slurm.resources.usage_query import runs_of_period
 from svigil.backend.usage.live import LiveUsage
 from tests.waiting import eventually, until
 

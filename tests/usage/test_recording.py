@@ -1,14 +1,14 @@
 import pytest
 
-from svigil.backend.model.samples import Metric, NodeSamples, Recording, Sample
-from svigil.backend.usage.kept import with_samples
+from svigil.backend.model.samples import Metric, NodeSample, NodeSamples, Recording
 from svigil.backend.usage.recording import MOST_EACH, absent, extended, latest_stretch, summary
+from svigil.backend.usage.saved_samples import with_samples
 from tests.usage.accounts import JUDGE, job, runs_of
 
 
 def node(cores=1, absent=None, **series):
     rows = enumerate(zip(*series.values(), strict=True), 1)
-    samples = (Sample(10.0 * n, 10, dict(zip(map(Metric, series), row, strict=True))) for n, row in rows)
+    samples = (NodeSample(10.0 * n, 10, dict(zip(map(Metric, series), row, strict=True))) for n, row in rows)
     return NodeSamples(cores, tuple(samples), absent or {})
 
 
@@ -73,7 +73,7 @@ def test_a_long_recording_grows_coarser_but_keeps_its_mean_and_its_peak():
 
 
 def test_plots_do_not_bridge_a_time_when_nothing_was_sampling():
-    later = NodeSamples(1, (Sample(500, 10, {}), Sample(510, 10, {})))
+    later = NodeSamples(1, (NodeSample(500, 10, {}), NodeSample(510, 10, {})))
     recording = extended(Recording({"a": node(cpu=[1] * 3)}), [("a", later)])
     assert latest_stretch(recording).nodes == {"a": later}
 

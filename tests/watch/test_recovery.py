@@ -2,9 +2,9 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from svigil.backend.actions.intents import Extend
-from svigil.backend.actions.journal import read_journal
 from svigil.backend.config import Config, Profile
 from svigil.backend.config.recovery import RecoverySettings
+from svigil.backend.history.journal import read_journal
 from svigil.backend.model.ids import JobRef
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.watch.recovery import Recovery

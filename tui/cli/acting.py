@@ -8,15 +8,15 @@ from collections.abc import Sequence
 import click
 from msgspec import structs
 
-from svigil.backend.actions.checks import ChangedError, check_with_slurm
-from svigil.backend.actions.execute import carry_out, refuse_if_read_only
-from svigil.backend.actions.extend import denied
+from svigil.backend.actions.context import RERUNS, ActionContext
+from svigil.backend.actions.execution.execute import carry_out, refuse_if_read_only
+from svigil.backend.actions.execution.preflight import ChangedError, check_with_slurm
 from svigil.backend.actions.intents import Extend, Intent, Requeue, spell_time, verb_of
 from svigil.backend.actions.plan import Plan
-from svigil.backend.actions.planning import look, make_plan
-from svigil.backend.actions.requeue import siblings
-from svigil.backend.actions.situation import RERUNS, Situation
-from svigil.backend.actions.step_job import UNREVIEWED
+from svigil.backend.actions.registry import look, make_plan
+from svigil.backend.actions.rerun.step_job import UNREVIEWED
+from svigil.backend.actions.verbs.extend import denied
+from svigil.backend.actions.verbs.requeue import siblings
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
@@ -47,8 +47,8 @@ async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_r
     return await _act(cluster, await look(cluster, verb, refs, snapshot), intent, dry_run, yes)
 
 
-async def _act(cluster: Cluster, situation: Situation, intent: Intent, dry_run: bool, yes: bool) -> bool:
-    plan, glyphs = make_plan(situation, intent), cluster.config.glyphs
+async def _act(cluster: Cluster, context: ActionContext, intent: Intent, dry_run: bool, yes: bool) -> bool:
+    plan, glyphs = make_plan(context, intent), cluster.config.glyphs
     if not plan.steps:  # a letter, fit to be piped into mail
         click.echo("\n".join(map(plain_lines, plan.documents.values())))
         return True
@@ -63,11 +63,11 @@ async def _act(cluster: Cluster, situation: Situation, intent: Intent, dry_run: 
     if not yes:
         if not sys.stdin.isatty():
             raise InputError("Nothing was done, since there is no terminal to ask on", "Add --yes.")
-        plan = await _review(situation, intent, plan, glyphs)
+        plan = await _review(context, intent, plan, glyphs)
         if not await _confirm("Go ahead?"):
             click.echo("Nothing was done.")
             return False
-    entry = await carry_out(cluster, situation, plan, "command")
+    entry = await carry_out(cluster, context, plan, "command")
     print_rows(lambda width: outcome_rows(entry, width), glyphs)
     if isinstance(intent, Extend) and (running := denied(intent, plan, entry)):
         command = _extend_command(running, intent)
@@ -79,13 +79,13 @@ def _show(plan: Plan, glyphs: str) -> None:
     print_rows(lambda width: [[(plan.title, "bold")], *plan_rows(plan, width, UNWRAPPED), []], glyphs)
 
 
-async def _review(situation: Situation, intent: Intent, plan: Plan, glyphs: str) -> Plan:
+async def _review(context: ActionContext, intent: Intent, plan: Plan, glyphs: str) -> Plan:
     """The plan, once the user has settled what is open."""
 
     def again(**settled: object) -> Plan:
         nonlocal intent
         intent = structs.replace(intent, **settled)
-        _show(revised := make_plan(situation, intent), glyphs)
+        _show(revised := make_plan(context, intent), glyphs)
         return revised
 
     if (
@@ -94,13 +94,13 @@ async def _review(situation: Situation, intent: Intent, plan: Plan, glyphs: str)
         and not intent.edited
         and await _confirm("Run the edited script?")
     ):
-        waiting = siblings(situation)
+        waiting = siblings(context)
         too = bool(waiting) and await _confirm(f"Also for the {counted(len(waiting), 'task')} yet to start?")
         plan = again(edited=True, siblings=too)
     while plan.drafts and await _confirm("Edit the script?"):
         plan = again(scripts={step: await asyncio.to_thread(_edit, text) for step, text in plan.drafts.items()})
-    if set(plan.doubts) - {UNREVIEWED} and len(situation.recipes) == 1:
-        [recipe] = situation.recipes.values()
+    if set(plan.doubts) - {UNREVIEWED} and len(context.recipes) == 1:
+        [recipe] = context.recipes.values()
         if answer := await _input("Type it as for a shell, or press Enter if it is right: "):
             plan = again(**{"line" if recipe.line_doubt else "arguments": answer})
     return plan

@@ -19,10 +19,10 @@ from svigil.backend.config.table import Duration
 from svigil.backend.errors import InputError
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import MINUTE, format_duration
-from svigil.backend.slurm.options import read_options
+from svigil.backend.slurm.batch.options import read_options
+from svigil.backend.submit.check_context import gather
 from svigil.backend.submit.checklist import Verdict, judge
 from svigil.backend.submit.script import Script
-from svigil.backend.submit.situation import gather
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.passing import TIME, PassingCommand
 from svigil.tui.cli.terminal import suited

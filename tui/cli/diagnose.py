@@ -68,7 +68,7 @@ def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
 
 def _diagnose_job(invocation: Invocation, ref: JobRef, as_json: bool) -> None:
     from svigil.backend.monitor.monitor import Monitor
-    from svigil.backend.slurm.ledger import JUST_NOW
+    from svigil.backend.slurm.queue.ledger import JUST_NOW
 
     async def read(cluster: Cluster) -> list[Case]:
         monitor = Monitor(cluster, 0, [ref], interval=JUST_NOW)

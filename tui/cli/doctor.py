@@ -13,9 +13,9 @@ import msgspec
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, config_dir
+from svigil.backend.doctor.checks import Check, check_cluster
+from svigil.backend.doctor.wandb import check_wandb
 from svigil.backend.errors import InputError
-from svigil.backend.monitor.checkup import Check, check_cluster
-from svigil.backend.monitor.checkup_wandb import check_wandb
 from svigil.themes.glyphs import wants_ascii
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.printing import print_rows

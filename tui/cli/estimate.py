@@ -9,14 +9,14 @@ from msgspec import structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
-from svigil.backend.metrics.expectations import parse_total
-from svigil.backend.metrics.forecast import SLACK, enough_limit
-from svigil.backend.metrics.measurements import NO_COMMIT, Key, Measurement, Measurements
+from svigil.backend.forecast.expectations import parse_total
+from svigil.backend.forecast.forecast import SLACK, enough_limit
+from svigil.backend.forecast.measurements import NO_COMMIT, Key, Measurement, Measurements
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import format_duration, parse_duration
-from svigil.backend.slurm.demand import spell_limit
-from svigil.backend.slurm.options import read_options
-from svigil.backend.submit.limits import Limits
+from svigil.backend.slurm.batch.demand import spell_limit
+from svigil.backend.slurm.batch.options import read_options
+from svigil.backend.submit.job_shape import JobShapes
 from svigil.backend.submit.measure import measure, plan
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.passing import Parsed, PassingCommand
@@ -59,7 +59,7 @@ def estimate(
         options["cpus-per-task"] = options.pop("cpus")
     status, cache = StatusLine(invocation.config.glyphs), Measurements(invocation.config)
 
-    async def find_or_measure(cluster: Cluster) -> tuple[Measurement, bool, Limits]:
+    async def find_or_measure(cluster: Cluster) -> tuple[Measurement, bool, JobShapes]:
         rehearsal = await plan(cluster, options, passed)
         usual = rehearsal.key
         key = Key(usual.commit, settings or usual.settings, hardware or usual.hardware)
@@ -108,7 +108,7 @@ def _json(found: Measurement, cached: bool) -> dict[str, Any]:
     }
 
 
-def _rows(found: Measurement, cached: bool, cache: Measurements, limits: Limits) -> list[tuple[str, str]]:
+def _rows(found: Measurement, cached: bool, cache: Measurements, limits: JobShapes) -> list[tuple[str, str]]:
     rows = [("Throughput", f"{found.throughput} on {found.key.hardware}")]
     if not (runtime := found.runtime) or not found.extent.total:
         rows.append(("Runtime", "unknown: give the length of the full run with --total"))

@@ -16,11 +16,11 @@ from svigil.backend.model.samples import Recording
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import DAY, format_duration, parse_duration
 from svigil.backend.usage.export import csv_lines, json_pieces
-from svigil.backend.usage.kept import kept
 from svigil.backend.usage.live import LiveUsage
 from svigil.backend.usage.losses import lost_runs
 from svigil.backend.usage.period import Period, period_of
 from svigil.backend.usage.report import Report, report_on_jobs, report_on_period
+from svigil.backend.usage.saved_samples import kept
 from svigil.themes.glyphs import wants_ascii
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.printing import print_rows

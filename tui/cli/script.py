@@ -16,17 +16,17 @@ from msgspec import structs
 from svigil.backend.cluster import Cluster
 from svigil.backend.config.files import decode_text, read_text
 from svigil.backend.errors import InputError, SvigilError
-from svigil.backend.link.probe.wire import raw
 from svigil.backend.model.text import plain
-from svigil.backend.slurm.partitions import partitions
+from svigil.backend.probe.runtime.wire import raw
+from svigil.backend.slurm.resources.partitions import partitions
 from svigil.backend.submit import builder
 from svigil.backend.submit.builder import Built, Shape, Wish
+from svigil.backend.submit.check_context import gather
 from svigil.backend.submit.checklist import Verdict, judge
 from svigil.backend.submit.defaults import profile_options, read_option_lines
-from svigil.backend.submit.limits import Limits
+from svigil.backend.submit.job_shape import JobShapes
 from svigil.backend.submit.placement import backfill_partitions
 from svigil.backend.submit.script import Script
-from svigil.backend.submit.situation import gather
 from svigil.tui.cli.check import apply_limits, limit_options, verdict_lines
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.passing import SIZE, TIME, PassingCommand
@@ -70,9 +70,9 @@ def script(
     async def built(cluster: Cluster) -> tuple[Built, Verdict]:
         apply_limits(cluster, max_gpus, max_time)
         asked = wish.options.get("partition") or profile_options(cluster.profile).get("partition")
-        limits, fitted = Limits(cluster.profile), wish
+        limits, fitted = JobShapes(cluster.profile), wish
         with suppress(SvigilError):  # the check says what could not be asked
-            limits = Limits.of(cluster.profile, await partitions(cluster.slurm), asked)
+            limits = JobShapes.of(cluster.profile, await partitions(cluster.slurm), asked)
             if told["pair"] and not asked and (names := await backfill_partitions(cluster, build(wish, limits).text)):
                 fitted = structs.replace(wish, options={"partition": ",".join(names), **wish.options})
         if wish.logs and not cluster.link.transport.remote:
@@ -97,7 +97,7 @@ def _recipe(
     builds: tuple[str, ...],
     shape: Shape,
     at_once: int | None,
-) -> tuple[Callable[[Wish, Limits], Built], str]:
+) -> tuple[Callable[[Wish, JobShapes], Built], str]:
     """What builds the script, and what to name the job after."""
     command = passed[0] if len(passed) == 1 else shlex.join(passed)  # one word may be a whole line for the shell
     if bool(file) == bool(pair or passed):

@@ -14,11 +14,11 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_size
-from svigil.backend.slurm.submissions import SUBMISSIONS
+from svigil.backend.slurm.batch.submissions import SUBMISSIONS
 from svigil.backend.submit import fetching
+from svigil.backend.submit.check_context import gather
 from svigil.backend.submit.checklist import judge
 from svigil.backend.submit.launch import Launch, Launched
-from svigil.backend.submit.situation import gather
 from svigil.backend.submit.staging import collect
 from svigil.tui.cli.check import apply_limits, limit_options, load_script, verdict_lines
 from svigil.tui.cli.following import Follower
@@ -82,17 +82,17 @@ def submit(
         await cluster.slurm.site()  # without Slurm there is no point in checking
         signals = Signals()
         names = None if inputs is None else frozenset(item.name for item in inputs)
-        situation = await signals.race(gather(cluster, script, runtime, names))
+        context = await signals.race(gather(cluster, script, runtime, names))
         if launch.resumed:
             status.say("An earlier run of this command was cut short; finding out whether it made a job.")
         else:
-            verdict = judge(situation, cluster.config.check.ignore)
-            if lines := list(verdict_lines(verdict, skips=bool(situation.unavailable))):
+            verdict = judge(context, cluster.config.check.ignore)
+            if lines := list(verdict_lines(verdict, skips=bool(context.unavailable))):
                 status.say("\n".join(lines))
             if verdict.errors and not force:
                 raise InputError(f"Not submitted: {counted(verdict.errors, 'error')}", "--force submits it anyway.")
-        await signals.race(launch.prepare(situation, status.meter("Sending")))
-        job = await launch.commit(situation)  # a signal waits until the id is known
+        await signals.race(launch.prepare(context, status.meter("Sending")))
+        job = await launch.commit(context)  # a signal waits until the id is known
         later = shlex.join(["svigil", "fetch", job.job_id, *(["--to", str(target)] if target.parts else [])])
         if not (wait or cancel_on_exit):
             _announce(job, status)

@@ -4,8 +4,8 @@ import time
 
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.slurm.batch.scripts import script_path
 from svigil.backend.slurm.reasons import why_waiting
-from svigil.backend.slurm.scripts import script_path
 from svigil.tui.view.gauges import resources_words
 from svigil.tui.view.jobs import exit_words, time_used
 

@@ -4,9 +4,9 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 
-from svigil.backend.actions.journal import Entry
 from svigil.backend.actions.plan import Plan
-from svigil.backend.actions.rerun import FROM_THE_TOP
+from svigil.backend.actions.rerun.rerun import FROM_THE_TOP
+from svigil.backend.history.journal import Entry
 from svigil.backend.model.partitions import Capacity
 from svigil.backend.model.text import plain, plain_lines
 from svigil.backend.model.units import format_duration

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from svigil.backend.metrics.throughput import stretches
+from svigil.backend.forecast.throughput import stretches
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Sample, Trace, TrackedRun
 from svigil.backend.model.reading import Reading

@@ -7,15 +7,15 @@ from itertools import groupby
 
 from msgspec import structs
 
-from svigil.backend.link.probe.loglines import Line, after_last_break, split
 from svigil.backend.logs.catalog import LAUNCHER
 from svigil.backend.logs.progress import bars, counters, fields
 from svigil.backend.logs.progress.loop import Loop
+from svigil.backend.logs.progress.main_loop import takes_over
 from svigil.backend.logs.progress.programs import programs
-from svigil.backend.logs.progress.rivalry import takes_over
 from svigil.backend.logs.progress.tick import Role, Tick
 from svigil.backend.model.progress import Trace
 from svigil.backend.model.units import MINUTE
+from svigil.backend.probe.logs.loglines import Line, after_last_break, split
 
 MOST_LOOPS = 16
 STRIDE = 16

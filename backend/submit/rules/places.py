@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from svigil.backend.model.text import listed
-from svigil.backend.slurm.demand import malformed
-from svigil.backend.slurm.options import directives, read_options
+from svigil.backend.slurm.batch.demand import malformed
+from svigil.backend.slurm.batch.options import directives, read_options
+from svigil.backend.submit.check_context import CheckContext
 from svigil.backend.submit.rules import ERROR, WARNING, Fault
-from svigil.backend.submit.situation import Situation
 
 _BULKY = re.compile(
     r"ckpt|checkpoint|cache|(?:save|out(?:put)?|results?|run|model)[-_]?(?:dir|path|root)|^-*(?:out(?:put)?|save)$"
@@ -30,7 +30,7 @@ _WANDB_ON = re.compile(
 )
 
 
-def log_dir(at: Situation) -> Iterator[Fault]:
+def log_dir(at: CheckContext) -> Iterator[Fault]:
     if not at.survey:
         return
     chdir = at.script.options.get("chdir", "")
@@ -55,7 +55,7 @@ def log_dir(at: Situation) -> Iterator[Fault]:
             yield Fault(ERROR, message, at.script.setting(option, f"{at.home}/%x-%j.out"), line)
 
 
-def log_clash(at: Situation) -> Iterator[Fault]:
+def log_clash(at: CheckContext) -> Iterator[Fault]:
     for option in ("output", "error"):
         pattern = at.script.options.get(option, "none")
         distinct = re.search(r"%\d*[ajJ]", pattern.replace("%%", "")) and "\\" not in pattern
@@ -71,7 +71,7 @@ def log_clash(at: Situation) -> Iterator[Fault]:
             )
 
 
-def storage(at: Situation) -> Iterator[Fault]:
+def storage(at: CheckContext) -> Iterator[Fault]:
     if not (at.profile.scratch or at.profile.project):
         return
     homes = "|".join([r"~", r"\$HOME\b", r"\$\{HOME\}", r"/home/[^/]+", *([re.escape(at.home)] if at.home else [])])
@@ -94,7 +94,7 @@ def storage(at: Situation) -> Iterator[Fault]:
                 values[name] = path
 
 
-def wandb_login(at: Situation) -> Iterator[Fault]:
+def wandb_login(at: CheckContext) -> Iterator[Fault]:
     if not at.survey or at.survey.wandb_login:
         return
     script, commands = at.script, at.script.commands
@@ -115,7 +115,7 @@ def wandb_login(at: Situation) -> Iterator[Fault]:
         yield Fault(ERROR if sure else WARNING, message, "wandb login    # or: export WANDB_MODE=offline", said or None)
 
 
-def missing_input(at: Situation) -> Iterator[Fault]:
+def missing_input(at: CheckContext) -> Iterator[Fault]:
     chdir = at.script.options.get("chdir", "")
     if at.inputs and posixpath.isabs(chdir) and "SLURM_SUBMIT_DIR" not in at.script.text:
         message = f"--chdir makes the job run in {chdir}, and not in the new folder that --put copies to."
@@ -134,7 +134,7 @@ def missing_input(at: Situation) -> Iterator[Fault]:
         yield Fault(WARNING, message, f"--put {shlex.join(forgotten)}", min(forgotten.values()))
 
 
-def rejected(at: Situation) -> Iterator[Fault]:
+def rejected(at: CheckContext) -> Iterator[Fault]:
     script = at.script
     wrong = {name: example for name, example in malformed(script.options).items() if "$" not in script.options[name]}
     for name, example in wrong.items():
@@ -152,7 +152,7 @@ def rejected(at: Situation) -> Iterator[Fault]:
         yield Fault(ERROR, f"Slurm refuses it: {at.trial.refusal.rstrip('.')}.", *_remedy(at, at.trial.refusal))
 
 
-def _remedy(at: Situation, refusal: str) -> tuple[str, int | None]:
+def _remedy(at: CheckContext, refusal: str) -> tuple[str, int | None]:
     node, run, script = at.limits.partition, at.demand, at.script
     if (
         node

@@ -3,18 +3,18 @@
 import math
 from collections.abc import Iterator
 
-from svigil.backend.metrics.forecast import SLACK, enough_limit
+from svigil.backend.forecast.forecast import SLACK, enough_limit
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration
-from svigil.backend.slurm.demand import limit_seconds, spell_limit
+from svigil.backend.slurm.batch.demand import limit_seconds, spell_limit
+from svigil.backend.submit.check_context import CheckContext
 from svigil.backend.submit.peak import Load
 from svigil.backend.submit.rules import ERROR, WARNING, Fault
-from svigil.backend.submit.situation import Situation
 
 MANY_CPUS = 4
 
 
-def time_cap(at: Situation) -> Iterator[Fault]:
+def time_cap(at: CheckContext) -> Iterator[Fault]:
     cap, limit, script = at.limits.max_time, at.demand.time_limit or 0, at.script
     if (limit_seconds(script.options.get("time-min", "")) or math.inf) <= cap == at.limits.partition_time:
         limit = min(limit, cap)  # Slurm lowers the limit itself
@@ -38,7 +38,7 @@ def time_cap(at: Situation) -> Iterator[Fault]:
     yield Fault(ERROR, message, script.setting("time", spell_limit(fitting)), script.line_of("time"))
 
 
-def time_slack(at: Situation) -> Iterator[Fault]:
+def time_slack(at: CheckContext) -> Iterator[Fault]:
     limit, runtime, cap, partition = at.demand.time_limit, at.runtime, at.limits.max_time, at.limits.partition
     usual = partition and (partition.default_time or partition.max_time)
     enough = enough_limit(runtime) if runtime else usual or 4 * SLACK
@@ -59,7 +59,7 @@ def time_slack(at: Situation) -> Iterator[Fault]:
             )
 
 
-def array_throttle(at: Situation) -> Iterator[Fault]:
+def array_throttle(at: CheckContext) -> Iterator[Fault]:
     run, cap = at.demand, at.profile.max_gpus
     if run.gpus and run.runs > 1 and not run.throttle:
         message = f"With no throttle, {run.runs:,} tasks can take {run.runs * run.gpus:,} GPUs at once"
@@ -70,7 +70,7 @@ def array_throttle(at: Situation) -> Iterator[Fault]:
         yield Fault(ERROR if over else WARNING, message, _throttled(at, throttle), at.script.line_of("array"))
 
 
-def gpu_cap(at: Situation) -> Iterator[Fault]:
+def gpu_cap(at: CheckContext) -> Iterator[Fault]:
     run, cap, script = at.demand, at.profile.max_gpus, at.script
     if not cap or not run.gpus:
         return
@@ -97,7 +97,7 @@ def gpu_cap(at: Situation) -> Iterator[Fault]:
     yield Fault(ERROR, f"{message} It fits after the end of {listed(waited)}.", "\n".join(fixes))
 
 
-def cpus_per_gpu(at: Situation) -> Iterator[Fault]:
+def cpus_per_gpu(at: CheckContext) -> Iterator[Fault]:
     run, share, script = at.demand, at.limits.cpus_per_gpu, at.script
     if run.gpus and run.cpus <= run.gpus and not run.exclusive and share and share >= MANY_CPUS:
         message = (
@@ -109,7 +109,7 @@ def cpus_per_gpu(at: Situation) -> Iterator[Fault]:
         yield Fault(WARNING, message, script.setting(option, str(count)), script.line_of(option))
 
 
-def shape(at: Situation) -> Iterator[Fault]:
+def shape(at: CheckContext) -> Iterator[Fault]:
     run = at.demand
     seconds = at.runtime or (run.time_limit if run.time_limit != math.inf else None)
     better, why = at.limits.prefers_steps(run, seconds)
@@ -120,7 +120,7 @@ def shape(at: Situation) -> Iterator[Fault]:
         yield Fault(WARNING, message, fix, at.script.line_of("array"))
 
 
-def partition(at: Situation) -> Iterator[Fault]:
+def partition(at: CheckContext) -> Iterator[Fault]:
     if not (at.opening and at.trial and at.trial.start):
         return
     room, chosen = at.opening.room, [each.name for each in at.limits.partitions]
@@ -133,13 +133,13 @@ def partition(at: Situation) -> Iterator[Fault]:
     yield Fault(WARNING, message, fix, at.script.line_of("partition"))
 
 
-def _beside(at: Situation) -> int:
+def _beside(at: CheckContext) -> int:
     """The most GPUs that the user's other jobs can hold while this one runs."""
     load = Load(at.jobs)
     return load.peak(load.before(at.script.options.get("dependency", ""), at.job_name))
 
 
-def _dependency_that_fits(at: Situation, room: int) -> str:
+def _dependency_that_fits(at: CheckContext, room: int) -> str:
     """Waits for the largest jobs first, and so for few."""
     load, own = Load(at.jobs), at.script.options.get("dependency", "")
     waited: list[str] = []
@@ -154,5 +154,5 @@ def _dependency_that_fits(at: Situation, room: int) -> str:
     return dependency
 
 
-def _throttled(at: Situation, throttle: int) -> str:
+def _throttled(at: CheckContext, throttle: int) -> str:
     return at.script.setting("array", f"{at.script.options['array'].partition('%')[0]}%{throttle}")

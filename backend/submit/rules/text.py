@@ -6,11 +6,11 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from svigil.backend.slurm.options import directives, read_options, spell_options
-from svigil.backend.slurm.withholding import WITHHELD, script_without_secrets
+from svigil.backend.slurm.batch.options import directives, read_options, spell_options
+from svigil.backend.slurm.batch.secrets import WITHHELD, script_without_secrets
+from svigil.backend.submit.check_context import CheckContext
 from svigil.backend.submit.rules import ERROR, WARNING, Fault
 from svigil.backend.submit.shell import Command, outside_heredocs
-from svigil.backend.submit.situation import Situation
 
 _TYPESET = str.maketrans({"–": "--", "—": "--", "−": "-", "\u00a0": " ", "“": '"', "”": '"', "‘": "'", "’": "'"})
 _VARIABLE = re.compile(r"\$\{?\w+\}?|\$\(.*\)|^~")
@@ -20,7 +20,7 @@ _SHARING = {"exact", "exclusive", "overlap", "het-group"}
 _PATHS = ("output", "error", "input", "chdir")
 
 
-def line_endings(at: Situation) -> Iterator[Fault]:
+def line_endings(at: CheckContext) -> Iterator[Fault]:
     script, path = at.script, shlex.quote(at.script.path)
     if script.is_utf16:
         convert = f"iconv -f UTF-16 -t UTF-8 {path} | tr -d '\\r' > {path}.new && mv {path}.new {path}"
@@ -36,7 +36,7 @@ def line_endings(at: Situation) -> Iterator[Fault]:
         yield Fault(ERROR, "The very first line must be a shebang, which names the shell.", "#!/bin/bash", 1)
 
 
-def ignored_directive(at: Situation) -> Iterator[Fault]:
+def ignored_directive(at: CheckContext) -> Iterator[Fault]:
     read = {each.line: each for each in directives(at.script.text)}
     first_command = next((command.line for command in at.script.commands), None)
     for number, line in outside_heredocs(at.script.text):
@@ -51,7 +51,7 @@ def ignored_directive(at: Situation) -> Iterator[Fault]:
             yield Fault(WARNING, message, f"#SBATCH {found[1]}", number)
 
 
-def srun_exact(at: Situation) -> Iterator[Fault]:
+def srun_exact(at: CheckContext) -> Iterator[Fault]:
     steps = [command for command in at.script.commands if command.background and command.program == "srun"]
     if not steps:
         return
@@ -65,7 +65,7 @@ def srun_exact(at: Situation) -> Iterator[Fault]:
         yield Fault(WARNING if server else ERROR, message, "wait", steps[-1].line)
 
 
-def secret(at: Situation) -> Iterator[Fault]:
+def secret(at: CheckContext) -> Iterator[Fault]:
     for number, line in enumerate(script_without_secrets(at.script.text).split("\n"), 1):
         if WITHHELD in line:
             message = (
@@ -76,7 +76,7 @@ def secret(at: Situation) -> Iterator[Fault]:
             yield Fault(WARNING, message, f"export {name}=$(cat ~/.{name.lower()})", number)
 
 
-def _crowding(at: Situation, steps: dict[Command, dict[str, str]]) -> Iterator[Fault]:
+def _crowding(at: CheckContext, steps: dict[Command, dict[str, str]]) -> Iterator[Fault]:
     if greedy := [step for step, own in steps.items() if not own.keys() & _SHARING]:
         sized = steps[greedy[0]].keys() & {"cpus-per-task", "nodes", "nodelist"}  # which may be enough to part them
         message = f"{_these(greedy)} no --exact, so the runs may take turns rather than go side by side."
@@ -96,7 +96,7 @@ def _crowding(at: Situation, steps: dict[Command, dict[str, str]]) -> Iterator[F
         yield Fault(WARNING, message, _with(mixed[0], "output", "slurm-%j.%s.out"), mixed[0].line)
 
 
-def _misread(at: Situation, number: int, line: str, words: list[str]) -> Iterator[Fault]:
+def _misread(at: CheckContext, number: int, line: str, words: list[str]) -> Iterator[Fault]:
     if re.search(r"(?:^#SBATCH\s*|\s)[–—−]|\u00a0|[= ][“‘]", line.partition(" #")[0]):
         message = "This has a word processor's dash, quote or space, which sbatch does not take for one."
         yield Fault(ERROR, message, re.sub(r"---+|--(?=\w\b)", _dashes, line.translate(_TYPESET)), number)

@@ -60,7 +60,7 @@ async def test_a_black_hole_is_blamed_on_the_link_and_not_on_the_filesystem(eith
     with monkeypatch.context() as patch:
         impatient(patch)
         with pytest.raises(LinkError, match="stopped answering"):
-            await link.call("commands.run", within=0.1, argv=["true"], timeout=1)
+            await link.call("host.commands.run", within=0.1, argv=["true"], timeout=1)
         await eventually(lambda: not either.clients())
     assert await whoami(link) == either.account.name
 

@@ -7,7 +7,7 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.link.routes import link_to
 from svigil.tui.app import Svigil
-from svigil.tui.screens.prompt import PromptScreen
+from svigil.tui.screens.dialogs.prompt import PromptScreen
 from svigil.tui.session import Session
 from tests.link.site import run
 from tests.tui.driver import User

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from svigil.backend.config.wandb import WandbSettings
-from svigil.backend.monitor.checkup_wandb import check_wandb
+from svigil.backend.doctor.wandb import check_wandb
 from tests.link.terminal import Terminal
 
 

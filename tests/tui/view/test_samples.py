@@ -1,7 +1,7 @@
 import pytest
 
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.samples import Metric, NodeSamples, Recording, Sample
+from svigil.backend.model.samples import Metric, NodeSample, NodeSamples, Recording
 from svigil.tui.view.samples import MODES, figures_of, stacked, unplotted_rows
 from svigil.tui.widgets.chart import as_text
 
@@ -11,7 +11,7 @@ TASK = Task(id="7", job_id="7", started=0)
 def recording(nodes, **values):
     def node(number):
         rates = {Metric(name): value * (number + 1) for name, value in values.items()}
-        return NodeSamples(4, tuple(Sample(at, 10, rates) for at in (10, 20, 30)), {Metric.METADATA: "no Lustre"})
+        return NodeSamples(4, tuple(NodeSample(at, 10, rates) for at in (10, 20, 30)), {Metric.METADATA: "no Lustre"})
 
     return Recording({f"gpu{number:03}": node(number) for number in range(nodes)})
 

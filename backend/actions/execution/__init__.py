@@ -1,0 +1,1 @@
+"""Checks a plan, carries it out, and verifies the outcome."""

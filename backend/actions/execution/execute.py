@@ -1,0 +1,229 @@
+"""Carries out a plan: check, write it down, hand it to the probe whole, verify.
+
+It is sent once. Whichever svigil next looks finishes the paperwork of one that died meanwhile.
+"""
+
+import asyncio
+import json
+import time
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field, structs
+
+from svigil.backend.actions.context import RERUNS, ActionContext
+from svigil.backend.actions.execution.preflight import check_unchanged, check_with_slurm
+from svigil.backend.actions.execution.verify import verify
+from svigil.backend.actions.plan import Expectation, Launch, Plan, Step, sbatch_line
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import HostError, InputError, LinkError, SlurmError, SvigilError
+from svigil.backend.history import attempts, lineage
+from svigil.backend.history.journal import Entry, Result, write_entry
+from svigil.backend.link import Lane
+from svigil.backend.probe.host.steps import PROGRESS
+from svigil.backend.slurm import control
+from svigil.backend.slurm.batch import sbatch
+from svigil.backend.slurm.batch.secrets import WITHHELD
+from svigil.backend.slurm.batch.submissions import remember
+from svigil.backend.slurm.client import NEUTRAL
+
+UNFINISHED = "unfinished"
+BEGINS_WITHIN = 30  # seconds; the probe refuses a plan that reaches it later
+STEP_TAKES_AT_MOST = 600
+RECONNECT_FOR = 45
+
+
+class Progress(Struct):
+    at: float = 0
+    done: bool = False
+    errors: list[str | None] = field(default_factory=list)  # of each step so far: "" for none, None if left out
+    jobs: dict[str, str] = field(default_factory=dict)  # the ids of the new ones
+
+
+class Unfinished(Struct, frozen=True):
+    """What it takes to see an action to its end."""
+
+    entry: Entry
+    job_ids: set[str]
+    step_names: list[str]
+    launches: list[Launch]
+    expectations: list[Expectation]
+    refusals: list[str]
+
+
+def refuse_if_read_only(cluster: Cluster) -> None:
+    if cluster.config.read_only:
+        raise InputError("svigil is read-only", "Start it without --read-only, or unset read_only in the config.")
+
+
+async def carry_out(cluster: Cluster, context: ActionContext, plan: Plan, by: str) -> Entry:
+    """The verified outcome. Doubts are the caller's to settle. Raises ChangedError if the plan has been overtaken."""
+    refuse_if_read_only(cluster)
+    if any(isinstance(step, Launch) and WITHHELD in str(step) for step in plan.steps):
+        raise InputError(f"{WITHHELD} stands for a secret that was not stored", "Put the value in its place.")
+    await check_with_slurm(cluster, plan)
+    work, recorded = await _begin(cluster, context, plan, by)
+    steps = [await _spelled(cluster, step, work.entry.id) for step in plan.steps]
+    try:
+        answer = await cluster.link.call(
+            "host.steps.perform",
+            Lane.COMMIT,
+            STEP_TAKES_AT_MOST,
+            steps=steps,
+            folder=await _folder(cluster, work) if recorded else "",
+            not_after=work.entry.at + BEGINS_WITHIN,
+            options=NEUTRAL,
+        )
+        progress = msgspec.convert(answer, Progress)
+    except (LinkError, HostError) as error:
+        progress = await _await_progress(cluster, work, error)
+    try:
+        return await _finish(cluster, work, progress, plan.steps)
+    except SvigilError as error:
+        said = "; ".join(_complaints(progress))
+        raise SlurmError(
+            f"{plan.title} was sent, but its effect could not be checked: {said or error.message}",
+            "Do not repeat it blindly: look at `svigil jobs`, or at the journal once Slurm answers.",
+        ) from None
+
+
+async def settle(cluster: Cluster) -> list[Entry]:
+    """Verify and record the actions that were interrupted, now that they have come to an end."""
+    settled = []
+    for work in (await cluster.store.read(UNFINISHED, Unfinished)).values():
+        if _is_over(work, progress := await _progress(cluster, work), cluster.link.now()):
+            settled.append(await _finish(cluster, work, progress))
+    return settled
+
+
+async def _begin(cluster: Cluster, context: ActionContext, plan: Plan, by: str) -> tuple[Unfinished, bool]:
+    """The action's record, and whether it could be stored. A full home must not keep anyone from cancelling."""
+    store, job_ids = cluster.store, {task.job_id for task in plan.tasks}
+    launches = [_without_secrets(step) for step in plan.steps if isinstance(step, Launch)]
+    masked = {step.name: sbatch_line(step.request) for step in launches}
+
+    def now() -> Unfinished:
+        entry = Entry(
+            id=sbatch.new_ticket(),
+            at=cluster.link.now(),
+            title=plan.title,
+            by=by,
+            effects=tuple(plan.effects),
+            commands=tuple(masked.get(step.name) or str(step) for step in plan.steps),
+        )
+        return Unfinished(entry, job_ids, [s.name for s in plan.steps], launches, plan.expectations, plan.refusals)
+
+    async def record() -> Unfinished:
+        await attempts.record(store, [context.jobs[job_id] for job_id in job_ids], plan.attempts, replace=True)
+        work = now()
+        await write_entry(store, work.entry)
+        await store.write(UNFINISHED, {work.entry.id: work})
+        return work
+
+    try:
+        if plan.verb not in RERUNS:
+            return (now(), False) if cluster.slurm.sharing_problem else (await record(), True)
+        while True:  # a holder that has died is replaced
+            async with store.lease("actions", BEGINS_WITHIN) as ours:
+                if ours:
+                    await settle(cluster)
+                    busy = (await store.read(UNFINISHED, Unfinished)).values()
+                    if other := next((work.entry for work in busy if work.job_ids & job_ids), None):
+                        raise InputError(f"{other.title} is still being carried out", "Look again in a moment.")
+                    await check_unchanged(cluster, context, plan)
+                    return await record(), True
+            await asyncio.sleep(0.25)
+    except HostError as problem:
+        if launches:
+            raise HostError(f"Nothing was done, since svigil cannot keep a record of it: {problem}") from None
+        if plan.verb in RERUNS:
+            await check_unchanged(cluster, context, plan)
+        return now(), False
+
+
+async def _finish(cluster: Cluster, work: Unfinished, progress: Progress, steps: list[Step] | None = None) -> Entry:
+    errors = dict(zip(work.step_names, progress.errors, strict=False))
+    jobs, results = dict(progress.jobs), []
+    for step in steps or ():
+        if isinstance(step, Launch) and errors.get(step.name):
+            with suppress(SlurmError):  # this submits nothing: it looks for a job whose id sbatch did not tell
+                jobs[step.name] = await sbatch.submit(cluster.slurm, step.request, _ticket(work.entry.id, step))
+    for step in work.launches:
+        if step.name in jobs:
+            origin = structs.replace(step.origin, made=work.entry.at)
+            with suppress(HostError):
+                await cluster.store.write(lineage.KIND, {jobs[step.name]: origin})
+                await remember(cluster.store, jobs[step.name], step.submission)
+        else:
+            results.append(Result(step.origin.parent, False, "no new job was found"))
+    spelled = msgspec.json.encode(work.expectations).decode()
+    for name, job_id in jobs.items():
+        spelled = spelled.replace(name, job_id)
+    expected = [e for e in msgspec.json.decode(spelled, type=list[Expectation]) if "<new" not in repr(e)]
+    failed = {name for name in work.step_names if errors.get(name) != ""}
+    results += await verify(cluster.slurm, expected, failed)
+    results += [Result("", False, refusal.rstrip(".")) for refusal in work.refusals]
+    complaints = _complaints(progress) + ["it was interrupted on the login host"] * (not progress.done)
+    entry = structs.replace(
+        work.entry,
+        results=tuple(results),
+        complaints=tuple(complaints),
+        denied=any(map(control.is_denial, complaints)),
+    )
+    with suppress(HostError):
+        await write_entry(cluster.store, entry)
+        await cluster.store.write(UNFINISHED, {entry.id: None})
+    return entry
+
+
+def _complaints(progress: Progress) -> list[str]:
+    return list(dict.fromkeys(filter(None, (control.complaints(error or "") for error in progress.errors))))
+
+
+async def _await_progress(cluster: Cluster, work: Unfinished, error: SvigilError) -> Progress:
+    deadline = time.monotonic() + RECONNECT_FOR
+    while time.monotonic() < deadline:
+        with suppress(SvigilError):
+            if _is_over(work, progress := await _progress(cluster, work), cluster.link.now()):
+                return progress
+        await asyncio.sleep(1)
+    raise LinkError(
+        f"Lost touch during '{work.entry.title}': {error.message}",
+        "The login host finishes what it has begun. Look at the journal before you repeat it.",
+    )
+
+
+async def _progress(cluster: Cluster, work: Unfinished) -> Progress:
+    files = await cluster.link.call("host.records.read", folder=await _folder(cluster, work), names=[PROGRESS])
+    with suppress(KeyError, ValueError, msgspec.ValidationError):
+        return msgspec.convert(json.loads(files[PROGRESS]), Progress)
+    return Progress()
+
+
+def _is_over(work: Unfinished, progress: Progress, now: float) -> bool:
+    return progress.done or now > (
+        progress.at + STEP_TAKES_AT_MOST if progress.at else work.entry.at + BEGINS_WITHIN + 5
+    )
+
+
+async def _folder(cluster: Cluster, work: Unfinished) -> str:
+    return await cluster.store.folder(f"receipts/{work.entry.id}")
+
+
+async def _spelled(cluster: Cluster, step: Step, entry_id: str) -> dict[str, Any]:
+    tag = step.__struct_config__.tag
+    if not isinstance(step, Launch):
+        return {"type": tag, **structs.asdict(step)}
+    order = await sbatch.order(cluster.slurm, step.request, _ticket(entry_id, step))
+    return {"type": tag, "name": step.name, "needs": step.needs, "order": order}
+
+
+def _ticket(entry_id: str, step: Launch) -> str:
+    return f"{entry_id}-{step.name.strip('<>')}"
+
+
+def _without_secrets(step: Launch) -> Launch:
+    options = {name: step.submission.options.get(name, value) for name, value in step.request.options.items()}
+    request = structs.replace(step.request, script="", options=options, arguments=step.submission.arguments)
+    return structs.replace(step, request=request)

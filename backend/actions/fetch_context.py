@@ -1,0 +1,148 @@
+"""Fetches an ActionContext, afresh and in one go."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from svigil.backend.actions.context import RERUNS, ActionContext, spread
+from svigil.backend.actions.rerun.recipes import fetch_recipes
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import HostError, SlurmError
+from svigil.backend.history.attempts import ATTEMPTS
+from svigil.backend.history.lineage import Origin, read_origins
+from svigil.backend.model.ids import JobRef, array_id
+from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.snapshot import Queue, Snapshot
+from svigil.backend.slurm import control
+from svigil.backend.slurm.batch.dependencies import Dependency
+from svigil.backend.slurm.client import Site, Slurm
+from svigil.backend.slurm.queue import squeue
+from svigil.backend.slurm.queue.ledger import Ledger
+from svigil.backend.slurm.resources.partitions import partitions
+
+YOUNG = 60
+CATCHING_UP = (2, 1, 1, 2)  # seconds before each further look for a job that accounting does not have yet
+
+
+async def fetch_context(
+    cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: Snapshot | None = None
+) -> ActionContext:
+    """The snapshot gives the causes and forecasts, and says which tasks the user was looking at."""
+    slurm, store, refs, origins = cluster.slurm, cluster.store, merged(refs), {}
+    with suppress(HostError):
+        origins = await read_origins(store)
+    # A rerun has taken over the follow-ons of the jobs before it.
+    leaders = {ref.leader for ref in refs}
+    family = leaders | _family(_forebears(leaders, origins), origins)
+    ledger = await _ledger(slurm, verb, refs, family)
+    matches, jobs = ledger.resolve(refs), {job.id: job for job in ledger.queue.jobs}
+    known_origins = frozenset(origins)
+    origins = {
+        child: origin
+        for child, origin in origins.items()
+        if child in jobs
+        and origin.made_job(jobs[child])
+        and (origin.ref.job_id not in jobs or origin.stems_from(jobs[origin.ref.job_id]))
+    }
+    queue = squeue.parse((await slurm.shared(squeue.command(), 30)).stdout, slurm.link.now())
+    queued = await control.queued_tasks(slurm, _related(jobs, queue))
+    chosen = [job for job in jobs.values() if job.id.partition("+")[0] in leaders]
+    shown = (task for job in (snapshot.jobs if snapshot else ()) if job.id in jobs for task in job.tasks)
+    context = ActionContext(
+        cluster=(await slurm.site()).name,
+        user=(await slurm.link.host()).user,
+        now=slurm.link.now(),
+        profile=cluster.profile,
+        targets=list({task.id: task for _, tasks in matches for task in spread(tasks, queued)}.values()),
+        named={
+            task.id
+            for ref in refs
+            for job in chosen
+            if ref.spans or ref.step is not None or not job.is_array
+            for task in spread(job.select(ref), {})
+        },
+        jobs=jobs,
+        queued=queued,
+        queue=queue,
+        readings=snapshot.readings if snapshot else {},
+        shown={task.id: task.phase for task in spread(shown, {})},
+        origins=origins,
+        known_origins=known_origins,
+        log_folder=await store.folder("logs"),
+    )
+    context.absent = _absent(refs, context.targets)
+    if verb in (*RERUNS, "update"):
+        with suppress(SlurmError):
+            context.partitions = await partitions(slurm)
+    if verb in (*RERUNS, "signal"):
+        context.recipes, context.placements = await asyncio.gather(
+            fetch_recipes(slurm, chosen), control.placements(slurm, (job.id for job in chosen))
+        )
+        with suppress(HostError):
+            context.attempts = await ATTEMPTS.read(store, chosen)
+    return context
+
+
+async def _ledger(slurm: Slurm, verb: str, refs: Sequence[JobRef], family: set[str]) -> Ledger:
+    for pause in (0, *CATCHING_UP):
+        await asyncio.sleep(pause)
+        ledger = Ledger(slurm, 0, [*refs, *map(JobRef, sorted(family))])
+        queue = await ledger.poll_queue(0)
+        if queue.outage:
+            raise queue.outage
+        if verb not in (*RERUNS, "signal") and all(any(job.select(ref) for job in queue.jobs) for ref in refs):
+            break  # a cancel does not wait for accounting
+        if not _accounting_lags(await ledger.poll_accounting(0), verb, refs, await slurm.site(), slurm.link.now()):
+            break
+    return ledger
+
+
+def merged(refs: Sequence[JobRef]) -> list[JobRef]:
+    """A thousand marked tasks are one question."""
+    spans: dict[str, list[range]] = defaultdict(list)
+    for ref in refs:
+        spans[ref.job_id] += ref.spans or () if ref.step is None else ()
+    others = [ref for ref in refs if ref.spans is None or ref.step is not None]
+    return [JobRef(job_id, tuple(own)) for job_id, own in spans.items() if own] + others
+
+
+def _absent(refs: Sequence[JobRef], targets: Sequence[Task]) -> list[str]:
+    present = {task.id for task in targets}
+    asked = (ref for ref in refs if ref.spans and ref.step is None)
+    gaps = ((ref, [i for span in ref.spans or () for i in span if f"{ref.job_id}_{i}" not in present]) for ref in asked)
+    return [array_id(ref.job_id, indices) for ref, indices in gaps if indices]
+
+
+def _accounting_lags(queue: Queue, verb: str, refs: Sequence[JobRef], site: Site, now: float) -> bool:
+    """Only accounting has a job's steps and command line, and it gets to hear of a new job some seconds late."""
+
+    def lacks_something(job: Job) -> bool:
+        if any(ref.step is not None and ref.names_job(job.id) and not job.select(ref) for ref in refs):
+            return True
+        has_line = any(task.submit_line for task in job.tasks + job.attempts)
+        return verb in RERUNS and site.version >= (21, 8) and not has_line
+
+    return not queue.accounting_outage and any(
+        now - job.submitted < YOUNG and lacks_something(job) for job in queue.jobs
+    )
+
+
+def _forebears(job_ids: set[str], origins: Mapping[str, Origin]) -> set[str]:
+    parents = {origins[job_id].ref.job_id for job_id in job_ids & origins.keys()} - job_ids
+    return _forebears(job_ids | parents, origins) if parents else job_ids
+
+
+def _family(job_ids: set[str], origins: Mapping[str, Origin]) -> set[str]:
+    children = {child for child, origin in origins.items() if origin.ref.job_id in job_ids} - job_ids
+    return children and children | _family(job_ids | children, origins)
+
+
+def _related(jobs: Mapping[str, Job], queue: Sequence[Task]) -> set[str]:
+    """These jobs, those that wait for them, and whatever else those wait for; as far as they are in the queue."""
+    awaited: dict[str, set[str]] = defaultdict(set)
+    for task in queue:
+        awaited[task.job_id].update(term.job_id for term in Dependency.printed(task.dependency).terms)
+    leaders = {job_id.partition("+")[0] for job_id in jobs}
+    related = set(jobs).union(*({job_id, *others} for job_id, others in awaited.items() if others & leaders))
+    return related & awaited.keys()

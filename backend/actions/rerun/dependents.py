@@ -1,0 +1,168 @@
+"""Jobs that wait for a task which is rerun or followed. Left alone, they would never start, or start too soon."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec import structs
+
+from svigil.backend.actions.context import ActionContext
+from svigil.backend.actions.plan import Plan, expect, grouped, label, short
+from svigil.backend.errors import InputError
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.text import listed
+from svigil.backend.slurm import control
+from svigil.backend.slurm.batch.dependencies import Dependency, Term
+from svigil.backend.slurm.batch.injected_lines import FOLLOWS
+from svigil.backend.slurm.control import Change
+
+Homes = Mapping[str, str]  # by task id, the job that it will run in: its own, or what stands for a new one
+
+
+class _InexpressibleError(Exception):
+    """Why a dependency has to stay as it is."""
+
+
+def waiting_for(context: ActionContext, tasks: Iterable[Task], kind: str) -> list[Task]:
+    ids = {name for task in tasks if task.step is None for name in (task.id, task.job_id.partition("+")[0])}
+    return [
+        task
+        for task in _waiting(context)
+        if any(term.kind == kind and term.target in ids for term in Dependency.printed(task.dependency).terms)
+    ]
+
+
+def kept_dependency(tasks: list[Task]) -> Dependency:
+    """What these tasks wait for, to be spelled anew. Raises InputError if that could let them start wrongly."""
+    dependency = Dependency.printed(tasks[0].dependency)
+    if dependency.blockers:
+        raise InputError(
+            f"{label(tasks)} can never start, because of how {listed(dependency.blockers)} ended",
+            "Requeue that first, or drop the dependency with `svigil update --replace`.",
+        )
+    return dependency.still_open()
+
+
+def follow_reruns(plan: Plan, context: ActionContext, homes: Homes) -> None:
+    """Revive the jobs that wait for these tasks, or point them at the new ones."""
+    by_job: dict[str, dict[int | None, str]] = {}
+    for task in plan.tasks:
+        if task.id in homes:
+            by_job.setdefault(task.job_id.partition("+")[0], {})[task.index] = homes[task.id]
+
+    def rewrite(dependency: Dependency, index: int | None) -> Dependency | None:
+        options = [_after_rerun(context, term, index, by_job.get(term.job_id, {})) for term in dependency.terms]
+        if not any(options):
+            return None
+        if dependency.any_of and any(len(option) > 1 for option in options):
+            raise _InexpressibleError("Slurm cannot mix 'and' with 'or'")
+        terms: list[Term] = []
+        for term, option in zip(dependency.terms, options, strict=True):
+            # Slurm judges every term afresh, and one about a job that it has forgotten counts as met.
+            if option or not term.failed or term.target in context.queued:
+                terms += option or [term]
+            elif not dependency.any_of:
+                terms += _stand_in(context, term)
+        return Dependency(tuple(terms), dependency.any_of)
+
+    _rewrite(plan, context, rewrite, skip=homes.keys())
+
+
+def follow_continuations(plan: Plan, context: ActionContext, homes: Homes) -> None:
+    """Let the jobs that wait for these tasks be content with their follow-ons."""
+    jobs = {task.job_id: homes[task.id] for task in plan.tasks if task.id in homes}
+
+    def rewrite(dependency: Dependency, index: int | None) -> Dependency | None:
+        def continued(term: Term) -> bool:
+            if term.kind == "aftercorr":
+                return f"{term.job_id}_{index}" in homes
+            return term.job_id in jobs and (term.index is None or term.target in homes)
+
+        if dependency.blockers:
+            return None
+        dependency = dependency.still_open()
+        ours = [
+            term for term in dependency.terms if term.kind in ("afterok", "aftercorr", "afterany") and continued(term)
+        ]
+        if not ours:
+            return None
+        needs_success = any(term.kind != "afterany" for term in ours)
+        if len(dependency.terms) > 1 and needs_success != dependency.any_of:
+            raise _InexpressibleError("Slurm cannot mix 'and' with 'or'")
+        for term in ours:
+            if term.kind == "afterok" and term.index is None and len(context.tasks[term.job_id]) > 1:
+                raise _InexpressibleError("it needs the whole array to succeed, and a timeout counts against that")
+        added = (structs.replace(term, job_id=jobs[term.job_id]) for term in ours)
+        return Dependency((*dependency.terms, *added), needs_success)
+
+    _rewrite(plan, context, rewrite, skip=homes.keys())
+
+
+def _rewrite(
+    plan: Plan,
+    context: ActionContext,
+    rewrite: Callable[[Dependency, int | None], Dependency | None],
+    skip: Iterable[str],
+) -> None:
+    def key(task: Task) -> tuple[str, int | None, bool]:
+        return task.dependency, task.index if "aftercorr" in task.dependency else None, context.is_follow_on(task)
+
+    skipped, changes, stuck = set(skip), dict[Change, list[Task]](), dict[str, list[Task]]()
+    for (text, index, follows), tasks in grouped((t for t in _waiting(context) if t.id not in skipped), key).items():
+        try:
+            if dependency := rewrite(Dependency.printed(text), index):
+                parent = next((t.job_id for t in dependency.terms if t.kind == "afternotok"), "")
+                comment = FOLLOWS + parent if follows and not parent.isdigit() and parent else None
+                changes.setdefault(Change(dependency=str(dependency), comment=comment), []).extend(tasks)
+        except _InexpressibleError as reason:
+            stuck.setdefault(str(reason), []).extend(tasks)
+    for change, tasks in changes.items():
+        needs = [step.name for step in plan.steps if step.name[:1] == "<" and step.name in (change.dependency or "")]
+        plan.run(control.update(control.names(tasks), change), expect("changed", tasks, change), needs=needs)
+    if changes:
+        waiting = [task for tasks in changes.values() for task in tasks]
+        what = short(next(iter(changes)).dependency or "") if len(changes) == 1 else "the new run"
+        plan.effects.append(f"Make {label(waiting)}, which depends on it, wait for {what}.")
+    for why, tasks in stuck.items():
+        plan.warnings.append(
+            f"{label(tasks)} depends on it and may never start: {why}. `svigil update` can change that."
+        )
+
+
+def _after_rerun(context: ActionContext, term: Term, index: int | None, homes: Mapping[int | None, str]) -> list[Term]:
+    """What takes the term's place; nothing if it is right as it is."""
+    single = index if term.kind == "aftercorr" else term.index
+    if single is not None or None in homes:
+        home = homes.get(single, homes.get(None))
+        is_moved = home is not None and home != term.job_id
+        return [structs.replace(term, job_id=home, failed=False)] if home and (is_moved or term.failed) else []
+    if not homes:
+        return []
+    new_jobs = sorted(set(homes.values()) - {term.job_id})
+    if term.kind != "afterok":
+        return [term, *(Term(term.kind, job) for job in new_jobs)] if new_jobs and term.kind == "afterany" else []
+    tasks = context.tasks[term.job_id]
+    if not new_jobs and all(tasks[own].active for own in homes):
+        return []
+    # Slurm holds a failure against an array for good, so the tasks that are left have to be named one by one.
+    terms = [Term(term.kind, job) for job in new_jobs]
+    for own, task in tasks.items():
+        named = Term(term.kind, term.job_id, own)
+        if homes.get(own) in new_jobs or (own not in homes and task.phase is Phase.COMPLETED):
+            continue
+        still_counts = own in homes or (task.id in context.queued and not context.successor(task))
+        terms += [named] if still_counts else _stand_in(context, named)
+    return terms
+
+
+def _stand_in(context: ActionContext, term: Term) -> list[Term]:
+    """For a task that did not succeed and is not being rerun now: the rerun that it has had."""
+    task = context.tasks.get(term.job_id, {}).get(term.index)
+    later = task and (context.successor(task) or task)
+    if later and later.phase is Phase.COMPLETED:
+        return []
+    if later and later.id in context.queued:
+        return [structs.replace(term, job_id=later.job_id, failed=False)]
+    raise _InexpressibleError(f"it also needs {term.target}, which did not succeed")
+
+
+def _waiting(context: ActionContext) -> list[Task]:
+    return [task for task in context.queued.values() if task.phase is Phase.PENDING and task.dependency]

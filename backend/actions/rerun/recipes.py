@@ -1,0 +1,161 @@
+"""How to submit a job again, from what svigil remembers or else from accounting, which has lost the quoting."""
+
+import difflib
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+from msgspec import Struct, structs
+
+from svigil.backend.errors import HostError, InputError, SvigilError
+from svigil.backend.model.jobs import Job
+from svigil.backend.slurm.batch.options import read_directives, read_options, read_submit_line, spell_options
+from svigil.backend.slurm.batch.sbatch import Request
+from svigil.backend.slurm.batch.scripts import MAX_BYTES, fetch_scripts, script_path
+from svigil.backend.slurm.batch.secrets import WITHHELD, script_without_secrets
+from svigil.backend.slurm.batch.submissions import SUBMISSIONS, ArrayShape, Submission
+from svigil.backend.slurm.client import Slurm
+
+_SCRIPT_NAME = re.compile(r"\.(?:(?:ba|z|t?c)?sh|s?batch|slurm|sl|job|sub|py)$")
+
+
+class Recipe(Struct, frozen=True, kw_only=True):
+    request: Request  # its script is empty if that is lost
+    submission: Submission  # what to remember of a job made from it
+    edited: str | None = None  # the file's text now, if that differs
+    doubt: str = ""  # about the arguments
+    line_doubt: str = ""  # about the options too
+    losses: tuple[str, ...] = ()
+
+    @property
+    def options(self) -> dict[str, str]:
+        return read_directives(self.request.script) | self.request.options
+
+    @property
+    def arguments(self) -> str:
+        return shlex.join(self.request.arguments)
+
+    @property
+    def line(self) -> str:
+        return shlex.join([*spell_options(self.request.options), self.request.name, *self.request.arguments])
+
+    @property
+    def difference(self) -> str:
+        lines = difflib.unified_diff(self.request.script.splitlines(), (self.edited or "").splitlines(), n=1)
+        return "\n".join(line.rstrip("\n") for line in list(lines)[2:])
+
+    def amended(self, edited: bool, arguments: str | None, line: str | None) -> "Recipe":
+        """With the user's choice of script, and their word on what was in doubt."""
+        request, doubt, line_doubt = self.request, self.doubt, self.line_doubt
+        if edited and self.edited:
+            request = structs.replace(request, script=self.edited)
+        if line is not None:
+            options, words = read_options(_words(line.strip().removeprefix("sbatch ")))
+            request, doubt, line_doubt = structs.replace(request, options=options, arguments=tuple(words[1:])), "", ""
+        if arguments is not None:
+            request, doubt = structs.replace(request, arguments=tuple(_words(arguments))), ""
+        return structs.replace(self, request=request, doubt=doubt, line_doubt=line_doubt)
+
+
+async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
+    scripts, remembered = await fetch_scripts(slurm, jobs), {}
+    with suppress(HostError):
+        remembered = await SUBMISSIONS.read(slurm.store, jobs)
+    paths = {job.id: remembered[job.id].source if job.id in remembered else script_path(job.tasks[0]) for job in jobs}
+    files: dict[str, str] = {}
+    with suppress(HostError):
+        wanted = {job_id: (path, 1e18) for job_id, path in paths.items() if path}
+        files = await slurm.link.call("host.files.read_unchanged", wanted=wanted, limit=MAX_BYTES)
+    recipes = {}
+    for job in jobs:
+        now = files.get(job.id)
+        if job.id in remembered:
+            recipe = _remembered(job, remembered[job.id], copies=[scripts.get(job.id, ""), now or ""])
+        else:
+            recipe = from_accounting(job, scripts.get(job.id, ""), paths[job.id], file_exists=now is not None)
+        differs = now and now.startswith("#!") and now.rstrip("\n") != recipe.request.script.rstrip("\n")
+        recipes[job.id] = structs.replace(recipe, edited=now if differs else None)
+    return recipes
+
+
+def _remembered(job: Job, submission: Submission, copies: Sequence[str]) -> Recipe:
+    request = submission.request(_submit_line(job), copies)
+    secret = f"A secret was not stored: put it in place of {WITHHELD}."
+    return Recipe(
+        request=request,
+        submission=submission,
+        doubt=secret * any(WITHHELD in word for word in request.arguments),
+        line_doubt=secret * any(WITHHELD in value for value in request.options.values()),
+    )
+
+
+def from_accounting(job: Job, script: str, path: str | None, *, file_exists: bool) -> Recipe:
+    task, line = job.tasks[0], _submit_line(job)
+    options, words = read_submit_line(line, task.name, script)
+    wrapped, losses = options.pop("wrap", None) is not None, []
+    effective = read_directives(script) | options
+    if "chdir" in effective:
+        options["chdir"] = task.work_dir
+        losses.append(f"the folder that it was submitted from (SLURM_SUBMIT_DIR will be {task.work_dir})")
+    name = posixpath.basename(words[0] if words else path or "") or "job.sh"
+    if effective.get("job-name", name) != task.name:
+        options["job-name"] = task.name
+    request = Request(script=script, directory=task.work_dir, name=name, options=options, arguments=tuple(words[1:]))
+
+    line_doubt = ""
+    if not line:
+        line_doubt = "Slurm has not recorded the options and arguments that it was submitted with."
+    elif words and (wrapped or (options and words[1:] and not file_exists and not _SCRIPT_NAME.search(words[0]))):
+        line_doubt = f"Slurm has lost the quoting, and {words[0]!r} may belong to an option."
+    tail = line.rpartition(f" {words[0]}")[2] if words else ""
+    return Recipe(
+        request=request,
+        submission=Submission(
+            script=script_without_secrets(script),
+            name=name,
+            directory=task.work_dir,
+            source=path,
+            array=_shape(job, effective.get("array")),
+        ),
+        doubt="Slurm has lost the quoting of its arguments." * _may_have_been_quoted(tail, words[1:], script),
+        line_doubt=line_doubt,
+        losses=tuple(losses),
+    )
+
+
+def _may_have_been_quoted(spelled: str, words: Sequence[str], script: str) -> bool:
+    """Whether there is a likely way to read the arguments other than one for each word."""
+    if re.search(r"\s\s|\s$|[^\S ]", spelled):  # an empty argument, or one that holds white space
+        return True
+    code = re.sub(r"(?m)^\s*#.*", "", script)
+    numbered = [int(number) for number in re.findall(r"\$\{?([1-9]\d?)(?![\d:-])", code)]
+    if numbered and not re.search(r"\$\{?[@*]|\bshift\b|\$\{[1-9]:?-", code):
+        return len(words) > max(max(numbered), 1)
+
+    def stands_alone(before: str, word: str) -> bool:
+        return word.startswith("-") or "=" in word[1:] or (before.startswith("-") and "=" not in before)
+
+    return not all(stands_alone(before, word) for before, word in pairwise(words))
+
+
+def _shape(job: Job, spec: str | None) -> ArrayShape | None:
+    if not job.is_array:
+        return None
+    with suppress(SvigilError):
+        return ArrayShape.of(spec or "")
+    indices = [index for task in job.tasks for index in task.indices]
+    return ArrayShape(len(indices), min(indices), max(indices))
+
+
+def _submit_line(job: Job) -> str:
+    return next((task.submit_line for task in job.tasks + job.attempts if task.submit_line), "")
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"Cannot read {text!r}: {str(error).lower()}", "Quote it as for a shell.") from None

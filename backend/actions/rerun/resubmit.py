@@ -1,0 +1,137 @@
+"""A new job that stands in for tasks of an old one: the same script, folder, options and arguments."""
+
+import math
+import re
+
+from msgspec import structs
+
+from svigil.backend.actions.context import ActionContext
+from svigil.backend.actions.plan import Expectation, Launch, Plan, label
+from svigil.backend.actions.rerun.recipes import Recipe
+from svigil.backend.actions.rerun.suggestions import combined
+from svigil.backend.errors import InputError
+from svigil.backend.history.lineage import Origin
+from svigil.backend.model.ids import array_id, format_indices
+from svigil.backend.model.jobs import Task
+from svigil.backend.model.units import clock_seconds, format_clock
+from svigil.backend.slurm import control
+from svigil.backend.slurm.batch import injected_lines
+from svigil.backend.slurm.batch.options import read_directives
+from svigil.backend.slurm.batch.sbatch import Request
+from svigil.backend.slurm.batch.submissions import Submission
+from svigil.backend.slurm.control import Change
+from svigil.backend.slurm.values import hosts
+
+# These were about the first submission, not about the experiment.
+_ONE_OFF = ("array", "begin", "deadline", "hold", "kill-on-invalid-dep", "parsable", "quiet", "test-only", "wait")
+
+
+def request_for(
+    context: ActionContext, recipe: Recipe, tasks: list[Task], change: Change, throttle: int | None
+) -> Request:
+    task, request = tasks[0], recipe.request
+    if "+" in task.id:
+        raise InputError(f"svigil cannot submit the het job {task.id.partition('+')[0]} again", "Use sbatch for that.")
+    if not request.script:
+        raise InputError(
+            f"The script of {task.job_id} is lost: Slurm has forgotten it, and this cluster's accounting keeps none",
+            "`svigil requeue --edited` runs the file as it is now." if recipe.edited else "Submit it again yourself.",
+        )
+    options = {name: value for name, value in request.options.items() if name not in _ONE_OFF}
+    if options.get("dependency") != "singleton" and all(own.started for own in tasks):
+        options.pop("dependency", None)
+    if task.spans:
+        options["array"] = format_indices(own.index or 0 for own in tasks) + (f"%{throttle}" if throttle else "")
+    before = read_directives(recipe.submission.script) | options
+    effective = read_directives(request.script) | options
+    if task.account and "account" not in effective:  # it may have come from the environment
+        options["account"] = task.account
+    change = _made_since(context, tasks, before, effective) | change
+    return structs.replace(request, options=options | _options(change, task, effective))
+
+
+def launch(plan: Plan, recipe: Recipe, request: Request, origin: Origin, prelude: str = "", needs: str = "") -> str:
+    """Add the submission to the plan, and give what stands for its id."""
+    name, first, indices = plan.next_job(), recipe.submission, [i for span in origin.ref.spans or () for i in span]
+    remembered = Submission.of(request)
+    remembered = structs.replace(
+        first,
+        script=remembered.script,
+        options={
+            key: value for key, value in remembered.options.items() if key != "dependency" or value == "singleton"
+        },
+        arguments=remembered.arguments,
+    )
+    if first.array:
+        prelude += injected_lines.array_shape(first.array)
+    script = injected_lines.with_prelude(request.script, prelude, request.name)
+    step = Launch(structs.replace(request, script=script), remembered, origin, name=name, needs=(needs,) * bool(needs))
+    plan.steps.append(step)
+    plan.expectations.append(Expectation("submitted", (array_id(name, indices) if indices else name,), step=name))
+    if doubt := recipe.line_doubt or recipe.doubt:
+        words = f"sbatch {recipe.line}" if recipe.line_doubt else recipe.arguments
+        flag = "--line" if recipe.line_doubt else "--args"
+        plan.doubts.append(f"{origin.ref.job_id}: {doubt} Confirm or correct this, with {flag}: {words}")
+    losses = ("the environment that it was submitted in (it gets that of svigil on the login host)", *recipe.losses)
+    note = f"Not recoverable: {'; '.join(losses)}."
+    plan.notes += [note] * (note not in plan.notes)
+    return name
+
+
+def origin_of(context: ActionContext, tasks: list[Task], *, follows: bool = False) -> Origin:
+    task = tasks[0]
+    whole = array_id(task.job_id, (own.index or 0 for own in tasks)) if task.spans else task.job_id
+    return Origin(
+        kind="follow-on" if follows else "rerun",
+        parent=whole if task.step is None else task.id,
+        runs=max(map(context.runs, tasks)),
+    )
+
+
+def only_one_job(tasks: list[Task], arguments: str | None, line: str | None) -> None:
+    if (arguments is not None or line is not None) and len({task.job_id for task in tasks}) > 1:
+        raise InputError(f"Arguments can be given for only one job, and {label(tasks)} are several")
+
+
+def logs_collide(recipe: Recipe) -> bool:
+    """Whether a new job would write to the files of the old one."""
+    patterns = (recipe.options.get(stream) for stream in ("output", "error"))
+    return any(path and path != "/dev/null" and not re.search(r"%\d*[jJA]", path) for path in patterns)
+
+
+def _made_since(context: ActionContext, tasks: list[Task], before: dict[str, str], now: dict[str, str]) -> Change:
+    """What was changed after the first submission still holds, unless an edit of the script says otherwise."""
+    ids, task = {own.id for own in tasks}, tasks[0]
+    attempts = sorted(context.attempts.get(task.job_id, ()), key=lambda attempt: attempt.number)
+    made: dict[str, Change] = {}
+    for attempt in attempts:
+        if attempt.task_id in ids:
+            made[attempt.task_id] = made.get(attempt.task_id, Change()) | attempt.then
+    change = combined(list(made.values()))
+    limit = max((own.time_limit or 0 for own in tasks), default=0)
+    asked = control.minutes(clock_seconds(before.get("time", "")) or 0)
+    same = {name: before.get(name) == now.get(name) for name in ("time", "mem", "partition")}
+    usual = before.get("partition") or ",".join(own.name for own in context.partitions.values() if own.default)
+    moved = None if task.partition in usual.split(",") or task.partition == usual else task.partition
+    return Change(
+        time_limit=limit if limit and same["time"] and asked != control.minutes(limit) else None,
+        memory=change.memory if same["mem"] else None,
+        partition=change.partition or moved if same["partition"] else None,
+        excluded=change.excluded,
+    )
+
+
+def _options(change: Change, task: Task, effective: dict[str, str]) -> dict[str, str]:
+    options = {}
+    if change.time_limit:
+        options["time"] = format_clock(60 * control.minutes(change.time_limit))
+    if change.memory:  # in the job's own terms, since sbatch refuses a mixture
+        shares = {"mem-per-cpu": task.cpus, "mem-per-gpu": task.gpus}
+        name = next((name for name in shares if name in effective and shares[name]), "mem")
+        size = change.memory * task.node_count / shares[name] if name in shares else change.memory
+        options[name] = f"{math.ceil(control.megabytes(size))}M"
+    if change.partition:
+        options["partition"] = change.partition
+    if change.excluded:
+        options["exclude"] = ",".join(dict.fromkeys([*hosts(effective.get("exclude", "")), *change.excluded]))
+    return options

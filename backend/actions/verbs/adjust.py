@@ -1,0 +1,105 @@
+"""The small actions on jobs that wait: hold, release and update."""
+
+from collections.abc import Callable
+
+from svigil.backend.actions.context import ActionContext
+from svigil.backend.actions.intents import Hold, Release, Update
+from svigil.backend.actions.plan import Expectation, Plan, expect, grouped, label, split
+from svigil.backend.actions.rerun.dependents import kept_dependency
+from svigil.backend.actions.rerun.limits import gpus_free, validate
+from svigil.backend.errors import InputError
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.slurm import control
+from svigil.backend.slurm.batch.dependencies import Dependency
+from svigil.backend.slurm.control import Change
+
+
+class NothingAskedError(InputError):
+    """No fault in a form that has only just opened."""
+
+
+def plan_hold(context: ActionContext, _: Hold) -> Plan:
+    plan = _plan("hold", context, _is_pending, "pending")
+    plan.effects.append(f"Keep {label(plan.tasks)} from starting until you release it.")
+    plan.run(control.hold(control.names(plan.tasks)), expect("held", plan.tasks))
+    return plan
+
+
+def plan_release(context: ActionContext, _: Release) -> Plan:
+    plan = _plan("release", context, control.is_held, "held")
+    plan.effects.append(f"Let {label(plan.tasks)} start.")
+    plan.run(control.release(control.names(plan.tasks)), expect("released", plan.tasks))
+    if by_admin := [task for task in plan.tasks if task.reason == "JobHeldAdmin"]:
+        plan.warnings.append(f"An administrator holds {label(by_admin)}, so Slurm may refuse.")
+    return plan
+
+
+def plan_update(context: ActionContext, intent: Update) -> Plan:
+    plan = _plan("update", context, _is_pending, "pending")
+    if intent.throttle is not None:
+        _throttle(plan, context, intent.throttle)
+    if intent.dependency is not None:
+        _depend(plan, context, Dependency.typed(intent.dependency), intent.replace)
+    if intent.partition:
+        change = Change(partition=intent.partition)
+        for tasks in grouped(plan.tasks, lambda task: (task.job_id, task.time_limit)).values():
+            validate(context, tasks[0], change)
+        where = intent.partition.replace(",", " or ") + ", whichever has room first" * ("," in intent.partition)
+        plan.effects.append(f"Let {label(plan.tasks)} start in {where}.")
+        plan.run(control.update(control.names(plan.tasks), change), expect("changed", plan.tasks, change))
+    if not plan.steps:
+        raise NothingAskedError("Nothing to change yet", "Give a throttle, a dependency or partitions.")
+    return plan
+
+
+def _plan(verb: str, context: ActionContext, fits: Callable[[Task], bool], wanted: str) -> Plan:
+    tasks, others = split(context.targets, fits)
+    if not tasks:
+        raise InputError(f"{label(others)} is not {wanted}", f"Only a {wanted} job can be {_PAST[verb]}.")
+    named = [task for task in others if task.id in context.named]
+    return Plan(verb=verb, tasks=tasks, refusals=[f"{label(named)} is not {wanted}."] if named else [])
+
+
+_PAST = {"hold": "held", "release": "released", "update": "changed"}
+
+
+def _is_pending(task: Task) -> bool:
+    return task.phase is Phase.PENDING and task.step is None
+
+
+def _throttle(plan: Plan, context: ActionContext, throttle: int) -> None:
+    for job_id, tasks in grouped(plan.tasks, lambda task: task.job_id).items():
+        if not tasks[0].spans:
+            raise InputError(f"{job_id} is not an array, so it has no throttle")
+        active = [task for task in context.tasks[job_id].values() if task.active]
+        free, peak = gpus_free(context, active), min(throttle or len(active), len(active)) * tasks[0].gpus
+        lowers = 0 < throttle <= (context.jobs[job_id].throttle or len(active))
+        if free is not None and peak > max(free, 0) and not lowers:
+            raise InputError(
+                f"{job_id} could then hold {peak} GPUs, and your cap leaves it {max(free, 0)}",
+                f"A throttle of {max(free // tasks[0].gpus, 1)} is the most that fits.",
+            )
+        plan.effects.append(
+            f"Run {f'at most {throttle}' if throttle else 'any number'} of the tasks of {job_id} at a time. "
+            "Those that are running carry on."
+        )
+        plan.run(control.set_throttle(job_id, throttle), Expectation("throttled", (job_id,), count=throttle))
+
+
+def _depend(plan: Plan, context: ActionContext, added: Dependency, replace: bool) -> None:
+    known = {task.job_id.partition("+")[0] for task in context.queue}
+    for term in added.terms:
+        if term.job_id and term.job_id not in known:  # Slurm would take it, and count it as met
+            raise InputError(f"You have no job {term.job_id} in the queue", "A job can wait only for one that is.")
+    if not added.terms and not replace:
+        raise InputError("No dependency was given", "Write it like 812 or afterany:812.")
+    for tasks in grouped(plan.tasks, lambda task: "" if replace else task.dependency).values():
+        present = Dependency() if replace else kept_dependency(tasks)
+        if present.terms and (present.any_of or added.any_of):
+            raise InputError(
+                f"{label(tasks)} waits for {present}, and Slurm cannot mix 'and' with 'or'",
+                "Give the whole dependency, and replace the old one.",
+            )
+        change = Change(dependency=str(Dependency(present.terms + added.terms, added.any_of)))
+        plan.effects.append(f"Make {label(tasks)} wait for {change.dependency or 'no other job'}.")
+        plan.run(control.update(control.names(tasks), change), expect("changed", tasks, change))

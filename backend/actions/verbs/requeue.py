@@ -1,0 +1,130 @@
+"""Requeue: which tasks are meant, and what changes for each."""
+
+from svigil.backend.actions.context import ActionContext
+from svigil.backend.actions.intents import Requeue
+from svigil.backend.actions.plan import Plan, grouped, label, split
+from svigil.backend.actions.rerun.rerun import rerun, shortens
+from svigil.backend.actions.rerun.step_job import rerun_step
+from svigil.backend.actions.rerun.suggestions import WHY, combined, suggest, without
+from svigil.backend.errors import InputError
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.units import format_duration, format_size
+from svigil.backend.slurm import control
+from svigil.backend.slurm.control import Change
+
+
+def plan_requeue(context: ActionContext, intent: Requeue) -> Plan:
+    plan = Plan(verb="requeue")
+    plan.tasks = chosen(context, intent, plan)
+    steps, tasks = split(plan.tasks, lambda task: task.step is not None)
+    suggested = suggestions(context, plan.tasks, intent)
+    _offer_edits(plan, context, tasks, intent)
+    rerun(plan, context, {task.id: suggested[task.id] | intent.change for task in tasks}, intent)
+    for step in steps:
+        rerun_step(plan, context, step, suggested[step.id] | intent.change, intent)
+    given = combined(list(suggested.values()))
+    for field in (field for field in WHY if getattr(given, field) and getattr(intent.change, field) is None):
+        affected = label(task for task in plan.tasks if getattr(suggested[task.id], field))
+        plan.notes.append(f"The change for {affected} is svigil's suggestion, {WHY[field]}.")
+    limit, memory = intent.change.time_limit, intent.change.memory
+    if limit and (shortened := [task for task in tasks if shortens(intent.change, task)]):
+        plan.warnings.append(f"This lowers the limit of {label(shortened)} to {format_duration(limit)}.")
+    if memory and (shrunk := [task for task in tasks if memory * task.node_count < (task.memory or 0)]):
+        plan.warnings.append(f"This lowers the memory of {label(shrunk)} to {format_size(memory)}.")
+    if finished := [task for task in tasks if task.phase is Phase.COMPLETED]:
+        plan.warnings.append(f"{label(finished)} has finished, and its outputs may be overwritten.")
+    return plan
+
+
+def suggestions(context: ActionContext, tasks: list[Task], intent: Requeue) -> dict[str, Change]:
+    """By task id. Tasks with the same cause get the same change, so that a thousand take a few commands."""
+    own = {task.id: without(suggest(context, task, intent.change.partition), intent.declined) for task in tasks}
+    alike = grouped(tasks, lambda t: (t.job_id, t.partition, *(not getattr(own[t.id], field) for field in WHY)))
+    shared = ((same, combined([own[task.id] for task in same])) for same in alike.values())
+    return {task.id: change for same, change in shared for task in same}
+
+
+def candidates(context: ActionContext, intent: Requeue) -> list[Task]:
+    """The named targets, and those that had failed when the user looked."""
+
+    def is_meant(task: Task) -> bool:
+        has_failed = task.phase is context.shown.get(task.id, task.phase) is Phase.FAILED
+        return has_failed or (task.id in context.named and not intent.failed_only)
+
+    return _with_all_components(context, [task for task in context.targets if is_meant(task)])
+
+
+def chosen(context: ActionContext, intent: Requeue, plan: Plan) -> list[Task]:
+    """The targets that are to run again. The plan is told about the others."""
+
+    def objection(task: Task) -> str:
+        later = context.successor(task)
+        if later and (later.active or task.id not in context.named or intent.failed_only):
+            return f"already runs again as {later.job_id}" if later.active else f"has been rerun as {later.job_id}"
+        if not task.batch and task.step is None:
+            return "is an interactive job, which has no script"
+        if task.phase is Phase.PENDING and not (intent.edited and context.is_edited(task)):
+            return "is held: release it instead" if control.is_held(task) else "is pending already"
+        if task.step is not None and task.active:
+            return "is still running"
+        if task.phase is Phase.COMPLETED and context.shown.get(task.id) in (Phase.RUNNING, Phase.PENDING):
+            return "has finished meanwhile"
+        return ""
+
+    verdicts = grouped(candidates(context, intent), objection)
+    tasks = verdicts.pop("", [])
+    for why, same in verdicts.items():
+        is_named = any(task.id in context.named for task in same) and not intent.failed_only
+        (plan.refusals if is_named else plan.notes).append(f"{label(same)} {why}.")
+    ids = {task.id for task in tasks}
+    tasks = [task for task in tasks if task.step is None or task.parent_id not in ids]  # its job reruns it anyway
+    if intent.siblings and intent.edited:
+        tasks += [task for task in siblings(context) if task.id not in ids]
+    if not tasks:
+        raise _nothing(context, plan)
+    return tasks
+
+
+def siblings(context: ActionContext) -> list[Task]:
+    """The tasks that have yet to start, of the arrays whose script has been edited."""
+    edited = (job_id for job_id, recipe in context.recipes.items() if recipe.edited)
+    tasks = (task for job_id in edited for task in context.tasks[job_id].values() if task.spans)
+    return [task for task in tasks if task.phase is Phase.PENDING and not control.is_held(task)]
+
+
+def _with_all_components(context: ActionContext, tasks: list[Task]) -> list[Task]:
+    """Slurm requeues a het job only as a whole."""
+    components, others = split(tasks, lambda task: "+" in task.id and task.step is None)
+    leaders = {task.id.partition("+")[0] for task in components}
+    parts = (job.tasks[0] for job in context.jobs.values() if job.id.partition("+")[0] in leaders)
+    return [*others, *parts]
+
+
+def _offer_edits(plan: Plan, context: ActionContext, tasks: list[Task], intent: Requeue) -> None:
+    ids, job_ids = {task.id for task in tasks}, {task.job_id for task in tasks}
+    edited = {job_id: recipe for job_id, recipe in context.recipes.items() if job_id in job_ids and recipe.edited}
+    if intent.edited and not edited:
+        plan.notes.append("The script has not been edited since it was submitted.")
+    for job_id, recipe in edited.items():
+        name = recipe.request.name
+        if recipe.request.script:
+            plan.documents[f"{name} since {job_id} was submitted"] = recipe.difference
+        if not intent.edited:
+            plan.warnings.append(f"{name} has been edited, and this runs the old one. --edited runs the new one.")
+        elif not intent.siblings and (
+            waiting := [t for t in siblings(context) if t.job_id == job_id and t.id not in ids]
+        ):
+            plan.warnings.append(f"{label(waiting)} will still run the old {name}. --siblings replaces those too.")
+
+
+def _nothing(context: ActionContext, plan: Plan) -> InputError:
+    if reasons := plan.refusals + plan.notes:
+        return InputError(" ".join(reasons))
+    task = context.targets[0]
+    job = context.jobs[task.job_id]
+    hint = ""
+    if step := next((step for step in job.steps if step.phase is Phase.FAILED), None):
+        hint = f"To rerun its failed step, name it: {step.id}."
+    elif job.is_array:
+        hint = f"To rerun other tasks, name them, as in {task.id}."
+    return InputError(f"Nothing in {label(context.targets)} has failed", hint)

@@ -1,0 +1,1 @@
+"""Throughput, estimates, and whether a run will make its limit."""

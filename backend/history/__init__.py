@@ -1,0 +1,1 @@
+"""What has happened to a job: its attempts, its lineage, and the journal of actions."""

@@ -1,1 +1,0 @@
-"""Throughput, estimates, the forecast and W&B."""

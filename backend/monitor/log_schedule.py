@@ -1,0 +1,193 @@
+"""Whose logs to read next."""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from svigil.backend.config.logs import LogSettings
+from svigil.backend.logs.log import Cursor, Log
+from svigil.backend.model.jobs import Job, Phase, Task
+
+FILES_PER_TICK = 100
+TURN = 8  # the least seconds between looks at a log that is not on screen
+SHOWN_TURN = 1.5  # and at the one that is: every other tick, since its pane fetches and marks the lines by itself
+MOST_FAILED, MOST_ENDED = 5000, 1000  # of the tasks that have ended unread, the latest are read
+CROWD = 100  # with more tasks than this, less is kept of each
+
+
+@dataclass(eq=False)
+class Followed:
+    """One attempt of a task, while its logs are being read."""
+
+    task: Task
+    logs: list[Log]
+    looked_at: float = -math.inf  # on the monotonic clock
+    woke_at: float | None = None  # when it was last seen to run again after being suspended
+    read_as_of: float | None = None  # on the cluster's clock
+
+
+@dataclass
+class Changes:
+    updated: list[Task] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)  # also those that have started again
+
+
+class LogSchedule:
+    def __init__(self, settings: LogSettings) -> None:
+        self.jobs: dict[str, Job] = {}
+        self.tasks: dict[str, Task] = {}
+        self.followed: dict[str, Followed] = {}  # whoever has waited longest is first
+        self._settings = settings
+        self._cells: dict[str, tuple[Task, ...]] = {}
+        self._steps: dict[str, dict[str, list[Task]]] = {}  # by job and parent
+        self._failed: dict[str, None] = {}  # waiting for a first read, the latest last
+        self._ended: dict[str, None] = {}
+        # Where the logs of each task's previous attempt end, and those of ended ones that may yet be requeued.
+        self._cursors: dict[str, dict[str, Cursor | None]] = {}
+        self._retired: dict[str, dict[str, Cursor | None]] = {}
+
+    def update(self, jobs: Sequence[Job], now: float) -> Changes:
+        """Only a job that is a new object is looked into."""
+        changes, earlier = Changes(), self.jobs
+        self.jobs = {job.id: job for job in jobs}
+        for job_id in earlier.keys() - self.jobs.keys():
+            changes.gone += self._remove(self._cells.pop(job_id))
+            del self._steps[job_id]
+        if not earlier.keys() <= self.jobs.keys():
+            self._cursors = {key: kept for key, kept in self._cursors.items() if key.partition("_")[0] in self.jobs}
+        for job in jobs:
+            if job is not earlier.get(job.id):
+                self._update(job, changes, now)
+        ended = [
+            task for task in changes.updated if not task.active and task.id not in self.followed and _has_log(task)
+        ]
+        failed = (task for task in ended if task.phase is Phase.FAILED)
+        others = (task for task in ended if task.phase is not Phase.FAILED)
+        for waiting, tasks, most in ((self._failed, failed, MOST_FAILED), (self._ended, others, MOST_ENDED)):
+            latest = heapq.nlargest(most, tasks, key=lambda task: task.ended or 0)
+            waiting.update(dict.fromkeys(task.id for task in reversed(latest)))
+        return changes
+
+    def stirred_at(self, followed: Followed, now: float) -> float | None:
+        """The latest sign of life outside a task's own logs. A running step that cannot be seen may be moving."""
+        signs = [followed.woke_at]
+        for step in self._steps[followed.task.job_id].get(followed.task.id, ()):
+            signs += step.started, step.ended
+            if step.active and not step.shares_log:
+                logs = own.logs if (own := self.followed.get(step.id)) else []
+                signs += [now if log.fresh or log.problem else log.changed_at for log in logs] or [now]
+        return max(filter(None, signs), default=None)
+
+    def is_sole_writer(self, task: Task) -> bool:
+        """Whether the progress in a task's log is its own."""
+        if not task.shares_log:
+            return True
+        writers = (step for step in self._steps[task.job_id][task.parent_id] if step.active and step.shares_log)
+        return task.active and len([*islice(writers, 2)]) == 1
+
+    def follow(self, task_id: str) -> Followed:
+        self._failed.pop(task_id, None)
+        self._ended.pop(task_id, None)
+        if task_id not in self.followed:
+            task = self.tasks[task_id]
+            self.followed[task_id] = Followed(task, [self._log(task, path) for path in task.logs])
+        return self.followed[task_id]
+
+    def _log(self, task: Task, path: str) -> Log:
+        parent = self.followed.get(task.parent_id)
+        if shared := next((log for log in (parent.logs if parent else ()) if log.path == path), None):
+            return shared
+        # The queue lags, so the last look at the previous attempt's log may have seen this attempt's lines.
+        cursor = self._cursors.get(task.id, {}).get(path)
+        earlier = cursor if cursor and cursor["mtime"] < (task.started or 0) else None
+        return Log(path, self._settings, earlier, 256 if len(self.followed) < CROWD else 64)
+
+    def retire(self, followed: Followed) -> None:
+        """Its logs will not change any more, unless it is requeued."""
+        del self.followed[followed.task.id]
+        if followed.task.queued:
+            self._retired[followed.task.id] = {log.path: log.cursor for log in followed.logs}
+
+    def due(self, now: float, focus: str | None) -> list[Followed]:
+        """This second's share. Failed tasks go first, but leave most of it to running ones that are waiting."""
+        shown = self.followed.get(focus or "")
+        chosen = [shown] if shown and now - shown.looked_at >= SHOWN_TURN else []
+        room = FILES_PER_TICK - sum(len(each.logs) for each in chosen)
+        overdue = (each for each in self.followed.values() if now - each.looked_at >= TURN)
+        in_turn = [*islice(overdue, room)]
+        for source, leave in (
+            (self._first_reads(self._failed), min(room * 3 // 4, len(in_turn))),
+            (iter(in_turn), 0),
+            (islice(self._first_reads(self._ended), 20), 0),
+        ):
+            while room - leave >= 2 and (each := next(source, None)):
+                if each not in chosen:
+                    chosen.append(each)
+                    room -= len(each.logs)
+        return self._taken(chosen, now)
+
+    def everything(self, now: float) -> list[Followed]:
+        failed = [*self._first_reads(self._failed)]
+        return self._taken([*dict.fromkeys([*failed, *self.followed.values(), *self._first_reads(self._ended)])], now)
+
+    def _taken(self, chosen: list[Followed], now: float) -> list[Followed]:
+        for each in chosen:
+            each.looked_at = now
+            self.followed[each.task.id] = self.followed.pop(each.task.id)
+        return chosen
+
+    def _first_reads(self, waiting: dict[str, None]) -> Iterator[Followed]:
+        while waiting:
+            yield self.follow(next(reversed(waiting)))
+
+    def _update(self, job: Job, changes: Changes, now: float) -> None:
+        cells, before = job.cells, self._cells.get(job.id, ())
+        self._cells[job.id] = cells
+        steps = self._steps[job.id] = {}
+        for step in job.steps:
+            steps.setdefault(step.parent_id, []).append(step)
+        present = {task.id for task in cells}
+        changes.gone += self._remove([task for task in before if task.id not in present])
+        for task in cells:
+            known, self.tasks[task.id] = self.tasks.get(task.id), task
+            if task == known:
+                continue
+            if known and (known.started, known.logs) != (task.started, task.logs) and known.started:
+                self._set_aside(task.id)
+                changes.gone.append(task.id)
+            elif known and not known.active and (known.state, known.logs) == (task.state, task.logs):
+                if not task.queued:
+                    self._retired.pop(task.id, None)
+                continue  # the controller has forgotten it, or accounting has added a detail
+            changes.updated.append(task)
+            if task.phase is Phase.PENDING:
+                self._set_aside(task.id)
+            elif task.phase is Phase.RUNNING or task.id in self.followed:
+                followed = self.follow(task.id)
+                if followed.task.state in ("SUSPENDED", "STOPPED", "CONFIGURING"):
+                    followed.woke_at = now
+                followed.task, followed.looked_at = task, -math.inf
+                if not task.active:  # it has just ended: before all others
+                    self._failed[task.id] = None
+
+    def _set_aside(self, task_id: str) -> None:
+        """The attempt is over. The next may append to its logs."""
+        self._failed.pop(task_id, None)
+        self._ended.pop(task_id, None)
+        followed = self.followed.pop(task_id, None)
+        cursors = {log.path: log.cursor for log in followed.logs} if followed else self._retired.pop(task_id, None)
+        if cursors:
+            self._cursors[task_id] = cursors
+
+    def _remove(self, tasks: Sequence[Task]) -> list[str]:
+        for task in tasks:
+            self._set_aside(task.id)
+            del self.tasks[task.id]
+        return [task.id for task in tasks]
+
+
+def _has_log(task: Task) -> bool:
+    """A step that shares its job's log has nothing of its own to say, unless it failed."""
+    return bool(task.logs and task.started) and (not task.shares_log or task.phase is Phase.FAILED)

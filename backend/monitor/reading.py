@@ -1,0 +1,106 @@
+"""Joins a task's logs, its W&B run and Slurm's record into a Reading. Pure."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from svigil.backend.diagnosis.causes import MEANINGS
+from svigil.backend.diagnosis.root import diagnose
+from svigil.backend.forecast.forecast import assess
+from svigil.backend.logs.log import Log, main_trace
+from svigil.backend.logs.progress.loop import thinned
+from svigil.backend.model.findings import Cause, Diagnosis
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.progress import Estimate, TrackedRun
+from svigil.backend.model.reading import Reading
+from svigil.backend.model.text import plain
+from svigil.backend.model.units import MINUTE, format_size
+
+OVERWRITTEN_AFTER = 10 * MINUTE  # a log that changes this long after its task's end is no longer that task's
+LATE_FILE = MINUTE  # NFS can show a new file this late
+
+
+def reading_of(
+    job: Job,
+    task: Task,
+    logs: Sequence[Log],
+    *,
+    now: float,
+    run: TrackedRun | None = None,
+    estimate: Estimate | None = None,
+    stall_after: float | None = None,
+    allocation: Task | None = None,
+    stirred_at: float | None = None,
+    sole_writer: bool = True,
+) -> Reading:
+    """`now` is when the logs were last read. `allocation` is a step's job. For the last two, see Roster."""
+    problem = next(filter(None, (_problem(task, log, now) for log in logs)), "")
+    logs = [log for log in logs if not _is_anothers(task, log)]
+    earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if task.state == "TIMEOUT" else ()
+    trace = (main_trace(logs) if sole_writer else None) or (run.trace if run else None)
+    moved_at = max(filter(None, [*(log.changed_at for log in logs), run.moved_at if run else None]), default=None)
+    moved_at = moved_at and max(moved_at, stirred_at or 0)
+    forecast, outlook = assess(
+        task,
+        trace,
+        estimate,
+        now=now,
+        moved_at=None if any(log.problem for log in logs) else moved_at,  # unseen is not silent
+        longest_pause=max((log.longest_pause for log in logs), default=None),
+        stall_after=stall_after,
+        allocation=allocation,
+    )
+    speaks = not task.shares_log or task.phase is Phase.FAILED  # else what its lines show is said of its job
+    findings = logs[0].marks.findings if len(logs) == 1 else tuple(f for log in logs for f in log.marks.findings)
+    return Reading(
+        diagnosis=diagnose(task, logs, earlier) or _diverged(run) if speaks else None,
+        findings=findings,
+        error_count=sum(log.marks.count for log in logs),
+        trace=trace,
+        forecast=forecast,
+        outlook=outlook,
+        moved_at=moved_at,
+        run=run,
+        problem=problem,
+    )
+
+
+def abridged(reading: Reading) -> Reading:
+    """Small enough to keep for thousands of tasks."""
+    trace, findings = reading.trace, reading.findings
+    return structs.replace(
+        reading,
+        trace=trace and structs.replace(trace, samples=tuple(thinned(list(trace.samples), 4))),
+        findings=findings if len(findings) <= 6 else findings[:3] + findings[-3:],
+    )
+
+
+def _diverged(run: TrackedRun | None) -> Diagnosis | None:
+    """A loss that only W&B is told of."""
+    metrics = run.trace.latest.metrics if run and run.trace else {}
+    for name in ("loss", "train/loss", "train_loss", "training/loss", "train/train_loss", "loss/train"):
+        if not math.isfinite(metrics.get(name, 0)):
+            return Diagnosis(Cause.NAN_LOSS, f"In W&B, {name} is {metrics[name]}", MEANINGS[Cause.NAN_LOSS].advice)
+    return None
+
+
+def _is_anothers(task: Task, log: Log) -> bool:
+    if not log.changed_at:
+        return False
+    left_over = task.restarts and task.started and log.changed_at < task.started - 5
+    overwritten = task.ended and not task.shares_log and log.changed_at > task.ended + OVERWRITTEN_AFTER
+    return bool(left_over or (overwritten and not task.active))
+
+
+def _problem(task: Task, log: Log, now: float) -> str:
+    if log.missing:
+        late = task.active and now - (task.started or now) < LATE_FILE
+        return "" if late else f"{plain(log.path)} does not exist"
+    if log.problem:
+        return f"{plain(log.path)}: {log.problem}"
+    if not task.active and _is_anothers(task, log):
+        return f"{plain(log.path)} was written at another time than this task ran, so it is not used"
+    if log.backlog and task.phase is not Phase.COMPLETED:
+        return f"{format_size(sum(map(len, log.backlog)))} of {plain(log.path)} are yet to be searched for errors"
+    return ""

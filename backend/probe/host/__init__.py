@@ -1,0 +1,1 @@
+"""Commands, files and records on the login host."""

@@ -1,0 +1,42 @@
+"""Runs a step inside a job without leaving a mark on it."""
+
+import os
+import select
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Dict, Iterator, List
+
+from svigil.backend.probe.host.commands import STAND_INS
+from svigil.backend.probe.runtime.wire import raw
+
+KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")  # the rest would shape the step
+
+
+def step(argv: List[str], stdin: str, env: Dict[str, str]) -> Iterator[str]:
+    """Its output, some whole lines at a time. This Python's path is added to `argv`.
+
+    A step that is killed changes the job's derived exit code. So srun is kept out of reach of the signal that ends
+    this worker, and the step leaves by itself when its input closes.
+    """
+    inherited = {k: v for k, v in os.environ.items() if k in KEPT or not k.startswith(("SLURM", "SRUN_", "CUDA_"))}
+    process = subprocess.Popen(
+        [*STAND_INS.get(argv[0], argv[:1]), *argv[1:], sys.executable],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=dict(inherited, **env),
+        start_new_session=True,
+    )
+    assert process.stdin and process.stdout
+    with suppress(BrokenPipeError):  # its output says why
+        process.stdin.write(raw(stdin))
+        process.stdin.flush()
+    output, rest = process.stdout.fileno(), b""
+    while 0 not in select.select([0, output], [], [])[0]:
+        piece = os.read(output, 1 << 16)
+        if not piece:
+            process.wait()
+            break
+        lines, _, rest = (rest + piece).rpartition(b"\n")
+        yield lines.decode("utf-8", "replace")

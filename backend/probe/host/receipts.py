@@ -1,0 +1,47 @@
+"""Runs a command at most once, however often it is asked for: the first request leaves a receipt for the others."""
+
+import json
+import os
+import time
+from contextlib import suppress
+from typing import Any, Dict, Optional
+
+from svigil.backend.probe.host import commands, records
+from svigil.backend.probe.runtime.wire import raw
+
+OUTCOME = "outcome.json"
+UNKNOWN = {"status": None, "stdout": "", "stderr": "it was begun, but how it ended was not recorded"}
+
+
+def run_once(
+    folder: str, files: Dict[str, Optional[bytes]], timeout: float, keep_files: bool = True, **command: Any
+) -> Dict[str, Any]:
+    """Like `commands.run`. `files` are put into `folder`/files first."""
+    records.write(os.path.join(folder, "files"), files)
+    try:
+        return _run_or_await(folder, timeout, command)
+    finally:
+        if not keep_files:
+            with suppress(OSError):
+                records.write(os.path.join(folder, "files"), dict.fromkeys(files))
+
+
+def _run_or_await(folder: str, timeout: float, command: Dict[str, Any]) -> Dict[str, Any]:
+    claim = raw(os.path.join(folder, "claim"))
+    try:
+        os.mkdir(claim, 0o700)
+    except FileExistsError:
+        return _awaited(folder, min(time.time(), os.stat(claim).st_mtime) + timeout + 5)
+    outcome = commands.run(timeout=timeout, **command)
+    with suppress(OSError):
+        records.write(folder, {OUTCOME: json.dumps(outcome).encode()})
+    return outcome
+
+
+def _awaited(folder: str, deadline: float) -> Dict[str, Any]:
+    while True:
+        for data in records.read(folder, [OUTCOME]).values():
+            return dict(json.loads(data.decode()))
+        if time.time() > deadline:
+            return UNKNOWN
+        time.sleep(0.25)

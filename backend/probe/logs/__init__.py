@@ -1,0 +1,1 @@
+"""Searches, reads and archives logs where they lie."""

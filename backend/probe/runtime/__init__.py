@@ -1,0 +1,1 @@
+"""Gets the probe running, and serves its requests."""

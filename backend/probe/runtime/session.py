@@ -1,0 +1,35 @@
+"""What the client learns about the login host when the link opens."""
+
+import os
+import pwd
+import sys
+import time
+from typing import Any, Dict, List, Optional
+
+from svigil.backend.probe.host import commands
+
+
+def hello(programs: Dict[str, List[str]], login: bool, setup: Optional[str]) -> Dict[str, Any]:
+    commands.STAND_INS.update(programs)
+    try:
+        account = pwd.getpwuid(os.getuid())
+        user, shell = account.pw_name, account.pw_shell
+    except KeyError:
+        user, shell = os.environ.get("USER", str(os.getuid())), ""
+    if login:
+        from svigil.backend.probe.runtime import login_shell
+
+        login_shell.adopt_environment(os.environ.get("SHELL") or shell or "/bin/sh", setup)
+    home = os.path.expanduser("~")
+    return {
+        "user": user,
+        "home": home,
+        "hostname": os.uname().nodename,
+        "state_home": os.environ.get("XDG_STATE_HOME") or os.path.join(home, ".local", "state"),
+        "slurm_conf": os.environ.get("SLURM_CONF", ""),
+        "time": time.time(),
+    }
+
+
+def python() -> str:
+    return "{}.{}".format(*sys.version_info)

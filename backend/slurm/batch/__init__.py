@@ -1,0 +1,1 @@
+"""Batch scripts, their options, and sbatch."""

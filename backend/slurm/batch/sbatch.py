@@ -1,0 +1,152 @@
+"""Submits a job at most once, whatever happens to the link or the controller meanwhile."""
+
+import asyncio
+import posixpath
+import re
+import secrets
+import time
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct, field
+
+from svigil.backend.errors import HostError, LinkError, SlurmError
+from svigil.backend.link import Lane, Output
+from svigil.backend.probe.host.commands import NOT_FOUND
+from svigil.backend.probe.runtime.wire import raw
+from svigil.backend.slurm.batch.options import spell_options
+from svigil.backend.slurm.batch.secrets import holds_secret
+from svigil.backend.slurm.client import Slurm, failure_of
+from svigil.backend.slurm.values import SEPARATOR, rows
+
+TIMEOUT = 60
+RECONNECT_FOR = 45
+LOOK_AFTER = (0, 5, 15)  # seconds before each look for a job whose submission got no answer
+
+# The request may have reached the controller, which will then queue the job when it comes round.
+_UNANSWERED = re.compile(r"Socket timed out|Zero Bytes|(send|receive) failure|Connection reset|Broken pipe")
+_UNASKED = re.compile(r"Unable to contact|standby mode|configuration (source|file)|Protocol authentication")
+_JOB_ID = re.compile(r"(?m)^(?:Submitted batch job )?(\d+)(?:;\S+| on cluster \S+)?$")
+
+
+class UnconfirmedError(SlurmError):
+    """The job may or may not exist. To find out, submit the same request again, with the same ticket."""
+
+    def __init__(self, message: str, *, looked: bool = False) -> None:
+        super().__init__(message, "Look at `svigil jobs` before you submit it again.")
+        self.looked = looked  # the controller answered afterwards, and did not have the job
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    script: str  # its text
+    directory: str  # where sbatch is run, on the login host
+    name: str = "job.sh"  # the script's file name, and so the job's name unless an option gives one
+    options: dict[str, str] = field(default_factory=dict)  # as `read_options` gives them
+    arguments: tuple[str, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)  # on top of the login's
+    staged: bool = False  # the script is the file `name` in `directory`, which no other submission uses
+
+
+class Trial(Struct, frozen=True):
+    """What `sbatch --test-only` says."""
+
+    refusal: str = ""
+    start: float | None = None
+    partition: str = ""
+
+
+def new_ticket() -> str:
+    return secrets.token_hex(8)
+
+
+async def submit(slurm: Slurm, request: Request, ticket: str | None = None) -> str:
+    """The job's id. All calls with one ticket, from any instance, make one job between them and give its id.
+
+    Raises UnconfirmedError if the job may exist; after any other error it does not.
+    """
+    command = await order(slurm, request, ticket or new_ticket())
+    path = command["argv"][-1 - len(request.arguments)]
+    output = await _run_once(slurm, command)
+    if found := _JOB_ID.search(output.stdout):
+        return found[1]
+    if output.status and output.status > 0 and not _UNANSWERED.search(output.stderr):
+        raise _refusal(output)
+    looked = False
+    for pause in LOOK_AFTER:
+        await asyncio.sleep(pause)
+        with suppress(SlurmError, LinkError, HostError):
+            if job_id := await _job_running(slurm, path):
+                return job_id
+            looked = True
+    raise UnconfirmedError(
+        f"Slurm did not say whether it took the job ({_said(output) or 'sbatch printed nothing'})",
+        looked=looked,
+    )
+
+
+async def order(slurm: Slurm, request: Request, ticket: str) -> dict[str, Any]:
+    """The arguments of the probe's `receipts.run_once`."""
+    receipt = await slurm.store.folder(f"receipts/{ticket}")
+    # The path is this submission's alone, so the job can be found by it should sbatch not tell the id.
+    path = posixpath.join(request.directory if request.staged else f"{receipt}/files", request.name)
+    return {
+        "folder": receipt,
+        "files": {} if request.staged else {request.name: raw(request.script)},
+        "keep_files": not holds_secret(request.script),
+        "timeout": TIMEOUT,
+        "argv": ["sbatch", "--parsable", *spell_options(request.options), path, *request.arguments],
+        "cwd": request.directory,
+        "env": request.environment,
+    }
+
+
+async def try_out(slurm: Slurm, request: Request) -> Trial:
+    """Ask whether Slurm would take the job, which makes none. Raises SlurmError if Slurm cannot be asked."""
+    options = {name: value for name, value in request.options.items() if name != "export"}  # commands are logged
+    output = await slurm.link.run(
+        ["sbatch", "--test-only", *spell_options(options)],
+        stdin=request.script,
+        cwd=request.directory,
+        env=request.environment | {"SLURM_TIME_FORMAT": "%s"},
+    )
+    if output.status in (None, NOT_FOUND) or _UNANSWERED.search(output.stderr) or _UNASKED.search(output.stderr):
+        raise _refusal(output)
+    if output.status:
+        return Trial(refusal=_said(output) or f"exit status {output.status}")
+    found = re.search(r"to start at (\d+) .*?(?: in partition (\S+))?$", output.stderr, re.MULTILINE)
+    return Trial(start=float(found[1]), partition=found[2] or "") if found else Trial()
+
+
+async def _run_once(slurm: Slurm, command: dict[str, Any]) -> Output:
+    deadline = None
+    while True:
+        try:
+            return Output(**await slurm.link.call("host.receipts.run_once", Lane.COMMIT, TIMEOUT + 20, **command))
+        except (LinkError, HostError) as error:
+            if isinstance(error, HostError) and error.errno and not deadline:
+                raise  # the receipt could not be begun, so sbatch was not run
+            deadline = deadline or time.monotonic() + RECONNECT_FOR
+            if time.monotonic() > deadline:
+                raise UnconfirmedError(f"The job may or may not have been submitted: {error.message}") from None
+            await asyncio.sleep(1)
+
+
+async def _job_running(slurm: Slurm, path: str) -> str | None:
+    fields = ("ArrayJobID", "Command")
+    columns = ",".join(f"{name}:{SEPARATOR}" for name in fields)
+    output = await slurm.ask(["squeue", "--me", "--all", "--states=all", "--noheader", f"--Format={columns}"])
+    ours = (row["ArrayJobID"] for row in rows(output, fields) if f"{row['Command']} ".startswith(f"{path} "))
+    return min(ours, key=int, default=None)
+
+
+def _said(output: Output) -> str:
+    """All of it, since a site's own explanation comes before Slurm's verdict."""
+    lines = (re.sub(r"^sbatch: (error: )?", "", line).strip() for line in output.stderr.splitlines())
+    return "; ".join(line for line in dict.fromkeys(lines) if line and not line.startswith('Try "sbatch --help"'))
+
+
+def _refusal(output: Output) -> SlurmError:
+    if output.status == NOT_FOUND and not output.stderr.startswith("sbatch"):
+        return SlurmError(f"Cannot run sbatch in {output.stderr}")
+    known = failure_of(["sbatch"], output)
+    return known if known and known.hint else SlurmError(f"sbatch: {_said(output)}")

@@ -1,0 +1,1 @@
+"""The user's jobs, joined from squeue and sacct."""

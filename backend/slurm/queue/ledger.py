@@ -1,0 +1,238 @@
+"""The user's jobs, kept up to date with as few queries as will do."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from math import inf
+from operator import is_
+
+from svigil.backend.errors import InputError, SlurmError, SvigilError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.snapshot import Queue
+from svigil.backend.model.text import listed
+from svigil.backend.slurm.client import Slurm
+from svigil.backend.slurm.queue import squeue
+from svigil.backend.slurm.queue.join import JobRecords, index_of
+from svigil.backend.slurm.queue.log_paths import Naming
+from svigil.backend.slurm.queue.log_patterns import hostnames, settle_patterns
+from svigil.backend.slurm.queue.row_cache import MOST_TASKS, RowCache, TooManyJobsError
+from svigil.backend.slurm.queue.sacct_feed import LAG, SacctFeed
+
+WAIT_FOR_ACCOUNTING = 600  # seconds after which an end that it has not recorded counts as lost
+JUST_NOW = 1e-3  # as a `max_age`: a new answer, unless the profile's floor forbids it
+
+
+class Ledger:
+    """Holds what ended within `since` seconds, and the jobs in `refs` however old. With `since` 0, only those."""
+
+    def __init__(self, slurm: Slurm, since: float, refs: Sequence[JobRef] = ()) -> None:
+        self.queue = Queue()
+        self.asked_at = 0.0  # when any instance last tried squeue
+        self.has_history = False  # clear it to have the next poll read accounting in full
+        self._slurm = slurm
+        self._since = since
+        self._refs = refs
+        self._records: dict[str, JobRecords] = {}
+        self._rows = RowCache()
+        self._feed = SacctFeed(slurm)
+        self._early: list[Task] = []  # accounting's rows that are ahead of the last squeue
+        self._naming = Naming("", (), {})
+        self._min_job_age = 0
+        self._joined: list[Job] = []  # the jobs of the queue, in the order of their records
+        self._gpus_in_use = 0
+        self._polled_at: float | None = None
+        self._outage: SvigilError | None = None
+        self._accounting_outage: SvigilError | None = None
+        self._refusal: TooManyJobsError | None = None
+        self._interrupted_at = 0.0  # when accounting last failed
+        self._busy_at = 0.0  # when something last ran or changed
+
+    async def poll(self, max_age: float) -> Queue:
+        """Never raises: an outage is part of the result, beside the last good data."""
+        await self.poll_queue(max_age)
+        return await self.poll_accounting(max_age)
+
+    async def poll_queue(self, max_age: float) -> Queue:
+        try:
+            first, began = self._polled_at is None, self._slurm.link.now()
+            await self._read_queue(max_age)
+            if first and self.asked_at < began and not self._outage and self._lacks_a_named_job():
+                await self._read_queue(0)  # it may have been submitted after the shared poll
+        except SvigilError as outage:
+            self._outage, self.asked_at = outage, self._slurm.link.now()
+        return self._rebuild()
+
+    async def poll_accounting(self, max_age: float) -> Queue:
+        if self._polled_at is None:
+            return self.queue
+        try:
+            await self._read_accounting(max_age)
+            self._accounting_outage = None
+        except SvigilError as outage:
+            self._accounting_outage = outage
+            self._interrupted_at = self._slurm.link.now()
+            if self._feed.exist:
+                self._feed.doubt()
+            if isinstance(outage, TooManyJobsError) and not self.has_history:
+                self._refusal = outage  # asking again would only repeat the load
+        with suppress(SvigilError):
+            jobs = sorted(self._rebuild().jobs, key=lambda job: (not self._is_named(job.id), job.phase != Phase.FAILED))
+            await settle_patterns(self._slurm, [(job, self._records[job.id]) for job in jobs])
+            await self._learn_hostnames()
+        return self._rebuild()
+
+    def is_settled(self, job: Job) -> bool:
+        """Whether accounting has caught up with each of the job's ends, so that no failed step is yet to show."""
+        if not self._feed.exist:
+            return True
+        owed = self._owed(self._records[job.id]) if job.id in self._records else {}
+        is_owed = owed and any(task.phase is Phase.UNKNOWN or index_of(task) in owed for task in job.tasks)
+        return self.has_history and not self._accounting_outage and not is_owed
+
+    def resolve(self, refs: Sequence[JobRef]) -> list[tuple[Job, tuple[Task, ...]]]:
+        """What each JOB names, or an error that tells "no such job" from "cannot say"."""
+        found = [[(job, tasks) for job in self.queue.jobs if (tasks := job.select(ref))] for ref in refs]
+        if missing := [ref for ref, matches in zip(refs, found, strict=True) if not matches]:
+            unknown = listed([str(ref) for ref in missing])
+            if self._outage:
+                raise self._outage
+            if self._accounting_outage:
+                raise SlurmError(f"Job {unknown} is not in the queue", str(self._accounting_outage))
+            raise InputError(f"You have no job {unknown}", self._where_to_look(missing[0]))
+        return [match for matches in found for match in matches]
+
+    async def _read_queue(self, max_age: float) -> None:
+        site, host = await self._slurm.site(), await self._slurm.link.host()
+        self._naming, self._min_job_age = Naming(host.user, site.version, self._naming.hostnames), site.min_job_age
+        self._feed.exist = site.has_accounting
+        answer = await self._slurm.shared(squeue.command(), max_age)
+        if (now := answer.answered_at) and now != self._polled_at:
+            rows, _ = self._rows.parse(answer.stdout, len(squeue.FIELDS), lambda row: squeue.parse(row, now))
+            self._set_live(rows, now)
+        self.asked_at, self._outage = answer.asked_at, answer.error
+        await self._learn_hostnames()
+
+    def _set_live(self, rows: list[Task], now: float) -> None:
+        live = self._by_job(rows)
+        if (count := sum(row.count for some in live.values() for row in some)) > MOST_TASKS:
+            raise TooManyJobsError(f"{count:,} tasks (the limit is {MOST_TASKS:,})")
+        running = [row for row in rows if row.phase is Phase.RUNNING and row.state != "SUSPENDED"]
+        self._polled_at, self._gpus_in_use = now, sum(row.gpus for row in running)
+        for job_id in self._records.keys() | live.keys():
+            some = live.get(job_id, [])
+            if self._records_for(job_id, some).set_live(some, now) or any(row.phase is Phase.RUNNING for row in some):
+                self._busy_at = now
+        early, self._early = self._early, []
+        self._note(early)
+
+    async def _read_accounting(self, max_age: float) -> None:
+        if not self._feed.exist:
+            raise SlurmError("Accounting is off on this cluster", "Steps and older jobs cannot be shown.")
+        if self._refusal:
+            raise self._refusal
+        if not self.has_history or self._feed.is_far_behind:
+            await self._read_history(max_age)
+        elif self._feed.in_doubt or self._feed.whole_until < self._busy_at + LAG or self._owing():
+            await self._read_news(max_age)
+        else:
+            self._feed.advance(self._polled_at or 0)  # nothing has happened that squeue could not tell
+
+    async def _read_news(self, max_age: float) -> None:
+        feed = self._feed
+        self._note(await feed.news(max_age))
+        jobs, owing = self._rebuild().jobs, self._owing()
+        if feed.take_recheck():
+            recent = (job for job in jobs if job.active or self._records[job.id].last_seen > feed.whole_until - LAG)
+            started = {job.id for job in recent if self._records[job.id].launched}
+            self._note(await feed.of_jobs(sorted(started | owing.keys())))
+        if not feed.in_doubt and min(owing.values(), default=inf) < feed.read_at - LAG:
+            feed.doubt()
+        if not owing or not any(job.tally.get(Phase.UNKNOWN) for job in jobs):
+            feed.advance(feed.read_at)
+
+    async def _read_history(self, max_age: float) -> None:
+        began, whole, rows = self._slurm.link.now(), {ref.leader for ref in self._refs}, []
+        if self._since:
+            self._note(rows := await self._feed.of_last(self._since))
+            # An array that began before the window would have holes.
+            whole |= {job.id for job in self._rebuild().jobs if job.is_array and job.submitted < began - self._since}
+        self._note(more := await self._feed.of_jobs(sorted(whole)))
+        self.has_history, self._feed.whole_until = True, began
+        latest = max((row.ended or row.started or row.submitted or 0 for row in rows + more), default=0)
+        if max_age and not self._outage and latest >= int(self._polled_at or 0):
+            await self.poll_queue(JUST_NOW)  # the shared poll is young, but already overtaken
+
+    def _note(self, rows: Iterable[Task]) -> None:
+        """What happened after the last squeue waits for the next one, or a task that has just begun would seem lost."""
+        polled_at, timely, waiting = int(self._polled_at or 0), [], {row.id for row in self._early}
+        for row in rows:
+            is_step_of_known_run = row.step is not None and row.parent_id not in waiting  # squeue shows no steps
+            if is_step_of_known_run or (row.started or row.ended or row.submitted or 0) < polled_at:
+                timely.append(row)
+            elif self._since or self._is_named(row.job_id):
+                self._early.append(row)
+                waiting.add(row.id)
+        for job_id, some in self._by_job(timely).items():
+            records = self._records_for(job_id, some)
+            for row in some:
+                records.note(row)
+
+    def _by_job(self, rows: Iterable[Task]) -> dict[str, list[Task]]:
+        by_job = defaultdict(list)
+        for row in rows:
+            by_job[row.job_id].append(row)
+        return {job_id: some for job_id, some in by_job.items() if self._since or self._is_named(job_id)}
+
+    def _records_for(self, job_id: str, rows: list[Task]) -> JobRecords:
+        known = self._records.get(job_id) or JobRecords(self._min_job_age)
+        self._records[job_id] = known.facing(rows, self._polled_at or 0)
+        return self._records[job_id]
+
+    def _owing(self) -> dict[str, float]:
+        """The jobs with an end that accounting may yet record, and the time of the earliest."""
+        owing = ((job_id, self._owed(records)) for job_id, records in self._records.items() if records.owed)
+        return {job_id: min(owed.values()) for job_id, owed in owing if owed}
+
+    def _owed(self, records: JobRecords) -> dict[int, float]:
+        horizon = self._slurm.link.now() - WAIT_FOR_ACCOUNTING
+        return {index: end for index, end in records.owed.items() if max(end, self._interrupted_at) > horizon}
+
+    async def _learn_hostnames(self) -> None:
+        if known := await hostnames(self._slurm, self._naming, self._records.values()):
+            self._naming = Naming(self._naming.user, self._naming.version, known)
+
+    def _rebuild(self) -> Queue:
+        cutoff, jobs = self._slurm.link.now() - self._since, []
+        for job_id, records in list(self._records.items()):
+            job = records.job(self._naming)
+            if job and (job.active or records.last_seen >= cutoff or self._is_named(job_id)):
+                jobs.append(job)
+            elif not records.rows:
+                del self._records[job_id]
+        unchanged = len(jobs) == len(self._joined) and all(map(is_, jobs, self._joined))
+        self._joined = jobs
+        self.queue = Queue(
+            jobs=self.queue.jobs if unchanged else tuple(sorted(jobs, key=_id_order)),
+            polled_at=self._polled_at,
+            outage=self._outage,
+            accounting_outage=self._accounting_outage,
+            gpus_in_use=self._gpus_in_use,
+        )
+        return self.queue
+
+    def _where_to_look(self, ref: JobRef) -> str:
+        if not any(ref.names_job(job.id) for job in self.queue.jobs):
+            return "`svigil jobs` lists yours."
+        lag = "" if ref.step is None else " A new step can take some seconds to show."
+        return f"`svigil jobs {ref.job_id}` lists its tasks and steps.{lag}"
+
+    def _is_named(self, job_id: str) -> bool:
+        return any(ref.names_job(job_id) for ref in self._refs)
+
+    def _lacks_a_named_job(self) -> bool:
+        return not all(any(map(ref.names_job, self._records)) for ref in self._refs)
+
+
+def _id_order(job: Job) -> list[int]:
+    return [int(part) for part in job.id.split("+")]

@@ -1,0 +1,125 @@
+"""From a filename pattern to the file that Slurm writes."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct, structs
+
+from svigil.backend.model.jobs import Task
+from svigil.backend.slurm.batch.options import read_directives, read_submit_line
+from svigil.backend.slurm.values import hosts
+
+_NO_INDEX = 4294967294
+_FIELD = re.compile(r"%(\d*)(.)")
+
+
+class Patterns(Struct, frozen=True):
+    """Where a job was told to write. Slurm forgets this with the job before 24.05, so svigil remembers it."""
+
+    stdout: str
+    stderr: str
+    name: str  # as submitted: renaming a job does not move its file
+
+
+class Naming(Struct, frozen=True):
+    """What patterns depend on beyond the task."""
+
+    user: str
+    version: tuple[int, ...]
+    hostnames: Mapping[str, str]  # by node, where the two differ
+
+
+def patterns_as_submitted(task: Task, script: str | None) -> Patterns | None:
+    """The patterns of a job that the controller has forgotten, if its command line and script settle them."""
+    given, _ = read_submit_line(task.submit_line, task.name, script or "")
+    options = read_directives(script or "") | given
+    if script is None and "output" not in options and "wrap" not in options:
+        return None
+    default = "slurm-%A_%a.out" if task.spans else "slurm-%j.out"
+    return Patterns(options.get("output", default), options.get("error", ""), task.name)
+
+
+def expand(pattern: str, task: Task, name: str, naming: Naming) -> str:
+    if "\\" in pattern:
+        return re.sub(r"\\(\\?)", "" if naming.version >= (25, 11) else r"\1", pattern)
+    return _FIELD.sub(lambda found: _field(found, task, name, naming), pattern)
+
+
+def _field(found: re.Match[str], task: Task, name: str, naming: Naming) -> str:
+    index = _NO_INDEX if task.index is None else task.index
+    number: str | int
+    match found[2]:
+        case "%":
+            return "%"
+        case "u":
+            return naming.user
+        case "x":
+            return name
+        case "N":
+            node = next(iter(hosts(task.nodes)), "")
+            return naming.hostnames.get(node, node)
+        case "s" if task.step is None:
+            return "batch"
+        case "s":
+            number = task.step or 0
+        case "j" | "J":
+            number = task.raw_id
+        case "A":
+            number = task.job_id if task.spans else task.raw_id
+        case "a":
+            number = index
+        case "n" | "t":
+            number = 0  # of one file for each node or rank, the first
+        case "b" if naming.version >= (24, 11):
+            number = index % 10
+        case "r" if naming.version >= (25, 11):
+            number = task.restarts
+        case _:
+            return found[0]
+    padded = str(number).zfill(min(10, int(found[1] or 0)))
+    return f"{padded}.{task.step}" if found[2] == "J" and task.step is not None else padded
+
+
+def with_logs(task: Task, patterns: Patterns | None, naming: Naming) -> Task:
+    """A job or array task with its log paths, or with the reason why it has none."""
+    if not task.batch:
+        return structs.replace(task, log_note="An interactive job writes to its terminal, not to a file.")
+    if "+" in task.id and not task.id.endswith("+0"):
+        return structs.replace(task, log_note=f"The script runs in {task.id.partition('+')[0]}+0, which has the log.")
+    if not patterns:
+        note = "Slurm has forgotten where this job wrote, and svigil was not running to see it."
+        return structs.replace(task, log_note=note)
+    stdout = task.stdout_pattern or patterns.stdout
+    stderr = task.stderr_pattern if task.stdout_pattern else patterns.stderr
+    if task.started is None and (
+        task.count > 1 or re.search(r"%\d*N" + r"|%\d*[jJ]" * bool(task.spans), stdout + stderr)
+    ):
+        return structs.replace(task, log_note="No log until it starts." if task.active else "It never started.")
+    return _with_paths(task, task.work_dir, stdout, stderr, patterns.name, naming)
+
+
+def step_with_logs(step: Task, parent: Task, naming: Naming) -> Task:
+    """A step writes where its srun said, or else into its job's log."""
+    options, _ = read_submit_line(step.submit_line, step.name)
+    stdout = step.stdout_pattern or options.get("output", "")
+    stderr = step.stderr_pattern or options.get("error", "")
+    step = structs.replace(step, time_limit=parent.time_limit, work_dir=parent.work_dir, partition=parent.partition)
+    if stdout in ("", "all") or stdout.isdecimal():
+        own = _with_paths(step, parent.work_dir, stderr, "", parent.name, naming).stdout if stderr else None
+        return structs.replace(
+            step, stdout=parent.stdout, stderr=own or parent.stderr, log_note=parent.log_note, shares_log=not own
+        )
+    folder = posixpath.join(parent.work_dir, options.get("chdir", ""))
+    return _with_paths(step, folder, stdout, stderr, parent.name, naming)
+
+
+def _with_paths(task: Task, folder: str, stdout: str, stderr: str, name: str, naming: Naming) -> Task:
+    def path(pattern: str) -> str | None:
+        if pattern in ("/dev/null", "none"):
+            return None
+        return expand(posixpath.join(folder, pattern.removeprefix("./")), task, name, naming)
+
+    out = path(stdout)
+    err = path(stderr) if stderr and stderr != stdout else out
+    return structs.replace(task, stdout=out, stderr=err, log_note="" if out or err else "Its output is thrown away.")

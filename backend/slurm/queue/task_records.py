@@ -1,0 +1,96 @@
+"""All that squeue and sacct have said about one task: each of its runs, and the steps of the last."""
+
+from msgspec import Struct, structs
+
+from svigil.backend.model.jobs import Phase, Task
+
+# What only one of the two commands prints.
+_EITHER = ("restarts", "throttle", "command", "submit_line", "comment", "stdout_pattern", "stderr_pattern", "gpus")
+
+
+class TaskRecords(Struct, gc=False):
+    """A requeue gives a task a new submit time, which tells its runs apart."""
+
+    live: Task | None = None  # squeue's row, while there is one
+    records: tuple[Task, ...] = ()  # one for each run, oldest first
+    steps: dict[int, Task] | None = None
+    over: float | None = None  # the submit time of a run that a pending range has replaced
+    accounted: float | None = None  # the submit time of the last run whose end accounting has recorded
+
+    @property
+    def current(self) -> Task | None:
+        """The controller is right about what it still has; the latest record stands in for the rest."""
+        if self.live or not self.records or self.records[-1].submitted == self.over:
+            return self.live
+        return lost(self.records[-1]) if self.records[-1].active else self.records[-1]
+
+    def attempts(self, current: Task | None) -> list[Task]:
+        return [
+            structs.replace(run, state="REQUEUED", phase=Phase.PENDING) if run.phase is Phase.RUNNING else run
+            for run in self.records
+            if run.started
+            and run.state != "RESIZING"  # a record of its own, but the same run
+            and not (current and (run.started == current.started or (run.submitted or 0) >= (current.submitted or 0)))
+        ]
+
+    def steps_of(self, current: Task) -> list[Task]:
+        if current.started is None or not self.steps:
+            return []
+        # Step numbers begin again with each run, and an earlier run may have used more of them.
+        steps = (step for _, step in sorted(self.steps.items()) if (step.started or 0) >= current.started - 1)
+        return [step if current.active or not step.active else lost(step) for step in steps]
+
+    def note(self, task: Task) -> bool:
+        """Take a row of either command, and tell whether it is news."""
+        if task.step is not None:
+            return self._note_step(task.step, task)
+        before = (self.records, self.accounted)
+        if task.queued:
+            self.over = None
+        elif task.ended:
+            self.accounted = max(self.accounted or 0, task.submitted or 0)
+        known = next((run for run in self.records if run.submitted == task.submitted), None)
+        others = (run for run in self.records if run is not known)
+        record = _merged(known, task) if known else structs.replace(task, queued=False) if task.queued else task
+        if record != known:
+            self.records = tuple(sorted((*others, record), key=lambda run: run.submitted or 0))
+        return before != (self.records, self.accounted)
+
+    def fold(self) -> None:
+        """The task waits in a range now, so whatever ran is an earlier attempt."""
+        self.records = tuple(run for run in self.records if run.started)
+        self.over = self.records[-1].submitted if self.records else None
+
+    def _note_step(self, number: int, step: Task) -> bool:
+        self.steps = self.steps or {}
+        known = self.steps.get(number)
+        if known and (known == step or _progress(step) < _progress(known)):
+            return False
+        self.steps[number] = step
+        return True
+
+
+def lost(task: Task) -> Task:
+    return structs.replace(
+        task, state="UNKNOWN", phase=Phase.UNKNOWN, reason="", ended=None, expected_start=None, queued=False
+    )
+
+
+def _progress(task: Task) -> tuple[float, bool]:
+    return task.started or 0, task.ended is not None
+
+
+def _merged(known: Task, update: Task) -> Task:
+    """Two records of one run.
+
+    An end is final, since accounting lags and later rewrites a failure to REQUEUED. Only the controller may restate
+    it: before 25.11, accounting reports exit code 137 as 9.
+    """
+    if update.queued and not update.active:
+        wins = True
+    else:
+        wins = known.active and (not update.active or _progress(update)[::-1] >= _progress(known)[::-1])
+    main, other = (update, known) if wins else (known, update)
+    gaps = {field: getattr(other, field) for field in _EITHER if not getattr(main, field)}
+    both = {"batch": known.batch and update.batch, "requeueable": known.requeueable and update.requeueable}
+    return structs.replace(main, **gaps, **both, queued=False)

@@ -1,0 +1,1 @@
+"""What a cluster offers, and what jobs have used."""

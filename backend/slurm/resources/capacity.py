@@ -1,0 +1,93 @@
+"""What is free right now. These queries cover every node and every user's jobs: make them only for a person."""
+
+import re
+from collections import Counter, defaultdict
+
+from svigil.backend.model.partitions import Capacity, Outage, Partition, Room
+from svigil.backend.model.units import MINUTE
+from svigil.backend.slurm import values
+from svigil.backend.slurm.client import Slurm
+from svigil.backend.slurm.resources.partitions import gpus_in, last_good, partitions, sinfo
+from svigil.backend.slurm.values import integer
+
+NODE_FIELDS = ("NodeList", "PartitionName", "StateLong", "CPUsState", "Gres", "GresUsed", "Timestamp", "Reason")
+QUEUE_FIELDS = ("JobArrayID", "Partition", "Reason")
+EVERY = MINUTE
+_TAKES_JOBS = re.compile(r"(idle|mixed|allocated|completing)[~#%!+-]*")  # power saving marks do not stop a job
+_OUT_OF_SERVICE = re.compile(r"drain|down|fail|maint|inval|reboot|unknown|\*|\$")
+_NOT_COMPETING = ("Dependency", "JobHeld", "BeginTime", "JobArrayTaskLimit", "PartitionTimeLimit", "launch failed")
+
+Row = dict[str, str]
+
+
+async def capacity(slurm: Slurm, max_age: float = EVERY) -> Capacity:
+    layout = ",".join(f"{field}:{values.SEPARATOR}" for field in QUEUE_FIELDS)
+    known = await partitions(slurm)
+    nodes = await last_good(slurm, sinfo(NODE_FIELDS, "--Node"), max_age)
+    queue = await last_good(slurm, ["squeue", "--all", "--states=PD", "--noheader", f"--Format={layout}"], max_age)
+    rows = [row for row in values.rows(nodes.stdout, NODE_FIELDS) if row["NodeList"]]
+    return Capacity(
+        rooms=rooms(known, rows, pending(queue.stdout)),
+        outages=outages(rows),
+        taken_at=min(nodes.answered_at or 0, queue.answered_at or 0),
+        own_jobs_only="jobs" in (await slurm.site()).settings.get("PrivateData", ""),
+        problem=str(nodes.error or queue.error or ""),
+    )
+
+
+def pending(output: str) -> Counter[str]:
+    """By partition. A job that names several counts in each."""
+    counts: Counter[str] = Counter()
+    for row in values.rows(output, QUEUE_FIELDS):
+        if not row["Reason"].startswith(_NOT_COMPETING) and (parts := values.split_id(row["JobArrayID"])):
+            counts.update(dict.fromkeys(row["Partition"].split(","), sum(map(len, parts[1])) or 1))
+    return counts
+
+
+def rooms(known: dict[str, Partition], rows: list[Row], waiting: Counter[str]) -> tuple[Room, ...]:
+    nodes_of: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        nodes_of[row["PartitionName"]].append(row)
+    return tuple(_room(partition, nodes_of[name], waiting[name]) for name, partition in known.items())
+
+
+def _room(partition: Partition, nodes: list[Row], waiting: int) -> Room:
+    # A GPU is of no use without a CPU beside it.
+    usable = [n for n in nodes if partition.state == "UP" and _TAKES_JOBS.fullmatch(n["StateLong"]) and _cpus(n)[1]]
+    return Room(
+        partition=partition,
+        free_gpus=sum(max(0, gpus_in(node["Gres"]) - gpus_in(node["GresUsed"])) for node in usable),
+        gpus=sum(gpus_in(node["Gres"]) for node in nodes),
+        free_cpus=sum(_cpus(node)[1] for node in usable),
+        cpus=sum(_cpus(node)[-1] for node in nodes),
+        idle_nodes=sum(node["StateLong"].startswith("idle") for node in usable),
+        nodes=len(nodes),
+        pending=waiting,
+    )
+
+
+def _cpus(node: Row) -> list[int]:
+    """Allocated, idle, other and total."""
+    return [integer(count) for count in node["CPUsState"].split("/")]
+
+
+def outages(rows: list[Row]) -> tuple[Outage, ...]:
+    """The largest first."""
+    groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        if _OUT_OF_SERVICE.search(state := row["StateLong"]):
+            word = re.sub(r"\W+$", "", state)
+            if _TAKES_JOBS.fullmatch(word):
+                word = "not responding" if "*" in state else "maint"
+            groups[word, "" if row["Reason"] == "none" else row["Reason"]].append(row)
+    found = (
+        Outage(
+            nodes=tuple(dict.fromkeys(row["NodeList"] for row in group)),
+            partitions=tuple(dict.fromkeys(row["PartitionName"] for row in group)),
+            state=state,
+            reason=reason,
+            since=min(filter(None, (values.epoch(row["Timestamp"]) for row in group)), default=None),
+        )
+        for (state, reason), group in groups.items()
+    )
+    return tuple(sorted(found, key=lambda outage: -len(outage.nodes)))

@@ -1,0 +1,158 @@
+"""What accounting says that each run used. The output is read as it comes, so a long history takes little memory."""
+
+import asyncio
+import codecs
+from collections.abc import Container, Iterable, Sequence
+from contextlib import aclosing, suppress
+
+from msgspec import structs
+
+from svigil.backend.errors import SlurmError
+from svigil.backend.link import Output
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Phase
+from svigil.backend.model.usage import AttemptUsage, share
+from svigil.backend.slurm import values
+from svigil.backend.slurm.client import NEUTRAL, Slurm, failure_of
+from svigil.backend.slurm.queue import sacct
+from svigil.backend.slurm.resources import sstat
+from svigil.backend.slurm.resources.steps import USE_FIELDS, Step, measured, step_in
+
+FIELDS = (*sacct.FIELDS, "Eligible", "ElapsedRaw", "TotalCPU", *USE_FIELDS)
+TIMEOUT = 600
+IDS_AT_ONCE = 500
+MOST_ASKED_LIVE = 32  # running tasks for which one report troubles the nodes
+
+Row = dict[str, str]
+
+
+class UsageRows:
+    """Collects rows, in which each job's record is followed by its steps'."""
+
+    def __init__(self, also_steps: Container[int | None] = ()) -> None:
+        self._also_steps = also_steps  # the numbers of the steps that are wanted as runs of their own
+        self._done: list[AttemptUsage] = []
+        self._open: list[tuple[AttemptUsage, list[Step]]] = []  # still running
+        self._current: tuple[AttemptUsage, list[Step]] | None = None
+
+    def add(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            parent, _, step_name = row["JobID"].partition(".")
+            if not step_name:
+                self._close()
+                self._current = (run, []) if (run := _run(row)) else None
+            elif self._current and self._current[0].task.id == parent and row["JobName"] != sacct.OWN_STEP_NAME:
+                job, steps = self._current
+                steps.append(step_in(row))
+                if row["State"] == "OUT_OF_MEMORY":  # the job itself may be merely FAILED, or even COMPLETED
+                    self._current = structs.replace(job, out_of_memory=True), steps
+                if step_name.isdecimal() and int(step_name) in self._also_steps and (run := _run(row)):
+                    task = structs.replace(run.task, time_limit=job.task.time_limit)
+                    self._keep(structs.replace(run, task=task, queue_wait=None), steps[-1:])
+
+    async def with_live_use(self, slurm: Slurm, max_age: float) -> list[AttemptUsage]:
+        self._close()
+        if 0 < len(self._open) <= MOST_ASKED_LIVE:
+            with suppress(SlurmError):  # their use stays unknown
+                at, uses = await sstat.running_steps(slurm, (run.task for run, _ in self._open), max_age)
+                self._open = [
+                    (
+                        structs.replace(run, elapsed=round(run.task.elapsed(at))),  # the two answers can differ in age
+                        [structs.replace(step, use=step.use or uses.get(step.id)) for step in steps],
+                    )
+                    for run, steps in self._open
+                ]
+        return self.all()
+
+    def all(self) -> list[AttemptUsage]:
+        self._close()
+        return self._done + [measured(run, steps) for run, steps in self._open]
+
+    def _close(self) -> None:
+        if self._current:
+            self._keep(*self._current)
+            self._current = None
+
+    def _keep(self, run: AttemptUsage, steps: list[Step]) -> None:
+        if run.task.phase is Phase.RUNNING:
+            self._open.append((run, steps))
+        else:  # a step that was lost with its node never ends
+            self._done.append(measured(run, [step for step in steps if step.use]))
+
+
+async def runs_of_period(slurm: Slurm, seconds: float) -> list[AttemptUsage]:
+    """Every attempt that ran in that time, whole. The use of those that still run is unknown."""
+    found = [run for run in (await _read(slurm, sacct.of_last(seconds), UsageRows())).all() if run.task.started]
+    # sacct leaves out the steps that ended before the window, so what straddles its start is asked for again.
+    start = slurm.link.now() - seconds
+    early = sorted({run.task.id for run in found if (run.task.started or 0) < start and run.task.ended})
+    whole = UsageRows()
+    for first in range(0, len(early), IDS_AT_ONCE):
+        await _read(slurm, sacct.of_jobs(early[first : first + IDS_AT_ONCE]), whole)
+    by_attempt = {(run.task.id, run.task.started): run for run in whole.all()}
+    return [by_attempt.get((run.task.id, run.task.started), run) for run in found]
+
+
+async def runs_of_jobs(slurm: Slurm, refs: Sequence[JobRef], max_age: float = 0) -> list[AttemptUsage]:
+    """Every attempt of those jobs, and of older ones with their ids. A timed query has a `max_age`."""
+    # Accounting can pick one task out of an array, which saves reading thousands.
+    ids = {str(ref).partition(".")[0] if ref.spans and "[" not in str(ref) else ref.leader for ref in refs}
+    filters = [*sacct.of_jobs(sorted(ids)), f"--user={(await slurm.link.host()).user}"]
+    runs = UsageRows({ref.step for ref in refs})
+    if max_age:
+        argv, fields = await _query(slurm, filters)
+        runs.add(values.rows((await slurm.shared(argv, max_age)).checked(), fields))
+    else:
+        await _read(slurm, filters, runs)
+    return await runs.with_live_use(slurm, max_age)
+
+
+async def _query(slurm: Slurm, filters: Sequence[str]) -> tuple[list[str], list[str]]:
+    if not (await slurm.site()).has_accounting:
+        raise SlurmError(
+            "Accounting is off on this cluster, so Slurm keeps no record of what jobs used",
+            "A running job can still be measured: press u in the monitor.",
+        )
+    fields = [*FIELDS, *await sacct.available(slurm, sacct.NEWER_FIELDS)]
+    return sacct.command(fields, *filters), fields
+
+
+async def _read(slurm: Slurm, filters: Sequence[str], runs: UsageRows) -> UsageRows:
+    argv, fields = await _query(slurm, filters)
+    decoder, rest = codecs.getincrementaldecoder("utf-8")("surrogateescape"), ""
+    status = None
+    try:
+        async with (
+            asyncio.timeout(TIMEOUT),
+            aclosing(slurm.link.items("host.commands.stream", argv=argv, **NEUTRAL)) as out,
+        ):
+            async for piece in out:
+                if isinstance(piece, int):
+                    status = piece
+                    continue
+                text = rest + decoder.decode(piece)
+                unfinished = text.count(values.SEPARATOR) % len(fields)
+                rest = values.SEPARATOR.join(text.rsplit(values.SEPARATOR, unfinished + 1)[-unfinished - 1 :])
+                runs.add(values.rows(text[: len(text) - len(rest)], fields))
+    except TimeoutError:
+        raise SlurmError(f"sacct gave no answer within {TIMEOUT} s", "Ask for a shorter time with --since.") from None
+    if error := failure_of(argv, Output(status, "", rest)):
+        raise error
+    return runs
+
+
+def _run(row: Row) -> AttemptUsage | None:
+    if not (task := sacct.task_in(row)):
+        return None
+    billing = values.tres(row["AllocTRES"]).get("billing")
+    eligible = max(values.epoch(row["Eligible"]) or 0, task.submitted or 0)
+    return AttemptUsage(
+        task=task,
+        elapsed=values.integer(row["ElapsedRaw"]) if task.started else 0,
+        queue_wait=max(0, task.started - eligible) if task.started and eligible else None,
+        out_of_memory=task.state == "OUT_OF_MEMORY",
+        node_limit=share(task.memory, task.node_count),
+        billing=values.integer(billing) if billing else None,
+        # The steps' sum replaces this, which counts svigil's sampler. It stands where a site stores no steps.
+        cpu_time=values.duration(row["TotalCPU"]) or None if task.ended else None,
+    )

@@ -1,0 +1,1 @@
+"""What svigil runs through srun."""

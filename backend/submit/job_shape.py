@@ -1,0 +1,111 @@
+"""What a cluster allows a job, and what follows from that for the shape of a sweep."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from svigil.backend.config import Profile
+from svigil.backend.forecast.forecast import SLACK, enough_limit
+from svigil.backend.model.partitions import Partition
+from svigil.backend.model.text import counted
+from svigil.backend.model.units import HOUR, format_duration
+from svigil.backend.slurm.batch.demand import Demand
+
+SHORT = 1.5 * HOUR  # a run under this spends too much of its life in the queue
+MANY = 4
+USUAL_GPUS_PER_NODE = 4
+USUAL_THROTTLE = 8
+
+
+class Packing(NamedTuple):
+    """Runs as steps of one job on whole nodes."""
+
+    nodes: int
+    per_node: int
+    waves: int
+
+    @property
+    def at_once(self) -> int:
+        return self.nodes * self.per_node
+
+
+class JobShapes(Struct, frozen=True):
+    profile: Profile
+    partitions: tuple[Partition, ...] = ()  # those that the job may run in; none where Slurm could not be asked
+
+    @classmethod
+    def of(cls, profile: Profile, partitions: Mapping[str, Partition], asked: str | None) -> "JobShapes":
+        names = asked.split(",") if asked else [name for name, each in partitions.items() if each.default]
+        return cls(profile, tuple(partitions[name] for name in names if name in partitions))
+
+    @property
+    def partition(self) -> Partition | None:
+        return self.partitions[0] if self.partitions else None
+
+    @property
+    def partition_time(self) -> float:
+        return max((each.max_time or math.inf for each in self.partitions), default=math.inf)
+
+    @property
+    def max_time(self) -> float:
+        return min(self.profile.max_time or math.inf, self.partition_time)
+
+    @property
+    def gpus_per_node(self) -> int:
+        return (self.partition and self.partition.gpus_per_node) or USUAL_GPUS_PER_NODE
+
+    @property
+    def cpus_per_gpu(self) -> int | None:
+        kinds = (kind for each in self.partitions for kind in each.node_kinds if kind.gpus)
+        return self.profile.cpus_per_gpu or min((kind.cpus // kind.gpus for kind in kinds), default=None)
+
+    def limit_for(self, runtime: float) -> float:
+        """With as much of the slack as the cap leaves room for. Never below the runtime, so that a check objects."""
+        return max(runtime, min(self.max_time, enough_limit(runtime)))
+
+    def pieces(self, runtime: float) -> int:
+        """How many jobs a run takes, each with some slack."""
+        cap = self.max_time
+        return 1 if runtime <= cap else math.ceil(runtime / max(cap - SLACK, cap / 2))
+
+    def throttle(self, run: Demand) -> int:
+        """How many runs to allow at once: as many as the cap has room for."""
+        cap = self.profile.max_gpus
+        return max(1, min(run.runs, cap // run.gpus if cap and run.gpus else USUAL_THROTTLE))
+
+    def packing(self, run: Demand) -> Packing | None:
+        """None where a run needs more than a node, or the cap is less than one."""
+        node = self.partition
+        fits = [self.gpus_per_node // run.gpus] if run.gpus else []
+        if node and node.cpus_per_node:
+            fits += [node.cpus_per_node // run.cpus, *([node.memory_per_node // run.memory] if run.memory else [])]
+        if not (per_node := min(fits, default=0)) or run.nodes > 1:
+            return None
+        most = [math.ceil(run.runs / per_node)]
+        if node and node.node_count:
+            most.append(min(node.node_count, node.max_nodes or node.node_count))
+        if run.gpus and self.profile.max_gpus:
+            most.append(self.profile.max_gpus // self.gpus_per_node)
+        nodes = min(most)
+        return Packing(nodes, per_node, math.ceil(run.runs / (nodes * per_node))) if nodes else None
+
+    def prefers_steps(self, run: Demand, seconds: float | None) -> tuple[bool, str]:
+        """Whether steps on whole nodes would do better than an array for runs that take so long, and why."""
+        packing, cap, runs = self.packing(run), self.profile.max_gpus, counted(run.runs, "run")
+        if not run.gpus and not self.partition:
+            return False, "the nodes are unknown"
+        if not packing or packing.per_node < 2:
+            return False, "these runs cannot share whole nodes"
+        if run.runs < max(MANY, packing.per_node):
+            return False, f"{runs} are too few to take whole nodes"
+        if seconds is None:
+            return False, "it is not known how long a run takes"
+        if packing.waves * seconds + SLACK > self.max_time:
+            return False, f"as one job they would outlast the limit of {format_duration(self.max_time)}"
+        if seconds < SHORT:
+            return True, f"{runs} of {format_duration(seconds)} would each queue for a short turn"
+        if cap and run.runs * run.gpus > cap:
+            return True, f"{runs} are more than the cap of {cap} GPUs can hold, so most would queue one by one"
+        return False, f"runs of {format_duration(seconds)} are long enough to queue singly, and can fail singly"

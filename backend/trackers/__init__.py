@@ -1,0 +1,1 @@
+"""Each task's run in an experiment tracker."""

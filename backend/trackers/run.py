@@ -1,0 +1,133 @@
+"""One run's history, whichever way it was read, and what it says about its task."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from sys import intern
+
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.progress import Progress, Sample, Trace
+
+Row = Mapping[str, float]
+
+ROWS = 160  # of one kind
+KINDS = 12
+RECENT = 16
+SHORT = 0.9  # of its goal; a run that ended before this stopped short
+LINGER = 120  # seconds that a job may take to end after its run has failed
+
+_COUNTER = re.compile(r"(?:.*[/.])?(?:global_step|iter|iteration|step|num_updates|total_timesteps)")
+_EPOCH = re.compile(r"(?:.*/)?epoch")
+_STEPS = re.compile(
+    r"(?:\w+\.){0,2}(?:(?:max|total|num|n)_)?(?:train(?:ing)?_)?(?:steps|iters|iterations|updates?)|total_timesteps"
+)
+_EPOCHS = re.compile(r"(?:\w+\.){0,2}(?:(?:max|total|num|n)_)?(?:train_)?epochs")
+_LOG_EVERY = re.compile(r"(?:\w+\.)*log(?:ging)?_(?:every\w*|interval|freq\w*|steps)")
+_NOT_THE_LOOP = re.compile(r"warm|eval|val|sched|diffusion|sampl|model|env|log")
+
+
+class RunHistory:
+    def __init__(self) -> None:
+        self.name = ""
+        self.state: str | None = None  # running, finished, failed, crashed or killed
+        self.problem = ""
+        self.step: int | None = None
+        self.trace: Trace | None = None
+        self.read_at: float | None = None  # when it was last read to its end, or could not be
+        self._config: dict[str, float] = {}
+        self._rows: dict[tuple[tuple[str, bool], ...], list[Row]] = {}
+
+    def add(self, rows: Iterable[Row], config: Row) -> None:
+        """Each kind of row is thinned by itself, so that a rare evaluation, or the first NaN, is kept."""
+        self._config |= config
+        timed = (row for row in rows if math.isfinite(row.get("_step", math.nan) + row.get("_timestamp", math.nan)))
+        for row in sorted(timed, key=_order):
+            kind = tuple(sorted((name, math.isfinite(value)) for name, value in row.items()))
+            self._rows[kind] = [*self._rows.pop(kind, ()), {intern(name): value for name, value in row.items()}]
+            if len(self._rows[kind]) > ROWS:
+                self._rows[kind] = _thinned(self._rows[kind])
+            if len(self._rows) > KINDS:
+                del self._rows[min(list(self._rows)[:-1], key=lambda kind: len(self._rows[kind]))]
+
+    def forget(self) -> None:
+        self._rows = {}
+
+    def retrace(self) -> None:
+        rows = sorted((row for rows in self._rows.values() for row in rows), key=_order)
+        self.step = int(rows[-1]["_step"]) if rows else None
+        self.trace = _trace(rows, self._config) if rows else None
+
+
+def disagreement(task: Task, run: RunHistory, state: str | None, now: float) -> str:
+    """Where the run contradicts Slurm's good news."""
+    trace, broke = run.trace, state in ("failed", "crashed", "killed")
+    where = ""
+    if trace:
+        total = f" of {trace.goal:,.0f}" if trace.goal else ""
+        where = f" at {trace.latest.unit} {trace.latest.done:,.0f}{total}"
+    verb = "was killed" if state == "killed" else state
+    if task.phase is Phase.COMPLETED and broke:
+        return f"Slurm says COMPLETED, but the W&B run {verb}{where}"
+    if task.phase is Phase.COMPLETED and state == "finished" and trace and _stopped_short(trace):
+        return f"Slurm says COMPLETED, but the W&B run stopped{where}"
+    if task.phase is Phase.RUNNING and broke and now - ((trace and trace.reached_at) or task.started or now) > LINGER:
+        return f"The job still runs, but its W&B run {verb}{where}"
+    return ""
+
+
+def _stopped_short(trace: Trace) -> bool:
+    stride = next((b.position - a.position for a, b in pairwise(trace.samples[-2:])), 1)
+    return bool(trace.goal and trace.latest.done + max(1, stride) < SHORT * trace.goal)
+
+
+def _order(row: Row) -> tuple[float, float]:
+    return row["_step"], row["_timestamp"]
+
+
+def _thinned(rows: list[Row]) -> list[Row]:
+    """The first few and the latest, and between them one for each cell of a grid that only ever doubles."""
+    steps = [row["_step"] for row in rows]
+    spacing = 2 ** math.ceil(math.log2(max(1, 1.5 * (max(steps) - min(steps)) / ROWS)))
+    return [*rows[:4], *{row["_step"] // spacing: row for row in rows[4:-RECENT]}.values(), *rows[-RECENT:]]
+
+
+def _trace(rows: Sequence[Row], config: Row) -> Trace:
+    counter, goal, unit = _main_loop(rows, config)
+    samples, latest, position = [], {}, None
+    for row in rows:
+        position = row[counter] if math.isfinite(row.get(counter, math.nan)) else position
+        metrics = {name: value for name, value in row.items() if name != counter and not name.startswith("_")}
+        latest.update(metrics)
+        if position is not None:
+            samples.append(Sample(position, row["_timestamp"], metrics))
+    done = samples[-1].position
+    goal = goal if goal and done <= goal * 1.01 else None  # or the config's number is about something else
+    losses_first = dict(sorted(latest.items(), key=lambda item: "loss" not in item[0]))
+    progress = Progress(done=done, total=goal, fraction=goal and min(1, done / goal), unit=unit, metrics=losses_first)
+    return Trace(latest=progress, samples=tuple(samples), goal=goal, reached_at=rows[-1]["_timestamp"])
+
+
+def _main_loop(rows: Sequence[Row], config: Row) -> tuple[str, float | None, str]:
+    """The metric that counts the run's progress, where the config says it ends, and its unit."""
+    names = sorted({name for row in rows for name in row}, key=lambda name: ("global" not in name, len(name), name))
+    counter = next((name for name in names if _COUNTER.fullmatch(name) and _rises(rows, name)), None)
+    steps = _setting(config, _STEPS)
+    # wandb's own step counts calls to `log`, unless the script passes it one.
+    if steps and (counter or not any(value > 1 for name, value in config.items() if _LOG_EVERY.fullmatch(name))):
+        return counter or "_step", steps, "step"
+    epoch = next((name for name in names if _EPOCH.fullmatch(name) and _rises(rows, name)), None)
+    if epoch and (epochs := _setting(config, _EPOCHS)):
+        return epoch, epochs, "epoch"
+    return counter or "_step", None, "step"
+
+
+def _rises(rows: Sequence[Row], name: str) -> bool:
+    values = [row[name] for row in rows if name in row]
+    return all(map(math.isfinite, values)) and values == sorted(values)
+
+
+def _setting(config: Row, pattern: re.Pattern[str]) -> float | None:
+    """Of several that match, the largest: the others count something within the run."""
+    named = (value for name, value in config.items() if pattern.fullmatch(name) and not _NOT_THE_LOOP.search(name))
+    return max((value for value in named if 0 < value < math.inf), default=None)

@@ -1,0 +1,84 @@
+"""Keeps the logs and causes of attempts that Slurm or plain scontrol has requeued, before the next one starts."""
+
+from collections import defaultdict
+
+from svigil.backend.actions.execution.execute import settle
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import SvigilError
+from svigil.backend.history import attempts
+from svigil.backend.history.attempts import Attempt, Log
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.snapshot import Snapshot
+
+COPYING_TAKES_AT_MOST = 120
+CLOCK_SLACK = 2
+
+
+class AttemptArchive:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._before: Snapshot | None = None
+        self._kept: set[tuple[str, float | None]] = set()
+
+    async def keep(self, snapshot: Snapshot) -> list[str]:
+        """Call it after each poll. It tells what the user should know: an interrupted action, or a log not kept."""
+        before, self._before = self._before, snapshot
+        if snapshot.queue.outage or snapshot.queue.polled_at is None:
+            return []
+        said: list[str] = []
+        try:
+            said += await self._keep_logs(snapshot, before)
+            for entry in await settle(self._cluster):
+                said += [] if entry.ok else [f"{entry.title} did not go through: {entry.summary}."]
+        except SvigilError:
+            pass  # the monitor reports a link or a home that is out of order, and the next poll tries again
+        return said
+
+    async def _keep_logs(self, snapshot: Snapshot, before: Snapshot | None) -> list[str]:
+        jobs = [job for job in snapshot.jobs if any((run.id, run.started) not in self._kept for run in job.attempts)]
+        if not jobs:
+            return []
+        folder = await self._cluster.store.folder("logs")
+        records: list[Attempt] = []
+        logs: list[Log] = []
+        done = set()
+        for job in jobs:
+            waiting = {f"{job.id}_{i}" for task in job.tasks if task.phase is Phase.PENDING for i in task.indices}
+            waiting |= {task.id for task in job.tasks if task.phase is Phase.PENDING}
+            stopping = {task.id for task in job.tasks if task.state == "COMPLETING"}
+            restarts = {task.id: task.restarts for task in job.tasks}
+            for task_id, runs in _by_task(job).items():
+                run = runs[-1]
+                done |= {(own.id, own.started) for own in runs[: -1 if task_id in stopping else None]}
+                if (run.id, run.started) in self._kept or task_id in stopping:
+                    continue
+                reading, steps = _last_seen(before, run)
+                number = max(len(runs), restarts.get(task_id, 0))
+                records.append(attempts.attempt_of(run, number, reading, folder, snapshot.taken_at))
+                if task_id in waiting:  # otherwise the log is already the next attempt's
+                    logs += [attempts.place(path, own, number, folder) for own in (run, *steps) for path in own.logs]
+        failures: list[str] = await self._cluster.link.call(
+            "logs.archive.keep_unchanged",
+            within=COPYING_TAKES_AT_MOST,
+            logs=logs,
+            since=(snapshot.queue.polled_at or 0) + CLOCK_SLACK,
+        )
+        await attempts.record(self._cluster.store, jobs, records, replace=False)
+        self._kept |= done
+        return [f"A requeued task's log could not be kept: {failure}" for failure in failures[:3]]
+
+
+def _by_task(job: Job) -> dict[str, list[Task]]:
+    runs = defaultdict(list)
+    for run in job.attempts:
+        runs[run.id].append(run)
+    return runs
+
+
+def _last_seen(before: Snapshot | None, run: Task) -> tuple[Reading, list[Task]]:
+    """What the previous snapshot knew of that very run: its reading, and its steps with logs of their own."""
+    job = next((job for job in before.jobs if job.id == run.job_id), None) if before else None
+    if not before or not job or not any(task.id == run.id and task.started == run.started for task in job.tasks):
+        return UNREAD, []
+    return before.reading(run), [step for step in job.steps if step.parent_id == run.id and not step.shares_log]

@@ -1,0 +1,173 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec import structs
+
+from svigil.backend.forecast.forecast import assess
+from svigil.backend.model.progress import Estimate, Outlook
+from tests.forecast.synthetic import START, accuracy, task, trace
+
+HOUR = 3600
+
+
+def judge(seen, running=None, estimate=None, silent=0, longest_pause=0, stall_after=None, **options):
+    moved_at = seen.reached_at if seen else START
+    pauses = {"longest_pause": longest_pause, "stall_after": stall_after}
+    return assess(running or task(), seen, estimate, now=moved_at + silent, moved_at=moved_at, **pauses, **options)
+
+
+def steady(steps, pace=1.0, first=0, at=0.0):
+    return [(first + i, at + i * pace) for i in range(1, steps + 1)]
+
+
+def with_pauses(steps, every, seconds):
+    return [(i, i + i // every * seconds) for i in range(0, steps + 1, 5)]
+
+
+def test_the_forecast_is_within_five_percent_once_a_fifth_has_run():
+    medians = {method: typical for method, (typical, _) in accuracy(range(40), 0.2).items()}
+    ours = medians.pop("svigil")
+    assert ours < 0.05 and all(ours < other for other in medians.values())
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3, 25])
+def test_a_run_that_fits_is_on_track_from_its_first_step(steps):
+    assert judge(trace(steady(steps), 400, rate=1.0))[1] is Outlook.ON_TRACK
+
+
+def test_a_run_that_cannot_fit_is_told_the_limit_that_would_do():
+    forecast, outlook = judge(trace(steady(25), 2000, rate=1.0))
+    assert outlook is Outlook.WILL_TIME_OUT
+    assert (forecast.rate, forecast.runtime, forecast.enough_limit) == (1, 2000, 64 * 60)
+    assert forecast.needed_rate == pytest.approx(1975 / 575)
+
+
+def test_a_run_with_little_to_spare_is_at_risk():
+    assert judge(trace(steady(100), 580))[1] is Outlook.AT_RISK
+
+
+def test_one_line_with_its_own_rate_is_enough_for_a_verdict():
+    assert judge(trace([(252, 252)], 2000, rate=1.0))[1] is Outlook.WILL_TIME_OUT
+
+
+def test_a_slow_first_step_raises_no_alarm():
+    forecast, outlook = judge(trace([(0, 0), (1, 90)], 400, rate=1 / 90))
+    assert outlook is None and forecast.runtime is None and not forecast.settled
+
+
+def test_compilation_is_left_out_of_the_rate_but_not_of_the_runtime():
+    forecast, outlook = judge(trace([(0, 0), *steady(10, at=120)], 400))
+    assert (forecast.rate, forecast.runtime, outlook) == (1, 520, Outlook.ON_TRACK)
+
+
+def test_a_second_compilation_some_steps_in_is_left_out_too():
+    assert judge(trace(steady(10) + steady(90, first=10, at=70), 400))[0].rate == pytest.approx(1)
+
+
+@pytest.mark.parametrize("steps", [300, 350, 395])
+def test_recurring_pauses_count_the_same_wherever_in_the_cycle_the_run_is(steps):
+    assert judge(trace(with_pauses(steps, 100, 25), 9000))[0].rate == pytest.approx(0.8)
+
+
+def test_a_single_pause_can_put_a_run_at_risk_but_not_doom_it():
+    assert judge(trace(with_pauses(120, 100, 60), 450))[1] is Outlook.AT_RISK
+
+
+@pytest.mark.parametrize("lead_in", [[], [(0, 0)], [(i * 4000, i) for i in range(10)]], ids=["none", "leap", "replay"])
+def test_a_resumed_run_gets_no_credit_for_the_steps_before_its_checkpoint(lead_in):
+    forecast, outlook = judge(trace(lead_in + steady(30, first=40_000, at=10), 50_000))
+    assert (forecast.rate, forecast.runtime, outlook) == (1, 10_010, Outlook.WILL_TIME_OUT)
+
+
+def test_a_lasting_slowdown_replaces_the_earlier_pace():
+    assert judge(trace(steady(600) + steady(200, 2, first=600, at=600), 9000))[0].rate == pytest.approx(0.5, rel=0.03)
+
+
+def test_many_steps_within_one_tick_of_the_clock_are_timed_right():
+    points = [(i, float(i // 30)) for i in range(900)]
+    assert judge(trace(points, 9000))[0].rate == pytest.approx(30, rel=0.02)
+
+
+def test_the_wait_between_attempts_in_an_appended_log_is_no_pause():
+    seen = trace(steady(500, at=-9000) + steady(50, first=500, at=5), 900)
+    assert judge(seen, task(restarts=1))[0].rate == 1
+
+
+def test_a_log_without_times_is_judged_by_the_mean_since_the_start():
+    untimed = [(i, None) for i in range(101)]
+    outlooks = [judge(trace(untimed, goal, reached_at=START + 100))[1] for goal in (400, 900, 9000)]
+    assert outlooks == [Outlook.ON_TRACK, Outlook.AT_RISK, Outlook.WILL_TIME_OUT]
+
+
+def test_a_step_is_held_to_what_is_left_of_its_job():
+    seen, step = trace(steady(20, at=300), 400), task("7.1", step=1, started=START + 300)
+    forecast, outlook = judge(seen, step, allocation=task())
+    assert (forecast.runtime, outlook) == (700, Outlook.WILL_TIME_OUT)
+
+
+def test_a_task_that_timed_out_says_how_long_it_needed():
+    forecast, outlook = judge(trace(steady(600), 2000), task(state="TIMEOUT", ended=START + 601), silent=HOUR)
+    assert (forecast.runtime, outlook) == (2000, None)
+
+
+def test_without_a_total_there_is_a_rate_but_no_verdict():
+    forecast, outlook = judge(trace(steady(50)))
+    assert (forecast.rate, forecast.runtime, outlook) == (1, None, None)
+
+
+def test_only_the_users_own_total_outranks_the_logs():
+    seen, guess = trace(steady(50), 400), Estimate(total=5000, source="")
+    assert judge(seen, estimate=guess)[0].goal == 400
+    assert judge(seen, estimate=structs.replace(guess, firm=True))[0].goal == 5000
+    assert judge(trace(steady(50)), estimate=guess)[0].goal == 5000
+
+
+def test_a_run_with_no_time_limit_is_on_track():
+    forecast, outlook = judge(trace(steady(50), 10**6), task(limit=None))
+    assert (forecast.needed_rate, outlook) == (None, Outlook.ON_TRACK)
+
+
+def test_a_task_that_prints_no_progress_has_no_forecast():
+    assert judge(None, silent=60) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("options", "threshold"), [({}, 600), ({"stall_after": 10}, 10), ({"longest_pause": 1000}, 3000)]
+)
+def test_silence_becomes_a_stall_at_the_threshold(options, threshold):
+    seen, long = trace(steady(50), 400), task(limit=9 * HOUR)
+    assert judge(seen, long, silent=threshold - 1, **options)[1] is Outlook.ON_TRACK
+    assert judge(seen, long, silent=threshold, **options)[1] is Outlook.STALLED
+
+
+def test_a_run_that_prints_once_an_hour_is_not_stalled_in_between():
+    assert judge(trace(steady(5, HOUR), 10), task(limit=24 * HOUR), silent=3000)[1] is Outlook.ON_TRACK
+
+
+def test_steps_that_move_outweigh_a_silent_log():
+    seen = trace(steady(2000), 4000)
+    options = {"now": START + 2001, "moved_at": START, "longest_pause": 0, "stall_after": 10}
+    assert assess(task(limit=9 * HOUR), seen, None, **options)[1] is Outlook.ON_TRACK
+
+
+def test_a_suspended_task_is_not_stalled():
+    assert judge(trace(steady(50), 400), task(state="SUSPENDED"), silent=HOUR)[1] is None
+
+
+numbers = st.integers(0, 10**7) | st.sampled_from([0, 1, 2, 0.5, 1e15])
+
+
+@given(st.lists(st.tuples(numbers, st.none() | numbers), min_size=1, max_size=30), numbers, numbers, st.booleans())
+def test_any_trace_gives_finite_figures(points, goal, rate, ordered):
+    if ordered:
+        points = list(zip(sorted(p for p, _ in points), sorted(t or 0 for _, t in points), strict=True))
+    forecast, _ = judge(trace(points, goal, rate, reached_at=START + 100))
+    figures = (forecast.rate, forecast.runtime, forecast.needed_rate, forecast.enough_limit) if forecast else ()
+    assert all(0 <= figure < math.inf for figure in figures if figure is not None)
+
+
+def test_a_run_that_only_its_silence_makes_late_has_no_forecast_until_it_counts_as_stalled():
+    forecast, outlook = judge(trace(steady(10), 400), silent=240)
+    assert (forecast.runtime, outlook) == (None, None)

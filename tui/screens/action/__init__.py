@@ -1,0 +1,1 @@
+"""The dialog in which an action is planned and confirmed."""

@@ -1,0 +1,235 @@
+"""What can be set for each action, and the intent that the settings come to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+from svigil.backend.actions import intents
+from svigil.backend.actions.context import ActionContext
+from svigil.backend.actions.intents import Cancel, Extend, Hold, How, Intent, Release, Requeue, Update
+from svigil.backend.actions.plan import Launch, Plan
+from svigil.backend.actions.rerun.suggestions import combined
+from svigil.backend.actions.verbs.extend import extendable, forecast_limit
+from svigil.backend.actions.verbs.requeue import candidates, siblings, suggestions
+from svigil.backend.model.jobs import Phase
+from svigil.backend.model.units import MINUTE, format_size
+from svigil.backend.slurm import control
+from svigil.backend.slurm.control import Change
+
+T = TypeVar("T")
+
+
+@dataclass
+class Field:
+    key: str
+    label: str
+    placeholder: str = ""
+    prefill: str = ""
+    wide: bool = False
+    hidden: bool = False
+
+    def __post_init__(self) -> None:
+        self.text = self.prefill
+
+    def value(self, parse: Callable[[str], T]) -> T | None:
+        return parse(self.text) if self.text.strip() else None
+
+    def typed(self, parse: Callable[[str], T]) -> T | None:
+        """Only what differs from the prefill."""
+        return None if self.text == self.prefill else self.value(parse)
+
+
+@dataclass
+class Switch:
+    key: str
+    label: str
+    flag: str = ""  # what a plan's sentences call it
+    on: bool = False
+    exclusive: bool = False
+    hidden: bool = False
+
+
+class Form:
+    def __init__(self, context: ActionContext) -> None:
+        self.fields: dict[str, Field] = {}
+        self.switches: dict[str, Switch] = {}
+        self.scripts: dict[str, str] = {}
+
+    def intent(self) -> Intent:
+        raise NotImplementedError
+
+    def set_text(self, name: str, text: str) -> None:
+        self.fields[name].text = text
+
+    def flip(self, name: str) -> None:
+        chosen = self.switches[name]
+        for switch in self.switches.values():
+            switch.on = switch.on and not (chosen.exclusive and switch.exclusive)
+        chosen.on = not chosen.on
+
+    def fit_to(self, plan: Plan) -> None:
+        """The command line matters only to a plan that submits a job."""
+        for name in self.fields.keys() & {"line", "arguments"}:
+            self.fields[name].hidden = not any(isinstance(step, Launch) for step in plan.steps)
+
+    def offer(self, problem: str) -> None:
+        """Show a switch once a refusal points to it."""
+        for switch in self.switches.values():
+            switch.hidden = switch.hidden and switch.flag not in problem
+
+    @property
+    def shown_switches(self) -> dict[str, Switch]:
+        return {name: switch for name, switch in self.switches.items() if not switch.hidden}
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether one of several ways has yet to be chosen."""
+        ways = [switch.on for switch in self.switches.values() if switch.exclusive]
+        return bool(ways) and not any(ways)
+
+    def is_on(self, name: str) -> bool:
+        return name in self.switches and self.switches[name].on
+
+    def _add_arguments(self, context: ActionContext) -> None:
+        if len(context.recipes) == 1:
+            [recipe] = context.recipes.values()
+            if recipe.line_doubt:
+                self.fields["line"] = Field("g", "sbatch", prefill=recipe.line, wide=True, hidden=True)
+            elif recipe.doubt:
+                self.fields["arguments"] = Field("g", "arguments", prefill=recipe.arguments, wide=True, hidden=True)
+
+    def _corrected(self, name: str) -> str | None:
+        field = self.fields.get(name)
+        return field.text if field and field.text != field.prefill else None
+
+
+class CancelForm(Form):
+    def __init__(self, context: ActionContext) -> None:
+        super().__init__(context)
+        phases = {task.phase for task in context.targets}
+        if Phase.RUNNING in phases:
+            self.fields["signal"] = Field("s", "signal", "instead, like USR1", wide=True)
+            if Phase.PENDING in phases:
+                self.switches["pending"] = Switch("p", "only the pending tasks")
+
+    def intent(self) -> Intent:
+        signal = self.fields["signal"].value(intents.parse_signal) if self.fields else None
+        return Cancel(pending_only=self.is_on("pending"), signal=signal)
+
+
+class RequeueForm(Form):
+    def __init__(self, context: ActionContext) -> None:
+        super().__init__(context)
+        tasks = candidates(context, Requeue())
+        hint, task = combined(list(suggestions(context, tasks, Requeue()).values())), (tasks or context.targets)[0]
+        self.fields = {
+            "memory": Field("m", "memory", _size(task.memory and task.memory // task.node_count), _size(hint.memory)),
+            "time_limit": Field("t", "time", _time(task.time_limit), _time(hint.time_limit)),
+            "partition": Field("p", "partition", task.partition),
+            "excluded": Field("x", "exclude", "nodes", ",".join(hint.excluded or ())),
+        }
+        if any(task.step is None for task in tasks):
+            self._add_arguments(context)
+            if any(recipe.edited for recipe in context.recipes.values()):
+                self.switches["edited"] = Switch("s", "edited script", "--edited")
+            if siblings(context):
+                self.switches["siblings"] = Switch("w", "for waiting tasks too", "--siblings")
+        if context.profile.max_gpus and task.gpus:
+            self.switches["over_cap"] = Switch("o", "over the cap", "--over-cap", hidden=True)
+
+    def intent(self) -> Intent:
+        """A suggestion that is left as it is goes only to the tasks whose cause calls for it."""
+        fields = self.fields
+        return Requeue(
+            change=Change(
+                memory=fields["memory"].typed(intents.parse_memory),
+                time_limit=fields["time_limit"].typed(intents.parse_limit),
+                partition=fields["partition"].typed(intents.parse_partitions),
+                excluded=fields["excluded"].typed(intents.parse_nodes),
+            ),
+            declined=frozenset(
+                name for name in intents.NO_SUGGESTIONS & fields.keys() if not fields[name].text.strip()
+            ),
+            edited=self.is_on("edited") or self.is_on("siblings"),
+            siblings=self.is_on("siblings"),
+            arguments=self._corrected("arguments"),
+            line=self._corrected("line"),
+            scripts=dict(self.scripts),
+            over_cap=self.is_on("over_cap"),
+        )
+
+
+class ExtendForm(Form):
+    def __init__(self, context: ActionContext) -> None:
+        super().__init__(context)
+        tasks, forecast = extendable(context), forecast_limit(context)
+        half = control.minutes((tasks[0].time_limit or 0) / 2) * MINUTE if tasks and not forecast else None
+        self.fields = {"by": Field("b", "by", "", _time(half)), "to": Field("t", "to", "", _time(forecast))}
+        self._add_arguments(context)
+        self.switches = {
+            "in-place": Switch("i", "in place", on=True, exclusive=True),
+            "follow-on": Switch("f", "follow-on", "--follow-on", exclusive=True),
+            "restart": Switch("r", "restart", "--restart", exclusive=True),
+            "request": Switch("a", "ask", "--request", exclusive=True),
+        }
+
+    def set_text(self, name: str, text: str) -> None:
+        super().set_text(name, text)
+        if text and name in ("by", "to"):
+            self.fields["to" if name == "by" else "by"].text = ""
+
+    def intent(self) -> Intent:
+        return Extend(
+            by=self.fields["by"].value(intents.parse_time),
+            to=self.fields["to"].value(intents.parse_time),
+            how=cast("How", next(name for name, switch in self.switches.items() if switch.on)),
+            arguments=self._corrected("arguments"),
+            line=self._corrected("line"),
+        )
+
+
+class UpdateForm(Form):
+    def __init__(self, context: ActionContext) -> None:
+        super().__init__(context)
+        task = context.targets[-1]
+        self.fields = {"partition": Field("p", "partitions", task.partition), "after": Field("d", "depend on", "a job")}
+        if task.spans:
+            self.fields["throttle"] = Field("t", "throttle", str(context.jobs[task.job_id].throttle or ""))
+        if any(task.dependency for task in context.targets if task.active):
+            self.switches["replace"] = Switch("r", "replace the dependency")
+
+    def intent(self) -> Intent:
+        return Update(
+            throttle=self.fields["throttle"].value(intents.parse_throttle) if "throttle" in self.fields else None,
+            dependency=self.fields["after"].value(str) or ("" if self.is_on("replace") else None),
+            replace=self.is_on("replace"),
+            partition=self.fields["partition"].value(intents.parse_partitions),
+        )
+
+
+class HoldForm(Form):
+    def intent(self) -> Intent:
+        return Hold()
+
+
+class ReleaseForm(Form):
+    def intent(self) -> Intent:
+        return Release()
+
+
+FORMS: dict[str, type[Form]] = {
+    "cancel": CancelForm,
+    "requeue": RequeueForm,
+    "extend": ExtendForm,
+    "hold": HoldForm,
+    "release": ReleaseForm,
+    "update": UpdateForm,
+}
+
+
+def _size(size: int | None) -> str:
+    return format_size(size) if size else ""
+
+
+def _time(seconds: float | None) -> str:
+    return intents.spell_time(seconds or 0)

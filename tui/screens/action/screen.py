@@ -1,0 +1,255 @@
+"""An action from the monitor: the plan follows the form, `y` carries it out, and the verified outcome is shown."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Input
+
+from svigil.backend.actions.context import ActionContext
+from svigil.backend.actions.execution.execute import carry_out
+from svigil.backend.actions.execution.preflight import ChangedError
+from svigil.backend.actions.fetch_context import merged
+from svigil.backend.actions.intents import Intent, verb_of
+from svigil.backend.actions.plan import Plan, short
+from svigil.backend.actions.registry import look, make_plan
+from svigil.backend.actions.verbs.adjust import NothingAskedError
+from svigil.backend.actions.verbs.extend import denied
+from svigil.backend.errors import InputError, SvigilError
+from svigil.backend.history.journal import Entry
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.partitions import Capacity
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import listed, plain
+from svigil.backend.slurm.resources.capacity import capacity
+from svigil.tui.screens.action.form import FORMS, Form
+from svigil.tui.screens.action.parts import Passage, ScriptScreen, Settings
+from svigil.tui.screens.base import Dialog
+from svigil.tui.session import Session
+from svigil.tui.view.plans import capacity_rows, other_way_rows, outcome_rows, plan_rows, said
+from svigil.tui.view.spans import Row
+
+# `y` counts only while a plan is on screen. These are the seconds before one may appear, in which stray keys run out.
+FIRST_PAUSE = 0.4
+CHANGE_PAUSE = 1.5
+
+
+class ActionScreen(Dialog[Entry]):
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "confirm"),
+        Binding("n,q", "leave"),
+        Binding("enter", "close"),
+        Binding("up,k", "slide(-1)"),
+        Binding("down,j", "slide(1)"),
+        Binding("pageup", "slide(-8)"),
+        Binding("pagedown,space", "slide(8)"),
+    ]
+    DEFAULT_CSS = """
+    ActionScreen Settings { margin-bottom: 1; }
+    ActionScreen.roomy Settings, ActionScreen.roomy Passage { margin: 1 0; }
+    """
+    leave_label = "leave"
+
+    def __init__(self, session: Session, verb: str, refs: Sequence[JobRef], snapshot: Snapshot) -> None:
+        super().__init__(f"{verb.capitalize()} {listed([short(str(ref)) for ref in merged(refs)], 3)}")
+        self._session, self._verb, self._refs, self._snapshot = session, verb, refs, snapshot
+        self._contexts: dict[str, ActionContext] = {}
+        self._form: Form | None = None
+        self._plan: tuple[ActionContext, Plan] | None = None
+        self._entry: Entry | None = None
+        self._capacity: Capacity | None = None
+        self._notice = ""
+        self._problem: SvigilError | None = None
+        self._planning = True
+        self._not_before = time.monotonic() + FIRST_PAUSE
+        self._sent = False
+        self._passage = Passage()
+
+    def body(self) -> ComposeResult:
+        yield self._passage
+
+    def on_mount(self) -> None:
+        self._replan()
+
+    def on_resize(self) -> None:
+        self._draw()
+
+    def on_key(self, event: events.Key) -> None:
+        if not self._form or self.focused or self._sent:
+            return
+        for name, field in self._form.fields.items():
+            if event.key == field.key and not field.hidden:
+                self.query_one(f"#field-{name}").focus()
+        for name, switch in self._form.shown_switches.items():
+            if event.key == switch.key:
+                self._form.flip(name)
+                self._replan()
+        if event.key == "e" and self._plan:
+            self.run_worker(self._edit(self._form, self._plan[1].drafts))
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if self._form and event.input.name and event.value != self._form.fields[event.input.name].text:
+            self._form.set_text(event.input.name, event.value)
+            self._replan()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        self.set_focus(None)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if event.widget.name == "partition":
+            self.run_worker(self._fetch_capacity(), group="capacity", exclusive=True)
+        self._draw()
+
+    def on_descendant_blur(self) -> None:
+        self._draw()
+
+    def action_slide(self, down: int) -> None:
+        self._passage.slide(down)
+
+    def action_leave(self) -> None:
+        if self.focused:
+            self.set_focus(None)
+        else:
+            self.dismiss(self._entry)
+
+    def action_close(self) -> None:
+        if self._entry:
+            self.dismiss(self._entry)
+
+    def action_confirm(self) -> None:
+        if self._planning or self._sent or not self._plan:
+            return
+        if self._plan[1].steps:
+            self._sent = True
+            self.app.run_worker(self._carry_out(*self._plan))  # the app's, so that leaving does not cut it short
+        else:
+            self.app.copy_to_clipboard("\n".join(self._plan[1].documents.values()))
+            self._notice = "Copied."
+        self._draw()
+
+    async def _edit(self, form: Form, drafts: dict[str, str]) -> None:
+        for step_id, script in drafts.items():
+            edited: str | None = await self.app.push_screen_wait(ScriptScreen(step_id, script))
+            form.scripts[step_id] = edited or script
+        self._replan()
+
+    def _replan(self) -> None:
+        self._planning = True
+        self.run_worker(self._make_plan(), group="plan", exclusive=True)
+
+    async def _make_plan(self) -> None:
+        try:
+            if not self._form:
+                self._form = await self._session.call(self._new_form())
+                if self._form.fields or self._form.switches:
+                    await self.query_one("#frame").mount(Settings(self._form), before=self._passage)
+            planned = None if self._form.is_undecided else await self._session.call(self._planned(self._form.intent()))
+            await asyncio.sleep(self._not_before - time.monotonic())
+            self._plan, self._problem = planned, None
+        except SvigilError as error:
+            self._plan, self._problem = None, error
+            if self._form:
+                self._form.offer(str(error))
+        self._planning = False
+        if self._plan and self._form:
+            self._form.fit_to(self._plan[1])
+            self.set_title(self._plan[1].title)
+        self._draw()
+
+    async def _new_form(self) -> Form:
+        return FORMS[self._verb](await self._context_for(self._verb))
+
+    async def _planned(self, intent: Intent) -> tuple[ActionContext, Plan]:
+        context = await self._context_for(verb_of(intent))
+        return context, make_plan(context, intent)
+
+    async def _context_for(self, verb: str) -> ActionContext:
+        if verb not in self._contexts:
+            self._contexts[verb] = await look(self._session.cluster, verb, self._refs, self._snapshot)
+        return self._contexts[verb]
+
+    async def _fetch_capacity(self) -> None:
+        with suppress(SvigilError):
+            self._capacity = await self._session.call(capacity(self._session.cluster.slurm))
+            self._draw()
+
+    async def _carry_out(self, context: ActionContext, plan: Plan) -> None:
+        again = ""
+        try:
+            self._entry = await self._session.call(carry_out(self._session.cluster, context, plan, "monitor"))
+        except ChangedError as change:
+            again = f"{change.message}, so nothing was done. This is the plan now:"
+        except InputError as refusal:
+            again = str(refusal)
+        except SvigilError as error:
+            self._plan, self._problem = None, error
+        self._session.refresh()
+        if not self.is_current:
+            words = self._entry.summary if self._entry else again or self._problem
+            self.app.notify(plain(f"{plan.title}: {words}"), markup=False, timeout=15)
+            return
+        if self._entry and self._form and (running := denied(self._form.intent(), plan, self._entry)):
+            del self._form.switches["in-place"]  # and no other way is chosen for the user
+            self._refs = [JobRef.parse(task.id) for task in running]
+            self._start_over(" ".join(f"{result}." for result in self._entry.results or () if result.ok))
+        elif again:
+            self._not_before = time.monotonic() + CHANGE_PAUSE
+            self._start_over(again)
+        else:
+            self._draw()
+
+    def _start_over(self, notice: str) -> None:
+        self._notice, self._sent, self._contexts, self._plan, self._entry = notice, False, {}, None, None
+        self._replan()
+        self._draw()
+
+    def _draw(self) -> None:
+        roomy, taken = self.size.height >= 22, 3
+        self.set_class(roomy, "roomy")
+        for settings in self.query(Settings):
+            settings.display = not self._sent and settings.row_count > 0
+            settings.sync()
+            taken += (settings.row_count + 1) * settings.display
+        self._passage.show(self._text, min(84, self.size.width) - 4, self.size.height - taken - 2 * roomy)
+        self.set_keys(self._keys())
+
+    def _text(self, width: int) -> Iterator[Row]:
+        if not self._sent:
+            yield from said("!", self._notice, width, "warning bold")
+        if self._entry:
+            yield from outcome_rows(self._entry, width)
+        elif isinstance(self._problem, NothingAskedError):
+            yield from said(" ", self._problem.hint, width, "muted")
+        elif self._problem:
+            yield from said("✗", self._with_keys(str(self._problem)), width, "bad")
+        elif self._form and self._form.is_undecided:
+            yield from other_way_rows(self._with_keys, width)
+        elif self._sent or not self._plan:
+            yield [("Carrying it out, and checking with Slurm…" if self._sent else "Asking Slurm…", "muted")]
+        if self._capacity and self.focused and self.focused.name == "partition":
+            yield from (*capacity_rows(self._capacity), [])
+        if self._plan and not self._sent:
+            yield from plan_rows(self._plan[1], width, spell=self._with_keys)
+
+    def _with_keys(self, sentence: str) -> str:
+        """A sentence names a flag; here, a key stands for it."""
+        keys = {switch.flag: switch.key for switch in self._form.switches.values()} if self._form else {}
+        for flag, key in (keys | {"--args": "g", "--line": "g"}).items():
+            sentence = sentence.replace(flag, f"[{key}]") if flag else sentence
+        return sentence
+
+    def _keys(self) -> list[tuple[str, str]]:
+        if self.focused:
+            return [("enter", "done"), ("tab", "next field")]
+        if self._sent or not self._plan:
+            return [("enter", "close")] if self._entry else []
+        plan = self._plan[1]
+        keys = [("y", plan.verb if plan.steps else "copy"), *[("e", "edit the script")] * bool(plan.drafts)]
+        return [*keys, ("↑↓", "scroll")]

@@ -1,0 +1,213 @@
+"""What each key of the monitor does."""
+
+import importlib
+from collections.abc import Mapping
+
+from textual.keys import _character_to_key as key_name
+
+from svigil.backend.errors import SvigilError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Task
+from svigil.backend.model.text import counted
+from svigil.tui.keys import Key
+from svigil.tui.screens.monitor.layout import MonitorLayout
+from svigil.tui.session import Session
+
+
+class MonitorScreen(MonitorLayout, inherit_bindings=False):
+    """Other screens are imported when their key is pressed, to keep the start quick."""
+
+    def __init__(self, session: Session, keys: Mapping[str, Key]) -> None:
+        super().__init__(session, keys)
+        # With priority, a key is dealt with before the next is delivered, so typing ahead reaches what it opens.
+        for key in keys.values():
+            for word in key.keys.split():
+                self._bindings.bind(key_name(word) if len(word) == 1 else word, key.action, priority=True)
+        for number in range(1, 10):
+            self._bindings.bind(str(number), f"concern({number - 1})", priority=True)
+
+    def action_move(self, across: int, down: int) -> None:
+        exits = {
+            (self.concerns, 0, 1): self.jobs,
+            (self.jobs, 0, -1): self.concerns if self.selection.snapshot.concerns else self.jobs,
+            (self.jobs, 1, 0): self.grid,
+            (self.grid, -1, 0): self.jobs,
+        }
+        self.activate(self.pane if self.pane.move(across, down) else exits.get((self.pane, across, down), self.pane))
+
+    def action_page(self, direction: int) -> None:
+        self.pane.move(0, direction * max(2 - (self.pane is self.log_view), self.pane.room))
+        self.activate(self.pane)
+
+    def action_leap(self, direction: int) -> None:
+        self.pane.leap(direction)
+        self.activate(self.pane)
+
+    def action_cycle(self, step: int) -> None:
+        panes = self.panes if self.selection.snapshot.concerns else self.panes[1:]
+        self.activate(panes[(panes.index(self.pane) + step) % len(panes)])
+
+    def action_enter(self) -> None:
+        has_grid = len(self.selection.cells or ()) > 1
+        self.activate(self.grid if self.pane is self.jobs and has_grid else self.log_view)
+
+    def action_back(self) -> None:
+        if self.log_view.search or self.attempt:
+            self.log_view.search, self.attempt = "", None
+        elif self.zoomed:
+            self.zoomed = False
+        elif self.pane is self.log_view:
+            self.log_view.leap(1)
+            self.pane = self.grid if len(self.selection.cells or ()) > 1 else self.jobs
+        elif self.pane is not self.jobs:
+            self.pane = self.jobs
+        elif self.selection.marks:
+            self.selection.marks.clear()
+        else:
+            self.selection.set_filter("")
+        self.redraw()
+
+    def action_concern(self, number: int) -> None:
+        for concern in self.selection.snapshot.concerns[number : number + 1]:
+            self.selection.choose_concern(concern, step=self.pane is self.concerns)
+            self.activate(self.concerns)
+
+    def action_dismiss_concern(self) -> None:
+        if self.pane is self.concerns and (concern := self.selection.concern):
+            self.run_worker(self.session.call(self.session.monitor.reader.dismiss(concern)), exit_on_error=False)
+        else:
+            self.remark("First choose a line of Needs you, by its number.")
+
+    def action_trouble(self) -> None:
+        if self.selection.move_to_trouble():
+            self.activate(self.grid)
+        else:
+            self.remark("No task is in trouble.")
+
+    def action_zoom(self) -> None:
+        self.zoomed = not self.zoomed
+        self.redraw()
+
+    def action_sort(self) -> None:
+        self.selection.next_order()
+        self.redraw()
+
+    async def action_filter(self) -> None:
+        from svigil.tui.screens.dialogs.ask import AskScreen
+
+        def apply(words: str | None) -> None:
+            self.selection.set_filter(words or "")
+            self.activate(self.jobs)
+
+        await self.app.push_screen(
+            AskScreen("Filter", self.selection.filter, "name, id, state or partition", apply), apply
+        )
+
+    def action_mark(self) -> None:
+        self.selection.marks ^= set(self._pointed_at())
+        if self.pane in (self.jobs, self.grid):
+            self.pane.move(*((0, 1) if self.pane is self.jobs else (1, 0)))
+        self.redraw()
+
+    def action_poll(self) -> None:
+        self.session.retry()
+        self.remark("Asked Slurm.")
+
+    def action_act(self, verb: str) -> None:
+        from svigil.tui.screens.action.screen import ActionScreen
+
+        def finished(outcome: object) -> None:
+            if outcome:
+                self.selection.marks.clear()
+            self.redraw()
+
+        if self.session.cluster.config.read_only:
+            self.remark("svigil is read-only, so actions are off.")
+        elif ids := sorted(self.selection.marks) or self._pointed_at():
+            refs = [JobRef.parse(name) for name in ids]
+            self.app.push_screen(ActionScreen(self.session, verb, refs, self.selection.snapshot), finished)
+        else:
+            self.remark(f"There is nothing here to {verb}.")
+
+    async def action_find(self) -> None:
+        from svigil.tui.screens.dialogs.ask import AskScreen
+
+        def search(words: str | None) -> None:
+            if words is not None:
+                self.log_view.search = words
+                if words:
+                    self.action_jump(backwards=True)
+
+        await self.app.push_screen(AskScreen("Find", self.log_view.search, "text anywhere in this log"), search)
+
+    def action_jump(self, backwards: bool) -> None:
+        async def match() -> None:
+            self.remark("Searching…")
+            try:
+                found = await self.log_view.next_match(backwards)
+                self.remark("" if found else f"Not in this log: {self.log_view.search}")
+            except SvigilError as error:
+                self.remark(str(error))
+            self.redraw()
+
+        if self.log_view.search:
+            self.run_worker(match(), group="search", exclusive=True)
+        elif not self.log_view.next_error(backwards):
+            self.remark("No error has been found in this log so far.")
+
+    def action_stream(self) -> None:
+        if not self.log_view.switch_stream():
+            self.remark("This task has no second log: stdout and stderr go to one place.")
+
+    def action_wrap(self) -> None:
+        self.log_view.wrap = not self.log_view.wrap
+        self.redraw()
+
+    def action_copy(self) -> None:
+        text = self.log_view.selected_text
+        self._copy(text, counted(text.count("\n") + 1, "line"))
+
+    def action_copy_path(self) -> None:
+        self._copy(self.log_view.path or "", "the path")
+
+    def action_help(self) -> None:
+        from svigil.tui.screens.pages.help import HelpScreen
+
+        self.app.push_screen(HelpScreen(self.keys))
+
+    def action_open(self, name: str) -> None:
+        """`NameScreen` in `screens/name.py`."""
+        job, task = self.selection.job, self.selection.task
+        if name in ("history", "capacity", "journal"):
+            about: tuple[object, ...] = ()
+        elif job and task:
+            about = (self._tasks_to_plot(task),) if name == "plot" else (job, task)
+        else:
+            self.remark("There is no job to show.")
+            return
+
+        def closed(result: object) -> None:
+            if isinstance(result, Task):
+                self.attempt = result
+                self.activate(self.log_view)
+
+        folder = "dialogs" if name in ("attempts", "estimate") else "pages"
+        screen = getattr(importlib.import_module(f"svigil.tui.screens.{folder}.{name}"), f"{name.title()}Screen")
+        self.app.push_screen(screen(self.session, *about), closed)
+
+    def _pointed_at(self) -> list[str]:
+        """A whole group, a whole job or one task, by the active pane."""
+        if self.pane is self.concerns:
+            return list(self.selection.concern.task_ids) if self.selection.concern else []
+        chosen = self.selection.job if self.pane is self.jobs else self.selection.task
+        return [chosen.id] if chosen else []
+
+    def _tasks_to_plot(self, here: Task) -> list[Task]:
+        ids = self.selection.marks or set(self._pointed_at() if self.pane is self.concerns else ())
+        jobs = self.selection.snapshot.jobs if ids else ()
+        return [task for job in jobs for task in job.cells if task.id in ids or job.id in ids] or [here]
+
+    def _copy(self, text: str, what: str) -> None:
+        if text:
+            self.app.copy_to_clipboard(text.encode(errors="replace").decode())
+        self.remark(f"Copied {what}." if text else "There is nothing to copy.")

@@ -1,0 +1,1 @@
+"""Whole screens that open from the monitor."""

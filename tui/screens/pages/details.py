@@ -1,0 +1,59 @@
+"""A task's resources, nodes, paths and script."""
+
+from typing import ClassVar
+
+from rich.cells import chop_cells
+from textual.binding import Binding, BindingType
+
+from svigil.backend.errors import SvigilError
+from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.text import plain, plain_lines
+from svigil.backend.slurm.batch.scripts import fetch_scripts
+from svigil.tui.screens.pages.sheet import Sheet
+from svigil.tui.session import Session
+from svigil.tui.view.details import details
+from svigil.tui.view.spans import Row, rule
+
+SCRIPT_LINES = 2000
+
+
+class DetailsScreen(Sheet):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("i", "leave")]
+
+    def __init__(self, session: Session, job: Job, task: Task) -> None:
+        super().__init__(f"{task.name} {task.id}")
+        self._session = session
+        self._job = job
+        self._facts = details(job, task, session.snapshot)
+        self._script: list[tuple[str, str]] = [("Fetching…", "muted")]
+
+    def on_mount(self) -> None:
+        self.run_worker(self._fetch_script())
+
+    def lines(self, width: int) -> list[Row]:
+        rows: list[Row] = [[]]
+        for name, value in self._facts.items():
+            pieces = chop_cells(plain(value), max(10, width - 14))
+            rows += [[(f" {'' if number else name:12}", "muted"), (piece, "")] for number, piece in enumerate(pieces)]
+        rows += [[], rule([("Script as submitted", "")], width)]
+        for line, style in self._script:
+            rows += [[(f" {piece}", style)] for piece in chop_cells(line, max(10, width - 2)) or [""]]
+        return rows
+
+    async def _fetch_script(self) -> None:
+        try:
+            script = (await self._session.call(fetch_scripts(self._session.cluster.slurm, [self._job]))).get(
+                self._job.id
+            )
+            why_not = "Slurm no longer has it." if self._job.tasks[0].batch else "An interactive job has none."
+        except SvigilError as error:
+            script, why_not = None, str(error)
+        lines = plain_lines(script or "").splitlines()
+        self._script = [(line, _style(line)) for line in lines[:SCRIPT_LINES]] or [(why_not, "muted")]
+        if len(lines) > SCRIPT_LINES:
+            self._script.append((f"… and {len(lines) - SCRIPT_LINES:,} more lines", "muted"))
+        self.action_slide(0)
+
+
+def _style(line: str) -> str:
+    return "accent" if line.startswith("#SBATCH") else "muted" if line.lstrip().startswith("#") else ""

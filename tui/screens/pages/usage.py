@@ -1,0 +1,138 @@
+"""What one task uses: its efficiency so far, and plots over time."""
+
+import asyncio
+from itertools import chain, repeat
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.worker import Worker
+
+from svigil.backend.errors import SvigilError
+from svigil.backend.model.jobs import Job, Task
+from svigil.backend.usage.live import POLL_EVERY, LiveUsage
+from svigil.tui.screens.pages.sheet import Sheet
+from svigil.tui.session import Session
+from svigil.tui.view.samples import MODES, MOST_NAMED, figures_of, stacked, unplotted_rows
+from svigil.tui.view.spans import Row, rule
+from svigil.tui.view.usage import brief_rows, cost_rows, flag_rows, gauge_rows, wrapped
+from svigil.tui.widgets.chart import draw
+
+ROOMY = 28  # rows from which there is space for gauges above the plots
+SECOND_POLL = 10  # seconds; it takes two to tell a rate
+
+
+class UsageScreen(Sheet):
+    """Slurm is asked, and the sampler runs, only while this is open."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("s", "sample"),
+        Binding("m", "next_mode"),
+        Binding("v", "other_view"),
+        Binding("u", "leave"),
+    ]
+
+    def __init__(self, session: Session, job: Job, task: Task) -> None:
+        task = next((parent for parent in job.tasks if parent.id == task.parent_id), task)  # a step is its job's
+        super().__init__(f"Usage of {task.name} {task.id}")
+        self._session = session
+        self._live = LiveUsage(session.cluster, task)
+        self._sampler: Worker[None] | None = None
+        self._refusal = ""
+        self._mode = "lines" if task.node_count <= MOST_NAMED else "band"
+        self._by_node = task.state != "RUNNING"
+        self._picture: list[Row] = []
+
+    def on_mount(self) -> None:
+        self.run_worker(self._keep_polling())
+        self.run_worker(self._keep_drawing())
+
+    def lines(self, width: int) -> list[Row]:
+        return self._picture
+
+    def action_sample(self) -> None:
+        if self._sampler and self._sampling:
+            self._sampler.cancel()
+        else:
+            self._refusal, self._by_node, self._sampler = "", True, self.run_worker(self._sample)
+
+    def action_next_mode(self) -> None:
+        self._mode = self._next_mode
+
+    def action_other_view(self) -> None:
+        self._by_node = not self._by_node
+
+    @property
+    def _sampling(self) -> bool:
+        return bool(self._sampler and not self._sampler.is_finished)
+
+    @property
+    def _next_mode(self) -> str:
+        return MODES[(MODES.index(self._mode) + 1) % len(MODES)]
+
+    async def _sample(self) -> None:
+        try:
+            await self._session.call(self._live.sample(self._session.cluster.config.usage.sample_every))
+        except SvigilError as error:
+            self._refusal = str(error)
+
+    async def _keep_polling(self) -> None:
+        age = POLL_EVERY
+        for pause in chain([SECOND_POLL], repeat(POLL_EVERY)):
+            task = self._live.task
+            tasks = (now for job in self._session.snapshot.jobs if job.id == task.job_id for now in job.tasks)
+            await self._session.call(self._live.poll(next((now for now in tasks if now.id == task.id), task), age))
+            await asyncio.sleep(pause + 1)
+            age = pause
+
+    async def _keep_drawing(self) -> None:
+        drawn = None
+        while True:
+            state = self._live.view, self._mode, self._by_node, self._sampling, self._refusal, self.size
+            if state != drawn:
+                drawn, self._picture = state, await asyncio.to_thread(self._draw, self.size.width, self.size.height - 2)
+                self._show_keys()
+                self.action_slide(0)
+            await asyncio.sleep(0.1)
+
+    def _show_keys(self) -> None:
+        view, keys = self._live.view, []
+        if self._sampling or (self._live.task.state == "RUNNING" and not self._session.cluster.config.read_only):
+            keys.append(("s", "stop sampling" if self._sampling else "sample each node"))
+        if view.polled.nodes or view.sampled.nodes:
+            keys.append(("m", self._next_mode))
+        if view.polled.nodes and view.sampled.nodes:
+            keys.append(("v", "whole job" if self._by_node else "by node"))
+        self.set_keys([*keys, ("↑↓", "scroll")])
+
+    def _draw(self, width: int, height: int) -> list[Row]:
+        view, task, report = self._live.view, self._live.task, self._live.report()
+        rows = wrapped(self._refusal, "bad", width) + wrapped(view.problem, "warning", width)
+        rows += wrapped("" if self._refusal else view.remark, "warning", width)
+        if not task.started:
+            return [*rows, [(" It has not started, so there is nothing to measure.", "muted")]]
+        if report:
+            job, judge = report.jobs[0], report.judge
+            if task.active and height < ROOMY:
+                rows += brief_rows(job, judge)
+            else:
+                rows += [[], *gauge_rows(job, judge, width), *([] if task.active else cost_rows(job, judge, width))]
+                rows += [*flag_rows(judge.job_flags(job), width), []]
+        by_node = bool(view.sampled.nodes) and (self._by_node or not view.polled.nodes)
+        recording = view.sampled if by_node else view.polled
+        if not recording.nodes and not self._sampling:
+            waiting = "Asking Slurm…" * (not view.problem) if task.active or not report else "It was not sampled."
+            return rows + wrapped(waiting, "muted", width)
+        title = "By node" if by_node else "Whole job"
+        status = ("● sampling" if by_node else "starting the sampler…", "accent")
+        rows.append(rule([(title, "")], width, status=[status if self._sampling else (_source(by_node), "muted")]))
+        notes, ascii_only = unplotted_rows(recording, width), getattr(self.app, "ascii_only", False)
+        figures = figures_of(recording, task, self._mode)
+        for figure, tall in stacked(figures, height - len(rows) - len(notes)):
+            rows += draw(figure, width, tall, ascii_only)
+        if not figures and task.active:
+            rows += wrapped("The plots begin with the second reading.", "muted", width)
+        return rows + notes
+
+
+def _source(by_node: bool) -> str:
+    return "kept samples" if by_node else "from sstat"
