@@ -1,5 +1,8 @@
 VENV ?= .venv
 BENCHMARKS ?= race slow_link screen_size ledger_size log_reading usage_costs forecast_accuracy
+WORKERS ?= 6
+# SLURM=26.05 (or 24.11, 20.11) chooses that version over the installed one.
+export SLURM
 BIN := $(VENV)/bin
 export PYTHONPATH := $(CURDIR)/.dev
 
@@ -10,7 +13,7 @@ demo: $(VENV)/.installed
 
 test: lint
 	tests/cluster/lab install
-	$(BIN)/pytest -n 6 --dist worksteal
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(if $(SLURM),-m cluster)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

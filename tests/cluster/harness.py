@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
 from filelock import FileLock, Timeout
 
 from svigil.backend.cluster import Cluster
@@ -22,6 +24,14 @@ ROOT = HERE.parents[1]
 USER = "labuser"
 # Below the ports that the kernel gives to outgoing connections. A lab uses ten.
 PORTS = range(21000, 23000, 10)
+# What older versions of Slurm lack: the first version that has it, and Slurm's name for it.
+FEATURES = {
+    "submit_line": ("21.08", "SubmitLine in sacct"),
+    "stored_scripts": ("21.08", "AccountingStoreFlags=job_script"),
+    "stored_environments": ("21.08", "AccountingStoreFlags=job_env"),
+    "rate_limit": ("23.02", "RPC rate limiting (rl_enable)"),
+    "accounted_log_paths": ("24.05", "StdOut in sacct"),
+}
 
 
 def dependencies_python():
@@ -51,6 +61,7 @@ class Lab:
     def up(self):
         self.control("down")  # whatever a killed run left
         self.control("up")
+        self.version = re.search(r"\d\d\.\d\d", self.run("sinfo", "--version"))[0]
         for package in ("backend", "tui", "themes"):
             shutil.copytree(ROOT / package, self.dir / "bin/site/svigil" / package)
         self.program.write_text(
@@ -72,6 +83,21 @@ class Lab:
             until(lambda: not self.run("squeue", "--me", "--all", "-h"))
         subprocess.run(["find", self.dir / "user", "-mindepth", "1", "-delete"], check=False)
         self.run("mkdir", "-p", self.work / "logs", self.dir / "user/config/svigil")
+
+    def has(self, feature):
+        """Whether this version of Slurm has one of the FEATURES."""
+        since, _ = FEATURES[feature]
+        return self.version >= since
+
+    def needs(self, feature):
+        """Skip the test on a version of Slurm that lacks one of the FEATURES."""
+        if not self.has(feature):
+            since, name = FEATURES[feature]
+            pytest.skip(f"Slurm {self.version} has no {name}, which came with {since}")
+
+    def which(self, program):
+        """The path of one of this version's programs."""
+        return self.run("sh", "-c", f"command -v {program}")
 
     def control(self, *words, check=True, **options):
         """`lab WORDS...`, such as `stop slurmctld`, `cut`, `cert -2h:-1h` or `admin sdiag`."""

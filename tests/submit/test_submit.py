@@ -45,7 +45,7 @@ def storage_log(lab, laptop):
 def slow_sbatch(lab, laptop):
     """The real sbatch, held at a gate: it makes `reached`, and goes on once there is `open`."""
     gate = f"touch {lab.work}/reached; until [ -e {lab.work}/open ]; do sleep 0.1; done"
-    lab.write("bin/sbatch", f'#!/bin/sh\n[ "$1" = --test-only ] || {{ {gate}; }}\nexec /usr/bin/sbatch "$@"\n')
+    lab.write("bin/sbatch", f'#!/bin/sh\n[ "$1" = --test-only ] || {{ {gate}; }}\nexec {lab.which("sbatch")} "$@"\n')
     laptop.configure(profile=f'setup = "export PATH={lab.work}/bin:$PATH"')
     laptop.write("job.sh", f"{HEAD}#SBATCH --hold\n")
     yield

@@ -120,7 +120,7 @@ def test_only_the_jobs_own_gpu_is_judged(lab):
     job = lab.submit("--gpus=1", "--wrap", "sleep 300")
     lab.wait_for(job, "RUNNING")
     lab.write("bin/nvidia-smi", "#!/bin/sh\necho \"$CUDA_VISIBLE_DEVICES, GPU-a, 7, 512\"; echo '9, GPU-b, 100, 9'")
-    path = f"PATH={lab.work}/bin:/usr/bin:/bin"
+    path = f"PATH={lab.work}/bin:{lab.run('printenv', 'PATH')}"
     [found] = json.loads(lab.run("env", path, lab.program, "report", job, "--sample", "5s", "--json"))["jobs"]
     assert (found["gpu_use"], found["evidence"]["low_gpu"]) == (0.07, "1 GPU 7% busy on average while sampled")
 
