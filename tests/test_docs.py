@@ -7,7 +7,25 @@ from svigil.tui.cli import COMMANDS
 from tests.cluster.harness import ROOT
 from tests.tools.reference import pages
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def links(page):
+    """The file and the anchor of each link within the project."""
+    for target in re.findall(r"\]\((?!http)([^)]+)\)", prose(page)):
+        path, _, anchor = target.partition("#")
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_the_reference_matches_the_code():
@@ -22,10 +40,31 @@ def test_every_command_is_in_the_manual():
     ] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_config_examples_load(page, tmp_path):
-    text = page.read_text()
-    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
-    for example in re.findall(r"```toml\n(?!# themes/)(.*?)```", text, re.DOTALL):
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES[1:]) - {path for path, _ in links(PAGES[0])} == set()
+
+
+def test_every_guide_opens_with_an_example():
+    guides = [page for page in PAGES if page.parent.name == "guide"]
+    assert guides
+    assert [page.name for page in guides if not re.match(r"# .*\n\n```", page.read_text())] == []
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    assert [path for path, _ in links(page) if not path.exists()] == []
+    assert [(path, anchor) for path, anchor in links(page) if anchor and anchor not in anchors(path)] == []
+
+
+@each_page
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"`((?:backend|tui|tests)/[\w/.]*)`", page.read_text())
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_config_examples_load(tmp_path):
+    examples = re.findall(r"```toml\n(?!# themes/)(.*?)```", "".join(page.read_text() for page in PAGES), re.DOTALL)
+    assert examples
+    for example in examples:
         (tmp_path / "config.toml").write_text(example)
         load_config(tmp_path / "config.toml")

@@ -1,4 +1,4 @@
-"""Every key of the monitor. Bindings, the footer, the help, the palette and docs/keys.md are all made from this."""
+"""Every key of the monitor. Bindings, the footer, the help, the palette and the reference are all made from this."""
 
 import re
 from collections.abc import Mapping
@@ -114,7 +114,9 @@ def keymap(remapped: Mapping[str, str]) -> dict[str, Key]:
     keys = {key.name: key for group in GROUPS.values() for key in group}
     for name, spelled in remapped.items():
         if name not in keys:
-            raise InputError(f"[keys] has no action {name!r}", did_you_mean(name, keys) or "docs/keys.md lists them.")
+            raise InputError(
+                f"[keys] has no action {name!r}", did_you_mean(name, keys) or "docs/reference/keys.md lists them."
+            )
         words = [word if len(word) == 1 else word.lower() for word in re.split(r",\s*(?=\S)|\s+", spelled.strip())]
         if wrong := [word for word in words if not _NAMED.fullmatch(word)]:
             raise InputError(f"[keys] {name}: {wrong[0]!r} is not a key", 'Write it like "x", "ctrl+x" or "f5".')

@@ -93,7 +93,7 @@ def _key_hint(key: str, shape: type) -> str:
     if elsewhere:
         table = elsewhere[0].rpartition(".")[0]
         return f"It belongs under [{table}]." if table else "It belongs at the top, above every [table]."
-    return did_you_mean(key, known) or "Remove it; docs/config.md lists the keys."
+    return did_you_mean(key, known) or "Remove it; docs/reference/config.md lists the keys."
 
 
 def _keys(info: msgspec.inspect.Type, prefix: str) -> Iterable[str]:

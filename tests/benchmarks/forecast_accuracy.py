@@ -1,4 +1,4 @@
-"""The table in docs/forecast.md: `python -m tests.benchmarks.forecast_accuracy`."""
+"""The table in docs/performance.md: `python -m tests.benchmarks.forecast_accuracy`."""
 
 from tests.forecast.synthetic import accuracy
 

@@ -1,4 +1,4 @@
-"""The figures in docs/usage.md: `python -m tests.benchmarks.usage_costs`. The sampler's need root, for the lab."""
+"""For docs/performance.md: `python -m tests.benchmarks.usage_costs`. The sampler's need root, for the lab."""
 
 import sys
 import tempfile

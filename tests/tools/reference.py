@@ -1,4 +1,4 @@
-"""Writes the tables of docs/config.md and docs/keys.md from the code: `make reference`."""
+"""Writes the generated tables under docs/ from the code: `make reference`."""
 
 import json
 
@@ -38,7 +38,11 @@ def key_tables():
 
 
 def pages():
-    for name, lines in {"config": config_tables(inspect.type_info(Config)), "keys": key_tables()}.items():
+    generated = {
+        "reference/config": config_tables(inspect.type_info(Config)),
+        "reference/keys": key_tables(),
+    }
+    for name, lines in generated.items():
         path = ROOT / f"docs/{name}.md"
         yield path, path.read_text().partition(MARKER)[0] + MARKER + "\n".join(lines) + "\n"
 

@@ -40,7 +40,7 @@ def watch(
 ) -> None:
     """Wait for a job's next event, print it and exit. Run again, it reports only what is new.
 
-    It also takes watcher.sh's arguments: INTERVAL JOB_ID JOB_NAME SSH_HOST LOG_DIR
+    Or give everything by position: INTERVAL JOB_ID JOB_NAME SSH_HOST LOG_DIR
 
     \b
     0  every task has ended, and all has been reported
