@@ -121,7 +121,7 @@ def _accounting_lags(queue: Queue, verb: str, refs: Sequence[JobRef], site: Site
         if any(ref.step is not None and ref.names_job(job.id) and not job.select(ref) for ref in refs):
             return True
         has_line = any(task.submit_line for task in job.tasks + job.attempts)
-        return verb in RERUNS and site.version >= (21, 8) and not has_line
+        return verb in RERUNS and site.features.has_submit_line and not has_line
 
     return not queue.accounting_outage and any(
         now - job.submitted < YOUNG and lacks_something(job) for job in queue.jobs

@@ -10,7 +10,8 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SvigilError
 from svigil.backend.link import Lane
 from svigil.backend.model.units import HOUR, format_duration
-from svigil.backend.slurm import health
+from svigil.backend.probe.runtime import session
+from svigil.backend.slurm import features, health
 
 
 class Check(Struct, frozen=True):
@@ -61,7 +62,7 @@ async def _link(cluster: Cluster) -> Check:
     trips = []
     for _ in range(3):
         began = time.monotonic()
-        python = await link.call("runtime.session.python", Lane.FILES)
+        python = await link.remote(session.python, Lane.FILES)()
         trips.append(time.monotonic() - began)
     facts = [f"{host.user}@{host.hostname}", f"Python {python}"]
     if link.transport.remote:
@@ -90,9 +91,10 @@ async def _slurm(cluster: Cluster) -> Check:
         raise
     site = await cluster.slurm.site()
     detail = f"{site.settings.get('SLURM_VERSION', 'an unknown version')} on cluster {site.name}"
-    if site.version < health.OLDEST:
-        oldest = ".".join(map(str, health.OLDEST))
-        return Check("slurm", "error", detail, f"svigil needs {oldest} or later; ask the site about an upgrade.")
+    if not site.features.is_supported:
+        return Check(
+            "slurm", "error", detail, f"svigil needs {features.OLDEST} or later; ask the site about an upgrade."
+        )
     return Check("slurm", "ok", detail)
 
 
@@ -113,4 +115,4 @@ async def _state(cluster: Cluster) -> Check:
     except SvigilError as error:
         fix = "Nothing can be remembered or shared. Free some space, or set XDG_STATE_HOME on the login host."
         raise SvigilError(error.message, fix) from None
-    return Check("state", "ok", (await cluster.store.folder()).rstrip("/"))
+    return Check("state", "ok", await cluster.store.root())

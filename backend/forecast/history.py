@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from statistics import median
+from typing import Final
 
 from msgspec import Struct
 
@@ -10,7 +11,7 @@ from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.progress import Estimate
 from svigil.backend.store import Store
 
-KIND = "rates"
+KIND: Final = "rates"
 KEEP = 5  # runs of each name
 UNNAMED = {"", "wrap", "sbatch", "bash", "sh", "zsh", "python", "python3", "interactive", "allocation"}
 

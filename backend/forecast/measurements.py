@@ -20,6 +20,7 @@ from svigil.backend.model.jobs import Job
 from svigil.backend.model.partitions import Partition
 from svigil.backend.model.progress import Estimate
 from svigil.backend.model.text import counted
+from svigil.backend.probe.host import project
 from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.resources.partitions import partitions
 
@@ -135,7 +136,7 @@ async def estimate_for_job(cluster: Cluster, job: Job) -> Estimate | None:
     cache, task = Measurements(cluster.config), job.tasks[0]
     with suppress(SvigilError):
         if cache.rows and (script := (await fetch_scripts(cluster.slurm, [job])).get(job.id)):
-            commit = await cluster.link.call("host.project.commit", within=40, directory=task.work_dir)
+            commit = await cluster.link.remote(project.commit, within=40)(directory=task.work_dir)
             hardware = hardware_of(task.gpus, task.cpus, (await partitions(cluster.slurm)).get(task.partition))
             found = cache.find_in(script, commit, hardware)
             return found.estimate if found else None

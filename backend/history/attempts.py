@@ -14,6 +14,7 @@ from svigil.backend.diagnosis.tasks import diagnose_tasks
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.reading import Reading
+from svigil.backend.probe.logs import archive
 from svigil.backend.slurm.control import Change
 from svigil.backend.slurm.values import phase_of
 from svigil.backend.store import JobShelf, Store
@@ -106,7 +107,7 @@ async def history(cluster: Cluster, job: Job, task: Task) -> list[tuple[Attempt,
             attempts = {n: a for n, a in attempts.items() if a.started != attempt.started} | {attempt.number: attempt}
     earlier = [attempt for _, attempt in sorted(attempts.items()) if attempt.started]
     choices = [log[1:] for attempt in earlier for log in attempt.logs]
-    present = iter(await store.link.call("logs.archive.first_present", choices=choices))
+    present = iter(await store.link.remote(archive.first_present)(choices=choices))
     found = [(attempt, _as_it_was(task, attempt, [next(present) for _ in attempt.logs])) for attempt in earlier]
     if all(attempt.started != task.started for attempt in earlier):
         latest = attempt_of(task, max(attempts, default=0) + 1, Reading(), folder, now)

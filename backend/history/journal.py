@@ -1,10 +1,12 @@
 """What was done to the user's jobs, by whom, and how it turned out."""
 
+from typing import Final
+
 from msgspec import Struct
 
 from svigil.backend.store import Store
 
-KIND = "journal"
+KIND: Final = "journal"
 
 
 class Result(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Final, Literal
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase
 from svigil.backend.store import Store
 
-KIND = "origins"
+KIND: Final = "origins"
 _SLACK = 120  # between a plan's start and its job's submit time, which a slow controller or another clock may cause
 
 

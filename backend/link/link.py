@@ -5,25 +5,29 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
 
+from svigil.backend import probe
 from svigil.backend.errors import HostError, HostTimeoutError, LinkError
 from svigil.backend.link.backoff import Backoff
 from svigil.backend.link.connection import Connection
 from svigil.backend.link.pipe import START_TIMEOUT
 from svigil.backend.link.transport import RefusedError, Transport
+from svigil.backend.probe.host import commands
 from svigil.backend.probe.runtime import wire
 
 if TYPE_CHECKING:
     from asyncssh import SFTPClient
 
 log = logging.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Lane(IntEnum):
@@ -85,8 +89,26 @@ class Link:
     async def host(self) -> Host:
         return (await self._connected())[1]
 
+    def remote(
+        self, function: Callable[P, T], lane: Lane = Lane.FILES, within: float = 15
+    ) -> Callable[P, Coroutine[Any, Any, T]]:
+        """A function of the probe, to be run on the login host. Values travel as JSON, so a tuple arrives as a list."""
+
+        async def run(*ordered: P.args, **named: P.kwargs) -> T:
+            return cast("T", await self.call(_name(function), lane, within, **by_name(function, ordered, named)))
+
+        return run
+
+    def stream(self, function: Callable[P, Iterator[T]], lane: Lane = Lane.COMMAND) -> Callable[P, AsyncGenerator[T]]:
+        """Like `remote`, for a generator. Closing what it gives ends the generator: use `contextlib.aclosing`."""
+
+        def run(*ordered: P.args, **named: P.kwargs) -> AsyncGenerator[T]:
+            return self.items(_name(function), lane, **by_name(function, ordered, named))
+
+        return run
+
     async def call(self, function: str, /, lane: Lane = Lane.FILES, within: float = 15, **arguments: Any) -> Any:
-        """The result of a function in `probe/`, named like `records.read`."""
+        """The request behind `remote`. A function is named like `host.records.read`."""
         connection, _ = await self._connected()
         try:
             async with asyncio.timeout(within):
@@ -98,7 +120,7 @@ class Link:
         return results[0] if results else None
 
     async def items(self, function: str, /, lane: Lane = Lane.COMMAND, **arguments: Any) -> AsyncGenerator[Any]:
-        """What a generator in `probe/` yields. Closing this one ends it: use `contextlib.aclosing`."""
+        """The request behind `stream`."""
         connection, _ = await self._connected()
         async with aclosing(connection.request(lane, function, arguments)) as items:
             async for item in items:
@@ -107,8 +129,7 @@ class Link:
     async def run(self, argv: Sequence[str], timeout: float = 45, lane: Lane = Lane.COMMAND, **options: Any) -> Output:
         """Run a command. The options are `stdin`, `cwd`, `env` and `unset`."""
         log.debug("run %s", argv)
-        output = await self.call("host.commands.run", lane, timeout + 10, argv=list(argv), timeout=timeout, **options)
-        return Output(**output)
+        return Output(**await self.remote(commands.run, lane, timeout + 10)(list(argv), timeout, **options))
 
     @asynccontextmanager
     async def sftp(self, alias: str | None = None) -> AsyncIterator[SFTPClient]:
@@ -175,3 +196,12 @@ class Link:
         host = msgspec.convert(greeting, Host)
         self._clock_offset = host.time - time.time()
         return connection, host
+
+
+def by_name(function: Callable[..., object], ordered: Sequence[object], named: Mapping[str, object]) -> dict[str, Any]:
+    """A call's arguments, each under the name of its parameter."""
+    return {**dict(zip(function.__code__.co_varnames, ordered, strict=False)), **named}
+
+
+def _name(function: Callable[..., object]) -> str:
+    return f"{function.__module__.removeprefix(probe.__name__ + '.')}.{function.__name__}"

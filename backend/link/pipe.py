@@ -1,24 +1,22 @@
 """The probe's standard input and output, and how its source gets there."""
 
 import asyncio
-import json
 import os
 import signal
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Self
 
-from svigil.backend import probe
 from svigil.backend.errors import LinkError
+from svigil.backend.link import bundle
 from svigil.backend.probe.runtime import wire
 
-BOOT = "import sys;exec(eval(sys.stdin.buffer.readline()))"  # runs the Python source on the first line of its input
 START_TIMEOUT = 60  # a shell's start-up files can be that slow
 CLOSE_TIMEOUT = 2
 CHUNK = 1 << 16
 LAST_WORDS = 1 << 13  # how much of stderr is kept
+_SERVER = "svigil.backend.probe.runtime.server"
 
 
 class EndedError(Exception):
@@ -41,7 +39,7 @@ class Pipe(ABC):
     async def load_probe(self, preamble: bytes = b"") -> Self:
         """Send the source to `python -c BOOT`, and skip whatever is printed before the probe's greeting."""
         try:
-            self.write(preamble + _probe_sources())
+            self.write(preamble + bundle.program(_SERVER, bundle.sources()).encode())
             heard = b""
             while wire.GREETING not in heard:
                 if not (piece := await self.read(CHUNK)):
@@ -51,13 +49,6 @@ class Pipe(ABC):
             await self.close(at_once=True)
             raise
         return self
-
-
-def _probe_sources() -> bytes:
-    root = Path(probe.__file__).parent
-    names = {file: ".".join(file.relative_to(root).with_suffix("").parts) for file in root.rglob("*.py")}
-    sources = {f"{probe.__name__}.{name}": file.read_text("utf-8") for file, name in names.items()}
-    return f"{sources.pop(f'{probe.__name__}.runtime.loader')!a}\n{json.dumps(sources)}\n".encode()
 
 
 class ProcessPipe(Pipe):

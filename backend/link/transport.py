@@ -10,7 +10,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
 from svigil.backend.errors import InputError, LinkError
-from svigil.backend.link.pipe import BOOT, START_TIMEOUT, EndedError, Pipe, ProcessPipe
+from svigil.backend.link.bundle import BOOT
+from svigil.backend.link.pipe import START_TIMEOUT, EndedError, Pipe, ProcessPipe
 
 if TYPE_CHECKING:
     from asyncssh import SFTPClient

@@ -8,6 +8,8 @@ from msgspec import Struct, structs
 from svigil.backend.errors import HostError, LinkError
 from svigil.backend.link import Link
 from svigil.backend.logs.terminal import Line, drawn
+from svigil.backend.probe.host import files
+from svigil.backend.probe.logs import window
 from svigil.backend.probe.logs.window import BLOCK
 
 RAW_LINES = (1000, 16_000)  # to read where redrawn bars fold into a few; the second only while scrolling
@@ -61,27 +63,18 @@ class Pager:
 
     async def find(self, words: str, start: int, *, backwards: bool) -> int | None:
         """The offset of the next match in the whole file. Case matters only if `words` has a capital."""
-        offset: int | None = await self._link.call(
-            "host.files.find",
-            within=120,
+        return await self._link.remote(files.find, within=120)(
             path=self.path,
             needle=words.encode(errors="replace"),
             start=start,
             backwards=backwards,
             ignore_case=words == words.lower(),
         )
-        return offset
 
     async def _read(self, anchor: int | None, before: int, after: int, known: list[float] | None) -> bool:
         """Whether the file has changed."""
-        reply = await self._link.call(
-            "logs.window.read",
-            path=self.path,
-            anchor=anchor,
-            before=before,
-            after=after,
-            known=known,
-            solid=self._solid,
+        reply = await self._link.remote(window.read)(
+            path=self.path, anchor=anchor, before=before, after=after, known=known, solid=self._solid
         )
         if reply:
             raw = [
@@ -94,7 +87,5 @@ class Pager:
         return bool(reply)
 
     async def _has_only_grown(self) -> bool:
-        end = await self._link.call(
-            "logs.window.read", path=self.path, anchor=None, before=0, after=0, known=None, solid=[]
-        )
-        return bool(end["stamp"][0] >= (self._page.size or 0))
+        end = await self._link.remote(window.read)(path=self.path, anchor=None, before=0, after=0, known=None, solid=[])
+        return bool(end and end["stamp"][0] >= (self._page.size or 0))

@@ -12,6 +12,7 @@ from svigil.backend.errors import HostError, HostTimeoutError, LinkError
 from svigil.backend.link import Lane, Link
 from svigil.backend.logs.log import Log, runaway_notice, sought
 from svigil.backend.model.text import plain
+from svigil.backend.probe.logs import scan
 
 PATIENCE = 10  # seconds without any answer, after which a file counts as hung
 SHUN_FOR = 60
@@ -55,8 +56,8 @@ class Scanner:
         requests = [visit.log.request(visit.budget) for visit in waiting]
         waiting.reverse()
         # When wary, each file is answered for at once, which tells the one that hangs.
-        batches = self._link.items(
-            "logs.scan.read", Lane.FILES, requests=requests, sought=self._sought, pause=0 if self._wary else 0.25
+        batches = self._link.stream(scan.read, Lane.FILES)(
+            requests=requests, sought=self._sought, pause=0 if self._wary else 0.25
         )
         try:
             async with aclosing(batches), asyncio.timeout(None) as deadline:
@@ -82,13 +83,8 @@ class Scanner:
         """One slice of a log's backlog."""
         part = log.next_slice()
         try:
-            report = await self._link.call(
-                "logs.scan.search",
-                within=12 * PATIENCE,
-                path=log.path,
-                start=part.start,
-                end=part.stop,
-                sought=self._sought,
+            report = await self._link.remote(scan.search, within=12 * PATIENCE)(
+                path=log.path, start=part.start, end=part.stop, sought=self._sought
             )
         except HostError as error:
             log.fail(error.message)

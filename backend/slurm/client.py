@@ -11,6 +11,7 @@ from svigil.backend.errors import HostError, NoSlurmError, SlurmError
 from svigil.backend.link import Link, Output
 from svigil.backend.model.units import DAY
 from svigil.backend.probe.host.commands import NOT_FOUND
+from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.sharing import Answer as Answer
 from svigil.backend.slurm.sharing import SharedQuery
 from svigil.backend.store import Store
@@ -42,8 +43,8 @@ class Site(Struct, frozen=True):
         return self.settings.get("ClusterName", "cluster")
 
     @property
-    def version(self) -> tuple[int, ...]:
-        return tuple(map(int, re.findall(r"\d+", self.settings.get("SLURM_VERSION", ""))[:3]))
+    def features(self) -> Features:
+        return Features(tuple(map(int, re.findall(r"\d+", self.settings.get("SLURM_VERSION", ""))[:3])))
 
     @property
     def has_accounting(self) -> bool:
@@ -124,7 +125,7 @@ class Slurm:
         return f"login-{host.hostname}-{_digest([host.slurm_conf])}"
 
     async def _shared(self, store: Store, argv: Sequence[str], max_age: float) -> Answer:
-        await store.folder()  # connects, which sets the clock
+        await store.root()  # connects, which sets the clock
         key = f"{argv[0]}-{_digest(argv)}"
         query = self._queries.setdefault(key, SharedQuery(store, key, lambda: self.ask(argv)))
         return await query.answer(max_age)

@@ -2,7 +2,6 @@
 
 from svigil.backend.slurm.client import Slurm
 
-OLDEST = (20, 11)  # the first release whose output svigil can read
 TIMEOUT = 30
 
 

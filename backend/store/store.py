@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -14,9 +14,12 @@ from svigil.backend.errors import HostError, HostTimeoutError, SvigilError
 from svigil.backend.link import Link
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.units import DAY
+from svigil.backend.probe.host import records
+from svigil.backend.store.kinds import Kind
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+P = ParamSpec("P")
 
 FORMAT = 1
 KEEP_FOR = 60 * DAY
@@ -38,32 +41,33 @@ class Store:
         other._hung = self._hung
         return other
 
-    async def folder(self, kind: str = "") -> str:
-        return f"{(await self.link.host()).state_home}/svigil/{quote(await self._name(), safe='')}/{kind}"
+    async def root(self) -> str:
+        return f"{(await self.link.host()).state_home}/svigil/{quote(await self._name(), safe='')}"
 
-    async def read(self, kind: str, shape: type[T], keys: Iterable[str] | None = None) -> dict[str, T]:
+    async def folder(self, kind: Kind, *within: str) -> str:
+        return "/".join([await self.root(), kind, *within])
+
+    async def read(self, kind: Kind, shape: type[T], keys: Iterable[str] | None = None) -> dict[str, T]:
         """The records with those keys, or all. One that is corrupt, or from a later release, counts as absent."""
         names = None if keys is None else [_file_name(key) for key in keys]
         if names == []:
             return {}
-        files = await self._call("host.records.read", folder=await self.folder(kind), names=names)
-        records = {}
+        files = await self._call(records.read, folder=await self.folder(kind), names=names)
+        found = {}
         for name, data in files.items():
             try:
                 envelope = json.loads(data)
                 if envelope["format"] == FORMAT:
-                    records[unquote(name.removesuffix(".json"))] = msgspec.convert(
-                        envelope["data"], shape, str_keys=True
-                    )
+                    found[unquote(name.removesuffix(".json"))] = msgspec.convert(envelope["data"], shape, str_keys=True)
             except (ValueError, KeyError, TypeError, RecursionError, msgspec.ValidationError) as error:
                 log.warning("ignoring the corrupt record %s/%s: %s", kind, name, error)
-        return records
+        return found
 
-    async def write(self, kind: str, records: Mapping[str, object | None]) -> None:
+    async def write(self, kind: Kind, values: Mapping[str, object | None]) -> None:
         """None removes a record."""
-        if records:
-            files = {_file_name(key): _encode(record) for key, record in records.items()}
-            await self._call("host.records.write", folder=await self.folder(kind), files=files)
+        if values:
+            files = {_file_name(key): _encode(record) for key, record in values.items()}
+            await self._call(records.write, folder=await self.folder(kind), files=files)
 
     @asynccontextmanager
     async def lease(self, name: str, seconds: float, *, keep: bool = False) -> AsyncIterator[bool]:
@@ -71,27 +75,27 @@ class Store:
 
         A holder that dies is replaced after `seconds`. With `keep`, nobody else gets the lease before then.
         """
-        folder = await self.folder(f"leases/{quote(name, safe='')}")
-        held = await self._call("host.records.lease", folder=folder, seconds=seconds)
+        folder = await self.folder("leases", quote(name, safe=""))
+        held = await self._call(records.lease, folder=folder, seconds=seconds)
         try:
             yield bool(held)
         finally:
             if held and not keep:
                 with suppress(SvigilError):
-                    await self._call("host.records.release", path=held)
+                    await self._call(records.release, path=held)
 
     async def prune(self) -> None:
         with suppress(HostError):
             async with self.lease("prune", DAY, keep=True) as ours:
                 if ours:
-                    await self.link.call("host.records.prune", within=120, folder=await self.folder(), age=KEEP_FOR)
+                    await self.link.remote(records.prune, within=120)(folder=await self.root(), age=KEEP_FOR)
 
-    async def _call(self, function: str, **arguments: Any) -> Any:
+    async def _call(self, function: Callable[P, T], /, *ordered: P.args, **named: P.kwargs) -> T:
         for since, problem in self._hung:
             if time.monotonic() < since + REST:
                 raise HostTimeoutError(problem.message, problem.hint)
         try:
-            return await self.link.call(function, within=PATIENCE, **arguments)
+            return await self.link.remote(function, within=PATIENCE)(*ordered, **named)
         except HostTimeoutError as problem:
             self._hung[:] = [(time.monotonic(), problem)]
             raise
@@ -105,7 +109,7 @@ class JobRecord(msgspec.Struct, frozen=True):
 class JobShelf(Generic[T]):
     """One record of a kind for each job. Ids are reused, so a record also holds its job's submit time."""
 
-    def __init__(self, kind: str, shape: type[T]) -> None:
+    def __init__(self, kind: Kind, shape: type[T]) -> None:
         self._kind = kind
         self._shape = shape
 

@@ -108,7 +108,7 @@ async def gather(
         found.unavailable = dict.fromkeys(("host", "partitions", "queue", "trial"), found.unavailable["host"])
         return found
     found.home, found.user, found.directory = host.home, host.user, host.home if found.remote else os.getcwd()
-    found.variables = await learn("host", link.call("host.project.variables")) or {}
+    found.variables = await learn("host", link.remote(project.variables)()) or {}
     found.script = script = dataclasses.replace(found.script, variables=read_variables(found.variables))
     found.survey = await learn("host", _survey(cluster, found))
     if not await learn("partitions", cluster.slurm.site()):
@@ -146,7 +146,7 @@ async def _measurement(cluster: Cluster, found: CheckContext) -> Measurement | N
     if found.inputs:  # the code comes from this machine
         commit = await asyncio.to_thread(project.commit, os.getcwd())
     else:
-        commit = await cluster.link.call("host.project.commit", within=40, directory=found.resolved(""))
+        commit = await cluster.link.remote(project.commit, within=40)(directory=found.resolved(""))
     text = re.sub(r"\$(?:[@*]|\{[@*]\})", lambda _: " ".join(found.script.arguments), found.script.text)
     return cache.find_in(text, commit, hardware_of(run.gpus, run.cpus, found.limits.partition, run.gpu_type))
 
@@ -154,8 +154,7 @@ async def _measurement(cluster: Cluster, found: CheckContext) -> Measurement | N
 async def _survey(cluster: Cluster, found: CheckContext) -> Survey:
     words = {word for command in found.script.commands for word in command.words}
     programs = sorted(word for word in words if word.endswith(".py"))[:MOST_PROGRAMS]
-    answer = await cluster.link.call(
-        "host.project.survey",
+    answer = await cluster.link.remote(project.survey)(
         folders=[found.resolved(folder) for folder in ("", *found.log_folders().values())],
         programs=[found.resolved(path) for path in programs if found.inputs is None or posixpath.isabs(path)],
         spaces=[space for space in (found.profile.scratch, found.profile.project) if space],

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, LinkError, SvigilError
+from svigil.backend.probe.host import staging
 from svigil.backend.submit.staging import MOST_FILES, on_storage_host
 from svigil.backend.submit.transfer import Carrier, Copied, Item, Meter, carrier_for, copy_all
 
@@ -37,8 +38,8 @@ async def fetch(cluster: Cluster, directory: str, patterns: Sequence[str], targe
     while True:
         before = len(fetched)
         try:
-            found = await cluster.link.call(
-                "host.staging.find", within=300, directory=directory, patterns=list(patterns), most=MOST_FILES
+            found = await cluster.link.remote(staging.find, within=300)(
+                directory=directory, patterns=list(patterns), most=MOST_FILES
             )
             items = [Item(name, size, mode) for name, (size, mode) in found["files"].items()]
             if new := [item for item in items if item != fetched.get(item.name)]:

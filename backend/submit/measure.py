@@ -17,6 +17,7 @@ from svigil.backend.logs.progress import ProgressReader
 from svigil.backend.model.progress import Sample, Trace
 from svigil.backend.model.text import plain_lines
 from svigil.backend.model.units import HOUR, MINUTE, format_duration
+from svigil.backend.probe.host import project
 from svigil.backend.slurm.batch.demand import demand_of, limit_seconds, malformed, spell_limit
 from svigil.backend.slurm.batch.secrets import arguments_without_secrets
 from svigil.backend.slurm.resources.partitions import partitions
@@ -58,8 +59,8 @@ async def plan(cluster: Cluster, given: Mapping[str, str], command: Sequence[str
     asked = demand_of(options, limits.partition)
     if (asked.time_limit or 0) > limits.max_time:
         options["time"] = spell_limit(limits.max_time)
-    directory = await cluster.link.call("host.project.folder", path=options.pop("chdir", "."))
-    commit = await cluster.link.call("host.project.commit", within=40, directory=directory)
+    directory = await cluster.link.remote(project.folder)(path=options.pop("chdir", "."))
+    commit = await cluster.link.remote(project.commit, within=40)(directory=directory)
     hardware = hardware_of(asked.gpus, asked.cpus, limits.partition, asked.gpu_type)
     line = len(command) == 1 and re.search(r"\s", command[0])  # a whole line in quotes is for a shell
     words = list(arguments_without_secrets(command[0].split() if line else command))

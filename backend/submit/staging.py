@@ -12,6 +12,7 @@ from fnmatch import fnmatch
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, LinkError, SvigilError
 from svigil.backend.model.text import listed
+from svigil.backend.probe.host import staging
 from svigil.backend.submit.transfer import Item, Meter, carrier_for, copy_all
 
 MOST_FILES = 100_000
@@ -39,9 +40,7 @@ async def staging_root(cluster: Cluster) -> str:
     profile = cluster.profile
     usual = [posixpath.join(space, FOLDER) for space in (profile.scratch, "~") if space]
     try:
-        root: str = await cluster.link.call(
-            "host.staging.root", choices=[d] if (d := profile.staging.directory) else usual
-        )
+        root = await cluster.link.remote(staging.root)(choices=[d] if (d := profile.staging.directory) else usual)
     except HostError as error:
         raise HostError(f"Cannot stage in {error.message}", "Set `directory` in the profile's staging table.") from None
     return root
@@ -82,12 +81,12 @@ async def stage(cluster: Cluster, directory: str, items: Sequence[Item], folders
 async def discard(cluster: Cluster, directory: str) -> None:
     """Only for a folder that `stage` has just made, and no job has."""
     with suppress(SvigilError):
-        await cluster.link.call("host.staging.discard", within=30, directory=directory)
+        await cluster.link.remote(staging.discard, within=30)(directory=directory)
 
 
 async def _until_seen(cluster: Cluster, directory: str, sizes: dict[str, int]) -> None:
     deadline = time.monotonic() + cluster.profile.staging.late_files
-    while unseen := await cluster.link.call("host.staging.unseen", within=120, directory=directory, sizes=sizes):
+    while unseen := await cluster.link.remote(staging.unseen, within=120)(directory=directory, sizes=sizes):
         if time.monotonic() > deadline:
             storage = "If the storage host mounts that folder elsewhere, set `storage_directory`."
             hint = storage if cluster.profile.staging.storage_host else "Did a file change while it was copied?"

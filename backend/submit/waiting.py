@@ -12,6 +12,7 @@ from svigil.backend.history.lineage import read_origins
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.units import MINUTE
+from svigil.backend.probe.host import files
 from svigil.backend.slurm.queue.ledger import Ledger
 
 FIRST_PAUSES = (2, 5, 10, *[15] * 7)  # a job that fails does so mostly at once
@@ -85,7 +86,7 @@ async def log_tail(cluster: Cluster, path: str, lines: int = 20) -> list[str] | 
     for pause in (0, 1, 2, 4):
         await asyncio.sleep(pause)
         with suppress(SvigilError):
-            part = await cluster.link.call("host.files.read", path=path, start=-TAIL_BYTES, length=TAIL_BYTES)
+            part = await cluster.link.remote(files.read)(path=path, start=-TAIL_BYTES, length=TAIL_BYTES)
             found = part["data"].decode("utf-8", "replace").rstrip().split("\n")
             whole = found[1:] if part["start"] and found[1:] else found
             return [line.rstrip("\r").rpartition("\r")[2] for line in whole[-lines:] if part["data"]]

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import aclosing, suppress
 from math import inf
 
+import msgspec
 from msgspec import Struct, structs
 
 from svigil.backend.cluster import Cluster
@@ -14,10 +15,11 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.samples import Metric, NodeSample, NodeSamples, Recording
 from svigil.backend.model.usage import AttemptUsage, JobUsage, share
+from svigil.backend.probe.node import sampler
 from svigil.backend.probe.node.sampler import NO_ROOM, lacks_room
 from svigil.backend.slurm.resources import sstat
 from svigil.backend.slurm.resources.steps import Use, fullest_node
-from svigil.backend.slurm.srun import on_nodes
+from svigil.backend.slurm.srun.on_nodes import on_nodes
 from svigil.backend.usage.flags import Judge
 from svigil.backend.usage.recording import extended, summary
 from svigil.backend.usage.report import Report, report_on_jobs
@@ -63,18 +65,19 @@ class LiveUsage:
         await self._check_harmless()
         await self._read_kept(0)
         every, task, recording = max(1, every), self.task, self.view.sampled
+        memory_limit = (task.memory or 0) / task.node_count
         heard: Counter[str] = Counter()
         end_at = keep_at = 0.0
         self._show(remark="")
         try:
-            async with aclosing(on_nodes.samples(self._cluster.slurm, task, every)) as news:
+            async with aclosing(on_nodes(self._cluster.slurm, task, sampler.samples, every, memory_limit)) as news:
                 while lines := await asyncio.wait_for(anext(news, None), PATIENCE + 10 * every):
                     if isinstance(lines, str):
                         self._show(remark=lines)
                         continue
-                    additions = ((line.node, NodeSamples(line.cores, (line.sample,), line.absent)) for line in lines)
+                    additions = ((node, msgspec.convert(sampled, NodeSamples)) for node, sampled in lines)
                     recording = extended(recording, additions)
-                    heard.update(line.node for line in lines)
+                    heard.update(node for node, _ in lines)
                     self._show(sampled=recording)
                     now = time.monotonic()
                     end_at = end_at or now + seconds - 1.5 * every  # from the step's start, which can be slow

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Final
 
 from msgspec import structs
 
@@ -12,8 +13,8 @@ from svigil.backend.model.usage import AttemptUsage
 from svigil.backend.store import Store
 from svigil.backend.usage.recording import summary
 
-RECORDINGS = "samples"
-SUMMARIES = "sample-summaries"  # apart, so that a report on a month reads no recordings
+RECORDINGS: Final = "samples"
+SUMMARIES: Final = "sample-summaries"  # apart, so that a report on a month reads no recordings
 
 
 async def keep(store: Store, task: Task, recording: Recording) -> None:

@@ -10,6 +10,7 @@ from svigil.backend.history.attempts import Attempt, Log
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.probe.logs import archive
 
 COPYING_TAKES_AT_MOST = 120
 CLOCK_SLACK = 2
@@ -58,11 +59,8 @@ class AttemptArchive:
                 records.append(attempts.attempt_of(run, number, reading, folder, snapshot.taken_at))
                 if task_id in waiting:  # otherwise the log is already the next attempt's
                     logs += [attempts.place(path, own, number, folder) for own in (run, *steps) for path in own.logs]
-        failures: list[str] = await self._cluster.link.call(
-            "logs.archive.keep_unchanged",
-            within=COPYING_TAKES_AT_MOST,
-            logs=logs,
-            since=(snapshot.queue.polled_at or 0) + CLOCK_SLACK,
+        failures = await self._cluster.link.remote(archive.keep_unchanged, within=COPYING_TAKES_AT_MOST)(
+            logs=logs, since=(snapshot.queue.polled_at or 0) + CLOCK_SLACK
         )
         await attempts.record(self._cluster.store, jobs, records, replace=False)
         self._kept |= done

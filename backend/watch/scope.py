@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from svigil.backend.link import Link
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.probe.host import listing
 
 NO_STEP = -1  # the number of a stand-in step, which carries a log that no step of Slurm's claims
 
@@ -43,8 +44,7 @@ class LogFolder(Struct, frozen=True):
     name: str | None = None  # None: any
 
     async def files(self, link: Link) -> list[str]:
-        names: list[str] = await link.call("host.listing.matching", folder=self.path, pattern=self._pattern)
-        return names
+        return await link.remote(listing.matching)(folder=self.path, pattern=self._pattern)
 
     def applied(self, job: Job, files: Sequence[str]) -> Job:
         """The job with the files as its logs. Where Slurm's records give the same name elsewhere, this folder wins."""

@@ -131,7 +131,7 @@ async def test_nothing_is_asked_of_the_host_while_nothing_changes(here, link, mo
     readings = rates(jobs[0], 1, 1, 1) | rates(jobs[1], 1, 2, 3)
     monkeypatch.setattr("svigil.backend.forecast.estimates.REREAD", 1e6)
     await estimates.refresh(jobs, readings)
-    monkeypatch.setattr(link, "call", lambda function, **_: pytest.fail(f"called {function}"))
+    monkeypatch.setattr(link, "call", lambda function, *_, **__: pytest.fail(f"called {function}"))
     await estimates.refresh(list(jobs), readings)
     assert estimates.for_task(jobs[1], jobs[1].tasks[0]).source == "earlier run 3"
 

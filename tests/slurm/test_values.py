@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.slurm import values
+from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.queue import sacct, squeue
 from svigil.backend.slurm.queue.log_paths import Naming, Patterns, with_logs
 from svigil.backend.slurm.reasons import never_starts, why_waiting
@@ -101,7 +102,7 @@ def test_a_pattern_follows_the_version(version, pattern, path):
     task = Task(
         id="7_13", job_id="7", raw_id="21", spans=(range(13, 14),), restarts=2, started=1, nodes="n[1-2]", work_dir="/w"
     )
-    assert with_logs(task, Patterns(pattern, "", "x"), Naming("u", version, {})).stdout == path
+    assert with_logs(task, Patterns(pattern, "", "x"), Naming("u", Features(version), {})).stdout == path
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import pytest
@@ -24,6 +25,7 @@ from svigil.backend.slurm.queue import squeue
 from svigil.backend.slurm.queue.log_paths import Patterns
 from svigil.backend.slurm.sharing import SharedQuery
 from svigil.backend.store import JobShelf, Store
+from svigil.backend.store.kinds import KINDS, LOCAL, Kind
 from svigil.backend.submit.pending import PendingSubmissions
 from svigil.backend.watch import status
 from svigil.backend.watch.memory import MemoryFile
@@ -80,6 +82,12 @@ def assert_whole(opened, stored):
         return new
 
     assert within(json.loads(msgspec.json.encode(opened)), stored) == stored
+
+
+def test_each_kind_is_listed_and_each_released_one_is_still_known():
+    assert set(KINDS) == set(get_args(Kind))
+    assert {path.name for path in (RELEASED / "cluster-lab").iterdir()} <= set(KINDS)
+    assert {path.name for path in (RELEASED / "local").iterdir()} <= set(LOCAL)
 
 
 @pytest.mark.parametrize("kind", BY_JOB)

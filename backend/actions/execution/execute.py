@@ -6,8 +6,9 @@ It is sent once. Whichever svigil next looks finishes the paperwork of one that 
 import asyncio
 import json
 import time
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 from msgspec import Struct, field, structs
@@ -21,14 +22,14 @@ from svigil.backend.errors import HostError, InputError, LinkError, SlurmError, 
 from svigil.backend.history import attempts, lineage
 from svigil.backend.history.journal import Entry, Result, write_entry
 from svigil.backend.link import Lane
-from svigil.backend.probe.host.steps import PROGRESS
+from svigil.backend.probe.host import records
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch import sbatch
 from svigil.backend.slurm.batch.secrets import WITHHELD
 from svigil.backend.slurm.batch.submissions import remember
 from svigil.backend.slurm.client import NEUTRAL
 
-UNFINISHED = "unfinished"
+UNFINISHED: Final = "unfinished"
 BEGINS_WITHIN = 30  # seconds; the probe refuses a plan that reaches it later
 STEP_TAKES_AT_MOST = 600
 RECONNECT_FOR = 45
@@ -64,13 +65,10 @@ async def carry_out(cluster: Cluster, context: ActionContext, plan: Plan, by: st
         raise InputError(f"{WITHHELD} stands for a secret that was not stored", "Put the value in its place.")
     await check_with_slurm(cluster, plan)
     work, recorded = await _begin(cluster, context, plan, by)
-    steps = [await _spelled(cluster, step, work.entry.id) for step in plan.steps]
+    spelled = [await _spelled(cluster, step, work.entry.id) for step in plan.steps]
     try:
-        answer = await cluster.link.call(
-            "host.steps.perform",
-            Lane.COMMIT,
-            STEP_TAKES_AT_MOST,
-            steps=steps,
+        answer = await cluster.link.remote(steps.perform, Lane.COMMIT, STEP_TAKES_AT_MOST)(
+            steps=spelled,
             folder=await _folder(cluster, work) if recorded else "",
             not_after=work.entry.at + BEGINS_WITHIN,
             options=NEUTRAL,
@@ -142,10 +140,10 @@ async def _begin(cluster: Cluster, context: ActionContext, plan: Plan, by: str) 
         return now(), False
 
 
-async def _finish(cluster: Cluster, work: Unfinished, progress: Progress, steps: list[Step] | None = None) -> Entry:
+async def _finish(cluster: Cluster, work: Unfinished, progress: Progress, sent: Sequence[Step] = ()) -> Entry:
     errors = dict(zip(work.step_names, progress.errors, strict=False))
     jobs, results = dict(progress.jobs), []
-    for step in steps or ():
+    for step in sent:
         if isinstance(step, Launch) and errors.get(step.name):
             with suppress(SlurmError):  # this submits nothing: it looks for a job whose id sbatch did not tell
                 jobs[step.name] = await sbatch.submit(cluster.slurm, step.request, _ticket(work.entry.id, step))
@@ -195,9 +193,9 @@ async def _await_progress(cluster: Cluster, work: Unfinished, error: SvigilError
 
 
 async def _progress(cluster: Cluster, work: Unfinished) -> Progress:
-    files = await cluster.link.call("host.records.read", folder=await _folder(cluster, work), names=[PROGRESS])
+    files = await cluster.link.remote(records.read)(folder=await _folder(cluster, work), names=[steps.PROGRESS])
     with suppress(KeyError, ValueError, msgspec.ValidationError):
-        return msgspec.convert(json.loads(files[PROGRESS]), Progress)
+        return msgspec.convert(json.loads(files[steps.PROGRESS]), Progress)
     return Progress()
 
 
@@ -208,7 +206,7 @@ def _is_over(work: Unfinished, progress: Progress, now: float) -> bool:
 
 
 async def _folder(cluster: Cluster, work: Unfinished) -> str:
-    return await cluster.store.folder(f"receipts/{work.entry.id}")
+    return await cluster.store.folder("receipts", work.entry.id)
 
 
 async def _spelled(cluster: Cluster, step: Step, entry_id: str) -> dict[str, Any]:

@@ -65,13 +65,13 @@ async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
     with suppress(HostError):
         remembered = await SUBMISSIONS.read(slurm.store, jobs)
     paths = {job.id: remembered[job.id].source if job.id in remembered else script_path(job.tasks[0]) for job in jobs}
-    files: dict[str, str] = {}
+    texts: dict[str, str] = {}
     with suppress(HostError):
         wanted = {job_id: (path, 1e18) for job_id, path in paths.items() if path}
-        files = await slurm.link.call("host.files.read_unchanged", wanted=wanted, limit=MAX_BYTES)
+        texts = await slurm.link.remote(files.read_unchanged)(wanted=wanted, limit=MAX_BYTES)
     recipes = {}
     for job in jobs:
-        now = files.get(job.id)
+        now = texts.get(job.id)
         if job.id in remembered:
             recipe = _remembered(job, remembered[job.id], copies=[scripts.get(job.id, ""), now or ""])
         else:

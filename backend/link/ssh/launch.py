@@ -3,7 +3,7 @@
 import shlex
 
 from svigil.backend.errors import LinkError
-from svigil.backend.link.pipe import BOOT
+from svigil.backend.link.bundle import BOOT
 from svigil.backend.link.ssh.tools import last_words
 from svigil.backend.link.transport import RefusedError
 

@@ -1,7 +1,7 @@
 """Some lines around a place in a file, at a bounded cost however long the file or its lines are."""
 
 import os
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 from svigil.backend.probe.host.files import open_regular
 
@@ -56,7 +56,12 @@ class Lines:
 
 
 def read(
-    path: str, anchor: Optional[int], before: int, after: int, known: Optional[List[float]], solid: List[List[int]]
+    path: str,
+    anchor: Optional[int],
+    before: int,
+    after: int,
+    known: Optional[List[float]],
+    solid: Sequence[Sequence[int]],
 ) -> Optional[Dict[str, Any]]:
     """Lines before and from `anchor` (None: the end), or nothing if the file's stamp is still `known`."""
     with open_regular(path) as file:
@@ -64,7 +69,7 @@ def read(
         size, stamp = status.st_size, [status.st_size, status.st_mtime, status.st_ino]
         if stamp == known:
             return None
-        lines = Lines(file.fileno(), size, [stretch for stretch in solid if stretch[1] <= size])
+        lines = Lines(file.fileno(), size, [list(stretch) for stretch in solid if stretch[1] <= size])
         edges = [size if anchor is None or anchor >= size else lines.start_of(anchor)]
         while len(edges) <= before and edges[-1] > 0:
             edges.append(lines.start_of(edges[-1] - 1))

@@ -1,17 +1,14 @@
-"""Runs on each of a job's nodes, and prints a line for each sample until its standard input closes."""
+"""Samples what a job uses on one of its nodes."""
 
-import json
 import os
 import select
 import time
-from contextlib import suppress
 from functools import partial
-from typing import Callable, Dict, List, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Tuple
 
 from svigil.backend.probe.node import hardware
 from svigil.backend.probe.node.processes import JobProcesses
 
-PREFIX = "svigil-sample "
 COUNTERS = ("cpu", "io", "network", "infiniband", "metadata")
 BUDGET = 0.007  # of a core; a sampler that would cost more skips turns
 ROOM = 48 << 20  # bytes of the job's memory that a sampler and nvidia-smi can need
@@ -58,12 +55,12 @@ class Node:
         return values
 
 
-def main(every: float, memory_limit: float) -> None:
-    os.nice(5)
-    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")  # if memory runs out, this is what the kernel kills
-    name, cores = os.environ["SLURMD_NODENAME"], int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
-    node, period = Node(JobProcesses(os.environ["SLURM_JOB_ID"], name)), every
+def samples(every: float, memory_limit: float) -> Iterator[Dict[str, Any]]:
+    """Until its standard input closes."""
+    name = os.environ["SLURMD_NODENAME"]
+    cores = int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
+    node = Node(JobProcesses(os.environ["SLURM_JOB_ID"], name))
+    period = every
     while not lacks_room(node.latest["memory"], memory_limit):
         # On the clock's multiples, so that all nodes sample at once.
         at = (int(time.time() / period + 0.5) + 1) * period
@@ -71,9 +68,9 @@ def main(every: float, memory_limit: float) -> None:
             return
         spent = _cpu_time()
         seconds, values = node.sample()
-        line = {"node": name, "cores": cores, "sample": [at, round(seconds, 3), values], "absent": node.absent}
-        print(PREFIX + json.dumps(line), flush=True)
-        spent, period = _cpu_time() - spent, every
+        yield {"cores": cores, "samples": [[at, round(seconds, 3), values]], "absent": node.absent}
+        spent = _cpu_time() - spent
+        period = every
         while spent > BUDGET * period:
             period *= 2
     print("{}: {}".format(name, NO_ROOM), flush=True)

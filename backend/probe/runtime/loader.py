@@ -1,4 +1,4 @@
-"""The first code to run on the login host: it makes the probe's sources importable from memory."""
+"""The first code to run on the login host or a node: it makes the probe's sources importable from memory."""
 
 import importlib
 import json
@@ -23,5 +23,6 @@ class Sources:
 
 
 if __name__ == "__main__":
-    sys.meta_path.insert(0, Sources(json.loads(sys.stdin.buffer.readline())))
-    importlib.import_module("svigil.backend.probe.runtime.server").main()
+    main, sources = json.loads(sys.stdin.buffer.readline())
+    sys.meta_path.insert(0, Sources(sources))
+    importlib.import_module(main).main()

@@ -1,7 +1,7 @@
 """Hands each request to a worker process and relays the answers.
 
 This process never touches a file or runs a command, so nothing that hangs can delay another request.
-A request names a function of a module in this folder. A generator's items are sent as they come.
+A request names a function of the probe. A generator's items are sent as they come.
 """
 
 import fcntl

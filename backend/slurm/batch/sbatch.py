@@ -12,6 +12,7 @@ from msgspec import Struct, field
 
 from svigil.backend.errors import HostError, LinkError, SlurmError
 from svigil.backend.link import Lane, Output
+from svigil.backend.probe.host import receipts
 from svigil.backend.probe.host.commands import NOT_FOUND
 from svigil.backend.probe.runtime.wire import raw
 from svigil.backend.slurm.batch.options import spell_options
@@ -86,7 +87,7 @@ async def submit(slurm: Slurm, request: Request, ticket: str | None = None) -> s
 
 async def order(slurm: Slurm, request: Request, ticket: str) -> dict[str, Any]:
     """The arguments of the probe's `receipts.run_once`."""
-    receipt = await slurm.store.folder(f"receipts/{ticket}")
+    receipt = await slurm.store.folder("receipts", ticket)
     # The path is this submission's alone, so the job can be found by it should sbatch not tell the id.
     path = posixpath.join(request.directory if request.staged else f"{receipt}/files", request.name)
     return {
@@ -121,7 +122,7 @@ async def _run_once(slurm: Slurm, command: dict[str, Any]) -> Output:
     deadline = None
     while True:
         try:
-            return Output(**await slurm.link.call("host.receipts.run_once", Lane.COMMIT, TIMEOUT + 20, **command))
+            return Output(**await slurm.link.remote(receipts.run_once, Lane.COMMIT, TIMEOUT + 20)(**command))
         except (LinkError, HostError) as error:
             if isinstance(error, HostError) and error.errno and not deadline:
                 raise  # the receipt could not be begun, so sbatch was not run

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from svigil.backend.errors import HostError, SlurmError
 from svigil.backend.model.jobs import Job, Task
+from svigil.backend.probe.host import files
 from svigil.backend.slurm.batch.options import read_submit_line
 from svigil.backend.slurm.batch.secrets import holds_secret
 from svigil.backend.slurm.client import Slurm
@@ -73,5 +74,5 @@ async def _from_accounting(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, str]:
 
 async def _from_unchanged_file(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, str]:
     wanted = {job.id: (path, job.submitted + 1) for job in jobs if (path := script_path(job.tasks[0]))}
-    texts: dict[str, str] = await slurm.link.call("host.files.read_unchanged", wanted=wanted, limit=MAX_BYTES)
+    texts = await slurm.link.remote(files.read_unchanged)(wanted=wanted, limit=MAX_BYTES)
     return {job_id: script for job_id, script in texts.items() if script.startswith("#!")}

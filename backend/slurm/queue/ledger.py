@@ -12,6 +12,7 @@ from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Queue
 from svigil.backend.model.text import listed
 from svigil.backend.slurm.client import Slurm
+from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.queue import squeue
 from svigil.backend.slurm.queue.join import JobRecords, index_of
 from svigil.backend.slurm.queue.log_paths import Naming
@@ -37,7 +38,7 @@ class Ledger:
         self._rows = RowCache()
         self._feed = SacctFeed(slurm)
         self._early: list[Task] = []  # accounting's rows that are ahead of the last squeue
-        self._naming = Naming("", (), {})
+        self._naming = Naming("", Features(), {})
         self._min_job_age = 0
         self._joined: list[Job] = []  # the jobs of the queue, in the order of their records
         self._gpus_in_use = 0
@@ -104,7 +105,7 @@ class Ledger:
 
     async def _read_queue(self, max_age: float) -> None:
         site, host = await self._slurm.site(), await self._slurm.link.host()
-        self._naming, self._min_job_age = Naming(host.user, site.version, self._naming.hostnames), site.min_job_age
+        self._naming, self._min_job_age = Naming(host.user, site.features, self._naming.hostnames), site.min_job_age
         self._feed.exist = site.has_accounting
         answer = await self._slurm.shared(squeue.command(), max_age)
         if (now := answer.answered_at) and now != self._polled_at:
@@ -200,7 +201,7 @@ class Ledger:
 
     async def _learn_hostnames(self) -> None:
         if known := await hostnames(self._slurm, self._naming, self._records.values()):
-            self._naming = Naming(self._naming.user, self._naming.version, known)
+            self._naming = Naming(self._naming.user, self._naming.features, known)
 
     def _rebuild(self) -> Queue:
         cutoff, jobs = self._slurm.link.now() - self._since, []

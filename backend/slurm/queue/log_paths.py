@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from svigil.backend.model.jobs import Task
 from svigil.backend.slurm.batch.options import read_directives, read_submit_line
+from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.values import hosts
 
 _NO_INDEX = 4294967294
@@ -26,7 +27,7 @@ class Naming(Struct, frozen=True):
     """What patterns depend on beyond the task."""
 
     user: str
-    version: tuple[int, ...]
+    features: Features
     hostnames: Mapping[str, str]  # by node, where the two differ
 
 
@@ -42,7 +43,7 @@ def patterns_as_submitted(task: Task, script: str | None) -> Patterns | None:
 
 def expand(pattern: str, task: Task, name: str, naming: Naming) -> str:
     if "\\" in pattern:
-        return re.sub(r"\\(\\?)", "" if naming.version >= (25, 11) else r"\1", pattern)
+        return re.sub(r"\\(\\?)", "" if naming.features.drops_every_backslash else r"\1", pattern)
     return _FIELD.sub(lambda found: _field(found, task, name, naming), pattern)
 
 
@@ -71,9 +72,9 @@ def _field(found: re.Match[str], task: Task, name: str, naming: Naming) -> str:
             number = index
         case "n" | "t":
             number = 0  # of one file for each node or rank, the first
-        case "b" if naming.version >= (24, 11):
+        case "b" if naming.features.expands_last_digit:
             number = index % 10
-        case "r" if naming.version >= (25, 11):
+        case "r" if naming.features.expands_restarts:
             number = task.restarts
         case _:
             return found[0]

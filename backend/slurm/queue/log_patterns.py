@@ -35,7 +35,7 @@ async def settle_patterns(slurm: Slurm, jobs: Sequence[tuple[Job, JobRecords]]) 
 
 async def hostnames(slurm: Slurm, naming: Naming, jobs: Iterable[JobRecords]) -> dict[str, str]:
     """Each node's host name, once a job needs them. Before 25.11 that is what `%N` stands for."""
-    if naming.hostnames or naming.version >= (25, 11) or not any(job.names_nodes for job in jobs):
+    if naming.hostnames or naming.features.expands_node_name or not any(job.names_nodes for job in jobs):
         return {}
     try:
         words = (await slurm.fact(["sinfo", "--all", "--Node", "--noheader", "--format=%N %n"])).split()

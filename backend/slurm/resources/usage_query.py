@@ -12,6 +12,7 @@ from svigil.backend.link import Output
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.usage import AttemptUsage, share
+from svigil.backend.probe.host import commands
 from svigil.backend.slurm import values
 from svigil.backend.slurm.client import NEUTRAL, Slurm, failure_of
 from svigil.backend.slurm.queue import sacct
@@ -124,7 +125,7 @@ async def _read(slurm: Slurm, filters: Sequence[str], runs: UsageRows) -> UsageR
     try:
         async with (
             asyncio.timeout(TIMEOUT),
-            aclosing(slurm.link.items("host.commands.stream", argv=argv, **NEUTRAL)) as out,
+            aclosing(slurm.link.stream(commands.stream)(argv=argv, **NEUTRAL)) as out,
         ):
             async for piece in out:
                 if isinstance(piece, int):

@@ -7,6 +7,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.link import Lane
+from svigil.backend.probe.host import commands
 from svigil.backend.slurm.batch.options import spell_options
 from svigil.backend.slurm.client import Slurm
 
@@ -32,8 +33,8 @@ async def allocation(
     name = f"{NAME}-{secrets.token_hex(3)}"
     announce = f'echo "{STARTED.decode()}$SLURM_JOB_ID"; exec "$@"'
     argv = ["srun", "--unbuffered", *spell_options({**options, "job-name": name}), "sh", "-c", announce, "sh", *command]
-    stream = slurm.link.items(
-        "host.commands.stream", argv=argv, cwd=directory, env={"PYTHONUNBUFFERED": "1"}, unset=_ENCLOSING_JOB
+    stream = slurm.link.stream(commands.stream)(
+        argv=argv, cwd=directory, env={"PYTHONUNBUFFERED": "1"}, unset=_ENCLOSING_JOB
     )
     user = (await slurm.link.host()).user
     async with aclosing(stream):

@@ -1,61 +1,68 @@
-"""The one step that samples a running job on all its nodes."""
+"""Runs a function of the probe on all the nodes of a running job, in one overlapping step."""
 
+import json
 import re
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from importlib import resources
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, suppress
+from typing import ParamSpec, TypeVar
 
-import msgspec
-from msgspec import Struct
-
-from svigil.backend import probe
 from svigil.backend.errors import SlurmError
+from svigil.backend.link import bundle
+from svigil.backend.link.link import by_name
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.samples import Metric, NodeSample
+from svigil.backend.probe.host import node_step
+from svigil.backend.probe.node import runner
 from svigil.backend.probe.node.processes import MARK
-from svigil.backend.probe.node.sampler import PREFIX
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue.sacct import OWN_STEP_NAME
 
-OLDEST_VERSION = (22, 5)  # before it, --overlap shares CPUs only, and a sampler could hold up the job's next step
+P = ParamSpec("P")
+T = TypeVar("T")
+
 # It always ends with 0, or the job's derived exit code would show it. Signals meant for the job reach every step.
 # $1 is the login host's Python, which a compute node may lack.
-_SHELL = """trap '' HUP INT QUIT USR1 USR2 ALRM XCPU PIPE; trap : TERM
+_SHELL = f"""trap '' HUP INT QUIT USR1 USR2 ALRM XCPU PIPE; trap : TERM
 for python in "$1" python3 /usr/libexec/platform-python; do
   if "$python" -I -S -c '' 2>/dev/null; then
-    "$python" -I -S -c 'import sys; exec(eval(sys.stdin.buffer.readline()))'; exit 0
+    "$python" -I -S -c '{bundle.BOOT}'; exit 0
   fi
 done
 echo "$SLURMD_NODENAME: no Python 3 on this node"
 """
+_RESULT = re.compile(rf"{runner.PREFIX} (\S+) (\S) (.*)")
 
 
-class NodeLine(Struct, frozen=True):
-    node: str
-    cores: int
-    sample: NodeSample
-    absent: dict[Metric, str]
+async def on_nodes(
+    slurm: Slurm, task: Task, function: Callable[P, Iterator[T]], /, *ordered: P.args, **named: P.kwargs
+) -> AsyncGenerator[list[tuple[str, T]] | str]:
+    """What a generator in `probe/node/` yields, with the node's name, some at a time; and whatever else the step says.
 
-
-async def samples(slurm: Slurm, task: Task, every: float) -> AsyncGenerator[list[NodeLine] | str]:
-    """Samples as they come, and whatever else the step says. Closing this ends the step, as does the link's end."""
-    if (version := (await slurm.site()).version) < OLDEST_VERSION:
+    Closing this closes the function's standard input, as does the link's end. One that runs for long must then return.
+    """
+    features = (await slurm.site()).features
+    if not features.has_full_overlap:
         raise SlurmError(
-            f"In Slurm {version[0]}.{version[1]:02} a sampler could hold up the job's own steps",
-            "Sampling needs 22.05 or later.",
+            f"In Slurm {features.release} a step of svigil's could hold up the job's own steps",
+            "Looking inside a job needs 22.05 or later.",
         )
-    program = _program(every, (task.memory or 0) / task.node_count)
-    async with aclosing(
-        slurm.link.items("host.node_step.step", argv=command(task), stdin=program, env={MARK: "1"})
-    ) as output:
+    program = bundle.program(runner.__name__, bundle.needed_by(runner.__name__, function.__module__))
+    call = json.dumps([function.__module__, function.__name__, by_name(function, ordered, named)])
+    pieces: dict[str, str] = defaultdict(str)
+    async with aclosing(slurm.link.stream(node_step.step)(command(task), f"{program}{call}\n", {MARK: "1"})) as output:
         async for text in output:
-            lines = text.splitlines()
-            found = [node_line for line in lines if (node_line := _parse(line))]
-            for line in lines:
-                if line.strip() and not line.startswith(PREFIX):
+            results = []
+            for line in text.splitlines():
+                if found := _RESULT.fullmatch(line):
+                    node, mark, piece = found.groups()
+                    pieces[node] += piece
+                    if mark == runner.LAST:
+                        with suppress(ValueError):  # srun has lost a piece
+                            results.append((node, json.loads(pieces.pop(node))))
+                elif line.strip():
                     yield re.sub(r"^srun: (error: )?", "", line)
-            if found:
-                yield found
+            if results:
+                yield results
 
 
 def command(task: Task) -> list[str]:
@@ -67,25 +74,3 @@ def command(task: Task) -> list[str]:
         *("--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--chdir=/", "--quiet"),
         *("/bin/sh", "-c", _SHELL, OWN_STEP_NAME),
     ]
-
-
-def _program(every: float, memory_limit: float) -> str:
-    """The sampler's sources as one line, since nothing is installed on the nodes."""
-    sources = {
-        f"{probe.__name__}.{name}": resources.files(probe).joinpath(name.replace(".", "/") + ".py").read_text("utf-8")
-        for name in ("runtime.loader", "node.sampler", "node.processes", "node.hardware")
-    }
-    lines = (
-        "__name__ = 'loader'",
-        sources.pop(f"{probe.__name__}.runtime.loader"),
-        f"sys.meta_path.insert(0, Sources({sources!a}))",
-        f"importlib.import_module('{probe.__name__}.node.sampler').main({float(every)}, {memory_limit})",
-    )
-    return ascii("\n".join(lines)) + "\n"
-
-
-def _parse(line: str) -> NodeLine | None:
-    try:
-        return msgspec.json.decode(line.removeprefix(PREFIX), type=NodeLine) if line.startswith(PREFIX) else None
-    except msgspec.DecodeError:
-        return None

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from svigil.backend.link import Link
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.units import MINUTE
+from svigil.backend.probe.trackers import wandb_files
 from svigil.backend.trackers.run import RunHistory
 
 AT_ONCE = 50  # files in one call
@@ -65,7 +66,7 @@ async def follow(link: Link, files: Mapping[str, RunFile], seconds: float) -> No
     queue, deadline = sorted(files, key=lambda folder: files[folder].asked_at), time.monotonic() + seconds
     while queue and time.monotonic() < deadline:
         asked_at, offsets = link.now(), {folder: files[folder].offset for folder in queue[:AT_ONCE]}
-        replies = msgspec.convert(await link.call("trackers.wandb_files.follow", offsets=offsets), dict[str, News])
+        replies = msgspec.convert(await link.remote(wandb_files.follow)(offsets=offsets), dict[str, News])
         for folder, news in replies.items():
             files[folder].take(news, asked_at)
         queue = [f for f in queue if f not in replies] + [f for f, news in replies.items() if news.more]
@@ -92,11 +93,11 @@ class Finder:
         if since < self._since:
             self._listings, self._since = {f: (None, runs) for f, (_, runs) in self._listings.items()}, since
         known = {folder: self._listings.get(folder, (None,))[0] for folder in self.folders(work_dirs)}
-        self._listings |= await self._link.call("trackers.wandb_files.listings", folders=known, since=self._since)
+        self._listings |= await self._link.remote(wandb_files.listings)(folders=known, since=self._since)
         new = [run for folder in known for run in self._listings.get(folder, (0, ()))[1] if run not in self._identities]
         new.sort(key=lambda run: posixpath.basename(run).removeprefix("offline-"), reverse=True)
         for first in range(0, len(new), AT_ONCE):
-            replies = await self._link.call("trackers.wandb_files.identities", runs=new[first : first + AT_ONCE])
+            replies = await self._link.remote(wandb_files.identities)(runs=new[first : first + AT_ONCE])
             self._identities |= msgspec.convert(replies, dict[str, Identity])
         if new:
             self._by_job = defaultdict(dict)

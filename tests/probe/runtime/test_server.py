@@ -3,7 +3,6 @@
 import asyncio
 import ctypes
 import errno
-import json
 import os
 import shutil
 import signal
@@ -18,7 +17,7 @@ from hypothesis import strategies as st
 
 from svigil.backend import probe
 from svigil.backend.errors import HostError, HostTimeoutError, LinkError
-from svigil.backend.link import Lane, Link, LocalTransport, pipe
+from svigil.backend.link import Lane, Link, LocalTransport, bundle
 from svigil.backend.probe.runtime import server, wire
 from tests.link.site import processes
 from tests.waiting import eventually
@@ -54,8 +53,8 @@ def python(request):
 
 @pytest.fixture
 async def link(python, monkeypatch):
-    sources = pipe._probe_sources().replace(b"\n{", f'\n{{"{probe.__name__}.trouble": {json.dumps(TROUBLE)}, '.encode())
-    monkeypatch.setattr(pipe, "_probe_sources", lambda: sources)
+    sources = bundle.sources() | {f"{probe.__name__}.trouble": TROUBLE}
+    monkeypatch.setattr(bundle, "sources", lambda: sources)
     link = Link(LocalTransport(["env", "LC_ALL=C", python]))
     yield link
     await link.close()
@@ -99,6 +98,11 @@ async def busy(link, fifo):
 async def test_every_module_loads(link):
     for name in MODULES:
         assert await link.call("trouble.load", name=name) == f"{probe.__name__}.{name}"
+
+
+def test_a_node_gets_what_its_function_imports_and_no_more():
+    names = {name.removeprefix(f"{probe.__name__}.") for name in bundle.needed_by(f"{probe.__name__}.node.sampler")}
+    assert names == {"node.sampler", "node.hardware", "node.processes"}
 
 
 async def test_a_login_shells_environment_is_adopted(python, monkeypatch, tmp_path):

@@ -3,7 +3,7 @@
 import re
 
 from svigil.backend.errors import HostError
-from svigil.backend.link import Output
+from svigil.backend.link import Link, Output
 from svigil.backend.link.link import Host
 from svigil.backend.model.ids import format_indices
 from svigil.backend.slurm.queue import sacct, squeue
@@ -119,6 +119,8 @@ class SimulatedSlurm:
 
     async def host(self):
         return Host("user", "/home", "login", "/home/state", "", self.time)
+
+    remote = Link.remote
 
     async def call(self, function, *_, **__):
         raise HostError("Disk quota exceeded")

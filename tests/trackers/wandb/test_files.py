@@ -185,7 +185,7 @@ async def test_a_job_without_wandb_costs_one_call_and_no_process(job, read, link
     await link.host()
     calls, call = [], link.call
     monkeypatch.setattr(
-        link, "call", lambda function, **arguments: calls.append(function) or call(function, **arguments)
+        link, "call", lambda function, *rest, **named: calls.append(function) or call(function, *rest, **named)
     )
     monkeypatch.setattr("asyncio.create_subprocess_exec", lambda *_, **__: calls.append("a process"))
     assert await read(job("7"), job("8")) == {}

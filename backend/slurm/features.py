@@ -1,0 +1,47 @@
+"""What differs between Slurm's releases. Nothing else compares versions."""
+
+from msgspec import Struct
+
+OLDEST = "20.11"
+
+
+class Features(Struct, frozen=True):
+    version: tuple[int, ...] = ()
+
+    @property
+    def release(self) -> str:
+        return "{}.{:02}".format(*self.version) if len(self.version) > 1 else "of an unknown version"
+
+    @property
+    def is_supported(self) -> bool:
+        return self.version >= (20, 11)
+
+    @property
+    def has_submit_line(self) -> bool:
+        """Accounting records the command line of each job and step."""
+        return self.version >= (21, 8)
+
+    @property
+    def has_full_overlap(self) -> bool:
+        """`srun --overlap` shares memory and GPUs too, and so holds up no other step."""
+        return self.version >= (22, 5)
+
+    @property
+    def expands_last_digit(self) -> bool:
+        """`%b` in a log's name."""
+        return self.version >= (24, 11)
+
+    @property
+    def expands_restarts(self) -> bool:
+        """`%r` in a log's name."""
+        return self.version >= (25, 11)
+
+    @property
+    def expands_node_name(self) -> bool:
+        """`%N` in a log's name is Slurm's name for the node, and not the host's own."""
+        return self.version >= (25, 11)
+
+    @property
+    def drops_every_backslash(self) -> bool:
+        """In a log's name. Otherwise one of a doubled pair is kept."""
+        return self.version >= (25, 11)

@@ -1,0 +1,54 @@
+"""All that svigil stores. A kind is the name of its folder or file, so it must never change."""
+
+from typing import Literal
+
+Kind = Literal[
+    "polls",
+    "leases",
+    "log-patterns",
+    "scripts",
+    "submissions",
+    "attempts",
+    "logs",
+    "origins",
+    "journal",
+    "unfinished",
+    "receipts",
+    "estimates",
+    "rates",
+    "dismissed",
+    "samples",
+    "sample-summaries",
+    "doctor",
+]
+
+# On the cluster.
+KINDS: dict[Kind, str] = {
+    "polls": "The latest answer to each shared query",
+    "leases": "Whose turn it is to poll, act, recover or prune",
+    "log-patterns": "Where each job was told to write",
+    "scripts": "Each job's script as it was submitted, unless it holds a secret",
+    "submissions": "How svigil submitted a job, so that it can run it again",
+    "attempts": "A task's earlier runs, with their causes",
+    "logs": "An earlier run's log, where its own folder takes no copy",
+    "origins": "Which job reruns or follows which",
+    "journal": "Each action, and its outcome",
+    "unfinished": "What it takes to see an action to its end, until its outcome has been checked",
+    "receipts": "How far an action got, and what sbatch answered",
+    "estimates": "The rate and the total that the user expects",
+    "rates": "The rates of finished runs, by name",
+    "dismissed": 'The lines of "Needs you" that the user has dismissed',
+    "samples": "What an attempt used over time, node by node",
+    "sample-summaries": "What those samples come to",
+    "doctor": "Nothing: `svigil doctor` writes here to see whether it can",
+}
+
+# On the user's own machine, since they are needed without a link.
+LOCAL = {
+    "theme.json": "The theme that was last chosen",
+    "status": "The line of `svigil status`, for each cluster",
+    "watch": "What each watcher has reported",
+    "measurements.csv": "The measurement cache",
+    "extents.json": "The total and start-up time of each measurement",
+    "submitting": "Submissions whose outcome is not yet known",
+}
