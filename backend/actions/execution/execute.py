@@ -22,7 +22,7 @@ from svigil.backend.errors import HostError, InputError, LinkError, SlurmError, 
 from svigil.backend.history import attempts, lineage
 from svigil.backend.history.journal import Entry, Result, write_entry
 from svigil.backend.link import Lane
-from svigil.backend.probe.host import records
+from svigil.backend.probe.host import records, steps
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch import sbatch
 from svigil.backend.slurm.batch.secrets import WITHHELD

@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from svigil.backend.errors import HostError, InputError, SvigilError
 from svigil.backend.model.jobs import Job
+from svigil.backend.probe.host import files
 from svigil.backend.slurm.batch.options import read_directives, read_options, read_submit_line, spell_options
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.batch.scripts import MAX_BYTES, fetch_scripts, script_path
