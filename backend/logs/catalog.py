@@ -318,4 +318,5 @@ HARMLESS = (
     r"|'MessageFactory' object has no"
     r"|Exceeded \w+ memory limit at some point|Failed to detect the name of this notebook"
     r"|^\s*frame #\d|^\s+at [\w$.]+\("
+    r"|\bView run "  # a tracker quotes the run's name, which can be anything
 )

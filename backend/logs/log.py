@@ -15,14 +15,14 @@ from svigil.backend.model.progress import Trace
 from svigil.backend.model.text import plain
 
 SLICE = 32 << 20  # of the backlog, searched by one request
-WANDB_WORDS = ("View run", "wandb/run-", "offline-run-", "Run data is saved", "Find logs at")
+HINTS = 8  # lines kept for each hint word
 Cursor = dict[str, Any]  # how far a file has been read; the probe makes it
 
 
-def sought(settings: LogSettings) -> dict[str, list[str]]:
+def sought(settings: LogSettings, hint_words: Sequence[str] = ()) -> dict[str, list[str]]:
     """What the probe is to look for."""
     return {
-        "words": [*WORDS, *WANDB_WORDS],
+        "words": [*WORDS, *hint_words],
         "errors": [*(rule.pattern for rule in settings.rules), *settings.errors],
         "ignore": list(settings.ignore),
         "progress": list(settings.progress),
@@ -51,7 +51,7 @@ class Log:
         self.marks = Marks()
         self.progress = ProgressReader(self._samples)
         self.erred_at: float | None = None  # about when its latest error was written
-        self.wandb_lines: tuple[str, ...] = ()
+        self.hints: dict[str, str] = {}  # the latest lines that hold a hint word, oldest first, each with its word
         self.backlog: list[range] = []  # bytes that have yet to be searched for errors
 
     @property
@@ -79,7 +79,7 @@ class Log:
     def request(self, budget: int) -> dict[str, Any]:
         return {"path": self.path, "cursor": self.cursor, "budget": budget, "rerun": self._rerun}
 
-    def take(self, report: Mapping[str, Any], now: float, *, final: bool) -> None:
+    def take(self, report: Mapping[str, Any], now: float, *, final: bool, hint_words: Sequence[str] = ()) -> None:
         """`final`: nothing more will be written, so a last line with no end is whole."""
         self.problem, self.errno = report.get("problem", ""), report.get("errno")
         if "cursor" not in report:
@@ -99,7 +99,7 @@ class Log:
             self.progress.read(lines, dict(excerpt["counters"]), at)
         if report["searched"] > report["start"]:
             self.backlog.append(range(report["start"], report["searched"]))
-        self._take_hits(report["hits"])
+        self._take_hits(report["hits"], hint_words)
 
     def fail(self, problem: str) -> None:
         """The probe gave no report. What is known stays."""
@@ -109,25 +109,32 @@ class Log:
         """From the end backwards, since that is where a cause most often lies."""
         return self.backlog[-1][-SLICE:]
 
-    def take_slice(self, part: range, report: Mapping[str, Any]) -> None:
+    def take_slice(self, part: range, report: Mapping[str, Any], hint_words: Sequence[str] = ()) -> None:
         for index, waiting in enumerate(self.backlog):
             if waiting.stop == part.stop:  # unless the file was written anew meanwhile
                 rest = range(waiting.start, part.start)
                 self.backlog[index : index + 1] = [rest] if rest and "hits" in report else []
-                self._take_hits(report.get("hits", ()))
+                self._take_hits(report.get("hits", ()), hint_words)
                 return
 
-    def _take_hits(self, hits: list[dict[str, Any]]) -> None:
+    def _take_hits(self, hits: list[dict[str, Any]], hint_words: Sequence[str]) -> None:
         marks, repeats = [], 0
         for hit in hits:
-            if "wandb" in hit["line"] and any(word in hit["line"] for word in WANDB_WORDS):
-                self.wandb_lines = tuple(dict.fromkeys((*self.wandb_lines, hit["line"])))[-8:]
-            elif mark := mark_for(hit, self.path, self._settings.rules):
+            if word := next((word for word in hint_words if word in hit["line"]), None):
+                self._take_hint(hit["line"], word)
+            if mark := mark_for(hit, self.path, self._settings.rules):
                 marks.append(mark)
                 repeats += hit.get("count", 1) - 1 if mark.cause is not Cause.NAN_LOSS else 0
         if marks:
             self.erred_at = self.changed_at
             self.marks.add(marks, repeats, self.progress.sane_offset)
+
+    def _take_hint(self, line: str, word: str) -> None:
+        """Each word has its own allowance, so that a frequent one pushes out no other's lines."""
+        self.hints[line] = word
+        alike = [kept for kept, its_word in self.hints.items() if its_word == word]
+        if len(alike) > HINTS:
+            del self.hints[alike[0]]
 
 
 def main_trace(logs: Sequence[Log]) -> Trace | None:

@@ -26,9 +26,11 @@ class Visit(NamedTuple):
 
 
 class Scanner:
-    def __init__(self, link: Link, settings: LogSettings) -> None:
+    def __init__(self, link: Link, settings: LogSettings, hint_words: Sequence[str] = ()) -> None:
+        """Lines that hold one of `hint_words` are kept as their log's `hints`."""
+        self._hint_words = hint_words
         self._link = link
-        self._sought = sought(settings)
+        self._sought = sought(settings, hint_words)
         self._runaways: list[str] = []
         self._shunned: dict[str, float] = {}  # files and folders, and when to try them again
         self._wary = False
@@ -90,7 +92,7 @@ class Scanner:
             log.fail(error.message)
             return
         self._note_runaways(report)
-        log.take_slice(part, report)
+        log.take_slice(part, report, self._hint_words)
 
     async def _check_link(self) -> None:
         """A link that has died is as silent as a filesystem that hangs."""
@@ -105,7 +107,7 @@ class Scanner:
         for path in _with_folder(visit.log.path):
             self._shunned.pop(path, None)
         self._note_runaways(report)
-        visit.log.take(report, self._link.now(), final=visit.final)
+        visit.log.take(report, self._link.now(), final=visit.final, hint_words=self._hint_words)
 
     def _shun(self, path: str) -> None:
         """The second file that hangs in a folder takes the folder with it."""

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
+Parameter = bool | int | float | str
+
 
 class Progress(Struct, frozen=True, kw_only=True):
     """The latest position of the run's main loop."""
@@ -61,12 +63,14 @@ class Forecast(Struct, frozen=True, kw_only=True):
 
 
 class TrackedRun(Struct, frozen=True, kw_only=True):
-    """A task's run in Weights & Biases."""
+    """A task's run in an experiment tracker."""
 
+    source: str = ""  # the tracker's name, such as "W&B"
     name: str = ""
     url: str | None = None
     state: str | None = None
     step: int | None = None
+    parameters: dict[str, Parameter] = field(default_factory=dict)  # by dotted name, less what looks like a secret
     trace: Trace | None = None
     moved_at: float | None = None
     problem: str = ""  # why it cannot be read

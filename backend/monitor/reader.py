@@ -41,7 +41,7 @@ class Reader:
         self._runs = RunTracker(cluster)
         self._cluster = cluster
         self._schedule = LogSchedule(cluster.config.logs)
-        self._scanner = Scanner(cluster.link, cluster.config.logs)
+        self._scanner = Scanner(cluster.link, cluster.config.logs, self._runs.log_words)
         self._concerns = Concerns(cluster.store)
         self._queue = Queue()
         self._changed: dict[str, Reading | None] = {}
@@ -158,9 +158,9 @@ class Reader:
             self._update_reading(each)
 
     async def _consult(self, read: Sequence[Followed], *, thorough: bool) -> None:
-        """Bring in what others know: W&B, CPU time, estimates, dismissals. Then let go of the tasks that are over."""
+        """Bring in what others know: runs, CPU time, estimates, dismissals. Then let go of the tasks that are over."""
         followed = self._schedule.followed.values()
-        hints = {each.task.id: lines for each in followed for file in each.logs if (lines := file.wandb_lines)}
+        hints = {each.task.id: [line for file in each.logs for line in file.hints] for each in followed}
         await self._runs.refresh((each.task for each in followed), hints, wait=thorough)
         measured = await self._allocations.refresh((each.task for each in followed), self._cluster.link.now())
         now = time.monotonic()

@@ -1,4 +1,4 @@
-"""Joins a task's logs, its W&B run and Slurm's record into a Reading. Pure."""
+"""Joins a task's logs, its run and Slurm's record into a Reading. Pure."""
 
 import math
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ def reading_of(
     stirred_at: float | None = None,
     sole_writer: bool = True,
 ) -> Reading:
-    """`now` is when the logs were last read. `allocation` is a step's job. For the last two, see Roster."""
+    """`now` is when the logs were last read. `allocation` is a step's job. For the last two, see LogSchedule."""
     problem = next(filter(None, (_problem(task, log, now) for log in logs)), "")
     logs = [log for log in logs if not _is_anothers(task, log)]
     earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if task.state == "TIMEOUT" else ()
@@ -77,11 +77,15 @@ def abridged(reading: Reading) -> Reading:
 
 
 def _diverged(run: TrackedRun | None) -> Diagnosis | None:
-    """A loss that only W&B is told of."""
-    metrics = run.trace.latest.metrics if run and run.trace else {}
+    """A loss that only the tracker is told of."""
+    if not run or not run.trace:
+        return None
+    metrics = run.trace.latest.metrics
     for name in ("loss", "train/loss", "train_loss", "training/loss", "train/train_loss", "loss/train"):
         if not math.isfinite(metrics.get(name, 0)):
-            return Diagnosis(Cause.NAN_LOSS, f"In W&B, {name} is {metrics[name]}", MEANINGS[Cause.NAN_LOSS].advice)
+            return Diagnosis(
+                Cause.NAN_LOSS, f"In {run.source}, {name} is {metrics[name]}", MEANINGS[Cause.NAN_LOSS].advice
+            )
     return None
 
 

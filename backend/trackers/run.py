@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from sys import intern
+from typing import NamedTuple
 
 from svigil.backend.model.jobs import Phase, Task
-from svigil.backend.model.progress import Progress, Sample, Trace
+from svigil.backend.model.progress import Parameter, Progress, Sample, Trace
+from svigil.backend.slurm.batch.secrets import arguments_without_secrets, holds_secret
 
-Row = Mapping[str, float]
-
-ROWS = 160  # of one kind
+ROWS = 160  # kept of one kind; rows are of a kind if they have the same metrics
 KINDS = 12
-RECENT = 16
+RECENT = 16  # the latest rows, which are never thinned
 SHORT = 0.9  # of its goal; a run that ended before this stopped short
 LINGER = 120  # seconds that a job may take to end after its run has failed
 
@@ -27,24 +27,35 @@ _LOG_EVERY = re.compile(r"(?:\w+\.)*log(?:ging)?_(?:every\w*|interval|freq\w*|st
 _NOT_THE_LOOP = re.compile(r"warm|eval|val|sched|diffusion|sampl|model|env|log")
 
 
+class Row(NamedTuple):
+    """The metrics that were logged together."""
+
+    step: float  # the tracker's own count, which may not be the main loop's
+    time: float  # epoch seconds
+    metrics: Mapping[str, float]
+
+
 class RunHistory:
     def __init__(self) -> None:
         self.name = ""
         self.state: str | None = None  # running, finished, failed, crashed or killed
         self.problem = ""
+        self.unreadable = False  # so a later source may stand in
         self.step: int | None = None
         self.trace: Trace | None = None
+        self.parameters: dict[str, Parameter] = {}  # replaced and never changed, since snapshots hold it
         self.read_at: float | None = None  # when it was last read to its end, or could not be
-        self._config: dict[str, float] = {}
         self._rows: dict[tuple[tuple[str, bool], ...], list[Row]] = {}
 
-    def add(self, rows: Iterable[Row], config: Row) -> None:
+    def add(self, rows: Iterable[Row], parameters: Mapping[str, Parameter]) -> None:
         """Each kind of row is thinned by itself, so that a rare evaluation, or the first NaN, is kept."""
-        self._config |= config
-        timed = (row for row in rows if math.isfinite(row.get("_step", math.nan) + row.get("_timestamp", math.nan)))
-        for row in sorted(timed, key=_order):
-            kind = tuple(sorted((name, math.isfinite(value)) for name, value in row.items()))
-            self._rows[kind] = [*self._rows.pop(kind, ()), {intern(name): value for name, value in row.items()}]
+        if parameters:
+            merged = {**self.parameters, **parameters}
+            self.parameters = {intern(name): value for name, value in merged.items() if not _is_secret(name, value)}
+        for row in sorted((row for row in rows if math.isfinite(row.step + row.time)), key=_order):
+            metrics = {intern(name): value for name, value in row.metrics.items()}
+            kind = tuple(sorted((name, math.isfinite(value)) for name, value in metrics.items()))
+            self._rows[kind] = [*self._rows.pop(kind, ()), row._replace(metrics=metrics)]
             if len(self._rows[kind]) > ROWS:
                 self._rows[kind] = _thinned(self._rows[kind])
             if len(self._rows) > KINDS:
@@ -54,26 +65,48 @@ class RunHistory:
         self._rows = {}
 
     def retrace(self) -> None:
+        """Work out `step` and `trace` from the rows added so far."""
         rows = sorted((row for rows in self._rows.values() for row in rows), key=_order)
-        self.step = int(rows[-1]["_step"]) if rows else None
-        self.trace = _trace(rows, self._config) if rows else None
+        self.step = int(rows[-1].step) if rows else None
+        self.trace = _trace(rows, _numbers(self.parameters)) if rows else None
+
+    def may_have_changed(self, task: Task, aftermath: float) -> bool:
+        """A run that has not said how it ended may still change for `aftermath` seconds after its task's end."""
+        if self.read_at is None or task.active:
+            return True
+        if self.state in ("finished", "failed"):
+            return self.read_at < (task.ended or 0)
+        return self.read_at < (task.ended or 0) + aftermath
 
 
-def disagreement(task: Task, run: RunHistory, state: str | None, now: float) -> str:
+def disagreement(task: Task, run: RunHistory, state: str | None, now: float, source: str) -> str:
     """Where the run contradicts Slurm's good news."""
-    trace, broke = run.trace, state in ("failed", "crashed", "killed")
+    trace = run.trace
+    broke = state in ("failed", "crashed", "killed")
     where = ""
     if trace:
         total = f" of {trace.goal:,.0f}" if trace.goal else ""
         where = f" at {trace.latest.unit} {trace.latest.done:,.0f}{total}"
     verb = "was killed" if state == "killed" else state
     if task.phase is Phase.COMPLETED and broke:
-        return f"Slurm says COMPLETED, but the W&B run {verb}{where}"
+        return f"Slurm says COMPLETED, but the {source} run {verb}{where}"
     if task.phase is Phase.COMPLETED and state == "finished" and trace and _stopped_short(trace):
-        return f"Slurm says COMPLETED, but the W&B run stopped{where}"
+        return f"Slurm says COMPLETED, but the {source} run stopped{where}"
     if task.phase is Phase.RUNNING and broke and now - ((trace and trace.reached_at) or task.started or now) > LINGER:
-        return f"The job still runs, but its W&B run {verb}{where}"
+        return f"The job still runs, but its {source} run {verb}{where}"
     return ""
+
+
+def _is_secret(name: str, value: Parameter) -> bool:
+    """Judged as it would be on a command line."""
+    if isinstance(value, bool):
+        return False
+    words = [f"--{name}", str(value)]
+    return list(arguments_without_secrets(words)) != words or holds_secret(str(value))
+
+
+def _numbers(parameters: Mapping[str, Parameter]) -> dict[str, float]:
+    return {name: float(value) for name, value in parameters.items() if not isinstance(value, str | bool)}
 
 
 def _stopped_short(trace: Trace) -> bool:
@@ -82,52 +115,58 @@ def _stopped_short(trace: Trace) -> bool:
 
 
 def _order(row: Row) -> tuple[float, float]:
-    return row["_step"], row["_timestamp"]
+    return row.step, row.time
 
 
 def _thinned(rows: list[Row]) -> list[Row]:
     """The first few and the latest, and between them one for each cell of a grid that only ever doubles."""
-    steps = [row["_step"] for row in rows]
+    steps = [row.step for row in rows]
     spacing = 2 ** math.ceil(math.log2(max(1, 1.5 * (max(steps) - min(steps)) / ROWS)))
-    return [*rows[:4], *{row["_step"] // spacing: row for row in rows[4:-RECENT]}.values(), *rows[-RECENT:]]
+    return [*rows[:4], *{row.step // spacing: row for row in rows[4:-RECENT]}.values(), *rows[-RECENT:]]
 
 
-def _trace(rows: Sequence[Row], config: Row) -> Trace:
+def _trace(rows: Sequence[Row], config: Mapping[str, float]) -> Trace:
     counter, goal, unit = _main_loop(rows, config)
-    samples, latest, position = [], {}, None
+    samples = []
+    latest: dict[str, float] = {}
+    position = None
     for row in rows:
-        position = row[counter] if math.isfinite(row.get(counter, math.nan)) else position
-        metrics = {name: value for name, value in row.items() if name != counter and not name.startswith("_")}
+        count = row.metrics.get(counter, math.nan) if counter else row.step
+        if math.isfinite(count):
+            position = count
+        metrics = {name: value for name, value in row.metrics.items() if name != counter}
         latest.update(metrics)
         if position is not None:
-            samples.append(Sample(position, row["_timestamp"], metrics))
+            samples.append(Sample(position, row.time, metrics))
     done = samples[-1].position
     goal = goal if goal and done <= goal * 1.01 else None  # or the config's number is about something else
     losses_first = dict(sorted(latest.items(), key=lambda item: "loss" not in item[0]))
     progress = Progress(done=done, total=goal, fraction=goal and min(1, done / goal), unit=unit, metrics=losses_first)
-    return Trace(latest=progress, samples=tuple(samples), goal=goal, reached_at=rows[-1]["_timestamp"])
+    return Trace(latest=progress, samples=tuple(samples), goal=goal, reached_at=rows[-1].time)
 
 
-def _main_loop(rows: Sequence[Row], config: Row) -> tuple[str, float | None, str]:
-    """The metric that counts the run's progress, where the config says it ends, and its unit."""
-    names = sorted({name for row in rows for name in row}, key=lambda name: ("global" not in name, len(name), name))
+def _main_loop(rows: Sequence[Row], config: Mapping[str, float]) -> tuple[str | None, float | None, str]:
+    """The metric that counts progress (None for the tracker's own step), where the config ends it, and its unit."""
+    names = sorted(
+        {name for row in rows for name in row.metrics}, key=lambda name: ("global" not in name, len(name), name)
+    )
     counter = next((name for name in names if _COUNTER.fullmatch(name) and _rises(rows, name)), None)
     steps = _setting(config, _STEPS)
-    # wandb's own step counts calls to `log`, unless the script passes it one.
+    # A tracker's own step may count the calls that log, so it is no position if the script logs only now and then.
     if steps and (counter or not any(value > 1 for name, value in config.items() if _LOG_EVERY.fullmatch(name))):
-        return counter or "_step", steps, "step"
+        return counter, steps, "step"
     epoch = next((name for name in names if _EPOCH.fullmatch(name) and _rises(rows, name)), None)
     if epoch and (epochs := _setting(config, _EPOCHS)):
         return epoch, epochs, "epoch"
-    return counter or "_step", None, "step"
+    return counter, None, "step"
 
 
 def _rises(rows: Sequence[Row], name: str) -> bool:
-    values = [row[name] for row in rows if name in row]
+    values = [row.metrics[name] for row in rows if name in row.metrics]
     return all(map(math.isfinite, values)) and values == sorted(values)
 
 
-def _setting(config: Row, pattern: re.Pattern[str]) -> float | None:
+def _setting(config: Mapping[str, float], pattern: re.Pattern[str]) -> float | None:
     """Of several that match, the largest: the others count something within the run."""
     named = (value for name, value in config.items() if pattern.fullmatch(name) and not _NOT_THE_LOOP.search(name))
     return max((value for value in named if 0 < value < math.inf), default=None)

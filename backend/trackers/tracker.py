@@ -1,202 +1,159 @@
-"""Each task's run in Weights & Biases: from its file on the cluster, or else from the server."""
+"""Each task's run, from the first source that can read it."""
 
 import asyncio
 import logging
 import math
-import posixpath
 import time
-from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.errors import HostError, LinkError
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import TrackedRun
-from svigil.backend.trackers.run import RunHistory, disagreement
-from svigil.backend.trackers.wandb.api import Server
-from svigil.backend.trackers.wandb.files import Finder, RunFile, follow
-from svigil.backend.trackers.wandb.hints import Hint, read_hints
+from svigil.backend.trackers.run import disagreement
+from svigil.backend.trackers.source import READ_EVERY, FoundRun, LogHints, RunSource
+from svigil.backend.trackers.wandb.api import WandbApi
+from svigil.backend.trackers.wandb.files import WandbFiles
 
 log = logging.getLogger(__name__)
 
-READ_EVERY = 5  # seconds
-LOOK_EVERY = 15
-FLUSH = 15  # wandb holds its writes back for this long
-AFTERMATH = 60  # how long after a task's end its file may still change, as NFS shows it
-SERVER_AFTERMATH = 600  # the server takes minutes to notice a crash
-LONGEST_WAIT = 20
-
-
-class Sources(NamedTuple):
-    task: Task
-    hint: Hint
-    folder: str | None
+SOURCES: tuple[type[RunSource], ...] = (WandbFiles, WandbApi)  # the preferred first
+LONGEST_WAIT = 20  # seconds
 
 
 class RunTracker:
-    """Costs a job without W&B one stat of two folders every 15 s."""
+    """Each source reads in the background by itself, so one that hangs keeps no other from being read."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.runs: Mapping[str, TrackedRun] = {}
-        self._link, self._settings = cluster.link, cluster.config.wandb
-        self._finder = Finder(cluster.link, self._settings.dirs)
-        self._server = Server(self._settings.api_interval)
-        self._tasks: Sequence[Task] = ()
-        self._hints: dict[str, tuple[tuple[str, ...], Hint]] = {}
-        self._sources: dict[str, Sources] = {}
-        self._files: dict[str, RunFile] = {}
-        self._online: dict[str, RunHistory] = {}
-        self._host_problem = ""
-        self._sought: set[tuple[str, float | None, float | None]] = set()
-        self._looked_at = self._read_at = -math.inf
-        self._work: dict[str, asyncio.Task[None]] = {}
+        self._link = cluster.link
+        self._sources = [source for kind in SOURCES if (source := kind(cluster)).enabled]
+        self.log_words = tuple(dict.fromkeys(word for source in self._sources for word in source.log_words))
+        self._found: dict[RunSource, dict[str, FoundRun]] = {source: {} for source in self._sources}
+        self._finding = _Background()
+        self._reading = {source: _Background() for source in self._sources}
+        self._round_at = -math.inf
 
-    async def refresh(self, tasks: Iterable[Task], hints: Mapping[str, Iterable[str]], *, wait: bool = False) -> None:
-        """`hints` are the `wandb:` lines of each task's log. Without `wait`, what is found shows in a later call."""
-        if not self._settings.enabled:
-            return
-        if wait and "files" in self._work:
-            await asyncio.wait([self._work["files"]])  # it began with other tasks
-        if wait or time.monotonic() - self._read_at >= READ_EVERY:
-            self._read_at = time.monotonic()
-            self._tasks = [task for task in tasks if task.started]
-            self._note_hints(hints)
-            self._start("files", lambda: self._read_files(LONGEST_WAIT if wait else READ_EVERY / 2))
-        if wait:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(LONGEST_WAIT):
-                    await asyncio.shield(self._work["files"])
-                    await asyncio.shield(self._start("server", self._ask_server))
-        elif self._online:
-            self._start("server", self._ask_server)
+    async def refresh(self, tasks: Iterable[Task], log_hints: LogHints, *, wait: bool = False) -> None:
+        """Without `wait`, what is found shows in a later call."""
+        if wait or time.monotonic() - self._round_at >= READ_EVERY:
+            self._round_at = time.monotonic()
+            started = [task for task in tasks if task.started]
+            if wait:
+                await self._round_in_order(started, log_hints)
+            else:
+                self._finding.start(partial(self._round, started, log_hints))
         now = self._link.now()
-        self.runs = {key: self._describe(sources, now) for key, sources in self._sources.items()}
+        self.runs = {
+            run.task.id: _describe(source, run, now) for source in self._sources for run in self._runs_of(source)
+        }
 
     def awaits(self, task: Task) -> bool:
         """Whether an ended task should still be passed to `refresh`, because its run may have more to say."""
-        if not self._settings.enabled or self._host_problem or not task.started:
+        if not task.started:
             return False
-        if (sources := self._sources.get(task.id)) is None:
-            return (task.id, task.started, task.ended) not in self._sought
-        if sources.hint.path and self._needs_server(sources):
-            return not self._server.outage and _may_have_changed(
-                task, self._online[sources.hint.path], SERVER_AFTERMATH
-            )
-        return bool(sources.folder and _may_have_changed(task, self._files[sources.folder], AFTERMATH))
+        if chosen := self._source_of(task.id):
+            return chosen.awaits(task)
+        return any(source.awaits(task) for source in self._sources)
 
     async def close(self) -> None:
-        for work in self._work.values():
-            work.cancel()
-        await asyncio.gather(*self._work.values(), return_exceptions=True)
+        await self._finding.stop()
+        await asyncio.gather(*(reading.stop() for reading in self._reading.values()))
 
-    def _start(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[None]:
-        """Unless it is still under way."""
-        last = self._work.get(name)
-        if last and last.done() and not last.cancelled() and (error := last.exception()):
-            log.error("reading W&B failed", exc_info=error)  # it must cost no more than the W&B pane
-        if not last or last.done():
-            self._work[name] = asyncio.create_task(work())
-        return self._work[name]
+    async def _round(self, tasks: Sequence[Task], log_hints: LogHints) -> None:
+        await self._find(tasks, log_hints)
+        for source, reading in self._reading.items():
+            reading.start(partial(self._read, source, READ_EVERY / 2))
 
-    def _note_hints(self, hints: Mapping[str, Iterable[str]]) -> None:
-        known, self._hints = self._hints, {}
-        work_dirs = {task.job_id: task.work_dir for task in self._tasks if task.work_dir}
-        for task in self._tasks:
-            if lines := tuple(hints.get(task.id, ())):
-                same = task.id in known and known[task.id][0] == lines
-                work_dir = task.work_dir or work_dirs.get(task.job_id, "")
-                self._hints[task.id] = known[task.id] if same else (lines, read_hints(lines, work_dir))
+    async def _round_in_order(self, tasks: Sequence[Task], log_hints: LogHints) -> None:
+        """A run that one source turns out unable to read is read from the next in the same round."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LONGEST_WAIT):
+                await self._finding.run(partial(self._find, tasks, log_hints))
+                for source, reading in self._reading.items():
+                    await reading.run(partial(self._read, source, LONGEST_WAIT))
 
-    async def _read_files(self, seconds: float) -> None:
-        try:
-            await self._look(self._tasks)
-            self._match(self._tasks)
-            due = {
-                folder: self._files[folder]
-                for task, _, folder in self._sources.values()
-                if folder and _may_have_changed(task, self._files[folder], AFTERMATH)
-            }
-            await follow(self._link, due, seconds)
-            self._host_problem = ""
-        except (HostError, LinkError) as error:
-            self._host_problem = f"The run's file cannot be read: {error.message}"
+    async def _find(self, tasks: Sequence[Task], log_hints: LogHints) -> None:
+        async def find_in(source: RunSource) -> None:
+            self._found[source] = {run.task.id: run for run in await source.find(tasks, log_hints)}
 
-    async def _look(self, tasks: Sequence[Task]) -> None:
-        due = time.monotonic() - self._looked_at >= LOOK_EVERY
-        fresh = self._link.now() - AFTERMATH
-        wanted = [
-            task
-            for task in tasks
-            if (task.id, task.started, task.ended) not in self._sought
-            or (due and (task.active or (task.ended or 0) > fresh))
+        await asyncio.gather(*(_logging_failure(partial(find_in, source)) for source in self._sources))
+
+    async def _read(self, source: RunSource, seconds: float) -> None:
+        """A run that it could not read is tried again too, though a later source stands in for it."""
+        runs = [
+            run
+            for task_id, run in self._found[source].items()
+            if run.history.unreadable or self._source_of(task_id) is source
         ]
-        if wanted:
-            self._looked_at = time.monotonic() if due else self._looked_at
-            work_dirs = {task.work_dir for task in wanted if task.work_dir}
-            await self._finder.look(work_dirs, since=min(task.started or 0 for task in wanted))
-            self._sought = {(task.id, task.started, task.ended) for task in tasks}
+        await source.read(runs, seconds)
 
-    def _match(self, tasks: Sequence[Task]) -> None:
-        apart = defaultdict(list)
-        for task in tasks:
-            if task.step is not None and not task.shares_log:
-                apart[task.parent_id].append(task.step)
-        self._sources = {}
-        for task in tasks:
-            hint = self._hints[task.id][1] if task.id in self._hints else Hint()
-            found = self._finder.run_of(task, apart.get(task.id, ()))
-            # The log knows best which run it is, and the search knows best where that lies.
-            same = found and hint.folder and posixpath.basename(found) == posixpath.basename(hint.folder)
-            if (folder := found if same else hint.folder or found) or hint.url:
-                self._sources[task.id] = Sources(task, hint, folder)
-        sources = self._sources.values()
-        self._files = {s.folder: self._files.get(s.folder) or RunFile() for s in sources if s.folder}
-        self._online = {s.hint.path: self._online.get(s.hint.path) or RunHistory() for s in sources if s.hint.path}
+    def _runs_of(self, source: RunSource) -> list[FoundRun]:
+        return [run for task_id, run in self._found[source].items() if self._source_of(task_id) is source]
 
-    def _needs_server(self, sources: Sources) -> bool:
-        no_file = not sources.folder or self._files[sources.folder].unreadable
-        return bool(no_file and sources.hint.path and self._settings.api)
-
-    async def _ask_server(self) -> None:
-        due = {
-            path: self._online[path]
-            for sources in (self._sources.values() if self._server.ready else ())
-            if (path := sources.hint.path) and self._needs_server(sources)
-            if _may_have_changed(sources.task, self._online[path], SERVER_AFTERMATH)
-        }
-        if due:
-            await self._server.ask(due, self._link.now())
-
-    def _describe(self, sources: Sources, now: float) -> TrackedRun:
-        task, hint, folder = sources
-        if hint.path and self._needs_server(sources):
-            run, lag = self._online[hint.path], FLUSH + self._server.interval
-            state, problem = run.state, run.problem or self._server.outage
-        elif folder:
-            run, lag = self._files[folder], FLUSH + READ_EVERY
-            problem = run.problem or (self._host_problem if task.active or not run.read_at else "")
-            over = task.ended is not None and (run.read_at or 0) >= task.ended
-            state = run.state or (None if problem or not run.read_at else "crashed" if over else "running")
-        else:
-            return TrackedRun(url=hint.url, problem="The run's file was not found, and `wandb.api` is off")
-        # Neither source shows the last few seconds, so they are not counted as silence.
-        last = run.trace.reached_at if run.trace else None
-        unread = not run.read_at and not problem and task.active
-        return TrackedRun(
-            name=run.name,
-            url=hint.url,
-            state=state,
-            step=run.step,
-            trace=run.trace,
-            moved_at=now if unread else last and min(task.ended or now, last + lag),
-            problem=problem,
-            disagreement="" if task.shares_log else disagreement(task, run, state, now),
-        )
+    def _source_of(self, task_id: str) -> RunSource | None:
+        """The first that can read the task's run, or else the first that found one, which says why it cannot."""
+        finders = [source for source, found in self._found.items() if task_id in found]
+        readers = [source for source in finders if not self._found[source][task_id].history.unreadable]
+        return next(iter(readers or finders), None)
 
 
-def _may_have_changed(task: Task, run: RunHistory, aftermath: float) -> bool:
-    if run.read_at is None or task.active:
-        return True
-    return run.read_at < (task.ended or 0) + (0 if run.state in ("finished", "failed") else aftermath)
+Work = Callable[[], Coroutine[Any, Any, None]]
+
+
+class _Background:
+    """Runs one piece of work at a time."""
+
+    def __init__(self) -> None:
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self, work: Work) -> asyncio.Task[None]:
+        """Unless the last is still under way."""
+        if not self._task or self._task.done():
+            self._task = asyncio.create_task(_logging_failure(work))
+        return self._task
+
+    async def run(self, work: Work) -> None:
+        """After the last, which began with other tasks. It goes on if the caller stops waiting."""
+        if self._task:
+            await asyncio.wait([self._task])
+        await asyncio.wait([self.start(work)])
+
+    async def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+
+async def _logging_failure(work: Work) -> None:
+    """A fault in a source must cost no more than its runs."""
+    try:
+        await work()
+    except Exception:
+        log.exception("a run source failed")
+
+
+def _describe(source: RunSource, run: FoundRun, now: float) -> TrackedRun:
+    task = run.task
+    history = run.history
+    state = source.state(run)
+    problem = source.problem(run)
+    moved_at = None
+    if task.active and not history.read_at and not problem:
+        moved_at = now  # not yet read, so not known to be silent
+    elif history.trace and history.trace.reached_at:
+        moved_at = min(task.ended or now, history.trace.reached_at + source.lag)
+    return TrackedRun(
+        source=source.name,
+        name=history.name,
+        url=run.url,
+        state=state,
+        step=history.step,
+        parameters=history.parameters,
+        trace=history.trace,
+        moved_at=moved_at,
+        problem=problem,
+        disagreement="" if task.shares_log else disagreement(task, history, state, now, source.name),
+    )

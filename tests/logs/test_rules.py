@@ -178,6 +178,8 @@ FATAL = {
     ],
 }
 HARMLESS = [
+    "wandb: 🚀 View run CUDA out of memory at: https://wandb.ai/team/tests/runs/abc",
+    "wandb: 🚀 View run loss=nan at: https://wandb.ai/team/tests/runs/abc",
     "run 3: tracking error rate, 0 failed batches so far",
     "Test error: 0.031",
     "Validation Error: 12.5%",

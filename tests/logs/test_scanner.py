@@ -198,3 +198,13 @@ async def test_a_log_that_grows_faster_than_it_is_fetched_keeps_its_epoch(link, 
     append(path, steps(11, 4500))
     await follower.errors()
     assert follower.log.progress.trace.latest.fraction == 0.25
+
+
+async def test_the_latest_lines_with_each_hint_word_are_kept_and_can_still_be_errors(link, path):
+    missing = "FileNotFoundError: [Errno 2] No such file or directory: 'Results.csv'"
+    saved = [f"Checkpoint {letter}" for letter in "abcdefghij"]
+    write(path, "\n".join([missing, *saved, ""]))
+    log = Log(str(path), LogSettings())
+    await Scanner(link, LogSettings(), ("Results.csv", "Checkpoint")).read([Visit(log, 24 << 10, False)])
+    assert list(log.hints) == [missing, *saved[-8:]]
+    assert [finding.line for finding in log.marks.findings] == [missing]

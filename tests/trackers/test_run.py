@@ -1,13 +1,13 @@
 import pytest
 
-from svigil.backend.trackers.run import ROWS, RunHistory, disagreement
+from svigil.backend.trackers.run import ROWS, Row, RunHistory, disagreement
 from svigil.backend.trackers.wandb.hints import Hint, read_hints
 from tests.forecast.synthetic import START, task
 
 
 def run_of(config, count=10, **columns):
     run = RunHistory()
-    rows = [{"_step": i, "_timestamp": START + i} | {k: f(i) for k, f in columns.items()} for i in range(count)]
+    rows = [Row(i, START + i, {k: f(i) for k, f in columns.items()}) for i in range(count)]
     run.add(rows, config)
     run.retrace()
     return run
@@ -39,11 +39,11 @@ def test_a_long_history_stays_small_and_evenly_spread():
 
 def test_epochs_counted_from_zero_do_not_make_a_run_short():
     run = run_of({"epochs": 3}, 30, epoch=lambda i: i // 10)
-    assert disagreement(task(state="COMPLETED"), run, "finished", START) == ""
+    assert disagreement(task(state="COMPLETED"), run, "finished", START, "W&B") == ""
 
 
 def test_a_job_that_outlives_its_failed_run_is_pointed_out_after_a_while():
-    said = [disagreement(task(), run_of({}), "failed", START + seconds) for seconds in (30, 300)]
+    said = [disagreement(task(), run_of({}), "failed", START + seconds, "W&B") for seconds in (30, 300)]
     assert said == ["", "The job still runs, but its W&B run failed at step 9"]
 
 
@@ -65,3 +65,19 @@ def test_the_last_run_in_a_log_is_the_one_that_counts():
 def test_a_relative_folder_starts_at_the_jobs_own():
     line = "wandb: Find logs at: ./wandb/offline-run-20240703_154325-abc/logs"
     assert read_hints([line], "/w").folder == "/w/wandb/offline-run-20240703_154325-abc"
+
+
+def test_parameters_keep_their_types_and_lose_their_secrets():
+    harmless = {"lr": 0.01, "optimiser.name": "adam", "amp": True, "max_tokens": 512, "use_auth_token": True}
+    secret = {
+        "wandb.api_key": "0123abcd",
+        "db.password": 1234,
+        "hub": "hf_" + "Ab1" * 12,
+        "store": "postgres://me:hunter2@db/runs",
+        "header": "Bearer abcdef123456",
+    }
+    assert run_of(harmless | secret).parameters == harmless
+
+
+def test_only_a_number_is_taken_for_the_total():
+    assert run_of({"max_steps": "auto", "steps": True}, 2).trace.goal is None

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import sys
 import time
 from contextlib import suppress
 from typing import Any, Dict, List, Optional, Tuple
@@ -17,6 +18,7 @@ HEAD = 4 * wandb_format.BLOCK  # the run's name and environment come first
 BUDGET = 8 << 20  # bytes in one call
 ROWS = 100  # of one kind, in one call
 MOST_METRICS = 40
+LONGEST_TEXT = 200  # of a parameter
 DAY = 86400
 
 
@@ -77,7 +79,7 @@ def follow(offsets: Dict[str, int]) -> Dict[str, Dict[str, Any]]:
 
 
 def numbers(values: Dict[str, Any], prefix: str = "") -> Dict[str, float]:
-    """The numbers in a history row or a config, by dotted name. Histograms, images and tables are passed over."""
+    """The numbers in a history row, by dotted name. Histograms, images and tables are passed over."""
     found = {}
     media = tuple(name[: -len("_type")] for name in values if name.endswith("._type"))
     for name, value in values.items():
@@ -87,6 +89,21 @@ def numbers(values: Dict[str, Any], prefix: str = "") -> Dict[str, float]:
         elif (type(value) in (int, float) or value in ("NaN", "Infinity", "-Infinity")) and not name.startswith(media):
             with suppress(OverflowError):
                 found[prefix + name] = float(value)
+    return found
+
+
+def parameters(config: Dict[str, Any], prefix: str = "") -> Dict[str, Any]:
+    """A config's numbers, booleans and short texts, by dotted name. `_wandb` holds wandb's own notes."""
+    found: Dict[str, Any] = {}
+    for name, value in config.items():
+        if name.partition(".")[0] == "_wandb":
+            continue
+        if isinstance(value, dict) and "_type" not in value and prefix.count(".") < 4:
+            found.update(parameters(value, prefix + name + "."))
+        elif isinstance(value, str) and len(value) <= LONGEST_TEXT:
+            found[prefix + name] = value.encode("utf-8", "replace").decode()  # JSON allows half a surrogate pair
+        elif isinstance(value, (int, float)) and abs(value) <= sys.float_info.max:
+            found[prefix + name] = value
     return found
 
 
@@ -122,9 +139,9 @@ def _read(run: str, offset: int) -> Dict[str, Any]:
             elif kind == "run":
                 facts = wandb_format.run(body)
                 news["name"] = facts["name"]
-                news["config"].update(numbers(facts["config"]))
+                news["config"].update(parameters(facts["config"]))
             elif kind == "config":
-                news["config"].update(numbers(wandb_format.items(body)))
+                news["config"].update(parameters(wandb_format.items(body)))
             elif kind == "exit":
                 news["exit_code"] = wandb_format.exit_code(body)
         except wandb_format.MALFORMED:

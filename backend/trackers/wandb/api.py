@@ -8,22 +8,81 @@ import json
 import re
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SvigilError
+from svigil.backend.model.jobs import Task
 from svigil.backend.model.units import MINUTE
-from svigil.backend.probe.trackers.wandb_files import numbers, row
+from svigil.backend.probe.trackers.wandb_files import parameters, row
 from svigil.backend.trackers.run import RunHistory
+from svigil.backend.trackers.source import FoundRun, LogHints, RunSource
+from svigil.backend.trackers.wandb.hints import LOG_WORDS, Hints
+from svigil.backend.trackers.wandb.records import FLUSH, NAME, as_rows
 
 CHILD = Path(__file__).with_name("api_child.py")
 PATIENCE = 60  # for one answer, which may include the import on a slow filesystem
 LONGEST_ANSWER = 64 << 20
 LONGEST_BACKOFF = 30 * MINUTE
 AT_ONCE = 40
+AFTERMATH = 600  # the server takes minutes to notice a crash
 STATES = {"preempted": "killed", "preempting": "running", "pending": "running"}
+
+
+class WandbApi(RunSource):
+    name = NAME
+    log_words = LOG_WORDS
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._settings = cluster.config.wandb
+        self._server = Server(self._settings.api_interval)
+        self._hints = Hints()
+        self._found: dict[str, FoundRun] = {}  # by task
+
+    @property
+    def enabled(self) -> bool:
+        return self._settings.enabled
+
+    @property
+    def lag(self) -> float:
+        return FLUSH + self._server.interval
+
+    async def find(self, tasks: Sequence[Task], log_hints: LogHints) -> Sequence[FoundRun]:
+        hints = self._hints.by_task(tasks, log_hints)
+        histories = {run.location: run.history for run in self._found.values()}
+        self._found = {}
+        for task in tasks:
+            if (hint := hints.get(task.id)) and hint.path:
+                if hint.path not in histories:
+                    histories[hint.path] = self._new_history()
+                self._found[task.id] = FoundRun(task, hint.path, histories[hint.path], hint.url)
+        return [*self._found.values()]
+
+    async def read(self, runs: Sequence[FoundRun], seconds: float) -> None:
+        due = {run.location: run.history for run in runs if run.history.may_have_changed(run.task, AFTERMATH)}
+        if due and self._settings.api and self._server.ready:
+            await self._server.ask(due, self.cluster.link.now())
+
+    def awaits(self, task: Task) -> bool:
+        run = self._found.get(task.id)
+        if not run or not self._settings.api or self._server.outage:
+            return False
+        return run.history.may_have_changed(task, AFTERMATH)
+
+    def problem(self, run: FoundRun) -> str:
+        return run.history.problem or self._server.outage
+
+    def _new_history(self) -> RunHistory:
+        """With the API off a run is still found, for the sake of its link."""
+        history = RunHistory()
+        if not self._settings.api:
+            history.unreadable = True
+            history.problem = "The run's file was not found, and `wandb.api` is off"
+        return history
 
 
 class Server:
@@ -42,19 +101,20 @@ class Server:
         paths = sorted(runs, key=lambda path: runs[path].read_at or 0)[:AT_ONCE]
         try:
             await self._converse({path: runs[path] for path in paths}, now)
-            self.outage, self._pause = "", self.interval
+            self.outage = ""
+            self._pause = self.interval
         except SvigilError as error:
-            self.outage, self._pause = str(error), max(self.interval, min(LONGEST_BACKOFF, 2 * self._pause))
+            self.outage = str(error)
+            self._pause = max(self.interval, min(LONGEST_BACKOFF, 2 * self._pause))
         self._next_round = time.monotonic() + self._pause
 
     async def _converse(self, runs: Mapping[str, RunHistory], now: float) -> None:
-        pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
         try:
             child = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", CHILD),
-                stdin=pipe,
-                stdout=pipe,
-                stderr=nowhere,
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.DEVNULL,
                 start_new_session=True,
                 limit=LONGEST_ANSWER,
             )
@@ -82,10 +142,13 @@ def _take(run: RunHistory, answer: dict[str, Any]) -> None:
         run.problem = _own_problem(answer["error"], answer["message"], answer["status"])
         return
     rows = [row(values) for values in answer["rows"] if isinstance(values, dict)]
-    run.name, run.state, run.problem = answer["name"], STATES.get(answer["state"], answer["state"]), ""
+    run.name = answer["name"]
+    run.state = STATES.get(answer["state"], answer["state"])
+    run.problem = ""
     run.forget()
     # The summary holds the last value of every metric, however old: it only adds to a history that lacks its step.
-    run.add({each.get("_step"): each for each in rows[-1:] + rows[:-1]}.values(), numbers(answer["config"]))
+    by_step = {each.get("_step"): each for each in rows[-1:] + rows[:-1]}
+    run.add(as_rows(by_step.values()), parameters(answer["config"]))
     run.retrace()
 
 

@@ -1,5 +1,6 @@
 """Runs whose folders can be seen from the login host. This needs no key and no network."""
 
+import math
 import posixpath
 import time
 from collections import defaultdict
@@ -8,14 +9,124 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 from msgspec import Struct, field
 
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import HostError, LinkError
 from svigil.backend.link import Link
 from svigil.backend.model.jobs import Task
+from svigil.backend.model.progress import Parameter
 from svigil.backend.model.units import MINUTE
 from svigil.backend.probe.trackers import wandb_files
 from svigil.backend.trackers.run import RunHistory
+from svigil.backend.trackers.source import READ_EVERY, FoundRun, LogHints, RunSource
+from svigil.backend.trackers.wandb.hints import LOG_WORDS, Hint, Hints
+from svigil.backend.trackers.wandb.records import FLUSH, NAME, as_rows
 
 AT_ONCE = 50  # files in one call
 SKEW = MINUTE  # between a node's clock and the controller's
+LOOK_EVERY = 15  # seconds
+AFTERMATH = 60  # how long after a task's end its file may still change, as NFS shows it
+
+
+class WandbFiles(RunSource):
+    """Costs a job without W&B one stat of two folders every 15 s."""
+
+    name = NAME
+    log_words = LOG_WORDS
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._finder = Finder(cluster.link, cluster.config.wandb.dirs)
+        self._hints = Hints()
+        self._found: dict[str, FoundRun] = {}  # by task
+        self._files: dict[str, RunFile] = {}  # by folder
+        self._sought: set[tuple[str, float | None, float | None]] = set()
+        self._looked_at = -math.inf
+        self._find_error = ""
+        self._read_error = ""
+
+    @property
+    def enabled(self) -> bool:
+        return self.cluster.config.wandb.enabled
+
+    @property
+    def lag(self) -> float:
+        return FLUSH + READ_EVERY
+
+    async def find(self, tasks: Sequence[Task], log_hints: LogHints) -> Sequence[FoundRun]:
+        try:
+            await self._look(tasks)
+        except (HostError, LinkError) as error:
+            self._find_error = error.message
+        else:
+            self._find_error = ""
+            self._match(tasks, self._hints.by_task(tasks, log_hints))
+        return [*self._found.values()]
+
+    async def read(self, runs: Sequence[FoundRun], seconds: float) -> None:
+        if self._find_error:
+            return
+        due = {
+            run.location: self._files[run.location] for run in runs if run.history.may_have_changed(run.task, AFTERMATH)
+        }
+        try:
+            await follow(self.cluster.link, due, seconds)
+            self._read_error = ""
+        except (HostError, LinkError) as error:
+            self._read_error = error.message
+
+    def awaits(self, task: Task) -> bool:
+        if self._find_error or self._read_error:
+            return False
+        if run := self._found.get(task.id):
+            return run.history.may_have_changed(task, AFTERMATH)
+        return (task.id, task.started, task.ended) not in self._sought
+
+    def state(self, run: FoundRun) -> str | None:
+        """A file that was never closed is a crashed run's, once it has been read after its task's end."""
+        if run.history.state or self.problem(run) or not run.history.read_at:
+            return run.history.state
+        over = run.task.ended is not None and run.history.read_at >= run.task.ended
+        return "crashed" if over else "running"
+
+    def problem(self, run: FoundRun) -> str:
+        error = self._find_error or self._read_error
+        if error and not run.history.problem and (run.task.active or not run.history.read_at):
+            return f"The run's file cannot be read: {error}"
+        return run.history.problem
+
+    async def _look(self, tasks: Sequence[Task]) -> None:
+        due = time.monotonic() - self._looked_at >= LOOK_EVERY
+        fresh = self.cluster.link.now() - AFTERMATH
+        wanted = [
+            task
+            for task in tasks
+            if (task.id, task.started, task.ended) not in self._sought
+            or (due and (task.active or (task.ended or 0) > fresh))
+        ]
+        if not wanted:
+            return
+        if due:
+            self._looked_at = time.monotonic()
+        work_dirs = {task.work_dir for task in wanted if task.work_dir}
+        await self._finder.look(work_dirs, since=min(task.started or 0 for task in wanted))
+        self._sought = {(task.id, task.started, task.ended) for task in tasks}
+
+    def _match(self, tasks: Sequence[Task], hints: Mapping[str, Hint]) -> None:
+        apart = defaultdict(list)
+        for task in tasks:
+            if task.step is not None and not task.shares_log:
+                apart[task.parent_id].append(task.step)
+        files: dict[str, RunFile] = {}
+        self._found = {}
+        for task in tasks:
+            hint = hints.get(task.id, Hint())
+            found = self._finder.run_of(task, apart.get(task.id, ()))
+            # The log knows best which run it is, and the search knows best where that lies.
+            same = found and hint.folder and posixpath.basename(found) == posixpath.basename(hint.folder)
+            if folder := found if same else hint.folder or found:
+                file = files.setdefault(folder, self._files.get(folder) or RunFile())
+                self._found[task.id] = FoundRun(task, folder, file, hint.url)
+        self._files = files
 
 
 class Identity(Struct, frozen=True):
@@ -29,7 +140,7 @@ class News(Struct, frozen=True):
     offset: int
     more: bool = False
     name: str = ""
-    config: dict[str, float] = field(default_factory=dict)
+    config: dict[str, Parameter] = field(default_factory=dict)
     rows: list[dict[str, float]] = field(default_factory=list)
     exit_code: int | None = None
     damaged: bool = False
@@ -42,7 +153,6 @@ class RunFile(RunHistory):
         self.offset = 0
         self.asked_at = 0.0
         self.behind = True
-        self.unreadable = False
         self._lost = False
 
     def take(self, news: News, asked_at: float) -> None:
@@ -50,22 +160,27 @@ class RunFile(RunHistory):
         self._lost |= news.damaged and news.offset > self.offset
         damage = "Part of the run's file is damaged" if self._lost or news.damaged else ""
         self.problem = f"The run's file cannot be read: {news.problem}" if news.problem else damage
-        self.name, self.unreadable = news.name or self.name, bool(news.problem)
+        self.name = news.name or self.name
+        self.unreadable = bool(news.problem)
         if news.exit_code is not None:
             self.state = "failed" if news.exit_code else "finished"
-        self.add(news.rows, news.config)
+        self.add(as_rows(news.rows), news.config)
         if not news.more:
             if self.behind or news.rows or news.config:
                 self.retrace()
             self.read_at = asked_at
-        self.offset, self.asked_at, self.behind = news.offset, asked_at, news.more
+        self.offset = news.offset
+        self.asked_at = asked_at
+        self.behind = news.more
 
 
 async def follow(link: Link, files: Mapping[str, RunFile], seconds: float) -> None:
     """Read each to its end, or for about that long. They take turns, so that a huge one keeps no other waiting."""
-    queue, deadline = sorted(files, key=lambda folder: files[folder].asked_at), time.monotonic() + seconds
+    queue = sorted(files, key=lambda folder: files[folder].asked_at)
+    deadline = time.monotonic() + seconds
     while queue and time.monotonic() < deadline:
-        asked_at, offsets = link.now(), {folder: files[folder].offset for folder in queue[:AT_ONCE]}
+        asked_at = link.now()
+        offsets = {folder: files[folder].offset for folder in queue[:AT_ONCE]}
         replies = msgspec.convert(await link.remote(wandb_files.follow)(offsets=offsets), dict[str, News])
         for folder, news in replies.items():
             files[folder].take(news, asked_at)
@@ -91,7 +206,8 @@ class Finder:
 
     async def look(self, work_dirs: Iterable[str], since: float) -> None:
         if since < self._since:
-            self._listings, self._since = {f: (None, runs) for f, (_, runs) in self._listings.items()}, since
+            self._listings = {folder: (None, runs) for folder, (_, runs) in self._listings.items()}
+            self._since = since
         known = {folder: self._listings.get(folder, (None,))[0] for folder in self.folders(work_dirs)}
         self._listings |= await self._link.remote(wandb_files.listings)(folders=known, since=self._since)
         new = [run for folder in known for run in self._listings.get(folder, (0, ()))[1] if run not in self._identities]

@@ -2,10 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from svigil.backend.model.jobs import Task
+from svigil.backend.trackers.source import LogHints
+
+LOG_WORDS = ("View run", "wandb/run-", "offline-run-", "Run data is saved", "Find logs at")
 LONGEST_LINE = 2000
 _STYLE = re.compile(r"\x1b\[[\d;]*m")
 _URL = re.compile(r"View run .*?(https?://[\w.:-]+(?:/[\w.%~+-]+)*?/([\w.%~+-]+/[\w.%~+-]+)/runs/([\w.%~+=-]+))")
@@ -35,3 +39,22 @@ def read_hints(lines: Iterable[str], work_dir: str) -> Hint:
             if not hint.folder or found[1].startswith("/"):
                 hints[found[2]] = hint._replace(folder=posixpath.normpath(posixpath.join(work_dir, found[1])))
     return next(reversed(hints.values()), Hint())
+
+
+class Hints:
+    """Parses a task's lines again only when they change."""
+
+    def __init__(self) -> None:
+        self._parsed: dict[tuple[tuple[str, ...], str], Hint] = {}
+
+    def by_task(self, tasks: Sequence[Task], log_hints: LogHints) -> dict[str, Hint]:
+        work_dirs = {task.job_id: task.work_dir for task in tasks if task.work_dir}
+        parsed = {}
+        hints = {}
+        for task in tasks:
+            # Other trackers say "View run" too.
+            if lines := tuple(line for line in log_hints.get(task.id, ()) if "wandb" in line):
+                key = lines, task.work_dir or work_dirs.get(task.job_id, "")
+                hints[task.id] = parsed[key] = self._parsed.get(key) or read_hints(*key)
+        self._parsed = parsed
+        return hints

@@ -24,7 +24,8 @@ BEGAN = time.time()
 
 def plan(name, job, steps, total, step_id=None, **more):
     slurm = {"SLURM_JOB_ID": job} | ({"SLURM_STEP_ID": step_id} if step_id else {})
-    return {"name": name, "slurm": slurm, "steps": steps, "config": {"trainer": {"max_steps": total}}, **more}
+    config = {"trainer": {"max_steps": total}, "optimiser": "adam", "amp": True, "hf_token": "abc123"}
+    return {"name": name, "slurm": slurm, "steps": steps, "config": config, **more}
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +84,13 @@ async def test_a_run_gives_progress_and_metrics(place, job, read):
     place("short")
     progress = (await read(job("8")))["8"].trace.latest
     assert (progress.done, progress.total, progress.metrics) == (39, 100, {"loss": 1 / 40, "optimiser.lr": 0.1})
+
+
+async def test_a_run_gives_its_source_and_parameters(place, job, read):
+    place("short")
+    run = (await read(job("8")))["8"]
+    assert (run.source, run.parameters) == ("W&B", {"trainer.max_steps": 100, "optimiser": "adam", "amp": True})
+    assert run.parameters["amp"] is True
 
 
 async def test_thinning_keeps_a_rare_metric_and_the_first_nan(place, job, read):
