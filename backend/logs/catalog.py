@@ -53,7 +53,7 @@ _LOSS = (
 _EQUALS = r"['\"]?(?:\s{0,32}[:=|]\s{0,12}|\s{1,12})(?:tensor\(|\[|['\"])?"
 _NAN = r"[-+]?(?:nan|inf(?:inity)?)\b(?! *-+>| to )"
 _MEASURED = r"[ :=]*[-+]?\d*\.\d"  # after "error", it makes that the name of a metric
-_PATH = r"(?:/[\w.-]{1,80}/?|\w\.[a-z]\w{0,4})"  # its end
+_PATH = r"(?:/[\w.-]{1,80}/?|\w\.[a-z]\w{0,4})"  # the end of a path
 _SHARED_MEMORY = "Shared memory ran out: use fewer data loader workers, or ask for more with --mem."
 _KILLED = "It was killed with signal 9, which is nearly always the memory limit: ask for more with --mem."
 

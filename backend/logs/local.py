@@ -23,7 +23,8 @@ def read_file(path: Path, settings: LogSettings) -> tuple[Log, list[str]]:
     """The whole log, and the user's patterns that ran away. `-` is standard input. For the main thread only."""
     try:
         with _as_plain_file(path) as plain:
-            log, wanted = Log(str(plain), settings), sought(settings)
+            log = Log(str(plain), settings)
+            wanted = sought(settings)
             [[report]] = scan.read([log.request(BUDGET)], wanted, 0)
             log.take(report, 0, final=True)
             runaways = report.get("runaways", [])

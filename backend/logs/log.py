@@ -68,7 +68,7 @@ class Log:
 
     @property
     def longest_pause(self) -> float:
-        """That it came back from, as seen here or by its own clock."""
+        """The longest silence after which the log went on, as svigil saw it or by the log's own clock."""
         return max(self._longest_silence, loop.longest_pause if (loop := self.progress.main) else 0)
 
     @property
@@ -81,15 +81,18 @@ class Log:
 
     def take(self, report: Mapping[str, Any], now: float, *, final: bool, hint_words: Sequence[str] = ()) -> None:
         """`final`: nothing more will be written, so a last line with no end is whole."""
-        self.problem, self.errno = report.get("problem", ""), report.get("errno")
+        self.problem = report.get("problem", "")
+        self.errno = report.get("errno")
         if "cursor" not in report:
             if self.cursor and not self.problem and not self._rerun:
                 self._silence = now - self.cursor["mtime"]
             return
         if self.cursor and report["anew"]:
             self._forget()
-        self._longest_silence, self._silence = max(self._longest_silence, self._silence), 0.0
-        self.cursor, self._rerun = report["cursor"], False
+        self._longest_silence = max(self._longest_silence, self._silence)
+        self._silence = 0.0
+        self.cursor = report["cursor"]
+        self._rerun = False
         whole_until = report["cursor"]["size" if final or report["redrawn"] else "resume"]
         for index, excerpt in enumerate(excerpts := report["excerpts"]):
             if index:
@@ -103,7 +106,8 @@ class Log:
 
     def fail(self, problem: str) -> None:
         """The probe gave no report. What is known stays."""
-        self.problem, self.errno = problem, None
+        self.problem = problem
+        self.errno = None
 
     def next_slice(self) -> range:
         """From the end backwards, since that is where a cause most often lies."""
@@ -118,7 +122,8 @@ class Log:
                 return
 
     def _take_hits(self, hits: list[dict[str, Any]], hint_words: Sequence[str]) -> None:
-        marks, repeats = [], 0
+        marks = []
+        repeats = 0
         for hit in hits:
             if word := next((word for word in hint_words if word in hit["line"]), None):
                 self._take_hint(hit["line"], word)

@@ -12,10 +12,12 @@ from svigil.backend.logs.rules import TRACEBACK, compiled, rule_for
 from svigil.backend.model.findings import Cause, Finding
 from svigil.backend.model.text import plain
 
-FIRST, LAST = 100, 100  # findings that are kept, besides the first and last of each kind
+# How many of a log's first and last findings are kept, besides the first and last of each kind.
+FIRST = 100
+LAST = 100
 LONGEST_TRACEBACK = 1 << 16
 _TRACEBACK = Rule(Cause.EXCEPTION, Rank.CRASH, ())
-_UNFINISHED = Rule(Cause.EXCEPTION, Rank.PEER, ())  # it may be only a launcher's
+_UNFINISHED = Rule(Cause.EXCEPTION, Rank.PEER, ())  # a traceback with no last line, which may be only a launcher's
 _ERROR = Rule(None, Rank.NOTE, ())
 _BAR = re.compile(r".*(?:it/s|s/it)[^\]]*\](?=.*[A-Za-z]{4})")
 
@@ -41,7 +43,8 @@ class Mark(Struct, frozen=True, gc=False):
 
 def mark_for(hit: Mapping[str, Any], path: str, users: Sequence[LogRule]) -> Mark | None:
     """What one of the probe's hits amounts to. Its `rule` is an index into the user's rules, then their `errors`."""
-    line, lead = hit["line"], hit.get("lead")
+    line = hit["line"]
+    lead = hit.get("lead")
     rule = _raised(line, lead) if lead else rule_for(line)
     if (index := hit.get("rule")) is not None:
         own = users[index] if index < len(users) else None
@@ -102,7 +105,8 @@ class Marks:
         kept = _bounded(folded)
         self._dropped += repeats + len(folded) - len(kept)
         if kept != self.kept:
-            self.kept, self.findings = kept, tuple(mark.finding for mark in kept)
+            self.kept = kept
+            self.findings = tuple(mark.finding for mark in kept)
 
 
 def _continues(earlier: Mark, mark: Mark) -> bool:

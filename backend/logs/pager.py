@@ -83,7 +83,8 @@ class Pager:
             ]
             lines = (structs.replace(line, is_error=True) if self._is_error(line.text) else line for line in drawn(raw))
             self._solid = [(start, end - 1) for start, end, _ in raw if end - start > BLOCK]
-            self._stamp, self._page = reply["stamp"], Page(tuple(lines), reply["stamp"][0])
+            self._stamp = reply["stamp"]
+            self._page = Page(tuple(lines), reply["stamp"][0])
         return bool(reply)
 
     async def _has_only_grown(self) -> bool:

@@ -50,5 +50,6 @@ class Rules:
 def _is_tame(pattern: str) -> bool:
     """Whether it has no repeated group and so few choices that backtracking stays cheap."""
     bare = re.sub(r"\\.|\(\?", "", pattern)
-    repeats, choices = len(re.findall(r"[*+{]", bare)), bare.count("?") + bare.count("(")
+    repeats = len(re.findall(r"[*+{]", bare))
+    choices = bare.count("?") + bare.count("(")
     return not re.search(r"\)[*+{]", bare) and repeats <= 2 and choices <= 4

@@ -57,7 +57,7 @@ class Scanner:
             return
         requests = [visit.log.request(visit.budget) for visit in waiting]
         waiting.reverse()
-        # When wary, each file is answered for at once, which tells the one that hangs.
+        # After a hang, each file is reported as soon as it is read, which shows which one hangs.
         batches = self._link.stream(scan.read, Lane.FILES)(
             requests=requests, sought=self._sought, pause=0 if self._wary else 0.25
         )
@@ -101,7 +101,7 @@ class Scanner:
         except HostTimeoutError as error:
             raise LinkError(error.message) from None
         except HostError:
-            pass  # even a refusal is an answer
+            pass  # an error from the host shows that the link is alive
 
     def _take(self, visit: Visit, report: Mapping[str, Any]) -> None:
         for path in _with_folder(visit.log.path):
@@ -110,7 +110,7 @@ class Scanner:
         visit.log.take(report, self._link.now(), final=visit.final, hint_words=self._hint_words)
 
     def _shun(self, path: str) -> None:
-        """The second file that hangs in a folder takes the folder with it."""
+        """Skip the file for a while, or its whole folder if another file there has hung too."""
         file, folder = _with_folder(path)
         crowded = any(other != file and other.startswith(folder) for other in self._shunned)
         self._shunned[folder if crowded else file] = time.monotonic() + SHUN_FOR

@@ -27,7 +27,8 @@ from svigil.backend.trackers.tracker import RunTracker
 TICK_PATIENCE = 0.8  # seconds; work that takes longer goes on in the background
 SEARCH_PATIENCE = 60  # seconds that `read_all` gives to the middles of large logs
 SHARED_BUDGET = 3 << 19  # bytes of text for one round's logs, from which progress is read
-LEAST_BUDGET, FULL_BUDGET = 24 << 10, 256 << 10
+LEAST_BUDGET = 24 << 10
+FULL_BUDGET = 256 << 10
 
 
 class Reader:
@@ -64,10 +65,12 @@ class Reader:
         await asyncio.wait([self._round], timeout=TICK_PATIENCE)
         self._publish()
         if self._search and self._search.done():
-            search, self._search = self._search, None
+            search = self._search
+            self._search = None
             search.result()
         if self._round and self._round.done():
-            round_, self._round = self._round, None
+            round_ = self._round
+            self._round = None
             round_.result()
             if not self._search and self._next_backlog():
                 self._search = asyncio.create_task(self._search_backlogs())
@@ -114,7 +117,8 @@ class Reader:
 
     def _adopt(self, queue: Queue) -> None:
         """What Slurm's record says of a task stands until its logs have been read."""
-        before, self._queue = self._queue, queue
+        before = self._queue
+        self._queue = queue
         if queue.jobs is before.jobs and queue.gpus_in_use == before.gpus_in_use:
             return
         changes = self._schedule.update(queue.jobs, self._cluster.link.now())
@@ -158,7 +162,7 @@ class Reader:
             self._update_reading(each)
 
     async def _consult(self, read: Sequence[Followed], *, thorough: bool) -> None:
-        """Bring in what others know: runs, CPU time, estimates, dismissals. Then let go of the tasks that are over."""
+        """Refresh runs, CPU time, estimates and dismissals. Then stop following the tasks that are over."""
         followed = self._schedule.followed.values()
         hints = {each.task.id: [line for file in each.logs for line in file.hints] for each in followed}
         await self._runs.refresh((each.task for each in followed), hints, wait=thorough)
@@ -178,7 +182,8 @@ class Reader:
             self._retire_if_over(each)
 
     def _is_outdated(self, followed: Followed) -> bool:
-        task, reading = followed.task, self._reading(followed.task.id)
+        task = followed.task
+        reading = self._reading(followed.task.id)
         used = reading.run, reading.forecast.estimate if reading.forecast else None
         return self._is_followed(followed) and used != (self._runs.runs.get(task.id), self._estimate(task))
 
@@ -195,7 +200,8 @@ class Reader:
     def _update_reading(self, followed: Followed) -> None:
         if not self._is_followed(followed):
             return
-        task, schedule = followed.task, self._schedule
+        task = followed.task
+        schedule = self._schedule
         job = schedule.jobs[task.job_id]
         now = followed.read_as_of or self._cluster.link.now()
         reading = reading_of(
@@ -213,7 +219,8 @@ class Reader:
         self._put(task, reading)
 
     def _retire_if_over(self, followed: Followed) -> None:
-        task, age = followed.task, (followed.read_as_of or 0) - (followed.task.ended or 0)
+        task = followed.task
+        age = (followed.read_as_of or 0) - (followed.task.ended or 0)
         unread = any(file.problem and not file.errno for file in followed.logs) or _backlogs(followed, self._focus)
         if task.active or age < LATE_FILE or unread or not self._is_followed(followed):
             return
@@ -228,7 +235,8 @@ class Reader:
     def _put(self, task: Task, reading: Reading) -> None:
         if reading != self._reading(task.id):
             self._changed[task.id] = None if reading is UNREAD else reading
-        now, steps = self._cluster.link.now(), self._schedule.jobs[task.job_id].steps
+        now = self._cluster.link.now()
+        steps = self._schedule.jobs[task.job_id].steps
         steps_are_known = not (self._queue.outage or self._queue.accounting_outage)
         idle = self._allocations.idle_for(task, steps, now) if steps_are_known else 0
         self._concerns.put(task.id, trouble_of(task, reading, now, idle))
@@ -246,7 +254,8 @@ class Reader:
                     readings[task_id] = reading
                 else:
                     readings.pop(task_id, None)
-            self.readings, self._changed = readings, {}
+            self.readings = readings
+            self._changed = {}
         return self.readings
 
     def _reading(self, task_id: str) -> Reading:

@@ -34,7 +34,10 @@ def reading_of(
     stirred_at: float | None = None,
     sole_writer: bool = True,
 ) -> Reading:
-    """`now` is when the logs were last read. `allocation` is a step's job. For the last two, see LogSchedule."""
+    """`now` is when the logs were last read, and `allocation` is a step's job.
+
+    `stirred_at` is the latest sign of life outside the task's logs. `sole_writer`: the progress in them is its own.
+    """
     problem = next(filter(None, (_problem(task, log, now) for log in logs)), "")
     logs = [log for log in logs if not _is_anothers(task, log)]
     earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if task.state == "TIMEOUT" else ()
@@ -46,15 +49,16 @@ def reading_of(
         trace,
         estimate,
         now=now,
-        moved_at=None if any(log.problem for log in logs) else moved_at,  # unseen is not silent
+        moved_at=None if any(log.problem for log in logs) else moved_at,  # an unreadable log is no stall
         longest_pause=max((log.longest_pause for log in logs), default=None),
         stall_after=stall_after,
         allocation=allocation,
     )
-    speaks = not task.shares_log or task.phase is Phase.FAILED  # else what its lines show is said of its job
+    # A step that shares its job's log is diagnosed only if it failed. Otherwise those lines count for the job.
+    diagnosable = not task.shares_log or task.phase is Phase.FAILED
     findings = logs[0].marks.findings if len(logs) == 1 else tuple(f for log in logs for f in log.marks.findings)
     return Reading(
-        diagnosis=diagnose(task, logs, earlier) or _diverged(run) if speaks else None,
+        diagnosis=diagnose(task, logs, earlier) or _diverged(run) if diagnosable else None,
         findings=findings,
         error_count=sum(log.marks.count for log in logs),
         trace=trace,
@@ -68,7 +72,8 @@ def reading_of(
 
 def abridged(reading: Reading) -> Reading:
     """Small enough to keep for thousands of tasks."""
-    trace, findings = reading.trace, reading.findings
+    trace = reading.trace
+    findings = reading.findings
     return structs.replace(
         reading,
         trace=trace and structs.replace(trace, samples=tuple(thinned(list(trace.samples), 4))),
@@ -77,7 +82,7 @@ def abridged(reading: Reading) -> Reading:
 
 
 def _diverged(run: TrackedRun | None) -> Diagnosis | None:
-    """A loss that only the tracker is told of."""
+    """A NaN loss that is in the run, though the log may not show it."""
     if not run or not run.trace:
         return None
     metrics = run.trace.latest.metrics

@@ -45,7 +45,8 @@ def _tick(found: re.Match[str], before: str, lowered: str) -> Tick:
     label = before[: len(before) - len(drawn[0])] if (drawn := _DRAWING.search(before[-200:])) else before
     label = label.lower().strip()
     per, _, each = (fields["unit"] or "it/s").replace(" ", "").partition("/")
-    rate, unit = maybe(fields["rate"]), per if each == "s" else each
+    rate = maybe(fields["rate"])
+    unit = per if each == "s" else each
     tick = Tick(
         # Without its numbers, and the ones that it prints as words.
         loop="bar " + " ".join(re.findall(r"[a-z]{2,}", re.sub(r"nan|inf", "", label))[:1]),
@@ -57,11 +58,14 @@ def _tick(found: re.Match[str], before: str, lowered: str) -> Tick:
         elapsed=seconds(fields["elapsed"]) if fields.get("elapsed") else maybe(fields.get("brief")),
     )
     if epoch := epoch_in(label) or epoch_in(lowered.rpartition("/")[2]) or _BARE_EPOCH.match(label):
-        tick.epoch, tick.epochs = float(epoch[1]), maybe(epoch[2])
+        tick.epoch = float(epoch[1])
+        tick.epochs = maybe(epoch[2])
         if "v_num" in lowered:  # Lightning counts from 0, and its rich bar shows the last epoch, not their number
-            tick.first_epoch, tick.epochs = 0, tick.epochs and tick.epochs + 1
+            tick.first_epoch = 0
+            tick.epochs = tick.epochs and tick.epochs + 1
     if tick.role is Role.TRAINING and ("epoch" in unit or (re.match(r"(?:train\w* )?epochs?\W*$", label))):
-        tick.role, tick.unit = Role.EPOCHS, "epoch"
+        tick.role = Role.EPOCHS
+        tick.unit = "epoch"
     return tick
 
 
@@ -69,7 +73,8 @@ def keras(line: str, lowered: str) -> Tick | None:
     if not (found := _KERAS.match(line)):
         return None
     step_time = found[4] and float(found[4]) * {"": 1, "m": 1e-3, "u": 1e-6}[found[5]]
-    done, total = float(found[1]), maybe(found[2])
+    done = float(found[1])
+    total = maybe(found[2])
     return Tick(
         loop="keras",
         role=Role.TRAINING if "loss" in lowered else Role.EVALUATION,

@@ -79,7 +79,8 @@ def counter(line: str, lowered: str) -> Tick | None:
         or max(named, key=lambda each: each["name"].startswith(("global", "num_", "total")), default=None)
     )
     if not epoch and _A_LOSS.search(lowered):
-        epoch, found = _ODD_EPOCH.search(lowered), found or _ODD_STEP.search(lowered)
+        epoch = _ODD_EPOCH.search(lowered)
+        found = found or _ODD_STEP.search(lowered)
     if not found and not epoch and ("/" in lowered or " of " in lowered):
         found = _COUNTED.search(lowered) if _WORKING.search(lowered) or _MAY_COUNT.search(lowered) else None
     if found and found.re in (_BRACKETED, _COUNTED) and _SCORE.search(lowered, 0, found.start()):
@@ -101,13 +102,15 @@ def counter(line: str, lowered: str) -> Tick | None:
         return None
     # In `step 20/5000, epoch 0`, the step runs on through the epochs.
     if tick and epoch and not (found and found["total"] and found.start() < epoch.start() and not epoch[2]):
-        tick.epoch, tick.epochs = float(epoch[1]), maybe(epoch[2])
+        tick.epoch = float(epoch[1])
+        tick.epochs = maybe(epoch[2])
         tick.first_epoch = 0 if epoch.re is _TIMM or "max mem:" in lowered else 1
     return tick and _timed(tick, lowered)
 
 
 def _counted(found: re.Match[str], role: Role, lowered: str, has_epoch: bool) -> Tick | None:
-    done, total = number(found["done"]), maybe(found["total"]) or None
+    done = number(found["done"])
+    total = maybe(found["total"]) or None
     name = found.groupdict().get("name") or "step"
     if total and done > total:
         return None

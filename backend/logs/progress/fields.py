@@ -62,7 +62,9 @@ def timestamp(line: str) -> float | None:
     """The time at the start of a line, in seconds from any origin. With no date, from midnight."""
     if not (found := _TIME.search(line, 0, 64)) or "eta" in line[: found.start()].lower():
         return None
-    year, month, day = found[1] or found[4] or 2000, found[2] or found[5], found[3] or found[6]
+    year = found[1] or found[4] or 2000
+    month = found[2] or found[5]
+    day = found[3] or found[6]
     try:
         days = date(int(year), int(month), int(day)).toordinal() if month else 0
     except ValueError:

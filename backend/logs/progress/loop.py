@@ -41,7 +41,10 @@ class Loop:
 
     @property
     def finished(self) -> bool:
-        return bool(self.tick.total and self.tick.done >= self.tick.total - (self.tick.total > 20))
+        if not self.tick.total:
+            return False
+        slack = 1 if self.tick.total > 20 else 0  # a loop that counts from 0 never prints its total
+        return self.tick.done >= self.tick.total - slack
 
     @property
     def standing(self) -> tuple[bool, bool, Role]:
@@ -50,7 +53,7 @@ class Loop:
 
     @property
     def span(self) -> float:
-        """The seconds that it has run, as far as the log tells."""
+        """The seconds that the loop has run, as far as the log tells."""
         return self._clock or 0
 
     @property
@@ -65,7 +68,7 @@ class Loop:
         return one_sided and self._per_epoch is not False and (after_gap or tick.done < self.tick.done)
 
     def advance(self, tick: Tick, stamp: float | None, offset: int, *, after_gap: bool) -> bool:
-        """Whether the line moved it."""
+        """Whether the line moved the loop forward."""
         last = self.tick
         self.role = max(self.role, tick.role)
         self._first_epoch = min(self._first_epoch, 0 if tick.epoch == 0 else tick.first_epoch)
@@ -81,7 +84,10 @@ class Loop:
         self._lap_length = tick.total or max(self._lap_length, last.done, tick.done)
         if lapped:
             self._lap(tick, after_gap)
-        self.tick, self.moved_offset, self.moves, self._stragglers = tick, offset, self.moves + 1, set()
+        self.tick = tick
+        self.moved_offset = offset
+        self.moves += 1
+        self._stragglers = set()
         before = self._clock
         self._add(self._base + tick.done, stamp)
         if before is not None and not after_gap:
@@ -99,7 +105,7 @@ class Loop:
             self._per_epoch = self.role is not Role.EPOCHS
         elif runs_on and tick.done > last.done and self._per_epoch is None:
             self._per_epoch = False
-            if not self.laps:  # it was taken to be some epochs further on
+            if not self.laps:  # the counter already includes the earlier epochs, so their offset is taken back
                 self._samples = [structs.replace(each, position=each.position - self._base) for each in self._samples]
                 self._timed = self._timed and (*self._timed[:2], self._timed[2] - self._base)
                 self._base = 0
@@ -134,7 +140,8 @@ class Loop:
 
     def trace(self, total: float | None, epochs: float | None) -> Trace:
         """`total` and `epochs` are what other lines of the log have said."""
-        tick, position = self.tick, self._samples[-1].position
+        tick = self.tick
+        position = self._samples[-1].position
         epochs = tick.epochs or epochs
         total = tick.total or (epochs if tick.unit == "epoch" else None if self.laps else total)
         total = total if total and tick.done <= total * 1.05 else None
@@ -168,13 +175,18 @@ class Loop:
             base = epochs_done * self._lap_length
         else:
             base = self._base + self._lap_length if tick.total and (self.finished or after_gap) else 0
-        self._base, self.laps = base, self.laps + 1 if base else 0
+        self._base = base
+        self.laps = self.laps + 1 if base else 0
         # A run that starts over has a new history, and so has one that made an unknown number of laps.
         if base + tick.done < self._samples[-1].position or (after_gap and epochs_done is None):
-            self._samples, self._clock, self._timed, self._last_seen = [], None, None, None
+            self._samples = []
+            self._clock = None
+            self._timed = None
+            self._last_seen = None
 
     def _add(self, position: float, stamp: float | None) -> None:
-        tick, seconds = self.tick, None
+        tick = self.tick
+        seconds = None
         if stamp is not None or tick.elapsed is not None or tick.step_time:
             if self._timed:
                 seconds = self._clock = self.span + self._since(*self._timed, stamp, position)
@@ -190,7 +202,8 @@ class Loop:
 
     def _since(self, then: Tick, then_stamp: float | None, then_at: float, stamp: float | None, at: float) -> float:
         """The seconds between two lines, by the best clock that both have."""
-        now, steps = self.tick, at - then_at
+        now = self.tick
+        steps = at - then_at
         if stamp is not None and then_stamp is not None:
             passed = stamp - then_stamp
             if -60 < passed < 30 * DAY:

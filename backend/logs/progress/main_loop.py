@@ -22,7 +22,7 @@ def _may_rise(loop: Loop, main: Loop) -> bool:
 
 
 def _succeeds(loop: Loop, main: Loop, lead: int) -> bool:
-    """A lesser loop comes next if the main one never went anywhere, or is over for good."""
+    """A loop of a lower role takes over if the main one never moved, or has finished its only pass."""
     if loop.role is Role.PLAIN and main.role is Role.TRAINING and _same_count(main, loop):
         return True
     if lead < 3 or loop.role <= Role.EVALUATION or main.role > Role.TRAINING:

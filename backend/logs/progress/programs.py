@@ -16,7 +16,7 @@ class Program(Protocol):
 
 
 class StableBaselines:
-    """And the other users of OpenAI's logger."""
+    """Stable-Baselines3, and other programs that use OpenAI's logger."""
 
     _ROW = re.compile(rf"\| +(total[_ ]timesteps|step|time_elapsed|fps) +\| +({REAL}) +\|")
 
@@ -29,8 +29,10 @@ class StableBaselines:
         if found[1] in ("time_elapsed", "fps"):
             self._rows[found[1]] = float(found[2])
             return None
-        rows, self._rows = self._rows, {}
-        done, elapsed = float(found[2]), rows.get("time_elapsed")
+        rows = self._rows
+        self._rows = {}
+        done = float(found[2])
+        elapsed = rows.get("time_elapsed")
         return Tick(loop="sb3", role=Role.TRAINING, done=done, elapsed=elapsed, rate=rows.get("fps"))
 
     def skip(self) -> None:
@@ -44,22 +46,26 @@ class Ultralytics:
 
     def __init__(self) -> None:
         self._names = ["box_loss"]
-        self._from_zero = False
+        self._first_epoch = 1
 
     def read(self, line: str) -> Tick | None:
         if not (found := self._LINE.match(line)):
             return None
         if found["names"] is not None:
             self._names = [name if "loss" in name else f"{name}_loss" for name in found["names"].split()[:-2]]
-            self._from_zero = "obj" in found["names"]  # YOLOv5, which prints the last epoch and not their number
+            self._first_epoch = 0 if "obj" in found["names"] else 1  # YOLOv5 counts from 0, and prints the last epoch
         elif tick := bar(line, line.lower()):
             cells = zip(self._names, line[found.end() :].split(), strict=False)
             tick.metrics = {name: float(cell) for name, cell in cells if re.fullmatch(rf"{REAL}|nan|inf", cell)}
-            tick.loop, tick.role, tick.first_epoch = "bar yolo", Role.TRAINING, 1 - self._from_zero
-            tick.epoch, tick.epochs = float(found["epoch"]), float(found["epochs"]) + self._from_zero
+            tick.loop = "bar yolo"
+            tick.role = Role.TRAINING
+            tick.first_epoch = self._first_epoch
+            tick.epoch = float(found["epoch"])
+            tick.epochs = float(found["epochs"]) + 1 - self._first_epoch
             return tick
         else:
-            done, total = float(found["epoch"]) + self._from_zero, float(found["epochs"]) + self._from_zero
+            done = float(found["epoch"]) + 1 - self._first_epoch
+            total = float(found["epochs"]) + 1 - self._first_epoch
             return Tick(loop="epoch", role=Role.EPOCHS, done=done, total=total, unit="epoch")
         return None
 
@@ -107,7 +113,8 @@ class Gromacs:
         self._after_header = False
 
     def read(self, line: str) -> Tick | None:
-        found, after_header = self._LINE.match(line), self._after_header
+        found = self._LINE.match(line)
+        after_header = self._after_header
         self._after_header = bool(found and found["header"])
         if not found:
             return None
@@ -143,7 +150,9 @@ class Lammps:
                 return self._tick(float(found["multi"]), maybe(found["cpu"]))
             self._columns = line.split() if found["header"] and (self._active or "Temp" in line) else []
             if not found["header"]:
-                self._steps, self._upto, self._total = maybe(found["run"]), bool(found["upto"]), None
+                self._steps = maybe(found["run"])
+                self._upto = bool(found["upto"])
+                self._total = None
         elif self._columns and 1 < len(cells := line.split()) <= len(self._columns):
             row = dict(zip(self._columns, map(maybe, cells), strict=False))
             if (step := row.get("Step")) is not None and row[self._columns[1]] is not None:
@@ -152,7 +161,8 @@ class Lammps:
 
     def _tick(self, step: float, elapsed: float | None) -> Tick:
         if self._steps is not None:
-            self._total, self._steps = self._steps + (0 if self._upto else step), None
+            self._total = self._steps + (0 if self._upto else step)
+            self._steps = None
         total = self._total if self._total and step <= self._total else None
         return Tick(loop="lammps", role=Role.TRAINING, done=step, total=total, elapsed=elapsed)
 
@@ -169,7 +179,8 @@ class OpenFoam:
     def read(self, line: str) -> Tick | None:
         if not (found := self._LINE.match(line)):
             return None
-        clock, self._clock = self._clock, maybe(found[2])
+        clock = self._clock
+        self._clock = maybe(found[2])
         if found[1] is None:
             return None
         return Tick(loop="foam", role=Role.TRAINING, done=float(found[1]), unit="time", elapsed=clock)
@@ -187,10 +198,12 @@ class Snakemake:
     def read(self, line: str) -> Tick | None:
         if not (found := self._LINE.match(line)):
             return None
-        in_table, self._in_table = self._in_table, bool(found[4])
+        in_table = self._in_table
+        self._in_table = bool(found[4])
         if not (found[1] or (found[3] and in_table)):
             return None
-        done, total = float(found[1] or 0), float(found[2] or found[3])
+        done = float(found[1] or 0)
+        total = float(found[2] or found[3])
         return Tick(loop="snakemake", role=Role.WORKFLOW, done=done, total=total or None, unit="job")
 
     def skip(self) -> None:

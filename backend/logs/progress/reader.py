@@ -46,7 +46,7 @@ class ProgressReader:
         self._programs = programs()
         self._total: float | None = None
         self._epochs: float | None = None
-        self._epoch: float | None = None  # under way, by a line of its own
+        self._epoch: float | None = None  # the current one, where a separate line names it
         self._first_epoch = 1
         self._gapped: set[Loop] = set()
         self._moved: set[Loop] = set()
@@ -93,7 +93,7 @@ class ProgressReader:
         self._moved.clear()
 
     def _read_alike(self, lines: list[Line], matched: Mapping[int, Groups]) -> None:
-        """Lines that differ only in their numbers. Once a loop has a history, those along its way add nothing."""
+        """Lines that differ only in their numbers. Once a loop has a history, only every STRIDE-th is parsed."""
         index = plod_until = 0
         while index < len(lines):
             offset, text = lines[index]
@@ -106,7 +106,9 @@ class ProgressReader:
                 if not _leads_to(place, tick := self._parse(text, matched.get(offset))):
                     plod_until = ahead
                     break
-                pause, index, place = loop.longest_pause, ahead, tick
+                pause = loop.longest_pause
+                index = ahead
+                place = tick
                 self._take(tick, text, offset, matched.get(offset))
                 loop.longest_pause = pause  # several steps are not a pause
             index += 1
@@ -168,7 +170,8 @@ class ProgressReader:
             moved = loop.advance(tick, stamp, offset, after_gap=loop in self._gapped)
             self._gapped.discard(loop)
         else:
-            loop, moved = Loop(tick, stamp, offset, self._samples), True
+            loop = Loop(tick, stamp, offset, self._samples)
+            moved = True
         self._loops[key] = loop
         if len(self._loops) > MOST_LOOPS:
             del self._loops[next(old for old, each in self._loops.items() if each is not self._main)]

@@ -43,7 +43,8 @@ def identities(runs: List[str]) -> Dict[str, Dict[str, Any]]:
     found = {}
     for run in runs:
         ids: Dict[str, str] = {}
-        started, size = None, 0
+        started = None
+        size = 0
         with suppress(OSError, *wandb_format.MALFORMED), open_regular(_file(run)) as file:
             head = file.read(HEAD)
             size = len(head)
@@ -67,7 +68,8 @@ def identities(runs: List[str]) -> Dict[str, Dict[str, Any]]:
 
 def follow(offsets: Dict[str, int]) -> Dict[str, Dict[str, Any]]:
     """What each run's file holds from its offset on. Those that the budget does not reach are left out."""
-    news, budget = {}, BUDGET
+    news = {}
+    budget = BUDGET
     for run, offset in offsets.items():
         if budget > 0:
             try:

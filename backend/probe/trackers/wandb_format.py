@@ -11,7 +11,10 @@ from typing import Any, Dict, Iterator, List, Optional, Tuple
 MAGIC = b":W&B\xe1\xbe\x00"
 BLOCK = 32768
 CHUNK = struct.Struct("<IHB")  # checksum, length, part
-WHOLE, FIRST, MIDDLE, LAST = 1, 2, 3, 4
+WHOLE = 1
+FIRST = 2
+MIDDLE = 3
+LAST = 4
 
 RECORD = {"history": 2, "config": 5, "run": 17, "exit": 18, "environment": 26}
 RUN = {"run_id": 1, "entity": 2, "project": 3, "config": 4, "display_name": 8, "start_time": 17}
@@ -27,12 +30,14 @@ def records(data: bytes, start: int) -> Iterator[Tuple[Optional[bytes], int]]:
 
     None stands for damage. Reading goes on at the next block, if there is one yet.
     """
-    at, resume = 0, start
+    at = 0
+    resume = start
     parts: List[bytes] = []
     while True:
         room = BLOCK - (start + at) % BLOCK
         if room < CHUNK.size:
-            at, room = at + room, BLOCK
+            at = at + room
+            room = BLOCK
         if at + CHUNK.size > len(data):
             return
         checksum, length, part = CHUNK.unpack_from(data, at)
@@ -40,7 +45,8 @@ def records(data: bytes, start: int) -> Iterator[Tuple[Optional[bytes], int]]:
         if len(data) < end <= at + room:
             return
         if end > at + room or zlib.crc32(data[at + CHUNK.size - 1 : end]) != checksum:
-            at, parts = at + room, []
+            at = at + room
+            parts = []
             resume = start + at if at < len(data) else resume
             yield None, resume
             continue
@@ -69,7 +75,8 @@ def items(body: bytes) -> Dict[str, Any]:
     """The values of a history or config record, by dotted name."""
     values = {}
     for item in _every(body, 1):
-        names, text = [], None
+        names = []
+        text = None
         for number, value in _fields(item):
             if number in (ITEM["key"], ITEM["nested_key"]):
                 names.append(_text(value))
@@ -124,7 +131,8 @@ def _varint(data: bytes, at: int) -> Tuple[int, int]:
     value = 0
     for shift in range(0, 70, 7):
         byte = data[at]
-        value, at = value | (byte & 0x7F) << shift, at + 1
+        value = value | (byte & 0x7F) << shift
+        at = at + 1
         if byte < 0x80:
             return value, at
     raise ValueError("a number without an end")
