@@ -7,6 +7,7 @@ from msgspec import NODEFAULT, inspect
 from svigil.backend.config import Config
 from svigil.backend.config.table import Duration
 from svigil.backend.model.units import format_duration
+from svigil.backend.store.kinds import KINDS, LOCAL
 from svigil.tui.keys import GROUPS
 from tests.cluster.harness import ROOT
 
@@ -37,10 +38,17 @@ def key_tables():
         yield from (f"| {' '.join(f'`{word}`' for word in key.shown)} | {key.help} | `{key.name}` |" for key in keys)
 
 
+def state_tables():
+    for title, kinds in {"On the cluster": KINDS, "On the user's machine": LOCAL}.items():
+        yield f"\n### {title}\n\n| Kind | Holds |\n|---|---|"
+        yield from (f"| `{kind}` | {holds} |" for kind, holds in kinds.items())
+
+
 def pages():
     generated = {
         "reference/config": config_tables(inspect.type_info(Config)),
         "reference/keys": key_tables(),
+        "dev/architecture": state_tables(),
     }
     for name, lines in generated.items():
         path = ROOT / f"docs/{name}.md"

@@ -48,7 +48,7 @@ def _tick(found: re.Match[str], before: str, lowered: str) -> Tick:
     rate = maybe(fields["rate"])
     unit = per if each == "s" else each
     tick = Tick(
-        # Without its numbers, and the ones that it prints as words.
+        # The first word of the label names the loop. "nan" and "inf" are values, not words.
         loop="bar " + " ".join(re.findall(r"[a-z]{2,}", re.sub(r"nan|inf", "", label))[:1]),
         role=Role.CHORE if unit.endswith("B") else role_of(label, lowered),
         done=number(fields["done"]),
