@@ -95,14 +95,14 @@ class ActionContext(Struct, kw_only=True, dict=True):
 
     def was_rerun(self, task: Task) -> bool:
         """Whether another job was ever made to take over from it, even one that has been cancelled since."""
-        job, is_timeout = self.jobs[task.job_id], task.state == "TIMEOUT"
+        job, is_timeout = self.jobs[task.job_id], task.timed_out
         origins = (origin for origin in self.origins.values() if origin.kind == "rerun" or is_timeout)
         return any(own.id == task.id for origin in origins for own in job.select(origin.ref))
 
     def successor(self, task: Task) -> Task | None:
         """The task of another job that has taken over from this one."""
         for child in reversed(self._offspring[task.id]):
-            took_over = task.state == "TIMEOUT" if self.is_follow_on(child) else not task.active
+            took_over = task.timed_out if self.is_follow_on(child) else not task.active
             if took_over and (later := self.successor(child) or child).phase is not Phase.CANCELLED:
                 return later
         return None

@@ -11,7 +11,7 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, SlurmError
 from svigil.backend.history.attempts import ATTEMPTS
 from svigil.backend.history.lineage import Origin, read_origins
-from svigil.backend.model.ids import JobRef, array_id
+from svigil.backend.model.ids import JobRef, array_id, leader_of
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.slurm import control
@@ -47,7 +47,7 @@ async def fetch_context(
     }
     queue = squeue.parse((await slurm.shared(squeue.command(), 30)).stdout, slurm.link.now())
     queued = await control.queued_tasks(slurm, _related(jobs, queue))
-    chosen = [job for job in jobs.values() if job.id.partition("+")[0] in leaders]
+    chosen = [job for job in jobs.values() if job.leader_id in leaders]
     shown = (task for job in (snapshot.jobs if snapshot else ()) if job.id in jobs for task in job.tasks)
     context = ActionContext(
         cluster=(await slurm.site()).name,
@@ -143,6 +143,6 @@ def _related(jobs: Mapping[str, Job], queue: Sequence[Task]) -> set[str]:
     awaited: dict[str, set[str]] = defaultdict(set)
     for task in queue:
         awaited[task.job_id].update(term.job_id for term in Dependency.printed(task.dependency).terms)
-    leaders = {job_id.partition("+")[0] for job_id in jobs}
+    leaders = {leader_of(job_id) for job_id in jobs}
     related = set(jobs).union(*({job_id, *others} for job_id, others in awaited.items() if others & leaders))
     return related & awaited.keys()

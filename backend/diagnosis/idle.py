@@ -22,7 +22,7 @@ class Usage(NamedTuple):
 
 
 def is_interactive(task: Task) -> bool:
-    return not task.batch and task.step is None and task.state == "RUNNING"
+    return not task.batch and task.step is None and task.executing
 
 
 class Allocations:

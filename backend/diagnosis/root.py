@@ -70,7 +70,7 @@ def _when_slurm_ended_it(task: Task, said: Cause, marks: list[Mark], earlier: Se
         stopped_in_time = root.cause is not Cause.NAN_LOSS and (root.rank < Rank.STOP or said is Cause.CANCELLED)
         if stopped_in_time:
             return _told(root)
-    again = said is Cause.TIME_LIMIT and any(attempt.state == "TIMEOUT" for attempt in earlier)
+    again = said is Cause.TIME_LIMIT and any(attempt.timed_out for attempt in earlier)
     advice = causes.TIMED_OUT_AGAIN if again else causes.MEANINGS[said].advice
     return Diagnosis(said, notice.finding.line if notice else _record(task), advice, notice.finding if notice else None)
 
@@ -88,12 +88,12 @@ def _recorded(task: Task, logs: Sequence[Log]) -> Diagnosis:
 
 
 def _record(task: Task) -> str:
-    if task.state == "TIMEOUT" and task.time_limit:
+    if task.timed_out and task.time_limit:
         detail = f" at its limit of {format_duration(task.time_limit)}"
-    elif task.state == "OUT_OF_MEMORY" and task.memory:
+    elif task.out_of_memory and task.memory:
         detail = f" with {format_size(task.memory)}"
     elif task.state in _STATES:
-        detail = f" on {plain(task.nodes)}" if task.state.endswith("_FAIL") and task.nodes else ""
+        detail = f" on {plain(task.nodes)}" if task.lost_node and task.nodes else ""
     elif task.signal:
         known = task.signal in signal.valid_signals() and task.signal < 32
         detail = f" on signal {task.signal}" + (f" ({signal.Signals(task.signal).name})" if known else "")
@@ -105,7 +105,7 @@ def _record(task: Task) -> str:
 def _standing(logs: Sequence[Log], task: Task | None = None, *, failed: bool = False) -> list[Mark]:
     """The marks of this attempt that the run did not outlive."""
     moved_at = max((loop.reached_at or 0 for log in logs if (loop := log.progress.main)), default=0)
-    phase = Phase.FAILED if failed else Phase.RUNNING if task and task.state == "RUNNING" else None
+    phase = Phase.FAILED if failed else Phase.RUNNING if task and task.executing else None
     standing = []
     for log in logs:
         left_behind = not failed and moved_at > (log.changed_at or 0) + MINUTE  # stdout went on after stderr's error
@@ -118,7 +118,12 @@ def _standing(logs: Sequence[Log], task: Task | None = None, *, failed: bool = F
 def _this_attempts(marks: Sequence[Mark], task: Task) -> Sequence[Mark]:
     """In a log that is appended to, Slurm's notice that the job is over may be about an earlier run."""
     ends = [index for index, mark in enumerate(marks) if mark.rank >= Rank.STOP and "*** JOB " in mark.finding.line]
-    if ends and task.state not in ("RUNNING", "COMPLETED") and not (task.state == "FAILED" and task.restarts):
+    if (
+        ends
+        and not task.executing
+        and task.phase is not Phase.COMPLETED
+        and not (task.exited_with_error and task.restarts)
+    ):
         ends.pop()
     return marks[ends[-1] + 1 :] if ends else marks
 

@@ -28,7 +28,6 @@ REREAD = 60  # seconds within which an estimate that another instance set shows 
 FEWEST_SIBLINGS = 3
 LOOKUPS = 20  # in the measurement cache at a time; each can cost Slurm a query for the job's script
 LOOKUP_PATIENCE = 5
-RAN_THEIR_COURSE = ("COMPLETED", "TIMEOUT")
 
 
 class Estimates:
@@ -116,9 +115,9 @@ class Estimates:
             if not (reading.forecast and reading.forecast.settled and (rate := reading.forecast.rate)):
                 continue
             # Steps that follow one another are different programs.
-            if task.phase is Phase.RUNNING or (task.step is None and task.state in RAN_THEIR_COURSE):
+            if task.phase is Phase.RUNNING or (task.step is None and _ran_its_course(task)):
                 siblings[job.id, task.step is None, unit].append(rate)
-            if not job.active and task.state in RAN_THEIR_COURSE and (key := self._rate_keys[task_id, unit]):
+            if not job.active and _ran_its_course(task) and (key := self._rate_keys[task_id, unit]):
                 ended[key, job.id, job.submitted].append(rate)
         self._siblings = {
             kin: Estimate(rate=float(f"{median(rates):.3g}"), source="siblings' median")
@@ -147,6 +146,10 @@ class Estimates:
         for job_id, stored in (await EXPECTATIONS.read(self._cluster.store, jobs)).items():
             if self._expected.get(job_id) is before[job_id]:  # else the user has set another meanwhile
                 self._expected[job_id] = stored
+
+
+def _ran_its_course(task: Task) -> bool:
+    return task.phase is Phase.COMPLETED or task.timed_out
 
 
 @lru_cache(maxsize=256)

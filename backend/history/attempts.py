@@ -12,6 +12,7 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.diagnosis.tasks import diagnose_tasks
 from svigil.backend.model.findings import Cause, Diagnosis
+from svigil.backend.model.ids import job_of
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.reading import Reading
 from svigil.backend.probe.logs import archive
@@ -56,7 +57,7 @@ def numbers(job: Job) -> dict[str, int]:
 def names_job(path: str, task: Task) -> bool:
     """Whether the file's name holds one of the job's ids. If not, it may serve other jobs too."""
     found = {number.lstrip("0") for number in re.findall(r"\d+", posixpath.basename(path))}
-    return not found.isdisjoint((task.job_id.partition("+")[0], task.raw_id.partition(".")[0] or None))
+    return not found.isdisjoint((task.leader_id, task.raw_id.partition(".")[0] or None))
 
 
 def place(path: str, task: Task, number: int, folder: str) -> Log:
@@ -85,7 +86,7 @@ def attempt_of(task: Task, number: int, reading: Reading, folder: str, now: floa
 async def record(store: Store, jobs: Sequence[Job], attempts: Iterable[Attempt], *, replace: bool) -> None:
     known, by_job = await ATTEMPTS.read(store, jobs), defaultdict(list)
     for attempt in attempts:
-        by_job[attempt.task_id.partition("_")[0]].append(attempt)
+        by_job[job_of(attempt.task_id)].append(attempt)
     changed = []
     for job in jobs:
         old, new = known.get(job.id, []), by_job[job.id]

@@ -41,6 +41,20 @@ def array_id(job_id: str, indices: Iterable[int]) -> str:
     return f"{job_id}_{spec}" if spec.isdigit() else f"{job_id}_[{spec}]"
 
 
+def leader_of(job_id: str) -> str:
+    """`43` for the component `43+1`: the id under which Slurm finds every part of a job."""
+    return job_id.partition("+")[0]
+
+
+def job_of(task_id: str) -> str:
+    """`812` for `812_3` or `812_3.0`."""
+    return task_id.partition(".")[0].partition("_")[0]
+
+
+def is_step(task_id: str) -> bool:
+    return "." in task_id
+
+
 class JobRef(Struct, frozen=True):
     """What a user means by JOB: `812`, `812_3`, `812_[3,9]`, `811.2` or `43+1`."""
 
@@ -57,11 +71,10 @@ class JobRef(Struct, frozen=True):
 
     @property
     def leader(self) -> str:
-        """The id under which Slurm finds every part of the job."""
-        return self.job_id.partition("+")[0]
+        return leader_of(self.job_id)
 
     def names_job(self, job_id: str) -> bool:
-        return self.job_id in (job_id, job_id.partition("+")[0])
+        return self.job_id in (job_id, leader_of(job_id))
 
     def __str__(self) -> str:
         whole = self.job_id if self.spans is None else array_id(self.job_id, (i for s in self.spans for i in s))

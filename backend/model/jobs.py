@@ -7,7 +7,7 @@ from itertools import chain
 
 from msgspec import Struct, structs
 
-from svigil.backend.model.ids import JobRef, array_id
+from svigil.backend.model.ids import JobRef, array_id, leader_of
 
 
 class Phase(StrEnum):
@@ -88,8 +88,60 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
         return self.id.partition(".")[0]
 
     @property
+    def leader_id(self) -> str:
+        return leader_of(self.job_id)
+
+    @property
+    def component(self) -> int | None:
+        """Its place in a heterogeneous job."""
+        return None if self.job_id == self.leader_id else int(self.job_id.partition("+")[2])
+
+    @property
     def active(self) -> bool:
         return self.phase in (Phase.PENDING, Phase.RUNNING)
+
+    @property
+    def executing(self) -> bool:
+        """Its processes run. The running phase also covers starting, being paused and being stopped."""
+        return self.state == "RUNNING"
+
+    @property
+    def starting(self) -> bool:
+        return self.state == "CONFIGURING"
+
+    @property
+    def paused(self) -> bool:
+        return self.state in ("SUSPENDED", "STOPPED")
+
+    @property
+    def stopping(self) -> bool:
+        return self.state == "COMPLETING"
+
+    @property
+    def exited_with_error(self) -> bool:
+        """The failed phase also covers the ends that Slurm brought about, which follow."""
+        return self.state == "FAILED"
+
+    @property
+    def timed_out(self) -> bool:
+        return self.state == "TIMEOUT"
+
+    @property
+    def out_of_memory(self) -> bool:
+        return self.state == "OUT_OF_MEMORY"
+
+    @property
+    def preempted(self) -> bool:
+        return self.state == "PREEMPTED"
+
+    @property
+    def lost_node(self) -> bool:
+        return self.state in ("NODE_FAIL", "BOOT_FAIL")
+
+    @property
+    def was_requeued(self) -> bool:
+        """An earlier attempt, of whose end nothing else is on record."""
+        return self.state == "REQUEUED"
 
     @property
     def logs(self) -> tuple[str, ...]:
@@ -122,6 +174,10 @@ class Job(Struct, frozen=True, kw_only=True):
     attempts: tuple[Task, ...] = ()  # earlier runs of requeued tasks, oldest first
     tally: dict[Phase, int]  # of tasks, counting each one in a pending range
     throttle: int | None = None
+
+    @property
+    def leader_id(self) -> str:
+        return leader_of(self.id)
 
     @property
     def is_array(self) -> bool:

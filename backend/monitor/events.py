@@ -12,7 +12,7 @@ from svigil.backend.diagnosis.causes import MEANINGS
 from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.model.events import Event, Incident, Kind, Summary
 from svigil.backend.model.findings import Cause, Finding
-from svigil.backend.model.ids import JobRef, array_id
+from svigil.backend.model.ids import JobRef, array_id, is_step
 from svigil.backend.model.jobs import Job, Phase, Task, total_tally
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Snapshot
@@ -38,7 +38,7 @@ def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
     bereft = {step.parent_id for step in job.steps if step.phase in UNSUCCESSFUL}
     for task in chain(job.tasks, job.steps):
         reading = snapshot.readings.get(task.id, UNREAD)
-        if reading.findings and task.state != "COMPLETING":
+        if reading.findings and not task.stopping:
             new = [line for line in take_lines(task, parents, reading, marks) if not _echoes_state(line, task, bereft)]
             events += [_errors(job, task, reading, new)] if new else []
     return merged(events)
@@ -101,7 +101,7 @@ def _failures(job: Job, parents: dict[str, Task]) -> Iterator[tuple[Task, bool]]
     for step in job.steps:
         if step.phase in UNSUCCESSFUL:
             parent = parents.get(step.parent_id)
-            goes_with_parent = parent and (parent.phase in UNSUCCESSFUL or parent.state == "COMPLETING")
+            goes_with_parent = parent and (parent.phase in UNSUCCESSFUL or parent.stopping)
             if not goes_with_parent or (step.phase is Phase.FAILED and not step.shares_log):
                 yield step, False
 
@@ -188,8 +188,8 @@ def _as_one(group: Sequence[Event]) -> Event:
 
 def _subject(job_id: str, name: str, tasks: Sequence[Incident]) -> str:
     """`sweep 812_[3,9,15]`, or `packed 811.2 (run_c)`."""
-    spans = [JobRef.parse(task.id).spans or () for task in tasks if "." not in task.id]
-    parts = [f"{task.id} ({task.name})" for task in tasks if "." in task.id]
+    spans = [JobRef.parse(task.id).spans or () for task in tasks if not is_step(task.id)]
+    parts = [f"{task.id} ({task.name})" for task in tasks if is_step(task.id)]
     if indices := set(chain.from_iterable(chain.from_iterable(spans))):
         spelled = array_id(job_id, indices)
         parts.insert(0, spelled if len(spelled) <= 60 else f"{job_id} ({counted(len(indices), 'task')})")

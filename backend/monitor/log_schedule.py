@@ -8,6 +8,7 @@ from itertools import islice
 
 from svigil.backend.config.logs import LogSettings
 from svigil.backend.logs.log import Cursor, Log
+from svigil.backend.model.ids import job_of
 from svigil.backend.model.jobs import Job, Phase, Task
 
 FILES_PER_TICK = 100
@@ -56,7 +57,7 @@ class LogSchedule:
             changes.gone += self._remove(self._cells.pop(job_id))
             del self._steps[job_id]
         if not earlier.keys() <= self.jobs.keys():
-            self._cursors = {key: kept for key, kept in self._cursors.items() if key.partition("_")[0] in self.jobs}
+            self._cursors = {key: kept for key, kept in self._cursors.items() if job_of(key) in self.jobs}
         for job in jobs:
             if job is not earlier.get(job.id):
                 self._update(job, changes, now)
@@ -166,7 +167,7 @@ class LogSchedule:
                 self._set_aside(task.id)
             elif task.phase is Phase.RUNNING or task.id in self.followed:
                 followed = self.follow(task.id)
-                if followed.task.state in ("SUSPENDED", "STOPPED", "CONFIGURING"):
+                if followed.task.paused or followed.task.starting:
                     followed.woke_at = now
                 followed.task, followed.looked_at = task, -math.inf
                 if not task.active:  # it has just ended: before all others

@@ -40,7 +40,7 @@ def reading_of(
     """
     problem = next(filter(None, (_problem(task, log, now) for log in logs)), "")
     logs = [log for log in logs if not _is_anothers(task, log)]
-    earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if task.state == "TIMEOUT" else ()
+    earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if task.timed_out else ()
     trace = (main_trace(logs) if sole_writer else None) or (run.trace if run else None)
     moved_at = max(filter(None, [*(log.changed_at for log in logs), run.moved_at if run else None]), default=None)
     moved_at = moved_at and max(moved_at, stirred_at or 0)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct, structs
 
 from svigil.backend.errors import SlurmError
-from svigil.backend.model.ids import array_id
+from svigil.backend.model.ids import array_id, leader_of
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.units import MINUTE, size_bytes
 from svigil.backend.slurm import values
@@ -135,7 +135,7 @@ def complaints(stderr: str) -> str:
 
 async def queued_tasks(slurm: Slurm, job_ids: Iterable[str]) -> dict[str, Task]:
     """Each task that the controller has of those jobs right now, by id."""
-    leaders = sorted({job_id.partition("+")[0] for job_id in job_ids})
+    leaders = sorted({leader_of(job_id) for job_id in job_ids})
     output = await _ask(slurm, squeue.command(leaders, one_row_per_task=True)) if leaders else ""
     words, width = output.split(values.SEPARATOR), len(squeue.FIELDS)
     tasks: dict[str, Task] = {}
@@ -167,7 +167,7 @@ async def throttle_of(slurm: Slurm, job_id: str) -> int:
 
 
 def _of(job_ids: Iterable[str]) -> str:
-    return f"--jobs={','.join(sorted({job_id.partition('+')[0] for job_id in job_ids}))}"
+    return f"--jobs={','.join(sorted({leader_of(job_id) for job_id in job_ids}))}"
 
 
 async def _ask(slurm: Slurm, argv: Sequence[str]) -> str:

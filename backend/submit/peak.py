@@ -5,6 +5,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 
+from svigil.backend.model.ids import leader_of
 from svigil.backend.model.jobs import Job, Phase
 
 
@@ -47,14 +48,14 @@ class Load:
         return {
             job.id
             for job in self._jobs
-            if job.id.partition("+")[0] in named
+            if job.leader_id in named
             or all(task.id in named for task in job.tasks if task.active)
             or (singleton and job.name == name and (not own_id or _number(job.id) < _number(own_id)))
         }
 
 
 def _number(job_id: str) -> int:
-    return int(job_id.partition("+")[0])
+    return int(leader_of(job_id))
 
 
 def _most_gpus(job: Job) -> int:

@@ -17,7 +17,6 @@ from svigil.backend.slurm.queue.ledger import Ledger
 
 FIRST_PAUSES = (2, 5, 10, *[15] * 7)  # a job that fails does so mostly at once
 PAUSE = MINUTE
-MAY_REQUEUE = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")  # shown for a moment even when Slurm runs the job again
 LOST_AFTER = 5 * MINUTE
 TIMED_OUT = 124  # as timeout(1) has it
 TAIL_BYTES = 16 << 10
@@ -43,10 +42,11 @@ async def wait_for(cluster: Cluster, job_id: str, report: Report) -> list[Job]:
             if time.monotonic() - known_at > LOST_AFTER:
                 why = str(queue.accounting_outage or "")
                 raise SlurmError(f"Job {job_id} has left the queue, and Slurm does not say how it ended", why)
-        elif doubted or not any(task.state in MAY_REQUEUE for task in tasks):
+        elif doubted or not any(task.preempted or task.lost_node for task in tasks):
             return jobs
-        else:
-            doubted, pause = True, 10
+        else:  # those states show for a moment even when Slurm runs the job again
+            doubted = True
+            pause = 10
         max_age = max(pause, cluster.profile.poll_floor)
         await asyncio.sleep(max_age)
 
@@ -60,7 +60,7 @@ async def successors(cluster: Cluster, jobs: list[Job]) -> list[str]:
     left, found = set(unsuccessful(jobs)), []
     for job_id, origin in sorted(origins.items(), key=lambda item: item[1].made):
         named = {task for job in jobs if origin.stems_from(job) for task in job.select(origin.ref)}
-        if taken := {task for task in named & left if origin.kind == "rerun" or task.state == "TIMEOUT"}:
+        if taken := {task for task in named & left if origin.kind == "rerun" or task.timed_out}:
             left -= taken
             found.append(job_id)
     return [] if left else found
@@ -75,7 +75,7 @@ def unsuccessful(jobs: list[Job]) -> list[Task]:
 def exit_status(jobs: list[Job]) -> int:
     """As a shell would give it, of the first task that did not succeed. Never 0 for one that did not."""
     for task in unsuccessful(jobs):
-        if task.state == "TIMEOUT":
+        if task.timed_out:
             return TIMED_OUT
         return task.exit_code or (128 + task.signal if task.signal and task.signal < 65 else 1)
     return 0

@@ -104,7 +104,7 @@ def next_request(job: JobUsage, judge: Judge) -> NextRequest:
     elif any(run.node_memory and judge.can_judge(run) for run in completed):
         need = margin * max(run.node_memory or 0 for run in runs)
         mem = f"{ceil(need / GIGA)}G" if need > 2 * GIGA else f"{ceil(need / MEGA / 100) * 100}M"
-    if late := [run for run in runs if run.task.state == "TIMEOUT"]:
+    if late := [run for run in runs if run.task.timed_out]:
         limit = format_duration(max(run.task.time_limit or run.elapsed for run in late))
         notes.append(f"more --time than {limit}: {_some(job, late)} timed out")
     elif completed:
@@ -120,7 +120,7 @@ def next_request(job: JobUsage, judge: Judge) -> NextRequest:
 def _ran_out_of_memory(run: AttemptUsage) -> bool:
     """Slurm says OUT_OF_MEMORY only where it has cgroups."""
     at_limit = (share(run.node_memory, run.node_limit) or 0) > 0.97
-    return run.out_of_memory or (run.task.state == "FAILED" and at_limit)
+    return run.out_of_memory or (run.task.exited_with_error and at_limit)
 
 
 def _some(job: JobUsage, runs: list[AttemptUsage]) -> str:

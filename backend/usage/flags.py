@@ -64,7 +64,7 @@ class Judge:
             where = " on its fullest node" if task.node_count > 1 else ""
             peak = f"peak {format_size(run.node_memory)} of {format_size(run.node_limit)}{where}{so_far}"
             # A crash may have come before the peak, and samples alone cover only part of a run.
-            cut_short = (task.phase is Phase.FAILED and task.state != "TIMEOUT") or run.memory is None
+            cut_short = (task.phase is Phase.FAILED and not task.timed_out) or run.memory is None
             spare = (run.node_limit - run.node_memory) * task.node_count
             if run.node_memory > limits.memory_near_limit * run.node_limit:
                 yield "memory_near_limit", peak

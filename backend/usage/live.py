@@ -107,7 +107,7 @@ class LiveUsage:
         task = self.task
         if self._cluster.config.read_only:
             raise InputError("Sampling starts a step in the job, and svigil is read-only", "Leave out --read-only.")
-        if task.state != "RUNNING":
+        if not task.executing:
             raise InputError(f"{task.id} is {task.state.lower()}", "Only a running job can be sampled.")
         with suppress(SlurmError):  # the sampler checks for itself as well, but by then it is there
             _, uses = await sstat.running_steps(self._cluster.slurm, [task], 0)
@@ -138,7 +138,7 @@ class LiveUsage:
 
     async def _read_steps(self, max_age: float) -> None:
         slurm, task = self._cluster.slurm, self.task
-        if task.state != "RUNNING":
+        if not task.executing:
             return
         at, uses = await sstat.running_steps(slurm, [task], max_age)
         before = self._users_own

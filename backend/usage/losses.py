@@ -56,11 +56,11 @@ async def _from_logs(cluster: Cluster, report: Report) -> dict[Attempt, Diagnosi
 def _is_lost(run: AttemptUsage) -> bool:
     if allocation.without_suffix(run.task.name) == allocation.NAME:  # cancelled once it has served
         return False
-    return run.task.phase in (Phase.FAILED, Phase.CANCELLED) or run.task.state == "REQUEUED"
+    return run.task.phase in (Phase.FAILED, Phase.CANCELLED) or run.task.was_requeued
 
 
 def _cause(run: AttemptUsage, diagnosis: Diagnosis | None) -> str:
-    if run.task.state == "REQUEUED":
+    if run.task.was_requeued:
         return REQUEUED
     if not diagnosis or (diagnosis.cause is Cause.EXCEPTION and not diagnosis.finding):
         return UNEXPLAINED

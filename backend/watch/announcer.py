@@ -7,6 +7,7 @@ from math import inf
 from msgspec import structs
 
 from svigil.backend.model.events import Event, Incident, Kind
+from svigil.backend.model.ids import job_of
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.monitor.events import event_of, finished, merged, summarise, take_events, take_lines
@@ -98,7 +99,7 @@ class Announcer:
     def _warnings(self, snapshot: Snapshot) -> Iterator[Event]:
         for concern in snapshot.concerns:
             for task_id in concern.task_ids if concern.kind in WARNINGS else ():
-                job_id, key = task_id.partition(".")[0].partition("_")[0], f"{concern.kind} {task_id}"
+                job_id, key = job_of(task_id), f"{concern.kind} {task_id}"
                 if job_id in self._jobs and key not in self._marks[job_id]:
                     self._marks[job_id][key] = 1
                     job, began = self._jobs[job_id][0], self._began or 0

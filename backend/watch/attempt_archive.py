@@ -47,7 +47,7 @@ class AttemptArchive:
         for job in jobs:
             waiting = {f"{job.id}_{i}" for task in job.tasks if task.phase is Phase.PENDING for i in task.indices}
             waiting |= {task.id for task in job.tasks if task.phase is Phase.PENDING}
-            stopping = {task.id for task in job.tasks if task.state == "COMPLETING"}
+            stopping = {task.id for task in job.tasks if task.stopping}
             restarts = {task.id: task.restarts for task in job.tasks}
             for task_id, runs in _by_task(job).items():
                 run = runs[-1]

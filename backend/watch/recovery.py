@@ -14,7 +14,7 @@ from svigil.backend.actions.rerun.suggestions import faulty_nodes
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.history.journal import Entry, Result, write_entry
-from svigil.backend.model.ids import JobRef
+from svigil.backend.model.ids import JobRef, leader_of
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
@@ -48,7 +48,7 @@ class Recovery:
             if self._mishap(task, now) and self._not_before.get((task.id, task.started), 0) <= now
         )
         said = []
-        for job_id, tasks in grouped(failed, lambda task: task.job_id.partition("+")[0]).items():
+        for job_id, tasks in grouped(failed, lambda task: task.leader_id).items():
             with suppress(SvigilError):  # the link or the home is out of order, and the next poll tries again
                 async with self._cluster.store.lease(f"recover-{job_id}", TURN) as ours:
                     said += await self._recover(tasks, snapshot) if ours else []
@@ -59,15 +59,15 @@ class Recovery:
         settings = self._settings
         if task.phase is not Phase.FAILED or not task.batch or (task.ended or 0) < now - settings.within:
             return ""
-        if task.state == "FAILED" and task.exit_code in settings.exit_codes:
+        if task.exited_with_error and task.exit_code in settings.exit_codes:
             return f"exited with {task.exit_code}"
-        reasons = {
-            "PREEMPTED": "was preempted" * settings.preemption,
-            "NODE_FAIL": "lost its node" * settings.node_failure,
-            "BOOT_FAIL": "lost its node" * settings.node_failure,
-            "TIMEOUT": "timed out" * settings.timeout,
-        }
-        return reasons.get(task.state, "")
+        if task.preempted and settings.preemption:
+            return "was preempted"
+        if task.lost_node and settings.node_failure:
+            return "lost its node"
+        if task.timed_out and settings.timeout:
+            return "timed out"
+        return ""
 
     async def _recover(self, seen: list[Task], snapshot: Snapshot) -> list[str]:
         def put_off(until: float) -> None:
@@ -75,7 +75,7 @@ class Recovery:
 
         now = snapshot.taken_at
         put_off(now + RETRY_AFTER)
-        refs = [JobRef.parse(name.partition("+")[0]) for name in control.names(seen)]
+        refs = [JobRef.parse(leader_of(name)) for name in control.names(seen)]
         context = await look(self._cluster, "requeue", refs, snapshot)
         failed = [task for task in context.targets if self._mishap(task, now) and not context.was_rerun(task)]
         spent, tasks = split(failed, lambda task: context.runs(task) > self._settings.max_reruns)
@@ -95,9 +95,9 @@ class Recovery:
         return said
 
     def _plan(self, context: ActionContext, tasks: list[Task]) -> Plan:
-        faulty = (task for task in tasks if task.state in ("FAILED", "NODE_FAIL", "BOOT_FAIL"))
+        faulty = (task for task in tasks if task.exited_with_error or task.lost_node)
         change = Change(excluded=tuple(sorted({n for task in faulty for n in faulty_nodes(context, task)})) or None)
-        plan = Plan(verb="requeue", tasks=context.targets if "+" in tasks[0].id else tasks)
+        plan = Plan(verb="requeue", tasks=context.targets if tasks[0].component is not None else tasks)
         plan.effects.append(f"{label(tasks)} {self._mishap(tasks[0], context.now)}.")
         rerun(plan, context, dict.fromkeys((task.id for task in plan.tasks), change), Requeue())
         if plan.doubts:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from svigil.backend.model.events import Event, Incident, Kind, Summary
+from svigil.backend.model.ids import is_step
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.text import counted, listed, plain, plain_lines
 from svigil.backend.model.units import format_duration
@@ -61,7 +62,7 @@ class Report(Struct, frozen=True, kw_only=True):
         """Steps that failed alone are named, since their job would take the sound ones with it."""
         failed = (task for event in self.events if event.kind is Kind.FAILED for task in event.tasks)
         ids = [task.id for task in failed if not task.requeued]
-        if any("." not in task_id for task_id in ids):
+        if any(not is_step(task_id) for task_id in ids):
             return self.job
         return " ".join(ids[:MOST_DETAILED]) + (" ..." if ids[MOST_DETAILED:] else "")
 

@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import LinkError
 from svigil.backend.model.events import Event, Kind
-from svigil.backend.model.ids import JobRef
+from svigil.backend.model.ids import JobRef, is_step
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR
 from svigil.backend.monitor.events import summarise, take_events
@@ -189,4 +189,4 @@ class Watcher:
 
 
 def _is_an_end(event: Event) -> bool:
-    return event.kind is not Kind.ERRORS and any("." not in task.id for task in event.tasks)
+    return event.kind is not Kind.ERRORS and any(not is_step(task.id) for task in event.tasks)

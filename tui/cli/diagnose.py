@@ -150,7 +150,7 @@ def _rows(reading: Reading) -> dict[str, str]:
 def _task_rows(task: Task, reading: Reading) -> dict[str, str]:
     from svigil.backend.slurm.reasons import why_waiting
 
-    on_its_way = reading.outlook not in (None, Outlook.STALLED) or task.state == "TIMEOUT"
+    on_its_way = reading.outlook not in (None, Outlook.STALLED) or task.timed_out
     runtime = reading.forecast.runtime if reading.forecast and on_its_way else None
     finding = reading.diagnosis and reading.diagnosis.finding
     limit = f", and its limit is {format_duration(task.time_limit)}" if task.time_limit else ""

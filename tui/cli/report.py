@@ -121,7 +121,7 @@ def _rows(found: Report, recordings: dict[str, Recording], width: int, ascii_onl
 async def _sample(cluster: Cluster, refs: Sequence[JobRef], seconds: float) -> None:
     whole = [JobRef(ref.job_id, ref.spans) for ref in refs]  # a step is sampled with its job
     named = {task.id: task for _, tasks in await cluster.find(whole) for task in tasks}
-    tasks = [task for task in named.values() if task.state == "RUNNING"] or list(named.values())[:1]
+    tasks = [task for task in named.values() if task.executing] or list(named.values())[:1]
     if len(tasks) > MOST_SAMPLED:
         raise InputError(
             f"{len(tasks):,} tasks are running, and at most {MOST_SAMPLED} are sampled at once",

@@ -92,7 +92,7 @@ def _single_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
     steps = (f"{counted(failed_steps, 'step')} failed" if failed_steps else "", "bad")
     remark = (look.word if look.troubled and task.phase is not Phase.FAILED else "", look.style)
     if task.phase is Phase.RUNNING:
-        state = "" if task.state == "RUNNING" else state_words(task)
+        state = "" if task.executing else state_words(task)
         facts = [(state, "muted"), (time_used(task, snapshot), ""), steps, remark]
         return joined(facts if width_of(joined(facts)) <= room else [steps, remark, *facts[:2]])
     after = f" after {format_duration(task.elapsed(now))}" if task.started and task.ended else ""

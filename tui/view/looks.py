@@ -57,7 +57,7 @@ def look_of(task: Task, reading: Reading) -> Look:
         return DIVERGED if cause is Cause.NAN_LOSS else ERRING
     if task.phase is not Phase.RUNNING:
         return PHASES[task.phase]
-    if task.state in ("SUSPENDED", "STOPPED"):
+    if task.paused:
         return PAUSED
     if reading.outlook in OUTLOOKS:
         return OUTLOOKS[reading.outlook]

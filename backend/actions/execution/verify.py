@@ -56,7 +56,7 @@ def judge(expected: Expectation, task_id: str, facts: Facts, accepted: bool) -> 
     if goal == "signalled":
         return accepted, f"{'' if accepted else 'not '}signalled, {_state(task)}"
     if goal == "cancelled":
-        if task and task.state == "COMPLETING":
+        if task and task.stopping:
             return accepted, "being stopped"
         if not task or task.phase is Phase.CANCELLED:  # a task cancelled out of a range leaves no record
             return True, "cancelled"
@@ -106,13 +106,13 @@ def _state(task: Task | None) -> str:
         return "gone from the queue"
     if control.is_held(task):
         return "held"
-    if task.state == "COMPLETING":
+    if task.stopping:
         return "being stopped"
     return str(task.phase) if task.active else f"ended ({task.state})"
 
 
 def _is_stopping(task: Task) -> bool:
-    return task.state == "COMPLETING" or (task.step is not None and task.active)
+    return task.stopping or (task.step is not None and task.active)
 
 
 def _each(expected: Expectation) -> Iterator[tuple[str, str, int | None]]:

@@ -22,7 +22,7 @@ class _InexpressibleError(Exception):
 
 
 def waiting_for(context: ActionContext, tasks: Iterable[Task], kind: str) -> list[Task]:
-    ids = {name for task in tasks if task.step is None for name in (task.id, task.job_id.partition("+")[0])}
+    ids = {name for task in tasks if task.step is None for name in (task.id, task.leader_id)}
     return [
         task
         for task in _waiting(context)
@@ -46,7 +46,7 @@ def follow_reruns(plan: Plan, context: ActionContext, homes: Homes) -> None:
     by_job: dict[str, dict[int | None, str]] = {}
     for task in plan.tasks:
         if task.id in homes:
-            by_job.setdefault(task.job_id.partition("+")[0], {})[task.index] = homes[task.id]
+            by_job.setdefault(task.leader_id, {})[task.index] = homes[task.id]
 
     def rewrite(dependency: Dependency, index: int | None) -> Dependency | None:
         options = [_after_rerun(context, term, index, by_job.get(term.job_id, {})) for term in dependency.terms]

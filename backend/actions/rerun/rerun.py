@@ -49,7 +49,7 @@ def rerun(plan: Plan, context: ActionContext, changes: Mapping[str, Change], int
             raise over_cap(context, needed, free)
         free -= needed
 
-    homes = {task.id: task.job_id.partition("+")[0] for task in in_place}
+    homes = {task.id: task.leader_id for task in in_place}
     if in_place:
         _requeue(plan, context, in_place, changes)
     for same in grouped(anew, lambda task: task.job_id).values():

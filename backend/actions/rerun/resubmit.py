@@ -30,8 +30,8 @@ def request_for(
     context: ActionContext, recipe: Recipe, tasks: list[Task], change: Change, throttle: int | None
 ) -> Request:
     task, request = tasks[0], recipe.request
-    if "+" in task.id:
-        raise InputError(f"svigil cannot submit the het job {task.id.partition('+')[0]} again", "Use sbatch for that.")
+    if task.component is not None:
+        raise InputError(f"svigil cannot submit the het job {task.leader_id} again", "Use sbatch for that.")
     if not request.script:
         raise InputError(
             f"The script of {task.job_id} is lost: Slurm has forgotten it, and this cluster's accounting keeps none",

@@ -87,7 +87,7 @@ def _throttle(plan: Plan, context: ActionContext, throttle: int) -> None:
 
 
 def _depend(plan: Plan, context: ActionContext, added: Dependency, replace: bool) -> None:
-    known = {task.job_id.partition("+")[0] for task in context.queue}
+    known = {task.leader_id for task in context.queue}
     for term in added.terms:
         if term.job_id and term.job_id not in known:  # Slurm would take it, and count it as met
             raise InputError(f"You have no job {term.job_id} in the queue", "A job can wait only for one that is.")

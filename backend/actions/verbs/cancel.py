@@ -7,6 +7,7 @@ from svigil.backend.actions.intents import Cancel, verb_of
 from svigil.backend.actions.plan import Plan, expect, grouped, label, split
 from svigil.backend.actions.rerun.dependents import waiting_for
 from svigil.backend.errors import InputError
+from svigil.backend.model.ids import leader_of
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration
@@ -41,9 +42,9 @@ def whole_jobs(context: ActionContext, tasks: list[Task]) -> list[str]:
     chosen = {task.id for task in tasks}
 
     def whole(name: str) -> str:
-        leader, is_component, _ = name.partition("+")
+        leader = leader_of(name)
         components = {f"{leader}+0", *(job_id for job_id in context.jobs if job_id.startswith(f"{leader}+"))}
-        return leader if is_component and components <= chosen else name
+        return leader if leader != name and components <= chosen else name
 
     return list(dict.fromkeys(map(whole, control.names(tasks))))
 

@@ -94,9 +94,9 @@ def siblings(context: ActionContext) -> list[Task]:
 
 def _with_all_components(context: ActionContext, tasks: list[Task]) -> list[Task]:
     """Slurm requeues a het job only as a whole."""
-    components, others = split(tasks, lambda task: "+" in task.id and task.step is None)
-    leaders = {task.id.partition("+")[0] for task in components}
-    parts = (job.tasks[0] for job in context.jobs.values() if job.id.partition("+")[0] in leaders)
+    components, others = split(tasks, lambda task: task.component is not None and task.step is None)
+    leaders = {task.leader_id for task in components}
+    parts = (job.tasks[0] for job in context.jobs.values() if job.leader_id in leaders)
     return [*others, *parts]
 
 

@@ -86,8 +86,8 @@ def with_logs(task: Task, patterns: Patterns | None, naming: Naming) -> Task:
     """A job or array task with its log paths, or with the reason why it has none."""
     if not task.batch:
         return structs.replace(task, log_note="An interactive job writes to its terminal, not to a file.")
-    if "+" in task.id and not task.id.endswith("+0"):
-        return structs.replace(task, log_note=f"The script runs in {task.id.partition('+')[0]}+0, which has the log.")
+    if task.component:
+        return structs.replace(task, log_note=f"The script runs in {task.leader_id}+0, which has the log.")
     if not patterns:
         note = "Slurm has forgotten where this job wrote, and svigil was not running to see it."
         return structs.replace(task, log_note=note)

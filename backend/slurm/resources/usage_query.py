@@ -151,7 +151,7 @@ def _run(row: Row) -> AttemptUsage | None:
         task=task,
         elapsed=values.integer(row["ElapsedRaw"]) if task.started else 0,
         queue_wait=max(0, task.started - eligible) if task.started and eligible else None,
-        out_of_memory=task.state == "OUT_OF_MEMORY",
+        out_of_memory=task.out_of_memory,
         node_limit=share(task.memory, task.node_count),
         billing=values.integer(billing) if billing else None,
         # The steps' sum replaces this, which counts svigil's sampler. It stands where a site stores no steps.

@@ -66,8 +66,9 @@ async def on_nodes(
 
 
 def command(task: Task) -> list[str]:
-    leader, _, component = task.job_id.partition("+")
-    where = [f"--jobid={leader}", f"--het-group={component}"] if component else [f"--jobid={task.raw_id}"]
+    where = [f"--jobid={task.raw_id}"]
+    if task.component is not None:
+        where = [f"--jobid={task.leader_id}", f"--het-group={task.component}"]
     return [
         *("srun", "--overlap", *where, f"--job-name={OWN_STEP_NAME}", "--immediate=60"),
         *(f"--nodes={task.node_count}", f"--ntasks={task.node_count}", "--ntasks-per-node=1"),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from svigil.backend.forecast.forecast import SLACK, enough_limit
+from svigil.backend.model.ids import leader_of
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration
 from svigil.backend.slurm.batch.demand import limit_seconds, spell_limit
@@ -149,7 +150,7 @@ def _dependency_that_fits(at: CheckContext, room: int) -> str:
         if load.peak(ended) <= room:
             break
         if job_id not in ended:
-            waited.append(job_id.partition("+")[0])
+            waited.append(leader_of(job_id))
             dependency = ",".join(filter(None, ["" if "?" in own else own, f"afterany:{':'.join(waited)}"]))
     return dependency
 

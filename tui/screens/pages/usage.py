@@ -39,7 +39,7 @@ class UsageScreen(Sheet):
         self._sampler: Worker[None] | None = None
         self._refusal = ""
         self._mode = "lines" if task.node_count <= MOST_NAMED else "band"
-        self._by_node = task.state != "RUNNING"
+        self._by_node = not task.executing
         self._picture: list[Row] = []
 
     def on_mount(self) -> None:
@@ -96,7 +96,7 @@ class UsageScreen(Sheet):
 
     def _show_keys(self) -> None:
         view, keys = self._live.view, []
-        if self._sampling or (self._live.task.state == "RUNNING" and not self._session.cluster.config.read_only):
+        if self._sampling or (self._live.task.executing and not self._session.cluster.config.read_only):
             keys.append(("s", "stop sampling" if self._sampling else "sample each node"))
         if view.polled.nodes or view.sampled.nodes:
             keys.append(("m", self._next_mode))
