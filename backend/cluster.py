@@ -1,4 +1,4 @@
-"""One cluster, with all that the upper floors need to work on it."""
+"""One cluster, with all that the upper layers need to work on it."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from svigil.backend.config import Config, Profile
 from svigil.backend.link import Link
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.scope import Scope
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue.ledger import Ledger
 
@@ -21,12 +22,18 @@ class Cluster:
         self.slurm = Slurm(link, profile.poll_floor)
         self.store = self.slurm.store
 
+    @property
+    def name(self) -> str:
+        """Empty until Slurm has answered, unless the user has a name for it."""
+        site = self.slurm.known_site
+        return self.label or (site.name if site else "")
+
     async def find(self, refs: Sequence[JobRef]) -> list[tuple[Job, tuple[Task, ...]]]:
         """What each JOB names right now, or an error. Never answered from an earlier poll."""
-        ledger = Ledger(self.slurm, 0, refs)
-        if outage := (await ledger.poll(0)).outage:
-            raise outage
-        return ledger.resolve(refs)
+        queue = await Ledger(self.slurm, Scope.only(refs)).poll(0)
+        if queue.outage:
+            raise queue.outage
+        return queue.resolve(refs)
 
     async def close(self) -> None:
         await self.link.close()

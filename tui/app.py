@@ -133,7 +133,7 @@ class Svigil(App[SvigilError | None]):
 
         def published() -> None:
             screen.post_message(screen.Published())
-            if session.monitor.unhurried.is_set():
+            if session.is_painted:
                 notifier().observe(session.snapshot)
 
         def ask(question: str, secret: bool) -> Future[str | None]:

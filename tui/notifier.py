@@ -30,7 +30,7 @@ class Notifier:
         self._app = app
         self._session = session
         self._settings = session.cluster.config.notify
-        self._announcer = Announcer(self._settings.quiet_for, session.monitor.ledger.is_settled)
+        self._announcer = Announcer(self._settings.quiet_for)
         self._stored: object = None
         self._title = ""
         self._hooks = asyncio.Lock()

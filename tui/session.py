@@ -5,17 +5,20 @@ import threading
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.link import Prompter
+from svigil.backend.model.findings import Concern
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Job
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Snapshot
-from svigil.backend.monitor.monitor import Monitor
+from svigil.backend.slurm.queue.ledger import ATTENDED, Ledger
 
 if TYPE_CHECKING:
-    from svigil.backend.watch.caretaker import Caretaker
+    from svigil.backend.forecast.expectations import Expectation
+    from svigil.backend.monitor.monitor import Monitor
 
 T = TypeVar("T")
 
@@ -42,11 +45,14 @@ class Session:
     ) -> None:
         self.cluster = connect(self._ask)
         self.refs = refs
-        self.recover = recover
         self.simulated = simulation is not None
-        self.monitor = Monitor(self.cluster, self.cluster.config.since, refs, interval)
-        self.monitor.unhurried.clear()
-        self.snapshot = self.monitor.snapshot()
+        self.snapshot = Snapshot(cluster=self.cluster.name, taken_at=self.cluster.link.now())
+        self._scope = Scope.recent(self.cluster.config.since, refs)
+        self._recover = recover
+        self._interval = interval
+        self._focus: str | None = None
+        self._painted = asyncio.Event()
+        self._monitor: Monitor | None = None  # until the screen is up
         self._listener: Future[Listener] = Future()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="backend", daemon=True)
@@ -60,13 +66,18 @@ class Session:
         """Await backend work from the screen's loop. Cancelling the caller cancels the work."""
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
+    @property
+    def is_painted(self) -> bool:
+        return self._painted.is_set()
+
     def painted(self) -> None:
         """The screen is up, so the rest of the work may compete with it."""
-        self._loop.call_soon_threadsafe(self.monitor.unhurried.set)
+        self._loop.call_soon_threadsafe(self._painted.set)
 
     def refresh(self) -> None:
         """Poll now: after an action, or on request."""
-        self._loop.call_soon_threadsafe(self.monitor.request_poll)
+        if self._monitor:
+            self._loop.call_soon_threadsafe(self._monitor.request_poll)
 
     def retry(self) -> None:
         """The user asks, so even a login that was refused is tried again."""
@@ -74,7 +85,25 @@ class Session:
         self.refresh()
 
     def touch(self) -> None:
-        self._loop.call_soon_threadsafe(self.monitor.touch)
+        if self._monitor:
+            self._loop.call_soon_threadsafe(self._monitor.touch)
+
+    def focus(self, task_id: str | None) -> None:
+        """The task whose log is on screen."""
+        self._focus = task_id
+        if self._monitor:
+            self._monitor.focus = task_id
+
+    async def dismiss(self, concern: Concern) -> None:
+        if self._monitor:
+            await self.call(self._monitor.reader.dismiss(concern))
+
+    def expected(self, job: Job, task_id: str) -> "Expectation | None":
+        return self._monitor.reader.estimates.expected(job, task_id) if self._monitor else None
+
+    async def expect(self, job: Job, task_id: str, expectation: "Expectation | None") -> None:
+        if self._monitor:
+            await self.call(self._monitor.reader.estimates.expect(job, task_id, expectation))
 
     def close(self) -> None:
         if self._thread.is_alive():
@@ -88,23 +117,34 @@ class Session:
         async with asyncio.TaskGroup() as group:
             if simulation:
                 group.create_task(simulation())
-            await self.monitor.run(self._publish, self._look_after_jobs)
+            await self._show_queue()
+            await self._painted.wait()
+            # Not before now: the log rules and the actions would double the time that the start takes.
+            from svigil.backend.monitor.monitor import Monitor
+            from svigil.backend.watch.upkeep import full_upkeep
+
+            self._monitor = Monitor(self.cluster, self._scope, full_upkeep(self.cluster, self._recover), self._interval)
+            self._monitor.focus = self._focus
+            await self._monitor.run(self._publish)
+
+    async def _show_queue(self) -> None:
+        """The monitor's first poll finds this answer shared, and so costs Slurm nothing."""
+        cluster = self.cluster
+        queue = await Ledger(cluster.slurm, self._scope).poll_queue(self._interval or ATTENDED)
+        if queue.jobs or queue.outage:
+            self._publish(
+                Snapshot(
+                    cluster=cluster.name, taken_at=cluster.link.now(), queue=queue, gpu_cap=cluster.profile.max_gpus
+                )
+            )
 
     def _publish(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         if self._listener.done():
-            self._listener.result().published()
-
-    async def _look_after_jobs(self, snapshot: Snapshot) -> None:
-        listener = await self._attached()
-        for sentence in await self._caretaker.look_after(snapshot):
-            listener.tell(sentence)
-
-    @cached_property
-    def _caretaker(self) -> "Caretaker":
-        from svigil.backend.watch.caretaker import Caretaker
-
-        return Caretaker(self.cluster, self.recover)
+            listener = self._listener.result()
+            listener.published()
+            for message in snapshot.messages:
+                listener.tell(message)
 
     async def _ask(self, question: str, secret: bool) -> str | None:
         return await asyncio.wrap_future((await self._attached()).ask(question, secret))

@@ -5,14 +5,16 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from svigil.backend.actions.context import RERUNS, ActionContext, spread
+from svigil.backend.actions.context import RERUNS, ActionContext
 from svigil.backend.actions.rerun.recipes import fetch_recipes
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, SlurmError
 from svigil.backend.history.attempts import ATTEMPTS
-from svigil.backend.history.lineage import Origin, read_origins
+from svigil.backend.history.lineage import read_origins
 from svigil.backend.model.ids import JobRef, array_id, leader_of
-from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.jobs import Job, Task, spread
+from svigil.backend.model.lineage import Lineage
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.dependencies import Dependency
@@ -32,19 +34,10 @@ async def fetch_context(
     slurm, store, refs, origins = cluster.slurm, cluster.store, merged(refs), {}
     with suppress(HostError):
         origins = await read_origins(store)
-    # A rerun has taken over the follow-ons of the jobs before it.
     leaders = {ref.leader for ref in refs}
-    family = leaders | _family(_forebears(leaders, origins), origins)
+    family = Lineage(origins).family(leaders)
     ledger = await _ledger(slurm, verb, refs, family)
-    matches, jobs = ledger.resolve(refs), {job.id: job for job in ledger.queue.jobs}
-    known_origins = frozenset(origins)
-    origins = {
-        child: origin
-        for child, origin in origins.items()
-        if child in jobs
-        and origin.made_job(jobs[child])
-        and (origin.ref.job_id not in jobs or origin.stems_from(jobs[origin.ref.job_id]))
-    }
+    matches, jobs = ledger.queue.resolve(refs), {job.id: job for job in ledger.queue.jobs}
     queue = squeue.parse((await slurm.shared(squeue.command(), 30)).stdout, slurm.link.now())
     queued = await control.queued_tasks(slurm, _related(jobs, queue))
     chosen = [job for job in jobs.values() if job.leader_id in leaders]
@@ -67,8 +60,8 @@ async def fetch_context(
         queue=queue,
         readings=snapshot.readings if snapshot else {},
         shown={task.id: task.phase for task in spread(shown, {})},
-        origins=origins,
-        known_origins=known_origins,
+        lineage=Lineage.of(origins, jobs.values(), queued),
+        known_origins=frozenset(origins),
         log_folder=await store.folder("logs"),
     )
     context.absent = _absent(refs, context.targets)
@@ -87,7 +80,7 @@ async def fetch_context(
 async def _ledger(slurm: Slurm, verb: str, refs: Sequence[JobRef], family: set[str]) -> Ledger:
     for pause in (0, *CATCHING_UP):
         await asyncio.sleep(pause)
-        ledger = Ledger(slurm, 0, [*refs, *map(JobRef, sorted(family))])
+        ledger = Ledger(slurm, Scope.only([*refs, *map(JobRef, sorted(family))]))
         queue = await ledger.poll_queue(0)
         if queue.outage:
             raise queue.outage
@@ -126,16 +119,6 @@ def _accounting_lags(queue: Queue, verb: str, refs: Sequence[JobRef], site: Site
     return not queue.accounting_outage and any(
         now - job.submitted < YOUNG and lacks_something(job) for job in queue.jobs
     )
-
-
-def _forebears(job_ids: set[str], origins: Mapping[str, Origin]) -> set[str]:
-    parents = {origins[job_id].ref.job_id for job_id in job_ids & origins.keys()} - job_ids
-    return _forebears(job_ids | parents, origins) if parents else job_ids
-
-
-def _family(job_ids: set[str], origins: Mapping[str, Origin]) -> set[str]:
-    children = {child for child, origin in origins.items() if origin.ref.job_id in job_ids} - job_ids
-    return children and children | _family(job_ids | children, origins)
 
 
 def _related(jobs: Mapping[str, Job], queue: Sequence[Task]) -> set[str]:

@@ -8,9 +8,9 @@ from typing import Literal, TypeVar
 from msgspec import Struct, field
 
 from svigil.backend.history.attempts import Attempt, Log
-from svigil.backend.history.lineage import Origin
 from svigil.backend.model.ids import MAX_INDEX
 from svigil.backend.model.jobs import Task
+from svigil.backend.model.lineage import Origin
 from svigil.backend.model.text import listed, plain
 from svigil.backend.slurm.batch.options import spell_options
 from svigil.backend.slurm.batch.sbatch import Request

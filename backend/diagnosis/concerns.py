@@ -6,6 +6,7 @@ from svigil.backend.diagnosis.troubles import Trouble
 from svigil.backend.diagnosis.wording import concern_for, subject
 from svigil.backend.model.findings import Cause, Concern
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.lineage import HandedOver
 from svigil.backend.model.reading import UNREAD
 from svigil.backend.store import JobShelf, Store
 
@@ -28,8 +29,7 @@ class Concerns:
         self._kinds: dict[str, str] = {}  # by task id
         self._worded: dict[str, Concern | None] = {}
         self._dismissed: dict[str, set[str]] = {}  # by job id
-        self._rerun: set[str] = set()
-        self._continued: set[str] = set()
+        self._handed_over = HandedOver()
         self._gpus = (0, 0)
 
     def put(self, task_id: str, trouble: Trouble | None) -> None:
@@ -50,10 +50,11 @@ class Concerns:
         over = _over_the_cap(jobs.values(), gpus_in_use - cap) if cap and gpus_in_use > cap else []
         self._groups["over_cap"] = {task.id: Trouble("over_cap", task, UNREAD) for task in over}
 
-    def set_handed_over(self, rerun: set[str], continued: set[str]) -> None:
+    def set_handed_over(self, handed_over: HandedOver) -> None:
         """What is left to do about a rerun task is its new job's. A follow-on takes over only the want of time."""
-        if (rerun, continued) != (self._rerun, self._continued):
-            self._rerun, self._continued, self._worded = rerun, continued, {}
+        if handed_over != self._handed_over:
+            self._handed_over = handed_over
+            self._worded = {}
 
     def concerns(self) -> tuple[Concern, ...]:
         for kind in self._groups.keys() - self._worded.keys():
@@ -90,7 +91,9 @@ class Concerns:
 
     def _word(self, kind: str) -> Concern | None:
         group = self._groups[kind]
-        handed_over = self._rerun | self._continued if kind in _OF_TIME else self._rerun
+        handed_over = self._handed_over.rerun
+        if kind in _OF_TIME:
+            handed_over |= self._handed_over.continued
         shown = [
             trouble
             for trouble in group.values()

@@ -17,7 +17,7 @@ async def diagnose_tasks(cluster: Cluster, tasks: Sequence[Task]) -> list[Diagno
 
     A task whose log cannot be read is judged by Slurm's record alone, as `root.diagnose(task)` does with no I/O.
     """
-    logs = [[Log(path, cluster.config.logs) for path in task.logs] for task in tasks]
+    logs = [[Log(path, cluster.config.logs) for path in task.log_paths] for task in tasks]
     visits = [Visit(log, BUDGET, not task.active) for task, own in zip(tasks, logs, strict=True) for log in own]
     await Scanner(cluster.link, cluster.config.logs).read(visits)
     return [diagnose(task, own) for task, own in zip(tasks, logs, strict=True)]

@@ -4,7 +4,7 @@ import posixpath
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct, structs
 
@@ -13,7 +13,7 @@ from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.diagnosis.tasks import diagnose_tasks
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.ids import job_of
-from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.jobs import Job, LogFile, Phase, Task
 from svigil.backend.model.reading import Reading
 from svigil.backend.probe.logs import archive
 from svigil.backend.slurm.control import Change
@@ -79,7 +79,7 @@ def attempt_of(task: Task, number: int, reading: Reading, folder: str, now: floa
         exit_code=task.exit_code,
         cause=cause_of(task, reading),
         evidence=reading.diagnosis.evidence if reading.diagnosis else "",
-        logs=tuple(place(path, task, number, folder) for path in task.logs),
+        logs=tuple(place(path, task, number, folder) for path in task.log_paths),
     )
 
 
@@ -125,6 +125,16 @@ def _explained(attempt: Attempt, diagnosis: Diagnosis | None) -> Attempt:
     return structs.replace(attempt, cause=diagnosis.cause, evidence=diagnosis.evidence)
 
 
+def _kept_files(task: Task, attempt: Attempt, copies: list[str | None]) -> Iterator[LogFile]:
+    """A copy has its original's stream and label. Where a name holds the node or the attempt, its place tells."""
+    by_path = {log.path: log for log in task.logs}
+    by_place = dict(enumerate(task.logs))
+    for number, ((original, _, _), copy) in enumerate(zip(attempt.logs, copies, strict=True)):
+        if copy:
+            like = by_path.get(original) or by_place.get(number) or LogFile(copy, "both", posixpath.basename(original))
+            yield structs.replace(like, path=copy)
+
+
 def _as_it_was(task: Task, attempt: Attempt, logs: list[str | None]) -> Task:
     return structs.replace(
         task,
@@ -138,7 +148,6 @@ def _as_it_was(task: Task, attempt: Attempt, logs: list[str | None]) -> Task:
         nodes=attempt.nodes,
         time_limit=attempt.time_limit,
         exit_code=attempt.exit_code,
-        stdout=logs[0] if logs else None,
-        stderr=logs[-1] if logs else None,
+        logs=tuple(_kept_files(task, attempt, logs)),
         log_note="" if any(logs) else "The next attempt overwrote this log before svigil could keep it.",
     )

@@ -1,13 +1,16 @@
 """Jobs as Slurm reports them. Times are epoch seconds, durations seconds, sizes bytes; None is unknown."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from itertools import chain
+from typing import Literal
 
 from msgspec import Struct, structs
 
 from svigil.backend.model.ids import JobRef, array_id, leader_of
+
+NO_STEP = -1  # the number of a stand-in step, which carries a log that no step of Slurm's claims
 
 
 class Phase(StrEnum):
@@ -19,6 +22,19 @@ class Phase(StrEnum):
     FAILED = "failed"
     CANCELLED = "cancelled"
     UNKNOWN = "unknown"  # gone from the queue, and accounting has not said how it ended
+
+
+class LogFile(Struct, frozen=True, gc=False):
+    path: str
+    stream: Literal["stdout", "stderr", "both"] | None = None  # None: a file that the program opens itself
+    label: str = ""  # tells it from the task's other logs
+
+
+def standard_logs(stdout: str | None, stderr: str | None) -> tuple[LogFile, ...]:
+    if stdout and stdout == stderr:
+        return (LogFile(stdout, "both", "output"),)
+    logs = LogFile(stdout or "", "stdout", "stdout"), LogFile(stderr or "", "stderr", "stderr")
+    return tuple(log for log in logs if log.path)
 
 
 class Task(Struct, frozen=True, kw_only=True, gc=False):
@@ -64,8 +80,7 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     comment: str = ""
     stdout_pattern: str = ""
     stderr_pattern: str = ""
-    stdout: str | None = None
-    stderr: str | None = None  # the same as stdout where the two are joined
+    logs: tuple[LogFile, ...] = ()  # each file once, stdout first
     log_note: str = ""  # why there is no log path
     shares_log: bool = False  # a step that writes to its job's log
 
@@ -144,9 +159,16 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
         return self.state == "REQUEUED"
 
     @property
-    def logs(self) -> tuple[str, ...]:
-        """Its log files, each once, stdout first."""
-        return tuple(path for path in dict.fromkeys((self.stdout, self.stderr)) if path)
+    def log_paths(self) -> tuple[str, ...]:
+        return tuple(log.path for log in self.logs)
+
+    @property
+    def stdout(self) -> str | None:
+        return next((log.path for log in self.logs if log.stream in ("stdout", "both")), None)
+
+    @property
+    def stderr(self) -> str | None:
+        return next((log.path for log in self.logs if log.stream in ("stderr", "both")), None)
 
     def elapsed(self, now: float) -> float:
         return 0 if self.started is None else max(0, (self.ended or now) - self.started - self.suspended)
@@ -222,9 +244,28 @@ class Job(Struct, frozen=True, kw_only=True):
         return tuple(task if len(both) == task.count else task.narrowed(both) for task, both in overlaps if both)
 
 
+def tally_of(tasks: Iterable[Task]) -> dict[Phase, int]:
+    tally = Counter[Phase]()
+    for task in tasks:
+        tally[task.phase] += task.count
+    return dict(tally)
+
+
 def total_tally(jobs: Iterable[Job]) -> Counter[Phase]:
     tally = Counter[Phase]()
     for job in jobs:
         for phase, count in job.tally.items():
             tally[phase] += count
     return tally
+
+
+def spread(tasks: Iterable[Task], queued: Mapping[str, Task]) -> Iterator[Task]:
+    """Each task on its own. A range hides what differs between its tasks, so the controller's word is taken."""
+    for task in tasks:
+        if not task.spans or task.step is not None or (task.count == 1 and task.phase is not Phase.PENDING):
+            yield task
+            continue
+        for index in task.indices:
+            task_id = f"{task.job_id}_{index}"
+            own = queued.get(task_id) or structs.replace(task, id=task_id, spans=(range(index, index + 1),))
+            yield structs.replace(own, submit_line=task.submit_line)

@@ -1,15 +1,18 @@
 """Everything that the screen, the watcher and the JSON show, at one moment."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct, field
 
-from svigil.backend.errors import SvigilError
+from svigil.backend.errors import InputError, SlurmError, SvigilError
 from svigil.backend.model.findings import Concern
+from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task, total_tally
+from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.text import listed
 
 
 class Queue(Struct, frozen=True, kw_only=True, dict=True):
@@ -20,10 +23,40 @@ class Queue(Struct, frozen=True, kw_only=True, dict=True):
     outage: SvigilError | None = None  # why `jobs` is stale
     accounting_outage: SvigilError | None = None  # why ended jobs and steps may be missing
     gpus_in_use: int = 0
+    has_history: bool = False  # accounting has been read in full, and not only the controller
+    expects_accounting: bool = True  # the cluster has any
+    unrecorded: Mapping[str, frozenset[int | None]] = field(default_factory=dict)  # by job: ends that it has yet to get
+    unknown: tuple[JobRef, ...] = ()  # those that were named, and that Slurm does not have as far as it can be asked
 
     @cached_property
     def tally(self) -> Counter[Phase]:
         return total_tally(self.jobs)
+
+    def is_settled(self, job: Job) -> bool:
+        """Whether accounting has caught up with each of the job's ends, so that no failed step is yet to show."""
+        if not self.expects_accounting:
+            return True
+        indices = self.unrecorded.get(job.id)
+        is_owed = indices and any(task.phase is Phase.UNKNOWN or task.index in indices for task in job.tasks)
+        return self.has_history and not self.accounting_outage and not is_owed
+
+    def resolve(self, refs: Sequence[JobRef]) -> list[tuple[Job, tuple[Task, ...]]]:
+        """What each JOB names, or an error that tells "no such job" from "cannot say"."""
+        found = [[(job, tasks) for job in self.jobs if (tasks := job.select(ref))] for ref in refs]
+        if missing := [ref for ref, matches in zip(refs, found, strict=True) if not matches]:
+            unknown = listed([str(ref) for ref in missing])
+            if self.outage:
+                raise self.outage
+            if self.accounting_outage:
+                raise SlurmError(f"Job {unknown} is not in the queue", str(self.accounting_outage))
+            raise InputError(f"You have no job {unknown}", self._where_to_look(missing[0]))
+        return [match for matches in found for match in matches]
+
+    def _where_to_look(self, ref: JobRef) -> str:
+        if not any(ref.names_job(job.id) for job in self.jobs):
+            return "`svigil jobs` lists yours."
+        lag = "" if ref.step is None else " A new step can take some seconds to show."
+        return f"`svigil jobs {ref.job_id}` lists its tasks and steps.{lag}"
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -32,9 +65,12 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     queue: Queue = Queue()
     readings: Mapping[str, Reading] = field(default_factory=dict)  # by task id
     concerns: tuple[Concern, ...] = ()
-    lineage: Mapping[str, str] = field(default_factory=dict)  # by job id: "rerun of 812", "rerun as 830"
+    lineage: Lineage = Lineage()
     gpu_cap: int | None = None
     notices: tuple[str, ...] = ()  # what svigil is doing without
+    messages: tuple[str, ...] = ()  # what the upkeep has just done; no later snapshot repeats them
+    whole_jobs: tuple[Job, ...] = ()  # the jobs before the scope cut them down
+    may_lack_logs: bool = False  # a filesystem did not answer when logs were sought
 
     @property
     def jobs(self) -> tuple[Job, ...]:

@@ -93,7 +93,7 @@ class LogSchedule:
         self._ended.pop(task_id, None)
         if task_id not in self.followed:
             task = self.tasks[task_id]
-            self.followed[task_id] = Followed(task, [self._log(task, path) for path in task.logs])
+            self.followed[task_id] = Followed(task, [self._log(task, path) for path in task.log_paths])
         return self.followed[task_id]
 
     def _log(self, task: Task, path: str) -> Log:
@@ -155,7 +155,7 @@ class LogSchedule:
             known, self.tasks[task.id] = self.tasks.get(task.id), task
             if task == known:
                 continue
-            if known and (known.started, known.logs) != (task.started, task.logs) and known.started:
+            if known and known.started and known.started != task.started:
                 self._set_aside(task.id)
                 changes.gone.append(task.id)
             elif known and not known.active and (known.state, known.logs) == (task.state, task.logs):
@@ -169,7 +169,10 @@ class LogSchedule:
                 followed = self.follow(task.id)
                 if followed.task.paused or followed.task.starting:
                     followed.woke_at = now
-                followed.task, followed.looked_at = task, -math.inf
+                reading = {log.path: log for log in followed.logs}
+                followed.logs = [reading.get(path) or self._log(task, path) for path in task.log_paths]
+                followed.task = task
+                followed.looked_at = -math.inf
                 if not task.active:  # it has just ended: before all others
                     self._failed[task.id] = None
 

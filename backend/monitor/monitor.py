@@ -2,61 +2,57 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from contextlib import aclosing, suppress
+
+from msgspec import structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import LinkError, SvigilError
-from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Phase
-from svigil.backend.model.snapshot import Snapshot
-from svigil.backend.model.units import HOUR
-from svigil.backend.slurm.batch.scripts import accounting_keeps_scripts, fetch_scripts
-from svigil.backend.slurm.queue.ledger import Ledger
+from svigil.backend.history.lineage import read_origins
+from svigil.backend.locators.registry import Locators
+from svigil.backend.model.jobs import Job
+from svigil.backend.model.lineage import Lineage, Origin
+from svigil.backend.model.scope import Scope, narrowed
+from svigil.backend.model.snapshot import Queue, Snapshot
+from svigil.backend.monitor.reader import Reader
+from svigil.backend.monitor.upkeep import Upkeep
+from svigil.backend.slurm.queue.ledger import ATTENDED, UNATTENDED, Ledger
 
-if TYPE_CHECKING:
-    from svigil.backend.history.lineage import Relation
-    from svigil.backend.monitor.reader import Reader
-
-ATTENDED, UNATTENDED = 15, 60  # seconds between polls
 IDLE_AFTER = 120
 RECONNECT = 2  # the link has a backoff of its own, and trying it costs Slurm nothing
 LEAST_PAUSE = 1  # even for a key that is held down
-SCRIPTS_PER_POLL = 2
 
 Publish = Callable[[Snapshot], object]
-AfterPoll = Callable[[Snapshot], Awaitable[None]]
 
 
 class Monitor:
-    """`since` and `refs` choose the jobs, as in Ledger. `interval` replaces the pace set by a person's presence."""
+    """The one way to a snapshot. `interval` replaces the pace that a person's presence sets."""
 
     def __init__(
-        self, cluster: Cluster, since: float, refs: Sequence[JobRef] = (), interval: float | None = None
+        self, cluster: Cluster, scope: Scope, upkeep: Sequence[Upkeep] = (), interval: float | None = None
     ) -> None:
         self.cluster = cluster
-        self.ledger = Ledger(cluster.slurm, since, refs)
-        self.unhurried = asyncio.Event()  # while clear, only the queue is read: a screen is waiting to show it
-        self.unhurried.set()
-        self._reader: Reader | None = None
+        self.reader = Reader(cluster)
         self.focus: str | None = None  # the task whose log is on screen
-        self._name = cluster.label
+        self._scope = scope
+        self._upkeep = upkeep
+        self._ledger = Ledger(cluster.slurm, scope)
+        self._locators = Locators(cluster, scope)
+        self._queue = Queue()
+        self._whole_jobs: tuple[Job, ...] = ()
         self._fixed_interval = interval
         self._touched_at = time.monotonic()
         self._wake = asyncio.Event()
         self._requested = False
-        self._scripts_sought: set[str] = set()
-        self._relations: dict[str, tuple[Relation, ...]] = {}
-        self._lineage: dict[str, str] = {}
-        self._linked: set[str] = set()  # the jobs that the lineage was read for
+        self._origins: dict[str, Origin] = {}
+        self._origins_read_for: set[str] = set()
+        self._lineage = Lineage()
 
     @property
-    def reader(self) -> "Reader":
-        from svigil.backend.monitor.reader import Reader  # its rules and formats take a while to load
-
-        self._reader = self._reader or Reader(self.cluster)
-        return self._reader
+    def asked_at(self) -> float:
+        """When any instance last tried squeue."""
+        return self._ledger.asked_at
 
     @property
     def interval(self) -> float:
@@ -75,63 +71,91 @@ class Monitor:
         self._requested = True
         self._wake.set()
 
-    def snapshot(self) -> Snapshot:
-        reader = self._reader
-        notices = list(reader.notices if reader else ())
-        if problem := self.cluster.slurm.sharing_problem:
-            notices.append(f"Nothing can be remembered or shared: {problem}")
-        return Snapshot(
-            cluster=self._name or "",
-            taken_at=self.cluster.link.now(),
-            queue=self.ledger.queue,
-            readings=reader.readings if reader else {},
-            concerns=reader.concerns if reader else (),
-            lineage=self._lineage,
-            gpu_cap=self.cluster.profile.max_gpus,
-            notices=tuple(notices),
-        )
+    def reread_history(self) -> None:
+        """Have the next poll read accounting in full, since a window of time can miss a late record."""
+        self._ledger.reread_history()
 
-    async def once(self, *, fresh: bool = False) -> Snapshot:
-        """One poll, and every log read to its end. An outage is part of the snapshot."""
-        await self._poll(0 if fresh else self.interval, lambda _: None)
+    async def poll(self, max_age: float | None = None) -> Snapshot:
+        """Slurm's answer, no older than `max_age` or the interval, with every log read to its end.
+
+        An outage is part of the snapshot. Call `aclose` when done.
+        """
+        await self._ask_slurm(self.interval if max_age is None else max_age, lambda _: None)
         try:
-            with suppress(LinkError):
-                await self.reader.read_all(self.ledger.queue)
-        finally:
-            await self.reader.close()
-        return self.snapshot()
+            await self.reader.read_all(self._queue, paced=bool(self._upkeep))  # only a lasting watch has upkeep
+        except LinkError as outage:
+            return structs.replace(self._snapshot(), queue=structs.replace(self._queue, outage=outage))
+        return await self._after_upkeep()
 
-    async def run(self, publish: Publish, after_poll: AfterPoll | None = None) -> None:
+    async def run(self, publish: Publish) -> None:
         """Publish a snapshot each second and after each poll, until cancelled."""
         try:
             async with asyncio.TaskGroup() as group:
-                group.create_task(self._keep_polling(publish, after_poll))
+                group.create_task(self._keep_polling(publish))
                 group.create_task(self._keep_reading(publish))
-                group.create_task(self._keep_tidy())
         finally:
-            await self.reader.close()
+            await self.aclose()
 
-    async def _poll(self, max_age: float, publish: Publish) -> None:
-        queue = await self.ledger.poll_queue(max_age)
-        if queue.polled_at:
-            self._name = self._name or (await self.cluster.slurm.site()).name
-        if queue.jobs or queue.outage:
-            publish(self.snapshot())  # accounting can be slow, and must not hold the queue back
-        await self.unhurried.wait()
-        await self.ledger.poll_accounting(max_age)
+    async def aclose(self) -> None:
+        await self.reader.close()
+
+    def _snapshot(self) -> Snapshot:
+        notices = [*self.reader.notices, *map(str, self._locators.problems)]
+        if problem := self.cluster.slurm.sharing_problem:
+            notices.append(f"Nothing can be remembered or shared: {problem}")
+        return Snapshot(
+            cluster=self.cluster.name,
+            taken_at=self.cluster.link.now(),
+            queue=self._queue,
+            readings=self.reader.readings,
+            concerns=self.reader.concerns,
+            lineage=self._lineage,
+            gpu_cap=self.cluster.profile.max_gpus,
+            notices=tuple(notices),
+            whole_jobs=self._whole_jobs,
+            may_lack_logs=any(problem.errno is None for problem in self._locators.problems),
+        )
+
+    async def _ask_slurm(self, max_age: float, publish: Publish) -> None:
+        self._adopt(await self._ledger.poll_queue(max_age))
+        if self._queue.jobs or self._queue.outage:
+            publish(self._snapshot())  # accounting can be slow, and must not hold the queue back
+        queue = await self._ledger.poll_accounting(max_age)
         with suppress(SvigilError):
-            await self._link_reruns(after_action=not max_age)
-        publish(self.snapshot())
+            await self._locators.refresh(queue.jobs)
+            await self._read_origins(queue, after_action=not max_age)
+        self._adopt(queue)
+        self._lineage = Lineage.of(self._origins, queue.jobs)
+        self.reader.set_handed_over(self._lineage.handed_over)
+        publish(self._snapshot())
 
-    async def _keep_polling(self, publish: Publish, after_poll: AfterPoll | None) -> None:
+    def _adopt(self, queue: Queue) -> None:
+        self._whole_jobs = jobs = self._locators.apply(queue.jobs)
+        if ref := self._scope.part:
+            jobs = tuple(part for job in jobs if (part := narrowed(job, ref)))
+        self._queue = queue if jobs is queue.jobs else structs.replace(queue, jobs=jobs)
+
+    async def _read_origins(self, queue: Queue, after_action: bool) -> None:
+        """A new origin comes with a new job, but that shows only where all the user's jobs do."""
+        present = {job.id for job in queue.jobs}
+        if present and (after_action or present - self._origins_read_for or not self._scope.has_all_jobs):
+            self._origins = await read_origins(self.cluster.store)
+            self._origins_read_for = present
+
+    async def _after_upkeep(self) -> Snapshot:
+        snapshot = self._snapshot()
+        messages = []
+        for duty in self._upkeep if self._queue.polled_at and not self._queue.outage else ():
+            with suppress(SvigilError):  # the link or the home is out of order, and the next poll tries again
+                messages += await duty.after_poll(snapshot)
+        return structs.replace(self._snapshot(), messages=tuple(messages))
+
+    async def _keep_polling(self, publish: Publish) -> None:
         while True:
             requested, self._requested = self._requested, False
-            await self._poll(0 if requested else self.interval, publish)
-            if not self.ledger.queue.outage:
-                with suppress(SvigilError):
-                    await self._save_scripts()
-            if after_poll:
-                await after_poll(self.snapshot())
+            await self._ask_slurm(0 if requested else self.interval, publish)
+            if (snapshot := await self._after_upkeep()).messages:
+                publish(snapshot)
             await asyncio.sleep(LEAST_PAUSE)
             while not self._requested and (wait := self._until_next_poll()) > 0:
                 self._wake.clear()
@@ -140,49 +164,29 @@ class Monitor:
                     await asyncio.wait_for(self._wake.wait(), min(wait, 5))
 
     def _until_next_poll(self) -> float:
-        pause = RECONNECT if isinstance(self.ledger.queue.outage, LinkError) else self.interval
-        return min(pause, self.ledger.asked_at + pause - self.cluster.link.now())
+        pause = RECONNECT if isinstance(self._queue.outage, LinkError) else self.interval
+        return min(pause, self.asked_at + pause - self.cluster.link.now())
 
     async def _keep_reading(self, publish: Publish) -> None:
-        await self.unhurried.wait()
         while True:
             due = time.monotonic() + 1
-            if self.ledger.queue.polled_at is None:
-                await asyncio.sleep(0.05 if self.ledger.queue.outage is None else 1)
+            if self._queue.polled_at is None:
+                await asyncio.sleep(0.05 if self._queue.outage is None else 1)
                 continue
             try:
-                await self.reader.tick(self.ledger.queue, self.focus)
+                await self.reader.tick(self._queue, self.focus)
             except LinkError:
-                if self.ledger.queue.outage is None:  # the poll finds out whether the link is back
-                    await self.ledger.poll_queue(self.interval)
+                if self._queue.outage is None:  # the poll finds out whether the link is back
+                    self._adopt(await self._ledger.poll_queue(self.interval))
                     self._wake.set()
-            publish(self.snapshot())
+            publish(self._snapshot())
             await asyncio.sleep(max(0.05, due - time.monotonic()))
 
-    async def _keep_tidy(self) -> None:
-        await asyncio.sleep(5)  # the start is busy enough
-        while True:
-            if not self.ledger.queue.outage:
-                with suppress(SvigilError):
-                    await self.cluster.store.prune()
-            await asyncio.sleep(HOUR)
 
-    async def _link_reruns(self, after_action: bool) -> None:
-        from svigil.backend.history.lineage import handed_over, lineage
-
-        jobs = self.ledger.queue.jobs
-        if (present := {job.id for job in jobs}) - self._linked or (after_action and jobs):
-            self._relations, self._linked = await lineage(self.cluster.store, jobs), present
-            self._lineage = {job: ", ".join(link.words for link in links) for job, links in self._relations.items()}
-        self.reader.set_handed_over(*handed_over(jobs, self._relations))
-
-    async def _save_scripts(self) -> None:
-        """While the controller has them, since a rerun will need them. Failed jobs come first."""
-        known = (job for job in self.ledger.queue.jobs if job.id not in self._scripts_sought)
-        failed = [job for job in known if job.tally.get(Phase.FAILED) and any(task.queued for task in job.tasks)]
-        chosen = failed[:SCRIPTS_PER_POLL]
-        if not chosen and not await accounting_keeps_scripts(self.cluster.slurm):  # it may fail with no svigil running
-            running = (job for job in self.ledger.queue.jobs if job.phase is Phase.RUNNING)
-            chosen = [job for job in running if job.id not in self._scripts_sought][:1]
-        await fetch_scripts(self.cluster.slurm, chosen)
-        self._scripts_sought.update(job.id for job in chosen)
+async def one_snapshot(cluster: Cluster, scope: Scope, max_age: float | None = None) -> Snapshot:
+    """For a command. Raises if Slurm cannot be asked."""
+    async with aclosing(Monitor(cluster, scope)) as monitor:
+        snapshot = await monitor.poll(max_age)
+    if snapshot.queue.outage:
+        raise snapshot.queue.outage
+    return snapshot

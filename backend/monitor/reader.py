@@ -17,6 +17,7 @@ from svigil.backend.logs.log import Log
 from svigil.backend.logs.scanner import Scanner, Visit
 from svigil.backend.model.findings import Concern
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.lineage import HandedOver
 from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
@@ -100,8 +101,8 @@ class Reader:
         finally:
             self._publish()
 
-    def set_handed_over(self, rerun: set[str], continued: set[str]) -> None:
-        self._concerns.set_handed_over(rerun, continued)
+    def set_handed_over(self, handed_over: HandedOver) -> None:
+        self._concerns.set_handed_over(handed_over)
 
     async def close(self) -> None:
         """End any helper process."""

@@ -77,7 +77,7 @@ class Slurm:
         self.link = link
         self.poll_floor = poll_floor
         self.store = Store(link, self._cluster_folder)
-        self._site: Site | None = None
+        self.known_site: Site | None = None
         self._queries: dict[str, SharedQuery] = {}
 
     @property
@@ -111,11 +111,11 @@ class Slurm:
         return answer.checked() if answer.answered_at is None else answer.stdout
 
     async def site(self) -> Site:
-        if not self._site:
+        if not self.known_site:
             # Until this answers the cluster has no name, so the answer is filed under the login host's.
             config = await self.fact(["scontrol", "show", "config"], self.store.beside(self._host_folder))
-            self._site = Site(dict(re.findall(r"^(\w+) += (.*)$", config, re.MULTILINE)))
-        return self._site
+            self.known_site = Site(dict(re.findall(r"^(\w+) += (.*)$", config, re.MULTILINE)))
+        return self.known_site
 
     async def _cluster_folder(self) -> str:
         return f"cluster-{(await self.site()).name}"  # on a login host it lies beside `local`, a name it may have

@@ -19,7 +19,7 @@ Command = tuple[str, ...]
 INDICES_PER_WORD = 10_000  # scancel takes no range over 65,536, and the kernel no argument over 128 KiB
 SIGNAL_AIMS = {"script": ("--batch",), "steps": (), "all": ("--full",)}
 _HOLDS = re.compile(r"JobHeld|JobHoldMax|\bheld\b")
-_MINE = ("squeue", "--me", "--all", "--noheader", "--array")
+_MINE = (*squeue.MINE, "--array")
 
 
 class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):

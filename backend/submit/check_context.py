@@ -20,6 +20,7 @@ from svigil.backend.config import Profile
 from svigil.backend.errors import SvigilError
 from svigil.backend.forecast.measurements import Measurement, Measurements, hardware_of
 from svigil.backend.model.jobs import Job
+from svigil.backend.model.scope import Scope
 from svigil.backend.probe.host import project
 from svigil.backend.slurm.batch import sbatch
 from svigil.backend.slurm.batch.demand import Demand, demand_of
@@ -168,7 +169,7 @@ async def _queue(cluster: Cluster, *, needed: bool) -> tuple[Job, ...]:
     """Fresh, since the job that matters most is the one that was submitted a moment ago."""
     if not needed:
         return ()
-    queue = await Ledger(cluster.slurm, 1).poll_queue(0)
+    queue = await Ledger(cluster.slurm, Scope.live()).poll_queue(0)
     if queue.outage:
         raise queue.outage
     return queue.jobs

@@ -10,7 +10,9 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SlurmError, SvigilError
 from svigil.backend.history.lineage import read_origins
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.jobs import Job, Phase, Task, spread
+from svigil.backend.model.lineage import Lineage
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.units import MINUTE
 from svigil.backend.probe.host import files
 from svigil.backend.slurm.queue.ledger import Ledger
@@ -27,7 +29,7 @@ Report = Callable[[list[Job], SvigilError | None], None]
 async def wait_for(cluster: Cluster, job_id: str, report: Report) -> list[Job]:
     """The job, or its components, once ended. An outage is reported and outlasted."""
     ref = JobRef(job_id)
-    ledger, pauses = Ledger(cluster.slurm, 0, [ref]), chain(FIRST_PAUSES, repeat(PAUSE))
+    ledger, pauses = Ledger(cluster.slurm, Scope.only([ref])), chain(FIRST_PAUSES, repeat(PAUSE))
     max_age, known_at, doubted = 0.0, time.monotonic(), False
     while True:
         queue = await ledger.poll_queue(max_age)
@@ -54,16 +56,11 @@ async def wait_for(cluster: Cluster, job_id: str, report: Report) -> list[Job]:
 async def successors(cluster: Cluster, jobs: list[Job]) -> list[str]:
     """The jobs that svigil has made to carry on from this one, if they stand in for every task that did not succeed."""
     try:
-        origins = await read_origins(cluster.store)
+        lineage = Lineage.of(await read_origins(cluster.store), jobs)
     except SvigilError:
         return []
-    left, found = set(unsuccessful(jobs)), []
-    for job_id, origin in sorted(origins.items(), key=lambda item: item[1].made):
-        named = {task for job in jobs if origin.stems_from(job) for task in job.select(origin.ref)}
-        if taken := {task for task in named & left if origin.kind == "rerun" or task.timed_out}:
-            left -= taken
-            found.append(job_id)
-    return [] if left else found
+    heirs = dict.fromkeys(lineage.taken_over_by(task) for task in spread(unsuccessful(jobs), {}))
+    return [] if None in heirs else list(filter(None, heirs))
 
 
 def unsuccessful(jobs: list[Job]) -> list[Task]:

@@ -10,6 +10,7 @@ from svigil.backend.errors import SvigilError
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.units import MINUTE
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.slurm.queue.ledger import Ledger
@@ -48,7 +49,9 @@ async def _from_logs(cluster: Cluster, report: Report) -> dict[Attempt, Diagnosi
         return {}
     runs = sorted((run for job in jobs for run in job.runs if _is_lost(run)), key=_weight, reverse=True)
     wanted = set(map(_attempt, runs[:MOST_LOGS]))
-    queue = await Ledger(cluster.slurm, 0, [JobRef(job.id) for job in jobs]).poll(MINUTE)  # it knows where logs are
+    queue = await Ledger(cluster.slurm, Scope.only([JobRef(job.id) for job in jobs])).poll(
+        MINUTE
+    )  # it knows where logs are
     tasks = [task for job in queue.jobs for task in job.tasks if (task.id, task.started) in wanted]
     return dict(zip(((task.id, task.started) for task in tasks), await diagnose_tasks(cluster, tasks), strict=True))
 

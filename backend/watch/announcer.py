@@ -1,7 +1,7 @@
 """Decides which events the monitor announces, and when. Many tasks failing alike make one announcement."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import inf
 
 from msgspec import structs
@@ -20,9 +20,8 @@ Likeness = tuple[str, Kind, str | None]
 
 
 class Announcer:
-    def __init__(self, quiet_for: float, is_settled: Callable[[Job], bool]) -> None:
+    def __init__(self, quiet_for: float) -> None:
         self._quiet_for = quiet_for
-        self._is_settled = is_settled
         self._began: float | None = None
         self._horizon = self._cut_at = 0.0
         self._jobs: dict[str, tuple[Job, Job]] = {}  # each as it came, and cut down to what may be news
@@ -73,7 +72,7 @@ class Announcer:
         events = take_events(snapshot, recent, marks)
         if not whole.active and not queue.outage:
             end = f"finished {max(task.ended or 0 for task in recent.tasks + recent.attempts):.0f}"
-            if end not in marks and self._is_settled(whole):
+            if end not in marks and queue.is_settled(whole):
                 marks[end], summary = 1, summarise(snapshot, whole)
                 # Where nothing completed, the failures have said it all.
                 events += [finished(whole, summary)] if summary.succeeded or summary.doubtful else []

@@ -1,6 +1,7 @@
 """Keeps the logs and causes of attempts that Slurm or plain scontrol has requeued, before the next one starts."""
 
 from collections import defaultdict
+from contextlib import suppress
 
 from svigil.backend.actions.execution.execute import settle
 from svigil.backend.cluster import Cluster
@@ -22,18 +23,13 @@ class AttemptArchive:
         self._before: Snapshot | None = None
         self._kept: set[tuple[str, float | None]] = set()
 
-    async def keep(self, snapshot: Snapshot) -> list[str]:
-        """Call it after each poll. It tells what the user should know: an interrupted action, or a log not kept."""
+    async def after_poll(self, snapshot: Snapshot) -> list[str]:
+        """Tells of a log that could not be kept, and of an interrupted action that did not go through."""
         before, self._before = self._before, snapshot
-        if snapshot.queue.outage or snapshot.queue.polled_at is None:
-            return []
-        said: list[str] = []
-        try:
-            said += await self._keep_logs(snapshot, before)
-            for entry in await settle(self._cluster):
-                said += [] if entry.ok else [f"{entry.title} did not go through: {entry.summary}."]
-        except SvigilError:
-            pass  # the monitor reports a link or a home that is out of order, and the next poll tries again
+        said = await self._keep_logs(snapshot, before)
+        with suppress(SvigilError):
+            failed = (entry for entry in await settle(self._cluster) if not entry.ok)
+            said += [f"{entry.title} did not go through: {entry.summary}." for entry in failed]
         return said
 
     async def _keep_logs(self, snapshot: Snapshot, before: Snapshot | None) -> list[str]:
@@ -58,7 +54,9 @@ class AttemptArchive:
                 number = max(len(runs), restarts.get(task_id, 0))
                 records.append(attempts.attempt_of(run, number, reading, folder, snapshot.taken_at))
                 if task_id in waiting:  # otherwise the log is already the next attempt's
-                    logs += [attempts.place(path, own, number, folder) for own in (run, *steps) for path in own.logs]
+                    logs += [
+                        attempts.place(path, own, number, folder) for own in (run, *steps) for path in own.log_paths
+                    ]
         failures = await self._cluster.link.remote(archive.keep_unchanged, within=COPYING_TAKES_AT_MOST)(
             logs=logs, since=(snapshot.queue.polled_at or 0) + CLOCK_SLACK
         )

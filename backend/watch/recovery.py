@@ -35,9 +35,9 @@ class Recovery:
         self._not_before: dict[tuple[str, float | None], float] = {}
         self._said: set[str] = set()
 
-    async def consider(self, snapshot: Snapshot) -> list[str]:
+    async def after_poll(self, snapshot: Snapshot) -> list[str]:
         """What it did, or could not do, in sentences. Slurm is asked nothing unless a task has newly failed."""
-        if not self.enabled or snapshot.queue.outage:
+        if not self.enabled:
             return []
         now = snapshot.taken_at
         failed = (
@@ -77,7 +77,9 @@ class Recovery:
         put_off(now + RETRY_AFTER)
         refs = [JobRef.parse(leader_of(name)) for name in control.names(seen)]
         context = await look(self._cluster, "requeue", refs, snapshot)
-        failed = [task for task in context.targets if self._mishap(task, now) and not context.was_rerun(task)]
+        failed = [
+            task for task in context.targets if self._mishap(task, now) and not context.lineage.taken_over_by(task)
+        ]
         spent, tasks = split(failed, lambda task: context.runs(task) > self._settings.max_reruns)
         said = await self._leave(spent, f"it has had {counted(self._settings.max_reruns, 'rerun')}", now)
         try:

@@ -1,16 +1,16 @@
 """Tasks that are cancelled out of a pending range leave no record. Only one who saw them wait can miss them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import chain
 
 from msgspec import structs
 
 from svigil.backend.model.ids import JobRef, format_indices, parse_indices
-from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.jobs import Job, Phase, Task, tally_of
+from svigil.backend.model.scope import narrowed
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.monitor.events import end_mark
 from svigil.backend.watch.memory import Memory
-from svigil.backend.watch.scope import narrowed, tally_of
 
 
 def expected(snapshot: Snapshot, known: Mapping[str, str]) -> dict[str, str]:
@@ -19,10 +19,10 @@ def expected(snapshot: Snapshot, known: Mapping[str, str]) -> dict[str, str]:
     return {**known, **{_key(job): format_indices(_indices(job)) for job in new}}
 
 
-def with_vanished(snapshot: Snapshot, jobs: Sequence[Job], ref: JobRef, memory: Memory, certain: bool) -> Snapshot:
-    """`jobs` are the whole ones, since all that `ref` names may be gone. Unless `certain`, only the told are added."""
+def with_vanished(snapshot: Snapshot, ref: JobRef, memory: Memory, certain: bool) -> Snapshot:
+    """Unless `certain`, only those that have been reported are added. All that `ref` names may be gone."""
     parts = {job.id: job for job in snapshot.jobs}
-    for job in (job for job in jobs if _key(job) in memory.indices):
+    for job in (job for job in snapshot.whole_jobs if _key(job) in memory.indices):
         missing = set(chain(*parse_indices(memory.indices[_key(job)]))) - _indices(job)
         if gone := [
             index for index in missing if certain or end_mark(f"{job.id}_{index}", job.submitted) in memory.marks

@@ -9,19 +9,20 @@ from typing import Any
 from msgspec import Struct, structs
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.errors import LinkError
+from svigil.backend.errors import LinkError, NoSlurmError
 from svigil.backend.model.events import Event, Kind
 from svigil.backend.model.ids import JobRef, is_step
+from svigil.backend.model.scope import LogFolder, Scope
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR
 from svigil.backend.monitor.events import summarise, take_events
+from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.watch import status
-from svigil.backend.watch.caretaker import Caretaker
 from svigil.backend.watch.checkin import check_in, positions
 from svigil.backend.watch.job_state import JobState
 from svigil.backend.watch.memory import MemoryFile
 from svigil.backend.watch.report import Exit, Report
-from svigil.backend.watch.scope import LogFolder
+from svigil.backend.watch.upkeep import full_upkeep
 from svigil.backend.watch.vanished import expected, with_vanished
 
 MOMENT = 2  # seconds before a second look
@@ -48,8 +49,9 @@ class Watcher:
         self._request = request
         self._say = say
         self._pace = max(request.interval, profile.poll_floor)
-        self._job_state = JobState(cluster, request.ref, request.log_folder)
-        self._caretaker = Caretaker(cluster, request.recover)
+        scope = Scope.exactly(request.ref, request.log_folder)
+        self._monitor = Monitor(cluster, scope, full_upkeep(cluster, request.recover))
+        self._job_state = JobState(request.ref)
         self._file = MemoryFile(profile.host or "", str(request.ref))
         self._memory = self._file.load()
         self._told = self._memory  # as it will be once the report is delivered
@@ -78,7 +80,7 @@ class Watcher:
                 pause, lost_at = self._pause_after(snapshot, pause), None
                 await self._rest(pause)
         finally:
-            await self._job_state.close()
+            await self._monitor.aclose()
 
     def commit(self) -> None:
         self._memory = self._told
@@ -91,16 +93,12 @@ class Watcher:
             # An error line or a failed step is often a task's last act, and then one report should tell it all.
             await asyncio.sleep(MOMENT)
             events = self._news(snapshot := await self._look(MOMENT))
-        for done in await self._caretaker.look_after(snapshot):
-            self._recovered.append(done)
-            self._mention(done)
-            self._began = self._cluster.link.now()
         if not events and self._job_state.is_over(snapshot):
             # A poll from before this watcher began may predate a requeue, and a window may miss a late record.
             stale = (snapshot.queue.polled_at or 0) < (self._began or 0)
-            self._job_state.ledger.has_history = False
+            self._monitor.reread_history()
             events = self._news(snapshot := await self._look(0 if stale else self._pace))
-            if not events and self._job_state.is_over(snapshot):
+            if not events and not snapshot.messages and self._job_state.is_over(snapshot):
                 return self._report(Exit.FINISHED, snapshot)
         if events:
             failed = any(event.kind is not Kind.ERRORS for event in events)
@@ -108,10 +106,10 @@ class Watcher:
         problem = self._job_state.problem(snapshot)
         self._strikes = self._strikes + 1 if problem else 0
         if problem and not snapshot.jobs:
-            self._job_state.ledger.has_history = False  # so that accounting is asked for it by its id again
+            self._monitor.reread_history()  # so that accounting is asked for it by its id again
         if self._strikes >= STRIKES:
             return self._report(Exit.NO_ACCOUNTING, structs.replace(snapshot, notices=()), problem=problem)
-        if self._job_state.ledger.queue.jobs and self._until_check_in() <= 0:
+        if snapshot.whole_jobs and self._until_check_in() <= 0:
             standing = check_in(snapshot, self._memory.checked_in_at or 0, self._memory.positions)
             self._told = structs.replace(self._memory, checked_in_at=snapshot.taken_at, positions=standing.positions)
             return self._report(Exit.CHECK_IN, snapshot, check_in=standing)
@@ -120,7 +118,17 @@ class Watcher:
     async def _look(self, max_age: float) -> Snapshot:
         await self._cluster.link.host()
         self._began = self._began or self._cluster.link.now()
-        snapshot = await self._job_state.look(max_age)
+        snapshot = await self._monitor.poll(max_age)
+        outages = [outage for outage in (snapshot.queue.outage, snapshot.queue.accounting_outage) if outage]
+        for outage in outages:
+            if isinstance(outage, LinkError | NoSlurmError):
+                raise outage
+        snapshot = structs.replace(snapshot, notices=(*snapshot.notices, *map(str, outages)))
+        self._job_state.note(snapshot)
+        for message in snapshot.messages:
+            self._recovered.append(message)
+            self._mention(message)
+            self._began = self._cluster.link.now()
         memory = self._memory
         self._memory = structs.replace(memory, unreachable_at=None, indices=expected(snapshot, memory.indices))
         if memory.checked_in_at is None and snapshot.jobs:
@@ -130,8 +138,9 @@ class Watcher:
         for notice in snapshot.notices:
             self._mention(notice)
         status.store(snapshot, self._cluster.label, only_job=str(self._request.ref))
-        certain = self._job_state.has_all_records(snapshot)
-        return with_vanished(snapshot, self._job_state.ledger.queue.jobs, self._request.ref, self._memory, certain)
+        site = self._cluster.slurm.known_site
+        certain = site is not None and self._job_state.has_all_records(snapshot, site.min_job_age)
+        return with_vanished(snapshot, self._request.ref, self._memory, certain)
 
     def _news(self, snapshot: Snapshot) -> list[Event]:
         marks = ChainMap[str, int]({}, self._memory.marks)
@@ -175,7 +184,7 @@ class Watcher:
     async def _rest(self, pause: float) -> None:
         link = self._cluster.link
         # Counted from the last poll, whoever made it, so that all of a user's instances fall into step.
-        wait = min(pause, self._job_state.ledger.asked_at + pause - link.now())
+        wait = min(pause, self._monitor.asked_at + pause - link.now())
         until = link.now() + max(0.5, min(wait, self._until_check_in() if self._until_check_in() > 0 else wait))
         while True:  # in naps, because the loop's clock stands still while a laptop sleeps
             await asyncio.sleep(min(until - link.now(), 5))

@@ -14,9 +14,9 @@ from svigil.backend.actions.registry import make_plan
 from svigil.backend.actions.rerun.recipes import from_accounting
 from svigil.backend.config import Profile
 from svigil.backend.errors import InputError
-from svigil.backend.history.lineage import Origin
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.jobs import Job, LogFile, Task
+from svigil.backend.model.lineage import Lineage, Origin
 from svigil.backend.model.partitions import NodeKind, Partition
 from svigil.backend.model.progress import Forecast
 from svigil.backend.model.reading import Reading
@@ -245,8 +245,10 @@ def test_a_lower_limit_or_less_memory_is_a_warning_and_never_falls_on_a_job_that
 
 
 def test_a_new_job_keeps_just_the_logs_of_steps_that_it_would_overwrite():
-    forgotten = context([task("8", "FAILED", queued=False, stdout="/slurm-8.out")])
-    steps = tuple(task(f"8.{n}", "FAILED", step=n, stdout=path) for n, path in enumerate(["/a.out", "/b-8.out"]))
+    forgotten = context([task("8", "FAILED", queued=False, logs=(LogFile("/slurm-8.out"),))])
+    steps = tuple(
+        task(f"8.{n}", "FAILED", step=n, logs=(LogFile(path),)) for n, path in enumerate(["/a.out", "/b-8.out"])
+    )
     forgotten.jobs["8"] = replace(forgotten.jobs["8"], steps=steps)
 
     assert make_plan(forgotten, Requeue()).commands[0] == "cp -p /a.out /a.out.8.attempt1"
@@ -266,7 +268,7 @@ def test_a_het_component_never_stands_for_others_that_are_not_known():
 def test_a_cancel_tells_of_a_rerun_that_it_leaves_running():
     rerun = task("9_0", "RUNNING")
     sweep = context([task("8_0", "FAILED"), task("8_1", "RUNNING")], [rerun])
-    sweep.jobs["9"], sweep.origins["9"] = job_of([rerun]), Origin(kind="rerun", parent="8_0")
+    sweep.lineage = Lineage.of({"9": Origin(kind="rerun", parent="8_0")}, [job_of([rerun])])
 
     plan = make_plan(sweep, Cancel())
 

@@ -5,6 +5,7 @@ import statistics
 import time
 import tracemalloc
 
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue.ledger import Ledger
@@ -39,7 +40,7 @@ async def measure(size):
     for index in range(ended, ended + 64):
         slurm.start(f"7_{index}", pause=0)
     slurm.wait(1)
-    ledger, announcer, polls, looks = Ledger(Slurm(slurm), 86400), Announcer(0, lambda job: True), [], []
+    ledger, announcer, polls, looks = Ledger(Slurm(slurm), Scope.recent(86400)), Announcer(0), [], []
 
     async def announce():
         announcer.consider(Snapshot(cluster="", taken_at=slurm.time, queue=ledger.queue))
@@ -51,7 +52,7 @@ async def measure(size):
         polls.append(await slurm.cost(ledger.poll(15)))
         looks.append(await slurm.cost(announce()))
     tracemalloc.start()
-    await (ledger := Ledger(Slurm(slurm), 86400)).poll(15)
+    await (ledger := Ledger(Slurm(slurm), Scope.recent(86400))).poll(15)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     poll, look = (statistics.median(times) * 1000 for times in (polls, looks))

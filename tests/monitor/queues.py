@@ -6,7 +6,7 @@ from collections import Counter
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
-from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.jobs import Job, Task, standard_logs
 from svigil.backend.model.snapshot import Queue
 from svigil.backend.slurm.values import phase_of
 from svigil.backend.store import Store
@@ -35,8 +35,7 @@ def task(task_id, state="RUNNING", log=None, **fields):
         "started": None if phase == "pending" else now - 300,
         "ended": None if phase in ("pending", "running") else now - 120,
         "time_limit": 3600,
-        "stdout": log and str(log),
-        "stderr": log and str(log),
+        "logs": standard_logs(log and str(log), fields.pop("stderr", log and str(log))),
         "queued": True,
     }
     return Task(id=task_id, job_id=job_id, state=state, phase=phase, **{**defaults, **fields})

@@ -3,6 +3,7 @@ from random import Random
 import pytest
 
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.monitor.events import take_events
 from svigil.backend.slurm.client import Slurm
@@ -23,7 +24,7 @@ async def test_through_outages_and_restarts_each_failure_is_told_exactly_once(se
             finish(slurm, "7")
             slurm.wait(60)
         if not ledger or random.random() < 0.1:
-            ledger = Ledger(Slurm(slurm), 0, [JobRef.parse("7")])
+            ledger = Ledger(Slurm(slurm), Scope.only([JobRef.parse("7")]))
         if turn >= 80 or random.random() < 0.3:
             now = Snapshot(cluster="", taken_at=slurm.time, queue=await ledger.poll(15))
             told += [task for job in now.jobs for event in take_events(now, job, marks) for task in event.tasks]

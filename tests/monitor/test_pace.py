@@ -5,25 +5,27 @@ import pytest
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.scope import Scope
 from svigil.backend.monitor import monitor as module
 from svigil.backend.monitor.monitor import Monitor
+from svigil.backend.monitor.upkeep import ScriptSaving
 from svigil.backend.slurm.batch.scripts import SCRIPTS
 from tests.waiting import eventually
 
 
 @pytest.mark.parametrize(("floor", "attended", "idle"), [(0, 15, 60), (60, 60, 60), (90, 90, 90)])
 def test_polls_slow_down_when_nobody_is_at_the_keys(link, monkeypatch, floor, attended, idle):
-    monitor = Monitor(Cluster(link, Config(), Profile(poll_floor=floor)), 60)
+    monitor = Monitor(Cluster(link, Config(), Profile(poll_floor=floor)), Scope.recent(60))
     assert monitor.interval == attended
     monkeypatch.setattr(module, "IDLE_AFTER", 0)
     assert monitor.interval == idle
 
 
 async def test_between_polls_only_a_request_asks_slurm(lab, cluster):
-    monitor, snapshots = Monitor(cluster, 60, interval=3600), []
+    monitor, snapshots = Monitor(cluster, Scope.recent(60), interval=3600), []
     running = asyncio.create_task(monitor.run(snapshots.append))
     try:
-        await eventually(lambda: monitor.ledger.has_history)
+        await eventually(lambda: snapshots and snapshots[-1].queue.has_history)
         job, seen = lab.submit("--hold", "--wrap", "true"), len(snapshots)
         await eventually(lambda: len(snapshots) > seen + 2)
         assert job not in {job.id for job in snapshots[-1].jobs}
@@ -37,10 +39,12 @@ async def test_between_polls_only_a_request_asks_slurm(lab, cluster):
 async def test_where_accounting_keeps_no_scripts_those_of_running_jobs_are_saved(lab, cluster):
     del (await cluster.slurm.site()).settings["AccountingStoreFlags"]
     job = lab.submit("--wrap", "sleep 601")
-    monitor = Monitor(cluster, 0, [JobRef(job)], interval=1)
-    running = asyncio.create_task(monitor.run(lambda _: None))
+    monitor = Monitor(cluster, Scope.only([JobRef(job)]), [ScriptSaving(cluster)], interval=1)
+    snapshots = []
+    running = asyncio.create_task(monitor.run(snapshots.append))
     try:
-        saved = await eventually(lambda: SCRIPTS.read(cluster.store, monitor.ledger.queue.jobs))
+        await eventually(lambda: snapshots)
+        saved = await eventually(lambda: SCRIPTS.read(cluster.store, snapshots[-1].jobs))
         assert saved[job].endswith("sleep 601\n")
     finally:
         running.cancel()

@@ -9,6 +9,7 @@ import pytest
 from svigil.backend.config import Profile
 from svigil.backend.errors import NoSlurmError, SlurmError
 from svigil.backend.link import Link, LocalTransport, Output
+from svigil.backend.model.scope import Scope
 from svigil.backend.slurm import sharing
 from svigil.backend.slurm.client import failure_of
 from svigil.backend.slurm.queue import squeue
@@ -52,7 +53,7 @@ async def test_ten_instances_cost_the_controller_what_one_does(lab):
         before = requests(lab)
         lab.run("squeue", "--me")
         one = requests(lab) - before
-        queues = await asyncio.gather(*(Ledger(cluster.slurm, 1).poll_queue(600) for cluster in clusters))
+        queues = await asyncio.gather(*(Ledger(cluster.slurm, Scope.live()).poll_queue(600) for cluster in clusters))
     finally:
         await asyncio.gather(*(cluster.close() for cluster in clusters))
 

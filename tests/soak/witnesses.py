@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.watch.announcer import Announcer
 from svigil.backend.watch.report import json_line
@@ -105,9 +106,9 @@ class Bystander(Witness):
 
 
 async def announce(cluster):
-    monitor = Monitor(cluster, 3600, interval=2)
-    announcer = Announcer(0, monitor.ledger.is_settled)
-    announcer.consider(await monitor.once())
+    monitor = Monitor(cluster, Scope.recent(3600), interval=2)
+    announcer = Announcer(0)
+    announcer.consider(await monitor.poll())
     print("watching", flush=True)
     await monitor.run(lambda snapshot: [print(json_line(event), flush=True) for event in announcer.consider(snapshot)])
 

@@ -16,8 +16,8 @@ from svigil.backend.forecast.history import PastRun
 from svigil.backend.forecast.measurements import Key, Measurements
 from svigil.backend.history.attempts import Attempt
 from svigil.backend.history.journal import Entry
-from svigil.backend.history.lineage import Origin
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.lineage import Origin
 from svigil.backend.model.samples import Recording, Sampled
 from svigil.backend.probe.host import receipts
 from svigil.backend.slurm.batch.submissions import Submission

@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from svigil.backend.model.findings import Finding
-from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.jobs import Job, Phase, Task, standard_logs
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.slurm.values import phase_of
@@ -13,7 +13,8 @@ from svigil.backend.watch.scope import tally_of
 def task(index, state="RUNNING", **fields):
     phase = phase_of(state)
     ended = None if phase in (Phase.RUNNING, Phase.PENDING) else 1100
-    fields = {"submitted": 1000, "started": 1001, "ended": ended, "stdout": f"/logs/{index}.out", **fields}
+    logs = standard_logs(fields.pop("stdout", f"/logs/{index}.out"), None)
+    fields = {"submitted": 1000, "started": 1001, "ended": ended, "logs": logs, **fields}
     spans = (range(index, index + 1),)
     return Task(id=f"7_{index}", job_id="7", spans=spans, name="sweep", state=state, phase=phase, **fields)
 
@@ -37,7 +38,10 @@ def errors(index, *lines):
     return Reading(findings=findings, error_count=len(lines), moved_at=1001)
 
 
-def snapshot(*jobs, at=1200, polled_at=None, outage=None, **fields):
+def snapshot(*jobs, at=1200, polled_at=None, outage=None, settled=True, **fields):
     return Snapshot(
-        cluster="lab", taken_at=at, queue=Queue(jobs=jobs, polled_at=polled_at or at, outage=outage), **fields
+        cluster="lab",
+        taken_at=at,
+        queue=Queue(jobs=jobs, polled_at=polled_at or at, outage=outage, has_history=settled),
+        **fields,
     )

@@ -8,7 +8,7 @@ from tests.watch.builders import array, errors, snapshot, task
 
 @pytest.fixture
 def announcer():
-    return Announcer(300, is_settled=lambda job: True)
+    return Announcer(300)
 
 
 def heard(announcer, job, times, **fields):
@@ -60,12 +60,10 @@ def test_a_stall_is_announced_once(announcer):
 
 
 def test_finished_waits_for_the_end_of_an_outage_and_for_accounting():
-    settled = []
-    announcer, done = Announcer(300, lambda job: bool(settled)), array(task(0, "COMPLETED"))
+    announcer, done = Announcer(300), array(task(0, "COMPLETED"))
     heard(announcer, sweep(0, 1), [1050])
 
-    assert heard(announcer, done, range(1100, 1110)) == []
-    settled.append(True)
+    assert heard(announcer, done, range(1100, 1110), settled=False) == []
     assert heard(announcer, done, range(1110, 1120), outage=SlurmError("down")) == []
     assert heard(announcer, done, range(1120, 2500)) == [("finished", "sweep 7")]
 

@@ -3,6 +3,7 @@ from pathlib import Path
 from svigil.backend.history.attempts import history
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.probe.logs import archive
 from svigil.backend.watch.attempt_archive import AttemptArchive
@@ -13,12 +14,12 @@ async def test_plain_scontrol_loses_neither_the_log_nor_the_cause(lab, cluster):
     flag(lab, "bad")
     job = lab.submit("--wrap=[ ! -e bad ] && echo fine || python3 -c 'import nonesuch'")
     ended(lab, job)
-    monitor, keeper = Monitor(cluster, 0, [JobRef(job)]), AttemptArchive(cluster)
-    await keeper.keep(await monitor.once(fresh=True))
+    monitor, attempts = Monitor(cluster, Scope.only([JobRef(job)])), AttemptArchive(cluster)
+    await attempts.after_poll(await monitor.poll(0))
     unflag(lab, "bad")
 
     lab.run("scontrol", "requeue", job)
-    assert await keeper.keep(await monitor.once(fresh=True)) == []
+    assert await attempts.after_poll(await monitor.poll(0)) == []
     lab.run("scontrol", "update", f"JobId={job}", "StartTime=now+2")
     ended(lab, job)
 

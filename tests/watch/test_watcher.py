@@ -3,13 +3,16 @@
 import asyncio
 import re
 
+from svigil.backend.actions.intents import Requeue
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.link import Link, LocalTransport
 from svigil.backend.logs import scanner
 from svigil.backend.model.ids import JobRef
+from svigil.backend.watch import status
 from svigil.backend.watch.report import Exit
 from svigil.backend.watch.watcher import Request, Watcher
+from tests.actions.scenes import done, ended, flag, script
 from tests.waiting import eventually
 
 OOM = "torch.OutOfMemoryError: CUDA out of memory."
@@ -101,3 +104,16 @@ async def test_without_accounting_a_job_is_followed_to_its_end(lab, cluster):
 
     assert (failure.exit_code, lines(failure)) == (Exit.FAILED, [OOM])
     assert (end.exit_code, end.summary.failed) == (Exit.FINISHED, 1) and "Accounting is off" in end.notices[0]
+
+
+async def test_the_stored_count_of_what_needs_you_leaves_out_a_task_that_was_rerun(lab, cluster):
+    flag(lab, "bad")
+    job = lab.submit("--no-requeue", script(lab))
+    ended(lab, job)
+    assert (await watch(cluster, job)).exit_code is Exit.FAILED
+    assert status.load()[0]["needs_you"] == 1
+
+    await done(cluster, Requeue(line="job.sh"), job)
+    await watch(cluster, job)
+
+    assert status.load()[0]["needs_you"] == 0

@@ -21,8 +21,9 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import counted, plain, plain_lines
-from svigil.backend.monitor.monitor import Monitor
+from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.slurm import control
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.printing import print_rows
@@ -36,9 +37,7 @@ async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_r
     verb = verb_of(intent)
     if not dry_run and not (isinstance(intent, Extend) and intent.how == "request"):
         refuse_if_read_only(cluster)
-    snapshot = await Monitor(cluster, 0, refs).once(fresh=True) if verb in RERUNS else None
-    if snapshot and snapshot.queue.outage:
-        raise snapshot.queue.outage
+    snapshot = await one_snapshot(cluster, Scope.only(refs), 0) if verb in RERUNS else None
     for _ in range(REPLANS if yes else 0):
         try:
             return await _act(cluster, await look(cluster, verb, refs, snapshot), intent, dry_run, yes)

@@ -20,6 +20,7 @@ from svigil.backend.model.ids import JobRef, array_id
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Outlook, Progress
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration
 from svigil.backend.monitor.export import dumps, progress_json
@@ -67,18 +68,15 @@ def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
 
 
 def _diagnose_job(invocation: Invocation, ref: JobRef, as_json: bool) -> None:
-    from svigil.backend.monitor.monitor import Monitor
+    from svigil.backend.monitor.monitor import one_snapshot
     from svigil.backend.slurm.queue.ledger import JUST_NOW
 
     async def read(cluster: Cluster) -> list[Case]:
-        monitor = Monitor(cluster, 0, [ref], interval=JUST_NOW)
-        snapshot = await monitor.once()
-        if snapshot.queue.outage:
-            raise snapshot.queue.outage
+        snapshot = await one_snapshot(cluster, Scope.only([ref]), JUST_NOW)
         for notice in snapshot.notices:
             click.echo(f"svigil: {notice}", err=True)
         cases = []
-        for job, tasks in monitor.ledger.resolve([ref]):
+        for job, tasks in snapshot.queue.resolve([ref]):
             named = {task.id for task in tasks}
             steps = [step for step in job.cells if step.step is not None and step.parent_id in named]
             cases += [(task, snapshot.reading(task)) for task in (*tasks, *steps)]

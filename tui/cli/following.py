@@ -80,7 +80,7 @@ class Follower:
 
     async def _show_logs(self, task: Task) -> None:
         self._status.say(plain(task.log_note))
-        for path in task.logs if task.started else ():
+        for path in task.log_paths if task.started else ():
             lines = await log_tail(self._cluster, path)
             said = f"{path} was never written." if lines is None else f"{path} {'ends:' if lines else 'is empty.'}"
             self._status.say("\n  ".join([plain(said), *map(plain_lines, lines or ())]))

@@ -5,10 +5,11 @@ import click
 from svigil.backend.cluster import Cluster
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import plain
 from svigil.backend.monitor.export import dumps, snapshot_json
-from svigil.backend.monitor.monitor import Monitor
+from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.watch import status
 from svigil.tui.cli.invocation import Invocation
 
@@ -25,14 +26,12 @@ def jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool, since: s
     refs = [JobRef.parse(name) for name in names]
 
     async def look(cluster: Cluster) -> tuple[Snapshot, dict[str, list[Task]]]:
-        monitor = Monitor(cluster, 0 if refs else cluster.config.since, refs)
-        snapshot = await monitor.once(fresh=fresh)
-        if snapshot.queue.outage:
-            raise snapshot.queue.outage
+        scope = Scope.only(refs) if refs else Scope.recent(cluster.config.since)
+        snapshot = await one_snapshot(cluster, scope, 0 if fresh else None)
         if not refs:
             status.store(snapshot, cluster.label)
         named: dict[str, list[Task]] = {}
-        for job, tasks in monitor.ledger.resolve(refs):
+        for job, tasks in snapshot.queue.resolve(refs):
             named.setdefault(job.id, []).extend(_with_steps(job, tasks))
         return snapshot, named
 

@@ -12,10 +12,10 @@ import click
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.scope import LogFolder
 from svigil.backend.model.text import plain_lines
 from svigil.backend.model.units import parse_duration
 from svigil.backend.watch.report import Report, as_json, as_text
-from svigil.backend.watch.scope import LogFolder
 from svigil.backend.watch.watcher import Request, Watcher
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.prompts import terminal_prompter

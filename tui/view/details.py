@@ -8,6 +8,7 @@ from svigil.backend.slurm.batch.scripts import script_path
 from svigil.backend.slurm.reasons import why_waiting
 from svigil.tui.view.gauges import resources_words
 from svigil.tui.view.jobs import exit_words, time_used
+from svigil.tui.view.lineage import relatives
 
 
 def details(job: Job, task: Task, snapshot: Snapshot) -> dict[str, str]:
@@ -20,7 +21,7 @@ def details(job: Job, task: Task, snapshot: Snapshot) -> dict[str, str]:
         "Depends on": task.dependency,
         "Evidence": diagnosis.evidence if diagnosis else "",
         "Advice": diagnosis.advice if diagnosis else "",
-        "Related": snapshot.lineage.get(job.id, ""),
+        "Related": relatives(snapshot.lineage, job.id),
         "Resources": resources_words(task),
         "Account": " · ".join(filter(None, [task.account, task.qos and f"QOS {task.qos}"])),
         "Nodes": task.nodes,

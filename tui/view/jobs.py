@@ -9,6 +9,7 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import format_clock, format_duration
 from svigil.backend.slurm.reasons import never_starts, why_waiting
+from svigil.tui.view.lineage import relatives
 from svigil.tui.view.looks import PHASES, Look, look_of, moment, state_words
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, width_of
 
@@ -27,7 +28,7 @@ def job_row(job: Job, snapshot: Snapshot, columns: tuple[int, int], width: int) 
     lead += fit([(job.name, "" if job.active else "muted")], columns[1])
     room = width - sum(columns) - 5
     summary = _array_summary(job, snapshot, room) if job.is_array else _single_summary(job, snapshot, room)
-    if link := snapshot.lineage.get(job.id):
+    if link := relatives(snapshot.lineage, job.id):
         summary = (
             [(link, ""), (DOT, "faint"), *summary]
             if job.phase is Phase.PENDING

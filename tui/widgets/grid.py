@@ -9,6 +9,7 @@ from svigil.backend.model.jobs import Job
 from svigil.backend.model.text import counted
 from svigil.tui.view.cells import Cells
 from svigil.tui.view.gauges import task_rows
+from svigil.tui.view.lineage import relatives
 from svigil.tui.view.looks import FILL, look_of
 from svigil.tui.view.selection import Selection
 from svigil.tui.view.spans import Row, fit, joined, rule
@@ -66,7 +67,9 @@ class TaskGrid(Pane):
         status: Row = [(f"{cursor + 1:,} of {len(cells):,}", "muted")] * (total > shape.rows > 0)
         if height < 6 and len(cells) > 1:  # too low for the line that names the task
             status = [(cells.task(cursor).id, "bold")]
-        rows = [rule(_title(cells.job, selection.snapshot.lineage.get(cells.job.id, "")), width, self.active, status)]
+        rows = [
+            rule(_title(cells.job, relatives(selection.snapshot.lineage, cells.job.id)), width, self.active, status)
+        ]
         if shape.rows:
             rows += [self._row(cells, n, cursor) for n in self.window(cursor // shape.columns, total, shape.rows)]
             rows += [[]] * (height - len(rows) > GAUGE_ROWS)

@@ -67,9 +67,9 @@ class LogView(Pane):
     def show(self, task: Task | None, reading: Reading) -> None:
         known = self._subject
         self._subject, self._reading = task, reading
-        if not (task and known and _continues(task, known)):
+        if not (task and known and _continues(task, known) and self.path in (task.log_paths or (None,))):
             finding = reading.diagnosis.finding if reading.diagnosis and task and not task.active else None
-            self._open(finding.path if finding else task.logs[0] if task and task.logs else None)
+            self._open(finding.path if finding else task.logs[0].path if task and task.logs else None)
 
     def go_to(self, finding: Finding | None) -> None:
         if finding:
@@ -77,14 +77,16 @@ class LogView(Pane):
                 self._open(finding.path)
             self._reveal(finding.offset)
 
-    def switch_stream(self) -> bool:
-        others = [path for path in self._subject.logs if path != self.path] if self._subject else []
-        if others:
-            self._open(others[0])
-        return bool(others)
+    def next_file(self) -> bool:
+        """Whether there is another."""
+        paths = self._subject.log_paths if self._subject else ()
+        if len(paths) > 1:
+            here = paths.index(self.path) if self.path in paths else -1
+            self._open(paths[(here + 1) % len(paths)])
+        return len(paths) > 1
 
     def next_error(self, backwards: bool) -> bool:
-        """In both of the task's logs, going round at the end."""
+        """In all of the task's logs, going round at the end."""
         findings = sorted(self._reading.findings, key=lambda f: (f.path != self.path, f.offset), reverse=backwards)
         here = self._found if self._found is not None else self._anchor
         beyond = (
@@ -216,10 +218,11 @@ class LogView(Pane):
             place = f"{min(100, 100 * self._visible[-1].end // page.size) if self._visible else 0}%"
         else:
             place = "following" if task.phase is Phase.RUNNING else "end"
+        labels = {log.path: log.label for log in task.logs}
         status = [
             (page.problem if page.lines else "", "bad"),
             (self.search and f"/{self.search}", "warning"),
-            ("" if len(task.logs) < 2 else "stdout" if self.path == task.stdout else "stderr", "accent"),
+            (labels.get(self.path, "") if len(labels) > 1 else "", "accent"),
             ("earlier run" if task.phase is Phase.PENDING and page.lines else place * bool(page.lines), "muted"),
             (counted(count, "error") if count else "", "bad"),
         ]
@@ -240,4 +243,4 @@ class LogView(Pane):
 
 def _continues(task: Task, known: Task) -> bool:
     """The queue lags, so the user may be reading a log by the time that it tells of the task's start."""
-    return task.id == known.id and task.logs == known.logs and known.started in (None, task.started)
+    return task.id == known.id and known.started in (None, task.started)

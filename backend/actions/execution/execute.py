@@ -151,7 +151,7 @@ async def _finish(cluster: Cluster, work: Unfinished, progress: Progress, sent: 
         if step.name in jobs:
             origin = structs.replace(step.origin, made=work.entry.at)
             with suppress(HostError):
-                await cluster.store.write(lineage.KIND, {jobs[step.name]: origin})
+                await lineage.write_origin(cluster.store, jobs[step.name], origin)
                 await remember(cluster.store, jobs[step.name], step.submission)
         else:
             results.append(Result(step.origin.parent, False, "no new job was found"))

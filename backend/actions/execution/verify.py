@@ -10,6 +10,7 @@ from svigil.backend.actions.plan import Expectation, short
 from svigil.backend.history.journal import Result
 from svigil.backend.model.ids import JobRef, array_id
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import listed
 from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.slurm import control
@@ -132,7 +133,7 @@ async def _look(slurm: Slurm, expectations: Sequence[Expectation]) -> Facts:
     present = {task.job_id for task in tasks.values()}
     # Steps, and jobs that have ended and been forgotten since, are only in accounting.
     if elsewhere := [ref for ref in refs if ref.step is not None or ref.job_id not in present]:
-        jobs = (await Ledger(slurm, 0, elsewhere).poll(0)).jobs
+        jobs = (await Ledger(slurm, Scope.only(elsewhere)).poll(0)).jobs
         tasks = {task.id: task for job in jobs for task in job.tasks + job.steps} | tasks
     placed = any(expected.change.memory or expected.change.excluded for expected in expectations)
     throttled = [expected.ids[0] for expected in expectations if expected.goal == "throttled"]

@@ -8,10 +8,10 @@ from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.plan import Plan, expect, grouped, label, short
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.lineage import FOLLOWS
 from svigil.backend.model.text import listed
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.dependencies import Dependency, Term
-from svigil.backend.slurm.batch.injected_lines import FOLLOWS
 from svigil.backend.slurm.control import Change
 
 Homes = Mapping[str, str]  # by task id, the job that it will run in: its own, or what stands for a new one
@@ -103,7 +103,11 @@ def _rewrite(
     skip: Iterable[str],
 ) -> None:
     def key(task: Task) -> tuple[str, int | None, bool]:
-        return task.dependency, task.index if "aftercorr" in task.dependency else None, context.is_follow_on(task)
+        return (
+            task.dependency,
+            task.index if "aftercorr" in task.dependency else None,
+            context.lineage.is_follow_on(task),
+        )
 
     skipped, changes, stuck = set(skip), dict[Change, list[Task]](), dict[str, list[Task]]()
     for (text, index, follows), tasks in grouped((t for t in _waiting(context) if t.id not in skipped), key).items():
@@ -148,7 +152,7 @@ def _after_rerun(context: ActionContext, term: Term, index: int | None, homes: M
         named = Term(term.kind, term.job_id, own)
         if homes.get(own) in new_jobs or (own not in homes and task.phase is Phase.COMPLETED):
             continue
-        still_counts = own in homes or (task.id in context.queued and not context.successor(task))
+        still_counts = own in homes or (task.id in context.queued and not context.lineage.successor(task))
         terms += [named] if still_counts else _stand_in(context, named)
     return terms
 
@@ -156,7 +160,7 @@ def _after_rerun(context: ActionContext, term: Term, index: int | None, homes: M
 def _stand_in(context: ActionContext, term: Term) -> list[Term]:
     """For a task that did not succeed and is not being rerun now: the rerun that it has had."""
     task = context.tasks.get(term.job_id, {}).get(term.index)
-    later = task and (context.successor(task) or task)
+    later = task and (context.lineage.successor(task) or task)
     if later and later.phase is Phase.COMPLETED:
         return []
     if later and later.id in context.queued:

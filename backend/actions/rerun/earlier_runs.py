@@ -16,10 +16,10 @@ def keep_logs(plan: Plan, context: ActionContext, tasks: list[Task], *, may_move
     """Add the step that keeps the logs of these tasks or srun steps. Gives its name, if there are any."""
     jobs = [context.jobs[job_id] for job_id in {task.job_id for task in tasks}]
     writers = [task for task in tasks if task.started]
-    logs = {path: place(path, t, context.number(t), context.log_folder) for t in writers for path in t.logs}
+    logs = {path: place(path, t, context.number(t), context.log_folder) for t in writers for path in t.log_paths}
     if not logs:
         return ""
-    users = Counter(path for job in jobs for task in job.tasks for path in task.logs)
+    users = Counter(path for job in jobs for task in job.tasks for path in task.log_paths)
     movable = tuple(path for path in logs if may_move and users[path] <= 1)
     plan.steps.append(KeepLogs(tuple(logs.values()), movable, name=f"logs {len(plan.steps)}"))
     example = next(iter(logs.values()))[1].rpartition("/")[2]

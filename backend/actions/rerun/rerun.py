@@ -101,7 +101,7 @@ def _why_anew(context: ActionContext, task: Task, change: Change, intent: Requeu
         return "with those arguments"
     if not task.requeueable:
         return "since Slurm may not requeue it"
-    if not task.started or (context.is_follow_on(task) and task.phase is Phase.CANCELLED):
+    if not task.started or (context.lineage.is_follow_on(task) and task.phase is Phase.CANCELLED):
         return "since it never ran"
     # In place it would keep SLURM_MEM_PER_GPU beside the new SLURM_MEM_PER_NODE, which is fatal to each srun.
     if change.memory and "mem-per-gpu" in context.options(task.job_id):
@@ -152,7 +152,9 @@ def _resubmit(
         plan.notes.append(f"The new job has a throttle of its own, so its tasks run beside the rest of {first}.")
     if old := [task for task in tasks if task.active]:
         plan.effects.append(f"Then cancel the old {label(old)}.")
-    writers = [step for step in logging_steps(context, tasks) if not all(names_job(path, step) for path in step.logs)]
+    writers = [
+        step for step in logging_steps(context, tasks) if not all(names_job(path, step) for path in step.log_paths)
+    ]
     if logs_collide(recipe):
         writers = tasks + writers
         note_attempts(plan, context, tasks, {})

@@ -10,9 +10,9 @@ from svigil.backend.actions.plan import Expectation, Launch, Plan, label
 from svigil.backend.actions.rerun.recipes import Recipe
 from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.errors import InputError
-from svigil.backend.history.lineage import Origin
 from svigil.backend.model.ids import array_id, format_indices
 from svigil.backend.model.jobs import Task
+from svigil.backend.model.lineage import Origin
 from svigil.backend.model.units import clock_seconds, format_clock
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch import injected_lines

@@ -53,7 +53,9 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
     chosen = {task.id for task in plan.tasks}
     # A follow-on of a job that has just timed out has not started yet, and is meant too.
     parents = plan.tasks if pending_only else context.targets
-    follow_ons = list({own.id: own for t in parents for own in context.follow_ons(t) if own.id not in chosen}.values())
+    follow_ons = list(
+        {own.id: own for t in parents for own in context.lineage.follow_ons(t) if own.id not in chosen}.values()
+    )
     if follow_ons:  # first, or the end of their job would start them
         plan.run(control.cancel(control.names(follow_ons)), expect("cancelled", follow_ons))
     if plan.tasks:
@@ -67,7 +69,7 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
         plan.effects.append(f"Take {_named(pending)} out of the queue.")
     if follow_ons:
         plan.effects.append(f"Cancel the follow-on {label(follow_ons)}{' too' * bool(plan.tasks)}.")
-    reruns = (context.successor(task) for task in context.targets)
+    reruns = (context.lineage.successor(task) for task in context.targets)
     if going_on := [
         task for task in reruns if task and task.active and task.id not in chosen and task not in follow_ons
     ]:

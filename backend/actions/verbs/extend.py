@@ -98,9 +98,9 @@ def _raise(plan: Plan, context: ActionContext, tasks: list[Task], limits: dict[s
 
 
 def _follow(plan: Plan, context: ActionContext, limits: dict[str, float], intent: Extend) -> None:
-    followed, plan.tasks = split(plan.tasks, context.follow_ons)
+    followed, plan.tasks = split(plan.tasks, context.lineage.follow_ons)
     if followed:
-        last = label(context.follow_ons(task)[-1] for task in followed)
+        last = label(context.lineage.follow_ons(task)[-1] for task in followed)
         plan.refusals.append(f"{label(followed)} already has the follow-on {last}: extend that.")
     if not plan.tasks:
         raise InputError(" ".join(plan.refusals))

@@ -58,7 +58,7 @@ def chosen(context: ActionContext, intent: Requeue, plan: Plan) -> list[Task]:
     """The targets that are to run again. The plan is told about the others."""
 
     def objection(task: Task) -> str:
-        later = context.successor(task)
+        later = context.lineage.successor(task)
         if later and (later.active or task.id not in context.named or intent.failed_only):
             return f"already runs again as {later.job_id}" if later.active else f"has been rerun as {later.job_id}"
         if not task.batch and task.step is None:

@@ -3,9 +3,9 @@
 import posixpath
 import re
 
+from svigil.backend.model.lineage import FOLLOWS
 from svigil.backend.slurm.batch.submissions import ArrayShape
 
-FOLLOWS = "svigil-follows="  # in a follow-on's comment, once the job that it follows has been replaced
 _BOURNE = re.compile(r"#!.*\b(?:ba|da|z|k)?sh\b")
 _GUARD = """\
 # svigil: a follow-on. Slurm also starts it after a crash or a cancel, so it ends here unless the timeout is certain.

@@ -18,6 +18,7 @@ from svigil.backend.probe.runtime.wire import raw
 from svigil.backend.slurm.batch.options import spell_options
 from svigil.backend.slurm.batch.secrets import holds_secret
 from svigil.backend.slurm.client import Slurm, failure_of
+from svigil.backend.slurm.queue.squeue import MINE
 from svigil.backend.slurm.values import SEPARATOR, rows
 
 TIMEOUT = 60
@@ -135,7 +136,7 @@ async def _run_once(slurm: Slurm, command: dict[str, Any]) -> Output:
 async def _job_running(slurm: Slurm, path: str) -> str | None:
     fields = ("ArrayJobID", "Command")
     columns = ",".join(f"{name}:{SEPARATOR}" for name in fields)
-    output = await slurm.ask(["squeue", "--me", "--all", "--states=all", "--noheader", f"--Format={columns}"])
+    output = await slurm.ask([*MINE, "--states=all", f"--Format={columns}"])
     ours = (row["ArrayJobID"] for row in rows(output, fields) if f"{row['Command']} ".startswith(f"{path} "))
     return min(ours, key=int, default=None)
 

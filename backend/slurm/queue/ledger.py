@@ -1,39 +1,38 @@
 """The user's jobs, kept up to date with as few queries as will do."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from math import inf
 from operator import is_
 
-from svigil.backend.errors import InputError, SlurmError, SvigilError
+from svigil.backend.errors import SlurmError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Queue
-from svigil.backend.model.text import listed
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.queue import squeue
-from svigil.backend.slurm.queue.join import JobRecords, index_of
+from svigil.backend.slurm.queue.join import PLAIN, JobRecords
 from svigil.backend.slurm.queue.log_paths import Naming
 from svigil.backend.slurm.queue.log_patterns import hostnames, settle_patterns
 from svigil.backend.slurm.queue.row_cache import MOST_TASKS, RowCache, TooManyJobsError
 from svigil.backend.slurm.queue.sacct_feed import LAG, SacctFeed
 
+ATTENDED = 15  # seconds between polls, while a person is at the keys
+UNATTENDED = 60
 WAIT_FOR_ACCOUNTING = 600  # seconds after which an end that it has not recorded counts as lost
 JUST_NOW = 1e-3  # as a `max_age`: a new answer, unless the profile's floor forbids it
 
 
 class Ledger:
-    """Holds what ended within `since` seconds, and the jobs in `refs` however old. With `since` 0, only those."""
-
-    def __init__(self, slurm: Slurm, since: float, refs: Sequence[JobRef] = ()) -> None:
+    def __init__(self, slurm: Slurm, scope: Scope) -> None:
         self.queue = Queue()
         self.asked_at = 0.0  # when any instance last tried squeue
-        self.has_history = False  # clear it to have the next poll read accounting in full
+        self._has_history = False
         self._slurm = slurm
-        self._since = since
-        self._refs = refs
+        self._scope = scope
         self._records: dict[str, JobRecords] = {}
         self._rows = RowCache()
         self._feed = SacctFeed(slurm)
@@ -75,33 +74,19 @@ class Ledger:
             self._interrupted_at = self._slurm.link.now()
             if self._feed.exist:
                 self._feed.doubt()
-            if isinstance(outage, TooManyJobsError) and not self.has_history:
+            if isinstance(outage, TooManyJobsError) and not self._has_history:
                 self._refusal = outage  # asking again would only repeat the load
         with suppress(SvigilError):
-            jobs = sorted(self._rebuild().jobs, key=lambda job: (not self._is_named(job.id), job.phase != Phase.FAILED))
+            jobs = sorted(
+                self._rebuild().jobs, key=lambda job: (not self._scope.names(job.id), job.phase != Phase.FAILED)
+            )
             await settle_patterns(self._slurm, [(job, self._records[job.id]) for job in jobs])
             await self._learn_hostnames()
         return self._rebuild()
 
-    def is_settled(self, job: Job) -> bool:
-        """Whether accounting has caught up with each of the job's ends, so that no failed step is yet to show."""
-        if not self._feed.exist:
-            return True
-        owed = self._owed(self._records[job.id]) if job.id in self._records else {}
-        is_owed = owed and any(task.phase is Phase.UNKNOWN or index_of(task) in owed for task in job.tasks)
-        return self.has_history and not self._accounting_outage and not is_owed
-
-    def resolve(self, refs: Sequence[JobRef]) -> list[tuple[Job, tuple[Task, ...]]]:
-        """What each JOB names, or an error that tells "no such job" from "cannot say"."""
-        found = [[(job, tasks) for job in self.queue.jobs if (tasks := job.select(ref))] for ref in refs]
-        if missing := [ref for ref, matches in zip(refs, found, strict=True) if not matches]:
-            unknown = listed([str(ref) for ref in missing])
-            if self._outage:
-                raise self._outage
-            if self._accounting_outage:
-                raise SlurmError(f"Job {unknown} is not in the queue", str(self._accounting_outage))
-            raise InputError(f"You have no job {unknown}", self._where_to_look(missing[0]))
-        return [match for matches in found for match in matches]
+    def reread_history(self) -> None:
+        """Have the next poll read accounting in full."""
+        self._has_history = False
 
     async def _read_queue(self, max_age: float) -> None:
         site, host = await self._slurm.site(), await self._slurm.link.host()
@@ -132,7 +117,7 @@ class Ledger:
             raise SlurmError("Accounting is off on this cluster", "Steps and older jobs cannot be shown.")
         if self._refusal:
             raise self._refusal
-        if not self.has_history or self._feed.is_far_behind:
+        if not self._has_history or self._feed.is_far_behind:
             await self._read_history(max_age)
         elif self._feed.in_doubt or self._feed.whole_until < self._busy_at + LAG or self._owing():
             await self._read_news(max_age)
@@ -153,13 +138,16 @@ class Ledger:
             feed.advance(feed.read_at)
 
     async def _read_history(self, max_age: float) -> None:
-        began, whole, rows = self._slurm.link.now(), {ref.leader for ref in self._refs}, []
-        if self._since:
-            self._note(rows := await self._feed.of_last(self._since))
+        began = self._slurm.link.now()
+        whole = {ref.leader for ref in self._scope.refs}
+        rows: list[Task] = []
+        if since := self._scope.since:
+            self._note(rows := await self._feed.of_last(since))
             # An array that began before the window would have holes.
-            whole |= {job.id for job in self._rebuild().jobs if job.is_array and job.submitted < began - self._since}
+            whole |= {job.id for job in self._rebuild().jobs if job.is_array and job.submitted < began - since}
         self._note(more := await self._feed.of_jobs(sorted(whole)))
-        self.has_history, self._feed.whole_until = True, began
+        self._has_history = True
+        self._feed.whole_until = began
         latest = max((row.ended or row.started or row.submitted or 0 for row in rows + more), default=0)
         if max_age and not self._outage and latest >= int(self._polled_at or 0):
             await self.poll_queue(JUST_NOW)  # the shared poll is young, but already overtaken
@@ -171,7 +159,7 @@ class Ledger:
             is_step_of_known_run = row.step is not None and row.parent_id not in waiting  # squeue shows no steps
             if is_step_of_known_run or (row.started or row.ended or row.submitted or 0) < polled_at:
                 timely.append(row)
-            elif self._since or self._is_named(row.job_id):
+            elif self._scope.covers(row.job_id):
                 self._early.append(row)
                 waiting.add(row.id)
         for job_id, some in self._by_job(timely).items():
@@ -183,7 +171,7 @@ class Ledger:
         by_job = defaultdict(list)
         for row in rows:
             by_job[row.job_id].append(row)
-        return {job_id: some for job_id, some in by_job.items() if self._since or self._is_named(job_id)}
+        return {job_id: some for job_id, some in by_job.items() if self._scope.covers(job_id)}
 
     def _records_for(self, job_id: str, rows: list[Task]) -> JobRecords:
         known = self._records.get(job_id) or JobRecords(self._min_job_age)
@@ -204,10 +192,11 @@ class Ledger:
             self._naming = Naming(self._naming.user, self._naming.features, known)
 
     def _rebuild(self) -> Queue:
-        cutoff, jobs = self._slurm.link.now() - self._since, []
+        cutoff = self._slurm.link.now() - (self._scope.since or 0)
+        jobs = []
         for job_id, records in list(self._records.items()):
             job = records.job(self._naming)
-            if job and (job.active or records.last_seen >= cutoff or self._is_named(job_id)):
+            if job and (job.active or records.last_seen >= cutoff or self._scope.names(job_id)):
                 jobs.append(job)
             elif not records.rows:
                 del self._records[job_id]
@@ -219,20 +208,24 @@ class Ledger:
             outage=self._outage,
             accounting_outage=self._accounting_outage,
             gpus_in_use=self._gpus_in_use,
+            has_history=self._has_history,
+            expects_accounting=self._feed.exist,
+            unrecorded={
+                job_id: frozenset(None if index == PLAIN else index for index in owed)
+                for job_id, records in self._records.items()
+                if records.owed and (owed := self._owed(records))
+            },
+            unknown=self._unknown(jobs),
         )
         return self.queue
 
-    def _where_to_look(self, ref: JobRef) -> str:
-        if not any(ref.names_job(job.id) for job in self.queue.jobs):
-            return "`svigil jobs` lists yours."
-        lag = "" if ref.step is None else " A new step can take some seconds to show."
-        return f"`svigil jobs {ref.job_id}` lists its tasks and steps.{lag}"
-
-    def _is_named(self, job_id: str) -> bool:
-        return any(ref.names_job(job_id) for ref in self._refs)
+    def _unknown(self, jobs: list[Job]) -> tuple[JobRef, ...]:
+        if not (self._has_history or self._accounting_outage):
+            return ()
+        return tuple(ref for ref in self._scope.refs if not any(job.select(ref) for job in jobs))
 
     def _lacks_a_named_job(self) -> bool:
-        return not all(any(map(ref.names_job, self._records)) for ref in self._refs)
+        return not all(any(map(ref.names_job, self._records)) for ref in self._scope.refs)
 
 
 def _id_order(job: Job) -> list[int]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct, structs
 
-from svigil.backend.model.jobs import Task
+from svigil.backend.model.jobs import Task, standard_logs
 from svigil.backend.slurm.batch.options import read_directives, read_submit_line
 from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.values import hosts
@@ -93,9 +93,8 @@ def with_logs(task: Task, patterns: Patterns | None, naming: Naming) -> Task:
         return structs.replace(task, log_note=note)
     stdout = task.stdout_pattern or patterns.stdout
     stderr = task.stderr_pattern if task.stdout_pattern else patterns.stderr
-    if task.started is None and (
-        task.count > 1 or re.search(r"%\d*N" + r"|%\d*[jJ]" * bool(task.spans), stdout + stderr)
-    ):
+    known_at_start = r"%\d*[NjJ]" if task.spans else r"%\d*N"
+    if task.started is None and (task.count > 1 or re.search(known_at_start, stdout + stderr)):
         return structs.replace(task, log_note="No log until it starts." if task.active else "It never started.")
     return _with_paths(task, task.work_dir, stdout, stderr, patterns.name, naming)
 
@@ -108,9 +107,8 @@ def step_with_logs(step: Task, parent: Task, naming: Naming) -> Task:
     step = structs.replace(step, time_limit=parent.time_limit, work_dir=parent.work_dir, partition=parent.partition)
     if stdout in ("", "all") or stdout.isdecimal():
         own = _with_paths(step, parent.work_dir, stderr, "", parent.name, naming).stdout if stderr else None
-        return structs.replace(
-            step, stdout=parent.stdout, stderr=own or parent.stderr, log_note=parent.log_note, shares_log=not own
-        )
+        logs = standard_logs(parent.stdout, own) if own else parent.logs
+        return structs.replace(step, logs=logs, log_note=parent.log_note, shares_log=not own)
     folder = posixpath.join(parent.work_dir, options.get("chdir", ""))
     return _with_paths(step, folder, stdout, stderr, parent.name, naming)
 
@@ -123,4 +121,5 @@ def _with_paths(task: Task, folder: str, stdout: str, stderr: str, name: str, na
 
     out = path(stdout)
     err = path(stderr) if stderr and stderr != stdout else out
-    return structs.replace(task, stdout=out, stderr=err, log_note="" if out or err else "Its output is thrown away.")
+    logs = standard_logs(out, err)
+    return structs.replace(task, logs=logs, log_note="" if logs else "Its output is thrown away.")

@@ -6,6 +6,7 @@ from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.slurm import values
 from svigil.backend.slurm.values import epoch, integer, text
 
+MINE = ("squeue", "--me", "--all", "--noheader")  # the user's jobs, hidden partitions included
 FIELDS = (
     *("JobArrayID", "JobID", "Name", "State", "Reason", "Dependency", "BatchFlag", "Requeue", "RestartCnt"),
     *("SubmitTime", "StartTime", "EndTime", "TimeUsed", "TimeLimit", "exit_code"),
@@ -17,12 +18,9 @@ _CLOCK_SLACK = 30  # less than this between the wall clock and Slurm's count is 
 
 
 def command(job_ids: Iterable[str] = (), *, one_row_per_task: bool = False) -> list[str]:
-    """The user's jobs, hidden partitions included.
-
-    Without `one_row_per_task`, Slurm folds held and requeued tasks into their array's pending range.
-    """
+    """Without `one_row_per_task`, Slurm folds held and requeued tasks into their array's pending range."""
     layout = ",".join(f"{field}:{values.SEPARATOR}" for field in FIELDS)
-    argv = ["squeue", "--me", "--all", "--states=all", "--noheader", f"--Format={layout}"]
+    argv = [*MINE, "--states=all", f"--Format={layout}"]
     if jobs := ",".join(job_ids):
         argv.append(f"--jobs={jobs}")
     return [*argv, "--array"] if one_row_per_task else argv

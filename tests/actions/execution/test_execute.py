@@ -8,6 +8,7 @@ from svigil.backend.actions.execution.execute import carry_out, settle
 from svigil.backend.actions.intents import Cancel, Requeue
 from svigil.backend.errors import InputError, LinkError, SlurmError
 from svigil.backend.history.journal import read_journal
+from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.slurm.control import Change
 from svigil.backend.watch.attempt_archive import AttemptArchive
@@ -48,11 +49,11 @@ async def test_the_next_monitor_reports_a_task_that_an_unchecked_action_left_hel
         with pytest.raises(SlurmError, match="could not be checked"):
             await carry_out(cluster, context, plan, "command")
 
-    snapshot = await Monitor(cluster, 60).once()
+    snapshot = await Monitor(cluster, Scope.recent(60)).poll()
 
-    [said] = await AttemptArchive(cluster).keep(snapshot)
+    [said] = await AttemptArchive(cluster).after_poll(snapshot)
     assert f"{job}: left held" in said
-    assert await AttemptArchive(cluster).keep(snapshot) == []
+    assert await AttemptArchive(cluster).after_poll(snapshot) == []
 
 
 async def test_two_instances_with_the_same_plan_submit_one_job_and_store_no_secret(lab, cluster):

@@ -2,6 +2,7 @@ import pytest
 
 from svigil.backend.actions.intents import Cancel, Extend, Requeue
 from svigil.backend.errors import InputError
+from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
 from tests.actions.scenes import await_runs, done, field, flag, new_job, planned, runs, script, time_out, unflag
 from tests.waiting import eventually
@@ -99,13 +100,13 @@ async def test_a_follow_on_moves_to_the_job_that_replaces_its_own_and_is_cancell
 @pytest.mark.parametrize("options", [(), ("--array=3-4",)])
 async def test_a_coming_timeout_needs_nobody_while_a_follow_on_stands(lab, cluster, options):
     async def concerns():
-        return [(concern.kind, len(concern.task_ids)) for concern in (await monitor.once(fresh=True)).concerns]
+        return [(concern.kind, len(concern.task_ids)) for concern in (await monitor.poll(0)).concerns]
 
     async def all_are_late():
         return await concerns() == [("will_time_out", len(lab.states(job)))]
 
     job = lab.submit("--time=10", *options, lab.write("slow.sh", TOO_SLOW))
-    monitor = Monitor(cluster, since=1, interval=1)
+    monitor = Monitor(cluster, Scope.live(), interval=1)
     await eventually(all_are_late, every=1)
 
     follow_on = new_job(await done(cluster, FOLLOW_ON, job))

@@ -5,9 +5,11 @@ from svigil.backend.actions.execution.preflight import ChangedError
 from svigil.backend.actions.intents import Cancel, Requeue
 from svigil.backend.errors import InputError
 from svigil.backend.history.attempts import history
-from svigil.backend.history.lineage import lineage
+from svigil.backend.history.lineage import read_origins
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.lineage import Lineage
 from svigil.backend.slurm.control import Change
+from svigil.tui.view.lineage import relatives
 from tests.actions.scenes import await_runs, done, ended, field, flag, new_job, planned, runs, script, unflag
 from tests.waiting import until
 
@@ -129,10 +131,8 @@ async def test_forgotten_tasks_are_submitted_again_as_they_were(lab, cluster):
     assert "--array=2,4%4" in entry.commands[0] and "--mem-per-cpu=200M" in entry.commands[0]
     assert (lab.work / f"logs/my sweep-{new}_2.out").exists()
     jobs = [found for found, _ in await cluster.find([JobRef(job), JobRef(new)])]
-    assert {key: [r.words for r in related] for key, related in (await lineage(cluster.store, jobs)).items()} == {
-        job: [f"rerun as {new}"],
-        new: [f"rerun of {job}_[2,4]"],
-    }
+    lineage = Lineage.of(await read_origins(cluster.store), jobs)
+    assert [relatives(lineage, each) for each in (job, new)] == [f"rerun as {new}", f"rerun of {job}_[2,4]"]
     with pytest.raises(InputError, match=f"has been rerun as {new}"):
         await planned(cluster, Requeue(), job)
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
+from svigil.backend.model.scope import Scope
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue import join, row_cache, sacct, squeue
 from svigil.backend.slurm.queue.ledger import Ledger
@@ -24,7 +25,7 @@ def slurm():
 
 
 def ledger_of(slurm, *names):
-    return Ledger(Slurm(slurm), 0 if names else WEEK, [JobRef.parse(name) for name in names])
+    return Ledger(Slurm(slurm), Scope.only(map(JobRef.parse, names)) if names else Scope.recent(WEEK))
 
 
 async def states(ledger):
@@ -98,11 +99,11 @@ async def test_accounting_that_lags_does_not_bring_an_ended_job_back(slurm):
     slurm.wait(400)
 
     assert await states(ledger) == {"7": "FAILED"}
-    assert not ledger.is_settled(ledger.queue.jobs[0])
+    assert not ledger.queue.is_settled(ledger.queue.jobs[0])
     slurm.lagging = False
     slurm.wait(1)
     await ledger.poll(0)
-    assert ledger.is_settled(ledger.queue.jobs[0])
+    assert ledger.queue.is_settled(ledger.queue.jobs[0])
 
 
 async def test_a_task_that_vanished_unseen_is_not_waited_for_once_accounting_has_a_later_end(slurm):
@@ -114,11 +115,11 @@ async def test_a_task_that_vanished_unseen_is_not_waited_for_once_accounting_has
     slurm.cancel_waiting("7", 2)
     slurm.wait(400)
     assert await states(ledger) == {"7_0": "RUNNING", "7_[1,2]": "UNKNOWN"}
-    assert not ledger.is_settled(ledger.queue.jobs[0])
+    assert not ledger.queue.is_settled(ledger.queue.jobs[0])
     slurm.wait(1)
     slurm.end("7_0", "COMPLETED")
 
-    assert ledger.is_settled((await ledger.poll(0)).jobs[0])
+    assert ledger.queue.is_settled((await ledger.poll(0)).jobs[0])
 
 
 async def test_accounting_that_is_ahead_of_the_shared_poll_invents_no_attempt(slurm):

@@ -6,12 +6,13 @@ from svigil.backend.errors import InputError, SlurmError
 from svigil.backend.link import Link, LocalTransport
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
+from svigil.backend.model.scope import Scope
 from svigil.backend.slurm.queue.ledger import Ledger
 from tests.waiting import eventually, until
 
 
 def ledger_for(cluster, job):
-    return Ledger(cluster.slurm, 0, [JobRef.parse(job)])
+    return Ledger(cluster.slurm, Scope.only([JobRef.parse(job)]))
 
 
 async def polled(ledger, condition):
@@ -49,10 +50,10 @@ async def test_a_step_is_found_as_soon_as_accounting_has_it_and_anothers_job_nev
     lab.write("go", "")
     until(lambda: f"{job}.0" in lab.accounted(job), every=0.05)
 
-    ledger = Ledger(cluster.slurm, 0, refs := [JobRef.parse(f"{job}.0"), JobRef.parse(others)])
+    ledger = Ledger(cluster.slurm, Scope.only(refs := [JobRef.parse(f"{job}.0"), JobRef.parse(others)]))
     await ledger.poll(600)
 
-    assert [step.id for _, steps in ledger.resolve(refs[:1]) for step in steps] == [f"{job}.0"]
+    assert [step.id for _, steps in ledger.queue.resolve(refs[:1]) for step in steps] == [f"{job}.0"]
     assert [each.id for each in ledger.queue.jobs] == [job]
 
 
@@ -82,17 +83,17 @@ async def test_a_step_that_fails_while_accounting_is_down_shows_afterwards(lab, 
     try:
         lab.write("go", "")
         ended = await polled(ledger, lambda job: job.state == "COMPLETED")
-        assert "accounting is down" in str(ledger.queue.accounting_outage) and not ledger.is_settled(ended)
+        assert "accounting is down" in str(ledger.queue.accounting_outage) and not ledger.queue.is_settled(ended)
         with pytest.raises(SlurmError, match="not in the queue"):
-            ledger.resolve([JobRef.parse("999999")])
+            ledger.queue.resolve([JobRef.parse("999999")])
     finally:
         lab.control("start", "slurmdbd")
 
-    settled = await polled(ledger, ledger.is_settled)
+    settled = await polled(ledger, lambda job: ledger.queue.is_settled(job))
 
     assert [step.state for step in settled.steps] == ["FAILED"]
     with pytest.raises(InputError, match="no job 999999"):
-        ledger.resolve([JobRef.parse("999999")])
+        ledger.queue.resolve([JobRef.parse("999999")])
 
 
 async def test_a_preempted_job_is_followed_into_its_next_attempt_without_the_old_steps(lab, cluster):
@@ -145,7 +146,7 @@ async def test_each_component_of_a_het_job_is_a_job_with_its_own_steps(lab, clus
     job = lab.submit("-n1", ":", "-n1", "--wrap", "srun --het-group=1 false; true")
     ledger = ledger_for(cluster, job)
 
-    await polled(ledger, lambda job: job.steps and not job.active and ledger.is_settled(job))
+    await polled(ledger, lambda job: job.steps and not job.active and ledger.queue.is_settled(job))
 
     assert {job.id: [step.state for step in job.steps] for job in ledger.queue.jobs} == {
         f"{job}+0": [],
@@ -160,7 +161,7 @@ async def test_times_are_right_whatever_the_zones_and_the_users_slurm_variables(
     odd = ["TZ=Pacific/Kiritimati", "SLURM_TIME_FORMAT=relative", "SQUEUE_STATES=PD", "SACCT_FORMAT=JobName"]
     cluster = Cluster(Link(LocalTransport(lab.as_user("env", *odd, "/usr/bin/python3"))), Config(), Profile())
     try:
-        found = await polled(Ledger(cluster.slurm, 600), lambda found: found.id == job and found.steps)
+        found = await polled(Ledger(cluster.slurm, Scope.recent(600)), lambda found: found.id == job and found.steps)
     finally:
         await cluster.close()
 

@@ -37,12 +37,11 @@ class EstimateScreen(Dialog[None]):
     def __init__(self, session: Session, job: Job, task: Task) -> None:
         super().__init__("Estimate")
         self._session, self._job, self._subject = session, job, task
-        self._estimates = session.monitor.reader.estimates
         self._reading = session.snapshot.reading(task)
         self._scopes = [job.id] if task.id == job.id else [job.id, task.id]
-        if task.step is not None or self._estimates.expected(job, task.id):
+        if task.step is not None or session.expected(job, task.id):
             self._scopes.reverse()
-        told = self._estimates.expected(job, self._scopes[0]) or Expectation()
+        told = session.expected(job, self._scopes[0]) or Expectation()
         self._rate = Input(f"{told.rate:.6g}" if told.rate else "", "like 1.4, 84/min or 2.5s/step", id="rate")
         self._total = Input(f"{told.total:.0f}" if told.total else "", "like 50k; empty: as the log says", id="total")
         self._verdict = Rows(self._verdict_rows, id="verdict")
@@ -83,7 +82,7 @@ class EstimateScreen(Dialog[None]):
 
     async def _save(self) -> None:
         try:
-            await self._session.call(self._estimates.expect(self._job, self._scopes[0], self._typed()))
+            await self._session.expect(self._job, self._scopes[0], self._typed())
         except SvigilError as error:
             self._refusal = f"Not saved: {error}"
             self._verdict.redraw()

@@ -124,7 +124,7 @@ class MonitorLayout(Screen[None]):
         task = selection.task
         if self.attempt and not (task and task.id == self.attempt.id):
             self.attempt = None
-        self.session.monitor.focus = task.id if task else None
+        self.session.focus(task.id if task else None)
         self.log_view.show(self.attempt or task, snapshot.reading(task) if task and not self.attempt else UNREAD)
         self._arrange()
         for pane in self.panes:
@@ -144,7 +144,8 @@ class MonitorLayout(Screen[None]):
 
     def _seek(self) -> None:
         """Put the cursor on the JOB of the command line, once it is known whether there is one."""
-        ledger, jobs = self.session.monitor.ledger, self.selection.jobs
+        queue = self.selection.snapshot.queue
+        jobs = self.selection.jobs
         for ref in self._sought:
             if found := next(((job, tasks) for job in jobs if (tasks := job.select(ref))), None):
                 whole = ref.spans is None and ref.step is None
@@ -152,11 +153,9 @@ class MonitorLayout(Screen[None]):
                 if not whole:
                     self.selection.move_to(found[1][0].id)
                 self.pane, self._sought = self.jobs if whole else self.grid, []
-            elif ledger.queue is self.selection.snapshot.queue and (
-                ledger.has_history or ledger.queue.accounting_outage
-            ):
+            elif ref in queue.unknown:
                 try:
-                    ledger.resolve([ref])
+                    queue.resolve([ref])
                 except InputError as unknown:
                     self.app.exit(unknown)
                 except SvigilError as unsure:

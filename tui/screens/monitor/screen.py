@@ -74,7 +74,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
 
     def action_dismiss_concern(self) -> None:
         if self.pane is self.concerns and (concern := self.selection.concern):
-            self.run_worker(self.session.call(self.session.monitor.reader.dismiss(concern)), exit_on_error=False)
+            self.run_worker(self.session.dismiss(concern), exit_on_error=False)
         else:
             self.remark("First choose a line of Needs you, by its number.")
 
@@ -156,7 +156,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
             self.remark("No error has been found in this log so far.")
 
     def action_stream(self) -> None:
-        if not self.log_view.switch_stream():
+        if not self.log_view.next_file():
             self.remark("This task has no second log: stdout and stderr go to one place.")
 
     def action_wrap(self) -> None:

@@ -64,7 +64,7 @@ async def test_y_agrees_only_to_a_plan_that_is_on_the_screen(lab, monkeypatch):
 
     pressed = threading.Event()
     monkeypatch.setattr("svigil.tui.screens.action.screen.look", slow_look)
-    monkeypatch.setattr("svigil.tui.screens.action.CHANGE_PAUSE", 3600)
+    monkeypatch.setattr("svigil.tui.screens.action.screen.CHANGE_PAUSE", 3600)
     flag(lab, "slow")
     job = lab.submit(script(lab))
     await_runs(lab, 1)

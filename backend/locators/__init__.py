@@ -1,0 +1,1 @@
+"""Finds the logs that Slurm does not tell of."""
