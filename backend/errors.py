@@ -4,8 +4,9 @@
 class SvigilError(Exception):
     """What went wrong, and the next step."""
 
-    def __init__(self, message: str, hint: str = "") -> None:
+    def __init__(self, message: str, hint: str = "", *, option: str = "") -> None:
         super().__init__(message)
+        self.option = option  # the flag that lifts this refusal
         self.message = message
         self.hint = hint
 

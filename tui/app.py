@@ -22,7 +22,7 @@ from svigil.backend.model.text import plain, plain_lines
 from svigil.themes.glyphs import wants_ascii
 from svigil.themes.palette import FOLDER, load_palettes, remember_theme, starting_theme
 from svigil.tui.keys import keymap
-from svigil.tui.screens.monitor.screen import MonitorScreen
+from svigil.tui.screens.monitor.screen import MonitorScreen, monitor_screen
 from svigil.tui.session import Listener, Session
 from svigil.tui.styling import AsciiFilter, Inks
 
@@ -123,7 +123,8 @@ class Svigil(App[SvigilError | None]):
         self.run_worker(lambda: remember_theme(name), thread=True)
 
     def _watch(self, session: Session) -> MonitorScreen:
-        screen, loop = MonitorScreen(session, self.keys), asyncio.get_running_loop()
+        screen = monitor_screen(session, self.keys)
+        loop = asyncio.get_running_loop()
 
         @cache
         def notifier() -> "Notifier":

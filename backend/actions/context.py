@@ -1,7 +1,9 @@
 """All that a plan depends on. Planning itself asks Slurm nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from enum import Flag, auto
 from functools import cached_property
+from typing import TypeVar
 
 from msgspec import Struct, field
 
@@ -14,7 +16,34 @@ from svigil.backend.model.partitions import Partition
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.slurm import control
 
-RERUNS = ("requeue", "extend")  # the verbs that may have to submit a job again
+V = TypeVar("V")
+
+
+class Need(Flag):
+    """What a verb needs beyond the controller's word on the tasks. Each costs requests, or a wait for accounting."""
+
+    NOTHING = 0
+    STEPS = auto()  # and all else that only accounting knows
+    LIMITS = auto()
+    RECIPES = auto()
+    SUBMIT_LINES = auto()
+    EARLIER_CHANGES = auto()
+
+
+class Undeclared(Mapping[str, V]):
+    """Stands for a fact that was not fetched, which must not pass for an empty one."""
+
+    def __init__(self, need: Need) -> None:
+        self._fault = RuntimeError(f"This verb does not declare {need}")
+
+    def __getitem__(self, key: str) -> V:
+        raise self._fault
+
+    def __iter__(self) -> Iterator[str]:
+        raise self._fault
+
+    def __len__(self) -> int:
+        raise self._fault
 
 
 class ActionContext(Struct, kw_only=True, dict=True):
@@ -34,10 +63,10 @@ class ActionContext(Struct, kw_only=True, dict=True):
     shown: dict[str, Phase] = field(default_factory=dict)  # of each target, when the user chose it
     lineage: Lineage = Lineage()
     known_origins: frozenset[str] = frozenset()  # every job that svigil had made by then
-    partitions: dict[str, Partition] = field(default_factory=dict)
-    recipes: dict[str, Recipe] = field(default_factory=dict)
-    placements: dict[str, control.Placement] = field(default_factory=dict)
-    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
+    partitions: Mapping[str, Partition] = Undeclared(Need.LIMITS)
+    recipes: Mapping[str, Recipe] = Undeclared(Need.RECIPES)
+    placements: Mapping[str, control.Placement] = Undeclared(Need.EARLIER_CHANGES)
+    attempts: Mapping[str, list[Attempt]] = Undeclared(Need.EARLIER_CHANGES)
     log_folder: str = ""
 
     @cached_property

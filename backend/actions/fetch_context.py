@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from svigil.backend.actions.context import RERUNS, ActionContext
+from svigil.backend.actions.context import ActionContext, Need
 from svigil.backend.actions.rerun.recipes import fetch_recipes
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, SlurmError
@@ -28,7 +28,7 @@ CATCHING_UP = (2, 1, 1, 2)  # seconds before each further look for a job that ac
 
 
 async def fetch_context(
-    cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: Snapshot | None = None
+    cluster: Cluster, needs: Need, refs: Sequence[JobRef], snapshot: Snapshot | None = None
 ) -> ActionContext:
     """The snapshot gives the causes and forecasts, and says which tasks the user was looking at."""
     slurm, store, refs, origins = cluster.slurm, cluster.store, merged(refs), {}
@@ -36,7 +36,7 @@ async def fetch_context(
         origins = await read_origins(store)
     leaders = {ref.leader for ref in refs}
     family = Lineage(origins).family(leaders)
-    ledger = await _ledger(slurm, verb, refs, family)
+    ledger = await _ledger(slurm, needs, refs, family)
     matches, jobs = ledger.queue.resolve(refs), {job.id: job for job in ledger.queue.jobs}
     queue = squeue.parse((await slurm.shared(squeue.command(), 30)).stdout, slurm.link.now())
     queued = await control.queued_tasks(slurm, _related(jobs, queue))
@@ -65,28 +65,30 @@ async def fetch_context(
         log_folder=await store.folder("logs"),
     )
     context.absent = _absent(refs, context.targets)
-    if verb in (*RERUNS, "update"):
+    if Need.LIMITS in needs:
+        context.partitions = {}
         with suppress(SlurmError):
             context.partitions = await partitions(slurm)
-    if verb in (*RERUNS, "signal"):
-        context.recipes, context.placements = await asyncio.gather(
-            fetch_recipes(slurm, chosen), control.placements(slurm, (job.id for job in chosen))
-        )
+    if Need.RECIPES in needs:
+        context.recipes = await fetch_recipes(slurm, chosen)
+    if Need.EARLIER_CHANGES in needs:
+        context.placements = await control.placements(slurm, (job.id for job in chosen))
+        context.attempts = {}
         with suppress(HostError):
             context.attempts = await ATTEMPTS.read(store, chosen)
     return context
 
 
-async def _ledger(slurm: Slurm, verb: str, refs: Sequence[JobRef], family: set[str]) -> Ledger:
+async def _ledger(slurm: Slurm, needs: Need, refs: Sequence[JobRef], family: set[str]) -> Ledger:
     for pause in (0, *CATCHING_UP):
         await asyncio.sleep(pause)
         ledger = Ledger(slurm, Scope.only([*refs, *map(JobRef, sorted(family))]))
         queue = await ledger.poll_queue(0)
         if queue.outage:
             raise queue.outage
-        if verb not in (*RERUNS, "signal") and all(any(job.select(ref) for job in queue.jobs) for ref in refs):
+        if Need.STEPS not in needs and all(any(job.select(ref) for job in queue.jobs) for ref in refs):
             break  # a cancel does not wait for accounting
-        if not _accounting_lags(await ledger.poll_accounting(0), verb, refs, await slurm.site(), slurm.link.now()):
+        if not _accounting_lags(await ledger.poll_accounting(0), needs, refs, await slurm.site(), slurm.link.now()):
             break
     return ledger
 
@@ -107,14 +109,14 @@ def _absent(refs: Sequence[JobRef], targets: Sequence[Task]) -> list[str]:
     return [array_id(ref.job_id, indices) for ref, indices in gaps if indices]
 
 
-def _accounting_lags(queue: Queue, verb: str, refs: Sequence[JobRef], site: Site, now: float) -> bool:
+def _accounting_lags(queue: Queue, needs: Need, refs: Sequence[JobRef], site: Site, now: float) -> bool:
     """Only accounting has a job's steps and command line, and it gets to hear of a new job some seconds late."""
 
     def lacks_something(job: Job) -> bool:
         if any(ref.step is not None and ref.names_job(job.id) and not job.select(ref) for ref in refs):
             return True
         has_line = any(task.submit_line for task in job.tasks + job.attempts)
-        return verb in RERUNS and site.features.has_submit_line and not has_line
+        return Need.SUBMIT_LINES in needs and site.features.has_submit_line and not has_line
 
     return not queue.accounting_outage and any(
         now - job.submitted < YOUNG and lacks_something(job) for job in queue.jobs

@@ -15,13 +15,33 @@ How = Literal["in-place", "follow-on", "restart", "request"]
 _NAME = r"[\w.-]+"
 
 
-class Cancel(Struct, frozen=True, kw_only=True):
+class Intent(Struct, frozen=True, kw_only=True):
+    @property
+    def verb(self) -> str:
+        """Its entry in the table of verbs."""
+        return type(self).__name__.lower()
+
+    @property
+    def is_filter(self) -> bool:
+        """Whether it means only some of the named tasks, so that one which is missing is no fault."""
+        return False
+
+
+class Cancel(Intent, frozen=True, kw_only=True):
     pending_only: bool = False
     signal: str | None = None
     aim: str | None = None  # who gets the signal: script, steps or all. None: whoever is ready for it.
 
+    @property
+    def verb(self) -> str:
+        return "signal" if self.signal else "cancel"
 
-class Requeue(Struct, frozen=True, kw_only=True):
+    @property
+    def is_filter(self) -> bool:
+        return self.pending_only
+
+
+class Requeue(Intent, frozen=True, kw_only=True):
     failed_only: bool = False
     change: Change = Change()  # for every task; the nodes in it are excluded as well as any that already are
     declined: frozenset[str] = frozenset()  # the fields of Change that are not to be suggested from the cause
@@ -32,8 +52,12 @@ class Requeue(Struct, frozen=True, kw_only=True):
     scripts: dict[str, str] = field(default_factory=dict)  # by step id, once the user has reviewed them
     over_cap: bool = False
 
+    @property
+    def is_filter(self) -> bool:
+        return self.failed_only
 
-class Extend(Struct, frozen=True, kw_only=True):
+
+class Extend(Intent, frozen=True, kw_only=True):
     by: float | None = None
     to: float | None = None  # with neither, the forecast decides
     how: How = "in-place"
@@ -41,27 +65,22 @@ class Extend(Struct, frozen=True, kw_only=True):
     line: str | None = None
 
 
-class Hold(Struct, frozen=True):
+class Hold(Intent, frozen=True):
     pass
 
 
-class Release(Struct, frozen=True):
+class Release(Intent, frozen=True):
     pass
 
 
-class Update(Struct, frozen=True, kw_only=True):
+class Update(Intent, frozen=True, kw_only=True):
     throttle: int | None = None  # 0 removes it
     dependency: str | None = None
     replace: bool = False  # the dependency, instead of adding to it
     partition: str | None = None
 
 
-Intent = Cancel | Requeue | Extend | Hold | Release | Update
 NO_SUGGESTIONS = frozenset(Change.__struct_fields__)
-
-
-def verb_of(intent: Intent) -> str:
-    return "signal" if isinstance(intent, Cancel) and intent.signal else type(intent).__name__.lower()
 
 
 def parse_limit(text: str) -> float:

@@ -1,11 +1,12 @@
 """A plan: what will happen in plain words, the steps that bring it about, and what Slurm must show afterwards."""
 
+import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Literal, TypeVar
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from svigil.backend.history.attempts import Attempt, Log
 from svigil.backend.model.ids import MAX_INDEX
@@ -74,12 +75,31 @@ class Expectation(Struct, frozen=True, omit_defaults=True):
     change: Change = Change()
     count: int = 0  # the restarts before a requeue, or the new throttle
     step: str = ""  # the name of the step whose complaint explains a miss
+    new_jobs: tuple[str, ...] | None = None  # the Launch steps whose names stand for job ids in it; None in old records
+
+    def resolved(self, jobs: Mapping[str, str]) -> "Expectation | None":
+        """With the ids of the new jobs, given by step. None if one that it is about was not made."""
+        names = self.new_jobs
+        if names is None:
+            names = tuple(re.findall(r"<new\d*>", " ".join([*self.ids, self.change.dependency or ""])))
+        if not jobs.keys() >= set(names):
+            return None
+
+        def spelled(text: str) -> str:
+            for name in names:
+                text = text.replace(name, jobs[name])
+            return text
+
+        dependency, comment = (text and spelled(text) for text in (self.change.dependency, self.change.comment))
+        change = structs.replace(self.change, dependency=dependency, comment=comment)
+        return structs.replace(self, ids=tuple(map(spelled, self.ids)), change=change, new_jobs=())
 
 
 class Plan(Struct, kw_only=True):
     """Planners add to one; nothing changes it once it has been shown."""
 
     verb: str
+    reruns: bool = False  # as its verb does
     tasks: list[Task] = field(default_factory=list)  # as they were when it was made
     effects: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -106,7 +126,7 @@ class Plan(Struct, kw_only=True):
     def run(self, argv: Command, *expected: Expectation, needs: Iterable[str] = (), stdin: str = "") -> None:
         name = f"step {len(self.steps)}"
         self.steps.append(RunCommand(argv, stdin, name=name, needs=tuple(needs)))
-        self.expectations += [Expectation(e.goal, e.ids, e.change, e.count, name) for e in expected]
+        self.expectations += [structs.replace(each, step=name, new_jobs=each.new_jobs or ()) for each in expected]
 
     def next_job(self) -> str:
         """What stands for the id of the next job to be submitted."""
@@ -114,8 +134,10 @@ class Plan(Struct, kw_only=True):
         return f"<new{launches + 1 if launches else ''}>"
 
 
-def expect(goal: Goal, tasks: Iterable[Task], change: Change | None = None, count: int = 0) -> Expectation:
-    return Expectation(goal, tuple(names(tasks)), change or Change(), count)
+def expect(
+    goal: Goal, tasks: Iterable[Task], change: Change | None = None, count: int = 0, new_jobs: Iterable[str] = ()
+) -> Expectation:
+    return Expectation(goal, tuple(names(tasks)), change or Change(), count, new_jobs=tuple(new_jobs))
 
 
 def sbatch_line(request: Request) -> str:

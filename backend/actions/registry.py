@@ -1,12 +1,13 @@
 """The way in: look at the jobs, then plan any number of times, at no cost to Slurm."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any, NamedTuple
 
-from svigil.backend.actions.context import RERUNS, ActionContext
+from svigil.backend.actions.context import ActionContext, Need
 from svigil.backend.actions.execution.execute import settle
 from svigil.backend.actions.fetch_context import fetch_context
-from svigil.backend.actions.intents import Cancel, Extend, Hold, Intent, Release, Requeue, Update
+from svigil.backend.actions.intents import Intent
 from svigil.backend.actions.plan import Plan, short
 from svigil.backend.actions.verbs.adjust import plan_hold, plan_release, plan_update
 from svigil.backend.actions.verbs.cancel import plan_cancel
@@ -18,32 +19,39 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.snapshot import Snapshot
 
 
-async def look(cluster: Cluster, verb: str, refs: Sequence[JobRef], snapshot: Snapshot | None = None) -> ActionContext:
-    if verb in RERUNS:
+class Verb(NamedTuple):
+    name: str
+    planner: Callable[[ActionContext, Any], Plan]  # takes the intent whose `verb` is this one's name
+    needs: Need = Need.NOTHING
+    reruns: bool = False  # it may run a task again, which must never happen twice
+
+
+VERBS = {
+    verb.name: verb
+    for verb in (
+        Verb("cancel", plan_cancel),
+        Verb("signal", plan_cancel, Need.STEPS | Need.RECIPES),
+        Verb("requeue", plan_requeue, ~Need.NOTHING, reruns=True),
+        Verb("extend", plan_extend, ~Need.NOTHING, reruns=True),
+        Verb("hold", plan_hold),
+        Verb("release", plan_release),
+        Verb("update", plan_update, Need.LIMITS),
+    )
+}
+
+
+async def look(cluster: Cluster, verb: Verb, refs: Sequence[JobRef], snapshot: Snapshot | None = None) -> ActionContext:
+    if verb.reruns:
         with suppress(HostError):
             await settle(cluster)  # an interrupted action may have made a job that this one has to know of
-    return await fetch_context(cluster, verb, refs, snapshot)
+    return await fetch_context(cluster, verb.needs, refs, snapshot)
 
 
 def make_plan(context: ActionContext, intent: Intent) -> Plan:
     """Raises InputError if there is nothing to do, or if it would not be allowed."""
-    plan = _plan(context, intent)
-    is_filter = getattr(intent, "failed_only", False) or getattr(intent, "pending_only", False)
-    plan.refusals += [f"{short(name)} is not in the queue." for name in context.absent if not is_filter]
+    verb = VERBS[intent.verb]
+    plan = verb.planner(context, intent)
+    plan.reruns = verb.reruns
+    if not intent.is_filter:
+        plan.refusals += [f"{short(name)} is not in the queue." for name in context.absent]
     return plan
-
-
-def _plan(context: ActionContext, intent: Intent) -> Plan:
-    match intent:
-        case Cancel():
-            return plan_cancel(context, intent)
-        case Requeue():
-            return plan_requeue(context, intent)
-        case Extend():
-            return plan_extend(context, intent)
-        case Hold():
-            return plan_hold(context, intent)
-        case Release():
-            return plan_release(context, intent)
-        case Update():
-            return plan_update(context, intent)

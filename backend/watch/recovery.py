@@ -8,7 +8,7 @@ from svigil.backend.actions.execution.execute import carry_out
 from svigil.backend.actions.execution.preflight import ChangedError
 from svigil.backend.actions.intents import Requeue
 from svigil.backend.actions.plan import Plan, grouped, label, split
-from svigil.backend.actions.registry import look
+from svigil.backend.actions.registry import VERBS, look
 from svigil.backend.actions.rerun.rerun import rerun
 from svigil.backend.actions.rerun.suggestions import faulty_nodes
 from svigil.backend.cluster import Cluster
@@ -76,7 +76,7 @@ class Recovery:
         now = snapshot.taken_at
         put_off(now + RETRY_AFTER)
         refs = [JobRef.parse(leader_of(name)) for name in control.names(seen)]
-        context = await look(self._cluster, "requeue", refs, snapshot)
+        context = await look(self._cluster, VERBS["requeue"], refs, snapshot)
         failed = [
             task for task in context.targets if self._mishap(task, now) and not context.lineage.taken_over_by(task)
         ]
@@ -99,7 +99,7 @@ class Recovery:
     def _plan(self, context: ActionContext, tasks: list[Task]) -> Plan:
         faulty = (task for task in tasks if task.exited_with_error or task.lost_node)
         change = Change(excluded=tuple(sorted({n for task in faulty for n in faulty_nodes(context, task)})) or None)
-        plan = Plan(verb="requeue", tasks=context.targets if tasks[0].component is not None else tasks)
+        plan = Plan(verb="requeue", reruns=True, tasks=context.targets if tasks[0].component is not None else tasks)
         plan.effects.append(f"{label(tasks)} {self._mishap(tasks[0], context.now)}.")
         rerun(plan, context, dict.fromkeys((task.id for task in plan.tasks), change), Requeue())
         if plan.doubts:

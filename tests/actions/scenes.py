@@ -1,8 +1,7 @@
 """What the scenarios share: small jobs that leave a trace of each run, and an action taken in this process."""
 
 from svigil.backend.actions.execution.execute import carry_out
-from svigil.backend.actions.intents import verb_of
-from svigil.backend.actions.registry import look, make_plan
+from svigil.backend.actions.registry import VERBS, look, make_plan
 from svigil.backend.model.ids import JobRef
 from tests.waiting import until
 
@@ -66,7 +65,7 @@ def new_job(entry):
 
 
 async def planned(cluster, intent, *names):
-    context = await look(cluster, verb_of(intent), [JobRef.parse(name) for name in names])
+    context = await look(cluster, VERBS[intent.verb], [JobRef.parse(name) for name in names])
     return context, make_plan(context, intent)
 
 

@@ -65,8 +65,13 @@ def context(tasks, others=(), throttle=None, only=None, **fields):
         queued={own.id: own for own in queue},
         partitions={"workq": WORKQ},
         recipes={job.id: from_accounting(job, "#!/bin/sh\ntrue\n", "/a.sh", file_exists=True)},
-        **fields,
+        **{"placements": {}, "attempts": {}} | fields,
     )
+
+
+def test_a_fact_that_the_verb_did_not_declare_does_not_pass_for_an_empty_one():
+    with pytest.raises(RuntimeError, match="RECIPES"):
+        ActionContext(targets=[], jobs={}).recipes.get("8")
 
 
 def updates(plan):

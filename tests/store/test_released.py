@@ -102,6 +102,13 @@ async def test_any_other_record(store, kind):
     assert_whole(opened, written(f"cluster-lab/{kind}")["data"])
 
 
+async def test_an_unfinished_action_still_finds_its_new_job(store):
+    [work] = (await store.read("unfinished", Unfinished)).values()
+    submitted, changed = (each.resolved({"<new>": "9"}) for each in work.expectations)
+    assert (submitted.ids, changed.change.dependency) == (("9_2",), "afterok:9_2")
+    assert [each.resolved({}) for each in work.expectations] == [None, None]
+
+
 async def test_a_shared_poll_answers_without_slurm(store, monkeypatch):
     monkeypatch.setattr(store.link, "now", lambda: 1798319110)
     answer = await SharedQuery(store, "squeue-58ba5e88", ask=None).answer(max_age=60)

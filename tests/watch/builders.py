@@ -3,11 +3,10 @@
 from msgspec import structs
 
 from svigil.backend.model.findings import Finding
-from svigil.backend.model.jobs import Job, Phase, Task, standard_logs
+from svigil.backend.model.jobs import Job, Phase, Task, standard_logs, tally_of
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.slurm.values import phase_of
-from svigil.backend.watch.scope import tally_of
 
 
 def task(index, state="RUNNING", **fields):

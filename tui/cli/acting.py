@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import click
 from msgspec import structs
 
-from svigil.backend.actions.context import RERUNS, ActionContext
+from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.execution.execute import carry_out, refuse_if_read_only
 from svigil.backend.actions.execution.preflight import ChangedError, check_with_slurm
-from svigil.backend.actions.intents import Extend, Intent, Requeue, spell_time, verb_of
+from svigil.backend.actions.intents import Extend, Intent, Requeue, spell_time
 from svigil.backend.actions.plan import Plan
-from svigil.backend.actions.registry import look, make_plan
+from svigil.backend.actions.registry import VERBS, look, make_plan
 from svigil.backend.actions.rerun.step_job import UNREVIEWED
 from svigil.backend.actions.verbs.extend import denied
 from svigil.backend.actions.verbs.requeue import siblings
@@ -34,10 +34,10 @@ REPLANS = 2  # with --yes, for tasks that start or end between the look and the 
 
 async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_run: bool, yes: bool) -> bool:
     """Whether all of it took effect."""
-    verb = verb_of(intent)
+    verb = VERBS[intent.verb]
     if not dry_run and not (isinstance(intent, Extend) and intent.how == "request"):
         refuse_if_read_only(cluster)
-    snapshot = await one_snapshot(cluster, Scope.only(refs), 0) if verb in RERUNS else None
+    snapshot = await one_snapshot(cluster, Scope.only(refs), 0) if verb.reruns else None
     for _ in range(REPLANS if yes else 0):
         try:
             return await _act(cluster, await look(cluster, verb, refs, snapshot), intent, dry_run, yes)

@@ -5,7 +5,7 @@ import time
 
 from svigil.backend.actions.execution.execute import carry_out
 from svigil.backend.actions.intents import Cancel
-from svigil.backend.actions.registry import look, make_plan
+from svigil.backend.actions.registry import VERBS, look, make_plan
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.model.ids import JobRef
@@ -44,7 +44,7 @@ class Follower:
         deadline, refs = time.monotonic() + CANCEL_FOR, [JobRef(job_id) for job_id in self.job_ids]
         while True:
             try:
-                context = await look(self._cluster, "cancel", refs)
+                context = await look(self._cluster, VERBS["cancel"], refs)
                 entry = await carry_out(self._cluster, context, make_plan(context, Cancel()), "command")
                 self._status.say(plain(f"Job {entry.summary}."))
                 return

@@ -13,7 +13,7 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct, field, structs
 
-from svigil.backend.actions.context import RERUNS, ActionContext
+from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.execution.preflight import check_unchanged, check_with_slurm
 from svigil.backend.actions.execution.verify import verify
 from svigil.backend.actions.plan import Expectation, Launch, Plan, Step, sbatch_line
@@ -120,7 +120,7 @@ async def _begin(cluster: Cluster, context: ActionContext, plan: Plan, by: str) 
         return work
 
     try:
-        if plan.verb not in RERUNS:
+        if not plan.reruns:
             return (now(), False) if cluster.slurm.sharing_problem else (await record(), True)
         while True:  # a holder that has died is replaced
             async with store.lease("actions", BEGINS_WITHIN) as ours:
@@ -135,7 +135,7 @@ async def _begin(cluster: Cluster, context: ActionContext, plan: Plan, by: str) 
     except HostError as problem:
         if launches:
             raise HostError(f"Nothing was done, since svigil cannot keep a record of it: {problem}") from None
-        if plan.verb in RERUNS:
+        if plan.reruns:
             await check_unchanged(cluster, context, plan)
         return now(), False
 
@@ -155,10 +155,7 @@ async def _finish(cluster: Cluster, work: Unfinished, progress: Progress, sent: 
                 await remember(cluster.store, jobs[step.name], step.submission)
         else:
             results.append(Result(step.origin.parent, False, "no new job was found"))
-    spelled = msgspec.json.encode(work.expectations).decode()
-    for name, job_id in jobs.items():
-        spelled = spelled.replace(name, job_id)
-    expected = [e for e in msgspec.json.decode(spelled, type=list[Expectation]) if "<new" not in repr(e)]
+    expected = [resolved for each in work.expectations if (resolved := each.resolved(jobs))]
     failed = {name for name in work.step_names if errors.get(name) != ""}
     results += await verify(cluster.slurm, expected, failed)
     results += [Result("", False, refusal.rstrip(".")) for refusal in work.refusals]

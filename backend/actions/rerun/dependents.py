@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
-from svigil.backend.actions.plan import Plan, expect, grouped, label, short
+from svigil.backend.actions.plan import Launch, Plan, expect, grouped, label, short
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.lineage import FOLLOWS
@@ -119,8 +119,12 @@ def _rewrite(
         except _InexpressibleError as reason:
             stuck.setdefault(str(reason), []).extend(tasks)
     for change, tasks in changes.items():
-        needs = [step.name for step in plan.steps if step.name[:1] == "<" and step.name in (change.dependency or "")]
-        plan.run(control.update(control.names(tasks), change), expect("changed", tasks, change), needs=needs)
+        needs = [
+            step.name for step in plan.steps if isinstance(step, Launch) and step.name in (change.dependency or "")
+        ]
+        plan.run(
+            control.update(control.names(tasks), change), expect("changed", tasks, change, new_jobs=needs), needs=needs
+        )
     if changes:
         waiting = [task for tasks in changes.values() for task in tasks]
         what = short(next(iter(changes)).dependency or "") if len(changes) == 1 else "the new run"

@@ -44,7 +44,8 @@ def validate(context: ActionContext, task: Task, change: Change, hint: str = "As
             f"{format_duration(longest)}",
             hint if change.time_limit else "Give it a shorter limit too, or choose another partition.",
         )
-    if task.step is None and (pinned := sorted(required_nodes(context, task).intersection(change.excluded or ()))):
+    excluded = change.excluded if task.step is None else None
+    if excluded and (pinned := sorted(required_nodes(context, task).intersection(excluded))):
         raise InputError(
             f"{task.id} was submitted with --nodelist, and could never start without {listed(pinned)}",
             "Submit it again for other nodes.",
@@ -73,6 +74,7 @@ def over_cap(context: ActionContext, needed: int, free: int) -> InputError:
     return InputError(
         f"This could bring you to {cap - free + needed} GPUs, and your cap is {cap}",
         "Name fewer tasks, wait for others to end, or allow it with --over-cap.",
+        option="--over-cap",
     )
 
 

@@ -67,7 +67,9 @@ def launch(plan: Plan, recipe: Recipe, request: Request, origin: Origin, prelude
     script = injected_lines.with_prelude(request.script, prelude, request.name)
     step = Launch(structs.replace(request, script=script), remembered, origin, name=name, needs=(needs,) * bool(needs))
     plan.steps.append(step)
-    plan.expectations.append(Expectation("submitted", (array_id(name, indices) if indices else name,), step=name))
+    plan.expectations.append(
+        Expectation("submitted", (array_id(name, indices) if indices else name,), step=name, new_jobs=(name,))
+    )
     if doubt := recipe.line_doubt or recipe.doubt:
         words = f"sbatch {recipe.line}" if recipe.line_doubt else recipe.arguments
         flag = "--line" if recipe.line_doubt else "--args"

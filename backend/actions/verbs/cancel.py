@@ -3,7 +3,7 @@
 import re
 
 from svigil.backend.actions.context import ActionContext
-from svigil.backend.actions.intents import Cancel, verb_of
+from svigil.backend.actions.intents import Cancel
 from svigil.backend.actions.plan import Plan, expect, grouped, label, split
 from svigil.backend.actions.rerun.dependents import waiting_for
 from svigil.backend.errors import InputError
@@ -20,7 +20,7 @@ _NEVER_FATAL = ("STOP", "TSTP", "TTIN", "TTOU", "CONT", "CHLD", "URG", "WINCH")
 def plan_cancel(context: ActionContext, intent: Cancel) -> Plan:
     if intent.signal and intent.pending_only:
         raise InputError("A pending task cannot get a signal", "Choose one of the two.")
-    plan = Plan(verb=verb_of(intent))
+    plan = Plan(verb=intent.verb)
     only = Phase.RUNNING if intent.signal else Phase.PENDING if intent.pending_only else None
     # What was pending on screen and has started since is left to run.
     plan.tasks, others = split(context.targets, lambda task: task.active and only in (None, task.phase))

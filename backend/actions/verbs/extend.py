@@ -135,7 +135,12 @@ def _submit_follow_on(plan: Plan, context: ActionContext, tasks: list[Task], ext
         own = {f"{new}_{each.index}": Change(dependency=after(each)) for each in tasks}
         argv, stdin = control.batch(control.update([name], wanted) for name, wanted in own.items())
         plan.expectations.pop()  # said again below, task by task
-        plan.run(argv, *(Expectation("submitted", (n,), c) for n, c in own.items()), stdin=stdin, needs=[new])
+        plan.run(
+            argv,
+            *(Expectation("submitted", (n,), c, new_jobs=(new,)) for n, c in own.items()),
+            stdin=stdin,
+            needs=[new],
+        )
     had, more = task.time_limit or 0, format_duration(extra)
     plan.effects.append(
         f"If {label(tasks)} times out at {format_duration(had)}, continue it in a new job with a limit of {more}: "

@@ -119,7 +119,8 @@ async def test_a_task_that_vanished_unseen_is_not_waited_for_once_accounting_has
     slurm.wait(1)
     slurm.end("7_0", "COMPLETED")
 
-    assert ledger.queue.is_settled((await ledger.poll(0)).jobs[0])
+    queue = await ledger.poll(0)
+    assert queue.is_settled(queue.jobs[0])
 
 
 async def test_accounting_that_is_ahead_of_the_shared_poll_invents_no_attempt(slurm):

@@ -72,10 +72,11 @@ class Form:
         for name in self.fields.keys() & {"line", "arguments"}:
             self.fields[name].hidden = not any(isinstance(step, Launch) for step in plan.steps)
 
-    def offer(self, problem: str) -> None:
-        """Show a switch once a refusal points to it."""
+    def offer(self, option: str) -> None:
+        """Show the switch that lifts a refusal."""
         for switch in self.switches.values():
-            switch.hidden = switch.hidden and switch.flag not in problem
+            if option and switch.flag == option:
+                switch.hidden = False
 
     @property
     def shown_switches(self) -> dict[str, Switch]:

@@ -15,9 +15,9 @@ from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.execution.execute import carry_out
 from svigil.backend.actions.execution.preflight import ChangedError
 from svigil.backend.actions.fetch_context import merged
-from svigil.backend.actions.intents import Intent, verb_of
+from svigil.backend.actions.intents import Intent
 from svigil.backend.actions.plan import Plan, short
-from svigil.backend.actions.registry import look, make_plan
+from svigil.backend.actions.registry import VERBS, look, make_plan
 from svigil.backend.actions.verbs.adjust import NothingAskedError
 from svigil.backend.actions.verbs.extend import denied
 from svigil.backend.errors import InputError, SvigilError
@@ -156,7 +156,7 @@ class ActionScreen(Dialog[Entry]):
         except SvigilError as error:
             self._plan, self._problem = None, error
             if self._form:
-                self._form.offer(str(error))
+                self._form.offer(error.option)
         self._planning = False
         if self._plan and self._form:
             self._form.fit_to(self._plan[1])
@@ -167,12 +167,12 @@ class ActionScreen(Dialog[Entry]):
         return FORMS[self._verb](await self._context_for(self._verb))
 
     async def _planned(self, intent: Intent) -> tuple[ActionContext, Plan]:
-        context = await self._context_for(verb_of(intent))
+        context = await self._context_for(intent.verb)
         return context, make_plan(context, intent)
 
     async def _context_for(self, verb: str) -> ActionContext:
         if verb not in self._contexts:
-            self._contexts[verb] = await look(self._session.cluster, verb, self._refs, self._snapshot)
+            self._contexts[verb] = await look(self._session.cluster, VERBS[verb], self._refs, self._snapshot)
         return self._contexts[verb]
 
     async def _fetch_capacity(self) -> None:

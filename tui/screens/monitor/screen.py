@@ -1,9 +1,9 @@
 """What each key of the monitor does."""
 
-import importlib
 from collections.abc import Mapping
+from typing import ClassVar
 
-from textual.keys import _character_to_key as key_name
+from textual.binding import Binding, BindingType
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.model.ids import JobRef
@@ -11,20 +11,12 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.text import counted
 from svigil.tui.keys import Key
 from svigil.tui.screens.monitor.layout import MonitorLayout
+from svigil.tui.screens.registry import SCREENS, About
 from svigil.tui.session import Session
 
 
 class MonitorScreen(MonitorLayout, inherit_bindings=False):
     """Other screens are imported when their key is pressed, to keep the start quick."""
-
-    def __init__(self, session: Session, keys: Mapping[str, Key]) -> None:
-        super().__init__(session, keys)
-        # With priority, a key is dealt with before the next is delivered, so typing ahead reaches what it opens.
-        for key in keys.values():
-            for word in key.keys.split():
-                self._bindings.bind(key_name(word) if len(word) == 1 else word, key.action, priority=True)
-        for number in range(1, 10):
-            self._bindings.bind(str(number), f"concern({number - 1})", priority=True)
 
     def action_move(self, across: int, down: int) -> None:
         exits = {
@@ -176,24 +168,24 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         self.app.push_screen(HelpScreen(self.keys))
 
     def action_open(self, name: str) -> None:
-        """`NameScreen` in `screens/name.py`."""
+        factory, about = SCREENS[name]
         job, task = self.selection.job, self.selection.task
-        if name in ("history", "capacity", "journal"):
-            about: tuple[object, ...] = ()
-        elif job and task:
-            about = (self._tasks_to_plot(task),) if name == "plot" else (job, task)
-        else:
+        if about is About.NOTHING:
+            screen = factory(self.session)
+        elif not (job and task):
             self.remark("There is no job to show.")
             return
+        elif about is About.TASK:
+            screen = factory(self.session, job, task)
+        else:
+            screen = factory(self.session, self._chosen_tasks(task))
 
         def closed(result: object) -> None:
             if isinstance(result, Task):
                 self.attempt = result
                 self.activate(self.log_view)
 
-        folder = "dialogs" if name in ("attempts", "estimate") else "pages"
-        screen = getattr(importlib.import_module(f"svigil.tui.screens.{folder}.{name}"), f"{name.title()}Screen")
-        self.app.push_screen(screen(self.session, *about), closed)
+        self.app.push_screen(screen, closed)
 
     def _pointed_at(self) -> list[str]:
         """A whole group, a whole job or one task, by the active pane."""
@@ -202,7 +194,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         chosen = self.selection.job if self.pane is self.jobs else self.selection.task
         return [chosen.id] if chosen else []
 
-    def _tasks_to_plot(self, here: Task) -> list[Task]:
+    def _chosen_tasks(self, here: Task) -> list[Task]:
         ids = self.selection.marks or set(self._pointed_at() if self.pane is self.concerns else ())
         jobs = self.selection.snapshot.jobs if ids else ()
         return [task for job in jobs for task in job.cells if task.id in ids or job.id in ids] or [here]
@@ -211,3 +203,17 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         if text:
             self.app.copy_to_clipboard(text.encode(errors="replace").decode())
         self.remark(f"Copied {what}." if text else "There is nothing to copy.")
+
+
+def monitor_screen(session: Session, keys: Mapping[str, Key]) -> MonitorScreen:
+    """Textual takes bindings from a class, and these depend on the config."""
+    actions = {word: key.action for key in keys.values() for word in key.keys.split()}
+    actions |= {str(number): f"concern({number - 1})" for number in range(1, 10)}
+
+    class BoundScreen(MonitorScreen, inherit_bindings=False):
+        # With priority, a key is dealt with before the next is delivered, so typing ahead reaches what it opens.
+        BINDINGS: ClassVar[list[BindingType]] = [
+            Binding(word.replace(",", "comma"), action, priority=True) for word, action in actions.items()
+        ]
+
+    return BoundScreen(session, keys)

@@ -1,0 +1,38 @@
+"""The screens that a key opens. Each is imported only then, to keep the start quick."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from textual.screen import Screen
+
+
+class About(Enum):
+    """What a screen is given after the session."""
+
+    NOTHING = auto()
+    TASK = auto()  # the job and the task under the cursor
+    TASKS = auto()  # the marked tasks, or else that one
+
+
+class Entry(NamedTuple):
+    factory: Callable[..., Screen[Any]]
+    about: About
+
+
+def lazy(name: str) -> Callable[..., Screen[Any]]:
+    """`pages.plot:PlotScreen`."""
+    return lambda *arguments: resolve_name(f"{__package__}.{name}")(*arguments)
+
+
+SCREENS = {
+    "attempts": Entry(lazy("dialogs.attempts:AttemptsScreen"), About.TASK),
+    "capacity": Entry(lazy("pages.capacity:CapacityScreen"), About.NOTHING),
+    "details": Entry(lazy("pages.details:DetailsScreen"), About.TASK),
+    "estimate": Entry(lazy("dialogs.estimate:EstimateScreen"), About.TASK),
+    "history": Entry(lazy("pages.history:HistoryScreen"), About.NOTHING),
+    "journal": Entry(lazy("pages.journal:JournalScreen"), About.NOTHING),
+    "plot": Entry(lazy("pages.plot:PlotScreen"), About.TASKS),
+    "usage": Entry(lazy("pages.usage:UsageScreen"), About.TASK),
+}
