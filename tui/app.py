@@ -100,7 +100,8 @@ class Svigil(App[SvigilError | None]):
         async def switch(name: str | None) -> None:
             if name:
                 try:
-                    left, self.session = self.session, self._others[name]()
+                    left = self.session
+                    self.session = self._others[name]()
                 except SvigilError as error:
                     self.notify(str(error), severity="error", markup=False)
                     return

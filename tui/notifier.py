@@ -21,7 +21,8 @@ from svigil.backend.watch.hook import run_hook
 from svigil.tui.session import Session
 
 MOST_AT_ONCE = 3  # on the screen and the desktop; the command gets every event
-SAVE_TITLE, RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
+SAVE_TITLE = "\x1b[22;2t"
+RESTORE_TITLE = "\x1b[23;2t"
 _SEVERITY: dict[Kind, SeverityLevel] = {Kind.FAILED: "error", Kind.ERRORS: "warning", Kind.WARNING: "warning"}
 
 
@@ -45,7 +46,8 @@ class Notifier:
         if (summary, snapshot.queue.polled_at) != self._stored and not self._session.simulated:
             self._stored = summary, snapshot.queue.polled_at
             status.store_aside(snapshot, self._session.cluster.label)
-        title = plain(f"svigil {snapshot.cluster}: {status.words(summary)}{' (stale)' * bool(summary['outage'])}")
+        stale = " (stale)" if summary["outage"] else ""
+        title = plain(f"svigil {snapshot.cluster}: {status.words(summary)}{stale}")
         if self._settings.title and title != self._title:
             self._app.call_later(self._set_title, title, is_first=not self._title)
             self._title = title

@@ -42,7 +42,8 @@ def carry_out(scheduler: Scheduler, argv: list[str], stdin: str) -> str:
             for run in _named(scheduler, names):
                 if verb == "requeuehold":
                     scheduler.requeue(run)
-                run.held, run.reason = verb != "release" and run.state == "PENDING", "None"
+                run.held = verb != "release" and run.state == "PENDING"
+                run.reason = "None"
         case ["scancel", *names] if "signal" not in flags:
             for run in _named(scheduler, names):
                 if flags.get("state", run.state) == run.state:
@@ -79,6 +80,7 @@ def _update(scheduler: Scheduler, run: SimulatedTask, settings: dict[str, str]) 
     run.memory = int(settings.get("MinMemoryNode", run.memory))
     run.excluded = settings.get("ExcNodeList", run.excluded)
     if "Dependency" in settings:
-        run.after, run.reason = settings["Dependency"].rpartition(":")[2], "Dependency"
+        run.after = settings["Dependency"].rpartition(":")[2]
+        run.reason = "Dependency"
     if "ArrayTaskThrottle" in settings:
         scheduler.throttles[run.job] = int(settings["ArrayTaskThrottle"])

@@ -83,7 +83,9 @@ class Scheduler:
             return
         if why and run.started:
             self._write(run, f"\nslurmstepd: error: *** JOB {run.job} ON {run.node} CANCELLED {why}***\n", self.now)
-        run.state, run.ended, run.reason = state, self.now, "None"
+        run.state = state
+        run.ended = self.now
+        run.reason = "None"
         for step in run.steps:
             self.end(step, "CANCELLED")
 
@@ -93,7 +95,10 @@ class Scheduler:
         run.restarts += 1
         run.submitted = max(self.now, run.submitted + 1)
         for part in (run, *run.steps):
-            part.state, part.started, part.ended, part.node = "PENDING", None, None, ""
+            part.state = "PENDING"
+            part.started = None
+            part.ended = None
+            part.node = ""
             part.workload = part.workload and part.workload._replace(fate="finish")  # here, a second try works
 
     def free_gpus(self, node: str) -> int:
@@ -115,14 +120,18 @@ class Scheduler:
         if not node:
             return "Resources"
         for number, part in enumerate((run, *run.steps)):
-            part.state, part.node, part.started = "RUNNING", node, self.now
+            part.state = "RUNNING"
+            part.node = node
+            part.started = self.now
             part.output = part.workload.output((run.index or 0) + number) if part.workload else iter(())
             part.upcoming = next(part.output, None)
             (self.folder / part.log).write_bytes(b"")
         return "None"
 
     def _work(self, run: SimulatedTask) -> None:
-        age, pieces, last = self.now - (run.started or 0), [], 0.0
+        age = self.now - (run.started or 0)
+        pieces = []
+        last = 0.0
         while run.upcoming and run.upcoming[0] <= age:
             last, text = run.upcoming
             pieces.append(text)

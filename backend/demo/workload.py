@@ -26,7 +26,9 @@ class Workload(NamedTuple):
 
     def output(self, seed: int) -> Iterator[tuple[float, str]]:
         """Text, with the seconds after the start at which it is written. The run ends with the last piece."""
-        noise, clock, warm_up = random.Random(seed), 0.0, 8
+        noise = random.Random(seed)
+        clock = 0.0
+        warm_up = 8
         yield 0, f"\x1b[1mrun {seed}\x1b[0m  lr={10 ** noise.uniform(-4, -3):.1e} batch=64 steps={self.steps}\n"
         yield warm_up / 2, "\x1b[32mINFO\x1b[0m loaded 1,281,167 samples, 0 failed\n"
         for step in range(1, self.steps + 1):

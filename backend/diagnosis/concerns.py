@@ -45,7 +45,9 @@ class Concerns:
             self._groups[trouble.kind][task_id] = trouble
 
     def set_queue(self, jobs: Mapping[str, Job], gpus_in_use: int, cap: int | None) -> None:
-        self.jobs, self._gpus, self._worded = jobs, (gpus_in_use, cap or 0), {}
+        self.jobs = jobs
+        self._gpus = (gpus_in_use, cap or 0)
+        self._worded = {}
         self._dismissed = {job_id: tokens for job_id, tokens in self._dismissed.items() if job_id in jobs}
         over = _over_the_cap(jobs.values(), gpus_in_use - cap) if cap and gpus_in_use > cap else []
         self._groups["over_cap"] = {task.id: Trouble("over_cap", task, UNREAD) for task in over}
@@ -63,7 +65,8 @@ class Concerns:
 
     async def dismiss(self, concern: Concern) -> None:
         """It is hidden here at once, even if it cannot be stored."""
-        group, job_ids = self._groups[concern.kind], set()
+        group = self._groups[concern.kind]
+        job_ids = set()
         named = set(concern.task_ids)
         for trouble in group.values():
             if trouble.task.id in named or trouble.task.parent_id in named:

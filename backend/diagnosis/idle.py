@@ -44,8 +44,10 @@ class Allocations:
         try:
             at, uses = await running_steps(self._slurm, held, ASK_EVERY)
         except (SlurmError, HostError):
-            at, uses = now, {}
-        earlier, self._usage = self._usage, {}
+            at = now
+            uses = {}
+        earlier = self._usage
+        self._usage = {}
         for task in held:
             times = [use.cpu_time for step, use in uses.items() if step.partition(".")[0] == task.raw_id]
             if times and None not in times:

@@ -39,7 +39,8 @@ def diagnose_logs(logs: Sequence[Log]) -> Diagnosis | None:
 
 def diagnose(task: Task, logs: Sequence[Log] = (), earlier: Sequence[Task] = ()) -> Diagnosis | None:
     """`earlier` are the task's previous attempts. With no logs, this is what Slurm's record alone can tell."""
-    said, marks = _STATES.get(task.state), _standing(logs, task)
+    said = _STATES.get(task.state)
+    marks = _standing(logs, task)
     if task.phase in (Phase.RUNNING, Phase.COMPLETED):
         return _while_slurm_is_content(task, _root([mark for mark in marks if mark.rank >= Rank.PEER]))
     if said:
@@ -193,7 +194,8 @@ def _root(marks: Sequence[Mark]) -> Mark | None:
 def _told(mark: Mark | None, more: str = "") -> Diagnosis | None:
     if not mark:
         return None
-    cause, line = mark.cause or Cause.EXCEPTION, mark.finding.line
+    cause = mark.cause or Cause.EXCEPTION
+    line = mark.finding.line
     faulty = cause is Cause.CUDA_ERROR and _HARDWARE.search(line)
     advice = mark.rule.advice or (causes.FAULTY_GPU if faulty else causes.MEANINGS[cause].advice)
     return Diagnosis(cause, line, advice + more, mark.finding)

@@ -92,7 +92,8 @@ def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]
 
 
 def _warning(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]:
-    first, least = group[0], format_duration(_coarse(min(trouble.seconds for trouble in group)))
+    first = group[0]
+    least = format_duration(_coarse(min(trouble.seconds for trouble in group)))
     if kind == "stalled":
         places = {(p.unit, p.done) if (p := trouble.reading.progress) else None for trouble in group}
         place = places.pop() if len(places) == 1 else None
@@ -103,8 +104,8 @@ def _warning(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]
         gpus = sum(trouble.task.gpus for trouble in group)
         held = counted(gpus, "GPU") if gpus else counted(sum(trouble.task.cpus for trouble in group), "CPU")
         return f"Idle for {least}", f"holds {held}, and nothing is running", "cancel"
-    if kind == "disagreement":
-        return "W&B disagrees", first.reading.run.disagreement if first.reading.run else "", None
+    if kind == "disagreement" and (run := first.reading.run):
+        return f"{run.source} disagrees", run.disagreement, None
     reasons = dict.fromkeys(why_waiting(trouble.task).removeprefix("never starts: ") for trouble in group)
     note = plain(listed([*reasons], 2, "; "))
     return ("Never starts", note, "cancel") if kind == "never_starts" else ("Held by Slurm", note, "release")

@@ -109,7 +109,8 @@ class Estimates:
         siblings: dict[tuple[str, bool, str], list[float]] = defaultdict(list)
         ended: dict[tuple[str, str, float], list[float]] = defaultdict(list)
         for task_id, reading in readings.items():
-            (job, task), unit = self._tasks[task_id], self._units[task_id]
+            (job, task) = self._tasks[task_id]
+            unit = self._units[task_id]
             if (task_id, unit) not in self._rate_keys:
                 self._rate_keys[task_id, unit] = rate_key(job, task, unit)
             if not (reading.forecast and reading.forecast.settled and (rate := reading.forecast.rate)):

@@ -41,7 +41,8 @@ def assess(
 
     `moved_at` is None where movement cannot be seen. `allocation` is a step's job, on whose clock the limit runs.
     """
-    clock, running = allocation or task, task.executing
+    clock = allocation or task
+    running = task.executing
     end = task.ended or now
     reached_at = min(end, (trace and trace.reached_at) or moved_at or end)
     speed = _speed(task, trace, reached_at) if trace and trace.samples else None

@@ -56,7 +56,12 @@ class Measurement(Struct, frozen=True):
 
     @property
     def throughput(self) -> str:
-        plural = "es" if self.unit.endswith("ch") else "s" * (self.unit != "it")
+        if self.unit == "it":
+            plural = ""
+        elif self.unit.endswith("ch"):
+            plural = "es"
+        else:
+            plural = "s"
         return f"{float(f'{self.rate:.4g}'):.12g} {self.unit}{plural}/s"
 
     @property
@@ -133,7 +138,8 @@ def hardware_of(gpus: int, cpus: int, partition: Partition | None, gpu_type: str
 
 async def estimate_for_job(cluster: Cluster, job: Job) -> Estimate | None:
     """For a job that svigil did not submit. Asks nothing of the cluster while nothing has been measured."""
-    cache, task = Measurements(cluster.config), job.tasks[0]
+    cache = Measurements(cluster.config)
+    task = job.tasks[0]
     with suppress(SvigilError):
         if cache.rows and (script := (await fetch_scripts(cluster.slurm, [job])).get(job.id)):
             commit = await cluster.link.remote(project.commit, within=40)(directory=task.work_dir)
@@ -166,5 +172,6 @@ def _same_hardware(written: str, wanted: str) -> bool:
         cpus = re.findall(r"(\d+) ?cpus?\b", text := text.lower())
         return re.sub(r"^1 ?[x×]|nvidia|\d+ ?cpus?\b|\bgpus?\b|[\W_]", "", text.replace("×", "x")), cpus
 
-    (kind, cpus), (wanted_kind, wanted_cpus) = parts(written), parts(wanted)
+    (kind, cpus) = parts(written)
+    (wanted_kind, wanted_cpus) = parts(wanted)
     return kind == wanted_kind and (cpus == wanted_cpus or not cpus or not wanted_cpus)

@@ -66,7 +66,8 @@ def steady_throughput(samples: Sequence[Sample]) -> Throughput | None:
     covered = sum(part.counts for part in whole[:warm] if part.pace > typical)
     steady = whole[warm:]
     paces = [part.pace for part in steady]
-    busy, pauses = [], []
+    busy = []
+    pauses = []
     for i, part in enumerate(steady):
         covered += part.counts
         usual = median_low(paces[max(0, i - NEIGHBOURS) : i + NEIGHBOURS + 1])
@@ -74,7 +75,8 @@ def steady_throughput(samples: Sequence[Sample]) -> Throughput | None:
             pauses.append(Pause(covered, part.seconds - usual * part.counts))
             part = Stretch(part.end, part.counts, usual * part.counts)
         busy.append(part)
-    pace, recurring = _current_pace(busy), _recurring(pauses, covered)
+    pace = _current_pace(busy)
+    recurring = _recurring(pauses, covered)
     cost = _cost_per_count(recurring, covered)
     seconds = sum(part.seconds for part in steady)
     return Throughput(

@@ -9,7 +9,8 @@ from svigil.backend.link.transport import RefusedError, UnansweredError
 
 # The first pause and the longest, in seconds. It doubles with each failure of the same kind.
 PAUSES = {LinkError: (1, 60), RefusedError: (120, 1800), UnansweredError: (math.inf, math.inf)}
-FLAPS, FLAP_WINDOW = 10, 60  # a link that drops that often in that time waits too
+FLAPS = 10  # a link that drops this often within FLAP_WINDOW waits too
+FLAP_WINDOW = 60
 
 
 class Backoff:
@@ -17,7 +18,8 @@ class Backoff:
 
     def __init__(self, credentials: Callable[[], object], clock: Callable[[], float] = time.time) -> None:
         self.failure: LinkError | None = None
-        self._credentials, self._clock = credentials, clock
+        self._credentials = credentials
+        self._clock = clock
         self._tried: object = None
         self._pause = 0.0
         self._since = -math.inf
@@ -34,7 +36,9 @@ class Backoff:
     def failed(self, failure: LinkError) -> None:
         first, longest = PAUSES[type(failure)]
         self._pause = min(longest, self._pause * 2) if type(failure) is type(self.failure) else first
-        self.failure, self._since, self._tried = failure, self._clock(), self._credentials()
+        self.failure = failure
+        self._since = self._clock()
+        self._tried = self._credentials()
 
     def succeeded(self) -> None:
         self.failure = None
@@ -43,4 +47,5 @@ class Backoff:
         self._drops = [*self._drops, self._clock()][-FLAPS:]
 
     def waive(self) -> None:
-        self._since, self._drops = -math.inf, []
+        self._since = -math.inf
+        self._drops = []

@@ -41,7 +41,8 @@ class Connection:
             while reply_kind == wire.ITEM:
                 if isinstance(reply := await inbox.get(), LinkError):
                     raise reply
-                reply_kind, value = reply[0], self._unpack(reply[1])
+                reply_kind = reply[0]
+                value = self._unpack(reply[1])
                 if reply_kind == wire.ERROR:
                     raise HostError(value[0], errno=value[1])
                 if reply_kind == wire.ITEM or value is not None:

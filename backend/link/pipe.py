@@ -56,7 +56,9 @@ class ProcessPipe(Pipe):
 
     def __init__(self, process: asyncio.subprocess.Process, stderr: int) -> None:
         assert process.stdin and process.stdout
-        self._process, self.stdin, self.stdout = process, process.stdin, process.stdout
+        self._process = process
+        self.stdin = process.stdin
+        self.stdout = process.stdout
         self._stderr: int | None = stderr
         self._said = b""
         os.set_blocking(stderr, False)

@@ -39,7 +39,8 @@ def _check_arguments(host: str, ssh_config: str | None) -> None:
 def cluster_names(config: Config, ssh_config: str | None = None) -> list[str]:
     """What the user can switch between. Each is a `host` for `choose_profile`, and the label that it returns."""
     names = [*config.clusters, *filter(None, [config.default_cluster]), *isambard.names(ssh_config)]
-    labels, hosts = [], set()
+    labels = []
+    hosts = set()
     for name in names:
         with suppress(InputError):  # a name that stands for several aliases, each of which is listed
             label, profile = choose_profile(config, name, ssh_config)

@@ -34,7 +34,8 @@ class Locators:
 
     def apply(self, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
         """A job that has not changed keeps its identity, which lets every later stage skip it."""
-        earlier, self._applied = self._applied, {}
+        earlier = self._applied
+        self._applied = {}
         located = []
         for job in jobs:
             for place, locator in enumerate(self._locators):

@@ -104,7 +104,8 @@ class Lineage(Struct, frozen=True, dict=True):
 
     @cached_property
     def handed_over(self) -> HandedOver:
-        rerun, continued = set[str](), set[str]()
+        rerun = set[str]()
+        continued = set[str]()
         for child, origin in self.origins.items():
             parent = self.jobs.get(origin.ref.job_id)
             tasks = parent.select(origin.ref) if parent else ()

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
+WANDB = "W&B"  # the source of its runs, which have keys of their own in the JSON
+
 Parameter = bool | int | float | str
 
 

@@ -3,19 +3,23 @@
 from msgspec import Struct
 
 from svigil.backend.model.findings import Diagnosis, Finding
-from svigil.backend.model.progress import Forecast, Outlook, Progress, Trace, TrackedRun
+from svigil.backend.model.progress import WANDB, Forecast, Outlook, Progress, Trace, TrackedRun
 
 
 class Reading(Struct, frozen=True, kw_only=True):
     diagnosis: Diagnosis | None = None
     findings: tuple[Finding, ...] = ()  # a bounded number, in file order
     error_count: int = 0  # may exceed len(findings)
-    trace: Trace | None = None  # from the log, or else from W&B
+    trace: Trace | None = None  # from the log, or else from its run
     forecast: Forecast | None = None
     outlook: Outlook | None = None  # running tasks only
-    moved_at: float | None = None  # when its log or W&B run last changed
+    moved_at: float | None = None  # when its log or run last changed
     run: TrackedRun | None = None
     problem: str = ""  # why its logs could not be read in full
+
+    @property
+    def wandb(self) -> TrackedRun | None:
+        return self.run if self.run and self.run.source == WANDB else None
 
     @property
     def progress(self) -> Progress | None:

@@ -178,7 +178,8 @@ def _incident(task: Task, findings: Sequence[Finding], evidence: str | None, req
 
 
 def _as_one(group: Sequence[Event]) -> Event:
-    first, tasks = group[0], tuple(chain.from_iterable(event.tasks for event in group))
+    first = group[0]
+    tasks = tuple(chain.from_iterable(event.tasks for event in group))
     return (
         first
         if len(group) == 1

@@ -71,7 +71,7 @@ def _task_json(snapshot: Snapshot, task: Task) -> dict[str, Any]:
         "progress": progress_json(reading.progress),
         "outlook": reading.outlook,
         "forecast": _forecast_json(reading.forecast),
-        "wandb": reading.run and {"url": reading.run.url, "state": reading.run.state, "step": reading.run.step},
+        "wandb": reading.wandb and {"url": reading.wandb.url, "state": reading.wandb.state, "step": reading.wandb.step},
     }
 
 

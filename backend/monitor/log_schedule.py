@@ -14,7 +14,9 @@ from svigil.backend.model.jobs import Job, Phase, Task
 FILES_PER_TICK = 100
 TURN = 8  # the least seconds between looks at a log that is not on screen
 SHOWN_TURN = 1.5  # and at the one that is: every other tick, since its pane fetches and marks the lines by itself
-MOST_FAILED, MOST_ENDED = 5000, 1000  # of the tasks that have ended unread, the latest are read
+# Of the tasks that have ended unread, this many of the latest are read.
+MOST_FAILED = 5000
+MOST_ENDED = 1000
 CROWD = 100  # with more tasks than this, less is kept of each
 
 
@@ -51,7 +53,8 @@ class LogSchedule:
 
     def update(self, jobs: Sequence[Job], now: float) -> Changes:
         """Only a job that is a new object is looked into."""
-        changes, earlier = Changes(), self.jobs
+        changes = Changes()
+        earlier = self.jobs
         self.jobs = {job.id: job for job in jobs}
         for job_id in earlier.keys() - self.jobs.keys():
             changes.gone += self._remove(self._cells.pop(job_id))
@@ -144,7 +147,8 @@ class LogSchedule:
             yield self.follow(next(reversed(waiting)))
 
     def _update(self, job: Job, changes: Changes, now: float) -> None:
-        cells, before = job.cells, self._cells.get(job.id, ())
+        cells = job.cells
+        before = self._cells.get(job.id, ())
         self._cells[job.id] = cells
         steps = self._steps[job.id] = {}
         for step in job.steps:
@@ -152,7 +156,8 @@ class LogSchedule:
         present = {task.id for task in cells}
         changes.gone += self._remove([task for task in before if task.id not in present])
         for task in cells:
-            known, self.tasks[task.id] = self.tasks.get(task.id), task
+            known = self.tasks.get(task.id)
+            self.tasks[task.id] = task
             if task == known:
                 continue
             if known and known.started and known.started != task.started:

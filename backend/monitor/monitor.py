@@ -152,7 +152,8 @@ class Monitor:
 
     async def _keep_polling(self, publish: Publish) -> None:
         while True:
-            requested, self._requested = self._requested, False
+            requested = self._requested
+            self._requested = False
             await self._ask_slurm(0 if requested else self.interval, publish)
             if (snapshot := await self._after_upkeep()).messages:
                 publish(snapshot)

@@ -83,8 +83,9 @@ def pair(wish: Wish, limits: JobShapes, sides: tuple[str, str], builds: Sequence
         runs = [f"measure {label} . {shlex.quote(side)}" for label, side in zip("AB", sides, strict=True)]
     body = "\n\n".join([*parts, _MEASURE, "\n".join([*runs, 'exit "$failed"'])])
     listed = wish.options.get("partition", "")
-    why = f"Both {'are built, and then ' * bool(parts)}run back to back on one node."
-    why += f" Any of {listed.replace(',', ', ')} may start it, so that it can backfill." * ("," in listed)
+    why = "Both are built, and then run back to back on one node." if parts else "Both run back to back on one node."
+    if "," in listed:
+        why += f" Any of {listed.replace(',', ', ')} may start it, so that it can backfill."
     return Built(_script(wish, {"nodes": "1", **_directives(wish, run, "%j")}, body), why)
 
 
@@ -122,7 +123,9 @@ def _steps(wish: Wish, limits: JobShapes, run: Demand, commands: Sequence[str], 
     directives |= {"exclusive": "", "mem": "0"} | ({"time": spell_limit(seconds)} if seconds else {})
     directives |= _log(wish, "%j")
     logs = shlex.quote(wish.logs or "logs")
-    share = f"--cpus-per-task={run.cpus}" + f" --gpus-per-node={run.gpus}" * bool(run.gpus)
+    share = f"--cpus-per-task={run.cpus}"
+    if run.gpus:
+        share += f" --gpus-per-node={run.gpus}"
     # A step inherits the job's --gpus-per-node, whatever --gpus says, and all its memory. With 0 it shares that.
     memory = spell_memory(run.memory) if run.memory else "0"
     body = f"""\

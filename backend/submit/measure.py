@@ -132,7 +132,9 @@ class _Run:
         if not self._steady or (status and self._steady.stretches < SETTLED):
             hint = "Give it a longer --time." if timed_out else "It is too short to need an estimate."
             raise InputError("The command ended before its pace could be timed", hint)
-        first, last, rate = self._trace.samples[0], self._trace.samples[-1], self._steady.rate
+        first = self._trace.samples[0]
+        last = self._trace.samples[-1]
+        rate = self._steady.rate
         begun = first.position if last.position / rate > self._moved - self._started else 0  # from a checkpoint
         start_up = max(0, self._moved - self._started - (last.position - begun) / rate)
         total = self._trace.goal or (last.position if status == 0 else None)
@@ -143,7 +145,8 @@ class _Run:
     def _read(self, text: str, now: float) -> None:
         self._tail = (self._tail + text)[-TAIL:] if self._job else self._tail + text
         if not self._job and (found := re.search(rf"{allocation.STARTED.decode()}(\d+)\r?\n", self._tail)):
-            self._job, self._started = found[1], now
+            self._job = found[1]
+            self._started = now
             text = self._tail = self._tail[found.end() :]
             self._tell(f"Job {self._job}: waiting for the first steps")
         if self._job and (trace := self._reader.feed(text, now)):
@@ -153,7 +156,8 @@ class _Run:
 
     def _look(self) -> None:
         if self._trace and (steady := warm_throughput(self._trace.samples)):
-            self._steady, unit = steady, self._trace.latest.unit
+            self._steady = steady
+            unit = self._trace.latest.unit
             self._tell(
                 f"Job {self._job}: measuring · {steady.rate:.3g} {unit}/s over {format_duration(steady.seconds)}"
             )

@@ -25,7 +25,8 @@ class Load:
 
     def before(self, dependency: str, name: str) -> set[str]:
         """The jobs that will have ended when a new one with this dependency starts."""
-        ended, fresh = set[str](), self._named(dependency, name)
+        ended = set[str]()
+        fresh = self._named(dependency, name)
         while fresh:
             ended |= fresh
             fresh = {earlier for job_id in fresh for earlier in self._after.get(job_id, ())} - ended
@@ -70,7 +71,8 @@ def _handed_on(gpus: Mapping[str, int], edges: list[tuple[str, str]]) -> int:
     """The most GPUs that jobs can pass to ones that come after them: a maximum flow, by Dilworth's theorem."""
     room: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for early, late in edges:
-        room["source"][f"{early} ends"], room[f"{late} starts"]["sink"] = gpus[early], gpus[late]
+        room["source"][f"{early} ends"] = gpus[early]
+        room[f"{late} starts"]["sink"] = gpus[late]
         room[f"{early} ends"][f"{late} starts"] = room[f"{late} starts"][f"{late} ends"] = math.inf
     total = 0
     while path := _path(room):
@@ -83,14 +85,16 @@ def _handed_on(gpus: Mapping[str, int], edges: list[tuple[str, str]]) -> int:
 
 
 def _path(room: Mapping[str, Mapping[str, float]]) -> list[tuple[str, str]]:
-    came_from, frontier = {"source": "source"}, deque(["source"])
+    came_from = {"source": "source"}
+    frontier = deque(["source"])
     while frontier and "sink" not in came_from:
         start = frontier.popleft()
         for end, left in room.get(start, {}).items():
             if left and end not in came_from:
                 came_from[end] = start
                 frontier.append(end)
-    path, end = [], "sink"
+    path = []
+    end = "sink"
     while end in came_from and end != "source":
         path.append((came_from[end], end))
         end = came_from[end]

@@ -27,7 +27,8 @@ class Opening(NamedTuple):
 async def backfill_partitions(cluster: Cluster, script: str) -> list[str]:
     """The default first."""
     known = sorted((await partitions(cluster.slurm)).values(), key=lambda each: not each.default)
-    own, home = read_directives(script), (await cluster.link.host()).home
+    own = read_directives(script)
+    home = (await cluster.link.host()).home
     defaults = {name: value for name, value in profile_options(cluster.profile).items() if name not in own}
     request = sbatch.Request(script=script, directory=home, options=defaults)
     suited = [each for each in known if suits(each, demand_of(own), usual=known[0])][:MOST_TRIED]

@@ -42,7 +42,10 @@ def commands(script: str) -> Iterator[Command]:
     words: list[str] = []
     blocks: list[tuple[str, int, bool]] = []  # what closes each, its first command, and whether it repeats
     first = 0  # of the commands that a `&` or a redirection here would apply to
-    line, output, redirect, before = 0, None, "", ""
+    line = 0
+    output = None
+    redirect = ""
+    before = ""
     for kind, text, number in _tokens(script):
         if kind == "redirect":
             redirect = text
@@ -70,7 +73,8 @@ def commands(script: str) -> Iterator[Command]:
                         for each in found[first:]
                     ]
                 first = first if text in ("&&", "||", "|", "|&") else len(found)
-            words, output = [], None
+            words = []
+            output = None
         before = text if text != "\n" else before
     return iter(found)
 
@@ -83,10 +87,14 @@ def outside_heredocs(script: str) -> Iterator[tuple[int, str]]:
 
 
 def _tokens(script: str) -> Iterator[tuple[str, str, int]]:
-    script, position, line = f"{script}\n", 0, 1
+    script = f"{script}\n"
+    position = 0
+    line = 1
     markers: list[str] = []
     while found := _TOKEN.search(script, position):
-        kind, text, end = found.lastgroup or "", found[0], found.end()
+        kind = found.lastgroup or ""
+        text = found[0]
+        end = found.end()
         if kind == "heredoc":
             markers.append(found["heredoc"])
         while text == "\n" and markers:
@@ -95,7 +103,8 @@ def _tokens(script: str) -> Iterator[tuple[str, str, int]]:
         passed = script.count("\n", position, end)
         if kind not in ("blank", "sum", "heredoc"):
             yield kind, text, line + passed - 1 if text == "\n" else line
-        position, line = end, line + passed
+        position = end
+        line = line + passed
 
 
 def _unquoted(word: str) -> str:

@@ -57,7 +57,8 @@ async def on_storage_host(cluster: Cluster, path: str) -> str:
 
 async def stage(cluster: Cluster, directory: str, items: Sequence[Item], folders: Iterable[str], meter: Meter) -> None:
     """Returns once the login host sees every file whole. After a failure nothing is left, if the link allows."""
-    files, target = [item for item in items if item.size >= 0], await on_storage_host(cluster, directory)
+    files = [item for item in items if item.size >= 0]
+    target = await on_storage_host(cluster, directory)
     needed = [*folders, *(item.name if item.size < 0 else posixpath.dirname(item.name) for item in items)]
     parts = (posixpath.normpath(folder).split("/") for folder in needed)
     nested = {

@@ -60,7 +60,9 @@ async def carrier_for(cluster: Cluster) -> AsyncIterator[Carrier]:
 
 async def copy_all(items: Sequence[Item], copy: Callable[[Item, Copied], Awaitable[None]], meter: Meter) -> None:
     """Several at once, since small files cost mostly round trips."""
-    total, done, waiting = sum(item.size for item in items), 0, iter(items)
+    total = sum(item.size for item in items)
+    done = 0
+    waiting = iter(items)
 
     async def work() -> None:
         for item in waiting:
@@ -68,7 +70,8 @@ async def copy_all(items: Sequence[Item], copy: Callable[[Item, Copied], Awaitab
 
             def copied(count: int) -> None:
                 nonlocal done, seen
-                done, seen = done + count - seen, count
+                done = done + count - seen
+                seen = count
                 if not patience.expired():
                     patience.reschedule(asyncio.get_running_loop().time() + STALL)
                 meter(min(done, total), total)

@@ -29,17 +29,22 @@ Report = Callable[[list[Job], SvigilError | None], None]
 async def wait_for(cluster: Cluster, job_id: str, report: Report) -> list[Job]:
     """The job, or its components, once ended. An outage is reported and outlasted."""
     ref = JobRef(job_id)
-    ledger, pauses = Ledger(cluster.slurm, Scope.only([ref])), chain(FIRST_PAUSES, repeat(PAUSE))
-    max_age, known_at, doubted = 0.0, time.monotonic(), False
+    ledger = Ledger(cluster.slurm, Scope.only([ref]))
+    pauses = chain(FIRST_PAUSES, repeat(PAUSE))
+    max_age = 0.0
+    known_at = time.monotonic()
+    doubted = False
     while True:
         queue = await ledger.poll_queue(max_age)
         if not any(job.active for job in queue.jobs):
             queue = await ledger.poll_accounting(max_age)
-        jobs, pause = list(queue.jobs), next(pauses)
+        jobs = list(queue.jobs)
+        pause = next(pauses)
         report(jobs, queue.outage)
         tasks = [task for job in jobs for task in job.tasks]
         if queue.outage or any(task.active for task in tasks):
-            known_at, doubted = time.monotonic(), False
+            known_at = time.monotonic()
+            doubted = False
         elif not tasks or any(task.phase is Phase.UNKNOWN for task in tasks):
             if time.monotonic() - known_at > LOST_AFTER:
                 why = str(queue.accounting_outage or "")

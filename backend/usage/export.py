@@ -73,7 +73,9 @@ def _run(run: AttemptUsage, judge: Judge) -> dict[str, Any]:
 
 
 def _sampled(sampled: Sampled) -> dict[str, Any]:
-    imbalance, crowding, metadata = sampled.imbalance, sampled.crowding, sampled.metadata
+    imbalance = sampled.imbalance
+    crowding = sampled.crowding
+    metadata = sampled.metadata
     return {
         "seconds": _number(sampled.seconds),
         "node_memory": _number(sampled.node_memory),

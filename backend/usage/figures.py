@@ -14,7 +14,8 @@ from svigil.backend.model.units import HOUR, MINUTE, format_clock, format_durati
 from svigil.backend.model.usage import AttemptUsage, JobUsage, share
 from svigil.backend.usage.flags import Judge
 
-MEGA, GIGA = 1 << 20, 1 << 30
+MEGA = 1 << 20
+GIGA = 1 << 30
 SPREAD_OF = ("elapsed", "cpu_efficiency", "memory", "gpu_use", "queue_wait")
 
 
@@ -60,7 +61,8 @@ def figures(job: JobUsage) -> Figures:
     fullest = max(started, key=lambda run: run.memory or 0)
     longest = max(started, key=lambda run: run.elapsed)
     timed = [run for run in started if run.cpu_time is not None]
-    gpu_use, waits = _known(started, attrgetter("gpu_use")), _known(started, attrgetter("queue_wait"))
+    gpu_use = _known(started, attrgetter("gpu_use"))
+    waits = _known(started, attrgetter("queue_wait"))
     billed = _known(job.every_run, attrgetter("billing_hours"))
     return Figures(
         state=_state(job),
@@ -95,7 +97,9 @@ def next_request(job: JobUsage, judge: Judge) -> NextRequest:
     """Enough for the most demanding task. A task that hit a limit shows only that it needs more."""
     if job.runs[0].task.step is not None:
         return NextRequest(None, None, ())
-    runs, margin, notes = job.runs, 1 + judge.settings.headroom, []
+    runs = job.runs
+    margin = 1 + judge.settings.headroom
+    notes = []
     completed = [run for run in runs if run.task.phase is Phase.COMPLETED]
     mem = time = None
     if full := [run for run in runs if _ran_out_of_memory(run)]:

@@ -49,7 +49,9 @@ class Judge:
         return {name: f"{len(each):,} of {size:,} tasks, such as {each[0]}" for name, each in flagged.items()}
 
     def _from_totals(self, run: AttemptUsage) -> Iterator[tuple[str, str]]:
-        task, limits, so_far = run.task, self.settings, "" if run.task.ended else " so far"
+        task = run.task
+        limits = self.settings
+        so_far = "" if run.task.ended else " so far"
         if (cores := share(run.cpu_time, run.elapsed)) is not None and task.cpus:
             used = f"used {cores:.2f} of {counted(task.cpus, 'core')}{so_far}"
             # Cores come with a GPU whether they are wanted or not; one for each GPU is expected to work.
@@ -76,7 +78,7 @@ class Judge:
         if (crowd := sampled.crowding) and crowd.threads > limits.oversubscribed * crowd.cores:
             processes = max(1, round(crowd.processes))
             each = counted(max(1, round(crowd.threads / processes)), "busy thread")
-            many = f"{processes} process{'es' * (processes > 1)}"
+            many = f"{processes} processes" if processes > 1 else f"{processes} process"
             yield "oversubscribed", f"{many} with {each} each on {counted(crowd.cores, 'core')} of {crowd.node}"
         if (found := sampled.imbalance) and found.ratio > limits.imbalance:
             what = "cores" if found.metric is Metric.CPU else "GPUs"

@@ -51,8 +51,10 @@ class LiveUsage:
     async def poll(self, task: Task, max_age: float = POLL_EVERY) -> None:
         """`task` is as the queue last had it. Never raises: a failure is part of the view."""
         if task.started != self.task.started:  # another attempt
-            self.view, self._last = LiveView(), None
-        self.task, problem = task, ""
+            self.view = LiveView()
+            self._last = None
+        self.task = task
+        problem = ""
         for part in (self._read_kept, self._read_report, self._read_steps):
             try:
                 await part(max_age)
@@ -64,7 +66,9 @@ class LiveUsage:
         """For that long, or until it is cancelled or the job ends. What was sampled is kept either way."""
         await self._check_harmless()
         await self._read_kept(0)
-        every, task, recording = max(1, every), self.task, self.view.sampled
+        every = max(1, every)
+        task = self.task
+        recording = self.view.sampled
         memory_limit = (task.memory or 0) / task.node_count
         heard: Counter[str] = Counter()
         end_at = keep_at = 0.0
@@ -96,7 +100,8 @@ class LiveUsage:
 
     def report(self) -> Report | None:
         """With the very latest samples."""
-        report, recording = self.view.report, self.view.sampled
+        report = self.view.report
+        recording = self.view.sampled
         if not report or not recording.nodes:
             return report
         job = report.jobs[0]
@@ -137,7 +142,8 @@ class LiveUsage:
             self._show(report=await report_on_jobs(self._cluster, [JobRef.parse(self.task.id)], max_age))
 
     async def _read_steps(self, max_age: float) -> None:
-        slurm, task = self._cluster.slurm, self.task
+        slurm = self._cluster.slurm
+        task = self.task
         if not task.executing:
             return
         at, uses = await sstat.running_steps(slurm, [task], max_age)

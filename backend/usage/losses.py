@@ -19,7 +19,9 @@ from svigil.backend.usage.report import Report
 
 UNEXPLAINED = "unexplained"  # it failed, and no log that was read says why
 REQUEUED = "requeued"  # accounting overwrites how such an attempt ended
-MOST_LOGS, MOST_JOBS, MOST_RECORDS = 300, 50, 10_000
+MOST_LOGS = 300
+MOST_JOBS = 50
+MOST_RECORDS = 10_000
 
 Attempt = tuple[str, float | None]
 

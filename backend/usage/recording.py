@@ -10,7 +10,8 @@ from msgspec import structs
 from svigil.backend.model.samples import Crowding, Imbalance, Metric, NodeSample, NodeSamples, Recording, Sampled
 
 MOST_SAMPLES = 20_000  # of all nodes together
-MOST_EACH, LEAST_EACH = 360, 16
+MOST_EACH = 360
+LEAST_EACH = 16
 IDLE = 0.02  # of a core or GPU; nodes that all do less have nothing to balance
 GAP = 5  # seconds
 _PEAKS = (Metric.MEMORY, Metric.GPU_MEMORY)
@@ -18,7 +19,8 @@ _PEAKS = (Metric.MEMORY, Metric.GPU_MEMORY)
 
 def extended(recording: Recording, additions: Iterable[tuple[str, NodeSamples]]) -> Recording:
     """With later samples. A recording that grows too long becomes coarser, and still covers the whole time."""
-    nodes, grain = dict(recording.nodes), recording.grain
+    nodes = dict(recording.nodes)
+    grain = recording.grain
     for name, new in additions:
         old = nodes[name].samples if name in nodes else ()
         nodes[name] = NodeSamples(new.cores, old[:-1] + _merged(old[-1:] + new.samples, grain), new.absent)

@@ -33,7 +33,8 @@ class Announcer:
         self._held: dict[Likeness, list[Event]] = defaultdict(list)
 
     def consider(self, snapshot: Snapshot) -> list[Event]:
-        queue, now = snapshot.queue, snapshot.taken_at
+        queue = snapshot.queue
+        now = snapshot.taken_at
         if queue.polled_at is None:
             return []
         if self._began is None:
@@ -50,7 +51,8 @@ class Announcer:
         earlier = self._jobs if self._horizon < self._cut_at + 60 else {}
         if earlier and jobs is self._followed:
             return
-        self._followed, self._jobs = jobs, {}
+        self._followed = jobs
+        self._jobs = {}
         self._cut_at = self._cut_at if earlier else self._horizon
         for job in jobs:
             if (known := earlier.get(job.id)) and known[0] is job:
@@ -68,12 +70,14 @@ class Announcer:
 
     def _ripe(self, snapshot: Snapshot, whole: Job, recent: Job) -> list[Event]:
         self._pass_over_old_lines(snapshot, recent)
-        queue, marks = snapshot.queue, ChainMap[str, int]({}, self._marks[whole.id])
+        queue = snapshot.queue
+        marks = ChainMap[str, int]({}, self._marks[whole.id])
         events = take_events(snapshot, recent, marks)
         if not whole.active and not queue.outage:
             end = f"finished {max(task.ended or 0 for task in recent.tasks + recent.attempts):.0f}"
             if end not in marks and queue.is_settled(whole):
-                marks[end], summary = 1, summarise(snapshot, whole)
+                marks[end] = 1
+                summary = summarise(snapshot, whole)
                 # Where nothing completed, the failures have said it all.
                 events += [finished(whole, summary)] if summary.succeeded or summary.doubtful else []
         if events:
@@ -88,7 +92,8 @@ class Announcer:
 
     def _pass_over_old_lines(self, snapshot: Snapshot, job: Job) -> None:
         """What the first read of a running task's log finds was there before the monitor, if the task was."""
-        marks, parents = self._marks[job.id], {task.id: task for task in job.tasks}
+        marks = self._marks[job.id]
+        parents = {task.id: task for task in job.tasks}
         for task in job.tasks + job.steps:
             is_old = task.active and (task.started or inf) < (self._began or 0)
             if is_old and f"read {task.id}" not in marks and snapshot.reading(task).moved_at:
@@ -98,10 +103,12 @@ class Announcer:
     def _warnings(self, snapshot: Snapshot) -> Iterator[Event]:
         for concern in snapshot.concerns:
             for task_id in concern.task_ids if concern.kind in WARNINGS else ():
-                job_id, key = job_of(task_id), f"{concern.kind} {task_id}"
+                job_id = job_of(task_id)
+                key = f"{concern.kind} {task_id}"
                 if job_id in self._jobs and key not in self._marks[job_id]:
                     self._marks[job_id][key] = 1
-                    job, began = self._jobs[job_id][0], self._began or 0
+                    job = self._jobs[job_id][0]
+                    began = self._began or 0
                     if job.submitted >= began or snapshot.taken_at > began + WARM_UP:
                         name = next((step.name for step in job.steps if step.id == task_id), job.name)
                         incident = Incident(id=task_id, name=name)
@@ -114,5 +121,6 @@ class Announcer:
             if kind is Kind.ERRORS and cause and (job, Kind.FAILED, cause) in self._told_at:
                 del self._held[key]  # these tasks are about to fail like their siblings
             elif key not in self._told_at or kind is Kind.FINISHED:
-                events, self._told_at[key] = self._held.pop(key), now
+                events = self._held.pop(key)
+                self._told_at[key] = now
                 yield from merged(structs.replace(event, title=events[0].title) for event in events)

@@ -25,7 +25,8 @@ class AttemptArchive:
 
     async def after_poll(self, snapshot: Snapshot) -> list[str]:
         """Tells of a log that could not be kept, and of an interrupted action that did not go through."""
-        before, self._before = self._before, snapshot
+        before = self._before
+        self._before = snapshot
         said = await self._keep_logs(snapshot, before)
         with suppress(SvigilError):
             failed = (entry for entry in await settle(self._cluster) if not entry.ok)

@@ -81,8 +81,11 @@ def _waiting(task: Task) -> Waiting:
 
 
 def _running(snapshot: Snapshot, task: Task, last_at: float, before: Positions) -> Running:
-    reading, (done_before, step_before) = snapshot.reading(task), before.get(task.id, (None, None))
-    progress, forecast, moved_at = reading.progress, reading.forecast, reading.moved_at
+    reading = snapshot.reading(task)
+    (done_before, step_before) = before.get(task.id, (None, None))
+    progress = reading.progress
+    forecast = reading.forecast
+    moved_at = reading.moved_at
     return Running(
         id=task.id,
         name=task.name,
@@ -93,7 +96,7 @@ def _running(snapshot: Snapshot, task: Task, last_at: float, before: Positions) 
         done_before=done_before,
         total=progress.total if progress else None,
         rate=(forecast.rate if forecast else None) or (progress.rate if progress else None),
-        wandb_step=reading.run.step if reading.run else None,
+        wandb_step=reading.wandb.step if reading.wandb else None,
         wandb_step_before=step_before,
         outlook=reading.outlook,
         runtime=forecast.runtime if forecast else None,

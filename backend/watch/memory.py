@@ -40,7 +40,8 @@ class MemoryFile:
 
     def load(self) -> Memory:
         found = [Memory()]
-        for path in (self._path, *[self._spare] * self._spare_is_ours()):
+        paths = [self._path, self._spare] if self._spare_is_ours() else [self._path]
+        for path in paths:
             try:
                 memory = msgspec.convert(json.loads(path.read_bytes()), Memory)
                 if memory.format != FORMAT:

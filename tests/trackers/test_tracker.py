@@ -66,6 +66,7 @@ async def test_one_module_and_one_entry_give_a_task_its_progress_parameters_and_
     assert (reading.run.source, reading.run.parameters) == ("Tiny", {"max_steps": 10, "optimiser": "sgd"})
     assert (reading.trace.latest.done, reading.trace.goal) == (2, 10)
     assert reading.diagnosis.evidence == "In Tiny, loss is nan"
+    assert reading.wandb is None
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,10 @@ from tests.watch.builders import array, snapshot, task
 
 def at(moment, *runs):
     """Each task's W&B step, and when it last moved."""
-    readings = {f"7_{i}": Reading(run=TrackedRun(step=step), moved_at=moved) for i, (step, moved) in enumerate(runs)}
+    readings = {
+        f"7_{i}": Reading(run=TrackedRun(source="W&B", step=step), moved_at=moved)
+        for i, (step, moved) in enumerate(runs)
+    }
     return snapshot(array(task(0), task(1)), at=moment, readings=readings)
 
 

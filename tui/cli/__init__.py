@@ -54,7 +54,8 @@ class Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """`--host` and its kin may follow the command too, unless that passes its own words on to a program."""
         shared: list[str] = []
-        rest, words = list[str](), iter(args)
+        rest = list[str]()
+        words = iter(args)
         for word in words:
             if word in ("--", "estimate", "script"):
                 rest += [word, *words]

@@ -156,7 +156,8 @@ def _task_rows(task: Task, reading: Reading) -> dict[str, str]:
         **_rows(reading),
         "Forecast": f"It needs {format_duration(runtime)} in all{limit}" if runtime else "",
         "Waiting": plain(why_waiting(task)) if task.phase is Phase.PENDING else "",
-        "Log": reading.problem or plain(finding.path if finding else task.stdout or task.log_note) * bool(task.started),
+        "Log": reading.problem
+        or (plain(finding.path if finding else task.stdout or task.log_note) if task.started else ""),
     }
 
 
@@ -180,4 +181,5 @@ def _print(title: str, subject: str, reading: Reading, rows: dict[str, str]) -> 
         # Paths are left whole, to be copied.
         lines = textwrap.wrap(text, width, max_lines=4, break_long_words=False, break_on_hyphens=False)
         for index, line in enumerate(lines):
-            click.echo(f"  {click.style(f'{label * (not index):<10}', dim=True)}{line}")
+            heading = "" if index else label
+            click.echo(f"  {click.style(f'{heading:<10}', dim=True)}{line}")

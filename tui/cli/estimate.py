@@ -57,7 +57,8 @@ def estimate(
         raise InputError("The command goes after --", "Write it like: svigil estimate --gpus 1 -- python train.py")
     if "cpus" in options:
         options["cpus-per-task"] = options.pop("cpus")
-    status, cache = StatusLine(invocation.config.glyphs), Measurements(invocation.config)
+    status = StatusLine(invocation.config.glyphs)
+    cache = Measurements(invocation.config)
 
     async def find_or_measure(cluster: Cluster) -> tuple[Measurement, bool, JobShapes]:
         rehearsal = await plan(cluster, options, passed)
@@ -113,9 +114,10 @@ def _rows(found: Measurement, cached: bool, cache: Measurements, limits: JobShap
     if not (runtime := found.runtime) or not found.extent.total:
         rows.append(("Runtime", "unknown: give the length of the full run with --total"))
     else:
-        start_up = f", with {format_duration(found.extent.start_up)} of start-up" * (found.extent.start_up >= 1)
+        start_up = f", with {format_duration(found.extent.start_up)} of start-up" if found.extent.start_up >= 1 else ""
         rows.append(("Runtime", f"{format_duration(runtime)} for {found.extent.total:,.0f} {found.unit}s{start_up}"))
-        limit, cap = enough_limit(runtime), limits.max_time
+        limit = enough_limit(runtime)
+        cap = limits.max_time
         note = f"{format_duration(SLACK)} of slack"
         if runtime > cap:
             note = f"the maximum; it takes {limits.pieces(runtime)} pieces, each resuming from a checkpoint"

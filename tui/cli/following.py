@@ -41,7 +41,8 @@ class Follower:
         return 0
 
     async def cancel(self) -> None:
-        deadline, refs = time.monotonic() + CANCEL_FOR, [JobRef(job_id) for job_id in self.job_ids]
+        deadline = time.monotonic() + CANCEL_FOR
+        refs = [JobRef(job_id) for job_id in self.job_ids]
         while True:
             try:
                 context = await look(self._cluster, VERBS["cancel"], refs)
@@ -97,7 +98,7 @@ def describe(job_id: str, jobs: list[Job], outage: SvigilError | None, now: floa
         tally = jobs[0].tally
         return f"Job {job_id}: {', '.join(f'{tally[phase]:,} {phase}' for phase in Phase if tally.get(phase))}{clock}"
     task = (unsuccessful(jobs) or tasks)[0]
-    state = task.state + f" (attempt {task.restarts + 1})" * bool(task.restarts)
+    state = f"{task.state} (attempt {task.restarts + 1})" if task.restarts else task.state
     if task.phase is Phase.PENDING:
         return f"Job {job_id}: {', '.join(filter(None, [state, why_waiting(task)]))}"
     if task.phase is Phase.FAILED and task.exit_code:

@@ -33,7 +33,8 @@ class PassingCommand(click.Command):
 
 def _with_lists_spelled_out(args: list[str], valued: set[str]) -> list[str]:
     words: list[str] = []
-    option, script_seen = "", False
+    option = ""
+    script_seen = False
     for word, following in pairwise([*args, "-"]):
         if word.startswith("-"):
             name = word.partition("=")[0]

@@ -23,8 +23,10 @@ def terminal_prompter() -> Prompter | None:
 async def _ask(question: str, secret: bool) -> str | None:
     """Unlike `getpass`, it lets the connection live meanwhile, and can be withdrawn."""
     terminal = os.open("/dev/tty", os.O_RDWR)
-    loop, typed = asyncio.get_running_loop(), asyncio.Event()
-    usual, modes = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
+    loop = asyncio.get_running_loop()
+    typed = asyncio.Event()
+    usual = termios.tcgetattr(terminal)
+    modes = termios.tcgetattr(terminal)
     if secret:
         modes[LOCAL_MODES] &= ~termios.ECHO
     line = b""

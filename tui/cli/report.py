@@ -58,7 +58,8 @@ def report(
     as_csv: bool,
 ) -> None:
     """What the named jobs used and wasted, or all your jobs of a period."""
-    refs, since = list(dict.fromkeys(map(JobRef.parse, names))), since or invocation.since
+    refs = list(dict.fromkeys(map(JobRef.parse, names)))
+    since = since or invocation.since
     seconds = _period(since) if since else WEEK
     sampling = None if sample is None else parse_duration(sample, bare_unit=1)
     if as_json and as_csv:
@@ -106,7 +107,9 @@ def _period(since: str) -> float:
 
 def _rows(found: Report, recordings: dict[str, Recording], width: int, ascii_only: bool) -> Iterator[Row]:
     for number, job in enumerate(found.jobs):
-        yield from [[]] * bool(number) + job_rows(job, found.judge, width)
+        if number:
+            yield []
+        yield from job_rows(job, found.judge, width)
         if (recording := recordings.get(job.id)) and recording.nodes:
             from svigil.tui.widgets.chart import draw
 

@@ -70,7 +70,8 @@ def script(
     async def built(cluster: Cluster) -> tuple[Built, Verdict]:
         apply_limits(cluster, max_gpus, max_time)
         asked = wish.options.get("partition") or profile_options(cluster.profile).get("partition")
-        limits, fitted = JobShapes(cluster.profile), wish
+        limits = JobShapes(cluster.profile)
+        fitted = wish
         with suppress(SvigilError):  # the check says what could not be asked
             limits = JobShapes.of(cluster.profile, await partitions(cluster.slurm), asked)
             if told["pair"] and not asked and (names := await backfill_partitions(cluster, build(wish, limits).text)):
@@ -102,7 +103,7 @@ def _recipe(
     command = passed[0] if len(passed) == 1 else shlex.join(passed)  # one word may be a whole line for the shell
     if bool(file) == bool(pair or passed):
         raise InputError("Say what to run, in one way", "Give -- COMMAND, or --commands FILE, or --pair A B.")
-    if len(builds) > 2 * bool(pair):
+    if len(builds) > (2 if pair else 0):
         raise InputError("--build is for a --pair", "Give it once for both, or twice for A and then B.")
     if pair:
         return partial(builder.pair, sides=pair, builds=builds, command=command), "pair"

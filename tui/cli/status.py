@@ -24,7 +24,8 @@ def status(invocation: Invocation, as_json: bool) -> None:
 
 def _meant(records: dict[str | None, dict[str, Any]], invocation: Invocation) -> dict[str, Any] | None:
     """That of --host, or else of the default cluster, or else the latest. The config is slow to load, so comes last."""
-    host, latest = invocation.host, next(iter(records.values()), None)
+    host = invocation.host
+    latest = next(iter(records.values()), None)
     if host in records and host:
         return records[host]
     if not records or (not host and len(records) == 1):

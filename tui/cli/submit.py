@@ -71,7 +71,8 @@ def submit(
     """
     if invocation.config.read_only:
         raise InputError("svigil is read-only, so nothing was submitted", "Leave out --read-only, or `read_only`.")
-    script, artefacts = load_script(path, arguments, passed), fetching.artefact_patterns(get)
+    script = load_script(path, arguments, passed)
+    artefacts = fetching.artefact_patterns(get)
     status = StatusLine(invocation.config.glyphs)
 
     async def submitted(cluster: Cluster) -> int:
@@ -118,11 +119,14 @@ def submit(
 @click.pass_obj
 def fetch(invocation: Invocation, name: str, paths: tuple[str, ...], target: Path, force: bool) -> None:
     """Fetch files from the folder that JOB ran in: the PATHs, or else what its --get named."""
-    ref, named, status = JobRef.parse(name), fetching.artefact_patterns(paths), StatusLine(invocation.config.glyphs)
+    ref = JobRef.parse(name)
+    named = fetching.artefact_patterns(paths)
+    status = StatusLine(invocation.config.glyphs)
 
     async def fetched(cluster: Cluster) -> int:
         found = await cluster.find([ref])
-        job, tasks = found[0][0], [task for _, selected in found for task in selected]
+        job = found[0][0]
+        tasks = [task for _, selected in found for task in selected]
         if not force and (other := next((task for task in tasks if task.phase is not Phase.COMPLETED), None)):
             raise InputError(
                 f"Job {other.id} is {other.state}, so nothing was fetched", "--force fetches what is there."

@@ -35,7 +35,8 @@ class StatusLine:
         self._shown = ""
 
     def show(self, text: str) -> None:
-        text, before = plain(text), self._shown
+        text = plain(text)
+        before = self._shown
         self._shown = text
         if self._live and text != before:
             with suppress(OSError):
@@ -45,20 +46,22 @@ class StatusLine:
 
     def say(self, text: str = "") -> None:
         """A line that stays, in place of the status."""
-        self._write(f"{text}\n" * bool(text), over=bool(self._shown))
+        self._write(f"{text}\n" if text else "", over=bool(self._shown))
         self._shown = ""
 
     def keep(self) -> None:
-        self._write("\n" * (self._live and bool(self._shown)))
+        self._write("\n" if self._live and self._shown else "")
         self._shown = ""
 
     def meter(self, verb: str) -> Callable[[int, int], None]:
-        started, drawn = time.monotonic(), 0.0
+        started = time.monotonic()
+        drawn = 0.0
 
         def draw(done: int, total: int) -> None:
             nonlocal drawn
             if self._live and ((now := time.monotonic()) - drawn >= 0.1 or done == total):
-                drawn, filled = now, BAR * done // total if total else BAR
+                drawn = now
+                filled = BAR * done // total if total else BAR
                 bar = "━" * filled + "─" * (BAR - filled)
                 speed = format_size(done / max(now - started, 0.1))
                 self.show(f"{verb} {bar} {format_size(done)} of {format_size(total)}, {speed}/s")
@@ -66,7 +69,7 @@ class StatusLine:
         return draw
 
     def _write(self, text: str, *, over: bool = False) -> None:
-        start = "\r\x1b[K" * (over and self._live)
+        start = "\r\x1b[K" if over and self._live else ""
         with suppress(OSError):  # the terminal may be gone, and a job still to be cancelled
             click.echo(start + suited(text, self._glyphs), nl=False, err=True)
 
@@ -88,7 +91,8 @@ class Signals:
 
     async def race(self, work: Awaitable[T]) -> T:
         """The result, or SignalledError once the work has been cancelled and has cleaned up."""
-        task, signalled = asyncio.ensure_future(work), asyncio.ensure_future(self._caught.get())
+        task = asyncio.ensure_future(work)
+        signalled = asyncio.ensure_future(self._caught.get())
         await asyncio.wait([task, signalled], return_when=asyncio.FIRST_COMPLETED)
         if signalled.cancel():
             return task.result()
@@ -100,7 +104,8 @@ class Signals:
         """No, unless a person says yes. Another Ctrl-C is a no."""
         if not sys.stdin.isatty():
             return False
-        loop, typed = asyncio.get_running_loop(), asyncio.Event()
+        loop = asyncio.get_running_loop()
+        typed = asyncio.Event()
         click.echo(f"{question} [y/N] ", nl=False, err=True)
         loop.add_reader(sys.stdin, typed.set)
         try:

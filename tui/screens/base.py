@@ -39,7 +39,8 @@ class Framed(ModalScreen[T | None]):
         self.dismiss(None)
 
     def _draw_hints(self, width: int, _: int) -> list[Row]:
-        keys, leave = list(self._key_hints), ("esc", self.leave_label)
+        keys = list(self._key_hints)
+        leave = ("esc", self.leave_label)
         while keys and width_of(hints([*keys, leave])) > width:
             keys.pop()
         return [on(fit(hints([*keys, leave]), width), "surface")]

@@ -18,7 +18,7 @@ def capacity_rows(capacity: Capacity, now: float, width: int) -> list[Row]:
         Column("", numbers=False),
     ]
     rows = [rule([("Partitions", "")], width, status=status)]
-    rows += table(columns, [_room(room, capacity, 6 * (width >= 80)) for room in capacity.rooms], width)
+    rows += table(columns, [_room(room, capacity, 6 if width >= 80 else 0) for room in capacity.rooms], width)
     rows += wrapped(capacity.problem, "bad", width)
     if capacity.own_jobs_only:
         rows += wrapped("This site hides other users' jobs, so only yours count as waiting.", "muted", width)
@@ -58,9 +58,9 @@ def _room(room: Room, capacity: Capacity, gauge: int) -> list[Row | str]:
     node = [gpus, f"{partition.cpus_per_node} CPU", format_size(partition.memory_per_node)] if room.nodes else []
     notes = [
         ("" if partition.state == "UP" else partition.state.lower(), "bad"),
-        ("default" * partition.default, "accent"),
-        ("preemptible" * partition.preemptible, "warning"),
-        ("hidden" * partition.hidden, "muted"),
+        ("default" if partition.default else "", "accent"),
+        ("preemptible" if partition.preemptible else "", "warning"),
+        ("hidden" if partition.hidden else "", "muted"),
         (f"at most {counted(partition.max_nodes, 'node')}" if partition.max_nodes else "", "muted"),
     ]
     return [

@@ -93,7 +93,8 @@ def _heading(
     keys += [key for key in named if key[1] and figure.legend]
     rows = [_title(figure)]
     for position, (symbol, name) in enumerate(keys):
-        entry, more = [BLANK, symbol, (f" {name} ", "muted")], f" +{len(keys) - position} more"
+        entry = [BLANK, symbol, (f" {name} ", "muted")]
+        more = f" +{len(keys) - position} more"
         last_chance = len(rows) == most_rows
         reserve = len(more) if last_chance and position < len(keys) - 1 else 0
         if rows[-1] and width_of(rows[-1] + entry) + reserve > width:
@@ -133,12 +134,15 @@ def _y_label(label: str | None, margin: int) -> Row:
 
 
 def _x_axis(xs: Scale, words: Words, margin: int, wide: int) -> list[Row]:
-    line, text = ["─"] * wide, ""
+    line = ["─"] * wide
+    text = ""
     for tick in xs.ticks(max(2, wide // 11), words):
-        column, label = xs.cell(tick, wide), words(tick)
+        column = xs.cell(tick, wide)
+        label = words(tick)
         start = max(0, min(margin + 1 + column - len(label) // 2, margin + 1 + wide - len(label)))
         if not text or (start > len(text) and not text.endswith(f" {label}")):
-            line[column], text = "┬", text.ljust(start) + label
+            line[column] = "┬"
+            text = text.ljust(start) + label
     return [[(" " * margin + "└" + "".join(line), "faint")], [(text, "muted")]]
 
 
@@ -149,11 +153,14 @@ def _histogram(figure: Histogram, width: int, height: int, ascii_only: bool) -> 
         heading += [BLANK, NOT_FINITE, (f" {left_out:,} NaN or inf", "muted")]
     if not values:
         return [[*heading, (" nothing to plot yet", "muted")]]
-    xs, margin = Scale.over([*values, figure.bottom, figure.top]), len(str(len(values))) + 1
+    xs = Scale.over([*values, figure.bottom, figure.top])
+    margin = len(str(len(values))) + 1
     each = max(2, (width - margin - 2) // 20)
-    bins, tall = max(1, (width - margin - 2) // each), height - bool(heading) - (1 if height < 10 else 2)
+    bins = max(1, (width - margin - 2) // each)
+    tall = height - bool(heading) - (1 if height < 10 else 2)
     counts = Counter(min(bins - 1, int(xs.place(value) * bins)) for value in values)
-    fullest, blocks = max(counts.values()), " ...#####" if ascii_only else " ▁▂▃▄▅▆▇█"
+    fullest = max(counts.values())
+    blocks = " ...#####" if ascii_only else " ▁▂▃▄▅▆▇█"
     eighths = [max(1, round(8 * tall * counts[i] / fullest)) if counts[i] else 0 for i in range(bins)]
     body = [
         [
@@ -162,7 +169,10 @@ def _histogram(figure: Histogram, width: int, height: int, ascii_only: bool) -> 
         ]
         for row in reversed(range(tall))
     ]
-    return [*filter(None, [heading]), *body, *_x_axis(xs, figure.words, margin, bins * each)[height < 10 :]]
+    axis = _x_axis(xs, figure.words, margin, bins * each)
+    if height < 10:
+        axis = axis[1:]  # the numbers, without the line
+    return [*filter(None, [heading]), *body, *axis]
 
 
 def _bars(figure: Bars, width: int, height: int) -> list[Row]:

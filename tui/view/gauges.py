@@ -19,7 +19,8 @@ BEHIND = 0.9  # of the estimate; a rate below this is worth a colour
 
 def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[Row]:
     """As many as fit; the least telling give way first."""
-    reading, now = snapshot.reading(task), snapshot.taken_at
+    reading = snapshot.reading(task)
+    now = snapshot.taken_at
     gauge = 20 if width > 70 else 14 if width > 52 else 8
     ranked: list[tuple[int, Row]] = [
         (0 if height > 2 or task.phase is not Phase.RUNNING else 4, _heading(task, snapshot))
@@ -48,7 +49,7 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
             (run.state or "", "muted"),
             (step, "muted"),
         ]
-        ranked.append((7, [_label("W&B"), *joined(facts)]))
+        ranked.append((7, [_label(run.source), *joined(facts)]))
     if reading.problem:
         ranked.append((2, [(reading.problem, "warning")]))
     ranked.append((8, [(resources_words(task), "muted")]))
@@ -104,7 +105,8 @@ def _step(progress: Progress, forecast: Forecast | None, gauge: int, active: boo
 
 def _rate(forecast: Forecast, unit: str, gauge: int, width: int) -> Row:
     estimate = forecast.estimate if forecast.estimate and forecast.estimate.rate else None
-    target, rate = estimate.rate if estimate else forecast.needed_rate, forecast.rate
+    target = estimate.rate if estimate else forecast.needed_rate
+    rate = forecast.rate
     needed = f"needs {rate_words(forecast.needed_rate, unit)}" if forecast.needed_rate else ""
     if not rate or not target:
         words = rate_words(rate, unit) if rate else "unknown"
@@ -114,7 +116,8 @@ def _rate(forecast: Forecast, unit: str, gauge: int, width: int) -> Row:
             (" ", ""),
             *joined([(words, "" if rate else "muted"), (needed, "muted")]),
         ]
-    scale, style = max(rate, target * 1.25), "accent" if rate >= target * (BEHIND if estimate else 1) else "warning"
+    scale = max(rate, target * 1.25)
+    style = "accent" if rate >= target * (BEHIND if estimate else 1) else "warning"
     against = f"{rate / target:.0%} of {estimate.source}" if estimate else needed
     against = against if forecast.settled else "warming up"
     filled = bar([(rate / scale, style)], gauge, mark=target / scale)
@@ -133,7 +136,8 @@ def _allocation(task: Task, snapshot: Snapshot) -> Task:
 
 
 def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) -> Row:
-    forecast, limit = reading.forecast, task.time_limit
+    forecast = reading.forecast
+    limit = task.time_limit
     if reading.outlook is Outlook.STALLED or not forecast or not forecast.runtime:
         silent = (
             f": silent for {format_duration(now - reading.moved_at)}"
@@ -145,7 +149,8 @@ def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) 
     arrival = f"at {moment(now + runtime - spent, now)}"
     if not limit:
         return [_label("finish"), *bar([(spent / runtime, "accent")], gauge), (f" {arrival}", "")]
-    scale, verdict = max(runtime, limit), f"{format_duration(runtime)} of {format_duration(limit)}"
+    scale = max(runtime, limit)
+    verdict = f"{format_duration(runtime)} of {format_duration(limit)}"
     fine = reading.outlook is Outlook.ON_TRACK
     shares = [(min(runtime, limit) / scale, "good" if fine else "warning"), ((runtime - limit) / scale, "bad")]
     remark = arrival if fine or not forecast.enough_limit else f"ask for {format_duration(forecast.enough_limit)}"
@@ -158,7 +163,8 @@ def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) 
 
 
 def _clock(task: Task, reading: Reading, now: float, gauge: int) -> Row:
-    used, limit = task.elapsed(now), task.time_limit
+    used = task.elapsed(now)
+    limit = task.time_limit
     left = f"{format_duration(limit - used)} left" if limit else "no limit"
     wrote = f"wrote {format_duration(now - reading.moved_at)} ago" if reading.moved_at else ""
     return [

@@ -16,13 +16,18 @@ def header_row(snapshot: Snapshot, flags: Row, width: int) -> Row:
     name: Row = [(" svigil ", "accent bold"), (f" {snapshot.cluster}", "bold"), *flags]
     if queue.polled_at is None:
         return on(spread(name, [("no data " if queue.outage else "connecting… ", "muted")], width), "surface")
-    age, style = format_duration(snapshot.taken_at - queue.polled_at), "bad bold" if queue.outage else "muted"
+    age = format_duration(snapshot.taken_at - queue.polled_at)
+    style = "bad bold" if queue.outage else "muted"
     for brevity in range(4):
-        freshness = (
-            f"{'stale: ' if queue.outage else 'queue ' * (brevity < 2)}{age} {'old' if queue.outage else 'ago'} "
-        )
+        if queue.outage:
+            freshness = f"stale: {age} old "
+        elif brevity < 2:
+            freshness = f"queue {age} ago "
+        else:
+            freshness = f"{age} ago "
         gap = (" " * (4, 2, 2, 1)[brevity], "")
-        left = [*name[brevity > 2 :], gap, *_gpus(snapshot, brevity), gap, *_counts(queue.tally, brevity), (" ", "")]
+        title = name[1:] if brevity > 2 else name
+        left = [*title, gap, *_gpus(snapshot, brevity), gap, *_counts(queue.tally, brevity), (" ", "")]
         if width_of(left) + len(freshness) <= width:
             break
     return on(spread(left, [(freshness, style)], width), "surface")
@@ -46,7 +51,8 @@ def notice_rows(snapshot: Snapshot, expires_at: float | None, renew: str | None,
 
 
 def _gpus(snapshot: Snapshot, brevity: int) -> Row:
-    used, cap = snapshot.queue.gpus_in_use, snapshot.gpu_cap
+    used = snapshot.queue.gpus_in_use
+    cap = snapshot.gpu_cap
     if not cap:
         return [("GPUs ", "muted"), (str(used), "")]
     style = "bad" if used > cap else "accent"

@@ -21,7 +21,9 @@ UNITS: dict[Unit, str] = {"gpu_hours": "GPU-h", "cpu_hours": "CPU-h", "billing_h
 
 def period_rows(report: Report, period: Period, by: str, rank: str, top: int, width: int) -> list[Row]:
     """`by` is name or executable, and `rank` is cost or count."""
-    span, total, unit = format_duration(period.seconds), period.total, period.unit
+    span = format_duration(period.seconds)
+    total = period.total
+    unit = period.unit
     if not report.jobs:
         return wrapped(f"None of your jobs ran in the last {span}.", "muted", width)
     facts = [counted(len(report.jobs), "job"), counted(total.runs, "run")]
@@ -62,7 +64,8 @@ def _jobs(report: Report, jobs: Sequence[JobUsage], unit: Unit, top: int, width:
     ]
     rows: list[list[Row | str]] = []
     for job in jobs[:top]:
-        found, flags = figures(job), report.judge.job_flags(job)
+        found = figures(job)
+        flags = report.judge.job_flags(job)
         row: list[Row | str] = [[(job.id, "muted")], job.name, [(found.state.lower().replace("_", " "), "muted")]]
         row += [known(found.elapsed, format_clock), known(getattr(found, unit), amount)]
         row += [known(each, percent) for each in (found.cpu_efficiency, found.memory_efficiency, found.time_efficiency)]
@@ -85,7 +88,8 @@ def _ranking(groups: Sequence[Hours], period: Period, rank: str, top: int, style
         *(Column(UNITS[unit], rank=number) for number, unit in enumerate(units)),
         Column("CPU busy", rank=3),
     ]
-    longest, whole = size(groups[0]) or 1, size(period.total) or 1
+    longest = size(groups[0]) or 1
+    whole = size(period.total) or 1
     rows: list[list[Row | str]] = []
     for group in groups[:top]:
         row: list[Row | str] = [group.name, bar([(size(group) / longest, style)], min(30, width // 5))]

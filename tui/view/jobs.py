@@ -85,7 +85,8 @@ def _array_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
 
 
 def _single_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
-    task, now = job.tasks[0], snapshot.taken_at
+    task = job.tasks[0]
+    now = snapshot.taken_at
     if task.phase is Phase.PENDING:
         return waiting_row(task, now)
     look = look_of(task, snapshot.reading(task))

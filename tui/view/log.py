@@ -13,11 +13,13 @@ from svigil.tui.view.spans import Row, Span
 def line_rows(line: Line, style: str, search: str, width: int, *, shift: int, wrap: bool) -> list[Row]:
     """`style` replaces the line's own colours. Without `wrap`, the one row starts `shift` characters in."""
     spans: Row = [(line.text, style)] if style or line.colored == line.text else _colored(line.colored)
-    if search and (parts := re.split(f"({re.escape(search)})", line.text, flags=re.I * (search == search.lower())))[1:]:
+    flags = re.IGNORECASE if search == search.lower() else re.NOFLAG
+    if search and (parts := re.split(f"({re.escape(search)})", line.text, flags=flags))[1:]:
         spans = [(part, "warning reverse" if number % 2 else style) for number, part in enumerate(parts)]
     if not wrap or cell_len(line.text) <= width:
         return [_between(spans, 0 if wrap else shift, shift + 2 * width)]
-    rows, start = [], 0
+    rows = []
+    start = 0
     for piece in chop_cells(line.text, max(2, width)):
         rows.append(_between(spans, start, start + len(piece)))
         start += len(piece)
@@ -44,5 +46,6 @@ def _between(spans: list[Span], start: int, end: int) -> Row:
     for text, style in spans:
         if piece := text[max(0, start) : max(0, end)]:
             row.append((piece, style))
-        start, end = start - len(text), end - len(text)
+        start = start - len(text)
+        end = end - len(text)
     return row

@@ -53,11 +53,15 @@ def figure(view: View, chosen: Subject, subjects: Sequence[Subject], siblings: S
     """With the chosen subject's estimate. Siblings lie behind, all in one faint colour."""
     lines = [_points(view, subject) for subject in (*subjects, *siblings)]
     unit = next((trace.latest.unit for subject in subjects for trace in subject.traces), "step")
-    title, reference, per, top = view.metric, None, 1, None
+    title = view.metric
+    reference = None
+    per = 1
+    top = None
     if view.metric == THROUGHPUT:
         usual = median([y for line in lines for _, y in line] or [1])
         per, word = (1, "s") if usual >= 0.1 else (MINUTE, "min") if usual >= 0.1 / MINUTE else (HOUR, "h")
-        title, reference = f"throughput, {unit}/{word}", _target(chosen.reading, per)
+        title = f"throughput, {unit}/{word}"
+        reference = _target(chosen.reading, per)
         top = HEADROOM * max(usual * per, reference[0] if reference else 0)
     scaled = [[(x, y * per) for x, y in line] for line in lines]
     series = [Series(subject.label, line) for subject, line in zip(subjects, scaled, strict=False)]
@@ -83,14 +87,15 @@ def aligned(*figures: Lines) -> list[Lines]:
 def tab_row(names: Sequence[str], chosen: str, width: int) -> Row:
     """The chosen one is always in sight."""
     tabs = [(f" {name or 'throughput'} ", "accent bold on-cursor" if name == chosen else "muted") for name in names]
-    first, last = 0, names.index(chosen) if chosen in names else 0
+    first = 0
+    last = names.index(chosen) if chosen in names else 0
     while first < last and width_of(tabs[first : last + 2]) > width - 2:
         first += 1
     return [("‹" if first else " ", "muted"), *tabs[first:]]
 
 
 def run_rows(subject: Subject, width: int) -> list[Row]:
-    """The W&B pane, with what matters most first."""
+    """The run's pane, with what matters most first."""
     if not (run := subject.reading.run):
         return [rule([("W&B", ""), (f"  no run found for {subject.label}", "muted")], width)]
     facts = [
@@ -99,7 +104,7 @@ def run_rows(subject: Subject, width: int) -> list[Row]:
         (run.state or ("" if run.problem else "reading…"), STATE_STYLES.get(run.state or "", "muted")),
         ("" if run.step is None else f"step {run.step:,}", "muted"),
     ]
-    rows = [rule([("W&B", ""), ("  ", ""), *joined(facts)], width)]
+    rows = [rule([(run.source, ""), ("  ", ""), *joined(facts)], width)]
     for trouble in (run.disagreement, run.problem):
         rows += [[(f" {line}", "warning")] for line in textwrap.wrap(trouble, max(10, width - 2))]
     rows.append([(" ", ""), (run.url, "underline") if run.url else ("No link: the log names no online run.", "muted")])

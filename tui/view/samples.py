@@ -13,7 +13,8 @@ from svigil.tui.view.spans import Row
 from svigil.tui.view.usage import wrapped
 
 MODES = ("lines", "band", "histogram")
-MOST_NAMED, MOST_LINES = 6, 64
+MOST_NAMED = 6
+MOST_LINES = 64
 Moments = list[tuple[float, dict[str, float]]]  # each with its values by node
 
 
@@ -39,7 +40,8 @@ TITLES = {
 
 def figures_of(recording: Recording, task: Task, mode: str) -> list[Figure]:
     """Of the latest stretch of samples. There are none until it has two moments."""
-    recording, start = latest_stretch(recording), task.started or 0
+    recording = latest_stretch(recording)
+    start = task.started or 0
     moments = {sample.at - start for node in recording.nodes.values() for sample in node.samples}
     found: list[Figure] = []
     for metric in TITLES if len(moments) > 1 else ():
@@ -96,7 +98,8 @@ def _axis(metric: Metric, greatest: float) -> Axis:
     if metric in (Metric.CPU, Metric.METADATA):
         return Axis(TITLES[metric])
     unit = 1024 ** min(4, int(greatest).bit_length() // 10)  # from 512 on, the next unit
-    return Axis(TITLES[metric], unit, lambda value: f"{value:.4g}{'BKMGT'[unit.bit_length() // 10] * bool(value)}")
+    suffix = "BKMGT"[unit.bit_length() // 10]
+    return Axis(TITLES[metric], unit, lambda value: f"{value:.4g}{suffix if value else ''}")
 
 
 def _band(chart: Lines, rows: Moments) -> Lines:
@@ -105,7 +108,7 @@ def _band(chart: Lines, rows: Moments) -> Lines:
     return chart._replace(
         series=[Series("median", [(at, cuts[4]) for at, cuts in tenths])],
         band=[(at, cuts[0], cuts[8]) for at, cuts in tenths],
-        band_name="10th to 90th percentile" * chart.legend,
+        band_name="10th to 90th percentile" if chart.legend else "",
     )
 
 

@@ -37,7 +37,8 @@ class Selection:
         self._arrange()
 
     def update(self, snapshot: Snapshot) -> None:
-        changed, self.snapshot = snapshot.jobs is not self.snapshot.jobs, snapshot
+        changed = snapshot.jobs is not self.snapshot.jobs
+        self.snapshot = snapshot
         if changed:
             present = {job.id for job in snapshot.jobs}
             self.marks = {mark for mark in self.marks if JobRef.parse(mark).job_id in present}
@@ -92,12 +93,14 @@ class Selection:
             self.set_filter("")
         row = next((row for row, job in enumerate(self.jobs) if job.id == job_id), None)
         if row is not None:
-            self.row, self._task_ids[job_id] = row, task_id
+            self.row = row
+            self._task_ids[job_id] = task_id
         return row is not None
 
     def choose_concern(self, concern: Concern, step: int = 0) -> None:
         """Put the cursor on one of its tasks: the first, or `step` on from the present one."""
-        ids, here = concern.task_ids, self.task.id if self.task else ""
+        ids = concern.task_ids
+        here = self.task.id if self.task else ""
         number = ids.index(here) + step if concern.key == self._concern_key and here in ids else 0
         self._concern_key = concern.key
         if ids:
@@ -105,7 +108,8 @@ class Selection:
 
     def move_to_trouble(self) -> bool:
         """The next troubled cell of this job, and then of the jobs below it."""
-        here, count = self.position, len(self.jobs)
+        here = self.position
+        count = len(self.jobs)
         for offset in range(count + bool(count)):
             row = (self.row + offset) % count
             found = next(self.cells_of(self.jobs[row]).troubled(self.snapshot, -1 if offset else here), None)
@@ -126,7 +130,8 @@ class Selection:
 
     def _arrange(self, keep: str | None = None) -> None:
         """The job to `keep` stays though it no longer fits the filter, or the next key would hit its neighbour."""
-        current, words = self.job.id if self.job else None, self.filter.casefold().split()
+        current = self.job.id if self.job else None
+        words = self.filter.casefold().split()
         jobs = self.snapshot.jobs
         shown = (job for job in jobs if not words or job.id == keep or all(word in _searchable(job) for word in words))
         self.jobs = in_order(shown, self.order)

@@ -44,7 +44,8 @@ def wrapped(text: str, style: str, width: int, lead: Span = (" ", "")) -> list[R
 
 
 def job_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
-    found, size = figures(job), sum(run.task.count for run in job.runs)
+    found = figures(job)
+    size = sum(run.task.count for run in job.runs)
     facts = [job.name, counted(size, "task") if job.is_array else "", found.state.lower().replace("_", " ")]
     rows = [rule([(job.id, ""), ("  ", ""), *joined((fact, "") for fact in facts)], width)]
     if found.elapsed is None:
@@ -56,7 +57,8 @@ def job_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
 
 
 def gauge_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
-    found, flags = figures(job), judge.job_flags(job)
+    found = figures(job)
+    flags = judge.job_flags(job)
     size = 20 if width >= 100 else 12 if width >= 76 else 6
 
     def gauge(name: str, share: float | None, words: str, *warnings: str) -> Row:
@@ -67,8 +69,8 @@ def gauge_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
 
     cores = f"{(found.cpu_efficiency or 0) * found.cpus:.2f} of {counted(found.cpus, 'core')}"
     limit = f" of {format_clock(found.time_limit)}" if found.time_limit else ", with no limit"
-    clock = format_clock(found.elapsed or 0) + limit + ", the longest task" * job.is_array
-    memory = _memory_words(found) + ", the fullest task" * job.is_array
+    clock = format_clock(found.elapsed or 0) + limit + (", the longest task" if job.is_array else "")
+    memory = _memory_words(found) + (", the fullest task" if job.is_array else "")
     return [
         gauge("CPU", found.cpu_efficiency, cores, "low_cpu", "oversubscribed"),
         *([gauge("GPU", found.gpu_use, _gpu_words(job, found), "low_gpu")] if found.gpus else []),
@@ -88,7 +90,8 @@ def brief_rows(job: JobUsage, judge: Judge) -> list[Row]:
 
 def cost_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
     """What it cost, and what to ask for next time."""
-    found, request = figures(job), next_request(job, judge)
+    found = figures(job)
+    request = next_request(job, judge)
     spent = ((found.gpu_hours, "GPU"), (found.cpu_hours, "CPU"), (found.billing_hours, "billing"))
     cost = [f"{amount(hours)} {unit}-hours" for hours, unit in spent if hours]
     cost += [f"with {counted(len(job.attempts), 'earlier attempt')}"] if job.attempts else []
@@ -113,7 +116,7 @@ def _label(name: str) -> Span:
 
 def _memory_words(found: Figures) -> str:
     used, limit, each = (format_size(size or 0) for size in (found.memory, found.memory_limit, found.memory_per_core))
-    return f"{used} of {limit}" + f" ({each} a core)" * (found.cpus > 1)
+    return f"{used} of {limit} ({each} a core)" if found.cpus > 1 else f"{used} of {limit}"
 
 
 def _gpu_words(job: JobUsage, found: Figures) -> str:

@@ -65,7 +65,8 @@ class Chart(Rows):
             if self._figure is None:
                 self._picture = []
             else:
-                ascii_only, (width, height) = getattr(self.app, "ascii_only", False), self.size
+                ascii_only = getattr(self.app, "ascii_only", False)
+                (width, height) = self.size
                 work = _EASEL.submit(lay_out, self._figure, width, height, ascii_only, _trace)
                 self._picture = await asyncio.wrap_future(work)
             self.redraw()
@@ -87,7 +88,8 @@ def _trace(strokes: Sequence[Stroke], width: int, height: int) -> Canvas:
         figure.draw(figure.signal(list(xs), list(ys), marker=marker).lines())
     canvas = [[BLANK] * width for _ in range(height)]
     for row, line in zip(canvas, figure.build().string().split("\n") if strokes else (), strict=False):
-        column, style = 0, ""
+        column = 0
+        style = ""
         for colour, character in _PIECE.findall(line):
             if colour:
                 style = styles[int(colour) - _FIRST_COLOUR]

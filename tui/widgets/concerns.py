@@ -22,7 +22,8 @@ class ConcernList(Pane):
         return self._selection.snapshot.concerns.index(concern) if concern else 0
 
     def rows(self, width: int, height: int) -> list[Row]:
-        concerns, chosen = self._selection.snapshot.concerns, self._selection.concern if self.active else None
+        concerns = self._selection.snapshot.concerns
+        chosen = self._selection.concern if self.active else None
         shown = self.window(self._cursor if self.active else 0, len(concerns), height - 1)
         hidden = [look_of_concern(other.kind) for n, other in enumerate(concerns) if n not in shown]
         more: Row = [(f"{len(hidden)} more:", "muted"), *((f" {look.glyph}", look.style) for look in hidden[:12])]

@@ -63,8 +63,9 @@ class TaskGrid(Pane):
         if not (cells := selection.cells):
             return []
         shape = self._shape = shape_of(cells, width, height)
-        cursor, total = selection.position, ceil(len(cells) / shape.columns)
-        status: Row = [(f"{cursor + 1:,} of {len(cells):,}", "muted")] * (total > shape.rows > 0)
+        cursor = selection.position
+        total = ceil(len(cells) / shape.columns)
+        status: Row = [(f"{cursor + 1:,} of {len(cells):,}", "muted")] if total > shape.rows > 0 else []
         if height < 6 and len(cells) > 1:  # too low for the line that names the task
             status = [(cells.task(cursor).id, "bold")]
         rows = [
@@ -72,12 +73,14 @@ class TaskGrid(Pane):
         ]
         if shape.rows:
             rows += [self._row(cells, n, cursor) for n in self.window(cursor // shape.columns, total, shape.rows)]
-            rows += [[]] * (height - len(rows) > GAUGE_ROWS)
+            if height - len(rows) > GAUGE_ROWS:
+                rows.append([])
         gauges = task_rows(cells.task(cursor), selection.snapshot, width - 2, height - len(rows))
         return rows + [[(" ", ""), *row] for row in gauges]
 
     def move(self, across: int, down: int) -> bool:
-        position, columns = self._selection.position, self._shape.columns
+        position = self._selection.position
+        columns = self._shape.columns
         if across == -1 and position % columns == 0:
             return False
         if abs(down) != 1 or 0 <= position // columns + down < ceil(len(self._selection.cells or ()) / columns):
@@ -92,24 +95,33 @@ class TaskGrid(Pane):
             self._selection.move_to_cell(position)
 
     def _row(self, cells: Cells, number: int, cursor: int) -> Row:
-        shape, snapshot, marks = self._shape, self._selection.snapshot, self._selection.marks
+        shape = self._shape
+        snapshot = self._selection.snapshot
+        marks = self._selection.marks
         first = number * shape.columns
         name = cells.label(first) if first < len(cells.indices) else "" if cells.indices else str(first)
         row: Row = [(f"{name:>{shape.margin - 1}} ", "muted")] if shape.margin else []
         brackets = "accent bold" if self.active else "muted"
-        last, record, look = min(first + shape.columns, len(cells)) - 1, None, None
+        last = min(first + shape.columns, len(cells)) - 1
+        record = None
+        look = None
         for position in range(first, last + 1):
             if look is None or cells.records[position] is not record:
                 record = cells.records[position]
                 look = look_of(record, snapshot.reading(record))
-            marked = " reverse" * bool(marks and (cells.job.id in marks or cells.task(position).id in marks))
-            tile = " on-cursor" * (look.glyph in FILL)  # shows how much is left to fill
+            marked = " reverse" if marks and (cells.job.id in marks or cells.task(position).id in marks) else ""
+            tile = " on-cursor" if look.glyph in FILL else ""  # shows how much is left to fill
             cell: Row = [("●" if marked and tile else look.glyph, f"text{marked}" if marked else look.style + tile)]
             if shape.label:
                 style = "bold" if position == cursor else look.style if look.troubled and not marked else "muted"
                 cell += fit([(f" {cells.label(position)}", style + marked)], shape.label + 1)
             opening = "[" if position == cursor else "]" if position == cursor + 1 > first and not shape.label else " "
-            closing = "]" if position == cursor and (shape.label or position == last) else " " * bool(shape.label)
+            if position == cursor and (shape.label or position == last):
+                closing = "]"
+            elif shape.label:
+                closing = " "
+            else:
+                closing = ""
             row += [(opening, brackets), *cell, (closing, brackets)]
         return row
 

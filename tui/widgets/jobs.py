@@ -19,7 +19,8 @@ class JobList(Pane):
         self._measured: tuple[list[Job], int, tuple[int, int]] | None = None
 
     def rows(self, width: int, height: int) -> list[Row]:
-        selection, jobs = self._selection, self._selection.jobs
+        selection = self._selection
+        jobs = self._selection.jobs
         shown = self.window(selection.row, len(jobs), height - 1)
         status = [
             (f"{len(selection.marks):,} marked" if selection.marks else "", "accent"),
@@ -33,7 +34,8 @@ class JobList(Pane):
         if not self._measured or self._measured[0] is not jobs or self._measured[1] != width:
             self._measured = (jobs, width, column_widths(jobs, width))
         for number in shown:
-            here, marked = number == selection.row, jobs[number].id in selection.marks
+            here = number == selection.row
+            marked = jobs[number].id in selection.marks
             edge = ("*" if marked else "▌" if here else " ", "accent bold" if self.active or marked else "muted")
             row = [edge, *job_row(jobs[number], selection.snapshot, self._measured[2], width - 2), (" ", "")]
             rows.append(on(row, "cursor" if self.active else "surface") if here else row)
@@ -52,14 +54,18 @@ class JobList(Pane):
     def _why_empty(self, width: int) -> list[Row]:
         queue = self._selection.snapshot.queue
         if queue.jobs:
-            words, style = "No job matches the filter. Esc clears it.", "muted"
+            words = "No job matches the filter. Esc clears it."
+            style = "muted"
         elif queue.outage:
-            words, style = f"Your jobs are unknown. {queue.outage}\n{self._retry_key} tries again now.", "bad"
+            words = f"Your jobs are unknown. {queue.outage}\n{self._retry_key} tries again now."
+            style = "bad"
         elif queue.polled_at is None:
-            words, style = "Asking Slurm…", "muted"
+            words = "Asking Slurm…"
+            style = "muted"
         else:
             history = "" if queue.accounting_outage else f", and none ended in the last {format_duration(self._since)}"
-            words, style = f"You have no jobs in the queue{history}.", "muted"
+            words = f"You have no jobs in the queue{history}."
+            style = "muted"
         lines = (
             line for paragraph in words.splitlines() for line in textwrap.wrap(paragraph, min(90, max(10, width - 4)))
         )

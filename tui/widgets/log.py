@@ -66,7 +66,8 @@ class LogView(Pane):
 
     def show(self, task: Task | None, reading: Reading) -> None:
         known = self._subject
-        self._subject, self._reading = task, reading
+        self._subject = task
+        self._reading = reading
         if not (task and known and _continues(task, known) and self.path in (task.log_paths or (None,))):
             finding = reading.diagnosis.finding if reading.diagnosis and task and not task.active else None
             self._open(finding.path if finding else task.logs[0].path if task and task.logs else None)
@@ -120,7 +121,10 @@ class LogView(Pane):
         return True
 
     def leap(self, direction: int) -> None:
-        self._anchor, self._owed, self._found, self._shift = None if direction > 0 else 0, 0, None, 0
+        self._anchor = None if direction > 0 else 0
+        self._owed = 0
+        self._found = None
+        self._shift = 0
         self.fetch()
 
     def wheel(self, down: int) -> None:
@@ -134,7 +138,9 @@ class LogView(Pane):
             is_error = line.is_error or any(line.start <= offset < line.end for offset in errors)
             hit = line.text.lower().find(self.search.lower()) if self.search and self._is_found(line) else 0
             shift = self._shift or (hit - width // 2 if hit + len(self.search) >= width - 1 else 0)
-            parts = line_rows(line, "bad" * is_error, self.search, width - 1, shift=max(0, shift), wrap=self.wrap)
+            parts = line_rows(
+                line, "bad" if is_error else "", self.search, width - 1, shift=max(0, shift), wrap=self.wrap
+            )
             parts = [fit([("▌" if is_error else " ", "bad"), *part], width) for part in parts]
             rows += [(line, on(part, "cursor") if self._is_found(line) else part) for part in parts]
         rows = rows[max(0, len(rows) - height + 1) :] if self._anchor is None else rows[: height - 1]
@@ -156,7 +162,9 @@ class LogView(Pane):
 
     def _reveal(self, offset: int) -> None:
         """With what led up to it above."""
-        self._anchor, self._found, self._owed = offset, offset, 0 if self.wrap else -(2 * (self.room - 1) // 3)
+        self._anchor = offset
+        self._found = offset
+        self._owed = 0 if self.wrap else -(2 * (self.room - 1) // 3)
         self._shift = 0
         self.fetch()
 
@@ -187,7 +195,8 @@ class LogView(Pane):
             self._stale.clear()
             if not (pager := self._pager):
                 continue
-            anchor, room = self._anchor, super().room
+            anchor = self._anchor
+            room = super().room
             around = (room + 10, 0) if anchor is None else (MARGIN, MARGIN + room)
             try:
                 page = await self._session.call(pager.page(anchor, *around))
@@ -201,7 +210,8 @@ class LogView(Pane):
             if truncated:
                 self.leap(1)
             elif self._owed and anchor == self._anchor:
-                owed, self._owed = self._owed, 0
+                owed = self._owed
+                self._owed = 0
                 top = self._top_line()
                 if owed < 0 and self._found is None and not self.wrap:  # from the last full screen, not from below it
                     top = min(top, max(0, len(page.lines) - self.room))
@@ -209,12 +219,18 @@ class LogView(Pane):
             self._fetched(True)
 
     def _title(self, width: int) -> Row:
-        task, page, count = self._subject, self._page, self._reading.error_count
+        task = self._subject
+        page = self._page
+        count = self._reading.error_count
         if not task or not self.path:
             return rule([("Log", "")], width, self.active)
         inside = task.work_dir and self.path.startswith(task.work_dir + "/")
         name = posixpath.relpath(self.path, task.work_dir) if inside else self.path
-        if self._anchor is not None and page.size:
+        if not page.lines:
+            place = ""
+        elif task.phase is Phase.PENDING:
+            place = "earlier run"
+        elif self._anchor is not None and page.size:
             place = f"{min(100, 100 * self._visible[-1].end // page.size) if self._visible else 0}%"
         else:
             place = "following" if task.phase is Phase.RUNNING else "end"
@@ -223,13 +239,14 @@ class LogView(Pane):
             (page.problem if page.lines else "", "bad"),
             (self.search and f"/{self.search}", "warning"),
             (labels.get(self.path, "") if len(labels) > 1 else "", "accent"),
-            ("earlier run" if task.phase is Phase.PENDING and page.lines else place * bool(page.lines), "muted"),
+            (place, "muted"),
             (counted(count, "error") if count else "", "bad"),
         ]
         return rule([(shortened_path(name, width // 2 + 8), "")], width, self.active, joined(status))
 
     def _why_empty(self) -> str:
-        task, page = self._subject, self._page
+        task = self._subject
+        page = self._page
         if not task or not self.path:
             return task.log_note if task else ""
         if page.problem == "not there":

@@ -34,7 +34,8 @@ class Rows(Widget):
 
     def redraw(self) -> None:
         width, height = self.size
-        old, self._rows = self._rows, self.rows(width, height)[:height] if width and height else []
+        old = self._rows
+        self._rows = self.rows(width, height)[:height] if width and height else []
         changed = [y for y in range(height) if old[y : y + 1] != self._rows[y : y + 1]]
         if changed:
             self.refresh(*(Region(0, y, width, 1) for y in changed))

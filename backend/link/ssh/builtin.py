@@ -80,7 +80,8 @@ class AsyncSsh:
 
 class _ChannelPipe(Pipe):
     def __init__(self, process: asyncssh.SSHClientProcess[bytes], chain: Chain) -> None:
-        self._process, self._chain = process, chain
+        self._process = process
+        self._chain = chain
         self._said = b""
         self._hearing = asyncio.create_task(self._hear())
 

@@ -26,14 +26,16 @@ METHODS = {
 
 class _Client(asyncssh.SSHClient):
     def __init__(self, hop: Hop, keys: list[asyncssh.SSHKeyPair], attempt: Attempt) -> None:
-        self._keys, self._attempt = keys, attempt
+        self._keys = keys
+        self._attempt = attempt
         self._who = f"{hop.get('user')}@{hop.alias}"
         self._most_tries = 0 if hop.get("batchmode") else int(hop.get("numberofpasswordprompts") or 3)
         self._tries: Counter[str] = Counter()
         self._last_question = self._news = ""
 
     def public_key_auth_requested(self) -> list[asyncssh.SSHKeyPair]:
-        keys, self._keys = self._keys, []
+        keys = self._keys
+        self._keys = []
         return keys
 
     async def password_auth_requested(self) -> str | None:
@@ -63,7 +65,8 @@ class _Client(asyncssh.SSHClient):
 
     async def _ask(self, question: str, secret: bool) -> str | None:
         news = self._news + ("Permission denied, please try again.\n" if question == self._last_question else "")
-        self._last_question, self._news = question, ""
+        self._last_question = question
+        self._news = ""
         return await self._attempt.ask(news + question, secret)
 
 

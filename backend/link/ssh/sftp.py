@@ -19,7 +19,8 @@ class _Channel:
     def __init__(self, pipe: ProcessPipe) -> None:
         self.channel = self
         self.readexactly = pipe.stdout.readexactly
-        self.write, self.is_closing = pipe.write, pipe.stdin.is_closing
+        self.write = pipe.write
+        self.is_closing = pipe.stdin.is_closing
         self.close = self.write_eof = pipe.stdin.close
         self.wait_closed = pipe.stdin.wait_closed
 

@@ -38,7 +38,9 @@ class SshTransport(Transport):
     remote = True
 
     def __init__(self, alias: str, profile: Profile, prompter: Prompter | None) -> None:
-        self._alias, self._profile, self._prompter = alias, profile, prompter
+        self._alias = alias
+        self._profile = profile
+        self._prompter = prompter
         self._config = SshConfig(profile.ssh_config)
         self._hops: list[Hop] = []
         self._client: AsyncSsh | OpenSsh | None = None
@@ -81,7 +83,9 @@ class SshTransport(Transport):
         await _import_asyncssh()
         attempt = Attempt(self._prompter)
         if alias in (None, self._alias) and self._client:
-            alias, hops, client = self._alias, self._hops, self._client
+            alias = self._alias
+            hops = self._hops
+            client = self._client
         else:
             hops = await route_to(alias := alias or self._alias, self._profile.ssh_config)
             client, _ = await self._choose(hops)
@@ -120,7 +124,8 @@ class SshTransport(Transport):
                 raise
             log.info("asyncssh: %s", refusal)
         # Once, ssh gets a try of its own: it knows more ways to log in than its config tells.
-        self._openssh_did_better, attempt.unanswered = True, None
+        self._openssh_did_better = True
+        attempt.unanswered = None
         try:
             return await self._start_probe(attempt)
         except BaseException:

@@ -32,7 +32,8 @@ def step(argv: List[str], stdin: str, env: Dict[str, str]) -> Iterator[str]:
     with suppress(BrokenPipeError):  # its output says why
         process.stdin.write(raw(stdin))
         process.stdin.flush()
-    output, rest = process.stdout.fileno(), b""
+    output = process.stdout.fileno()
+    rest = b""
     while 0 not in select.select([0, output], [], [])[0]:
         piece = os.read(output, 1 << 16)
         if not piece:

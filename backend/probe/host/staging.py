@@ -35,7 +35,8 @@ def find(directory: str, patterns: List[str], most: int) -> Dict[str, Any]:
     _refresh(directory, patterns)
     top = os.path.realpath(raw(directory))
     files: Dict[str, Tuple[int, int]] = {}
-    missing, skipped = [], []
+    missing = []
+    skipped = []
     for pattern in patterns:
         literal = os.path.join(top, raw(pattern))
         paths = [literal] if os.path.exists(literal) else glob.glob(os.path.join(glob.escape(top), raw(pattern)))

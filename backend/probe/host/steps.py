@@ -70,7 +70,8 @@ def _perform(step: Step, jobs: Dict[str, str], options: Dict[str, Any]) -> str:
 
 
 def _await_stop(argv: List[str], task_ids: Set[str], options: Dict[str, Any]) -> None:
-    deadline, pause = time.monotonic() + STOPPING_TIMEOUT, 0.5
+    deadline = time.monotonic() + STOPPING_TIMEOUT
+    pause = 0.5
     while time.monotonic() < deadline:
         time.sleep(pause)
         output = commands.run(argv, 20, **options)

@@ -15,7 +15,8 @@ LARGE = 1 << 28  # a log over this is moved, if it may be, which takes neither t
 
 def keep(logs: Sequence[Sequence[str]], movable: Sequence[str]) -> List[str]:
     """Each log is (path, where to keep it, where else). Gives the reason for each one that could not be kept."""
-    failures, may_move = [], set(movable)
+    failures = []
+    may_move = set(movable)
     for path, beside, elsewhere in logs:
         try:
             _keep(raw(path), raw(beside), raw(elsewhere), path in may_move)

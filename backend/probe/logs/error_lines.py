@@ -9,7 +9,9 @@ from svigil.backend.probe.logs.loglines import LONGEST, Line, after_first_break,
 
 TRACEBACK = "Traceback (most recent call last)"
 LONGEST_TRACEBACK = 1 << 16
-FIRST, LAST = 16, 4  # how many are sent of lines that differ only in their digits
+# Of lines that differ only in their digits, this many of the first and the last are sent.
+FIRST = 16
+LAST = 4
 Hit = Dict[str, Any]
 
 _DIGITS = str.maketrans("0123456789", "0" * 10)

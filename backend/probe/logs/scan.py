@@ -25,7 +25,8 @@ def read(requests: List[Dict[str, Any]], sought: Dict[str, Any], pause: float) -
         ready.append(_attempt(_read, sought=sought, **request))
         if time.monotonic() - sent_at >= pause:
             yield ready
-            ready, sent_at = [], time.monotonic()
+            ready = []
+            sent_at = time.monotonic()
     if ready:
         yield ready
 
@@ -57,13 +58,16 @@ def _search(fd: int, sought: Dict[str, Any], start: int, end: int) -> Report:
 def _read(fd: int, sought: Dict[str, Any], cursor: Optional[Dict[str, Any]], budget: int, rerun: bool) -> Report:
     """`budget`: the bytes of text to send. `rerun`: the task has started again since the cursor was made."""
     status = os.fstat(fd)
-    size, start, anew = status.st_size, 0, True
+    size = status.st_size
+    start = 0
+    anew = True
     if cursor:
         if (size, status.st_mtime) == (cursor["size"], cursor["mtime"]):
             return {}
         grown = size > cursor["size"] or (size == cursor["size"] and not rerun)
         if grown and _checksum(fd, cursor["size"]) == cursor["checksum"]:
-            start, anew = cursor["size"] if rerun else cursor["resume"], False
+            start = cursor["size"] if rerun else cursor["resume"]
+            anew = False
     last = os.pread(fd, min(LONGEST_OPEN_LINE, size - start), max(start, size - LONGEST_OPEN_LINE))
     open_length = len(last) - after_last_break(last, len(last))
     resume = size if open_length == LONGEST_OPEN_LINE else size - open_length

@@ -14,7 +14,9 @@ class Lines:
     """`solid` lists stretches known to hold no newline, so that a day-long progress bar is searched only once."""
 
     def __init__(self, fd: int, size: int, solid: List[List[int]]) -> None:
-        self.fd, self.size, self.solid = fd, size, solid
+        self.fd = fd
+        self.size = size
+        self.solid = solid
         self.cached = (-1, b"")
 
     def block(self, first: int) -> bytes:
@@ -24,8 +26,8 @@ class Lines:
 
     def start_of(self, offset: int) -> int:
         """Where the line that holds the byte at `offset` starts."""
-        floor = max(0, offset - LONGEST)
-        while offset > floor:
+        earliest = max(0, offset - LONGEST)
+        while offset > earliest:
             offset = next((start for start, end in self.solid if start < offset <= end), offset)
             first = max(0, offset - 1) // BLOCK * BLOCK
             found = self.block(first).rfind(b"\n", 0, offset - first)
@@ -66,7 +68,8 @@ def read(
     """Lines before and from `anchor` (None: the end), or nothing if the file's stamp is still `known`."""
     with open_regular(path) as file:
         status = os.fstat(file.fileno())
-        size, stamp = status.st_size, [status.st_size, status.st_mtime, status.st_ino]
+        size = status.st_size
+        stamp = [status.st_size, status.st_mtime, status.st_ino]
         if stamp == known:
             return None
         lines = Lines(file.fileno(), size, [list(stretch) for stretch in solid if stretch[1] <= size])

@@ -69,7 +69,8 @@ def _with_grep(fd: int, start: int, end: int, words: FrozenSet[bytes]) -> List[i
         flooding = _grep(fd, start, end, words, found)
         if flooding is None:
             break
-        start, words = found[-1], words - {flooding}
+        start = found[-1]
+        words = words - {flooding}
     return found
 
 
@@ -78,7 +79,8 @@ def _grep(fd: int, start: int, end: int, words: FrozenSet[bytes], found: List[in
     argv = [b"grep", b"-a", b"-b", b"-o", b"-F", b"-e", b"\n".join(words)]
     env = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}
     counts: Counter[bytes] = Counter()
-    pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
+    pipe = subprocess.PIPE
+    quiet = subprocess.DEVNULL
     with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=quiet, env=env) as grep:
         assert grep.stdout
         feeder = threading.Thread(target=_feed, args=(fd, start, end, grep.stdin), daemon=True)

@@ -42,7 +42,8 @@ class JobProcesses:
 
     def look(self) -> Dict[str, float]:
         """`cpu` and `io` are counters; the rest is as of now."""
-        before, now = self._members, self._find()
+        before = self._members
+        now = self._find()
         survivors = {pid for pid in before if pid in now and now[pid].born == before[pid].born}
         # What a process used lives on in the parent that waits for it, and is otherwise lost from the sums.
         counted = [process for pid, process in before.items() if _has_heir(pid, before, survivors)]
@@ -93,7 +94,8 @@ class JobProcesses:
         io = 0
         with suppress(OSError):
             io = sum(map(int, read(self._path(pid, "io")).split()[1:4:2]))  # rchar and wchar see NFS and Lustre too
-        cpu_time, memory = sum(map(int, fields[11:15])) / TICKS, int(fields[21]) * PAGE
+        cpu_time = sum(map(int, fields[11:15])) / TICKS
+        memory = int(fields[21]) * PAGE
         return Process(fields[1].decode(), int(fields[19]), cpu_time, io, memory, int(fields[17]), fields[0] == b"R")
 
     def _running_threads(self, pid: str, process: Process, before: Optional[Process]) -> int:

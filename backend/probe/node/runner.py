@@ -8,7 +8,8 @@ from contextlib import suppress
 
 PREFIX = "svigil-result"
 PIECE = 800  # characters; srun mixes the lines of different nodes once they are longer than 1,024 bytes
-MORE, LAST = "+", "."
+MORE = "+"
+LAST = "."
 
 
 def main() -> None:

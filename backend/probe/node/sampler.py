@@ -30,13 +30,17 @@ class Node:
             (["infiniband"], hardware.infiniband),
             (["metadata"], hardware.metadata),
         ]
-        self._at, self.latest = time.monotonic(), self._read()
+        self._at = time.monotonic()
+        self.latest = self._read()
 
     def sample(self) -> Tuple[float, Dict[str, float]]:
         """The seconds since the last one, and the values, with counters as rates."""
-        since, before = self._at, self.latest
-        self._at, self.latest = time.monotonic(), self._read()
-        seconds, values = self._at - since, {}
+        since = self._at
+        before = self.latest
+        self._at = time.monotonic()
+        self.latest = self._read()
+        seconds = self._at - since
+        values = {}
         for name, value in self.latest.items():
             if name not in COUNTERS:
                 values[name] = value

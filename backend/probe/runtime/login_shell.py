@@ -13,7 +13,9 @@ from typing import Optional
 from svigil.backend.probe.runtime.wire import raw
 
 TIMEOUT = 30
-START, END, FAILED = b"\2start\2", b"\2end\2", b"svigil-setup-failed"
+START = b"\2start\2"
+END = b"\2end\2"
+FAILED = b"svigil-setup-failed"
 # Nothing here is special inside single quotes to sh, csh or fish.
 DUMP = (
     'import os,sys;m=bytes([2]);v=bytes(1).join(map(b"=".join,os.environb.items()));'
@@ -49,7 +51,8 @@ def _output(shell: str, script: bytes) -> bytes:
     except OSError as error:
         return raw("{}: {}".format(shell, error.strerror))
     assert process.stdin and process.stdout
-    output, deadline = b"", time.monotonic() + TIMEOUT
+    output = b""
+    deadline = time.monotonic() + TIMEOUT
     try:
         with suppress(OSError), process.stdin:
             process.stdin.write(script)

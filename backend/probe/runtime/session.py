@@ -13,9 +13,11 @@ def hello(programs: Dict[str, List[str]], login: bool, setup: Optional[str]) -> 
     commands.STAND_INS.update(programs)
     try:
         account = pwd.getpwuid(os.getuid())
-        user, shell = account.pw_name, account.pw_shell
+        user = account.pw_name
+        shell = account.pw_shell
     except KeyError:
-        user, shell = os.environ.get("USER", str(os.getuid())), ""
+        user = os.environ.get("USER", str(os.getuid()))
+        shell = ""
     if login:
         from svigil.backend.probe.runtime import login_shell
 

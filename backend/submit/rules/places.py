@@ -36,7 +36,9 @@ def log_dir(at: CheckContext) -> Iterator[Fault]:
     chdir = at.script.options.get("chdir", "")
     folders = {"chdir": ""} if chdir else {}
     for folder, option in {folder: option for option, folder in (at.log_folders() | folders).items()}.items():
-        written, path, line = posixpath.join(chdir, folder), at.resolved(folder), at.script.line_of(option)
+        written = posixpath.join(chdir, folder)
+        path = at.resolved(folder)
+        line = at.script.line_of(option)
         if re.search(r"\$|^~", written) and line:
             continue  # ignored_directive has it
         if re.search(r"%\d*[jJAaN]", folder):
@@ -48,7 +50,8 @@ def log_dir(at: CheckContext) -> Iterator[Fault]:
         elif path in at.survey.missing:
             unsure = at.remote and not posixpath.isabs(written)
             message = f"{path} does not exist, so the job would fail at once and leave no log."
-            message += " `svigil submit` makes it in the job's own folder." * unsure
+            if unsure:
+                message += " `svigil submit` makes it in the job's own folder."
             yield Fault(WARNING if unsure else ERROR, message, f"mkdir -p {shlex.quote(path)}", line)
         elif path in at.survey.unwritable and option != "chdir":
             message = f"You cannot write to {path}, so the job would fail at once and leave no log."
@@ -88,7 +91,7 @@ def storage(at: CheckContext) -> Iterator[Fault]:
                 kept = at.profile.project if "cache" not in f"{name}{path}".lower() else None
                 space = at.profile.scratch or kept or at.profile.project
                 message = f"{name} points into your home ({value}), whose small quota checkpoints and caches soon fill."
-                export = "export " * (command.program == "export")
+                export = "export " if command.program == "export" else ""
                 yield Fault(WARNING, message, f"{export}{name}{joint}{space}{found[1]}", command.line)
             elif name.isidentifier():
                 values[name] = path
@@ -97,7 +100,8 @@ def storage(at: CheckContext) -> Iterator[Fault]:
 def wandb_login(at: CheckContext) -> Iterator[Fault]:
     if not at.survey or at.survey.wandb_login:
         return
-    script, commands = at.script, at.script.commands
+    script = at.script
+    commands = at.script.commands
     lines = [(command.line, " ".join(command.words)) for command in commands] or list(
         enumerate((line.partition("#")[0] for line in script.text.split("\n")), 1)
     )
@@ -153,7 +157,9 @@ def rejected(at: CheckContext) -> Iterator[Fault]:
 
 
 def _remedy(at: CheckContext, refusal: str) -> tuple[str, int | None]:
-    node, run, script = at.limits.partition, at.demand, at.script
+    node = at.limits.partition
+    run = at.demand
+    script = at.script
     if (
         node
         and node.memory_per_node

@@ -21,7 +21,8 @@ _PATHS = ("output", "error", "input", "chdir")
 
 
 def line_endings(at: CheckContext) -> Iterator[Fault]:
-    script, path = at.script, shlex.quote(at.script.path)
+    script = at.script
+    path = shlex.quote(at.script.path)
     if script.is_utf16:
         convert = f"iconv -f UTF-16 -t UTF-8 {path} | tr -d '\\r' > {path}.new && mv {path}.new {path}"
         yield Fault(ERROR, "The file is saved as UTF-16, which sbatch cannot read.", convert)

@@ -16,12 +16,13 @@ from typing import Any
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SvigilError
 from svigil.backend.model.jobs import Task
+from svigil.backend.model.progress import WANDB
 from svigil.backend.model.units import MINUTE
 from svigil.backend.probe.trackers.wandb_files import parameters, row
 from svigil.backend.trackers.run import RunHistory
 from svigil.backend.trackers.source import FoundRun, LogHints, RunSource
 from svigil.backend.trackers.wandb.hints import LOG_WORDS, Hints
-from svigil.backend.trackers.wandb.records import FLUSH, NAME, as_rows
+from svigil.backend.trackers.wandb.records import FLUSH, as_rows
 
 CHILD = Path(__file__).with_name("api_child.py")
 PATIENCE = 60  # for one answer, which may include the import on a slow filesystem
@@ -33,7 +34,7 @@ STATES = {"preempted": "killed", "preempting": "running", "pending": "running"}
 
 
 class WandbApi(RunSource):
-    name = NAME
+    name = WANDB
     log_words = LOG_WORDS
 
     def __init__(self, cluster: Cluster) -> None:

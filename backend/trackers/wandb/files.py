@@ -13,13 +13,13 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, LinkError
 from svigil.backend.link import Link
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.progress import Parameter
+from svigil.backend.model.progress import WANDB, Parameter
 from svigil.backend.model.units import MINUTE
 from svigil.backend.probe.trackers import wandb_files
 from svigil.backend.trackers.run import RunHistory
 from svigil.backend.trackers.source import READ_EVERY, FoundRun, LogHints, RunSource
 from svigil.backend.trackers.wandb.hints import LOG_WORDS, Hint, Hints
-from svigil.backend.trackers.wandb.records import FLUSH, NAME, as_rows
+from svigil.backend.trackers.wandb.records import FLUSH, as_rows
 
 AT_ONCE = 50  # files in one call
 SKEW = MINUTE  # between a node's clock and the controller's
@@ -30,7 +30,7 @@ AFTERMATH = 60  # how long after a task's end its file may still change, as NFS 
 class WandbFiles(RunSource):
     """Costs a job without W&B one stat of two folders every 15 s."""
 
-    name = NAME
+    name = WANDB
     log_words = LOG_WORDS
 
     def __init__(self, cluster: Cluster) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 
 from svigil.backend.trackers.run import Row
 
-NAME = "W&B"
 FLUSH = 15  # seconds for which wandb holds its writes back
 
 

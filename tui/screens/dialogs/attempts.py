@@ -33,7 +33,8 @@ class AttemptsScreen(Dialog[Task]):
 
     def __init__(self, session: Session, job: Job, task: Task) -> None:
         super().__init__(f"Attempts of {task.name} {task.parent_id}", [("enter", "show its log"), ("↑↓", "choose")])
-        self._session, self._about = session, (job, task)
+        self._session = session
+        self._about = (job, task)
         self._runs: list[tuple[Attempt, Task]] = []
         self._otherwise = "Reading…"
         self._cursor = 0
@@ -72,7 +73,8 @@ class AttemptsScreen(Dialog[Task]):
         yield from said(" ", shortened_path(task.stdout or "", width - 2) or task.log_note, width, "muted")
 
     def _summary(self, attempt: Attempt, task: Task) -> Row:
-        look, now = PHASES[task.phase], self._session.snapshot.taken_at
+        look = PHASES[task.phase]
+        now = self._session.snapshot.taken_at
         cause = MEANINGS[attempt.cause].title if attempt.cause else ""
         ran = f"{moment(task.started, now):>9} {format_clock(task.elapsed(now)):>7}" if task.started else " " * 17
         return [

@@ -36,7 +36,9 @@ class EstimateScreen(Dialog[None]):
 
     def __init__(self, session: Session, job: Job, task: Task) -> None:
         super().__init__("Estimate")
-        self._session, self._job, self._subject = session, job, task
+        self._session = session
+        self._job = job
+        self._subject = task
         self._reading = session.snapshot.reading(task)
         self._scopes = [job.id] if task.id == job.id else [job.id, task.id]
         if task.step is not None or session.expected(job, task.id):
@@ -69,14 +71,16 @@ class EstimateScreen(Dialog[None]):
         self.run_worker(self._save(), exclusive=True)
 
     def _name_scope(self) -> None:
-        scope, other = self._scopes[0], self._scopes[-1]
+        scope = self._scopes[0]
+        other = self._scopes[-1]
         whole = "all of " if scope == self._job.id != other else ""
         self.set_title(f"Estimate for {whole}{scope} {self._job.name if scope == self._job.id else self._subject.name}")
         switch = [("ctrl+t", f"only {other}" if whole else f"all of {other}")] if other != scope else []
         self.set_keys([("enter", "save"), *switch, ("tab", "next")])
 
     def _typed(self) -> Expectation | None:
-        rate, total = self._rate.value.strip(), self._total.value.strip()
+        rate = self._rate.value.strip()
+        total = self._total.value.strip()
         expectation = Expectation(parse_rate(rate) if rate else None, parse_total(total) if total else None)
         return expectation if rate or total else None
 
@@ -90,8 +94,10 @@ class EstimateScreen(Dialog[None]):
             self.dismiss(None)
 
     def _fact_rows(self, width: int, _: int) -> list[Row]:
-        forecast, progress = self._reading.forecast, self._reading.progress
-        unit, estimate = progress.unit if progress else "step", forecast.estimate if forecast else None
+        forecast = self._reading.forecast
+        progress = self._reading.progress
+        unit = progress.unit if progress else "step"
+        estimate = forecast.estimate if forecast else None
         measured = f"{forecast.rate:.4g} {unit}/s, {forecast.basis}" if forecast and forecast.rate else "not yet"
         expected = f"{estimate.rate:.4g} {unit}/s, {estimate.source}" if estimate and estimate.rate else "none"
         facts = {"measured": measured, "estimate": expected}
@@ -101,14 +107,17 @@ class EstimateScreen(Dialog[None]):
         try:
             words, style = (self._refusal, "bad") if self._refusal else (self._consequence(self._typed()), "muted")
         except InputError as error:
-            words, style = error.hint, "warning"
+            words = error.hint
+            style = "warning"
         return [on(fit([(line, style)], width), "surface") for line in textwrap.wrap(words, width) + [""] * height]
 
     def _consequence(self, typed: Expectation | None) -> str:
         if typed is None:
             return "Saving with both empty clears what you set."
-        forecast, limit = self._reading.forecast, self._subject.time_limit
-        rate, total = typed.rate or (forecast and forecast.rate), typed.total or (forecast and forecast.goal)
+        forecast = self._reading.forecast
+        limit = self._subject.time_limit
+        rate = typed.rate or (forecast and forecast.rate)
+        total = typed.total or (forecast and forecast.goal)
         if not (rate and total):
             return ""
         against = f", and the limit is {format_duration(limit)}" if limit else ""

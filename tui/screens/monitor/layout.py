@@ -66,7 +66,8 @@ class MonitorLayout(Screen[None]):
         self._arranged: tuple[Heights, int, bool] | None = None
         self._pending_redraw: asyncio.TimerHandle | None = None
         self._sought = list(session.refs)
-        self._remark, self._remark_ends = "", 0.0
+        self._remark = ""
+        self._remark_ends = 0.0
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self.concerns, self._middle, self.log_view, self._footer)
@@ -81,7 +82,8 @@ class MonitorLayout(Screen[None]):
 
     def on_monitor_layout_published(self) -> None:
         self.log_view.fetch()  # which redraws, so that one frame serves both; a slow link is not waited for
-        shown, snapshot = self.selection.snapshot, self.session.snapshot
+        shown = self.selection.snapshot
+        snapshot = self.session.snapshot
         has_news = structs.replace(snapshot, taken_at=shown.taken_at) != shown
         if has_news or abs(snapshot.taken_at - shown.taken_at) >= CLOCK_STEP:
             self._adopt(snapshot)
@@ -109,11 +111,13 @@ class MonitorLayout(Screen[None]):
 
     def remark(self, words: str) -> None:
         """A short answer to a key, in the footer for a while or until the next key."""
-        self._remark, self._remark_ends = words, time.monotonic() + 6
+        self._remark = words
+        self._remark_ends = time.monotonic() + 6
         self._footer.redraw()
 
     def redraw(self) -> None:
-        selection, snapshot = self.selection, self.selection.snapshot
+        selection = self.selection
+        snapshot = self.selection.snapshot
         if self._pending_redraw:
             self._pending_redraw.cancel()
             self._pending_redraw = None
@@ -152,7 +156,8 @@ class MonitorLayout(Screen[None]):
                 self.selection.move_to_row(jobs.index(found[0]))
                 if not whole:
                     self.selection.move_to(found[1][0].id)
-                self.pane, self._sought = self.jobs if whole else self.grid, []
+                self.pane = self.jobs if whole else self.grid
+                self._sought = []
             elif ref in queue.unknown:
                 try:
                     queue.resolve([ref])
@@ -167,7 +172,7 @@ class MonitorLayout(Screen[None]):
         head = len(self._header_rows(width, height))
         rows = max(2, height - head - 1)
         if self.zoomed:
-            heights = Heights(*(rows * (pane is self.pane) for pane in self.panes))
+            heights = Heights(*(rows if pane is self.pane else 0 for pane in self.panes))
         else:
             heights = share_out(width, rows, len(self.selection.snapshot.concerns), len(self.selection.jobs))
         wide = width >= SIDE_BY_SIDE and bool(heights.jobs and heights.grid)
@@ -176,10 +181,12 @@ class MonitorLayout(Screen[None]):
             self._middle.set_class(wide, "wide")
             self._header.styles.height = head
             for pane, share in zip(self.panes, heights, strict=True):
-                pane.display, pane.styles.height = share > 0, share
+                pane.display = share > 0
+                pane.styles.height = share
 
     def _header_rows(self, width: int, _: int) -> list[Row]:
-        session, snapshot = self.session, self.selection.snapshot
+        session = self.session
+        snapshot = self.selection.snapshot
         flags: Row = []
         if session.simulated:
             flags += [(" ", ""), (" simulated ", "warning reverse")]

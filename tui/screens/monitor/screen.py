@@ -28,7 +28,8 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         self.activate(self.pane if self.pane.move(across, down) else exits.get((self.pane, across, down), self.pane))
 
     def action_page(self, direction: int) -> None:
-        self.pane.move(0, direction * max(2 - (self.pane is self.log_view), self.pane.room))
+        least = 1 if self.pane is self.log_view else 2
+        self.pane.move(0, direction * max(least, self.pane.room))
         self.activate(self.pane)
 
     def action_leap(self, direction: int) -> None:
@@ -45,7 +46,8 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
 
     def action_back(self) -> None:
         if self.log_view.search or self.attempt:
-            self.log_view.search, self.attempt = "", None
+            self.log_view.search = ""
+            self.attempt = None
         elif self.zoomed:
             self.zoomed = False
         elif self.pane is self.log_view:
@@ -169,7 +171,8 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
 
     def action_open(self, name: str) -> None:
         factory, about = SCREENS[name]
-        job, task = self.selection.job, self.selection.task
+        job = self.selection.job
+        task = self.selection.task
         if about is About.NOTHING:
             screen = factory(self.session)
         elif not (job and task):

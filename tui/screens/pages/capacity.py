@@ -40,7 +40,8 @@ class CapacityScreen(Sheet):
 
     async def _ask(self, max_age: float) -> None:
         try:
-            self._capacity, self._problem = await self._session.call(capacity(self._session.cluster.slurm, max_age)), ""
+            self._capacity = await self._session.call(capacity(self._session.cluster.slurm, max_age))
+            self._problem = ""
         except SvigilError as error:
             self._problem = str(error)
         self.action_slide(0)

@@ -47,7 +47,8 @@ class DetailsScreen(Sheet):
             )
             why_not = "Slurm no longer has it." if self._job.tasks[0].batch else "An interactive job has none."
         except SvigilError as error:
-            script, why_not = None, str(error)
+            script = None
+            why_not = str(error)
         lines = plain_lines(script or "").splitlines()
         self._script = [(line, _style(line)) for line in lines[:SCRIPT_LINES]] or [(why_not, "muted")]
         if len(lines) > SCRIPT_LINES:

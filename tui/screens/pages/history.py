@@ -16,7 +16,8 @@ from svigil.tui.view.spans import Row
 from svigil.tui.view.usage import wrapped
 
 PERIODS = (7 * DAY, 30 * DAY, DAY)
-TOP, ALL = 8, 200
+TOP = 8
+ALL = 200
 
 
 class HistoryScreen(Sheet):

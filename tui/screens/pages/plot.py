@@ -60,7 +60,8 @@ class PlotScreen(Page[None]):
         self._choice = Choice(tasks[0].id)
         self._picture: Picture | None = None
         self._outdated = asyncio.Event()
-        self._upper, self._lower = Chart(id="upper"), Chart(id="lower")
+        self._upper = Chart(id="upper")
+        self._lower = Chart(id="lower")
         self._tabs = Rows(lambda width, _: [tab_row(p.tabs, p.metric, width)] if (p := self._picture) else [], "tabs")
         self._run = Rows(lambda width, _: run_rows(self._picture.subject, width) if self._picture else [], "run")
 
@@ -110,8 +111,11 @@ class PlotScreen(Page[None]):
             await self._outdated.wait()
 
     def _show(self, picture: Picture) -> None:
-        self._picture, view, (width, height) = picture, self._choice.view, self.app.size
-        subject, run = picture.subject, picture.subject.reading.run
+        self._picture = picture
+        view = self._choice.view
+        (width, height) = self.app.size
+        subject = picture.subject
+        run = picture.subject.reading.run
         about = counted(len(self._tasks), "task") if len(self._tasks) > 1 else f"{subject.task.id} {subject.task.name}"
         self.set_title(f"Plots of {about}")
         self._upper.display = picture.upper is not None
@@ -137,7 +141,8 @@ def _beside(names: Sequence[str], here: str, step: int) -> str:
 
 def _picture(snapshot: Snapshot, tasks: Sequence[Task], choice: Choice, tall: bool) -> Picture:
     """Several tasks each keep their colour, and up and down choose among them. From one, they go to its siblings."""
-    job_ids, given = {task.job_id for task in tasks}, {task.id: task for task in tasks}
+    job_ids = {task.job_id for task in tasks}
+    given = {task.id: task for task in tasks}
     family = given | {task.id: task for job in snapshot.jobs if job.id in job_ids for task in job.cells}
     subjects = {key: Subject(task, snapshot.reading(task)) for key, task in family.items()}
     plottable = sorted(
@@ -155,7 +160,8 @@ def _picture(snapshot: Snapshot, tasks: Sequence[Task], choice: Choice, tall: bo
     metrics = metric_names(front)
     tabs = metrics if tall and metrics else [THROUGHPUT, *metrics]
     view = choice.view if choice.view.metric in tabs else choice.view._replace(metric=tabs[0])
-    upper, lower = None, figure(view, chosen, front, behind)
+    upper = None
+    lower = figure(view, chosen, front, behind)
     if THROUGHPUT not in tabs:
         upper, lower = aligned(figure(View(by_time=view.by_time), chosen, front, behind), lower)
     others = list(given) if len(given) > 1 else plottable

@@ -53,7 +53,9 @@ class UsageScreen(Sheet):
         if self._sampler and self._sampling:
             self._sampler.cancel()
         else:
-            self._refusal, self._by_node, self._sampler = "", True, self.run_worker(self._sample)
+            self._refusal = ""
+            self._by_node = True
+            self._sampler = self.run_worker(self._sample)
 
     def action_next_mode(self) -> None:
         self._mode = self._next_mode
@@ -89,13 +91,15 @@ class UsageScreen(Sheet):
         while True:
             state = self._live.view, self._mode, self._by_node, self._sampling, self._refusal, self.size
             if state != drawn:
-                drawn, self._picture = state, await asyncio.to_thread(self._draw, self.size.width, self.size.height - 2)
+                drawn = state
+                self._picture = await asyncio.to_thread(self._draw, self.size.width, self.size.height - 2)
                 self._show_keys()
                 self.action_slide(0)
             await asyncio.sleep(0.1)
 
     def _show_keys(self) -> None:
-        view, keys = self._live.view, []
+        view = self._live.view
+        keys = []
         if self._sampling or (self._live.task.executing and not self._session.cluster.config.read_only):
             keys.append(("s", "stop sampling" if self._sampling else "sample each node"))
         if view.polled.nodes or view.sampled.nodes:
@@ -105,13 +109,16 @@ class UsageScreen(Sheet):
         self.set_keys([*keys, ("↑↓", "scroll")])
 
     def _draw(self, width: int, height: int) -> list[Row]:
-        view, task, report = self._live.view, self._live.task, self._live.report()
+        view = self._live.view
+        task = self._live.task
+        report = self._live.report()
         rows = wrapped(self._refusal, "bad", width) + wrapped(view.problem, "warning", width)
         rows += wrapped("" if self._refusal else view.remark, "warning", width)
         if not task.started:
             return [*rows, [(" It has not started, so there is nothing to measure.", "muted")]]
         if report:
-            job, judge = report.jobs[0], report.judge
+            job = report.jobs[0]
+            judge = report.judge
             if task.active and height < ROOMY:
                 rows += brief_rows(job, judge)
             else:
@@ -120,12 +127,18 @@ class UsageScreen(Sheet):
         by_node = bool(view.sampled.nodes) and (self._by_node or not view.polled.nodes)
         recording = view.sampled if by_node else view.polled
         if not recording.nodes and not self._sampling:
-            waiting = "Asking Slurm…" * (not view.problem) if task.active or not report else "It was not sampled."
+            if report and not task.active:
+                waiting = "It was not sampled."
+            elif view.problem:
+                waiting = ""
+            else:
+                waiting = "Asking Slurm…"
             return rows + wrapped(waiting, "muted", width)
         title = "By node" if by_node else "Whole job"
         status = ("● sampling" if by_node else "starting the sampler…", "accent")
         rows.append(rule([(title, "")], width, status=[status if self._sampling else (_source(by_node), "muted")]))
-        notes, ascii_only = unplotted_rows(recording, width), getattr(self.app, "ascii_only", False)
+        notes = unplotted_rows(recording, width)
+        ascii_only = getattr(self.app, "ascii_only", False)
         figures = figures_of(recording, task, self._mode)
         for figure, tall in stacked(figures, height - len(rows) - len(notes)):
             rows += draw(figure, width, tall, ascii_only)

@@ -122,3 +122,14 @@ async def test_requeue_extend_and_cancel_work_on_the_simulated_cluster():
             "escape", "right", "home", "right", "right", "space", "right", "space", "c", plan="scancel '812_[2,4]'"
         )
         await user.sees("⊘ 2", "⊘ 4")
+
+
+async def test_a_comma_can_be_bound_and_two_keys_can_be_swapped():
+    async with demo(Config(keys={"zoom": ",", "cancel": "r", "requeue": "c"})) as user:
+        await user.sees(*TROUBLES)
+        await user.press("1", "r")
+        await user.sees("Cancel 812_")
+        await user.press("escape", "c")
+        await user.sees("Requeue 812_")
+        await user.press("escape", "tab", ",")
+        await user.until(lambda: "Requeue 812_" not in user.screen and "Needs you" not in user.screen)
