@@ -18,8 +18,10 @@ NO_LAB = "the tests on a real Slurm cluster need root on Debian"
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "running_lab" in item.fixturenames:
+        if "worker_lab" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
+    # Together, because a worker has one lab, and a change of profile starts it afresh.
+    items.sort(key=lambda item: "strict_lab" in item.fixturenames)
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -30,8 +32,8 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    if report.failed and call.when == "call" and "lab" in item.funcargs:
-        report.sections.append(("sacct", item.funcargs["lab"].report()))
+    if report.failed and call.when == "call" and "worker_lab" in item.funcargs:
+        report.sections.append(("sacct", item.funcargs["worker_lab"].report()))
     return report
 
 
@@ -51,26 +53,37 @@ async def link():
 
 
 @pytest.fixture(scope="session")
-def running_lab():
+def worker_lab():
     if not HAS_LAB:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(NO_LAB)
     lab = Lab()
-    try:
-        lab.up()
-        yield lab
-    finally:
-        lab.down()
+    yield lab
+    lab.down()
 
 
 @pytest.fixture
-def lab(running_lab):
+def lab(worker_lab):
     """A cluster that no other test uses meanwhile. A test that breaks it must mend it."""
-    running_lab.reset()
-    return running_lab
+    worker_lab.reset()
+    return worker_lab
 
 
 @pytest.fixture
 async def cluster(lab):
     cluster = lab.cluster()
+    yield cluster
+    await cluster.close()
+
+
+@pytest.fixture
+def strict_lab(worker_lab):
+    """Like `lab`, as the site that tests/cluster/strict describes. A test can have only one of the two."""
+    worker_lab.reset("strict")
+    return worker_lab
+
+
+@pytest.fixture
+async def strict_cluster(strict_lab):
+    cluster = strict_lab.cluster()
     yield cluster
     await cluster.close()

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tomllib
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,7 @@ FEATURES = {
     "submit_line": ("21.08", "SubmitLine in sacct"),
     "stored_scripts": ("21.08", "AccountingStoreFlags=job_script"),
     "stored_environments": ("21.08", "AccountingStoreFlags=job_env"),
+    "scrontab": ("24.11", "scrontab in Debian's packages"),
     "rate_limit": ("23.02", "RPC rate limiting (rl_enable)"),
     "accounted_log_paths": ("24.05", "StdOut in sacct"),
 }
@@ -57,10 +59,19 @@ class Lab:
         self.state = self.dir / "user/state"
         self.program = self.dir / "bin/svigil"
         self.remote = ["--host", "lab", "--ssh-config", str(self.ssh_config)]
+        self.profile = None
 
-    def up(self):
-        self.control("down")  # whatever a killed run left
-        self.control("up")
+    def up(self, profile="plain"):
+        """A new cluster, with no history. The other profile is "strict", which the file of that name describes."""
+        self.profile = None
+        self.env["LAB_PROFILE"] = profile
+        self.control("down")  # the other profile, or whatever a killed run left
+        try:
+            self.control("up")
+        except AssertionError as error:
+            for log in sorted(self.dir.glob("log/s*.log")):  # they go with the lab
+                error.add_note(f"{log.name}: {log.read_text()[-1000:]}")
+            raise
         self.version = re.search(r"\d\d\.\d\d", self.run("sinfo", "--version"))[0]
         for package in ("backend", "tui", "themes"):
             shutil.copytree(ROOT / package, self.dir / "bin/site/svigil" / package)
@@ -70,17 +81,22 @@ class Lab:
         )
         self.program.chmod(0o755)
         subprocess.run(["chown", "-R", USER, self.dir / "bin"], check=True)
+        self.profile = profile
 
     def down(self):
         self.control("down")
         shutil.rmtree(Path(f"~{USER}/scene-{self.port}").expanduser(), ignore_errors=True)
         self._claim.release()
 
-    def reset(self):
-        """No job in the queue, and nothing stored or configured. Accounting keeps the jobs of earlier tests."""
-        if self.run("squeue", "--me", "--all", "-h"):
-            self.run("scancel", "--me", check=False)
-            until(lambda: not self.run("squeue", "--me", "--all", "-h"))
+    def reset(self, profile="plain"):
+        """No job in the queue, and nothing stored or configured. Accounting may keep the jobs of earlier tests."""
+        if profile != self.profile:
+            self.up(profile)
+        if profile == "strict" and self.has("scrontab"):
+            self.admin("scrontab", "-r", "-u", USER, check=False)
+        if self.admin("squeue", "--all", "-h"):
+            self.admin("scancel", "--user", USER, check=False)
+            until(lambda: not self.admin("squeue", "--all", "-h"))
         subprocess.run(["find", self.dir / "user", "-mindepth", "1", "-delete"], check=False)
         self.run("mkdir", "-p", self.work / "logs", self.dir / "user/config/svigil")
 
@@ -102,6 +118,20 @@ class Lab:
     def control(self, *words, check=True, **options):
         """`lab WORDS...`, such as `stop slurmctld`, `cut`, `cert -2h:-1h` or `admin sdiag`."""
         return _output([HERE / "lab", *words], check, env=self.env, **options)
+
+    def admin(self, *argv, check=True):
+        """Run a command as Slurm's administrator, who sees every job and spends none of the user's requests."""
+        return self.control("admin", *argv, check=check)
+
+    @contextmanager
+    def setting(self, name, value):
+        """Change a line of slurm.conf for a while, as in `setting("AccountingStoreFlags", "job_script,job_env")`."""
+        before = re.search(f"^{name}=.*", (self.dir / "etc/slurm.conf").read_text(), re.MULTILINE)[0]
+        self.control("set", f"{name}={value}")
+        try:
+            yield
+        finally:
+            self.control("set", before)
 
     def scene(self, name):
         """The ids that a standard workload submitted."""
@@ -130,7 +160,7 @@ class Lab:
 
     def states(self, job):
         """The controller's state for each task of a job, by id."""
-        lines = self.run("squeue", "-h", "-r", "--states=all", "-j", job, "-o", "%i %T", check=False).splitlines()
+        lines = self.admin("squeue", "-h", "-r", "--states=all", "-j", job, "-o", "%i %T", check=False).splitlines()
         return dict(line.split() for line in lines)
 
     def wait_for(self, job, *states, timeout=60):
@@ -144,11 +174,8 @@ class Lab:
 
     def forget(self, job):
         """Make the controller forget the job's ended tasks, as it does five minutes after their end."""
-        self.control("set", "MinJobAge=2")
-        try:
+        with self.setting("MinJobAge", 2):
             until(lambda: set(self.states(job).values()) <= {"PENDING", "RUNNING"}, timeout=120, every=0.5)
-        finally:
-            self.control("set", "MinJobAge=300")
 
     def svigil(self, *argv, timeout=120, input=""):
         """The finished process of `svigil ARGV...` on the login host. Put `*lab.remote` first to go through ssh."""
@@ -175,9 +202,7 @@ class Lab:
         return Cluster(link, config or Config(), profile or Profile())
 
     def report(self):
-        return self.control(
-            "admin", "sacct", "-a", "-D", "-S", "now-300", "-o", "JobID,JobName,State,ExitCode", check=False
-        )
+        return self.admin("sacct", "-a", "-D", "-S", "now-300", "-o", "JobID,JobName,State,ExitCode", check=False)
 
 
 def _claim_ports():

@@ -3,6 +3,7 @@ import subprocess
 from svigil.backend.diagnosis import idle, troubles
 from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
+from tests.cluster.harness import USER
 from tests.waiting import eventually
 
 
@@ -24,6 +25,6 @@ async def test_a_shell_that_computes_nothing_is_idle_and_one_that_computes_is_no
     try:
         await eventually(only_the_resting_one_is_idle, timeout=120, every=2)
     finally:
-        lab.run("scancel", "--me")
+        lab.run("scancel", "--user", USER)
         for shell in shells:
             shell.wait(60)
