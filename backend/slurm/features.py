@@ -27,6 +27,16 @@ class Features(Struct, frozen=True):
         return self.version >= (22, 5)
 
     @property
+    def makes_log_folders(self) -> bool:
+        """A log's folder that is missing is made when the job starts."""
+        return self.version >= (23, 2)
+
+    @property
+    def expands_name_at_start(self) -> bool:
+        """`%x` in a log's name is the job's name when it starts, and not the one that it was submitted with."""
+        return self.version >= (24, 5, 2)
+
+    @property
     def expands_last_digit(self) -> bool:
         """`%b` in a log's name."""
         return self.version >= (24, 11)

@@ -32,6 +32,8 @@ FEATURES = {
     "stored_environments": ("21.08", "AccountingStoreFlags=job_env"),
     "scrontab": ("24.11", "scrontab in Debian's packages"),
     "rate_limit": ("23.02", "RPC rate limiting (rl_enable)"),
+    "made_log_folders": ("23.02", "making of a log's missing folder"),
+    "name_at_start": ("24.05", "%x that follows a rename"),
     "accounted_log_paths": ("24.05", "StdOut in sacct"),
 }
 
@@ -99,6 +101,12 @@ class Lab:
             until(lambda: not self.admin("squeue", "--all", "-h"))
         subprocess.run(["find", self.dir / "user", "-mindepth", "1", "-delete"], check=False)
         self.run("mkdir", "-p", self.work / "logs", self.dir / "user/config/svigil")
+
+    def clear_history(self):
+        """For a test that looks at all of the user's jobs. It takes some seconds."""
+        profile = self.profile
+        self.up(profile)
+        self.reset(profile)
 
     def has(self, feature):
         """Whether this version of Slurm has one of the FEATURES."""

@@ -30,7 +30,8 @@ def test_one_snapshot_names_every_trouble_of_the_sweep(lab):
 
 def test_jobs_that_leave_no_error_line_are_explained(lab):
     jobs = {
-        lab.submit("-o", "absent/%j.out", "--wrap", "true"): ("missing_file", f"{lab.work}/absent"),
+        # Not in the user's own folder, where a newer Slurm would make it.
+        lab.submit("-o", f"{lab.dir}/absent/%j.out", "--wrap", "true"): ("missing_file", f"{lab.dir}/absent"),
         lab.submit("--wrap", "kill -SEGV $$"): ("segfault", "SIGSEGV"),
         lab.submit("--wrap", "exit 3"): ("exception", "exit code 3"),
         lab.submit("--wrap", "no-such-program"): ("missing_module", "no-such-program"),

@@ -12,6 +12,7 @@ from tests.waiting import until
 
 @pytest.mark.parametrize("where", ["login host", "laptop"])
 def test_the_sweep_is_read_and_a_task_cancelled_and_nothing_stays_behind(lab, where):
+    lab.clear_history()  # or the failures of earlier tests would crowd out the sweep's
     lab.configure('stall_after = "10s"')
     _, sweep, _ = lab.scene("sweep")
     with Terminal() as terminal:

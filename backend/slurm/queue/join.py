@@ -99,6 +99,9 @@ class JobRecords:
             self._owe_ranges(list(self._ranges_lost_at))
 
     def set_patterns(self, patterns: Patterns) -> None:
+        if self.patterns and self.patterns.name == patterns.name:
+            latest = max(self.patterns.last_named_start, patterns.last_named_start)
+            patterns = structs.replace(patterns, last_named_start=latest)
         if patterns != self.patterns:
             self.patterns = patterns
             self.names_nodes |= bool(_NODE.search(patterns.stdout + patterns.stderr))
@@ -121,8 +124,10 @@ class JobRecords:
             self._submit_line = row.submit_line
             self._redo()
         if row.stdout_pattern and not (self.patterns and self.launched):
-            name = self.patterns.name if self.patterns else row.name  # %x stays as it was submitted
+            name = self.patterns.name if self.patterns else row.name
             self.set_patterns(Patterns(row.stdout_pattern, row.stderr_pattern, name))
+        if self.patterns and row.name == self.patterns.name and (row.started or 0) > self.patterns.last_named_start:
+            self.patterns = structs.replace(self.patterns, last_named_start=row.started)  # no other task's log moves
         self.launched |= row.started is not None
 
     def _redo(self) -> None:

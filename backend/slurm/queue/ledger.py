@@ -37,6 +37,8 @@ class Ledger:
         self._rows = RowCache()
         self._feed = SacctFeed(slurm)
         self._early: list[Task] = []  # accounting's rows that are ahead of the last squeue
+        self._just_started: set[tuple[str, float | None]] = set()  # runs that it showed, begun in its own second
+        self._component_ids: set[str] = set()  # the raw ids of the het jobs that it showed
         self._naming = Naming("", Features(), {})
         self._min_job_age = 0
         self._joined: list[Job] = []  # the jobs of the queue, in the order of their records
@@ -105,6 +107,8 @@ class Ledger:
             raise TooManyJobsError(f"{count:,} tasks (the limit is {MOST_TASKS:,})")
         running = [row for row in rows if row.phase is Phase.RUNNING and row.state != "SUSPENDED"]
         self._polled_at, self._gpus_in_use = now, sum(row.gpus for row in running)
+        self._just_started = {(row.id, row.started) for row in rows if (row.started or 0) >= int(now)}
+        self._component_ids = {row.raw_id for row in rows if row.component is not None}
         for job_id in self._records.keys() | live.keys():
             some = live.get(job_id, [])
             if self._records_for(job_id, some).set_live(some, now) or any(row.phase is Phase.RUNNING for row in some):
@@ -156,8 +160,11 @@ class Ledger:
         """What happened after the last squeue waits for the next one, or a task that has just begun would seem lost."""
         polled_at, timely, waiting = int(self._polled_at or 0), [], {row.id for row in self._early}
         for row in rows:
+            if row.job_id in self._component_ids:
+                continue  # until a het job starts, accounting may have each component as a plain job
             is_step_of_known_run = row.step is not None and row.parent_id not in waiting  # squeue shows no steps
-            if is_step_of_known_run or (row.started or row.ended or row.submitted or 0) < polled_at:
+            is_before_poll = (row.started or row.ended or row.submitted or 0) < polled_at
+            if is_step_of_known_run or is_before_poll or (row.id, row.started) in self._just_started:
                 timely.append(row)
             elif self._scope.covers(row.job_id):
                 self._early.append(row)

@@ -15,12 +15,13 @@ _NO_INDEX = 4294967294
 _FIELD = re.compile(r"%(\d*)(.)")
 
 
-class Patterns(Struct, frozen=True):
+class Patterns(Struct, frozen=True, omit_defaults=True):
     """Where a job was told to write. Slurm forgets this with the job before 24.05, so svigil remembers it."""
 
     stdout: str
     stderr: str
-    name: str  # as submitted: renaming a job does not move its file
+    name: str  # the first that was seen: renaming a job does not move its file
+    last_named_start: float = 0  # of the tasks that began under that name
 
 
 class Naming(Struct, frozen=True):
@@ -96,7 +97,14 @@ def with_logs(task: Task, patterns: Patterns | None, naming: Naming) -> Task:
     known_at_start = r"%\d*[NjJ]" if task.spans else r"%\d*N"
     if task.started is None and (task.count > 1 or re.search(known_at_start, stdout + stderr)):
         return structs.replace(task, log_note="No log until it starts." if task.active else "It never started.")
-    return _with_paths(task, task.work_dir, stdout, stderr, patterns.name, naming)
+    return _with_paths(task, task.work_dir, stdout, stderr, _name_in_log(task, patterns, naming), naming)
+
+
+def _name_in_log(task: Task, patterns: Patterns, naming: Naming) -> str:
+    began_under_first_name = task.started is not None and task.started <= patterns.last_named_start
+    if naming.features.expands_name_at_start and not began_under_first_name:
+        return task.name
+    return patterns.name
 
 
 def step_with_logs(step: Task, parent: Task, naming: Naming) -> Task:

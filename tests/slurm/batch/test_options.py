@@ -86,7 +86,7 @@ def test_the_reader_agrees_with_what_slurm_records(lab):
         recorded = dict(re.findall(r"([\w/:]+)=(.*?)(?= +[A-Z][\w/:]+=| *$)", records[f"JobId={job}"]))
         options = read_directives(script) | read_options(given)[0]
         demand = demand_of(options)
-        cpus, gpus, memory, _ = resources(recorded["TRES"])
+        cpus, gpus, memory, _ = resources(recorded.get("ReqTRES") or recorded["TRES"])  # renamed in 23.02
         array = demand_of({"array": recorded.get("ArrayTaskId", "0")})
         ours = {
             "name": options["job-name"],

@@ -88,6 +88,12 @@ class SimulatedSlurm:
         run.state, run.started = "RUNNING", self.time
         self._record(run, pause)
 
+    def start_step(self, step):
+        run = Run(step, self.time)
+        run.state = "RUNNING"
+        run.started = self.time
+        self._record(run, 0)
+
     def end(self, task, state, pause=1):
         run = self.runs[task]
         run.state, run.ended = state, self.time

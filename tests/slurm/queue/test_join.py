@@ -57,6 +57,17 @@ async def test_whatever_happens_no_end_is_invented_and_the_truth_arrives(slurm, 
     assert len(ledger.queue.jobs[0].attempts) == sum(run.restarts for run in slurm.runs.values())
 
 
+async def test_a_task_that_began_in_the_second_of_the_poll_has_its_steps(slurm):
+    slurm.submit("7", 2)
+    slurm.start("7_0", pause=0)
+    slurm.start_step("7_0.0")
+    slurm.wait(0)  # a newer Slurm's accounting does not lag
+
+    [job] = (await ledger_of(slurm, "7").poll(0)).jobs
+
+    assert [step.id for step in job.steps] == ["7_0.0"]
+
+
 @pytest.mark.parametrize("watching", [True, False], ids=["while watching", "before the start"])
 @pytest.mark.parametrize("forgotten", [True, False], ids=["forgotten", "queued"])
 async def test_a_reused_id_shows_nothing_of_the_older_job(slurm, watching, forgotten):

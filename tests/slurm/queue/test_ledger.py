@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from svigil.backend.cluster import Cluster
@@ -154,6 +156,17 @@ async def test_each_component_of_a_het_job_is_a_job_with_its_own_steps(lab, clus
     }
 
 
+async def test_a_waiting_het_job_is_not_also_shown_as_plain_jobs(lab, cluster):
+    job = lab.submit("--begin=now+1hour", "-n1", ":", "-n1", "--wrap", "true")
+    until(lambda: lab.accounted(job))
+    submitted = time.time()
+    until(lambda: time.time() > submitted + 1)  # or accounting's rows would wait for another poll
+
+    queue = await Ledger(cluster.slurm, Scope.recent(600)).poll(0)
+
+    assert [each.id for each in queue.jobs if int(each.leader_id) >= int(job)] == [f"{job}+0", f"{job}+1"]
+
+
 async def test_times_are_right_whatever_the_zones_and_the_users_slurm_variables(lab):
     job = lab.submit("--wrap", "srun true")
     until(lambda: lab.accounted(job).get(job) == "COMPLETED")
@@ -169,13 +182,17 @@ async def test_times_are_right_whatever_the_zones_and_the_users_slurm_variables(
     assert found.tasks[0].queued and found.steps[0].started >= found.tasks[0].started
 
 
-async def test_a_renamed_array_goes_on_writing_under_its_first_name(lab, cluster):
+async def test_each_task_of_a_renamed_array_is_found_under_the_name_that_slurm_gave_its_log(lab, cluster):
     job = lab.submit("--array=0-1%1", "-J", "first", "-o", "%x-%a.out", "--wrap", "sleep 600")
     ledger = ledger_for(cluster, job)
-    await polled(ledger, lambda job: job.state == "RUNNING")
+    first = await polled(ledger, lambda job: job.state == "RUNNING")
+    until(lambda: time.time() > first.tasks[0].started + 1)  # Slurm's times tell no closer starts apart
     lab.run("scontrol", "update", f"JobId={job}", "JobName=second", "ArrayTaskThrottle=2")
 
     renamed = await polled(ledger, lambda job: job.tally == {Phase.RUNNING: 2})
 
-    assert [task.stdout for task in renamed.tasks] == [f"{lab.work}/first-0.out", f"{lab.work}/first-1.out"]
-    until((lab.work / "first-1.out").exists)
+    later = "second-1.out" if lab.has("name_at_start") else "first-1.out"
+    assert [task.stdout for task in renamed.tasks] == [f"{lab.work}/first-0.out", f"{lab.work}/{later}"]
+    until((lab.work / later).exists)
+    afresh = await polled(ledger_for(cluster, job), lambda job: job.tally == {Phase.RUNNING: 2})
+    assert [task.stdout for task in afresh.tasks] == [task.stdout for task in renamed.tasks]
