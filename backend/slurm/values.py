@@ -27,7 +27,8 @@ _PHASES = {
 
 def rows(output: str, fields: Sequence[str]) -> Iterator[dict[str, str]]:
     """The records of output in which each field is followed by SEPARATOR. The first field must be one line."""
-    start, pending = 0, list[str]()
+    start = 0
+    pending = list[str]()
     while start < len(output):  # a piece at a time: 100,000 records are millions of strings
         cut = output.find(SEPARATOR, start + (1 << 18))
         end = len(output) if cut < 0 else cut + len(SEPARATOR)
@@ -36,7 +37,8 @@ def rows(output: str, fields: Sequence[str]) -> Iterator[dict[str, str]]:
         for first in range(0, whole, len(fields)):
             pending[first] = pending[first].rpartition("\n")[2]
             yield dict(zip(fields, pending[first : first + len(fields)], strict=True))
-        start, pending = end, pending[whole:]
+        start = end
+        pending = pending[whole:]
 
 
 def text(value: str) -> str:

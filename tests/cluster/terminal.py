@@ -72,7 +72,8 @@ class Terminal:
 
     def key_latency(self, key):
         """Seconds from the key until the screen changes, or None if it does not."""
-        before, start = self.screen("-e"), time.perf_counter()
+        before = self.screen("-e")
+        start = time.perf_counter()
         self.press(key)
         while (elapsed := time.perf_counter() - start) < 1:
             if self.screen("-e") != before:
@@ -89,5 +90,6 @@ class Terminal:
         for pid, started in self._seen:
             with suppress(OSError):
                 fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-                alive += [pid] * (fields[19] == started and fields[0] != "Z")
+                if fields[19] == started and fields[0] != "Z":
+                    alive.append(pid)
         return alive

@@ -43,12 +43,17 @@ class Faults:
     def __init__(self, lab, job, random, watchers, monitor):
         self.caused = Counter()
         self.cancelled = []
-        self._lab, self._job, self._random, self._watchers, self._monitor = lab, job, random, watchers, monitor
+        self._lab = lab
+        self._job = job
+        self._random = random
+        self._watchers = watchers
+        self._monitor = monitor
 
     def cause_one(self):
         [name] = self._random.choices(list(WEIGHTS), WEIGHTS.values())
         # Drawn here, so that the seed fixes the series of faults whatever state the cluster is in.
-        self._seconds, self._pick = self._random.choice([1, 1, 2, 2, 3, 3, 12]), self._random.randrange(1 << 30)
+        self._seconds = self._random.choice([1, 1, 2, 2, 3, 3, 12])
+        self._pick = self._random.randrange(1 << 30)
         getattr(self, name)()
         time.sleep(self._random.uniform(0.1, 1.5))
         self.caused[name] += 1

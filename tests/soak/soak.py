@@ -47,7 +47,8 @@ def truth(lab, job, cancelled):
 
 def judge(lab, job, witness, ends, noisy):
     """The witness's faults, in words."""
-    told, repeated = witness.ends(), witness.repeats()
+    told = witness.ends()
+    repeated = witness.repeats()
     lines = {(task["id"], line) for event in witness.events() for task in event["tasks"] for line in task["lines"]}
     logs = {task: (lab.work / f"logs/soak-{task.partition('.')[0]}.out").read_text() for task, _ in lines}
     findings = {
@@ -71,7 +72,10 @@ def soak(lab, random, count):
         WatchLoop("watcher over ssh", lab.as_client(*lab.remote, *words)),
     ]
     monitor = Bystander(lab)
-    witnesses, faults, sizes, began = [*watchers, monitor], Faults(lab, job, random, watchers, monitor), [], time.time()
+    witnesses = [*watchers, monitor]
+    faults = Faults(lab, job, random, watchers, monitor)
+    sizes = []
+    began = time.time()
     try:
         for number in range(count):
             print(f"{number + 1:4} {time.time() - began:5.0f}s  {faults.cause_one()}", file=sys.stderr, flush=True)
@@ -91,7 +95,8 @@ def soak(lab, random, count):
     unseen = Counter(faults.cancelled) - monitor.ends()
     complaints += judge(lab, job, monitor, ends - unseen, [])
     early, late = (max(sizes[len(sizes) * quarter // 4 : len(sizes) * (quarter + 1) // 4]) for quarter in (1, 3))
-    complaints += [f"memory grew from {early} to {late} MB"] * (late > early * (1 + MOST_GROWTH))
+    if late > early * (1 + MOST_GROWTH):
+        complaints.append(f"memory grew from {early} to {late} MB")
     return {
         "minutes": round((time.time() - began) / 60, 1),
         "tasks": size,
@@ -110,7 +115,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=200)
-    options, lab = parser.parse_args(), Lab()
+    options = parser.parse_args()
+    lab = Lab()
     try:
         lab.up()
         lab.reset()

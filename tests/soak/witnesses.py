@@ -33,7 +33,8 @@ class Witness:
         self.process = None
         self.may_finish = self.has_finished = self._stopped = False
         self.too_soon = []
-        self._delivered, self._cut_short = [], []
+        self._delivered = []
+        self._cut_short = []
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def events(self):
@@ -58,7 +59,8 @@ class Witness:
 
     def _finish(self, words):
         self.has_finished = self.may_finish
-        self.too_soon += [words] * (not self.may_finish)
+        if not self.may_finish:
+            self.too_soon.append(words)
 
 
 class WatchLoop(Witness):

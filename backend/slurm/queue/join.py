@@ -64,7 +64,8 @@ class JobRecords:
             self._polled_at = now
         if rows == self.rows:
             return False
-        earlier, singles = ({index_of(row): row for row in some if row.count == 1} for some in (self.rows, rows))
+        earlier = {index_of(row): row for row in self.rows if row.count == 1}
+        singles = {index_of(row): row for row in rows if row.count == 1}
         for index in earlier.keys() - singles.keys():
             self._runs[index].live = None
             self._stale.add(index)
@@ -79,7 +80,8 @@ class JobRecords:
         for row in ranges:
             self._learn(row)
         self._stale |= self._ranges.set_live(ranges, singles, now if watched else None) & self._runs.keys()
-        self.rows, self._job = rows, None
+        self.rows = rows
+        self._job = None
         return True
 
     def note(self, record: Task) -> None:
@@ -138,7 +140,8 @@ class JobRecords:
         runs = self._runs[index]
         if index in self._ranges.waiting and not runs.live:
             runs.fold()
-        task, steps = runs.current, []
+        task = runs.current
+        steps = []
         attempts = [with_logs(attempt, self.patterns, naming) for attempt in runs.attempts(task)]
         if task:
             task = with_logs(self._with_submit_line(task), self.patterns, naming)
@@ -164,7 +167,9 @@ class JobRecords:
         return task if task.submit_line else structs.replace(task, submit_line=self._submit_line)
 
     def _join(self, naming: Naming) -> Job | None:
-        indices, remainder, unknown = sorted(self._tasks), None, list[str]()
+        indices = sorted(self._tasks)
+        remainder = None
+        unknown = list[str]()
         if indices[:1] == [PLAIN] and (len(indices) > 1 or self._ranges):
             remainder = self._tasks[indices.pop(0)]
         tasks = list(map(self._tasks.__getitem__, indices))
@@ -173,7 +178,8 @@ class JobRecords:
             task = structs.replace(task, submitted=self._reused_ids.submitted)  # not that of a requeued task in it
             insort(tasks, with_logs(self._with_submit_line(task), self.patterns, naming), key=index_of)
             tally[task.phase] += task.count
-            unknown += [task.id] if task.phase is Phase.UNKNOWN else []
+            if task.phase is Phase.UNKNOWN:
+                unknown.append(task.id)
         self._owe_ranges(unknown)
         if not tasks:
             return None

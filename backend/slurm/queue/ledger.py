@@ -57,12 +57,14 @@ class Ledger:
 
     async def poll_queue(self, max_age: float) -> Queue:
         try:
-            first, began = self._polled_at is None, self._slurm.link.now()
+            first = self._polled_at is None
+            began = self._slurm.link.now()
             await self._read_queue(max_age)
             if first and self.asked_at < began and not self._outage and self._lacks_a_named_job():
                 await self._read_queue(0)  # it may have been submitted after the shared poll
         except SvigilError as outage:
-            self._outage, self.asked_at = outage, self._slurm.link.now()
+            self._outage = outage
+            self.asked_at = self._slurm.link.now()
         return self._rebuild()
 
     async def poll_accounting(self, max_age: float) -> Queue:
@@ -91,14 +93,17 @@ class Ledger:
         self._has_history = False
 
     async def _read_queue(self, max_age: float) -> None:
-        site, host = await self._slurm.site(), await self._slurm.link.host()
-        self._naming, self._min_job_age = Naming(host.user, site.features, self._naming.hostnames), site.min_job_age
+        site = await self._slurm.site()
+        host = await self._slurm.link.host()
+        self._naming = Naming(host.user, site.features, self._naming.hostnames)
+        self._min_job_age = site.min_job_age
         self._feed.exist = site.has_accounting
         answer = await self._slurm.shared(squeue.command(), max_age)
         if (now := answer.answered_at) and now != self._polled_at:
             rows, _ = self._rows.parse(answer.stdout, len(squeue.FIELDS), lambda row: squeue.parse(row, now))
             self._set_live(rows, now)
-        self.asked_at, self._outage = answer.asked_at, answer.error
+        self.asked_at = answer.asked_at
+        self._outage = answer.error
         await self._learn_hostnames()
 
     def _set_live(self, rows: list[Task], now: float) -> None:
@@ -106,14 +111,16 @@ class Ledger:
         if (count := sum(row.count for some in live.values() for row in some)) > MOST_TASKS:
             raise TooManyJobsError(f"{count:,} tasks (the limit is {MOST_TASKS:,})")
         running = [row for row in rows if row.phase is Phase.RUNNING and row.state != "SUSPENDED"]
-        self._polled_at, self._gpus_in_use = now, sum(row.gpus for row in running)
+        self._polled_at = now
+        self._gpus_in_use = sum(row.gpus for row in running)
         self._just_started = {(row.id, row.started) for row in rows if (row.started or 0) >= int(now)}
         self._component_ids = {row.raw_id for row in rows if row.component is not None}
         for job_id in self._records.keys() | live.keys():
             some = live.get(job_id, [])
             if self._records_for(job_id, some).set_live(some, now) or any(row.phase is Phase.RUNNING for row in some):
                 self._busy_at = now
-        early, self._early = self._early, []
+        early = self._early
+        self._early = []
         self._note(early)
 
     async def _read_accounting(self, max_age: float) -> None:
@@ -131,7 +138,8 @@ class Ledger:
     async def _read_news(self, max_age: float) -> None:
         feed = self._feed
         self._note(await feed.news(max_age))
-        jobs, owing = self._rebuild().jobs, self._owing()
+        jobs = self._rebuild().jobs
+        owing = self._owing()
         if feed.take_recheck():
             recent = (job for job in jobs if job.active or self._records[job.id].last_seen > feed.whole_until - LAG)
             started = {job.id for job in recent if self._records[job.id].launched}
@@ -158,7 +166,9 @@ class Ledger:
 
     def _note(self, rows: Iterable[Task]) -> None:
         """What happened after the last squeue waits for the next one, or a task that has just begun would seem lost."""
-        polled_at, timely, waiting = int(self._polled_at or 0), [], {row.id for row in self._early}
+        polled_at = int(self._polled_at or 0)
+        timely = []
+        waiting = {row.id for row in self._early}
         for row in rows:
             if row.job_id in self._component_ids:
                 continue  # until a het job starts, accounting may have each component as a plain job

@@ -29,7 +29,8 @@ class Ranges:
         """
         if rows == self._live:
             return set()
-        earlier, was_waiting = next((row for row in self._live if row.active), None), self.waiting
+        earlier = next((row for row in self._live if row.active), None)
+        was_waiting = self.waiting
         self._live = rows
         self.waiting = set(chain.from_iterable(row.indices for row in rows if row.active))
         ended = [row for row in rows if not row.active]
@@ -44,7 +45,8 @@ class Ranges:
     def note(self, record: Task) -> bool:
         """Take a range from accounting, and tell whether it is news."""
         if record.active:
-            known, self._accounted = self._accounted, record
+            known = self._accounted
+            self._accounted = record
             return known != record
         return self._ended.setdefault(record.id, record) is record
 
@@ -63,7 +65,8 @@ class Ranges:
         if not records:
             return
         covered = self.waiting.union(singles, *(row.indices for row in self._live if not row.active))
-        earlier, self._narrowed = self._narrowed, {}
+        earlier = self._narrowed
+        self._narrowed = {}
         for record in records:
             if left := set(record.indices) - covered:
                 covered |= left

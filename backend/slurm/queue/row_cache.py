@@ -29,7 +29,10 @@ class RowCache:
     def parse(self, output: str, width: int, parse: Callable[[str], list[Task]]) -> tuple[list[Task], list[Task]]:
         """All the tasks, and those that were parsed anew. An unchanged record gives the very same Task."""
         check_size(output, width)
-        earlier, parsed, tasks, changed = self._parsed, {}, [], []
+        earlier = self._parsed
+        parsed = {}
+        tasks = []
+        changed = []
         for record in _records(output, width):
             found = earlier.get(record)
             # The time that a suspended job has lost grows while its record stands still.
@@ -44,9 +47,12 @@ class RowCache:
 
 def _records(output: str, width: int) -> Iterator[str]:
     """A record ends with a separator and a line break, and so does a field whose successor begins with one."""
-    record, fields = "", 0
+    record = ""
+    fields = 0
     for piece in output.split(f"{SEPARATOR}\n")[:-1]:
-        record, fields = f"{record}{piece}{SEPARATOR}\n", fields + piece.count(SEPARATOR) + 1
+        record = f"{record}{piece}{SEPARATOR}\n"
+        fields += piece.count(SEPARATOR) + 1
         if fields >= width:
             yield record
-            record, fields = "", 0
+            record = ""
+            fields = 0

@@ -56,8 +56,10 @@ def task_in(row: dict[str, str]) -> Task | None:
     phase = values.phase_of(state)
     exit_code, signal = values.exit_status(row["ExitCode"]) if row["End"].isdecimal() else (None, None)
     if step and phase is Phase.CANCELLED and not by_whom and signal in _CRASHES:
-        state, phase = "FAILED", Phase.FAILED  # Slurm calls any step that dies of a signal cancelled
-    nodes, submit_line = text(row["NodeList"]), row.get("SubmitLine", "")
+        state = "FAILED"  # Slurm calls any step that dies of a signal cancelled
+        phase = Phase.FAILED
+    nodes = text(row["NodeList"])
+    submit_line = row.get("SubmitLine", "")
     cpus, gpus, memory, node_count = values.resources(row["AllocTRES"] or row["ReqTRES"])
     # Interned, because a large array repeats each of these for every task.
     task = Task(

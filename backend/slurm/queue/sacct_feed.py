@@ -60,8 +60,10 @@ class SacctFeed:
         """Only the user's. Not by `--user`, which misses a job for some seconds after its start."""
         if not job_ids:
             return []
-        fields, user = [*await sacct.available(self._slurm), "User"], (await self._slurm.link.host()).user
-        tasks, owner = [], user
+        fields = [*await sacct.available(self._slurm), "User"]
+        user = (await self._slurm.link.host()).user
+        tasks = []
+        owner = user
         for row in values.rows(await self._history(fields, *sacct.of_jobs(job_ids)), fields):
             owner = row["User"] or owner  # a step has none, and follows its job
             if owner.lower() == user.lower() and (task := sacct.task_in(row)):  # the database may fold its case
@@ -70,7 +72,8 @@ class SacctFeed:
 
     async def news(self, max_age: float) -> list[Task]:
         """The rows that have changed."""
-        fields, window = await sacct.available(self._slurm), RECENT
+        fields = await sacct.available(self._slurm)
+        window = RECENT
         while window < self._slurm.link.now() - self.whole_until + LAG:
             window *= 4
         answer = await self._slurm.shared(sacct.command(fields, *sacct.of_last(window, pending_too=False)), max_age)

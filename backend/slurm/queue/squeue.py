@@ -36,8 +36,10 @@ def _task(row: dict[str, str], now: float) -> Task | None:
         return None
     job_id, spans, throttle, _ = parts
     phase = values.phase_of(row["State"])
-    waiting, over = phase is Phase.PENDING, phase not in (Phase.PENDING, Phase.RUNNING)
-    nodes, node_count = text(row["NodeList"]), integer(row["NumNodes"]) or 1
+    waiting = phase is Phase.PENDING
+    over = phase not in (Phase.PENDING, Phase.RUNNING)
+    nodes = text(row["NodeList"])
+    node_count = integer(row["NumNodes"]) or 1
     # A job that was cancelled while it waited has a start time, but never had a node.
     started = epoch(row["StartTime"]) if nodes and not waiting else None
     ended = epoch(row["EndTime"]) if over else None

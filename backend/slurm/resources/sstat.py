@@ -15,11 +15,15 @@ STEP_FIELDS = ("StepID", "StepName")
 async def running_steps(slurm: Slurm, tasks: Iterable[Task], max_age: float) -> tuple[float, dict[str, Use]]:
     """When Slurm answered, and the use by raw step id. svigil's own steps are among them: sstat knows no names."""
     raw_ids = sorted({task.raw_id for task in tasks})
-    layout = ["--noheader", "--parsable2", f"--format={','.join(FIELDS)}"]
-    answer = await slurm.shared(["sstat", "--allsteps", *layout, f"--jobs={','.join(raw_ids)}"], max_age)
+    answer = await slurm.shared(command(raw_ids), max_age)
     # One task's raw id is also its array's, for which sstat lists every task.
     uses = {step: use for step, use in parse(answer.checked()).items() if step.partition(".")[0] in raw_ids}
     return answer.asked_at, uses
+
+
+def command(raw_ids: Iterable[str]) -> list[str]:
+    layout = ["--noheader", "--parsable2", f"--format={','.join(FIELDS)}"]
+    return ["sstat", "--allsteps", *layout, f"--jobs={','.join(raw_ids)}"]
 
 
 def parse(output: str) -> dict[str, Use]:

@@ -37,10 +37,12 @@ class Step(Struct, frozen=True, gc=False):
 
 
 def use_in(row: dict[str, str]) -> Use:
-    total, written = values.tres(row["TRESUsageInTot"]), values.tres(row.get("TRESUsageOutTot", ""))
+    total = values.tres(row["TRESUsageInTot"])
+    written = values.tres(row.get("TRESUsageOutTot", ""))
     # TotalCPU misses the children of a killed process; the sampled time misses what came after the last sample.
     times = (clock_seconds(row.get("TotalCPU", "")) or None, clock_seconds(total.get("cpu", "")))
-    gpu_use, read = _number(total.get("gres/gpuutil", "")), _number(total.get("fs/disk", ""))
+    gpu_use = _number(total.get("gres/gpuutil", ""))
+    read = _number(total.get("fs/disk", ""))
     return Use(
         tasks=values.integer(row["NTasks"]) or 1,
         cpu_time=max((time for time in times if time is not None), default=None),
@@ -55,7 +57,8 @@ def use_in(row: dict[str, str]) -> Use:
 def step_in(row: dict[str, str]) -> Step:
     ended = values.epoch(row["End"])
     cpus, _, memory, nodes = values.resources(row["AllocTRES"])
-    started, use = values.epoch(row["Start"]) or 0, use_in(row) if ended else None
+    started = values.epoch(row["Start"]) or 0
+    use = use_in(row) if ended else None
     return Step(row["JobIDRaw"], intern(row["JobName"]), started, ended or inf, cpus, memory, nodes, use)
 
 
@@ -87,8 +90,11 @@ def fullest_node(use: Use, part: float) -> float | None:
     """Slurm keeps no figure for a node. This is for one with that part of the tasks, the largest among them."""
     if use.memory is None:
         return None
-    largest, beside = use.largest_task or use.memory / use.tasks, min(use.tasks, ceil(use.tasks * part - 1e-9)) - 1
-    return largest + (beside and beside * max(0, use.memory - largest) / (use.tasks - 1))
+    largest = use.largest_task or use.memory / use.tasks
+    beside = min(use.tasks, ceil(use.tasks * part - 1e-9)) - 1
+    if not beside:
+        return largest
+    return largest + beside * max(0, use.memory - largest) / (use.tasks - 1)
 
 
 def _peak(uses: Sequence[tuple[Step, Use]], amount_of: Callable[[Step, Use], float | None]) -> float | None:

@@ -120,7 +120,8 @@ async def _query(slurm: Slurm, filters: Sequence[str]) -> tuple[list[str], list[
 
 async def _read(slurm: Slurm, filters: Sequence[str], runs: UsageRows) -> UsageRows:
     argv, fields = await _query(slurm, filters)
-    decoder, rest = codecs.getincrementaldecoder("utf-8")("surrogateescape"), ""
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    rest = ""
     status = None
     try:
         async with (
