@@ -31,13 +31,17 @@ async def fetch_context(
     cluster: Cluster, needs: Need, refs: Sequence[JobRef], snapshot: Snapshot | None = None
 ) -> ActionContext:
     """The snapshot gives the causes and forecasts, and says which tasks the user was looking at."""
-    slurm, store, refs, origins = cluster.slurm, cluster.store, merged(refs), {}
+    slurm = cluster.slurm
+    store = cluster.store
+    refs = merged(refs)
+    origins = {}
     with suppress(HostError):
         origins = await read_origins(store)
     leaders = {ref.leader for ref in refs}
     family = Lineage(origins).family(leaders)
     ledger = await _ledger(slurm, needs, refs, family)
-    matches, jobs = ledger.queue.resolve(refs), {job.id: job for job in ledger.queue.jobs}
+    matches = ledger.queue.resolve(refs)
+    jobs = {job.id: job for job in ledger.queue.jobs}
     queue = squeue.parse((await slurm.shared(squeue.command(), 30)).stdout, slurm.link.now())
     queued = await control.queued_tasks(slurm, _related(jobs, queue))
     chosen = [job for job in jobs.values() if job.leader_id in leaders]
@@ -94,7 +98,7 @@ async def _ledger(slurm: Slurm, needs: Need, refs: Sequence[JobRef], family: set
 
 
 def merged(refs: Sequence[JobRef]) -> list[JobRef]:
-    """A thousand marked tasks are one question."""
+    """The tasks of each array in one ref, however many were marked."""
     spans: dict[str, list[range]] = defaultdict(list)
     for ref in refs:
         spans[ref.job_id] += ref.spans or () if ref.step is None else ()

@@ -97,7 +97,7 @@ def parse_time(text: str, bare_unit: int | None = None) -> float:
 def spell_time(seconds: float) -> str:
     """`1h30m`: in whole minutes, as Slurm has it, and read back as the same."""
     hours, rest = divmod(minutes(seconds), 60)
-    return f"{hours}h" * bool(hours) + f"{rest}m" * bool(rest)
+    return "".join(f"{count}{unit}" for count, unit in ((hours, "h"), (rest, "m")) if count)
 
 
 def parse_memory(text: str) -> int:

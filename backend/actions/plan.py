@@ -52,7 +52,8 @@ class KeepLogs(BaseStep, frozen=True, tag="KeepLogs"):
 
     def __str__(self) -> str:
         path, beside, _ = self.logs[0]
-        return shlex.join(["cp", "-p", path, beside]) + (f" # and {len(self.logs) - 1:,} more" * (len(self.logs) > 1))
+        first = shlex.join(["cp", "-p", path, beside])
+        return f"{first} # and {len(self.logs) - 1:,} more" if len(self.logs) > 1 else first
 
 
 class Launch(BaseStep, frozen=True, tag="Launch"):
@@ -127,6 +128,14 @@ class Plan(Struct, kw_only=True):
         name = f"step {len(self.steps)}"
         self.steps.append(RunCommand(argv, stdin, name=name, needs=tuple(needs)))
         self.expectations += [structs.replace(each, step=name, new_jobs=each.new_jobs or ()) for each in expected]
+
+    def warn(self, sentence: str) -> None:
+        if sentence not in self.warnings:
+            self.warnings.append(sentence)
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
 
     def next_job(self) -> str:
         """What stands for the id of the next job to be submitted."""

@@ -84,12 +84,14 @@ def attempt_of(task: Task, number: int, reading: Reading, folder: str, now: floa
 
 
 async def record(store: Store, jobs: Sequence[Job], attempts: Iterable[Attempt], *, replace: bool) -> None:
-    known, by_job = await ATTEMPTS.read(store, jobs), defaultdict(list)
+    known = await ATTEMPTS.read(store, jobs)
+    by_job = defaultdict(list)
     for attempt in attempts:
         by_job[job_of(attempt.task_id)].append(attempt)
     changed = []
     for job in jobs:
-        old, new = known.get(job.id, []), by_job[job.id]
+        old = known.get(job.id, [])
+        new = by_job[job.id]
         merged = list({(a.task_id, a.number): a for a in (old + new if replace else new + old)}.values())
         if set(merged) != set(old):
             changed.append((job, merged))
@@ -100,7 +102,8 @@ async def history(cluster: Cluster, job: Job, task: Task) -> list[tuple[Attempt,
     """Each run of a task, oldest first, and the task as it was then. Its log paths are those of the kept copies."""
     task = next((own for own in job.tasks if own.id == task.parent_id), task)
     store = cluster.store
-    folder, now = await store.folder("logs"), store.link.now()
+    folder = await store.folder("logs")
+    now = store.link.now()
     runs = [run for run in job.attempts if run.id == task.id]
     attempts = {n: attempt_of(run, n, Reading(), folder, now) for n, run in enumerate(runs, 1)}
     for attempt in (await ATTEMPTS.read(store, [job])).get(job.id, []):

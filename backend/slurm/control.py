@@ -72,7 +72,7 @@ def megabytes(size: float) -> int:
 
 
 def cancel(ids: Sequence[str], *, pending_only: bool = False) -> Command:
-    return ("scancel", *["--state=PENDING"] * pending_only, *ids)
+    return ("scancel", "--state=PENDING", *ids) if pending_only else ("scancel", *ids)
 
 
 def send_signal(ids: Sequence[str], signal: str, aim: str) -> Command:
@@ -137,13 +137,16 @@ async def queued_tasks(slurm: Slurm, job_ids: Iterable[str]) -> dict[str, Task]:
     """Each task that the controller has of those jobs right now, by id."""
     leaders = sorted({leader_of(job_id) for job_id in job_ids})
     output = await _ask(slurm, squeue.command(leaders, one_row_per_task=True)) if leaders else ""
-    words, width = output.split(values.SEPARATOR), len(squeue.FIELDS)
+    words = output.split(values.SEPARATOR)
+    width = len(squeue.FIELDS)
     tasks: dict[str, Task] = {}
     row: list[str] = []
     for first in range(0, len(words) - width, width):
-        before, row = row, words[first : first + width]
+        before = row
+        row = words[first : first + width]
         if row[1:] == before[1:] and tasks:  # another of a pending range's tasks, of which there may be 100,000
-            task_id, alike = row[0].strip(), next(reversed(tasks.values()))
+            task_id = row[0].strip()
+            alike = next(reversed(tasks.values()))
             index = int(task_id.partition("_")[2])
             tasks[task_id] = structs.replace(alike, id=task_id, spans=(range(index, index + 1),))
         else:

@@ -85,7 +85,9 @@ def _words(reason: str, task: Task) -> str:
 
 
 def _limit_words(limit: re.Match[str]) -> str:
-    owner, bound, rest = "its QOS" if limit[1] == "QOS" else "your account", limit[2], limit[3].lower()
+    owner = "its QOS" if limit[1] == "QOS" else "your account"
+    bound = limit[2]
+    rest = limit[3].lower()
     resource = next((word for code, word in _RESOURCES.items() if rest.startswith(code)), "resource")
     if bound == "Min":
         return f"it is below the {resource} minimum of {owner}"

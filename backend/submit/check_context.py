@@ -94,7 +94,8 @@ class CheckContext:
 async def gather(
     cluster: Cluster, script: Script, runtime: float | None = None, inputs: frozenset[str] | None = None
 ) -> CheckContext:
-    link, profile = cluster.link, cluster.profile
+    link = cluster.link
+    profile = cluster.profile
     script = dataclasses.replace(script, defaults=profile_options(profile))
     found = CheckContext(script, JobShapes(profile), runtime, inputs, remote=link.transport.remote)
 
@@ -108,7 +109,9 @@ async def gather(
     if not (host := await learn("host", link.host())):
         found.unavailable = dict.fromkeys(("host", "partitions", "queue", "trial"), found.unavailable["host"])
         return found
-    found.home, found.user, found.directory = host.home, host.user, host.home if found.remote else os.getcwd()
+    found.home = host.home
+    found.user = host.user
+    found.directory = host.home if found.remote else os.getcwd()
     found.variables = await learn("host", link.remote(project.variables)()) or {}
     found.script = script = dataclasses.replace(found.script, variables=read_variables(found.variables))
     found.survey = await learn("host", _survey(cluster, found))
@@ -122,7 +125,8 @@ async def gather(
         learn("queue", _queue(cluster, needed=capped)),
         learn("trial", sbatch.try_out(cluster.slurm, request)),
     )
-    found.limits, found.jobs = JobShapes.of(profile, known or {}, script.options.get("partition")), jobs or ()
+    found.limits = JobShapes.of(profile, known or {}, script.options.get("partition"))
+    found.jobs = jobs or ()
     found.opening = await learn("capacity", _opening(cluster, found, request))
     found.measurement = await learn("cache", _measurement(cluster, found))
     found.runtime = runtime or (found.measurement.runtime if found.measurement else None)
@@ -130,7 +134,9 @@ async def gather(
 
 
 async def _opening(cluster: Cluster, found: CheckContext, request: sbatch.Request) -> Opening | None:
-    script, chosen, start = found.script, found.limits.partitions, found.trial and found.trial.start
+    script = found.script
+    chosen = found.limits.partitions
+    start = found.trial and found.trial.start
     free_to_move = len(script.components) == 1 and not script.options.keys() & _TIED
     if not (start and chosen and free_to_move) or "partition" in cluster.config.check.ignore:
         return None
@@ -141,7 +147,8 @@ async def _opening(cluster: Cluster, found: CheckContext, request: sbatch.Reques
 
 
 async def _measurement(cluster: Cluster, found: CheckContext) -> Measurement | None:
-    cache, run = Measurements(cluster.config), found.demand
+    cache = Measurements(cluster.config)
+    run = found.demand
     if not cache.rows:
         return None
     if found.inputs:  # the code comes from this machine

@@ -93,7 +93,9 @@ class JobShapes(Struct, frozen=True):
 
     def prefers_steps(self, run: Demand, seconds: float | None) -> tuple[bool, str]:
         """Whether steps on whole nodes would do better than an array for runs that take so long, and why."""
-        packing, cap, runs = self.packing(run), self.profile.max_gpus, counted(run.runs, "run")
+        packing = self.packing(run)
+        cap = self.profile.max_gpus
+        runs = counted(run.runs, "run")
         if not run.gpus and not self.partition:
             return False, "the nodes are unknown"
         if not packing or packing.per_node < 2:

@@ -47,7 +47,8 @@ class Launch:
     artefacts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        script, profile = self.script, self.cluster.profile
+        script = self.script
+        profile = self.cluster.profile
         if option := next((name for name in _INSTEAD if name in script.options), None):
             raise InputError(f"svigil cannot follow a job that is submitted with --{option}", _INSTEAD[option])
         self._source = os.path.abspath(script.path)
@@ -82,7 +83,8 @@ class Launch:
 
     async def commit(self, context: CheckContext) -> Launched:
         assert self._pending
-        script, staged = context.script, self.inputs is not None
+        script = context.script
+        staged = self.inputs is not None
         request = sbatch.Request(
             script=self._text,
             name=script.name,

@@ -63,7 +63,8 @@ class Watcher:
 
     async def wait(self) -> Report:
         self._file.prune()
-        pause, lost_at = self._pace, None
+        pause = self._pace
+        lost_at = None
         try:
             while True:
                 self._mention(self._file.problem)
@@ -77,7 +78,8 @@ class Watcher:
                         return report
                     await asyncio.sleep(MOMENT)  # the link has a backoff of its own
                     continue
-                pause, lost_at = self._pause_after(snapshot, pause), None
+                pause = self._pause_after(snapshot, pause)
+                lost_at = None
                 await self._rest(pause)
         finally:
             await self._monitor.aclose()
@@ -132,7 +134,8 @@ class Watcher:
         memory = self._memory
         self._memory = structs.replace(memory, unreachable_at=None, indices=expected(snapshot, memory.indices))
         if memory.checked_in_at is None and snapshot.jobs:
-            self._memory.checked_in_at, self._memory.positions = snapshot.taken_at, positions(snapshot)
+            self._memory.checked_in_at = snapshot.taken_at
+            self._memory.positions = positions(snapshot)
         if self._memory != memory:
             self._file.save(self._memory)
         for notice in snapshot.notices:
@@ -176,7 +179,8 @@ class Watcher:
 
     def _pause_after(self, snapshot: Snapshot, last: float) -> float:
         """When only accounting's last word is missing, it is asked for soon, and then ever more rarely."""
-        queue, was_awaiting = snapshot.queue, self._awaiting
+        queue = snapshot.queue
+        was_awaiting = self._awaiting
         self._awaiting = not (queue.outage or queue.accounting_outage or self._job_state.is_active(snapshot))
         soon = max(last * 1.5 if was_awaiting else MOMENT, self._cluster.profile.poll_floor)
         return min(soon, self._pace) if self._awaiting else self._pace

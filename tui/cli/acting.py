@@ -29,7 +29,7 @@ from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.view.plans import UNWRAPPED, other_way_rows, outcome_rows, plan_rows
 
-REPLANS = 2  # with --yes, for tasks that start or end between the look and the deed
+REPLANS = 2  # with --yes, for tasks that start or end between planning and carrying out
 
 
 async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_run: bool, yes: bool) -> bool:
@@ -47,7 +47,8 @@ async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_r
 
 
 async def _act(cluster: Cluster, context: ActionContext, intent: Intent, dry_run: bool, yes: bool) -> bool:
-    plan, glyphs = make_plan(context, intent), cluster.config.glyphs
+    plan = make_plan(context, intent)
+    glyphs = cluster.config.glyphs
     if not plan.steps:  # a letter, fit to be piped into mail
         click.echo("\n".join(map(plain_lines, plan.documents.values())))
         return True
@@ -116,7 +117,8 @@ async def _confirm(question: str) -> bool:
 async def _input(prompt: str) -> str:
     """The loop runs on meanwhile, which keeps the link alive, and Ctrl-C works."""
     click.echo(prompt, nl=False)
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
     loop.add_reader(sys.stdin, ready.set)
     try:
         await ready.wait()

@@ -26,7 +26,8 @@ def action(intend: Callable[..., Intent]) -> click.Command:
     @click.pass_obj
     def run(invocation: Invocation, /, names: tuple[str, ...], dry_run: bool, yes: bool, **options: Any) -> None:
         invocation.read_only |= options.pop("read_only")
-        refs, intent = [JobRef.parse(name) for name in names], intend(**options)
+        refs = [JobRef.parse(name) for name in names]
+        intent = intend(**options)
 
         async def work(cluster: Cluster) -> bool:
             return await act(cluster, refs, intent, dry_run=dry_run, yes=yes)

@@ -81,7 +81,9 @@ def capacity_rows(capacity: Capacity) -> Iterator[Row]:
         own = room.partition
         free, of, what = (room.free_gpus, room.gpus, "GPUs") if room.gpus else (room.free_cpus, room.cpus, "CPUs")
         limit = f"up to {format_duration(own.max_time)}" if own.max_time else "no limit"
-        state = ", preemptible" * own.preemptible + f", {own.state.lower()}" * (own.state != "UP")
+        state = ", preemptible" if own.preemptible else ""
+        if own.state != "UP":
+            state += f", {own.state.lower()}"
         yield [
             (f"  {own.name:{wide}}  ", "bold"),
             (f"{f'{free}/{of}':>7} {what} free", "good" if free else "muted"),
@@ -91,7 +93,9 @@ def capacity_rows(capacity: Capacity) -> Iterator[Row]:
 
 def _lines(text: str) -> list[str]:
     lines = plain_lines(text.rstrip("\n")).split("\n")
-    return lines[:MOST_LINES] + [f"# and {len(lines) - MOST_LINES:,} more lines"] * (len(lines) > MOST_LINES)
+    if len(lines) > MOST_LINES:
+        return [*lines[:MOST_LINES], f"# and {len(lines) - MOST_LINES:,} more lines"]
+    return lines
 
 
 def _code(mark: str, line: str, width: int, style: str) -> list[Row]:

@@ -1,6 +1,6 @@
 """Carries out a plan: check, write it down, hand it to the probe whole, verify.
 
-It is sent once. Whichever svigil next looks finishes the paperwork of one that died meanwhile.
+It is sent once. If svigil dies meanwhile, the next instance verifies and journals it.
 """
 
 import asyncio
@@ -97,7 +97,8 @@ async def settle(cluster: Cluster) -> list[Entry]:
 
 async def _begin(cluster: Cluster, context: ActionContext, plan: Plan, by: str) -> tuple[Unfinished, bool]:
     """The action's record, and whether it could be stored. A full home must not keep anyone from cancelling."""
-    store, job_ids = cluster.store, {task.job_id for task in plan.tasks}
+    store = cluster.store
+    job_ids = {task.job_id for task in plan.tasks}
     launches = [_without_secrets(step) for step in plan.steps if isinstance(step, Launch)]
     masked = {step.name: sbatch_line(step.request) for step in launches}
 
@@ -142,7 +143,8 @@ async def _begin(cluster: Cluster, context: ActionContext, plan: Plan, by: str) 
 
 async def _finish(cluster: Cluster, work: Unfinished, progress: Progress, sent: Sequence[Step] = ()) -> Entry:
     errors = dict(zip(work.step_names, progress.errors, strict=False))
-    jobs, results = dict(progress.jobs), []
+    jobs = dict(progress.jobs)
+    results = []
     for step in sent:
         if isinstance(step, Launch) and errors.get(step.name):
             with suppress(SlurmError):  # this submits nothing: it looks for a job whose id sbatch did not tell
@@ -159,7 +161,9 @@ async def _finish(cluster: Cluster, work: Unfinished, progress: Progress, sent: 
     failed = {name for name in work.step_names if errors.get(name) != ""}
     results += await verify(cluster.slurm, expected, failed)
     results += [Result("", False, refusal.rstrip(".")) for refusal in work.refusals]
-    complaints = _complaints(progress) + ["it was interrupted on the login host"] * (not progress.done)
+    complaints = _complaints(progress)
+    if not progress.done:
+        complaints.append("it was interrupted on the login host")
     entry = structs.replace(
         work.entry,
         results=tuple(results),

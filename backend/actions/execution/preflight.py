@@ -53,7 +53,8 @@ async def check_with_slurm(cluster: Cluster, plan: Plan) -> None:
 
 
 def _like(task: Task, change: Change) -> Request:
-    limit, memory = change.time_limit or task.time_limit, change.memory or (task.memory or 0) / task.node_count
+    limit = change.time_limit or task.time_limit
+    memory = change.memory or (task.memory or 0) / task.node_count
     options = {
         "partition": change.partition or task.partition,
         "account": task.account,

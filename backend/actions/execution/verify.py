@@ -50,7 +50,8 @@ async def verify(slurm: Slurm, expectations: Sequence[Expectation], failed_steps
 
 def judge(expected: Expectation, task_id: str, facts: Facts, accepted: bool) -> Verdict:
     """`accepted` is whether the command succeeded, which counts only where Slurm keeps no trace."""
-    goal, task = expected.goal, facts.tasks.get(task_id)
+    goal = expected.goal
+    task = facts.tasks.get(task_id)
     if goal == "throttled":
         now = facts.throttles[task_id]
         return now == expected.count, f"at most {now} at a time" if now else "no throttle"
@@ -71,7 +72,9 @@ def judge(expected: Expectation, task_id: str, facts: Facts, accepted: bool) -> 
     if goal == "requeued" and task.restarts <= expected.count:
         return False, f"not requeued, {_state(task)}"
     checks = list(_settings(expected.change, task, facts.placements.get(task_id)))
-    words = [*[goal] * (goal != "changed"), _state(task), *(words for _, words in checks)]
+    words = [_state(task), *(words for _, words in checks)]
+    if goal != "changed":
+        words.insert(0, goal)
     return all(ok for ok, _ in checks), ", ".join(words)
 
 
@@ -86,13 +89,15 @@ def _settings(change: Change, task: Task, placement: Placement | None) -> Iterat
         ok = abs(placement.memory - change.memory) <= change.memory / 100 + (1 << 20)
         yield verdict(ok, f"with {format_size(placement.memory)} of memory")
     if change.partition:
-        now, wanted = set(task.partition.split(",")), set(change.partition.split(","))
+        now = set(task.partition.split(","))
+        wanted = set(change.partition.split(","))
         yield verdict(now == wanted or (bool(task.started) and now <= wanted), f"in {task.partition}")
     if change.excluded and placement:
         ok = set(change.excluded) <= set(placement.excluded)
         yield ok, f"{'not' if ok else 'still allowed'} on {listed(change.excluded)}"
     if change.dependency is not None and task.phase is Phase.PENDING:
-        waits, asked = Dependency.printed(task.dependency), Dependency.typed(change.dependency)
+        waits = Dependency.printed(task.dependency)
+        asked = Dependency.typed(change.dependency)
         # Slurm drops a term as soon as it is met.
         ok = {(t.kind, t.target) for t in waits.terms} <= {(t.kind, t.target) for t in asked.terms}
         if waits.blockers:

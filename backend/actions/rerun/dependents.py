@@ -109,7 +109,9 @@ def _rewrite(
             context.lineage.is_follow_on(task),
         )
 
-    skipped, changes, stuck = set(skip), dict[Change, list[Task]](), dict[str, list[Task]]()
+    skipped = set(skip)
+    changes = dict[Change, list[Task]]()
+    stuck = dict[str, list[Task]]()
     for (text, index, follows), tasks in grouped((t for t in _waiting(context) if t.id not in skipped), key).items():
         try:
             if dependency := rewrite(Dependency.printed(text), index):

@@ -23,13 +23,14 @@ def keep_logs(plan: Plan, context: ActionContext, tasks: list[Task], *, may_move
     movable = tuple(path for path in logs if may_move and users[path] <= 1)
     plan.steps.append(KeepLogs(tuple(logs.values()), movable, name=f"logs {len(plan.steps)}"))
     example = next(iter(logs.values()))[1].rpartition("/")[2]
-    plan.effects.append(f"Keep the old log{'s, such' * (len(logs) > 1)} as {example}.")
+    plan.effects.append(f"Keep the old {'logs, such' if len(logs) > 1 else 'log'} as {example}.")
     return plan.steps[-1].name
 
 
 def logging_steps(context: ActionContext, tasks: list[Task]) -> list[Task]:
     """Their steps that have logs of their own."""
-    ids, job_ids = {task.id for task in tasks}, dict.fromkeys(task.job_id for task in tasks)
+    ids = {task.id for task in tasks}
+    job_ids = dict.fromkeys(task.job_id for task in tasks)
     steps = (step for job_id in job_ids for step in context.jobs[job_id].steps)
     return [step for step in steps if step.parent_id in ids and not step.shares_log]
 

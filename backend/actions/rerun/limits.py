@@ -97,7 +97,8 @@ def within_cap(
     plan: Plan, context: ActionContext, tasks: list[Task], throttle: int | None, free: int
 ) -> tuple[int | None, int]:
     """The throttle that keeps a new job within the cap, and the GPUs that are then left."""
-    each, at_once = tasks[0].gpus, min(throttle or len(tasks), len(tasks))
+    each = tasks[0].gpus
+    at_once = min(throttle or len(tasks), len(tasks))
     room = max(free, gpus_held(tasks))
     if each * at_once <= room:
         return throttle, free - each * at_once

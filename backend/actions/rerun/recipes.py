@@ -50,19 +50,25 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
     def amended(self, edited: bool, arguments: str | None, line: str | None) -> "Recipe":
         """With the user's choice of script, and their word on what was in doubt."""
-        request, doubt, line_doubt = self.request, self.doubt, self.line_doubt
+        request = self.request
+        doubt = self.doubt
+        line_doubt = self.line_doubt
         if edited and self.edited:
             request = structs.replace(request, script=self.edited)
         if line is not None:
             options, words = read_options(_words(line.strip().removeprefix("sbatch ")))
-            request, doubt, line_doubt = structs.replace(request, options=options, arguments=tuple(words[1:])), "", ""
+            request = structs.replace(request, options=options, arguments=tuple(words[1:]))
+            doubt = ""
+            line_doubt = ""
         if arguments is not None:
-            request, doubt = structs.replace(request, arguments=tuple(_words(arguments))), ""
+            request = structs.replace(request, arguments=tuple(_words(arguments)))
+            doubt = ""
         return structs.replace(self, request=request, doubt=doubt, line_doubt=line_doubt)
 
 
 async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
-    scripts, remembered = await fetch_scripts(slurm, jobs), {}
+    scripts = await fetch_scripts(slurm, jobs)
+    remembered = {}
     with suppress(HostError):
         remembered = await SUBMISSIONS.read(slurm.store, jobs)
     paths = {job.id: remembered[job.id].source if job.id in remembered else script_path(job.tasks[0]) for job in jobs}
@@ -88,15 +94,17 @@ def _remembered(job: Job, submission: Submission, copies: Sequence[str]) -> Reci
     return Recipe(
         request=request,
         submission=submission,
-        doubt=secret * any(WITHHELD in word for word in request.arguments),
-        line_doubt=secret * any(WITHHELD in value for value in request.options.values()),
+        doubt=secret if any(WITHHELD in word for word in request.arguments) else "",
+        line_doubt=secret if any(WITHHELD in value for value in request.options.values()) else "",
     )
 
 
 def from_accounting(job: Job, script: str, path: str | None, *, file_exists: bool) -> Recipe:
-    task, line = job.tasks[0], _submit_line(job)
+    task = job.tasks[0]
+    line = _submit_line(job)
     options, words = read_submit_line(line, task.name, script)
-    wrapped, losses = options.pop("wrap", None) is not None, []
+    wrapped = options.pop("wrap", None) is not None
+    losses = []
     effective = read_directives(script) | options
     if "chdir" in effective:
         options["chdir"] = task.work_dir
@@ -121,7 +129,7 @@ def from_accounting(job: Job, script: str, path: str | None, *, file_exists: boo
             source=path,
             array=_shape(job, effective.get("array")),
         ),
-        doubt="Slurm has lost the quoting of its arguments." * _may_have_been_quoted(tail, words[1:], script),
+        doubt="Slurm has lost the quoting of its arguments." if _may_have_been_quoted(tail, words[1:], script) else "",
         line_doubt=line_doubt,
         losses=tuple(losses),
     )

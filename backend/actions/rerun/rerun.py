@@ -76,7 +76,7 @@ def described(change: Change, *tasks: Task) -> str:
     parts = []
     if change.memory:
         had = was((task.memory and task.memory / task.node_count for task in tasks), format_size)
-        each = " a node" * any(task.node_count > 1 for task in tasks)
+        each = " a node" if any(task.node_count > 1 for task in tasks) else ""
         parts.append(f"with {format_size(change.memory)} of memory{each}{had}")
     if change.time_limit:
         had = was((task.time_limit for task in tasks), format_duration)
@@ -111,10 +111,12 @@ def _why_anew(context: ActionContext, task: Task, change: Change, intent: Requeu
 
 def _requeue(plan: Plan, context: ActionContext, tasks: list[Task], changes: Mapping[str, Change]) -> None:
     def complete(task: Task) -> Change:
-        change, had = changes[task.id], context.placements.get(task.id, control.Placement()).excluded
+        change = changes[task.id]
+        had = context.placements.get(task.id, control.Placement()).excluded
         return structs.replace(change, excluded=change.excluded and tuple(dict.fromkeys(had + change.excluded)))
 
-    ids, by_change = whole_jobs(context, tasks), grouped(tasks, complete)
+    ids = whole_jobs(context, tasks)
+    by_change = grouped(tasks, complete)
     for change, same in by_change.items():
         plan.effects.append(f"Run {label(same)} again under the same id{described(change, *same)}.")
         if change:
@@ -128,8 +130,8 @@ def _requeue(plan: Plan, context: ActionContext, tasks: list[Task], changes: Map
     for change, same in by_change.items():
         # Were the requeue to fail, a lower limit would fall on the running job, and could not be undone.
         is_risky = any(task.phase is Phase.RUNNING and shortens(change, task) for task in same)
-        plan.run(control.update(control.names(same), change, start_now=True), needs=[requeued] * is_risky)
-    plan.run(control.release(ids), needs=[kept] * bool(kept))
+        plan.run(control.update(control.names(same), change, start_now=True), needs=[requeued] if is_risky else [])
+    plan.run(control.release(ids), needs=[kept] if kept else [])
     for job_id in sorted({task.job_id for task in tasks}):
         if throttle_of(context, job_id) and context.jobs[job_id].tally.get(Phase.PENDING):
             plan.notes.append(f"Slurm starts requeued tasks after those of {job_id} that are waiting now.")
@@ -147,7 +149,8 @@ def _resubmit(
     pace = f", {throttle} at a time" if throttle and throttle < len(tasks) else ""
     why = _why_anew(context, tasks[0], change, intent)
     plan.effects.append(f"Submit {label(tasks)} as a new job, {why}{described(change, *tasks)}{pace}.")
-    ids, first = {task.id for task in tasks}, tasks[0].job_id
+    ids = {task.id for task in tasks}
+    first = tasks[0].job_id
     if throttle and any(task.active and task.id not in ids for task in context.tasks[first].values()):
         plan.notes.append(f"The new job has a throttle of its own, so its tasks run beside the rest of {first}.")
     if old := [task for task in tasks if task.active]:
@@ -165,7 +168,11 @@ def _resubmit(
 def _takeover(tasks: list[Task], recipe: Recipe) -> Dependency:
     """A replacement waits for what its tasks wait for, and for their end, since both would write the same files."""
     waiting = [task for task in tasks if task.phase is Phase.PENDING]
-    singleton = Dependency((Term("singleton"),) * ("singleton" in recipe.options.get("dependency", "")))
-    kept = kept_dependency(waiting) if waiting else singleton
+    if waiting:
+        kept = kept_dependency(waiting)
+    elif "singleton" in recipe.options.get("dependency", ""):
+        kept = Dependency((Term("singleton"),))
+    else:
+        kept = Dependency()
     ends = (Term("afterany", task.job_id, task.index) for task in tasks if task.phase is Phase.RUNNING)
     return kept if kept.any_of else Dependency((*kept.terms, *ends))

@@ -22,14 +22,15 @@ from svigil.backend.slurm.batch.submissions import Submission
 from svigil.backend.slurm.control import Change
 from svigil.backend.slurm.values import hosts
 
-# These were about the first submission, not about the experiment.
+# Options that apply to one submission only, and are left out of a rerun.
 _ONE_OFF = ("array", "begin", "deadline", "hold", "kill-on-invalid-dep", "parsable", "quiet", "test-only", "wait")
 
 
 def request_for(
     context: ActionContext, recipe: Recipe, tasks: list[Task], change: Change, throttle: int | None
 ) -> Request:
-    task, request = tasks[0], recipe.request
+    task = tasks[0]
+    request = recipe.request
     if task.component is not None:
         raise InputError(f"svigil cannot submit the het job {task.leader_id} again", "Use sbatch for that.")
     if not request.script:
@@ -52,7 +53,9 @@ def request_for(
 
 def launch(plan: Plan, recipe: Recipe, request: Request, origin: Origin, prelude: str = "", needs: str = "") -> str:
     """Add the submission to the plan, and give what stands for its id."""
-    name, first, indices = plan.next_job(), recipe.submission, [i for span in origin.ref.spans or () for i in span]
+    name = plan.next_job()
+    first = recipe.submission
+    indices = [i for span in origin.ref.spans or () for i in span]
     remembered = Submission.of(request)
     remembered = structs.replace(
         first,
@@ -65,7 +68,9 @@ def launch(plan: Plan, recipe: Recipe, request: Request, origin: Origin, prelude
     if first.array:
         prelude += injected_lines.array_shape(first.array)
     script = injected_lines.with_prelude(request.script, prelude, request.name)
-    step = Launch(structs.replace(request, script=script), remembered, origin, name=name, needs=(needs,) * bool(needs))
+    step = Launch(
+        structs.replace(request, script=script), remembered, origin, name=name, needs=(needs,) if needs else ()
+    )
     plan.steps.append(step)
     plan.expectations.append(
         Expectation("submitted", (array_id(name, indices) if indices else name,), step=name, new_jobs=(name,))
@@ -76,7 +81,7 @@ def launch(plan: Plan, recipe: Recipe, request: Request, origin: Origin, prelude
         plan.doubts.append(f"{origin.ref.job_id}: {doubt} Confirm or correct this, with {flag}: {words}")
     losses = ("the environment that it was submitted in (it gets that of svigil on the login host)", *recipe.losses)
     note = f"Not recoverable: {'; '.join(losses)}."
-    plan.notes += [note] * (note not in plan.notes)
+    plan.note(note)
     return name
 
 
@@ -103,7 +108,8 @@ def logs_collide(recipe: Recipe) -> bool:
 
 def _made_since(context: ActionContext, tasks: list[Task], before: dict[str, str], now: dict[str, str]) -> Change:
     """What was changed after the first submission still holds, unless an edit of the script says otherwise."""
-    ids, task = {own.id for own in tasks}, tasks[0]
+    ids = {own.id for own in tasks}
+    task = tasks[0]
     attempts = sorted(context.attempts.get(task.job_id, ()), key=lambda attempt: attempt.number)
     made: dict[str, Change] = {}
     for attempt in attempts:

@@ -64,7 +64,8 @@ def rerun_step(plan: Plan, context: ActionContext, step: Task, change: Change, i
 
 
 def draft(context: ActionContext, step: Task) -> str:
-    recipe, parent = context.recipes[step.job_id], context.tasks[step.job_id][step.index]
+    recipe = context.recipes[step.job_id]
+    parent = context.tasks[step.job_id][step.index]
     options, command = read_submit_line(step.submit_line, step.name)
     options = {name: value for name, value in options.items() if name not in _OF_THE_OLD_ALLOCATION}
     asked = {
@@ -84,10 +85,11 @@ def draft(context: ActionContext, step: Task) -> str:
     script = recipe.request.script if injected_lines.is_bourne(recipe.request.script) else "#!/bin/bash\n"
     before = re.split(r"(?m)^[^#\n]*\bsrun\b", script.replace("\\\n", " "))[0]
     set_up = [line for line in before.splitlines() if _SET_UP.match(line)]
+    if set_up:
+        set_up.insert(0, f"# What looked like set-up in {plain(recipe.request.name)}:")
     lines = [
         script.partition("\n")[0],
         *(f"#SBATCH {shlex.quote(directive)}" for directive in directives),
-        *[f"# What looked like set-up in {plain(recipe.request.name)}:"] * bool(set_up),
         *set_up,
         "# The step as Slurm recorded it, without its quotes and redirections:",
         shlex.join(["srun", *spell_options(options), *command])

@@ -23,7 +23,8 @@ WHY = {
 
 
 def suggest(context: ActionContext, task: Task, partition: str | None = None) -> Change:
-    reading, partition = context.reading(task), partition or task.partition
+    reading = context.reading(task)
+    partition = partition or task.partition
     cause = cause_of(task, reading)
     if cause is Cause.HOST_OOM and task.memory:
         had = task.memory // task.node_count
@@ -46,7 +47,8 @@ def enough_time(context: ActionContext, task: Task) -> float | None:
 
 def faulty_nodes(context: ActionContext, task: Task) -> tuple[str, ...]:
     """The nodes that the evidence names, or else all that it ran on. None if it could not start without them."""
-    diagnosis, nodes = context.reading(task).diagnosis, hosts(task.nodes)
+    diagnosis = context.reading(task).diagnosis
+    nodes = hosts(task.nodes)
     # Slurm's own last words name the node of the batch script, whichever node failed.
     words = set(re.findall(r"[\w-]+", re.sub(r"\bON \S+", "", diagnosis.evidence))) if diagnosis else set()
     faulty = [node for node in nodes if node in words] or nodes

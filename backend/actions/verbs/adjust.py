@@ -44,7 +44,9 @@ def plan_update(context: ActionContext, intent: Update) -> Plan:
         change = Change(partition=intent.partition)
         for tasks in grouped(plan.tasks, lambda task: (task.job_id, task.time_limit)).values():
             validate(context, tasks[0], change)
-        where = intent.partition.replace(",", " or ") + ", whichever has room first" * ("," in intent.partition)
+        where = intent.partition.replace(",", " or ")
+        if "," in intent.partition:
+            where += ", whichever has room first"
         plan.effects.append(f"Let {label(plan.tasks)} start in {where}.")
         plan.run(control.update(control.names(plan.tasks), change), expect("changed", plan.tasks, change))
     if not plan.steps:
@@ -72,7 +74,8 @@ def _throttle(plan: Plan, context: ActionContext, throttle: int) -> None:
         if not tasks[0].spans:
             raise InputError(f"{job_id} is not an array, so it has no throttle")
         active = [task for task in context.tasks[job_id].values() if task.active]
-        free, peak = gpus_free(context, active), min(throttle or len(active), len(active)) * tasks[0].gpus
+        free = gpus_free(context, active)
+        peak = min(throttle or len(active), len(active)) * tasks[0].gpus
         lowers = 0 < throttle <= (context.jobs[job_id].throttle or len(active))
         if free is not None and peak > max(free, 0) and not lowers:
             raise InputError(

@@ -64,11 +64,11 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
     running, pending = split(plan.tasks, lambda task: task.phase is Phase.RUNNING)
     if running:
         longest = format_duration(max(task.elapsed(context.now) for task in running))
-        plan.effects.append(f"Stop {_named(running)}, running for {'up to ' * (len(running) > 1)}{longest}.")
+        plan.effects.append(f"Stop {_named(running)}, running for {'up to ' if len(running) > 1 else ''}{longest}.")
     if pending:
         plan.effects.append(f"Take {_named(pending)} out of the queue.")
     if follow_ons:
-        plan.effects.append(f"Cancel the follow-on {label(follow_ons)}{' too' * bool(plan.tasks)}.")
+        plan.effects.append(f"Cancel the follow-on {label(follow_ons)}{' too' if plan.tasks else ''}.")
     reruns = (context.lineage.successor(task) for task in context.targets)
     if going_on := [
         task for task in reruns if task and task.active and task.id not in chosen and task not in follow_ons
@@ -109,7 +109,9 @@ def _script(context: ActionContext, task: Task) -> str:
 
 def _named(tasks: list[Task]) -> str:
     names = {task.name for task in tasks}
-    about = [*names] * (len(names) == 1) + [counted(len(tasks), "task")] * (len(tasks) > 1)
+    about = list(names) if len(names) == 1 else []
+    if len(tasks) > 1:
+        about.append(counted(len(tasks), "task"))
     return f"{label(tasks)} ({', '.join(about)})"
 
 

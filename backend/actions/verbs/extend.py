@@ -114,7 +114,8 @@ def _follow(plan: Plan, context: ActionContext, limits: dict[str, float], intent
 
 
 def _submit_follow_on(plan: Plan, context: ActionContext, tasks: list[Task], extra: float, intent: Extend) -> str:
-    task, change = tasks[0], Change(time_limit=extra)
+    task = tasks[0]
+    change = Change(time_limit=extra)
     validate(context, task, change)
     recipe = context.recipes[task.job_id].amended(False, intent.arguments, intent.line)
     request = request_for(context, recipe, tasks, change, throttle_of(context, task.job_id))
@@ -141,13 +142,13 @@ def _submit_follow_on(plan: Plan, context: ActionContext, tasks: list[Task], ext
             stdin=stdin,
             needs=[new],
         )
-    had, more = task.time_limit or 0, format_duration(extra)
+    had = task.time_limit or 0
+    more = format_duration(extra)
     plan.effects.append(
         f"If {label(tasks)} times out at {format_duration(had)}, continue it in a new job with a limit of {more}: "
         f"{format_duration(had + extra)} in all."
     )
-    warning = f"{FROM_THE_TOP} The follow-on has just the extra {more}; --restart gives one run all the time."
-    plan.warnings += [warning] * (warning not in plan.warnings)
+    plan.warn(f"{FROM_THE_TOP} The follow-on has just the extra {more}; --restart gives one run all the time.")
     if waits:
         plan.notes.append(f"To stay within your GPU cap, the follow-on also waits for the rest of {task.job_id}.")
     return new
@@ -156,7 +157,8 @@ def _submit_follow_on(plan: Plan, context: ActionContext, tasks: list[Task], ext
 def _would_pass_cap(context: ActionContext, tasks: list[Task]) -> bool:
     """A follow-on takes the place of its task, unless the array's next task takes that place too."""
     active = [task for task in context.tasks[tasks[0].job_id].values() if task.active]
-    free, at_once = gpus_free(context, active), throttle_of(context, tasks[0].job_id) or len(active)
+    free = gpus_free(context, active)
+    at_once = throttle_of(context, tasks[0].job_id) or len(active)
     peak = min(len(active), at_once + min(at_once, len(tasks)))
     return free is not None and len(active) > at_once and tasks[0].gpus * peak > free
 
@@ -166,7 +168,8 @@ def _letter(context: ActionContext, tasks: list[Task], limits: dict[str, float])
     commands = []
     for limit, same in grouped(tasks, lambda task: limits[task.id]).items():
         task = max(same, key=lambda own: own.elapsed(context.now))
-        progress, used = context.reading(task).progress, format_duration(task.elapsed(context.now))
+        progress = context.reading(task).progress
+        used = format_duration(task.elapsed(context.now))
         done = f" and is {progress.fraction:.0%} done" if progress and progress.fraction else ""
         lines.append(
             f"Could you raise the time limit of {', '.join(control.names(same))} ({plain(task.name)}, partition "

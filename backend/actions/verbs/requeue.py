@@ -26,7 +26,8 @@ def plan_requeue(context: ActionContext, intent: Requeue) -> Plan:
     for field in (field for field in WHY if getattr(given, field) and getattr(intent.change, field) is None):
         affected = label(task for task in plan.tasks if getattr(suggested[task.id], field))
         plan.notes.append(f"The change for {affected} is svigil's suggestion, {WHY[field]}.")
-    limit, memory = intent.change.time_limit, intent.change.memory
+    limit = intent.change.time_limit
+    memory = intent.change.memory
     if limit and (shortened := [task for task in tasks if shortens(intent.change, task)]):
         plan.warnings.append(f"This lowers the limit of {label(shortened)} to {format_duration(limit)}.")
     if memory and (shrunk := [task for task in tasks if memory * task.node_count < (task.memory or 0)]):
@@ -101,7 +102,8 @@ def _with_all_components(context: ActionContext, tasks: list[Task]) -> list[Task
 
 
 def _offer_edits(plan: Plan, context: ActionContext, tasks: list[Task], intent: Requeue) -> None:
-    ids, job_ids = {task.id for task in tasks}, {task.job_id for task in tasks}
+    ids = {task.id for task in tasks}
+    job_ids = {task.job_id for task in tasks}
     edited = {job_id: recipe for job_id, recipe in context.recipes.items() if job_id in job_ids and recipe.edited}
     if intent.edited and not edited:
         plan.notes.append("The script has not been edited since it was submitted.")

@@ -46,7 +46,8 @@ def demand_of(options: Mapping[str, str], partition: Partition | None = None) ->
 
     listed = options.get("nodelist", "")
     nodes = number("nodes") or (len(set(hosts(listed))) if "/" not in listed else 0)
-    tasks, per_node = number("ntasks"), typed("gpus-per-node") or gpus_asked(options.get("gres", ""))
+    tasks = number("ntasks")
+    per_node = typed("gpus-per-node") or gpus_asked(options.get("gres", ""))
     per_node = per_node or typed("gpus-per-socket") * number("sockets-per-node")
     if not nodes:
         nodes = max(1, _whole(tasks, number("ntasks-per-node")), _whole(typed("gpus"), per_node))

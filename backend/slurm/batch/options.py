@@ -69,7 +69,9 @@ def read_options(words: Sequence[str], program: str = "sbatch") -> tuple[dict[st
             name, attached, value = word[2:].partition("=")
             name = _unabbreviated(name, known)
         else:
-            name, attached, value = _SHORT.get(word[1], word[1:]), word[2:], word[2:]
+            name = _SHORT.get(word[1], word[1:])
+            attached = word[2:]
+            value = word[2:]
             if value and name in flags and word[1] not in "kKI":  # as in -Qv
                 rest.insert(0, f"-{value}")
                 value = ""

@@ -1,4 +1,4 @@
-"""The checklist's rules. Each is a pure function from a Situation to what it finds."""
+"""The checklist's rules. Each is a pure function from a CheckContext to what it finds."""
 
 from typing import Literal, NamedTuple
 

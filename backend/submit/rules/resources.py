@@ -16,7 +16,9 @@ MANY_CPUS = 4
 
 
 def time_cap(at: CheckContext) -> Iterator[Fault]:
-    cap, limit, script = at.limits.max_time, at.demand.time_limit or 0, at.script
+    cap = at.limits.max_time
+    limit = at.demand.time_limit or 0
+    script = at.script
     if (limit_seconds(script.options.get("time-min", "")) or math.inf) <= cap == at.limits.partition_time:
         limit = min(limit, cap)  # Slurm lowers the limit itself
     if max(limit, at.runtime or 0) <= cap:
@@ -40,17 +42,22 @@ def time_cap(at: CheckContext) -> Iterator[Fault]:
 
 
 def time_slack(at: CheckContext) -> Iterator[Fault]:
-    limit, runtime, cap, partition = at.demand.time_limit, at.runtime, at.limits.max_time, at.limits.partition
+    limit = at.demand.time_limit
+    runtime = at.runtime
+    cap = at.limits.max_time
+    partition = at.limits.partition
     usual = partition and (partition.default_time or partition.max_time)
     enough = enough_limit(runtime) if runtime else usual or 4 * SLACK
-    fix, line = at.script.setting("time", spell_limit(min(cap, enough))), at.script.line_of("time")
+    fix = at.script.setting("time", spell_limit(min(cap, enough)))
+    line = at.script.line_of("time")
     if limit is None and "time" not in at.script.options:
         gets = f"the partition's {format_duration(usual)}" if usual else "the site's default"
         late = bool(usual and runtime and usual < runtime <= cap)
         tail = f"It needs {format_duration(runtime)}." if runtime else "`svigil estimate` tells what it needs."
         yield Fault(ERROR if late else WARNING, f"No time limit is set, so the job gets {gets}. {tail}", fix)
     elif limit and runtime and limit < runtime + SLACK and runtime <= cap:
-        asked, needed = format_duration(limit), format_duration(runtime)
+        asked = format_duration(limit)
+        needed = format_duration(runtime)
         if limit < runtime:
             yield Fault(ERROR, f"The limit of {asked} is under the estimate of {needed}: it will time out.", fix, line)
         else:
@@ -61,7 +68,8 @@ def time_slack(at: CheckContext) -> Iterator[Fault]:
 
 
 def array_throttle(at: CheckContext) -> Iterator[Fault]:
-    run, cap = at.demand, at.profile.max_gpus
+    run = at.demand
+    cap = at.profile.max_gpus
     if run.gpus and run.runs > 1 and not run.throttle:
         message = f"With no throttle, {run.runs:,} tasks can take {run.runs * run.gpus:,} GPUs at once"
         message += f"; the cap is {cap}." if cap else ". With `max_gpus` in the profile, svigil computes the throttle."
@@ -72,10 +80,13 @@ def array_throttle(at: CheckContext) -> Iterator[Fault]:
 
 
 def gpu_cap(at: CheckContext) -> Iterator[Fault]:
-    run, cap, script = at.demand, at.profile.max_gpus, at.script
+    run = at.demand
+    cap = at.profile.max_gpus
+    script = at.script
     if not cap or not run.gpus:
         return
-    own, others = run.gpus * run.at_once, _beside(at)
+    own = run.gpus * run.at_once
+    others = _beside(at)
     if own + others <= cap:
         return
     if run.gpus > cap:
@@ -99,7 +110,9 @@ def gpu_cap(at: CheckContext) -> Iterator[Fault]:
 
 
 def cpus_per_gpu(at: CheckContext) -> Iterator[Fault]:
-    run, share, script = at.demand, at.limits.cpus_per_gpu, at.script
+    run = at.demand
+    share = at.limits.cpus_per_gpu
+    script = at.script
     if run.gpus and run.cpus <= run.gpus and not run.exclusive and share and share >= MANY_CPUS:
         message = (
             f"It asks for {counted(run.cpus, 'CPU')} to feed {counted(run.gpus, 'GPU')}, where a node has {share} for"
@@ -124,7 +137,8 @@ def shape(at: CheckContext) -> Iterator[Fault]:
 def partition(at: CheckContext) -> Iterator[Fault]:
     if not (at.opening and at.trial and at.trial.start):
         return
-    room, chosen = at.opening.room, [each.name for each in at.limits.partitions]
+    room = at.opening.room
+    chosen = [each.name for each in at.limits.partitions]
     free, whole, what = (room.free_gpus, room.gpus, "GPUs") if at.demand.gpus else (room.free_cpus, room.cpus, "CPUs")
     message = (
         f"{room.partition.name} has {free:,} of {whole:,} {what} free, and Slurm would start the job there"
@@ -142,7 +156,8 @@ def _beside(at: CheckContext) -> int:
 
 def _dependency_that_fits(at: CheckContext, room: int) -> str:
     """Waits for the largest jobs first, and so for few."""
-    load, own = Load(at.jobs), at.script.options.get("dependency", "")
+    load = Load(at.jobs)
+    own = at.script.options.get("dependency", "")
     waited: list[str] = []
     dependency = own
     for job_id in sorted(load.gpus, key=lambda each: -load.gpus[each]):

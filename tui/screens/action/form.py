@@ -122,7 +122,8 @@ class RequeueForm(Form):
     def __init__(self, context: ActionContext) -> None:
         super().__init__(context)
         tasks = candidates(context, Requeue())
-        hint, task = combined(list(suggestions(context, tasks, Requeue()).values())), (tasks or context.targets)[0]
+        hint = combined(list(suggestions(context, tasks, Requeue()).values()))
+        task = (tasks or context.targets)[0]
         self.fields = {
             "memory": Field("m", "memory", _size(task.memory and task.memory // task.node_count), _size(hint.memory)),
             "time_limit": Field("t", "time", _time(task.time_limit), _time(hint.time_limit)),
@@ -163,7 +164,8 @@ class RequeueForm(Form):
 class ExtendForm(Form):
     def __init__(self, context: ActionContext) -> None:
         super().__init__(context)
-        tasks, forecast = extendable(context), forecast_limit(context)
+        tasks = extendable(context)
+        forecast = forecast_limit(context)
         half = control.minutes((tasks[0].time_limit or 0) / 2) * MINUTE if tasks and not forecast else None
         self.fields = {"by": Field("b", "by", "", _time(half)), "to": Field("t", "to", "", _time(forecast))}
         self._add_arguments(context)

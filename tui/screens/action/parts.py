@@ -61,7 +61,7 @@ class Settings(Grid):
         row: Row = []
         for switch in self._form.shown_switches.values():
             mark = f"{'●' if switch.on else '○'} {switch.label}"
-            row += [(f"{'  ' * bool(row)}{switch.key} ", "accent bold"), (mark, "bold" if switch.on else "muted")]
+            row += [(f"{'  ' if row else ''}{switch.key} ", "accent bold"), (mark, "bold" if switch.on else "muted")]
         return [on(fit(row, width), "surface")]
 
 

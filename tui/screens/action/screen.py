@@ -58,7 +58,10 @@ class ActionScreen(Dialog[Entry]):
 
     def __init__(self, session: Session, verb: str, refs: Sequence[JobRef], snapshot: Snapshot) -> None:
         super().__init__(f"{verb.capitalize()} {listed([short(str(ref)) for ref in merged(refs)], 3)}")
-        self._session, self._verb, self._refs, self._snapshot = session, verb, refs, snapshot
+        self._session = session
+        self._verb = verb
+        self._refs = refs
+        self._snapshot = snapshot
         self._contexts: dict[str, ActionContext] = {}
         self._form: Form | None = None
         self._plan: tuple[ActionContext, Plan] | None = None
@@ -152,9 +155,11 @@ class ActionScreen(Dialog[Entry]):
                     await self.query_one("#frame").mount(Settings(self._form), before=self._passage)
             planned = None if self._form.is_undecided else await self._session.call(self._planned(self._form.intent()))
             await asyncio.sleep(self._not_before - time.monotonic())
-            self._plan, self._problem = planned, None
+            self._plan = planned
+            self._problem = None
         except SvigilError as error:
-            self._plan, self._problem = None, error
+            self._plan = None
+            self._problem = error
             if self._form:
                 self._form.offer(error.option)
         self._planning = False
@@ -189,7 +194,8 @@ class ActionScreen(Dialog[Entry]):
         except InputError as refusal:
             again = str(refusal)
         except SvigilError as error:
-            self._plan, self._problem = None, error
+            self._plan = None
+            self._problem = error
         self._session.refresh()
         if not self.is_current:
             words = self._entry.summary if self._entry else again or self._problem
@@ -206,12 +212,17 @@ class ActionScreen(Dialog[Entry]):
             self._draw()
 
     def _start_over(self, notice: str) -> None:
-        self._notice, self._sent, self._contexts, self._plan, self._entry = notice, False, {}, None, None
+        self._notice = notice
+        self._sent = False
+        self._contexts = {}
+        self._plan = None
+        self._entry = None
         self._replan()
         self._draw()
 
     def _draw(self) -> None:
-        roomy, taken = self.size.height >= 22, 3
+        roomy = self.size.height >= 22
+        taken = 3
         self.set_class(roomy, "roomy")
         for settings in self.query(Settings):
             settings.display = not self._sent and settings.row_count > 0
@@ -251,5 +262,7 @@ class ActionScreen(Dialog[Entry]):
         if self._sent or not self._plan:
             return [("enter", "close")] if self._entry else []
         plan = self._plan[1]
-        keys = [("y", plan.verb if plan.steps else "copy"), *[("e", "edit the script")] * bool(plan.drafts)]
+        keys = [("y", plan.verb if plan.steps else "copy")]
+        if plan.drafts:
+            keys.append(("e", "edit the script"))
         return [*keys, ("↑↓", "scroll")]
