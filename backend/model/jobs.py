@@ -53,6 +53,9 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     queued: bool = False  # the controller still has it, so it can be changed or requeued in place
     batch: bool = True
     requeueable: bool = True
+    elsewhere: bool = False  # another cluster of a federation has it, and this one knows little more than that
+    clusters: str = ""  # those that have it then, while the controller knows
+    cron: bool = False  # an entry of scrontab: it waits again after each run, and `restarts` counts the runs
     restarts: int = 0
     throttle: int | None = None
 
@@ -114,6 +117,13 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     @property
     def active(self) -> bool:
         return self.phase in (Phase.PENDING, Phase.RUNNING)
+
+    @property
+    def held(self) -> bool:
+        """It waits until someone releases it."""
+        by_state = self.state in ("SPECIAL_EXIT", "REQUEUE_HOLD", "RESV_DEL_HOLD")
+        by_reason = self.reason.startswith(("JobHeld", "JobHold")) or " held" in self.reason
+        return self.phase is Phase.PENDING and (by_state or by_reason)
 
     @property
     def executing(self) -> bool:

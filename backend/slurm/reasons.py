@@ -65,9 +65,19 @@ def never_starts(task: Task) -> str | None:
     return _NEVER.get(task.reason)
 
 
+def whereabouts(task: Task) -> str:
+    """Of a job that another cluster of the federation has."""
+    verb = {Phase.PENDING: "waiting", Phase.RUNNING: "running"}.get(task.phase, "last seen")
+    return f"{verb} on another cluster ({task.clusters})" if task.clusters else f"{verb} on another cluster"
+
+
 def why_waiting(task: Task) -> str:
     if never := never_starts(task):
         return f"never starts: {never}"
+    if task.elsewhere:
+        return whereabouts(task)
+    if task.cron and task.reason == "BeginTime":
+        return "scheduled by scrontab"
     # Slurm folds the pending tasks of an array into one row, and joins their reasons with commas.
     reasons = task.reason.split(",") if re.fullmatch(r"\w+(,\w+)+", task.reason) else [task.reason]
     return "; ".join(dict.fromkeys(_words(reason, task) for reason in reasons))

@@ -10,6 +10,7 @@ from svigil.backend.model.units import clock_seconds, size_bytes
 
 # Slurm escapes nothing, and a name can hold `|` or a newline. So every field, the last one too, ends with this.
 SEPARATOR = "\x1f~|\x1e"
+REVOKED = "REVOKED"  # the state of a federated job on each cluster that does not run it
 _NOTHING = frozenset(("(null)", "N/A", "n/a", "None", "None assigned", "Unknown"))
 _ID = re.compile(r"(\d+(?:\+\d+)?)(?:_(?:(\d+)|\[([^\]]*)\]))?(?:\.(.+))?")
 _PHASES = {
@@ -19,7 +20,7 @@ _PHASES = {
         Phase.RUNNING: "RUNNING SUSPENDED COMPLETING STAGE_OUT CONFIGURING RESIZING STOPPED SIGNALING",
         Phase.COMPLETED: "COMPLETED",
         Phase.FAILED: "FAILED TIMEOUT NODE_FAIL PREEMPTED BOOT_FAIL DEADLINE OUT_OF_MEMORY",
-        Phase.CANCELLED: "CANCELLED REVOKED",
+        Phase.CANCELLED: "CANCELLED",
     }.items()
     for state in states.split()
 }

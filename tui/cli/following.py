@@ -98,7 +98,7 @@ def describe(job_id: str, jobs: list[Job], outage: SvigilError | None, now: floa
         tally = jobs[0].tally
         return f"Job {job_id}: {', '.join(f'{tally[phase]:,} {phase}' for phase in Phase if tally.get(phase))}{clock}"
     task = (unsuccessful(jobs) or tasks)[0]
-    state = f"{task.state} (attempt {task.restarts + 1})" if task.restarts else task.state
+    state = f"{task.state} (attempt {task.restarts + 1})" if task.restarts and not task.cron else task.state
     if task.phase is Phase.PENDING:
         return f"Job {job_id}: {', '.join(filter(None, [state, why_waiting(task)]))}"
     if task.phase is Phase.FAILED and task.exit_code:

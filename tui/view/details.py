@@ -5,7 +5,7 @@ import time
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.slurm.batch.scripts import script_path
-from svigil.backend.slurm.reasons import why_waiting
+from svigil.backend.slurm.reasons import whereabouts, why_waiting
 from svigil.tui.view.gauges import resources_words
 from svigil.tui.view.jobs import exit_words, time_used
 from svigil.tui.view.lineage import relatives
@@ -16,7 +16,7 @@ def details(job: Job, task: Task, snapshot: Snapshot) -> dict[str, str]:
     waiting = f"{why_waiting(task)} ({task.reason})" if task.phase is Phase.PENDING and task.reason else ""
     facts = {
         "Name": task.name,
-        "State": ", ".join(filter(None, [task.state, exit_words(task)])),
+        "State": ", ".join(filter(None, [task.state, whereabouts(task) if task.elsewhere else "", exit_words(task)])),
         "Waiting": waiting,
         "Depends on": task.dependency,
         "Evidence": diagnosis.evidence if diagnosis else "",
@@ -25,12 +25,12 @@ def details(job: Job, task: Task, snapshot: Snapshot) -> dict[str, str]:
         "Resources": resources_words(task),
         "Account": " · ".join(filter(None, [task.account, task.qos and f"QOS {task.qos}"])),
         "Nodes": task.nodes,
-        "Time": time_used(task, snapshot) if task.phase is not Phase.UNKNOWN else "",
+        "Time": time_used(task, snapshot) if task.phase is not Phase.UNKNOWN and not task.elsewhere else "",
         "Submitted": _date(task.submitted),
         "Expected": _date(task.expected_start),
         "Started": _date(task.started),
         "Ended": _date(task.ended),
-        "Requeues": str(task.restarts or ""),
+        "Runs so far" if task.cron else "Requeues": str(task.restarts or ""),
         "Comment": task.comment,
         "Folder": task.work_dir,
         "Output": task.stdout or task.log_note,

@@ -80,7 +80,7 @@ def _heading(task: Task, snapshot: Snapshot) -> Row:
         (exit_words(task), "muted"),
         (time_used(task, snapshot) if task.started and (task.active or task.ended) else "", "muted"),
         (task.nodes, "muted"),
-        (f"attempt {task.restarts + 1}" if task.restarts else "", "muted"),
+        (f"attempt {task.restarts + 1}" if task.restarts and not task.cron else "", "muted"),
     ]
     return [(f"{task.id}  ", "bold"), *joined(facts)]
 

@@ -39,7 +39,8 @@ def job_row(job: Job, snapshot: Snapshot, columns: tuple[int, int], width: int) 
 
 def waiting_row(task: Task, now: float) -> Row:
     start = task.expected_start if not never_starts(task) and (task.expected_start or 0) > now else None
-    expected = f"starts ~{moment(start, now)}" if start else ""
+    verb = "next run " if task.cron else "starts ~"
+    expected = f"{verb}{moment(start, now)}" if start else ""
     return joined([(expected, ""), (why_waiting(task), "warning" if never_starts(task) else "muted")])
 
 
@@ -89,6 +90,8 @@ def _single_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
     now = snapshot.taken_at
     if task.phase is Phase.PENDING:
         return waiting_row(task, now)
+    if task.elsewhere:
+        return joined([(state_words(task), "muted"), (exit_words(task), "")])
     look = look_of(task, snapshot.reading(task))
     failed_steps = sum(step.phase is Phase.FAILED for step in job.steps if task.phase is not Phase.FAILED)
     steps = (f"{counted(failed_steps, 'step')} failed" if failed_steps else "", "bad")

@@ -8,7 +8,7 @@ from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.units import DAY
-from svigil.backend.slurm.reasons import never_starts
+from svigil.backend.slurm.reasons import never_starts, whereabouts
 
 FILL = "▁▂▃▄▅▆▇█"
 
@@ -51,8 +51,7 @@ _CONCERNS = {str(kind): look for kind, look in OUTLOOKS.items()} | {"nan_loss": 
 def look_of(task: Task, reading: Reading) -> Look:
     cause = reading.diagnosis and reading.diagnosis.cause
     if task.phase is Phase.PENDING:
-        held = task.reason.startswith("JobHeld") or " held" in task.reason
-        return BLOCKED if never_starts(task) else PAUSED if held else PHASES[task.phase]
+        return BLOCKED if never_starts(task) else PAUSED if task.held else PHASES[task.phase]
     if task.phase in (Phase.RUNNING, Phase.COMPLETED) and cause and cause is not Cause.CANCELLED:
         return DIVERGED if cause is Cause.NAN_LOSS else ERRING
     if task.phase is not Phase.RUNNING:
@@ -72,6 +71,10 @@ def look_of_concern(kind: str) -> Look:
 
 
 def state_words(task: Task) -> str:
+    if task.elsewhere:
+        return whereabouts(task)
+    if task.held:
+        return "held"
     spelled = {"TIMEOUT": "timed out", "NODE_FAIL": "node failed", "COMPLETED": "done", "UNKNOWN": "end unknown"}
     return spelled.get(task.state) or task.state.lower().replace("_", " ")
 

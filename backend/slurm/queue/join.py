@@ -146,7 +146,7 @@ class JobRecords:
         if task:
             task = with_logs(self._with_submit_line(task), self.patterns, naming)
             steps = [step_with_logs(step, task, naming) for step in runs.steps_of(task)]
-        owed = task and not task.active and (task.started or task.phase is Phase.UNKNOWN)
+        owed = task and not task.active and not task.elsewhere and (task.started or task.phase is Phase.UNKNOWN)
         if task and owed and (runs.accounted != task.submitted or any(s.phase is Phase.UNKNOWN for s in steps)):
             self.owed.setdefault(index, task.ended or self._polled_at or self._noted_at)
         else:

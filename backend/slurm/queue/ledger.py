@@ -110,7 +110,7 @@ class Ledger:
         live = self._by_job(rows)
         if (count := sum(row.count for some in live.values() for row in some)) > MOST_TASKS:
             raise TooManyJobsError(f"{count:,} tasks (the limit is {MOST_TASKS:,})")
-        running = [row for row in rows if row.phase is Phase.RUNNING and row.state != "SUSPENDED"]
+        running = [row for row in rows if row.phase is Phase.RUNNING and row.state != "SUSPENDED" and not row.elsewhere]
         self._polled_at = now
         self._gpus_in_use = sum(row.gpus for row in running)
         self._just_started = {(row.id, row.started) for row in rows if (row.started or 0) >= int(now)}

@@ -85,6 +85,8 @@ def _field(found: re.Match[str], task: Task, name: str, naming: Naming) -> str:
 
 def with_logs(task: Task, patterns: Patterns | None, naming: Naming) -> Task:
     """A job or array task with its log paths, or with the reason why it has none."""
+    if task.elsewhere:
+        return structs.replace(task, log_note="Another cluster of the federation has this job, and its log.")
     if not task.batch:
         return structs.replace(task, log_note="An interactive job writes to its terminal, not to a file.")
     if task.component:

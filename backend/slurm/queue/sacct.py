@@ -54,7 +54,9 @@ def task_in(row: dict[str, str]) -> Task | None:
         return None  # holds a new job's place for some seconds, under its raw id: a task would pass for its array
     state, _, by_whom = row["State"].partition(" ")
     phase = values.phase_of(state)
-    exit_code, signal = values.exit_status(row["ExitCode"]) if row["End"].isdecimal() else (None, None)
+    elsewhere = state == values.REVOKED  # its End is then the time when a sibling took it
+    ended = None if elsewhere else epoch(row["End"])
+    exit_code, signal = values.exit_status(row["ExitCode"]) if ended else (None, None)
     if step and phase is Phase.CANCELLED and not by_whom and signal in _CRASHES:
         state = "FAILED"  # Slurm calls any step that dies of a signal cancelled
         phase = Phase.FAILED
@@ -72,11 +74,12 @@ def task_in(row: dict[str, str]) -> Task | None:
         state=intern(state),
         phase=phase,
         batch=not submit_line.partition(" ")[0].endswith(("srun", "salloc")),
+        elsewhere=elsewhere,
         restarts=integer(row.get("Restarts", "")),
         throttle=throttle,
         submitted=epoch(row["Submit"]),
-        started=epoch(row["Start"]) if nodes else None,
-        ended=epoch(row["End"]),
+        started=epoch(row["Start"]) if nodes and not elsewhere else None,
+        ended=ended,
         suspended=values.duration(row["Suspended"]) or 0,
         time_limit=values.duration(row["Timelimit"]),
         exit_code=exit_code,

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec import structs
+
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.slurm import values
 from svigil.backend.slurm.values import epoch, integer, text
@@ -13,8 +15,11 @@ FIELDS = (
     *("Partition", "Account", "QOS", "NodeList", "NumNodes", "NumTasks"),
     *("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task"),
     *("WorkDir", "Command", "Comment", "StdOut", "StdErr"),
+    *("AllocSID", "SiblingsActive"),
 )
 _CLOCK_SLACK = 30  # less than this between the wall clock and Slurm's count is lag, not a suspension
+# scrontab alone submits a job without the id of a shell's session. The field CronJob came only with 25.05.
+_NO_SESSION = ("-2", "4294967294")
 
 
 def command(job_ids: Iterable[str] = (), *, one_row_per_task: bool = False) -> list[str]:
@@ -46,6 +51,7 @@ def _task(row: dict[str, str], now: float) -> Task | None:
     suspended = (ended or now) - started - (values.duration(row["TimeUsed"]) or 0) if started else 0
     exit_code, signal = values.exit_status(row["exit_code"]) if over else (None, None)
     cpus, gpus, memory, _ = values.resources(row["tres-alloc"])
+    siblings = "" if row["SiblingsActive"] == "NA" else row["SiblingsActive"]
     task = Task(
         id=row["JobArrayID"].strip(),
         job_id=job_id,
@@ -59,6 +65,7 @@ def _task(row: dict[str, str], now: float) -> Task | None:
         queued=True,
         batch=row["BatchFlag"] != "0",
         requeueable=row["Requeue"] != "0",
+        cron=row["AllocSID"] in _NO_SESSION and not siblings,  # a federation's copy of a requeued job has none either
         restarts=integer(row["RestartCnt"]),
         throttle=throttle,
         submitted=epoch(row["SubmitTime"]),
@@ -86,7 +93,38 @@ def _task(row: dict[str, str], now: float) -> Task | None:
         stdout_pattern=_pattern(row["StdOut"], row),
         stderr_pattern=_pattern(row["StdErr"], row),
     )
+    if task.state == values.REVOKED:
+        return _elsewhere(task, row, siblings, now)
     return task.respelled()
+
+
+def _elsewhere(task: Task, row: dict[str, str], siblings: str, now: float) -> Task:
+    """The state stays REVOKED while a sibling queues the job, runs it and ends it. Only the times tell which.
+
+    A job that runs seems about to start at every moment. One that is over ends at the time when it started.
+    """
+    start = epoch(row["StartTime"])
+    if start is None or start > now + _CLOCK_SLACK:
+        phase = Phase.PENDING
+    elif start == epoch(row["EndTime"]):
+        phase = Phase.UNKNOWN
+    else:
+        phase = Phase.RUNNING
+    exit_code, signal = values.exit_status(row["exit_code"]) if phase is Phase.UNKNOWN else (None, None)
+    return structs.replace(
+        task,
+        phase=phase,
+        elsewhere=True,
+        clusters=siblings,
+        reason="",
+        started=None,
+        ended=None,
+        expected_start=start if phase is Phase.PENDING else None,
+        suspended=0,
+        exit_code=exit_code,
+        signal=signal,
+        nodes="",
+    )
 
 
 def _pattern(value: str, row: dict[str, str]) -> str:

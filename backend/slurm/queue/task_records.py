@@ -1,11 +1,16 @@
 """All that squeue and sacct have said about one task: each of its runs, and the steps of the last."""
 
+from math import inf
+
 from msgspec import Struct, structs
 
 from svigil.backend.model.jobs import Phase, Task
 
 # What only one of the two commands prints.
-_EITHER = ("restarts", "throttle", "command", "submit_line", "comment", "stdout_pattern", "stderr_pattern", "gpus")
+_EITHER = (
+    *("restarts", "throttle", "cron", "gpus"),
+    *("command", "submit_line", "comment", "stdout_pattern", "stderr_pattern"),
+)
 
 
 class TaskRecords(Struct, gc=False):
@@ -16,15 +21,20 @@ class TaskRecords(Struct, gc=False):
     steps: dict[int, Task] | None = None
     over: float | None = None  # the submit time of a run that a pending range has replaced
     accounted: float | None = None  # the submit time of the last run whose end accounting has recorded
+    revoked: Task | None = None  # the latest word that another cluster has it
 
     @property
     def current(self) -> Task | None:
         """The controller is right about what it still has; the latest record stands in for the rest."""
+        if self.revoked and not self.live and not self._has_run_since(self.revoked):
+            return structs.replace(lost(self.revoked), state=self.revoked.state)
         if self.live or not self.records or self.records[-1].submitted == self.over:
             return self.live
         return lost(self.records[-1]) if self.records[-1].active else self.records[-1]
 
     def attempts(self, current: Task | None) -> list[Task]:
+        if current and current.cron:
+            return []  # its earlier runs were no tries at this one
         return [
             structs.replace(run, state="REQUEUED", phase=Phase.PENDING) if run.phase is Phase.RUNNING else run
             for run in self.records
@@ -44,13 +54,17 @@ class TaskRecords(Struct, gc=False):
         """Take a row of either command, and tell whether it is news."""
         if task.step is not None:
             return self._note_step(task.step, task)
+        if task.elsewhere:
+            return self._note_revoked(task)
+        if self.live and self.live.cron and (task.submitted or 0) < (self.live.submitted or 0):
+            return False  # there can be one for each minute of the history
         before = (self.records, self.accounted)
         if task.queued:
             self.over = None
         elif task.ended:
             self.accounted = max(self.accounted or 0, task.submitted or 0)
         known = next((run for run in self.records if run.submitted == task.submitted), None)
-        others = (run for run in self.records if run is not known)
+        others = () if task.cron else (run for run in self.records if run is not known)
         record = _merged(known, task) if known else structs.replace(task, queued=False) if task.queued else task
         if record != known:
             self.records = tuple(sorted((*others, record), key=lambda run: run.submitted or 0))
@@ -60,6 +74,19 @@ class TaskRecords(Struct, gc=False):
         """The task waits in a range now, so whatever ran is an earlier attempt."""
         self.records = tuple(run for run in self.records if run.started)
         self.over = self.records[-1].submitted if self.records else None
+
+    def _has_run_since(self, revoked: Task) -> bool:
+        """Accounting may list the whole federation: the run of one cluster, beside a revoked copy of each other."""
+        return any(
+            run.phase is not Phase.PENDING and (run.ended or inf) > (revoked.submitted or 0) for run in self.records
+        )
+
+    def _note_revoked(self, task: Task) -> bool:
+        known = self.revoked
+        if known and not task.queued and (task.submitted or 0) <= (known.submitted or 0):
+            return False
+        self.revoked = task
+        return task != known
 
     def _note_step(self, number: int, step: Task) -> bool:
         self.steps = self.steps or {}

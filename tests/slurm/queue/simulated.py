@@ -28,8 +28,7 @@ class Run:
         self.state, self.started, self.ended = "PENDING", None, None
 
     def in_squeue(self, now):
-        return _line(
-            _SQUEUE,
+        return squeue_row(
             JobArrayID=self.id,
             JobID=self.id.partition("_")[0],
             State=self.state,
@@ -43,8 +42,7 @@ class Run:
         )
 
     def in_sacct(self, state=None):
-        return _line(
-            _SACCT,
+        return sacct_row(
             JobID=self.id,
             JobIDRaw=self.id.partition("_")[0],
             State=state or self.state,
@@ -166,6 +164,14 @@ class SimulatedSlurm:
                 yield line
             if jobs and task.partition("_")[0] in jobs[1].split(","):
                 yield line.removesuffix("\n") + (f"user{SEPARATOR}\n" if ",User" in words else "\n")
+
+
+def squeue_row(**values):
+    return _line(_SQUEUE, **values)
+
+
+def sacct_row(**values):
+    return _line(_SACCT, **values)
 
 
 def _line(defaults, **values):
