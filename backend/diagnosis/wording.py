@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from svigil.backend.diagnosis import causes
+from svigil.backend.diagnosis.environment import NOT_ITS_OWN
 from svigil.backend.diagnosis.troubles import Trouble
 from svigil.backend.model.findings import Cause, Concern
 from svigil.backend.model.ids import format_indices
@@ -14,7 +15,7 @@ from svigil.backend.model.progress import Outlook
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration
-from svigil.backend.slurm.reasons import why_waiting
+from svigil.backend.slurm.reasons import failed_parents, why_waiting
 from svigil.backend.slurm.values import hosts
 
 LONGEST_SUBJECT = 120
@@ -31,6 +32,9 @@ def concern_for(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) ->
         note = " · ".join(filter(None, notes))
     else:
         title, note, action = _warning(kind, group[:SAMPLE])
+    parents = (
+        dict.fromkeys(parent for task in tasks for parent in failed_parents(task)) if kind == "never_starts" else {}
+    )
     return Concern(
         key=str(kind),
         kind=str(kind),
@@ -38,7 +42,8 @@ def concern_for(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) ->
         subject=subject(tasks, jobs),
         note=note,
         task_ids=tuple(task.id for task in tasks),
-        action=action,
+        action="requeue" if parents else action,
+        action_ids=tuple(parents),
     )
 
 
@@ -85,6 +90,8 @@ def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]
     if kind == Cause.TIME_LIMIT:
         again = any(t.reading.diagnosis and t.reading.diagnosis.advice == causes.TIMED_OUT_AGAIN for t in sample)
         note = _need(sample, "needed") + (", and not for the first time" if again else "")
+    if all(each.reading.diagnosis and each.reading.diagnosis.advice.startswith(NOT_ITS_OWN) for each in sample):
+        return meaning.title, f"{note} · rerun in another environment than its first", "requeue"
     if still_running:
         hung = all(trouble.reading.outlook is Outlook.STALLED for trouble in group)
         return meaning.title, f"{note} · {'hung since' if hung else 'still running'}", "cancel" if hung else None

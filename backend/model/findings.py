@@ -50,3 +50,4 @@ class Concern(Struct, frozen=True, kw_only=True):
     note: str  # more --mem will not help
     task_ids: tuple[str, ...]
     action: str | None = None  # cancel, requeue, extend or release
+    action_ids: tuple[str, ...] = ()  # what the action applies to, if not to the tasks themselves

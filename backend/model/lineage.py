@@ -21,6 +21,7 @@ class Origin(Struct, frozen=True, kw_only=True, dict=True):
     parent: str  # 811, 812_[3,9] or 811.2
     made: float = 0
     runs: int = 1  # the most that any of those tasks has had, in all the jobs before this one
+    guessed_environment: bool = True  # that of the first job was not known in full, as it never was in old records
 
     @cached_property
     def ref(self) -> JobRef:
@@ -75,6 +76,11 @@ class Lineage(Struct, frozen=True, dict=True):
         """How often it has run in the jobs that it stems from."""
         return self.origins[task.job_id].runs if task.job_id in self.origins else 0
 
+    @cached_property
+    def guessed_environments(self) -> dict[str, str]:
+        """The jobs that may lack some of their parent's environment, each with that parent."""
+        return {child: origin.ref.job_id for child, origin in self.origins.items() if origin.guessed_environment}
+
     def is_follow_on(self, task: Task) -> bool:
         return task.job_id in self.origins and self.origins[task.job_id].kind == "follow-on"
 
@@ -101,6 +107,11 @@ class Lineage(Struct, frozen=True, dict=True):
             if is_named and (origin.kind == "rerun" or task.timed_out):
                 return child
         return None
+
+    def reruns_of(self, jobs: Iterable[Job]) -> dict[str, str]:
+        """By the id of each ended task or step of these jobs, the job that was made to take over from it."""
+        ended = (task for job in jobs if self.children(job.id) for task in job.cells if not task.active)
+        return {task.id: child for task in ended if (child := self.taken_over_by(task))}
 
     @cached_property
     def handed_over(self) -> HandedOver:

@@ -103,6 +103,9 @@ class Monitor:
         notices = [*self.reader.notices, *map(str, self._locators.problems)]
         if problem := self.cluster.slurm.sharing_problem:
             notices.append(f"Nothing can be remembered or shared: {problem}")
+        if unreadable := list(self.cluster.store.unreadable.values()):
+            others = f", and so are {len(unreadable) - 1:,} more" if unreadable[1:] else ""
+            notices.append(f"A stored record is kept but not used{others}: {unreadable[0]}")
         return Snapshot(
             cluster=self.cluster.name,
             taken_at=self.cluster.link.now(),
@@ -126,7 +129,7 @@ class Monitor:
             await self._read_origins(queue, after_action=not max_age)
         self._adopt(queue)
         self._lineage = Lineage.of(self._origins, queue.jobs)
-        self.reader.set_handed_over(self._lineage.handed_over)
+        self.reader.set_lineage(self._lineage)
         publish(self._snapshot())
 
     def _adopt(self, queue: Queue) -> None:

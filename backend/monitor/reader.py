@@ -6,8 +6,11 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from msgspec import structs
+
 from svigil.backend.cluster import Cluster
 from svigil.backend.diagnosis.concerns import Concerns
+from svigil.backend.diagnosis.environment import with_environment_advice
 from svigil.backend.diagnosis.idle import Allocations
 from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.diagnosis.troubles import trouble_of
@@ -17,7 +20,7 @@ from svigil.backend.logs.log import Log
 from svigil.backend.logs.scanner import Scanner, Visit
 from svigil.backend.model.findings import Concern
 from svigil.backend.model.jobs import Phase, Task
-from svigil.backend.model.lineage import HandedOver
+from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
@@ -46,6 +49,7 @@ class Reader:
         self._scanner = Scanner(cluster.link, cluster.config.logs, self._runs.log_words)
         self._concerns = Concerns(cluster.store)
         self._queue = Queue()
+        self._lineage = Lineage()
         self._changed: dict[str, Reading | None] = {}
         self._kept_whole: set[str] = set()  # ended tasks whose readings are not abridged
         self._focus: str | None = None
@@ -101,8 +105,13 @@ class Reader:
         finally:
             self._publish()
 
-    def set_handed_over(self, handed_over: HandedOver) -> None:
-        self._concerns.set_handed_over(handed_over)
+    def set_lineage(self, lineage: Lineage) -> None:
+        self._concerns.set_handed_over(lineage.handed_over)
+        newly_known = lineage.guessed_environments.keys() - self._lineage.guessed_environments.keys()
+        self._lineage = lineage
+        for job_id in newly_known & self._schedule.jobs.keys():
+            for task in self._schedule.jobs[job_id].cells:
+                self._put(task, self._reading(task.id))
 
     async def close(self) -> None:
         """End any helper process."""
@@ -234,6 +243,9 @@ class Reader:
             self._put(task, abridged(self._reading(task.id)))
 
     def _put(self, task: Task, reading: Reading) -> None:
+        if reading.diagnosis and (parent := self._lineage.guessed_environments.get(task.job_id)):
+            diagnosis = with_environment_advice(reading.diagnosis, task.job_id, parent)
+            reading = structs.replace(reading, diagnosis=diagnosis)
         if reading != self._reading(task.id):
             self._changed[task.id] = None if reading is UNREAD else reading
         now = self._cluster.link.now()

@@ -3,6 +3,7 @@
 import re
 
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.slurm.batch.dependencies import Dependency
 
 _PLAIN = {
     "Priority": "behind jobs of higher priority",
@@ -20,6 +21,7 @@ _PLAIN = {
     "Cleaning": "its last run is being cleaned up",
     "Prolog": "its nodes are being prepared",
     "job requeued in held state": "requeued and held",
+    "job requeued in special exit state": "held by the site, for its exit code",
     "launch failed requeued held": "held after it failed to launch",
     "user env retrieval failed requeued held": "held: your login environment could not be loaded",
 }
@@ -35,6 +37,13 @@ _NEVER = {
     "MaxMemPerLimit": "it asks for more memory than the partition allows",
     "ReservationDeleted": "its reservation was deleted",
 }
+# Slurm puts these as sentences, and newer versions put underscores for their spaces.
+_NEVER_IN_SENTENCES = {
+    r"Job's.QOS.not.(permitted|known)": _NEVER["QOSNotAllowed"],
+    r"Job's.account.not.(permitted|known)": _NEVER["AccountNotAllowed"],
+    r"not.in.group.permitted": "you are in no group that may use this partition",
+    r"Reservation.\S+.was.deleted": _NEVER["ReservationDeleted"],
+}
 _RESOURCES = {
     "gres": "GPU",
     "cpu": "CPU",
@@ -49,7 +58,6 @@ _RESOURCES = {
     "bb": "burst buffer",
 }
 _LIMIT = re.compile(r"(Assoc|Association|QOS|)(Grp|Max|Min)(\w+)")
-_DEPENDENCY = re.compile(r"(\w+):(\d[\d_*+]*?)(?:_\*)?(?:\+\d+)?\((\w+)\)")
 
 
 def never_starts(task: Task) -> str | None:
@@ -57,12 +65,20 @@ def never_starts(task: Task) -> str | None:
     if task.phase is not Phase.PENDING:
         return None
     if task.reason == "DependencyNeverSatisfied":
-        broken = [(kind, job) for kind, job, state in _DEPENDENCY.findall(task.dependency) if state == "failed"]
-        said = (f"{job} {'did not fail' if kind == 'afternotok' else 'did not succeed'}" for kind, job in broken)
+        broken = (term for term in Dependency.printed(task.dependency).terms if term.failed)
+        said = (f"{t.target} {'did not fail' if t.kind == 'afternotok' else 'did not succeed'}" for t in broken)
         return ", ".join(said) or "its dependency can never be met"
     if (limit := _LIMIT.fullmatch(task.reason)) and (limit[2] == "Min" or re.search("Per(Job|Node)", limit[3])):
         return _limit_words(limit)
-    return _NEVER.get(task.reason)
+    sentences = (words for pattern, words in _NEVER_IN_SENTENCES.items() if re.search(pattern, task.reason))
+    return _NEVER.get(task.reason) or next(sentences, None)
+
+
+def failed_parents(task: Task) -> list[str]:
+    """The jobs that have to be rerun, and succeed, before it can start."""
+    dependency = Dependency.printed(task.dependency)
+    failed = (term for term in dependency.terms if term.failed and term.kind in ("afterok", "aftercorr"))
+    return [term.target for term in failed] if dependency.blockers else []
 
 
 def whereabouts(task: Task) -> str:
@@ -85,7 +101,7 @@ def why_waiting(task: Task) -> str:
 
 def _words(reason: str, task: Task) -> str:
     if reason.startswith("Dependency"):
-        awaited = [job for _, job, _ in _DEPENDENCY.findall(task.dependency)]
+        awaited = [term.target for term in Dependency.printed(task.dependency).terms if term.job_id]
         return f"waiting for {', '.join(awaited) or 'another job of the same name'}"
     if reason.startswith(("ReqNodeNotAvail", "Nodes required for job are DOWN")):
         return "its nodes are reserved for maintenance" if "maintenance" in reason else "its nodes are down or reserved"

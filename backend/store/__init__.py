@@ -1,5 +1,5 @@
 """What svigil remembers, in the user's state folder on the cluster."""
 
-from svigil.backend.store.store import JobShelf, Store
+from svigil.backend.store.store import JobShelf, Store, Unreadable
 
-__all__ = ["JobShelf", "Store"]
+__all__ = ["JobShelf", "Store", "Unreadable"]

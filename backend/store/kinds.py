@@ -43,6 +43,9 @@ KINDS: dict[Kind, str] = {
     "doctor": "Nothing: `svigil doctor` writes here to see whether it can",
 }
 
+# These are asked for or worked out again, so one that cannot be read is simply replaced.
+DISPOSABLE: frozenset[Kind] = frozenset({"polls", "sample-summaries", "doctor"})
+
 # On the user's own machine, since they are needed without a link.
 LOCAL = {
     "theme.json": "The theme that was last chosen",

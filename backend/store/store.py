@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Generic, ParamSpec, TypeVar
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -15,7 +15,7 @@ from svigil.backend.link import Link
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.units import DAY
 from svigil.backend.probe.host import records
-from svigil.backend.store.kinds import Kind
+from svigil.backend.store.kinds import DISPOSABLE, Kind
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -27,11 +27,24 @@ PATIENCE = 10  # seconds; a home that is slower than this counts as hung
 REST = 60  # for which a hung home is then left alone, since each try costs a wait and may strand a process
 
 
+class Unreadable(msgspec.Struct, frozen=True):
+    """A record that exists, but is corrupt or from a later release. Its file is left as it is."""
+
+    kind: Kind
+    key: str
+    path: str
+    why: str
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.why}"
+
+
 class Store:
     """Every method raises HostError when the folder is full or hung, and LinkError when the host is away."""
 
     def __init__(self, link: Link, name: Callable[[], Awaitable[str]]) -> None:
         self.link = link
+        self.unreadable: dict[tuple[Kind, str], Unreadable] = {}  # as of the latest read of each
         self._name = name
         self._hung: list[tuple[float, HostTimeoutError]] = []  # the latest timeout, shared with `beside`
 
@@ -48,25 +61,31 @@ class Store:
         return "/".join([await self.root(), kind, *within])
 
     async def read(self, kind: Kind, shape: type[T], keys: Iterable[str] | None = None) -> dict[str, T]:
-        """The records with those keys, or all. One that is corrupt, or from a later release, counts as absent."""
-        names = None if keys is None else [_file_name(key) for key in keys]
-        if names == []:
+        """The records with those keys, or all. One that cannot be used is left out, and entered in `unreadable`."""
+        wanted = None if keys is None else set(keys)
+        if wanted == set():
             return {}
-        files = await self._call(records.read, folder=await self.folder(kind), names=names)
+        folder = await self.folder(kind)
+        names = None if wanted is None else [_file_name(key) for key in wanted]
+        files = await self._call(records.read, folder=folder, names=names)
+        for known in list(self.unreadable.values()):
+            if known.kind == kind and (wanted is None or known.key in wanted):
+                del self.unreadable[kind, known.key]
         found = {}
         for name, data in files.items():
+            key = unquote(name.removesuffix(".json"))
             try:
-                envelope = json.loads(data)
-                if envelope["format"] == FORMAT:
-                    found[unquote(name.removesuffix(".json"))] = msgspec.convert(envelope["data"], shape, str_keys=True)
-            except (ValueError, KeyError, TypeError, RecursionError, msgspec.ValidationError) as error:
-                log.warning("ignoring the corrupt record %s/%s: %s", kind, name, error)
+                found[key] = _decode(data, shape)
+            except ValueError as why:
+                log.warning("the record %s/%s %s", kind, name, why)
+                if kind not in DISPOSABLE and name.endswith(".json"):
+                    self.unreadable[kind, key] = Unreadable(kind, key, f"{folder}/{name}", str(why))
         return found
 
     async def write(self, kind: Kind, values: Mapping[str, object | None]) -> None:
-        """None removes a record."""
-        if values:
-            files = {_file_name(key): _encode(record) for key, record in values.items()}
+        """None removes a record. One that was found unreadable is not touched."""
+        files = {_file_name(k): _encode(record) for k, record in values.items() if (kind, k) not in self.unreadable}
+        if files:
             await self._call(records.write, folder=await self.folder(kind), files=files)
 
     @asynccontextmanager
@@ -101,9 +120,9 @@ class Store:
             raise
 
 
-class JobRecord(msgspec.Struct, frozen=True):
+class JobRecord(msgspec.Struct, Generic[T], frozen=True):
     submitted: float
-    value: Any
+    value: T
 
 
 class JobShelf(Generic[T]):
@@ -111,17 +130,13 @@ class JobShelf(Generic[T]):
 
     def __init__(self, kind: Kind, shape: type[T]) -> None:
         self._kind = kind
-        self._shape = shape
+        self._shape: type[JobRecord[T]] = JobRecord[shape]  # type: ignore[valid-type]
 
     async def read(self, store: Store, jobs: Iterable[Job]) -> dict[str, T]:
         """By job id."""
         by_id = {job.id: job for job in jobs}
-        values = {}
-        for job_id, record in (await store.read(self._kind, JobRecord, by_id)).items():
-            if by_id[job_id].was_submitted_at(record.submitted):
-                with suppress(msgspec.ValidationError):
-                    values[job_id] = msgspec.convert(record.value, self._shape, str_keys=True)
-        return values
+        stored = await store.read(self._kind, self._shape, by_id)
+        return {job_id: each.value for job_id, each in stored.items() if by_id[job_id].was_submitted_at(each.submitted)}
 
     async def write(self, store: Store, values: Iterable[tuple[Job, T]]) -> None:
         await store.write(self._kind, {job.id: JobRecord(job.submitted, value) for job, value in values})
@@ -134,6 +149,18 @@ class JobShelf(Generic[T]):
 def _file_name(key: str) -> str:
     name = quote(key, safe="+")
     return f"%2E{name[1:]}.json" if name.startswith(".") else f"{name}.json"  # a leading dot marks a draft
+
+
+def _decode(data: bytes, shape: type[T]) -> T:
+    """Raises ValueError, with what is wrong with the record."""
+    try:
+        envelope = json.loads(data)
+        if envelope["format"] == FORMAT:
+            return msgspec.convert(envelope["data"], shape, str_keys=True)
+        is_later = envelope["format"] > FORMAT
+    except (ValueError, KeyError, TypeError, RecursionError, msgspec.ValidationError):
+        is_later = False
+    raise ValueError("was written by a later svigil" if is_later else "is corrupt")
 
 
 def _encode(record: object | None) -> bytes | None:

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple
 
 from svigil.backend.config.load import local_state_dir
+from svigil.backend.errors import InputError
 from svigil.backend.model.units import DAY
 
 FORMAT = 1
@@ -30,17 +31,17 @@ class PendingSubmissions:
         self._file: IO[str] | None = None
 
     def abandoned(self) -> Pending | None:
-        """Takes it over."""
+        """Takes it over. Raises InputError if its note cannot be read, since its job may exist."""
         for path in self._folder.glob("*.json"):
-            with suppress(OSError, ValueError, KeyError, TypeError):
+            with suppress(OSError):
                 if time.time() - path.stat().st_mtime > KEEP_FOR:
                     path.unlink()
                 elif path.name.startswith(self._prefix):
                     file = path.open("r+")
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    if (note := json.load(file))["format"] == FORMAT and path.exists():
+                    if path.stat().st_size:  # sbatch is run only after the note has been written
                         self._file = file
-                        return Pending(note["ticket"], note["directory"])
+                        return _read(file)
         return None
 
     @contextmanager
@@ -64,3 +65,13 @@ class PendingSubmissions:
         if self._file:
             with suppress(OSError):
                 os.unlink(self._file.name)
+
+
+def _read(file: IO[str]) -> Pending:
+    with suppress(ValueError, KeyError, TypeError):
+        if (note := json.load(file))["format"] == FORMAT:
+            return Pending(note["ticket"], note["directory"])
+    raise InputError(
+        f"An earlier try at this submission may have made a job, and its note {file.name} cannot be read",
+        "Look at `svigil jobs`. If the job is not there, remove that file and submit again.",
+    )

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from svigil.backend.model.events import Event, Incident, Kind, Summary
 from svigil.backend.model.ids import is_step
@@ -39,9 +39,19 @@ class Report(Struct, frozen=True, kw_only=True):
     problem: str | None = None  # for codes 2 and 5
     recovered: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
+    rerun_as: dict[str, str] = field(default_factory=dict)  # by the id of each task that another job has taken over
 
     @property
     def next_step(self) -> str:
+        reruns = list(dict.fromkeys(self.rerun_as.values()))
+        if not reruns or self.exit_code not in (Exit.FINISHED, Exit.FAILED):
+            return self._own_next_step()
+        pointer = (
+            f"{listed(list(self.rerun_as))} went on as {listed(reruns)}: follow that with `svigil watch {reruns[-1]}`."
+        )
+        return pointer if self.exit_code is Exit.FINISHED else f"{pointer} {self._own_next_step()}"
+
+    def _own_next_step(self) -> str:
         again = "Run this again to go on watching"
         match self.exit_code:
             case Exit.FINISHED if self.summary and self.summary.succeeded == self.summary.tasks:
@@ -61,7 +71,7 @@ class Report(Struct, frozen=True, kw_only=True):
     def _to_rerun(self) -> str:
         """Steps that failed alone are named, since their job would take the sound ones with it."""
         failed = (task for event in self.events if event.kind is Kind.FAILED for task in event.tasks)
-        ids = [task.id for task in failed if not task.requeued]
+        ids = [task.id for task in failed if not task.requeued and task.id not in self.rerun_as]
         if any(not is_step(task_id) for task_id in ids):
             return self.job
         return " ".join(ids[:MOST_DETAILED]) + (" ..." if ids[MOST_DETAILED:] else "")

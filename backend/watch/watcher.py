@@ -169,6 +169,7 @@ class Watcher:
             summary=summarise(snapshot, *snapshot.jobs) if snapshot.jobs else None,
             recovered=tuple(self._recovered),
             notices=snapshot.notices,
+            rerun_as=snapshot.lineage.reruns_of(snapshot.jobs),
             **details,
         )
 

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from svigil.backend.config import Profile
 from svigil.backend.config.table import Duration
+from svigil.backend.model.lineage import Lineage, Origin
 from svigil.backend.monitor import log_schedule
 from svigil.backend.monitor.reader import Reader
 from tests.logs.samples import OOM, bars, lines, notice, traceback
@@ -91,7 +92,7 @@ async def test_troubles_are_grouped_by_cause_worst_first(reader, log):
         ("Loss is NaN", "sweep 5", "since step 6", "cancel"),
         ("Silent for 4m", "sweep 2", "stopped at step 10", "requeue"),
         ("Will time out", "sweep 1", "needs 2h 30m, limit 1h", "extend"),
-        ("Never starts", "after", "12_3 did not succeed", "cancel"),
+        ("Never starts", "after", "12_3 did not succeed", "requeue"),
     ]
     assert reader.readings["12_6"].outlook == "on_track"
 
@@ -283,3 +284,28 @@ async def test_a_job_that_leaves_the_list_is_forgotten(reader, log):
 async def test_an_older_job_of_the_same_name_is_told_apart(reader, log):
     [(_, subject, _, _)] = await needs(reader, task("7_3", "FAILED", log(CRASH)), task("8_3", "PENDING"))
     assert subject == "sweep 7: 3"
+
+
+@pytest.mark.parametrize(
+    ("error", "guessed", "blamed"),
+    [
+        ("ModuleNotFoundError: No module named 'torch'", True, True),
+        ("KeyError: 'DATA_ROOT'", True, True),
+        ("KeyError: 'loss'", True, False),
+        ("ModuleNotFoundError: No module named 'torch'", False, False),
+    ],
+)
+async def test_a_rerun_that_lacks_a_module_or_variable_blames_a_guessed_environment(
+    link, tmp_path, error, guessed, blamed
+):
+    log = write(tmp_path / "log", f'Traceback (most recent call last):\n  File "a.py", line 1\n{error}\n', age=120)
+    jobs = queue(task("73", "FAILED", log, exit_code=1))
+    origin = Origin(kind="rerun", parent="22", made=1000, guessed_environment=guessed)
+    reader = Reader(cluster_on(link))
+    await reader.read_all(jobs)
+
+    reader.set_lineage(Lineage.of({"73": origin}, jobs.jobs))
+    await reader.read_all(jobs)
+
+    assert ("environment of 22" in reader.readings["73"].diagnosis.advice) is blamed
+    assert ("another environment" in reader.concerns[0].note) is blamed

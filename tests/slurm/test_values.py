@@ -116,6 +116,16 @@ def test_a_pattern_follows_the_version(version, pattern, path):
         ("JobArrayTaskLimit,JobHeldUser", "", "held back by the array's throttle; held by you"),
         ("Dependency", "afterok:5_*(unfulfilled),afterany:6(unfulfilled)", "waiting for 5, 6"),
         ("DependencyNeverSatisfied", "afterok:812_3(failed)", "never starts: 812_3 did not succeed"),
+        (
+            "Job's QOS not permitted to use this partition (gpu allows long not normal)",
+            "",
+            "never starts: its QOS is not allowed in this partition",
+        ),
+        (
+            "uid_1000_not_in_group_permitted_to_use_this_partition_(gpu)._groups_allowed:_lab",
+            "",
+            "never starts: you are in no group that may use this partition",
+        ),
         ("SomethingNew", "", "SomethingNew"),
     ],
 )

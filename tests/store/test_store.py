@@ -45,11 +45,34 @@ async def test_records_come_back_as_written_and_are_private(store):
     [b"", b"\0\0\0", b"[1]", b"[" * 100_000, b'{"format": 1, "data": "text"}', b'{"format": 2, "data": 1}'],
     ids=["empty", "zeros", "no envelope", "nested", "wrong shape", "later release"],
 )
-async def test_a_record_that_cannot_be_used_counts_as_absent(store, content):
+async def test_a_record_that_cannot_be_used_is_reported_and_never_overwritten(store, content):
     await store.write("kind", {"bad": 1, "good": 2})
-    Path(await store.folder("kind"), "bad.json").write_bytes(content)
+    path = Path(await store.folder("kind"), "bad.json")
+    path.write_bytes(content)
 
     assert await store.read("kind", int) == {"good": 2}
+    await store.write("kind", {"bad": 3, "good": 4})
+
+    why = "was written by a later svigil" if b'"format": 2' in content else "is corrupt"
+    assert [str(each) for each in store.unreadable.values()] == [f"{path} {why}"]
+    assert path.read_bytes() == content
+    path.unlink()
+    assert await store.read("kind", int) == {"good": 4} and not store.unreadable
+
+
+async def test_a_jobs_record_of_the_wrong_shape_is_unreadable_too(store):
+    await JobShelf("kind", str).write(store, [(job(1000), "text")])
+
+    assert await JobShelf("kind", list[int]).read(store, [job(1000)]) == {}
+    assert list(store.unreadable) == [("kind", "7")]
+
+
+async def test_a_corrupt_poll_is_replaced_without_a_word(store):
+    await store.write("polls", {"squeue": "text"})
+
+    assert await store.read("polls", int) == {} and not store.unreadable
+    await store.write("polls", {"squeue": 1})
+    assert await store.read("polls", int) == {"squeue": 1}
 
 
 async def test_a_record_of_an_older_job_with_the_same_id_is_not_used(store):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from svigil.backend.model.text import listed
 from svigil.tui.keys import Key
 from svigil.tui.view.concerns import concern_row
 from svigil.tui.view.looks import look_of_concern
@@ -32,7 +33,8 @@ class ConcernList(Pane):
         for number in shown:
             concern = concerns[number]
             key = self._keys.get(concern.action or "")
-            fix = [(" ", ""), *hints([(key.shown[0], f"{key.name:7}")])] if key else []
+            whom = f" {listed(concern.action_ids, 2)}" if concern.action_ids else ""
+            fix = [(" ", ""), *hints([(key.shown[0], f"{key.name + whom:7}")])] if key else []
             lead: Row = [
                 ("▌" if concern is chosen else " ", "accent"),
                 (f"{number + 1 if number < 9 else ' '} ", "muted"),

@@ -117,7 +117,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
 
         if self.session.cluster.config.read_only:
             self.remark("svigil is read-only, so actions are off.")
-        elif ids := sorted(self.selection.marks) or self._pointed_at():
+        elif ids := sorted(self.selection.marks) or self._pointed_at(verb):
             refs = [JobRef.parse(name) for name in ids]
             self.app.push_screen(ActionScreen(self.session, verb, refs, self.selection.snapshot), finished)
         else:
@@ -190,10 +190,13 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
 
         self.app.push_screen(screen, closed)
 
-    def _pointed_at(self) -> list[str]:
+    def _pointed_at(self, verb: str = "") -> list[str]:
         """A whole group, a whole job or one task, by the active pane."""
         if self.pane is self.concerns:
-            return list(self.selection.concern.task_ids) if self.selection.concern else []
+            concern = self.selection.concern
+            if concern and concern.action == verb and concern.action_ids:
+                return list(concern.action_ids)
+            return list(concern.task_ids) if concern else []
         chosen = self.selection.job if self.pane is self.jobs else self.selection.task
         return [chosen.id] if chosen else []
 
