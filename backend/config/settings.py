@@ -22,6 +22,10 @@ class Config(Table, frozen=True):
         about("Silence that counts as a stall. Unset: 10 minutes, or longer for a task that pauses for long."),
     ] = None
     read_only: Annotated[bool, about("Disable every action, like `--read-only`.")] = False
+    look_inside: Annotated[
+        Literal["on-request", "when-silent", "never"],
+        about("When svigil may read a running job's processes, in one short step of its own."),
+    ] = "on-request"
     theme: Annotated[str | None, about("A built-in theme or one of your own. Unset: the last one chosen.")] = None
     glyphs: Annotated[Literal["auto", "unicode", "ascii"], about("`auto` follows the locale.")] = "auto"
     keys: Annotated[dict[str, str], about('Other keys for actions, as in `cancel = "x"`.')] = field(
