@@ -95,6 +95,13 @@ async def _slurm(cluster: Cluster) -> Check:
         return Check(
             "slurm", "error", detail, f"svigil needs {features.OLDEST} or later; ask the site about an upgrade."
         )
+    if site.is_private("nodes"):
+        lost = "What is free, and whether a job fits a node, are unknown."
+        if not site.features.expands_node_name:
+            lost += " A log with %N in its name is found only if the node's host name is its name in Slurm."
+        return Check(
+            "slurm", "warning", f"{detail}, which hides its nodes", f"{lost} Only the site can change PrivateData."
+        )
     return Check("slurm", "ok", detail)
 
 

@@ -55,7 +55,7 @@ def assess(
         # Time since the last sample is taken for work under way, until it is more than the task has ever needed.
         unseen = min(end - reached_at, pause or math.inf) if trace else 0
         spent = _elapsed(clock, end - unseen)
-        room = (task.time_limit or math.inf) - spent
+        room = (task.time_limit or math.inf) + clock.grace - spent
         if task.active and left and 0 < room < math.inf:
             needed_rate = left / room
         if speed and (speed.best or left / speed.rate * (1 + MARGIN) <= room or not task.active):

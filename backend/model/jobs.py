@@ -65,6 +65,7 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     expected_start: float | None = None
     suspended: float = 0  # time since the start that does not count against the limit
     time_limit: float | None = None  # a step has its job's
+    grace: float = 0  # how long the site lets a running job exceed that; inf for ever
     exit_code: int | None = None
     signal: int | None = None
 

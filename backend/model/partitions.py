@@ -71,6 +71,7 @@ class Capacity(Struct, frozen=True, kw_only=True):
     outages: tuple[Outage, ...]
     taken_at: float
     own_jobs_only: bool = False  # the site hides other users' jobs, so `pending` is too low
+    nodes_hidden: bool = False  # the site hides its nodes, so a room tells only of its partition and its queue
     problem: str = ""  # why this is stale
 
     def room(self, name: str) -> Room | None:

@@ -13,6 +13,7 @@ from svigil.backend.model.jobs import Job, Phase, Task, total_tally
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.text import listed
+from svigil.backend.model.units import format_duration
 
 
 class Queue(Struct, frozen=True, kw_only=True, dict=True):
@@ -24,6 +25,7 @@ class Queue(Struct, frozen=True, kw_only=True, dict=True):
     accounting_outage: SvigilError | None = None  # why ended jobs and steps may be missing
     gpus_in_use: int = 0
     has_history: bool = False  # accounting has been read in full, and not only the controller
+    history_reach: float | None = None  # how far back it was read, where the site allows less than was wanted
     expects_accounting: bool = True  # the cluster has any
     unrecorded: Mapping[str, frozenset[int | None]] = field(default_factory=dict)  # by job: ends that it has yet to get
     unknown: tuple[JobRef, ...] = ()  # those that were named, and that Slurm does not have as far as it can be asked
@@ -31,6 +33,13 @@ class Queue(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def tally(self) -> Counter[Phase]:
         return total_tally(self.jobs)
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        if self.history_reach is None:
+            return ()
+        reach = format_duration(self.history_reach)
+        return (f"This site limits accounting (MaxQueryTimeRange): jobs that ended over {reach} ago show only by id.",)
 
     def is_settled(self, job: Job) -> bool:
         """Whether accounting has caught up with each of the job's ends, so that no failed step is yet to show."""

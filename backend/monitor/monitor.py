@@ -100,7 +100,7 @@ class Monitor:
         await self.reader.close()
 
     def _snapshot(self) -> Snapshot:
-        notices = [*self.reader.notices, *map(str, self._locators.problems)]
+        notices = [*self._queue.notices, *self.reader.notices, *map(str, self._locators.problems)]
         if problem := self.cluster.slurm.sharing_problem:
             notices.append(f"Nothing can be remembered or shared: {problem}")
         if unreadable := list(self.cluster.store.unreadable.values()):

@@ -3,13 +3,14 @@
 import re
 import zlib
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from msgspec import Struct
 
 from svigil.backend.errors import HostError, NoSlurmError, SlurmError
 from svigil.backend.link import Link, Output
-from svigil.backend.model.units import DAY
+from svigil.backend.model.units import DAY, MINUTE
 from svigil.backend.probe.host.commands import NOT_FOUND
 from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.sharing import Answer as Answer
@@ -38,6 +39,10 @@ class Site(Struct, frozen=True):
 
     settings: dict[str, str]
 
+    @classmethod
+    def parse(cls, config: str) -> "Site":
+        return cls(dict(re.findall(r"^(\w+) += (.*)$", config, re.MULTILINE)))
+
     @property
     def name(self) -> str:
         return self.settings.get("ClusterName", "cluster")
@@ -54,6 +59,30 @@ class Site(Struct, frozen=True):
     def min_job_age(self) -> int:
         """Seconds for which the controller remembers an ended job."""
         return int(self.settings.get("MinJobAge", "300").split()[0])
+
+    @property
+    def over_time(self) -> float:
+        """Seconds for which a job may run past its time limit. A partition can have its own OverTimeLimit."""
+        minutes = self.settings.get("OverTimeLimit", "0").partition(" ")[0]
+        return int(minutes) * MINUTE if minutes.isdecimal() else inf
+
+    @property
+    def has_slingshot(self) -> bool:
+        return self.settings.get("SwitchType", "").endswith("hpe_slingshot")
+
+    @property
+    def counts_page_cache(self) -> bool:
+        """Slurm's figures for memory include cached files, as with cgroup v2, which autodetection is taken to find."""
+        return (
+            self.features.counts_page_cache
+            and self.settings.get("JobAcctGatherType", "").endswith("cgroup")
+            and self.settings.get("CgroupPlugin") != "cgroup/v1"
+            and "no_file_cache" not in self.settings.get("JobAcctGatherParams", "").lower()
+        )
+
+    def is_private(self, kind: str) -> bool:
+        """Whether PrivateData keeps "jobs" of others, or "nodes", from an ordinary user."""
+        return kind in self.settings.get("PrivateData", "").split(",")
 
 
 def failure_of(argv: Sequence[str], output: Output) -> SlurmError | None:
@@ -114,7 +143,7 @@ class Slurm:
         if not self.known_site:
             # Until this answers the cluster has no name, so the answer is filed under the login host's.
             config = await self.fact(["scontrol", "show", "config"], self.store.beside(self._host_folder))
-            self.known_site = Site(dict(re.findall(r"^(\w+) += (.*)$", config, re.MULTILINE)))
+            self.known_site = Site.parse(config)
         return self.known_site
 
     async def _cluster_folder(self) -> str:

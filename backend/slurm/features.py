@@ -32,6 +32,16 @@ class Features(Struct, frozen=True):
         return self.version >= (23, 2)
 
     @property
+    def has_no_vni(self) -> bool:
+        """`srun --network=no_vni`, with which a step takes none of a Slingshot network's resources."""
+        return self.version >= (23, 2)
+
+    @property
+    def counts_page_cache(self) -> bool:
+        """With cgroup v2, a task's memory is its `memory.current`."""
+        return self.version >= (23, 11)
+
+    @property
     def expands_name_at_start(self) -> bool:
         """`%x` in a log's name is the job's name when it starts, and not the one that it was submitted with."""
         return self.version >= (24, 5, 2)

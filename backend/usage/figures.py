@@ -102,11 +102,15 @@ def next_request(job: JobUsage, judge: Judge) -> NextRequest:
     notes = []
     completed = [run for run in runs if run.task.phase is Phase.COMPLETED]
     mem = time = None
-    if full := [run for run in runs if _ran_out_of_memory(run)]:
+    if full := [run for run in runs if _ran_out_of_memory(run, judge)]:
         limit = format_size(max(run.node_limit or 0 for run in full))
         notes.append(f"more --mem than {limit}: {_some(job, full)} ran out")
     elif any(run.node_memory and judge.can_judge(run) for run in completed):
         need = margin * max(run.node_memory or 0 for run in runs)
+        if judge.counts_page_cache:  # which would fill a larger limit too
+            surely_needed = margin * max(judge.memory_needed(run) or 0 for run in runs)
+            need = min(need, max(surely_needed, *(run.node_limit or need for run in runs)))
+            notes.append("this site counts cached files as memory, so less may do")
         mem = f"{ceil(need / GIGA)}G" if need > 2 * GIGA else f"{ceil(need / MEGA / 100) * 100}M"
     if late := [run for run in runs if run.task.timed_out]:
         limit = format_duration(max(run.task.time_limit or run.elapsed for run in late))
@@ -121,9 +125,9 @@ def next_request(job: JobUsage, judge: Judge) -> NextRequest:
     return NextRequest(mem, time, tuple(notes))
 
 
-def _ran_out_of_memory(run: AttemptUsage) -> bool:
+def _ran_out_of_memory(run: AttemptUsage, judge: Judge) -> bool:
     """Slurm says OUT_OF_MEMORY only where it has cgroups."""
-    at_limit = (share(run.node_memory, run.node_limit) or 0) > 0.97
+    at_limit = (share(judge.memory_needed(run), run.node_limit) or 0) > 0.97
     return run.out_of_memory or (run.task.exited_with_error and at_limit)
 
 

@@ -19,6 +19,7 @@ Flags = dict[str, str]  # name: evidence
 class Judge:
     def __init__(self, settings: UsageSettings, site: Site) -> None:
         self.settings = settings
+        self.counts_page_cache = site.counts_page_cache
         # Slurm measures at intervals, and sees little of a run that lasts only a few.
         frequency = site.settings.get("JobAcctGatherFrequency", "")
         interval = integer(tres(frequency).get("task", frequency)) or 30
@@ -26,6 +27,12 @@ class Judge:
 
     def can_judge(self, run: AttemptUsage) -> bool:
         return run.task.started is not None and run.elapsed >= self.shortest
+
+    def memory_needed(self, run: AttemptUsage) -> float | None:
+        """The peak of what it could not do without on its fullest node. Cached files fill any limit, and give way."""
+        if not self.counts_page_cache:
+            return run.node_memory
+        return run.sampled.node_memory if run.sampled else None
 
     def run_flags(self, run: AttemptUsage) -> Flags:
         flags = dict(self._from_totals(run)) if self.can_judge(run) else {}
@@ -64,14 +71,15 @@ class Judge:
             yield "low_gpu", f"{counted(task.gpus, 'GPU')} {run.gpu_use:.0%} busy {how}"
         if run.node_memory and run.node_limit and task.memory:
             where = " on its fullest node" if task.node_count > 1 else ""
-            peak = f"peak {format_size(run.node_memory)} of {format_size(run.node_limit)}{where}{so_far}"
+            of_limit = f"of {format_size(run.node_limit)}{where}{so_far}"
+            needed = self.memory_needed(run) or 0
             # A crash may have come before the peak, and samples alone cover only part of a run.
             cut_short = (task.phase is Phase.FAILED and not task.timed_out) or run.memory is None
             spare = (run.node_limit - run.node_memory) * task.node_count
-            if run.node_memory > limits.memory_near_limit * run.node_limit:
-                yield "memory_near_limit", peak
+            if needed > limits.memory_near_limit * run.node_limit:
+                yield "memory_near_limit", f"peak {format_size(needed)} {of_limit}"
             elif run.node_memory < limits.memory_overasked * run.node_limit and spare >= TRIFLE and not cut_short:
-                yield "memory_overasked", peak
+                yield "memory_overasked", f"peak {format_size(run.node_memory)} {of_limit}"
 
     def _from_samples(self, sampled: Sampled) -> Iterator[tuple[str, str]]:
         limits = self.settings

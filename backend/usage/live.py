@@ -114,6 +114,8 @@ class LiveUsage:
             raise InputError("Sampling starts a step in the job, and svigil is read-only", "Leave out --read-only.")
         if not task.executing:
             raise InputError(f"{task.id} is {task.state.lower()}", "Only a running job can be sampled.")
+        if (await self._cluster.slurm.site()).counts_page_cache:
+            return  # any job that reads much seems full, so only the sampler can tell
         with suppress(SlurmError):  # the sampler checks for itself as well, but by then it is there
             _, uses = await sstat.running_steps(self._cluster.slurm, [task], 0)
             used = sum(fullest_node(use, 1 / task.node_count) or 0 for use in uses.values())

@@ -1,10 +1,12 @@
 import pytest
 
 from svigil.backend.config.usage import UsageSettings
+from svigil.backend.model.samples import Sampled
 from svigil.backend.model.usage import JobUsage
 from svigil.backend.slurm.client import Site
 from svigil.backend.usage.figures import figures, next_request, spread
 from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.saved_samples import with_samples
 from tests.usage.accounts import JUDGE, job, runs_of, step
 
 GPU_JOB = "cpu=72,gres/gpu=1,mem=16G,node=1"
@@ -71,3 +73,37 @@ def test_a_task_that_hit_a_limit_is_never_told_to_ask_for_less():
     request = next_request(array(("mem=1G", {}), timed_out, ("mem=3G", {"State": "OUT_OF_MEMORY"})), JUDGE)
     assert (request.mem, request.time) == (None, None)
     assert request.notes == ("more --mem than 16G: 1 task ran out", "more --time than 4h: 1 task timed out")
+
+
+CGROUP_V2 = {"SLURM_VERSION": "24.11.5", "JobAcctGatherType": "jobacct_gather/cgroup", "CgroupPlugin": "autodetect"}
+
+
+@pytest.mark.parametrize(
+    ("difference", "flagged"),
+    [
+        ({}, False),
+        ({"CgroupPlugin": "cgroup/v1"}, True),
+        ({"SLURM_VERSION": "23.02.7"}, True),
+        ({"JobAcctGatherType": "jobacct_gather/linux"}, True),
+        ({"JobAcctGatherParams": "no_file_cache"}, True),
+    ],
+)
+def test_memory_that_may_be_cached_files_is_not_near_the_limit(difference, flagged):
+    judge = Judge(UsageSettings(), Site(CGROUP_V2 | difference))
+    [run] = runs_of(job(), step(use="cpu=03:00:00,mem=16G"))
+
+    assert ("memory_near_limit" in judge.run_flags(run)) == flagged
+    assert (next_request(JobUsage("7", (run,)), judge).mem == "16G") != flagged
+
+
+def test_beside_cached_files_a_kill_or_a_sample_still_shows_a_lack_of_memory():
+    judge = Judge(UsageSettings(), Site(CGROUP_V2))
+    [crashed] = runs_of(job(State="FAILED"), step(use="cpu=03:00:00,mem=16G"))
+    [killed] = runs_of(job(), step(use="cpu=03:00:00,mem=16G", State="OUT_OF_MEMORY"))
+
+    def sampled(gigabytes):
+        return judge.run_flags(with_samples(crashed, Sampled(seconds=60, node_memory=gigabytes << 30)))
+
+    assert next_request(JobUsage("7", (crashed,)), judge).notes == ()
+    assert list(judge.run_flags(killed)) == ["memory_near_limit"]
+    assert (sampled(15), sampled(3)) == ({"memory_near_limit": "peak 15G of 16G"}, {})

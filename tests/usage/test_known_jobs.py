@@ -205,3 +205,16 @@ async def test_a_job_that_began_before_the_period_counts_with_all_its_steps(lab,
     await cluster.slurm.site()
     runs = await runs_of_period(cluster.slurm, cluster.link.now() - burnt - 2)
     assert [run.cpu_time > 3 for run in runs if run.task.id == job] == [True]
+
+
+async def test_a_job_in_a_hidden_partition_has_live_usage(strict_lab, strict_cluster):
+    job = holding(strict_lab, 100, 1, "--partition=interactive")
+    live = await live_usage(strict_cluster, job)
+
+    async def memory():
+        await live.poll(live.task, 0.01)
+        polled = live.view.polled.nodes.get("job")
+        return polled and polled.samples[-1].values.get(Metric.MEMORY, 0) > 100 * M
+
+    await eventually(memory, every=2)
+    assert live.view.problem == ""

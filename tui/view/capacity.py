@@ -5,7 +5,7 @@ from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration, format_size
 from svigil.tui.view.spans import Row, bar, joined, rule
 from svigil.tui.view.table import Column, table
-from svigil.tui.view.usage import wrapped
+from svigil.tui.view.usage import UNKNOWN, wrapped
 
 
 def capacity_rows(capacity: Capacity, now: float, width: int) -> list[Row]:
@@ -20,6 +20,8 @@ def capacity_rows(capacity: Capacity, now: float, width: int) -> list[Row]:
     rows = [rule([("Partitions", "")], width, status=status)]
     rows += table(columns, [_room(room, capacity, 6 if width >= 80 else 0) for room in capacity.rooms], width)
     rows += wrapped(capacity.problem, "bad", width)
+    if capacity.nodes_hidden:
+        rows += wrapped("This site hides its nodes (PrivateData), so what is free is unknown.", "muted", width)
     if capacity.own_jobs_only:
         rows += wrapped("This site hides other users' jobs, so only yours count as waiting.", "muted", width)
     return [*rows, [], *_outages(capacity.outages, now, width)] if capacity.outages else rows
@@ -63,11 +65,16 @@ def _room(room: Room, capacity: Capacity, gauge: int) -> list[Row | str]:
         ("hidden" if partition.hidden else "", "muted"),
         (f"at most {counted(partition.max_nodes, 'node')}" if partition.max_nodes else "", "muted"),
     ]
-    return [
-        [(partition.name, "bold")],
+    free = [
         _free(room.free_gpus, room.gpus, max(each.gpus for each in capacity.rooms), gauge),
         _free(room.free_cpus, room.cpus, max(each.cpus for each in capacity.rooms), 0),
         _free(room.idle_nodes, room.nodes, max(each.nodes for each in capacity.rooms), 0),
+    ]
+    if capacity.nodes_hidden:
+        free = [[UNKNOWN] for _ in free]
+    return [
+        [(partition.name, "bold")],
+        *free,
         [(f"{room.pending:,}", "" if room.pending else "muted")],
         format_duration(partition.max_time) if partition.max_time else "none",
         [(format_duration(partition.default_time) if partition.default_time else "max", "muted")],

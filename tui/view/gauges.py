@@ -1,5 +1,6 @@
 """The task under the cursor: what it is doing, how fast, and whether it will make it."""
 
+import math
 import textwrap
 
 from msgspec import structs
@@ -152,8 +153,13 @@ def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) 
     scale = max(runtime, limit)
     verdict = f"{format_duration(runtime)} of {format_duration(limit)}"
     fine = reading.outlook is Outlook.ON_TRACK
-    shares = [(min(runtime, limit) / scale, "good" if fine else "warning"), ((runtime - limit) / scale, "bad")]
+    shares = [
+        (min(runtime, limit) / scale, "good" if fine else "warning"),
+        ((runtime - limit) / scale, "good" if fine else "bad"),
+    ]
     remark = arrival if fine or not forecast.enough_limit else f"ask for {format_duration(forecast.enough_limit)}"
+    if fine and runtime > limit:
+        remark += ", within the site's grace"
     return [
         _label("finish"),
         *bar(shares, gauge, mark=limit / scale),
@@ -165,7 +171,12 @@ def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) 
 def _clock(task: Task, reading: Reading, now: float, gauge: int) -> Row:
     used = task.elapsed(now)
     limit = task.time_limit
-    left = f"{format_duration(limit - used)} left" if limit else "no limit"
+    if limit and task.grace and used > limit:
+        left = "over its limit, as this site allows"
+        if task.grace < math.inf:
+            left = f"over its limit, {format_duration(max(0, limit + task.grace - used))} of grace left"
+    else:
+        left = f"{format_duration(limit - used)} left" if limit else "no limit"
     wrote = f"wrote {format_duration(now - reading.moved_at)} ago" if reading.moved_at else ""
     return [
         _label("time"),

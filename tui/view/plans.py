@@ -86,7 +86,7 @@ def capacity_rows(capacity: Capacity) -> Iterator[Row]:
             state += f", {own.state.lower()}"
         yield [
             (f"  {own.name:{wide}}  ", "bold"),
-            (f"{f'{free}/{of}':>7} {what} free", "good" if free else "muted"),
+            ("" if capacity.nodes_hidden else f"{f'{free}/{of}':>7} {what} free", "good" if free else "muted"),
             (f"  {room.pending:3} waiting  {limit}{state}", "muted"),
         ]
 

@@ -63,7 +63,8 @@ class JobList(Pane):
             words = "Asking Slurm…"
             style = "muted"
         else:
-            history = "" if queue.accounting_outage else f", and none ended in the last {format_duration(self._since)}"
+            period = format_duration(queue.history_reach or self._since)
+            history = "" if queue.accounting_outage else f", and none ended in the last {period}"
             words = f"You have no jobs in the queue{history}."
             style = "muted"
         lines = (

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from math import inf
 from operator import is_
 
@@ -100,7 +101,8 @@ class Ledger:
         self._feed.exist = site.has_accounting
         answer = await self._slurm.shared(squeue.command(), max_age)
         if (now := answer.answered_at) and now != self._polled_at:
-            rows, _ = self._rows.parse(answer.stdout, len(squeue.FIELDS), lambda row: squeue.parse(row, now))
+            parse = partial(squeue.parse, now=now, grace=site.over_time)
+            rows, _ = self._rows.parse(answer.stdout, len(squeue.FIELDS), parse)
             self._set_live(rows, now)
         self.asked_at = answer.asked_at
         self._outage = answer.error
@@ -156,7 +158,8 @@ class Ledger:
         if since := self._scope.since:
             self._note(rows := await self._feed.of_last(since))
             # An array that began before the window would have holes.
-            whole |= {job.id for job in self._rebuild().jobs if job.is_array and job.submitted < began - since}
+            start = began - min(since, self._feed.longest_period)
+            whole |= {job.id for job in self._rebuild().jobs if job.is_array and job.submitted < start}
         self._note(more := await self._feed.of_jobs(sorted(whole)))
         self._has_history = True
         self._feed.whole_until = began
@@ -226,6 +229,7 @@ class Ledger:
             accounting_outage=self._accounting_outage,
             gpus_in_use=self._gpus_in_use,
             has_history=self._has_history,
+            history_reach=self._feed.longest_period if self._feed.longest_period < (self._scope.since or 0) else None,
             expects_accounting=self._feed.exist,
             unrecorded={
                 job_id: frozenset(None if index == PLAIN else index for index in owed)

@@ -37,6 +37,8 @@ async def hostnames(slurm: Slurm, naming: Naming, jobs: Iterable[JobRecords]) ->
     """Each node's host name, once a job needs them. Before 25.11 that is what `%N` stands for."""
     if naming.hostnames or naming.features.expands_node_name or not any(job.names_nodes for job in jobs):
         return {}
+    if (await slurm.site()).is_private("nodes"):
+        return {}  # sinfo would be refused at each poll
     try:
         words = (await slurm.fact(["sinfo", "--all", "--Node", "--noheader", "--format=%N %n"])).split()
     except SlurmError:

@@ -34,9 +34,10 @@ def of_jobs(job_ids: Iterable[str]) -> list[str]:
     return [f"--jobs={','.join(job_ids)}"]
 
 
-def of_last(seconds: float, *, pending_too: bool = True) -> list[str]:
-    """A window that depends on neither this machine's clock nor its time zone."""
-    window = [f"--starttime=now-{round(seconds)}", "--endtime=now"]
+def of_last(seconds: float, *, but_for: float = 0, pending_too: bool = True) -> list[str]:
+    """A window that depends on neither this machine's clock nor its time zone. It ends `but_for` seconds ago."""
+    end = f"now-{round(but_for)}" if but_for else "now"
+    window = [f"--starttime=now-{round(seconds)}", f"--endtime={end}"]
     return window if pending_too else [*window, f"--state={_NOT_PENDING}"]
 
 

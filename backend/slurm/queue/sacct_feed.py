@@ -5,12 +5,15 @@ an outage or a delay, the window stays open and the jobs concerned are read agai
 """
 
 from collections.abc import Sequence
+from math import inf
 
+from svigil.backend.errors import SlurmError
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.units import DAY
 from svigil.backend.slurm import values
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue import sacct
+from svigil.backend.slurm.queue.periods import is_too_long, shorter_period
 from svigil.backend.slurm.queue.row_cache import RowCache, check_size
 
 LAG = 60  # seconds by which accounting may ordinarily trail the controller
@@ -26,13 +29,14 @@ class SacctFeed:
         self.exist = True
         self.whole_until = 0.0  # nothing before this, less LAG, is missing
         self.read_at = 0.0
+        self.longest_period = inf  # until the site refuses one
         self._slurm = slurm
         self._rows = RowCache()
         self._rechecks: list[float] = []
 
     @property
     def is_far_behind(self) -> bool:
-        return self._slurm.link.now() - self.whole_until > DAY / 2
+        return self._slurm.link.now() - self.whole_until > min(DAY / 2, self.longest_period / 4 - LAG)
 
     @property
     def in_doubt(self) -> bool:
@@ -53,8 +57,16 @@ class SacctFeed:
             self.whole_until = max(self.whole_until, moment)
 
     async def of_last(self, seconds: float) -> list[Task]:
+        """Or of as much of that time as the site allows."""
         fields = await sacct.available(self._slurm)
-        return sacct.parse(await self._history(fields, *sacct.of_last(seconds), f"--state={_EVERY_STATE}"), fields)
+        while True:
+            period = min(seconds, self.longest_period)
+            try:
+                output = await self._history(fields, *sacct.of_last(period), f"--state={_EVERY_STATE}")
+            except SlurmError as error:
+                self.longest_period = await shorter_period(self._slurm, period, error)
+            else:
+                return sacct.parse(output, fields)
 
     async def of_jobs(self, job_ids: Sequence[str]) -> list[Task]:
         """Only the user's. Not by `--user`, which misses a job for some seconds after its start."""
@@ -77,6 +89,8 @@ class SacctFeed:
         while window < self._slurm.link.now() - self.whole_until + LAG:
             window *= 4
         answer = await self._slurm.shared(sacct.command(fields, *sacct.of_last(window, pending_too=False)), max_age)
+        if answer.error and is_too_long(answer.error):  # the next poll is then far behind, and reads the history
+            self.longest_period = await shorter_period(self._slurm, window, answer.error)
         _, changed = self._rows.parse(answer.checked(), len(fields), lambda row: sacct.parse(row, fields))
         self.read_at = answer.asked_at
         return changed

@@ -31,12 +31,12 @@ def command(job_ids: Iterable[str] = (), *, one_row_per_task: bool = False) -> l
     return [*argv, "--array"] if one_row_per_task else argv
 
 
-def parse(output: str, now: float) -> list[Task]:
-    """`now` is when Slurm was asked."""
-    return [task for row in values.rows(output, FIELDS) if (task := _task(row, now))]
+def parse(output: str, now: float, grace: float = 0) -> list[Task]:
+    """`now` is when Slurm was asked, and `grace` is the site's OverTimeLimit."""
+    return [task for row in values.rows(output, FIELDS) if (task := _task(row, now, grace))]
 
 
-def _task(row: dict[str, str], now: float) -> Task | None:
+def _task(row: dict[str, str], now: float, grace: float) -> Task | None:
     if not (parts := values.split_id(row["JobArrayID"])):
         return None
     job_id, spans, throttle, _ = parts
@@ -74,6 +74,7 @@ def _task(row: dict[str, str], now: float) -> Task | None:
         expected_start=epoch(row["StartTime"]) if waiting else None,
         suspended=round(suspended) if suspended > _CLOCK_SLACK else 0,
         time_limit=values.duration(row["TimeLimit"]),
+        grace=grace if phase is Phase.RUNNING else 0,
         exit_code=exit_code,
         signal=signal,
         partition=row["Partition"],

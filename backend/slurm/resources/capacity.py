@@ -13,7 +13,8 @@ from svigil.backend.slurm.values import integer
 NODE_FIELDS = ("NodeList", "PartitionName", "StateLong", "CPUsState", "Gres", "GresUsed", "Timestamp", "Reason")
 QUEUE_FIELDS = ("JobArrayID", "Partition", "Reason")
 EVERY = MINUTE
-_TAKES_JOBS = re.compile(r"(idle|mixed|allocated|completing)[~#%!+-]*")  # power saving marks do not stop a job
+# Neither power saving nor a plan of the backfill scheduler's stops a job. A planned node is an idle one.
+_TAKES_JOBS = re.compile(r"(idle|planned|mixed|allocated|completing)[~#%!+-]*")
 _OUT_OF_SERVICE = re.compile(r"drain|down|fail|maint|inval|reboot|unknown|\*|\$")
 _NOT_COMPETING = ("Dependency", "JobHeld", "BeginTime", "JobArrayTaskLimit", "PartitionTimeLimit", "launch failed")
 
@@ -23,15 +24,20 @@ Row = dict[str, str]
 async def capacity(slurm: Slurm, max_age: float = EVERY) -> Capacity:
     layout = ",".join(f"{field}:{values.SEPARATOR}" for field in QUEUE_FIELDS)
     known = await partitions(slurm)
-    nodes = await last_good(slurm, sinfo(NODE_FIELDS, "--Node"), max_age)
+    site = await slurm.site()
+    # The partitions have their nodes all the same for an operator, from whom nothing is hidden.
+    nodes_hidden = site.is_private("nodes") and not any(partition.node_kinds for partition in known.values())
     queue = await last_good(slurm, ["squeue", "--all", "--states=PD", "--noheader", f"--Format={layout}"], max_age)
-    rows = [row for row in values.rows(nodes.stdout, NODE_FIELDS) if row["NodeList"]]
+    nodes = None if nodes_hidden else await last_good(slurm, sinfo(NODE_FIELDS, "--Node"), max_age)
+    answers = [nodes, queue] if nodes else [queue]
+    rows = [row for row in values.rows(nodes.stdout, NODE_FIELDS) if row["NodeList"]] if nodes else []
     return Capacity(
         rooms=rooms(known, rows, pending(queue.stdout)),
         outages=outages(rows),
-        taken_at=min(nodes.answered_at or 0, queue.answered_at or 0),
-        own_jobs_only="jobs" in (await slurm.site()).settings.get("PrivateData", ""),
-        problem=str(nodes.error or queue.error or ""),
+        taken_at=min(answer.answered_at or 0 for answer in answers),
+        own_jobs_only=site.is_private("jobs"),
+        nodes_hidden=nodes_hidden,
+        problem=next((str(answer.error) for answer in answers if answer.error), ""),
     )
 
 
@@ -60,7 +66,7 @@ def _room(partition: Partition, nodes: list[Row], waiting: int) -> Room:
         gpus=sum(gpus_in(node["Gres"]) for node in nodes),
         free_cpus=sum(_cpus(node)[1] for node in usable),
         cpus=sum(_cpus(node)[-1] for node in nodes),
-        idle_nodes=sum(node["StateLong"].startswith("idle") for node in usable),
+        idle_nodes=sum(node["StateLong"].startswith(("idle", "planned")) for node in usable),
         nodes=len(nodes),
         pending=waiting,
     )

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from svigil.backend.errors import SlurmError
 from svigil.backend.model.partitions import NodeKind, Partition
 from svigil.backend.model.units import MINUTE
 from svigil.backend.slurm import values
@@ -18,8 +19,14 @@ KEEP_FOR = 10 * MINUTE  # limits hardly change, but a partition's state does
 async def partitions(slurm: Slurm) -> dict[str, Partition]:
     """By name, in the site's order. The last answer outlasts an outage."""
     limits = await last_good(slurm, LIMITS, KEEP_FOR)
-    kinds = await last_good(slurm, sinfo(KIND_FIELDS, "--exact"), KEEP_FOR)
-    return parse(limits.stdout, kinds.stdout, await slurm.site())
+    site = await slurm.site()
+    try:
+        kinds = (await last_good(slurm, sinfo(KIND_FIELDS, "--exact"), KEEP_FOR)).stdout
+    except SlurmError:
+        if not site.is_private("nodes"):
+            raise
+        kinds = ""  # sinfo answers only the site's operators
+    return parse(limits.stdout, kinds, site)
 
 
 async def last_good(slurm: Slurm, argv: Sequence[str], max_age: float) -> Answer:

@@ -34,7 +34,8 @@ def parse(output: str) -> dict[str, Use]:
 async def users_own(slurm: Slurm, task: Task) -> dict[str, bool]:
     """For each running step of a task, by raw id, whether it is the user's work and not svigil's."""
     layout = ",".join(f"{field}:{values.SEPARATOR}" for field in STEP_FIELDS)
-    output = await slurm.ask(["squeue", "--steps", "--noheader", f"--jobs={task.id}", f"--Format={layout}"])
+    # Unlike a job, a step in a hidden partition is left out even when its job is named.
+    output = await slurm.ask(["squeue", "--steps", "--all", "--noheader", f"--jobs={task.id}", f"--Format={layout}"])
     steps = ((*row["StepID"].partition(".")[::2], row["StepName"]) for row in values.rows(output, STEP_FIELDS))
     return {
         f"{task.raw_id}.{step}": name != OWN_STEP_NAME for job, step, name in steps if job in (task.id, task.raw_id)

@@ -2,8 +2,9 @@
 
 import asyncio
 import codecs
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import AsyncIterator, Container, Iterable, Sequence
 from contextlib import aclosing, suppress
+from math import inf
 
 from msgspec import structs
 
@@ -11,17 +12,21 @@ from svigil.backend.errors import SlurmError
 from svigil.backend.link import Output
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
+from svigil.backend.model.units import format_duration
 from svigil.backend.model.usage import AttemptUsage, share
 from svigil.backend.probe.host import commands
 from svigil.backend.slurm import values
 from svigil.backend.slurm.client import NEUTRAL, Slurm, failure_of
 from svigil.backend.slurm.queue import sacct
+from svigil.backend.slurm.queue.periods import shorter_period
 from svigil.backend.slurm.resources import sstat
 from svigil.backend.slurm.resources.steps import USE_FIELDS, Step, measured, step_in
 
 FIELDS = (*sacct.FIELDS, "Eligible", "ElapsedRaw", "TotalCPU", *USE_FIELDS)
 TIMEOUT = 600
 IDS_AT_ONCE = 500
+MOST_WINDOWS = 50  # the queries that one report may make for its period
+OVERLAP = 5  # seconds, since sacct reads the clock a little later than svigil
 MOST_ASKED_LIVE = 32  # running tasks for which one report troubles the nodes
 
 Row = dict[str, str]
@@ -83,15 +88,41 @@ class UsageRows:
 
 async def runs_of_period(slurm: Slurm, seconds: float) -> list[AttemptUsage]:
     """Every attempt that ran in that time, whole. The use of those that still run is unknown."""
-    found = [run for run in (await _read(slurm, sacct.of_last(seconds), UsageRows())).all() if run.task.started]
-    # sacct leaves out the steps that ended before the window, so what straddles its start is asked for again.
-    start = slurm.link.now() - seconds
-    early = sorted({run.task.id for run in found if (run.task.started or 0) < start and run.task.ended})
+    found: dict[tuple[str, float | None], AttemptUsage] = {}
+    early = set()
+    async for start, runs in _windows(slurm, seconds):
+        found |= {(run.task.id, run.task.started): run for run in runs if run.task.started}
+        # sacct leaves out the steps that ended before a window, so what straddles its start is asked for again.
+        early |= {run.task.id for run in runs if (run.task.started or inf) < start and run.task.ended}
+    ids = sorted(early)
     whole = UsageRows()
-    for first in range(0, len(early), IDS_AT_ONCE):
-        await _read(slurm, sacct.of_jobs(early[first : first + IDS_AT_ONCE]), whole)
+    for first in range(0, len(ids), IDS_AT_ONCE):
+        await _read(slurm, sacct.of_jobs(ids[first : first + IDS_AT_ONCE]), whole)
     by_attempt = {(run.task.id, run.task.started): run for run in whole.all()}
-    return [by_attempt.get((run.task.id, run.task.started), run) for run in found]
+    return [by_attempt.get(attempt, run) for attempt, run in found.items()]
+
+
+async def _windows(slurm: Slurm, seconds: float) -> AsyncIterator[tuple[float, list[AttemptUsage]]]:
+    """The start and the runs of each part of a period, oldest first. A site that sets no limit gets one part."""
+    start = slurm.link.now() - seconds
+    left = length = seconds
+    while True:
+        later = max(0, left - length)
+        try:
+            runs = await _read(slurm, sacct.of_last(left, but_for=later), UsageRows())
+        except SlurmError as error:
+            length = await shorter_period(slurm, length, error)
+            if seconds > MOST_WINDOWS * length:
+                raise SlurmError(
+                    f"This site's accounting gives {format_duration(length)} at a time (MaxQueryTimeRange)",
+                    f"Ask for no more than {format_duration(MOST_WINDOWS * length)} with --since.",
+                ) from None
+            continue
+        yield start, runs.all()
+        if not later:
+            return
+        start += length - OVERLAP
+        left = slurm.link.now() - start
 
 
 async def runs_of_jobs(slurm: Slurm, refs: Sequence[JobRef], max_age: float = 0) -> list[AttemptUsage]:

@@ -14,8 +14,9 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.probe.host import node_step
 from svigil.backend.probe.node import runner
 from svigil.backend.probe.node.processes import MARK
-from svigil.backend.slurm.client import Slurm
+from svigil.backend.slurm.client import Site, Slurm
 from svigil.backend.slurm.queue.sacct import OWN_STEP_NAME
+from svigil.backend.slurm.srun.gpus import gpus_on_every_node
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -40,7 +41,8 @@ async def on_nodes(
 
     Closing this closes the function's standard input, as does the link's end. One that runs for long must then return.
     """
-    features = (await slurm.site()).features
+    site = await slurm.site()
+    features = site.features
     if not features.has_full_overlap:
         raise SlurmError(
             f"In Slurm {features.release} a step of svigil's could hold up the job's own steps",
@@ -49,7 +51,8 @@ async def on_nodes(
     program = bundle.program(runner.__name__, bundle.needed_by(runner.__name__, function.__module__))
     call = json.dumps([function.__module__, function.__name__, by_name(function, ordered, named)])
     pieces: dict[str, str] = defaultdict(str)
-    async with aclosing(slurm.link.stream(node_step.step)(command(task), f"{program}{call}\n", {MARK: "1"})) as output:
+    argv = command(task, site, await gpus_on_every_node(slurm, task))
+    async with aclosing(slurm.link.stream(node_step.step)(argv, f"{program}{call}\n", {MARK: "1"})) as output:
         async for text in output:
             results = []
             for line in text.splitlines():
@@ -65,13 +68,19 @@ async def on_nodes(
                 yield results
 
 
-def command(task: Task) -> list[str]:
+def command(task: Task, site: Site, gpus_per_node: int) -> list[str]:
     where = [f"--jobid={task.raw_id}"]
     if task.component is not None:
         where = [f"--jobid={task.leader_id}", f"--het-group={task.component}"]
+    # A step that inherits --gpus-per-task or --gpus gets only some of a node's GPUs, or is refused.
+    gpus = [f"--gres=gpu:{gpus_per_node}"] if gpus_per_node else []
+    # Slingshot has few VNIs, and this step sends nothing between its nodes.
+    network = ["--network=no_vni"] if site.has_slingshot and site.features.has_no_vni else []
     return [
         *("srun", "--overlap", *where, f"--job-name={OWN_STEP_NAME}", "--immediate=60"),
         *(f"--nodes={task.node_count}", f"--ntasks={task.node_count}", "--ntasks-per-node=1"),
+        *gpus,
+        *network,
         *("--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--chdir=/", "--quiet"),
         *("/bin/sh", "-c", _SHELL, OWN_STEP_NAME),
     ]

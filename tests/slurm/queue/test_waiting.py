@@ -45,7 +45,7 @@ async def test_an_entry_of_scrontab_waits_for_its_next_run_and_has_no_attempts(s
     lab.run("scrontab", lab.write("table", f"#SCRON -J often -D {lab.work}\n* * * * * exit 3\n"))
     entry = lab.admin("squeue", "-h", "-n", "often", "-o", "%i")
     delayed = lab.submit("--begin=now+1hour", "--wrap", "true")
-    until(lambda: lab.accounted(entry).get(f"{entry}.batch") == "FAILED", timeout=120, every=2)
+    until(lambda: "REQUEUED" in lab.run("sacct", "--duplicates", "-j", entry), timeout=120, every=2)
 
     job = await polled(ledger_for(strict_cluster, entry), lambda job: job.state == "PENDING")
     look_alike = await polled(ledger_for(strict_cluster, delayed), bool)

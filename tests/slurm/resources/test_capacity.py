@@ -1,9 +1,11 @@
+import re
 from collections import Counter
 
 import pytest
 
 from svigil.backend.model.partitions import Partition
 from svigil.backend.slurm.resources import capacity, partitions
+from svigil.tui.view.capacity import capacity_rows
 from tests.waiting import until
 
 
@@ -27,6 +29,7 @@ def test_gpus_are_counted_in_each_spelling(gres, count):
     [
         ("mixed", "8/72/0/80", 3, None),
         ("idle~", "0/80/0/80", 3, None),
+        ("planned", "0/80/0/80", 3, None),
         ("allocated", "80/0/0/80", 0, None),
         ("reserved", "0/80/0/80", 0, None),
         ("draining", "8/72/0/80", 0, "draining"),
@@ -69,3 +72,12 @@ async def test_capacity_counts_what_is_free_waiting_and_drained(lab, cluster):
     assert (short.free_gpus, short.gpus, short.free_cpus, short.cpus, short.pending) == (1, 8, 280, 576, 4)
     assert (workq.free_gpus, workq.idle_nodes, workq.pending) == (9, 2, 0)
     assert (outage.nodes, outage.state, outage.reason) == (("node3",), "drained", "bad GPU, ticket|4")
+
+
+async def test_a_site_that_hides_its_nodes_still_shows_its_partitions(strict_cluster):
+    found = await capacity.capacity(strict_cluster.slurm)
+
+    text = "\n".join("".join(words for words, _ in row) for row in capacity_rows(found, found.taken_at, 120))
+    assert (found.nodes_hidden, found.problem) == (True, "")
+    assert re.search(r"debug +unknown +unknown +unknown +0 +4h", text)
+    assert "This site hides its nodes" in text

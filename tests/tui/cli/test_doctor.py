@@ -103,3 +103,9 @@ async def test_a_wandb_server_that_is_away_is_not_blamed_on_the_key(wandb_server
     wandb_server.shutdown()
     wandb_server.server_close()
     assert "Connection refused" in (await check_wandb(WandbSettings())).detail
+
+
+def test_a_site_that_hides_its_nodes_is_a_warning_that_says_what_is_lost(strict_lab):
+    code, checks = doctor(strict_lab)
+    assert code == 0 and statuses(checks, "slurm", "accounting") == ["warning", "ok"]
+    assert "hides its nodes" in checks["slurm"]["detail"] and "What is free" in checks["slurm"]["fix"]
