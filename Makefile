@@ -6,7 +6,7 @@ export SLURM
 BIN := $(VENV)/bin
 export PYTHONPATH := $(CURDIR)/.dev
 
-.PHONY: demo test lint bench soak screenshot reference
+.PHONY: demo test lint bench soak record screenshot reference
 
 demo: $(VENV)/.installed
 	$(BIN)/svigil demo
@@ -28,6 +28,9 @@ bench: $(VENV)/.installed
 soak: $(VENV)/.installed
 	tests/cluster/lab install
 	$(BIN)/python -m tests.soak.soak
+
+record: $(VENV)/.installed
+	for version in $(or $(SLURM),20.11 22.05 24.11 26.05); do SLURM=$$version $(BIN)/python -m tests.tools.record_slurm || exit; done
 
 screenshot reference: $(VENV)/.installed
 	$(BIN)/python -m tests.tools.$@
