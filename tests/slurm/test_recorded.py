@@ -60,13 +60,8 @@ def test_the_recorded_queries_are_those_that_svigil_makes(slurm):
 def test_the_site_is_read_from_its_config(slurm):
     site = slurm.site()
 
-    assert (site.name, site.features.release, site.has_accounting, site.min_job_age) == (
-        "lab",
-        slurm.version,
-        True,
-        300,
-    )
-    assert site.over_time == 0
+    assert (site.name, site.features.release) == ("lab", slurm.version)
+    assert (site.has_accounting, site.min_job_age, site.over_time) == (True, 300, 0)
     assert not (site.has_slingshot or site.counts_page_cache or site.is_private("nodes"))
 
 
@@ -93,12 +88,8 @@ def test_both_commands_tell_what_a_task_has_and_how_it_ended(slurm, source):
     tasks = source(slurm)
     running = tasks["103_1"]
 
-    assert (running.raw_id, running.name, running.nodes, running.work_dir) == (
-        "105",
-        "sweep",
-        "node1",
-        "/lab/user/work",
-    )
+    assert (running.raw_id, running.name, running.nodes) == ("105", "sweep", "node1")
+    assert running.work_dir == "/lab/user/work"
     assert (running.cpus, running.gpus, running.memory, running.time_limit) == (2, 1, 2 * G, 600)
     assert slurm.time - 120 < running.submitted <= running.started <= slurm.time
     assert (running.ended, running.exit_code) == (None, None)

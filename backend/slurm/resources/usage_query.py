@@ -12,7 +12,6 @@ from svigil.backend.errors import SlurmError
 from svigil.backend.link import Output
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
-from svigil.backend.model.units import format_duration
 from svigil.backend.model.usage import AttemptUsage, share
 from svigil.backend.probe.host import commands
 from svigil.backend.slurm import values
@@ -113,10 +112,7 @@ async def _windows(slurm: Slurm, seconds: float) -> AsyncIterator[tuple[float, l
         except SlurmError as error:
             length = await shorter_period(slurm, length, error)
             if seconds > MOST_WINDOWS * length:
-                raise SlurmError(
-                    f"This site's accounting gives {format_duration(length)} at a time (MaxQueryTimeRange)",
-                    f"Ask for no more than {format_duration(MOST_WINDOWS * length)} with --since.",
-                ) from None
+                raise
             continue
         yield start, runs.all()
         if not later:

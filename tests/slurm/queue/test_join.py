@@ -190,9 +190,9 @@ async def test_a_poll_of_a_large_array_redoes_only_what_changed(slurm, monkeypat
     assert ledger.queue.jobs is (await ledger.poll(0)).jobs
     work = []
 
-    def counted(function, *arguments):
+    def counted(function, *arguments, **named):
         work.append(function)
-        return function(*arguments)
+        return function(*arguments, **named)
 
     for module, name in ((join, "with_logs"), (squeue, "parse"), (sacct, "parse")):
         monkeypatch.setattr(module, name, partial(counted, getattr(module, name)))

@@ -89,4 +89,4 @@ def test_the_list_says_how_far_it_reaches_and_a_report_asks_in_parts(strict_lab)
     assert lab.svigil("jobs", "--since", "1d").stderr == ""
     assert [row["runs"] for row in names if row["name"] == "in-parts"] == [1]
     assert year.returncode == 1
-    assert "at a time (MaxQueryTimeRange)" in year.stderr
+    assert "Ask for a shorter time with --since." in year.stderr
