@@ -141,7 +141,7 @@ async def test_a_failure_that_has_been_rerun_as_a_new_job_no_longer_needs_you(la
 async def test_the_job_under_the_cursor_stays_when_it_no_longer_fits_the_filter(lab):
     job, _ = (lab.submit("--hold", "--wrap", "sleep 600") for _ in range(2))
     async with monitor(lab.cluster, job) as user:
-        await user.sees(f"{job}  pending")
+        await user.sees(f"{job}  held")
         await user.type("fpending")
         await user.press("enter")
         lab.run("scontrol", "release", job)
