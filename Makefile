@@ -28,6 +28,7 @@ bench: $(VENV)/.installed
 soak: $(VENV)/.installed
 	tests/cluster/lab install
 	$(BIN)/python -m tests.soak.soak
+	$(BIN)/python -m tests.soak.actions
 
 record: $(VENV)/.installed
 	for version in $(or $(SLURM),20.11 22.05 24.11 26.05); do SLURM=$$version $(BIN)/python -m tests.tools.record_slurm || exit; done

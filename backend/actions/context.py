@@ -7,14 +7,19 @@ from typing import TypeVar
 
 from msgspec import Struct, field
 
+from svigil.backend.actions.rerun.originals import Original
 from svigil.backend.actions.rerun.recipes import Recipe
 from svigil.backend.config import Profile
 from svigil.backend.history.attempts import Attempt, numbers
+from svigil.backend.model.ids import component_of
 from svigil.backend.model.jobs import Job, Phase, Task, spread
+from svigil.backend.model.limits import Limits
 from svigil.backend.model.lineage import Lineage
-from svigil.backend.model.partitions import Partition
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.slurm import control
+from svigil.backend.slurm.batch.dependencies import Dependency
+from svigil.backend.slurm.batch.environments import Environment
+from svigil.backend.slurm.client import Site
 
 V = TypeVar("V")
 
@@ -28,6 +33,7 @@ class Need(Flag):
     RECIPES = auto()
     SUBMIT_LINES = auto()
     EARLIER_CHANGES = auto()
+    KILLED_DEPENDENTS = auto()
 
 
 class Undeclared(Mapping[str, V]):
@@ -49,7 +55,6 @@ class Undeclared(Mapping[str, V]):
 class ActionContext(Struct, kw_only=True, dict=True):
     """Every Task in it is a single one: pending ranges are spread out."""
 
-    cluster: str = ""
     user: str = ""
     now: float = 0
     profile: Profile = Profile()
@@ -63,11 +68,23 @@ class ActionContext(Struct, kw_only=True, dict=True):
     shown: dict[str, Phase] = field(default_factory=dict)  # of each target, when the user chose it
     lineage: Lineage = Lineage()
     known_origins: frozenset[str] = frozenset()  # every job that svigil had made by then
-    partitions: Mapping[str, Partition] = Undeclared(Need.LIMITS)
+    unread_origins: str = ""  # why they could not be read
+    site: Site = Site({})
+    fetched_limits: Limits | None = None
+    killed: Mapping[str, Dependency] = Undeclared(Need.KILLED_DEPENDENTS)  # by job id: what each waited for
     recipes: Mapping[str, Recipe] = Undeclared(Need.RECIPES)
     placements: Mapping[str, control.Placement] = Undeclared(Need.EARLIER_CHANGES)
     attempts: Mapping[str, list[Attempt]] = Undeclared(Need.EARLIER_CHANGES)
     log_folder: str = ""
+    # These two are filled in once a plan turns out to submit a job.
+    shell: Environment = Environment()  # svigil's own
+    originals: dict[str, Original] = field(default_factory=dict)  # by job id
+
+    @property
+    def limits(self) -> Limits:
+        if self.fetched_limits is None:
+            raise RuntimeError(f"This verb does not declare {Need.LIMITS}")
+        return self.fetched_limits
 
     @cached_property
     def tasks(self) -> dict[str, dict[int | None, Task]]:
@@ -80,7 +97,13 @@ class ActionContext(Struct, kw_only=True, dict=True):
 
     @cached_property
     def _options(self) -> dict[str, dict[str, str]]:
-        return {job_id: recipe.options for job_id, recipe in self.recipes.items()}
+        return {job_id: recipe.options_of(component_of(job_id)) for job_id, recipe in self.recipes.items()}
+
+    @property
+    def only_recipe(self) -> Recipe | None:
+        """That of the targets, if they are of one job."""
+        leaders = {task.leader_id for task in self.targets}
+        return self.recipes.get(self.targets[0].job_id) if len(leaders) == 1 else None
 
     def reading(self, task: Task) -> Reading:
         return self.readings.get(task.id, UNREAD)
@@ -96,6 +119,12 @@ class ActionContext(Struct, kw_only=True, dict=True):
     def options(self, job_id: str) -> dict[str, str]:
         """Those that it was submitted with, as far as they are known."""
         return self._options.get(job_id, {})
+
+    def is_routed(self, task: Task) -> bool:
+        """Whether the site may have chosen its partition, and would choose again for a new job."""
+        if original := self.originals.get(task.job_id):
+            return original.is_routed
+        return self.site.filters_jobs and "partition" not in self.options(task.job_id)
 
     def is_edited(self, task: Task) -> bool:
         """Whether its script's file now differs from what was submitted."""

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from svigil.backend.actions.context import ActionContext, Need
+from svigil.backend.actions.rerun.killed_dependents import as_of_now, killed_by
 from svigil.backend.actions.rerun.recipes import fetch_recipes
 from svigil.backend.cluster import Cluster
-from svigil.backend.errors import HostError, SlurmError
+from svigil.backend.errors import HostError
 from svigil.backend.history.attempts import ATTEMPTS
 from svigil.backend.history.lineage import read_origins
 from svigil.backend.model.ids import JobRef, array_id, leader_of
-from svigil.backend.model.jobs import Job, Task, spread
+from svigil.backend.model.jobs import Job, Phase, Task, spread
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Queue, Snapshot
@@ -21,7 +22,8 @@ from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.client import Site, Slurm
 from svigil.backend.slurm.queue import squeue
 from svigil.backend.slurm.queue.ledger import Ledger
-from svigil.backend.slurm.resources.partitions import partitions
+from svigil.backend.slurm.resources.limits import read_limits
+from svigil.backend.slurm.values import hosts
 
 YOUNG = 60
 CATCHING_UP = (2, 1, 1, 2)  # seconds before each further look for a job that accounting does not have yet
@@ -35,19 +37,29 @@ async def fetch_context(
     store = cluster.store
     refs = merged(refs)
     origins = {}
-    with suppress(HostError):
+    unread = ""
+    try:
         origins = await read_origins(store)
+    except HostError as error:
+        unread = error.message
     leaders = {ref.leader for ref in refs}
-    family = Lineage(origins).family(leaders)
+    family = {leader_of(job_id) for job_id in Lineage(origins).family([*leaders, *(f"{each}+0" for each in leaders)])}
+    if Need.EARLIER_CHANGES in needs:  # recovery holds a failure against that of the job before
+        family |= {origins[job_id].ref.leader for job_id in leaders & origins.keys()}
     ledger = await _ledger(slurm, needs, refs, family)
     matches = ledger.queue.resolve(refs)
     jobs = {job.id: job for job in ledger.queue.jobs}
-    queue = squeue.parse((await slurm.shared(squeue.command(), 30)).stdout, slurm.link.now())
+    failed = [task for _, tasks in matches for task in tasks if task.phase in (Phase.FAILED, Phase.CANCELLED)]
+    seeks_killed = Need.KILLED_DEPENDENTS in needs and bool(failed)
+    queue = squeue.parse((await slurm.shared(squeue.command(), 0 if seeks_killed else 30)).stdout, slurm.link.now())
+    killed = await killed_by(slurm, failed, queue) if seeks_killed else {}
+    if others := {*killed, *(term.job_id for each in killed.values() for term in each.terms if term.job_id)} - family:
+        jobs |= {job.id: job for job in (await Ledger(slurm, Scope.only([*map(JobRef, sorted(others))])).poll(0)).jobs}
     queued = await control.queued_tasks(slurm, _related(jobs, queue))
-    chosen = [job for job in jobs.values() if job.leader_id in leaders]
+    chosen = [job for job in jobs.values() if job.leader_id in leaders or job.id in killed]
     shown = (task for job in (snapshot.jobs if snapshot else ()) if job.id in jobs for task in job.tasks)
     context = ActionContext(
-        cluster=(await slurm.site()).name,
+        site=await slurm.site(),
         user=(await slurm.link.host()).user,
         now=slurm.link.now(),
         profile=cluster.profile,
@@ -65,14 +77,16 @@ async def fetch_context(
         readings=snapshot.readings if snapshot else {},
         shown={task.id: task.phase for task in spread(shown, {})},
         lineage=Lineage.of(origins, jobs.values(), queued),
+        unread_origins=unread,
         known_origins=frozenset(origins),
         log_folder=await store.folder("logs"),
     )
     context.absent = _absent(refs, context.targets)
     if Need.LIMITS in needs:
-        context.partitions = {}
-        with suppress(SlurmError):
-            context.partitions = await partitions(slurm)
+        ran_on = next((task.nodes for task in context.targets if task.started and task.nodes), "")
+        context.fetched_limits = await read_limits(slurm, 0, next(iter(hosts(ran_on)), ""))
+    if Need.KILLED_DEPENDENTS in needs:
+        context.killed = {job_id: as_of_now(each, jobs) for job_id, each in killed.items() if job_id in jobs}
     if Need.RECIPES in needs:
         context.recipes = await fetch_recipes(slurm, chosen)
     if Need.EARLIER_CHANGES in needs:

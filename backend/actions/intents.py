@@ -8,11 +8,22 @@ from msgspec import Struct, field
 
 from svigil.backend.errors import InputError
 from svigil.backend.model.units import MINUTE, parse_duration, parse_size
+from svigil.backend.slurm.batch.environments import read_file
 from svigil.backend.slurm.control import Change, minutes
 from svigil.backend.slurm.values import hosts
 
 How = Literal["in-place", "follow-on", "restart", "request"]
 _NAME = r"[\w.-]+"
+
+
+class GivenEnvironment(Struct, frozen=True):
+    name: str  # `current`, or a file's
+    variables: dict[str, str] | None = None  # the file's
+
+    @property
+    def is_whole(self) -> bool:
+        """Otherwise it is laid over the job's own."""
+        return self.variables is None or self.variables.keys() >= {"HOME", "PATH"}
 
 
 class Intent(Struct, frozen=True, kw_only=True):
@@ -51,6 +62,8 @@ class Requeue(Intent, frozen=True, kw_only=True):
     line: str | None = None  # all that follows `sbatch`
     scripts: dict[str, str] = field(default_factory=dict)  # by step id, once the user has reviewed them
     over_cap: bool = False
+    new: bool = False  # as a new job, even where Slurm could requeue it
+    environment: GivenEnvironment | None = None
 
     @property
     def is_filter(self) -> bool:
@@ -63,6 +76,7 @@ class Extend(Intent, frozen=True, kw_only=True):
     how: How = "in-place"
     arguments: str | None = None
     line: str | None = None
+    environment: GivenEnvironment | None = None
 
 
 class Hold(Intent, frozen=True):
@@ -110,6 +124,16 @@ def parse_partitions(text: str) -> str:
     if not re.fullmatch(rf"\s*{_NAME}([\s,]+{_NAME})*\s*", text):
         raise InputError(f"{text!r} is not a list of partitions", "Write it like gpu or gpu,short.")
     return ",".join(dict.fromkeys(re.findall(_NAME, text)))
+
+
+def parse_qos(text: str) -> str:
+    if not re.fullmatch(_NAME, text.strip()):
+        raise InputError(f"{text!r} is not the name of a QOS", "Write it like long.")
+    return text.strip()
+
+
+def parse_environment(text: str) -> GivenEnvironment:
+    return GivenEnvironment(text, None if text == "current" else read_file(text))
 
 
 def parse_nodes(text: str) -> tuple[str, ...]:

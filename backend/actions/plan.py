@@ -11,9 +11,9 @@ from msgspec import Struct, field, structs
 from svigil.backend.history.attempts import Attempt, Log
 from svigil.backend.model.ids import MAX_INDEX
 from svigil.backend.model.jobs import Task
+from svigil.backend.model.limits import Shape
 from svigil.backend.model.lineage import Origin
 from svigil.backend.model.text import listed, plain
-from svigil.backend.slurm.batch.options import spell_options
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.batch.submissions import Submission
 from svigil.backend.slurm.control import Change, Command, names
@@ -75,6 +75,7 @@ class Expectation(Struct, frozen=True, omit_defaults=True):
     ids: tuple[str, ...]
     change: Change = Change()
     count: int = 0  # the restarts before a requeue, or the new throttle
+    before: Change = Change()  # what the changed settings were, for the way back
     step: str = ""  # the name of the step whose complaint explains a miss
     new_jobs: tuple[str, ...] | None = None  # the Launch steps whose names stand for job ids in it; None in old records
 
@@ -113,6 +114,9 @@ class Plan(Struct, kw_only=True):
     expectations: list[Expectation] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)  # those that it ends or supersedes
     trials: list[tuple[Task, Change]] = field(default_factory=list)  # to put to Slurm before anything is stopped
+    routed: dict[str, Shape] = field(
+        default_factory=dict
+    )  # by Launch step: the new jobs whose partition the site picks
 
     @property
     def title(self) -> str:
@@ -123,6 +127,10 @@ class Plan(Struct, kw_only=True):
     @property
     def commands(self) -> list[str]:
         return [str(step) for step in self.steps]
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [step for step in self.steps if isinstance(step, Launch)]
 
     def run(self, argv: Command, *expected: Expectation, needs: Iterable[str] = (), stdin: str = "") -> None:
         name = f"step {len(self.steps)}"
@@ -139,18 +147,26 @@ class Plan(Struct, kw_only=True):
 
     def next_job(self) -> str:
         """What stands for the id of the next job to be submitted."""
-        launches = sum(isinstance(step, Launch) for step in self.steps)
-        return f"<new{launches + 1 if launches else ''}>"
+        return f"<new{len(self.launches) + 1 if self.launches else ''}>"
 
 
 def expect(
     goal: Goal, tasks: Iterable[Task], change: Change | None = None, count: int = 0, new_jobs: Iterable[str] = ()
 ) -> Expectation:
-    return Expectation(goal, tuple(names(tasks)), change or Change(), count, new_jobs=tuple(new_jobs))
+    tasks = list(tasks)
+    change = change or Change()
+    first = tasks[0]
+    before = Change(
+        time_limit=first.time_limit if change.time_limit else None,
+        memory=first.memory // first.node_count if change.memory and first.memory else None,
+        partition=first.partition if change.partition else None,
+        qos=first.qos if change.qos else None,
+    )
+    return Expectation(goal, tuple(names(tasks)), change, count, before, new_jobs=tuple(new_jobs))
 
 
 def sbatch_line(request: Request) -> str:
-    return shlex.join(["sbatch", *spell_options(request.options), request.name, *request.arguments])
+    return shlex.join(["sbatch", *request.option_words, request.name, *request.arguments])
 
 
 def label(tasks: Iterable[Task]) -> str:

@@ -127,7 +127,7 @@ class Link:
                 yield item
 
     async def run(self, argv: Sequence[str], timeout: float = 45, lane: Lane = Lane.COMMAND, **options: Any) -> Output:
-        """Run a command. The options are `stdin`, `cwd`, `env` and `unset`."""
+        """Run a command. The options are `stdin`, `cwd`, `env`, `unset` and `job`."""
         log.debug("run %s", argv)
         return Output(**await self.remote(commands.run, lane, timeout + 10)(list(argv), timeout, **options))
 

@@ -46,6 +46,11 @@ def leader_of(job_id: str) -> str:
     return job_id.partition("+")[0]
 
 
+def component_of(job_id: str) -> int:
+    """1 for `43+1`, and 0 for a job that has no components."""
+    return int(job_id.partition("+")[2] or 0)
+
+
 def job_of(task_id: str) -> str:
     """`812` for `812_3` or `812_3.0`."""
     return task_id.partition(".")[0].partition("_")[0]

@@ -1,6 +1,10 @@
 """Partitions: what they allow, and what is free in them. None is no limit."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
+
+from svigil.backend.model.text import listed
 
 
 class NodeKind(Struct, frozen=True, kw_only=True):
@@ -13,6 +17,23 @@ class NodeKind(Struct, frozen=True, kw_only=True):
     gpu_types: tuple[str, ...] = ()
 
 
+class AccessRule(Struct, frozen=True):
+    """Who may use a partition. With a list of those allowed, Slurm ignores the other."""
+
+    allowed: tuple[str, ...] = ()
+    denied: tuple[str, ...] = ()
+
+    def admits(self, names: Iterable[str]) -> bool:
+        if self.allowed:
+            return not set(self.allowed).isdisjoint(names)
+        return set(self.denied).isdisjoint(names)
+
+    def spelled(self, kind: str) -> str:
+        if self.allowed:
+            return f"takes only {kind} {listed(self.allowed, separator=' or ')}"
+        return f"does not take {kind} {listed(self.denied, separator=' or ')}"
+
+
 class Partition(Struct, frozen=True, kw_only=True):
     name: str
     state: str = "UP"  # DOWN takes jobs but starts none, DRAIN takes none, INACTIVE does neither
@@ -23,7 +44,12 @@ class Partition(Struct, frozen=True, kw_only=True):
     max_time: float | None = None
     default_time: float | None = None  # None: a job with no --time gets max_time
     max_nodes: int | None = None  # for one job
-    node_kinds: tuple[NodeKind, ...] = ()
+    max_memory: int | None = None  # for one job on one node
+    qos: str = ""  # its limits bind every job here, whatever the job's own QOS
+    qos_rule: AccessRule = AccessRule()
+    account_rule: AccessRule = AccessRule()
+    group_rule: AccessRule = AccessRule()
+    node_kinds: tuple[NodeKind, ...] = ()  # none where the site hides its nodes
 
     @property
     def node_count(self) -> int:

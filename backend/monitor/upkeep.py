@@ -11,6 +11,7 @@ from svigil.backend.errors import SvigilError
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR
+from svigil.backend.slurm.batch.lost_characters import exact_commands
 from svigil.backend.slurm.batch.scripts import accounting_keeps_scripts, fetch_scripts
 
 SCRIPTS_PER_POLL = 2
@@ -36,6 +37,7 @@ class ScriptSaving:
         if not chosen and not await accounting_keeps_scripts(self._slurm):  # it may fail with no svigil running
             chosen = [job for job in unsought if job.phase is Phase.RUNNING][:1]
         await fetch_scripts(self._slurm, chosen)
+        await exact_commands(self._slurm, chosen)
         self._sought.update(job.id for job in chosen)
         return []
 

@@ -15,6 +15,7 @@ from svigil.backend.probe.host.commands import NOT_FOUND
 from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.sharing import Answer as Answer
 from svigil.backend.slurm.sharing import SharedQuery
+from svigil.backend.slurm.values import text
 from svigil.backend.store import Store
 
 # What makes Slurm's commands answer the same for everyone. Not for sbatch or srun, which pass their environment on.
@@ -54,6 +55,15 @@ class Site(Struct, frozen=True):
     @property
     def has_accounting(self) -> bool:
         return self.settings.get("AccountingStorageType", "").endswith("slurmdbd")
+
+    @property
+    def filters_jobs(self) -> bool:
+        """A plugin of the site's may change or refuse each submission and each update."""
+        return any(text(self.settings.get(name, "")) for name in ("JobSubmitPlugins", "CliFilterPlugins"))
+
+    def enforces(self, what: str) -> bool:
+        """Of what accounting holds: "qos", which a user may name, or "limits"."""
+        return what in self.settings.get("AccountingStorageEnforce", "").split(",")
 
     @property
     def min_job_age(self) -> int:

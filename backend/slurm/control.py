@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from svigil.backend.errors import SlurmError
 from svigil.backend.model.ids import array_id, leader_of
-from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.jobs import Task
 from svigil.backend.model.units import MINUTE, size_bytes
 from svigil.backend.slurm import values
 from svigil.backend.slurm.client import Slurm
@@ -18,7 +18,6 @@ from svigil.backend.slurm.queue import squeue
 Command = tuple[str, ...]
 INDICES_PER_WORD = 10_000  # scancel takes no range over 65,536, and the kernel no argument over 128 KiB
 SIGNAL_AIMS = {"script": ("--batch",), "steps": (), "all": ("--full",)}
-_HOLDS = re.compile(r"JobHeld|JobHoldMax|\bheld\b")
 _MINE = (*squeue.MINE, "--array")
 
 
@@ -28,6 +27,7 @@ class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):
     time_limit: float | None = None
     memory: int | None = None  # of each node
     partition: str | None = None
+    qos: str | None = None
     excluded: tuple[str, ...] | None = None  # every node that it must avoid
     dependency: str | None = None
     comment: str | None = None
@@ -59,10 +59,6 @@ def names(tasks: Iterable[Task], most: int = INDICES_PER_WORD) -> list[str]:
     return found
 
 
-def is_held(task: Task) -> bool:
-    return task.phase is Phase.PENDING and bool(_HOLDS.search(task.reason))
-
-
 def minutes(seconds: float) -> int:
     return math.ceil(seconds / MINUTE)
 
@@ -71,16 +67,17 @@ def megabytes(size: float) -> int:
     return math.ceil(size / (1 << 20))
 
 
-def cancel(ids: Sequence[str], *, pending_only: bool = False) -> Command:
-    return ("scancel", "--state=PENDING", *ids) if pending_only else ("scancel", *ids)
+def cancel(ids: Sequence[str], *, pending_only: bool = False, cron: bool = False) -> Command:
+    options = {"--state=PENDING": pending_only, "--cron": cron}
+    return ("scancel", *(option for option, is_given in options.items() if is_given), *ids)
 
 
 def send_signal(ids: Sequence[str], signal: str, aim: str) -> Command:
     return ("scancel", f"--signal={signal}", *SIGNAL_AIMS[aim], *ids)
 
 
-def requeue_held(ids: Sequence[str]) -> Command:
-    return ("scontrol", "requeuehold", *ids)
+def requeue(ids: Sequence[str], *, held: bool) -> Command:
+    return ("scontrol", "requeuehold" if held else "requeue", *ids)
 
 
 def hold(ids: Sequence[str]) -> Command:
@@ -100,6 +97,7 @@ def update(ids: Sequence[str], change: Change, *, start_now: bool = False) -> Co
         "TimeLimit": change.time_limit and minutes(change.time_limit),
         "MinMemoryNode": change.memory and megabytes(change.memory),
         "Partition": change.partition,
+        "QOS": change.qos,
         "ExcNodeList": change.excluded and ",".join(change.excluded),
         "Dependency": change.dependency,
         "Comment": change.comment,
@@ -123,13 +121,19 @@ def still_stopping(job_ids: Iterable[str]) -> Command:
     return (*_MINE, _of(job_ids), "--format=%i", "--states=COMPLETING")
 
 
+def is_not_pending(complaint: str) -> bool:
+    return "no longer pending" in complaint
+
+
 def is_denial(complaint: str) -> bool:
     return "permission denied" in complaint.lower()
 
 
 def complaints(stderr: str) -> str:
     """What went wrong, each thing once. Slurm repeats it for every task, and lists the successes too."""
-    lines = (re.sub(r"^s\w+: (error: )?|^[\d_,+\[\]-]+: | for job \S+$", "", line) for line in stderr.splitlines())
+    lines = (
+        re.sub(r"^s\w+: (error: )?(lua: )?|^[\d_,+\[\]-]+: | for job \S+$", "", line) for line in stderr.splitlines()
+    )
     return "; ".join(list(dict.fromkeys(line for line in lines if line.strip() not in ("", "No error")))[:3])
 
 

@@ -27,6 +27,21 @@ class Features(Struct, frozen=True):
         return self.version >= (22, 5)
 
     @property
+    def srun_inherits_cpus(self) -> bool:
+        """A step gets its job's `--cpus-per-task`."""
+        return not (22, 5) <= self.version < (23, 11)
+
+    @property
+    def has_account_lineage(self) -> bool:
+        """An association names the accounts above it."""
+        return self.version >= (23, 11)
+
+    @property
+    def shows_submit_line(self) -> bool:
+        """`scontrol show job` has the command line."""
+        return self.version >= (25, 11)
+
+    @property
     def makes_log_folders(self) -> bool:
         """A log's folder that is missing is made when the job starts."""
         return self.version >= (23, 2)

@@ -20,20 +20,22 @@ from svigil.backend.config import Profile
 from svigil.backend.errors import SvigilError
 from svigil.backend.forecast.measurements import Measurement, Measurements, hardware_of
 from svigil.backend.model.jobs import Job
+from svigil.backend.model.limits import Limits
 from svigil.backend.model.scope import Scope
 from svigil.backend.probe.host import project
 from svigil.backend.slurm.batch import sbatch
 from svigil.backend.slurm.batch.demand import Demand, demand_of
 from svigil.backend.slurm.batch.options import read_variables
+from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.queue.ledger import Ledger
-from svigil.backend.slurm.resources.partitions import partitions
+from svigil.backend.slurm.resources.limits import read_limits
 from svigil.backend.submit.defaults import profile_options
 from svigil.backend.submit.job_shape import JobShapes
 from svigil.backend.submit.placement import Opening, earlier_opening
 from svigil.backend.submit.script import Script
 
 T = TypeVar("T")
-Source = Literal["host", "partitions", "queue", "trial", "capacity", "cache"]
+Source = Literal["host", "partitions", "limits", "queue", "trial", "capacity", "cache"]
 MOST_PROGRAMS = 20  # that are searched for W&B
 _TIED = {"begin", "dependency", "hold", "nodelist", "reservation"}  # such a job does not wait for room
 
@@ -57,6 +59,7 @@ class CheckContext:
     home: str | None = None
     user: str = ""
     variables: dict[str, str] = field(default_factory=dict)
+    features: Features | None = None
     survey: Survey | None = None
     jobs: tuple[Job, ...] = ()
     trial: sbatch.Trial | None = None
@@ -107,7 +110,7 @@ async def gather(
             return None
 
     if not (host := await learn("host", link.host())):
-        found.unavailable = dict.fromkeys(("host", "partitions", "queue", "trial"), found.unavailable["host"])
+        found.unavailable = dict.fromkeys(("host", "partitions", "limits", "queue", "trial"), found.unavailable["host"])
         return found
     found.home = host.home
     found.user = host.user
@@ -115,17 +118,24 @@ async def gather(
     found.variables = await learn("host", link.remote(project.variables)()) or {}
     found.script = script = dataclasses.replace(found.script, variables=read_variables(found.variables))
     found.survey = await learn("host", _survey(cluster, found))
-    if not await learn("partitions", cluster.slurm.site()):
-        found.unavailable["queue"] = found.unavailable["trial"] = found.unavailable["partitions"]
+    if not (site := await learn("partitions", cluster.slurm.site())):
+        found.unavailable |= dict.fromkeys(("limits", "queue", "trial"), found.unavailable["partitions"])
         return found
+    found.features = site.features
     request = sbatch.Request(script=script.runnable, directory=found.directory, options=script.command_line)
     capped = bool(profile.max_gpus) and any(demand_of(options).gpus for options in script.components)
     known, jobs, found.trial = await asyncio.gather(
-        learn("partitions", partitions(cluster.slurm)),
+        learn("partitions", read_limits(cluster.slurm)),
         learn("queue", _queue(cluster, needed=capped)),
         learn("trial", sbatch.try_out(cluster.slurm, request)),
     )
-    found.limits = JobShapes.of(profile, known or {}, script.options.get("partition"))
+    known = known or Limits()
+    routed = {"partition": found.trial.partition} if site.filters_jobs and found.trial and found.trial.partition else {}
+    found.limits = JobShapes.of(profile, known, routed | script.options)
+    if known.unread:
+        found.unavailable["limits"] = f"Cannot read {' or '.join(known.unread)}"
+        if not known.partitions:
+            found.unavailable["partitions"] = found.unavailable["limits"]
     found.jobs = jobs or ()
     found.opening = await learn("capacity", _opening(cluster, found, request))
     found.measurement = await learn("cache", _measurement(cluster, found))
@@ -143,7 +153,7 @@ async def _opening(cluster: Cluster, found: CheckContext, request: sbatch.Reques
     # With no limit of its own, it has to be allowed as long as it would be where it is.
     limit = found.demand.time_limit or chosen[0].default_time or chosen[0].max_time or math.inf
     run = msgspec.structs.replace(found.demand, time_limit=limit)
-    return await earlier_opening(cluster, request, run, chosen, start)
+    return await earlier_opening(cluster, request, run, found.limits, start)
 
 
 async def _measurement(cluster: Cluster, found: CheckContext) -> Measurement | None:

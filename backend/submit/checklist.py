@@ -14,6 +14,7 @@ CHECKLIST: dict[Rule, tuple[Callable[[CheckContext], Iterator[Fault]], Source | 
     "line_endings": (text.line_endings, None),
     "ignored_directive": (text.ignored_directive, None),
     "time_cap": (resources.time_cap, "partitions"),
+    "site_limit": (resources.site_limit, "limits"),
     "time_slack": (resources.time_slack, "cache"),
     "array_throttle": (resources.array_throttle, None),
     "gpu_cap": (resources.gpu_cap, "queue"),
@@ -21,6 +22,7 @@ CHECKLIST: dict[Rule, tuple[Callable[[CheckContext], Iterator[Fault]], Source | 
     "shape": (resources.shape, None),
     "partition": (resources.partition, "capacity"),
     "srun_exact": (text.srun_exact, None),
+    "srun_cpus": (resources.srun_cpus, None),
     "log_dir": (places.log_dir, "host"),
     "log_clash": (places.log_clash, None),
     "storage": (places.storage, None),
@@ -64,7 +66,9 @@ def judge(context: CheckContext, silenced: Collection[str] = ()) -> Verdict:
     if "gpu_cap" in rules and not context.profile.max_gpus:
         uncapped = "No cap is set: give --max-gpus, or `max_gpus` in the profile"
         reasons["gpu_cap"] = uncapped if context.demand.gpus else None
-    doomed = any(finding.rule == "time_cap" for finding in findings)  # Slurm gives such a job a start all the same
+    doomed = any(
+        finding.rule in ("time_cap", "site_limit") for finding in findings
+    )  # Slurm gives such a job a start all the same
     return Verdict(
         findings=tuple(sorted(findings, key=lambda finding: finding.severity)),
         skipped=tuple(Skip(rule, reason) for rule, reason in reasons.items() if reason),

@@ -4,14 +4,15 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from svigil.backend.config import Profile
 from svigil.backend.forecast.forecast import SLACK, enough_limit
+from svigil.backend.model.limits import Limits, Objection, Shape
 from svigil.backend.model.partitions import Partition
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import HOUR, format_duration
-from svigil.backend.slurm.batch.demand import Demand
+from svigil.backend.slurm.batch.demand import Demand, demand_of
 
 SHORT = 1.5 * HOUR  # a run under this spends too much of its life in the queue
 MANY = 4
@@ -34,23 +35,47 @@ class Packing(NamedTuple):
 class JobShapes(Struct, frozen=True):
     profile: Profile
     partitions: tuple[Partition, ...] = ()  # those that the job may run in; none where Slurm could not be asked
+    site: Limits = Limits()
+    shape: Shape = Shape()  # what the options ask for
 
     @classmethod
-    def of(cls, profile: Profile, partitions: Mapping[str, Partition], asked: str | None) -> "JobShapes":
-        names = asked.split(",") if asked else [name for name, each in partitions.items() if each.default]
-        return cls(profile, tuple(partitions[name] for name in names if name in partitions))
+    def of(cls, profile: Profile, site: Limits, options: Mapping[str, str]) -> "JobShapes":
+        asked = options.get("partition")
+        names = asked.split(",") if asked else [name for name, each in site.partitions.items() if each.default]
+        partitions = tuple(site.partitions[name] for name in names if name in site.partitions)
+        run = demand_of(options, partitions[0] if partitions else None)
+        shape = Shape(
+            qos=options.get("qos", ""),
+            account=options.get("account", ""),
+            nodes=run.nodes,
+            cpus=run.cpus,
+            gpus=run.gpus,
+            gpu_type=run.gpu_type,
+            memory=run.memory,
+        )
+        return cls(profile, partitions, site, shape)
 
     @property
     def partition(self) -> Partition | None:
         return self.partitions[0] if self.partitions else None
 
     @property
-    def partition_time(self) -> float:
-        return max((each.max_time or math.inf for each in self.partitions), default=math.inf)
+    def site_time(self) -> tuple[float, str]:
+        """The longest limit in the most generous of its partitions, and who sets that."""
+        return max(map(self.site.longest_time, self._shapes))
+
+    @property
+    def objections(self) -> list[Objection]:
+        """Other than to its time. One partition that takes it is enough."""
+        return min(map(self.site.objections, self._shapes), key=len)
+
+    @property
+    def _shapes(self) -> list[Shape]:
+        return [structs.replace(self.shape, partition=each.name) for each in self.partitions] or [self.shape]
 
     @property
     def max_time(self) -> float:
-        return min(self.profile.max_time or math.inf, self.partition_time)
+        return min(self.profile.max_time or math.inf, self.site_time[0])
 
     @property
     def gpus_per_node(self) -> int:
@@ -60,6 +85,12 @@ class JobShapes(Struct, frozen=True):
     def cpus_per_gpu(self) -> int | None:
         kinds = (kind for each in self.partitions for kind in each.node_kinds if kind.gpus)
         return self.profile.cpus_per_gpu or min((kind.cpus // kind.gpus for kind in kinds), default=None)
+
+    def admit(self, partition: Partition, run: Demand) -> bool:
+        """Whether the site would start the job in that partition."""
+        return not self.site.objections(
+            structs.replace(self.shape, partition=partition.name, time_limit=run.time_limit)
+        )
 
     def limit_for(self, runtime: float) -> float:
         """With as much of the slack as the cap leaves room for. Never below the runtime, so that a check objects."""

@@ -13,8 +13,9 @@ from msgspec import structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError, SlurmError, SvigilError
+from svigil.backend.probe.host.variables import ELSEWHERE
 from svigil.backend.probe.runtime.wire import raw
-from svigil.backend.slurm.batch import sbatch
+from svigil.backend.slurm.batch import environments, sbatch
 from svigil.backend.slurm.batch.submissions import Submission, remember
 from svigil.backend.submit import staging
 from svigil.backend.submit.check_context import CheckContext
@@ -65,6 +66,13 @@ class Launch:
     async def prepare(self, context: CheckContext, meter: Meter) -> None:
         if self._pending:
             return
+        here = (await self.cluster.slurm.site()).name
+        for name in ELSEWHERE:
+            if (clusters := context.variables.get(name)) and not {here, "all"} & set(clusters.split(",")):
+                raise InputError(
+                    f"{name} sends jobs to {clusters}, and svigil follows those of {here}",
+                    f"Reach that cluster with --host, or unset {name}.",
+                )
         ticket = sbatch.new_ticket()
         if self.inputs is None:
             self._pending = Pending(ticket, os.getcwd())
@@ -104,7 +112,7 @@ class Launch:
                 runtime=context.runtime,
                 artefacts=self.artefacts,
             )
-            await remember(self.cluster.store, job_id, record)
+            await remember(self.cluster.store, job_id, record, await environments.present(self.cluster.slurm))
         except SvigilError as error:
             return Launched(job_id, directory, error.message)
         return Launched(job_id, directory)

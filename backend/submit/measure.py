@@ -20,7 +20,7 @@ from svigil.backend.model.units import HOUR, MINUTE, format_duration
 from svigil.backend.probe.host import project
 from svigil.backend.slurm.batch.demand import demand_of, limit_seconds, malformed, spell_limit
 from svigil.backend.slurm.batch.secrets import arguments_without_secrets
-from svigil.backend.slurm.resources.partitions import partitions
+from svigil.backend.slurm.resources.limits import read_limits
 from svigil.backend.slurm.srun import allocation
 from svigil.backend.submit.defaults import profile_options
 from svigil.backend.submit.job_shape import JobShapes
@@ -50,7 +50,7 @@ async def plan(cluster: Cluster, given: Mapping[str, str], command: Sequence[str
     options = {"time": spell_limit(BACKSTOP), **defaults, **given}
     if limit_seconds(options["time"]) == math.inf:
         raise InputError("--time is what ends the allocation if all else fails", "Give a few minutes.")
-    limits = JobShapes.of(cluster.profile, await partitions(cluster.slurm), options.get("partition"))
+    limits = JobShapes.of(cluster.profile, await read_limits(cluster.slurm), options)
     asked = demand_of(options, limits.partition)
     if "ntasks" not in options and "ntasks-per-node" not in options:
         options["ntasks"] = str(asked.nodes)

@@ -12,8 +12,9 @@ from svigil.backend.slurm.batch import sbatch
 from svigil.backend.slurm.batch.demand import Demand, demand_of
 from svigil.backend.slurm.batch.options import read_directives
 from svigil.backend.slurm.resources.capacity import capacity
-from svigil.backend.slurm.resources.partitions import partitions
+from svigil.backend.slurm.resources.limits import read_limits
 from svigil.backend.submit.defaults import profile_options
+from svigil.backend.submit.job_shape import JobShapes
 
 MOST_TRIED = 6
 LONG_WAIT = 10 * MINUTE
@@ -26,23 +27,27 @@ class Opening(NamedTuple):
 
 async def backfill_partitions(cluster: Cluster, script: str) -> list[str]:
     """The default first."""
-    known = sorted((await partitions(cluster.slurm)).values(), key=lambda each: not each.default)
+    site = await read_limits(cluster.slurm)
+    known = sorted(site.partitions.values(), key=lambda each: not each.default)
     own = read_directives(script)
     home = (await cluster.link.host()).home
     defaults = {name: value for name, value in profile_options(cluster.profile).items() if name not in own}
     request = sbatch.Request(script=script, directory=home, options=defaults)
-    suited = [each for each in known if suits(each, demand_of(own), usual=known[0])][:MOST_TRIED]
+    run = demand_of(own)
+    limits = JobShapes.of(cluster.profile, site, defaults | own)
+    suited = [each for each in known if suits(each, run, usual=known[0]) and limits.admit(each, run)][:MOST_TRIED]
     return [each.name for each in suited if not (await _trial_in(cluster, request, each)).refusal]
 
 
 async def earlier_opening(
-    cluster: Cluster, request: sbatch.Request, run: Demand, chosen: tuple[Partition, ...], start: float
+    cluster: Cluster, request: sbatch.Request, run: Demand, limits: JobShapes, start: float
 ) -> Opening | None:
     """A partition that has room now, and in which Slurm would start the job well before `start`."""
     if start - cluster.link.now() < LONG_WAIT:  # which spares most checks a look at every node
         return None
-    known = (await partitions(cluster.slurm)).values()
-    if not (others := {each.name for each in known if each not in chosen and suits(each, run, usual=chosen[0])}):
+    chosen = limits.partitions
+    known = (each for each in limits.site.partitions.values() if each not in chosen and limits.admit(each, run))
+    if not (others := {each.name for each in known if suits(each, run, usual=chosen[0])}):
         return None
     rooms = [
         room

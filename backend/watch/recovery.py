@@ -8,7 +8,7 @@ from svigil.backend.actions.execution.execute import carry_out
 from svigil.backend.actions.execution.preflight import ChangedError
 from svigil.backend.actions.intents import Requeue
 from svigil.backend.actions.plan import Plan, grouped, label, split
-from svigil.backend.actions.registry import VERBS, look
+from svigil.backend.actions.registry import VERBS, complete_plan, look
 from svigil.backend.actions.rerun.rerun import rerun
 from svigil.backend.actions.rerun.suggestions import faulty_nodes
 from svigil.backend.cluster import Cluster
@@ -20,6 +20,7 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.slurm import control
 from svigil.backend.slurm.control import Change
+from svigil.backend.watch.repeats import failure_of, repeated
 
 TURN = 300  # seconds that one instance has a job to itself
 RETRY_AFTER = 300  # when something stood in the way, such as the GPU cap
@@ -82,9 +83,16 @@ class Recovery:
         ]
         spent, tasks = split(failed, lambda task: context.runs(task) > self._settings.max_reruns)
         said = await self._leave(spent, f"it has had {counted(self._settings.max_reruns, 'rerun')}", now)
+        # A preemption or a lost node says nothing about the job.
+        own = (task for task in tasks if task.exited_with_error or task.timed_out)
+        failures = {task: await failure_of(self._cluster, context, task, self._mishap(task, now)) for task in own}
+        stuck = await repeated(self._cluster, context, failures)
+        said += await self._leave(stuck, "it did so before, and has made no progress since", now)
+        tasks = [task for task in tasks if task not in stuck]
         try:
             if tasks:
-                entry = await carry_out(self._cluster, context, self._plan(context, tasks), "recovery")
+                plan = await complete_plan(self._cluster, context, lambda: self._plan(context, tasks))
+                entry = await carry_out(self._cluster, context, plan, "recovery")
                 said.append(f"{label(tasks)} {self._mishap(tasks[0], now)}. {entry.summary}.")
         except ChangedError:
             put_off(0)

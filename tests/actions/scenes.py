@@ -1,7 +1,7 @@
 """What the scenarios share: small jobs that leave a trace of each run, and an action taken in this process."""
 
 from svigil.backend.actions.execution.execute import carry_out
-from svigil.backend.actions.registry import VERBS, look, make_plan
+from svigil.backend.actions.registry import VERBS, look, plan_action
 from svigil.backend.model.ids import JobRef
 from tests.waiting import until
 
@@ -66,7 +66,7 @@ def new_job(entry):
 
 async def planned(cluster, intent, *names):
     context = await look(cluster, VERBS[intent.verb], [JobRef.parse(name) for name in names])
-    return context, make_plan(context, intent)
+    return context, await plan_action(cluster, context, intent)
 
 
 async def acted(cluster, intent, *names):

@@ -16,6 +16,7 @@ from svigil.backend.config import Profile
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, LogFile, Task
+from svigil.backend.model.limits import Limits
 from svigil.backend.model.lineage import Lineage, Origin
 from svigil.backend.model.partitions import NodeKind, Partition
 from svigil.backend.model.progress import Forecast
@@ -63,9 +64,9 @@ def context(tasks, others=(), throttle=None, only=None, **fields):
         jobs={job.id: job},
         queue=queue,
         queued={own.id: own for own in queue},
-        partitions={"workq": WORKQ},
         recipes={job.id: from_accounting(job, "#!/bin/sh\ntrue\n", "/a.sh", file_exists=True)},
-        **{"placements": {}, "attempts": {}} | fields,
+        **{"placements": {}, "attempts": {}, "killed": {}, "fetched_limits": Limits(partitions={"workq": WORKQ})}
+        | fields,
     )
 
 
@@ -209,7 +210,7 @@ def test_a_dependent_of_the_whole_array_is_not_revived_while_another_failure_sta
 
     plan = make_plan(context(tasks, waiting, only={"8_0"}), Requeue())
 
-    assert not updates(plan) and "also needs 8_1" in plan.warnings[0]
+    assert not updates(plan) and "also needs 8_1" in plan.warnings[-1]
 
 
 def edited(known):

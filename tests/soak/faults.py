@@ -40,9 +40,10 @@ def frozen(pids):
 
 
 class Faults:
-    def __init__(self, lab, job, random, watchers, monitor):
+    def __init__(self, lab, job, random, watchers, monitor, weights=WEIGHTS):
         self.caused = Counter()
         self.cancelled = []
+        self._weights = weights
         self._lab = lab
         self._job = job
         self._random = random
@@ -50,7 +51,7 @@ class Faults:
         self._monitor = monitor
 
     def cause_one(self):
-        [name] = self._random.choices(list(WEIGHTS), WEIGHTS.values())
+        [name] = self._random.choices(list(self._weights), self._weights.values())
         # Drawn here, so that the seed fixes the series of faults whatever state the cluster is in.
         self._seconds = self._random.choice([1, 1, 2, 2, 3, 3, 12])
         self._pick = self._random.randrange(1 << 30)
@@ -94,10 +95,18 @@ class Faults:
         self._freeze([self._pid("slurmdbd")])
 
     def corrupt_the_state(self):
+        whole = {}
         for path in self._lab.state.glob("svigil/*/*/*.json"):
             if "local" not in path.parts:  # a watcher that loses its own memory repeats itself, and says so
                 with suppress(FileNotFoundError):
+                    whole[path] = path.read_bytes()
                     os.truncate(path, self._pick % 40)
+        time.sleep(self._seconds)
+        for path, data in whole.items():  # svigil leaves most kinds of record for the user to mend
+            with suppress(FileNotFoundError), path.open("r+b") as file:
+                if file.read() == data[: self._pick % 40]:
+                    file.seek(0)
+                    file.write(data)
 
     def refuse_writes_to_the_state(self):
         self._lab.run("chmod", "-R", "u-w", self._lab.state, check=False)

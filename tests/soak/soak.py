@@ -111,8 +111,8 @@ def soak(lab, random, count):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+def main(soak, about):
+    parser = argparse.ArgumentParser(description=about.partition("\n")[0])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=200)
     options = parser.parse_args()
@@ -128,4 +128,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(soak, __doc__)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from svigil.backend.model.limits import Limits
 from svigil.backend.model.units import HOUR
 from svigil.backend.slurm.batch.options import read_directives
 from svigil.backend.submit import builder
@@ -11,7 +12,7 @@ from svigil.backend.submit.builder import Wish
 from svigil.backend.submit.job_shape import JobShapes
 from tests.submit.test_rules import PROFILE, WORKQ, found
 
-LIMITS = JobShapes(PROFILE, (WORKQ,))
+LIMITS = JobShapes(PROFILE, (WORKQ,), Limits(partitions={WORKQ.name: WORKQ}))
 
 
 def written(lab, *words):

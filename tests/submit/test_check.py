@@ -71,7 +71,13 @@ def test_without_slurm_it_applies_the_rules_that_it_can_and_names_the_rest(tmp_p
     result = subprocess.run(argv, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
     verdict = json.loads(result.stdout)
     assert {each["rule"] for each in verdict["findings"]} == {"time_cap", "array_throttle", "gpu_cap", "log_dir"}
-    assert {each["rule"] for each in verdict["skipped"]} == {"time_cap", "gpu_cap", "cpus_per_gpu", "rejected"}
+    assert {each["rule"] for each in verdict["skipped"]} == {
+        "time_cap",
+        "site_limit",
+        "gpu_cap",
+        "cpus_per_gpu",
+        "rejected",
+    }
     assert result.returncode == 1
 
 

@@ -9,9 +9,12 @@ from svigil.backend.config import Profile
 from svigil.backend.config.submit import RULES
 from svigil.backend.config.table import Duration
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.limits import Limits
 from svigil.backend.model.partitions import NodeKind, Partition
 from svigil.backend.model.units import DAY, HOUR
 from svigil.backend.slurm.batch.options import read_options
+from svigil.backend.slurm.batch.sbatch import Trial
+from svigil.backend.slurm.features import Features
 from svigil.backend.submit.check_context import CheckContext, Survey
 from svigil.backend.submit.checklist import CHECKLIST, judge
 from svigil.backend.submit.job_shape import JobShapes
@@ -40,7 +43,9 @@ wait
 def found(text, given="", profile=PROFILE, **facts):
     script = Script("job.sh", text if isinstance(text, bytes) else text.encode(), read_options(given.split())[0])
     facts = {"survey": Survey([], [], [], [], wandb_login=False), "home": "/home/me", "directory": "/work"} | facts
-    return judge(CheckContext(script, JobShapes(profile, (WORKQ,)), **facts)).findings
+    return judge(
+        CheckContext(script, JobShapes(profile, (WORKQ,), Limits(partitions={WORKQ.name: WORKQ})), **facts)
+    ).findings
 
 
 def only(rule, *arguments, **facts):
@@ -267,3 +272,25 @@ def test_a_file_that_is_used_but_not_put_is_named(tmp_path, monkeypatch):
 )
 def test_no_text_makes_a_rule_fail(pieces):
     assert all(each.fix and each.message for each in found(f"#!/bin/sh\n{''.join(pieces)}"))
+
+
+@pytest.mark.parametrize(
+    ("version", "body", "is_found"),
+    [
+        ((22, 5), "srun python train.py", True),
+        ((23, 2), "srun -n2 python train.py", True),
+        ((21, 8), "srun python train.py", False),
+        ((23, 11), "srun python train.py", False),
+        ((22, 5), "python train.py", False),
+        ((22, 5), "srun -c $SLURM_CPUS_PER_TASK python train.py", False),
+        ((22, 5), "srun $OPTIONS python train.py", False),
+        ((22, 5), "export SRUN_CPUS_PER_TASK=8\nsrun python train.py", False),
+    ],
+)
+def test_srun_that_would_not_inherit_the_cpus(version, body, is_found):
+    assert ("srun_cpus" in rules(f"{HEAD}#SBATCH -c 8\n{body}\n", features=Features(version))) == is_found
+
+
+def test_drained_nodes_are_a_wait_and_no_refusal():
+    trial = Trial(refusal="Required node not available (down, drained or reserved)", nodes_away=True)
+    assert only("rejected", HEAD, trial=trial).severity == "warning"

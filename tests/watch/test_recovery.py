@@ -1,6 +1,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
+
 from svigil.backend.actions.intents import Extend
 from svigil.backend.config import Config, Profile
 from svigil.backend.config.recovery import RecoverySettings
@@ -99,3 +101,27 @@ async def test_a_timeout_is_continued_only_on_request_and_not_beside_a_follow_on
     assert said.startswith(f"{alone} timed out")
     assert await_runs(lab, 4) == ["- alone", "- alone", "- followed", "- followed"]
     assert field(lab, followed, "RestartCnt") == "0"
+
+
+# It gets on by ten steps in each run, from where the last one stopped if `resumes` exists.
+STEPS = """#!/bin/bash
+#SBATCH --output=logs/%j.out
+echo ran >> runs
+first=$([ -e resumes ] && echo $((10 * SLURM_RESTART_COUNT)) || echo 0)
+[ -e quiet ] || for step in $(seq $((first + 1)) $((first + 10))); do echo "step $step/1000 loss 0.$step"; done
+echo "$(date +%s.%N) giving up"; exit 77
+"""
+
+
+@pytest.mark.parametrize(("flags", "expected"), [(["resumes"], 4), ([], 2), (["quiet"], 2)])
+async def test_a_failure_that_recurs_with_no_progress_ends_recovery(lab, flags, expected):
+    flag(lab, *flags)
+    job = lab.submit(lab.write("steps.sh", STEPS))
+    async with instance(lab, max_reruns=3) as cluster:
+        for count in range(1, expected + 1):
+            await_runs(lab, count)
+            ended(lab, job)
+            [said] = await considered(cluster, job)
+
+    assert ("has had 3 reruns" if expected == 4 else "has made no progress since") in said
+    assert field(lab, job, "RestartCnt") == str(expected - 1)

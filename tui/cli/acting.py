@@ -4,6 +4,7 @@ import asyncio
 import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import closing, suppress
 
 import click
 from msgspec import structs
@@ -13,12 +14,13 @@ from svigil.backend.actions.execution.execute import carry_out, refuse_if_read_o
 from svigil.backend.actions.execution.preflight import ChangedError, check_with_slurm
 from svigil.backend.actions.intents import Extend, Intent, Requeue, spell_time
 from svigil.backend.actions.plan import Plan
-from svigil.backend.actions.registry import VERBS, look, make_plan
+from svigil.backend.actions.registry import VERBS, look, plan_action
 from svigil.backend.actions.rerun.step_job import UNREVIEWED
 from svigil.backend.actions.verbs.extend import denied
 from svigil.backend.actions.verbs.requeue import siblings
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
+from svigil.backend.history.journal import Entry
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.scope import Scope
@@ -27,6 +29,7 @@ from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.slurm import control
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.printing import print_rows
+from svigil.tui.cli.terminal import SignalledError, Signals
 from svigil.tui.view.plans import UNWRAPPED, other_way_rows, outcome_rows, plan_rows
 
 REPLANS = 2  # with --yes, for tasks that start or end between planning and carrying out
@@ -47,14 +50,14 @@ async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_r
 
 
 async def _act(cluster: Cluster, context: ActionContext, intent: Intent, dry_run: bool, yes: bool) -> bool:
-    plan = make_plan(context, intent)
+    plan = await plan_action(cluster, context, intent)
     glyphs = cluster.config.glyphs
     if not plan.steps:  # a letter, fit to be piped into mail
         click.echo("\n".join(map(plain_lines, plan.documents.values())))
         return True
     _show(plan, glyphs)
     if dry_run:
-        await check_with_slurm(cluster, plan)
+        await check_with_slurm(cluster, context, plan)
         click.echo("Nothing was done (--dry-run).")
         return True
     if yes and plan.doubts:
@@ -63,11 +66,11 @@ async def _act(cluster: Cluster, context: ActionContext, intent: Intent, dry_run
     if not yes:
         if not sys.stdin.isatty():
             raise InputError("Nothing was done, since there is no terminal to ask on", "Add --yes.")
-        plan = await _review(context, intent, plan, glyphs)
+        plan = await _review(cluster, context, intent, plan)
         if not await _confirm("Go ahead?"):
             click.echo("Nothing was done.")
             return False
-    entry = await carry_out(cluster, context, plan, "command")
+    entry = await _carry_out(cluster, context, plan)
     print_rows(lambda width: outcome_rows(entry, width), glyphs)
     if isinstance(intent, Extend) and (running := denied(intent, plan, entry)):
         command = _extend_command(running, intent)
@@ -75,17 +78,36 @@ async def _act(cluster: Cluster, context: ActionContext, intent: Intent, dry_run
     return entry.ok
 
 
+async def _carry_out(cluster: Cluster, context: ActionContext, plan: Plan) -> Entry:
+    """Ctrl-C can stop it only until it begins: half an action could leave a job stopped or held."""
+    begun = asyncio.Event()
+    work = asyncio.create_task(carry_out(cluster, context, plan, "command", begun.set))
+    with closing(Signals()) as signals:
+        with suppress(SignalledError):
+            return await signals.race(asyncio.shield(work))
+        if not begun.is_set():
+            work.cancel()
+            raise InputError("Interrupted before it began", "Nothing was done.")
+        click.echo("\nIt has begun, and goes on to its end. Waiting for the outcome; Ctrl-C again leaves.", err=True)
+        with suppress(SignalledError):
+            return await signals.race(asyncio.shield(work))
+        raise InputError(
+            f"{plan.title} was not stopped, and its outcome has not been checked",
+            "Do not repeat it blindly: look at `svigil jobs`, or at the monitor's journal.",
+        )
+
+
 def _show(plan: Plan, glyphs: str) -> None:
     print_rows(lambda width: [[(plan.title, "bold")], *plan_rows(plan, width, UNWRAPPED), []], glyphs)
 
 
-async def _review(context: ActionContext, intent: Intent, plan: Plan, glyphs: str) -> Plan:
+async def _review(cluster: Cluster, context: ActionContext, intent: Intent, plan: Plan) -> Plan:
     """The plan, once the user has settled what is open."""
 
-    def again(**settled: object) -> Plan:
+    async def again(**settled: object) -> Plan:
         nonlocal intent
         intent = structs.replace(intent, **settled)
-        _show(revised := make_plan(context, intent), glyphs)
+        _show(revised := await plan_action(cluster, context, intent), cluster.config.glyphs)
         return revised
 
     if (
@@ -96,13 +118,13 @@ async def _review(context: ActionContext, intent: Intent, plan: Plan, glyphs: st
     ):
         waiting = siblings(context)
         too = bool(waiting) and await _confirm(f"Also for the {counted(len(waiting), 'task')} yet to start?")
-        plan = again(edited=True, siblings=too)
+        plan = await again(edited=True, siblings=too)
     while plan.drafts and await _confirm("Edit the script?"):
-        plan = again(scripts={step: await asyncio.to_thread(_edit, text) for step, text in plan.drafts.items()})
-    if set(plan.doubts) - {UNREVIEWED} and len(context.recipes) == 1:
-        [recipe] = context.recipes.values()
-        if answer := await _input("Type it as for a shell, or press Enter if it is right: "):
-            plan = again(**{"line" if recipe.line_doubt else "arguments": answer})
+        plan = await again(scripts={step: await asyncio.to_thread(_edit, text) for step, text in plan.drafts.items()})
+    if set(plan.doubts) - {UNREVIEWED} and (recipe := context.only_recipe):
+        answer = await _input("Type it as for a shell, or press Enter if it is right: ")
+        if answer:
+            plan = await again(**{"line" if recipe.line_doubt else "arguments": answer})
     return plan
 
 

@@ -18,6 +18,9 @@ from svigil.tui.cli.invocation import Invocation
 T = TypeVar("T")
 ARGS = click.option("--args", "arguments", metavar="TEXT", help="The script's arguments, quoted as for a shell.")
 LINE = click.option("--line", metavar="TEXT", help="All that follows `sbatch`, where Slurm has lost the quoting.")
+ENV = click.option(
+    "--env", "environment", metavar="current|FILE", help="Give a new job this shell's environment, or a file's."
+)
 
 
 def action(intend: Callable[..., Intent]) -> click.Command:
@@ -66,12 +69,15 @@ def cancel(pending: bool, signal: str | None, signal_to: str | None) -> Intent:
 @click.option("--mem", metavar="SIZE", help="The memory of each node, like 64G.")
 @click.option("--time", metavar="TIME", help="The time limit, like 90m or 12:00:00.")
 @click.option("--partition", metavar="NAMES", help="One partition or several.")
+@click.option("--qos", metavar="NAME", help="Another QOS.")
 @click.option("--exclude", metavar="NODES", help="Further nodes to avoid.")
 @click.option("--unchanged", is_flag=True, help="Leave out the changes that the cause suggests.")
 @click.option("--edited", is_flag=True, help="Run the script as it is now, not as it was submitted.")
 @click.option("--siblings", is_flag=True, help="Like --edited, also for the array's tasks that have yet to start.")
 @ARGS
 @LINE
+@click.option("--new", is_flag=True, help="Submit a new job, even where Slurm could requeue the old one.")
+@ENV
 @click.option("--over-cap", is_flag=True, help="Even if that could pass your GPU cap.")
 def requeue(**options: Any) -> Intent:
     """Run tasks again, keeping their logs. An array's id means its failed tasks.
@@ -84,6 +90,7 @@ def requeue(**options: Any) -> Intent:
             memory=given(intents.parse_memory, options["mem"]),
             time_limit=given(intents.parse_limit, options["time"]),
             partition=given(intents.parse_partitions, options["partition"]),
+            qos=given(intents.parse_qos, options["qos"]),
             excluded=given(intents.parse_nodes, options["exclude"]),
         ),
         declined=intents.NO_SUGGESTIONS if options["unchanged"] else frozenset(),
@@ -92,6 +99,8 @@ def requeue(**options: Any) -> Intent:
         arguments=options["arguments"],
         line=options["line"],
         over_cap=options["over_cap"],
+        new=options["new"],
+        environment=given(intents.parse_environment, options["environment"]),
     )
 
 
@@ -103,7 +112,10 @@ def requeue(**options: Any) -> Intent:
 @click.option("--request", is_flag=True, help="Print a request to send to the administrators.")
 @ARGS
 @LINE
-def extend(by: str | None, to: str | None, arguments: str | None, line: str | None, **ways: bool) -> Intent:
+@ENV
+def extend(
+    by: str | None, to: str | None, arguments: str | None, line: str | None, environment: str | None, **ways: bool
+) -> Intent:
     """Give jobs more time. Slurm lets you raise the limit of a pending job, but seldom of a running one."""
     names: dict[str, How] = {"follow_on": "follow-on", "restart": "restart", "request": "request"}
     chosen = [how for name, how in names.items() if ways[name]]
@@ -115,6 +127,7 @@ def extend(by: str | None, to: str | None, arguments: str | None, line: str | No
         how=chosen[0] if chosen else "in-place",
         arguments=arguments,
         line=line,
+        environment=given(intents.parse_environment, environment),
     )
 
 

@@ -18,7 +18,7 @@ from svigil.backend.config.files import decode_text, read_text
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.model.text import plain
 from svigil.backend.probe.runtime.wire import raw
-from svigil.backend.slurm.resources.partitions import partitions
+from svigil.backend.slurm.resources.limits import read_limits
 from svigil.backend.submit import builder
 from svigil.backend.submit.builder import Built, Shape, Wish
 from svigil.backend.submit.check_context import gather
@@ -69,11 +69,12 @@ def script(
 
     async def built(cluster: Cluster) -> tuple[Built, Verdict]:
         apply_limits(cluster, max_gpus, max_time)
-        asked = wish.options.get("partition") or profile_options(cluster.profile).get("partition")
+        options = {**profile_options(cluster.profile), **wish.options}
+        asked = options.get("partition")
         limits = JobShapes(cluster.profile)
         fitted = wish
         with suppress(SvigilError):  # the check says what could not be asked
-            limits = JobShapes.of(cluster.profile, await partitions(cluster.slurm), asked)
+            limits = JobShapes.of(cluster.profile, await read_limits(cluster.slurm), options)
             if told["pair"] and not asked and (names := await backfill_partitions(cluster, build(wish, limits).text)):
                 fitted = structs.replace(wish, options={"partition": ",".join(names), **wish.options})
         if wish.logs and not cluster.link.transport.remote:

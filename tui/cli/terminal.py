@@ -85,9 +85,15 @@ class Signals:
 
     def __init__(self) -> None:
         self._caught: asyncio.Queue[int] = asyncio.Queue()
-        for number in SIGNALS:
-            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup means it
+        self._before = {number: signal.getsignal(number) for number in SIGNALS}
+        for number, handler in self._before.items():
+            if handler != signal.SIG_IGN or number != signal.SIGHUP:  # nohup means it
                 asyncio.get_running_loop().add_signal_handler(number, self._caught.put_nowait, number)
+
+    def close(self) -> None:
+        for number, handler in self._before.items():
+            asyncio.get_running_loop().remove_signal_handler(number)
+            signal.signal(number, handler)
 
     async def race(self, work: Awaitable[T]) -> T:
         """The result, or SignalledError once the work has been cancelled and has cleaned up."""

@@ -6,7 +6,7 @@ It is sent once. If svigil dies meanwhile, the next instance verifies and journa
 import asyncio
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Final
 
@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct, field, structs
 
 from svigil.backend.actions.context import ActionContext
-from svigil.backend.actions.execution.preflight import check_unchanged, check_with_slurm
+from svigil.backend.actions.execution.preflight import check_unchanged, check_with_filter, check_with_slurm
 from svigil.backend.actions.execution.verify import verify
 from svigil.backend.actions.plan import Expectation, Launch, Plan, Step, sbatch_line
 from svigil.backend.cluster import Cluster
@@ -58,16 +58,24 @@ def refuse_if_read_only(cluster: Cluster) -> None:
         raise InputError("svigil is read-only", "Start it without --read-only, or unset read_only in the config.")
 
 
-async def carry_out(cluster: Cluster, context: ActionContext, plan: Plan, by: str) -> Entry:
-    """The verified outcome. Doubts are the caller's to settle. Raises ChangedError if the plan has been overtaken."""
+async def carry_out(
+    cluster: Cluster, context: ActionContext, plan: Plan, by: str, on_begin: Callable[[], object] = lambda: None
+) -> Entry:
+    """The verified outcome. Doubts are the caller's to settle. Raises ChangedError if the plan has been overtaken.
+
+    Until `on_begin` has been called, it can be cancelled and leave nothing behind.
+    """
     refuse_if_read_only(cluster)
-    if any(isinstance(step, Launch) and WITHHELD in str(step) for step in plan.steps):
+    if any(WITHHELD in str(step) for step in plan.launches):
         raise InputError(f"{WITHHELD} stands for a secret that was not stored", "Put the value in its place.")
-    await check_with_slurm(cluster, plan)
+    await check_with_slurm(cluster, context, plan)
+    await check_with_filter(cluster, context, plan)
+    on_begin()
     work, recorded = await _begin(cluster, context, plan, by)
     spelled = [await _spelled(cluster, step, work.entry.id) for step in plan.steps]
+    within = max(STEP_TAKES_AT_MOST, steps.COMMAND_TIMEOUT * len(spelled))
     try:
-        answer = await cluster.link.remote(steps.perform, Lane.COMMIT, STEP_TAKES_AT_MOST)(
+        answer = await cluster.link.remote(steps.perform, Lane.COMMIT, within)(
             steps=spelled,
             folder=await _folder(cluster, work) if recorded else "",
             not_after=work.entry.at + BEGINS_WITHIN,
@@ -99,7 +107,7 @@ async def _begin(cluster: Cluster, context: ActionContext, plan: Plan, by: str) 
     """The action's record, and whether it could be stored. A full home must not keep anyone from cancelling."""
     store = cluster.store
     job_ids = {task.job_id for task in plan.tasks}
-    launches = [_without_secrets(step) for step in plan.steps if isinstance(step, Launch)]
+    launches = [_without_secrets(step) for step in plan.launches]
     masked = {step.name: sbatch_line(step.request) for step in launches}
 
     def now() -> Unfinished:
@@ -153,8 +161,8 @@ async def _finish(cluster: Cluster, work: Unfinished, progress: Progress, sent: 
         if step.name in jobs:
             origin = structs.replace(step.origin, made=work.entry.at)
             with suppress(HostError):
-                await lineage.write_origin(cluster.store, jobs[step.name], origin)
-                await remember(cluster.store, jobs[step.name], step.submission)
+                await lineage.write_origin(cluster.store, jobs[step.name], origin, len(step.request.components))
+                await remember(cluster.store, jobs[step.name], step.submission, step.request.base)
         else:
             results.append(Result(step.origin.parent, False, "no new job was found"))
     expected = [resolved for each in work.expectations if (resolved := each.resolved(jobs))]
@@ -224,5 +232,12 @@ def _ticket(entry_id: str, step: Launch) -> str:
 
 def _without_secrets(step: Launch) -> Launch:
     options = {name: step.submission.options.get(name, value) for name, value in step.request.options.items()}
-    request = structs.replace(step.request, script="", options=options, arguments=step.submission.arguments)
+    request = structs.replace(
+        step.request,
+        script="",
+        options=options,
+        components=step.submission.components,
+        arguments=step.submission.arguments,
+        environment={},
+    )
     return structs.replace(step, request=request)

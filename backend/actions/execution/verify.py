@@ -1,6 +1,7 @@
 """Holds what a plan expected against what Slurm shows, task by task. Exit codes prove nothing."""
 
 import asyncio
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -18,8 +19,9 @@ from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.control import Change, Placement
 from svigil.backend.slurm.queue.ledger import Ledger
+from svigil.backend.slurm.reasons import never_starts
 
-PAUSES = (1, 2, 4)  # before each further look at tasks that are still being stopped
+PAUSES = (1, 2, 4)  # before each further look at tasks that are still being stopped, or not yet judged by the scheduler
 Verdict = tuple[bool, str]
 
 
@@ -31,9 +33,12 @@ class Facts(Struct):
 
 async def verify(slurm: Slurm, expectations: Sequence[Expectation], failed_steps: set[str]) -> list[Result]:
     stopping = {task_id for e in expectations if e.goal == "cancelled" for task_id, *_ in _each(e)}
+    asking = {task_id for e in expectations if _asks_for_more(e) for task_id, *_ in _each(e)}
     facts = await _look(slurm, expectations)
     for pause in PAUSES:
-        if not any(task.id in stopping and _is_stopping(task) for task in facts.tasks.values()):
+        tasks = facts.tasks.values()
+        is_unjudged = any(task.id in asking and _is_unjudged(task, slurm.link.now()) for task in tasks)
+        if not is_unjudged and not any(task.id in stopping and _is_stopping(task) for task in tasks):
             break
         await asyncio.sleep(pause)
         facts = await _look(slurm, expectations)
@@ -66,8 +71,8 @@ def judge(expected: Expectation, task_id: str, facts: Facts, accepted: bool) -> 
     if not task:
         return False, "not in the queue"
     if goal == "held":
-        return control.is_held(task), _state(task)
-    if control.is_held(task) and goal != "changed":
+        return task.held, _state(task)
+    if task.held and goal != "changed":
         return False, "left held; `svigil release` lets it start"
     if goal == "requeued" and task.restarts <= expected.count:
         return False, f"not requeued, {_state(task)}"
@@ -75,7 +80,29 @@ def judge(expected: Expectation, task_id: str, facts: Facts, accepted: bool) -> 
     words = [_state(task), *(words for _, words in checks)]
     if goal != "changed":
         words.insert(0, goal)
-    return all(ok for ok, _ in checks), ", ".join(words)
+    if not all(ok for ok, _ in checks):
+        replace = f"; `svigil requeue {' '.join(map(short, expected.ids))} --new` with the same options replaces it"
+        return False, ", ".join(words) + (replace if goal == "requeued" and task.active else "")
+    # A dependency is spoken of above, and a release is not what broke it.
+    is_ours = goal != "released" and not (goal == "changed" and task.reason == "DependencyNeverSatisfied")
+    if is_ours and (never := never_starts(task)):
+        return False, f"{', '.join(words)}, but it can never start: {never}; {_way_back(expected)}"
+    return True, ", ".join(words)
+
+
+def _way_back(expected: Expectation) -> str:
+    if expected.before:
+        return f"`{shlex.join(control.update(expected.ids, expected.before))}` takes the change back"
+    return f"`svigil cancel {' '.join(map(short, expected.ids))}` takes it out of the queue"
+
+
+def _asks_for_more(expected: Expectation) -> bool:
+    return expected.goal == "submitted" or bool(expected.before)
+
+
+def _is_unjudged(task: Task, now: float) -> bool:
+    is_about_to_begin = task.reason == "BeginTime" and (task.expected_start or 0) < now + sum(PAUSES)
+    return task.phase is Phase.PENDING and (not task.reason or is_about_to_begin)
 
 
 def _settings(change: Change, task: Task, placement: Placement | None) -> Iterator[Verdict]:
@@ -92,6 +119,8 @@ def _settings(change: Change, task: Task, placement: Placement | None) -> Iterat
         now = set(task.partition.split(","))
         wanted = set(change.partition.split(","))
         yield verdict(now == wanted or (bool(task.started) and now <= wanted), f"in {task.partition}")
+    if change.qos:
+        yield verdict(task.qos == change.qos, f"under QOS {task.qos}")
     if change.excluded and placement:
         ok = set(change.excluded) <= set(placement.excluded)
         yield ok, f"{'not' if ok else 'still allowed'} on {listed(change.excluded)}"
@@ -110,7 +139,7 @@ def _settings(change: Change, task: Task, placement: Placement | None) -> Iterat
 def _state(task: Task | None) -> str:
     if not task:
         return "gone from the queue"
-    if control.is_held(task):
+    if task.held:
         return "held"
     if task.stopping:
         return "being stopped"

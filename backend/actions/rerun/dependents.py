@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
-from svigil.backend.actions.plan import Launch, Plan, expect, grouped, label, short
+from svigil.backend.actions.plan import Plan, expect, grouped, label, short
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.lineage import FOLLOWS
@@ -15,9 +15,11 @@ from svigil.backend.slurm.batch.dependencies import Dependency, Term
 from svigil.backend.slurm.control import Change
 
 Homes = Mapping[str, str]  # by task id, the job that it will run in: its own, or what stands for a new one
+# What a task with that dependency and array index has to wait for instead; None if it is right as it is.
+Rewrite = Callable[[Dependency, int | None], Dependency | None]
 
 
-class _InexpressibleError(Exception):
+class InexpressibleError(Exception):
     """Why a dependency has to stay as it is."""
 
 
@@ -43,6 +45,10 @@ def kept_dependency(tasks: list[Task]) -> Dependency:
 
 def follow_reruns(plan: Plan, context: ActionContext, homes: Homes) -> None:
     """Revive the jobs that wait for these tasks, or point them at the new ones."""
+    _rewrite(plan, context, after_reruns(plan, context, homes), skip=homes.keys())
+
+
+def after_reruns(plan: Plan, context: ActionContext, homes: Homes) -> Rewrite:
     by_job: dict[str, dict[int | None, str]] = {}
     for task in plan.tasks:
         if task.id in homes:
@@ -53,7 +59,7 @@ def follow_reruns(plan: Plan, context: ActionContext, homes: Homes) -> None:
         if not any(options):
             return None
         if dependency.any_of and any(len(option) > 1 for option in options):
-            raise _InexpressibleError("Slurm cannot mix 'and' with 'or'")
+            raise InexpressibleError("Slurm cannot mix 'and' with 'or'")
         terms: list[Term] = []
         for term, option in zip(dependency.terms, options, strict=True):
             # Slurm judges every term afresh, and one about a job that it has forgotten counts as met.
@@ -63,12 +69,16 @@ def follow_reruns(plan: Plan, context: ActionContext, homes: Homes) -> None:
                 terms += _stand_in(context, term)
         return Dependency(tuple(terms), dependency.any_of)
 
-    _rewrite(plan, context, rewrite, skip=homes.keys())
+    return rewrite
+
+
+def new_jobs_in(plan: Plan, dependency: str | None) -> list[str]:
+    return [step.name for step in plan.launches if step.name in (dependency or "")]
 
 
 def follow_continuations(plan: Plan, context: ActionContext, homes: Homes) -> None:
     """Let the jobs that wait for these tasks be content with their follow-ons."""
-    jobs = {task.job_id: homes[task.id] for task in plan.tasks if task.id in homes}
+    jobs = {task.leader_id: homes[task.id] for task in plan.tasks if task.id in homes}
 
     def rewrite(dependency: Dependency, index: int | None) -> Dependency | None:
         def continued(term: Term) -> bool:
@@ -86,22 +96,17 @@ def follow_continuations(plan: Plan, context: ActionContext, homes: Homes) -> No
             return None
         needs_success = any(term.kind != "afterany" for term in ours)
         if len(dependency.terms) > 1 and needs_success != dependency.any_of:
-            raise _InexpressibleError("Slurm cannot mix 'and' with 'or'")
+            raise InexpressibleError("Slurm cannot mix 'and' with 'or'")
         for term in ours:
-            if term.kind == "afterok" and term.index is None and len(context.tasks[term.job_id]) > 1:
-                raise _InexpressibleError("it needs the whole array to succeed, and a timeout counts against that")
+            if term.kind == "afterok" and term.index is None and len(context.tasks.get(term.job_id, ())) > 1:
+                raise InexpressibleError("it needs the whole array to succeed, and a timeout counts against that")
         added = (structs.replace(term, job_id=jobs[term.job_id]) for term in ours)
         return Dependency((*dependency.terms, *added), needs_success)
 
     _rewrite(plan, context, rewrite, skip=homes.keys())
 
 
-def _rewrite(
-    plan: Plan,
-    context: ActionContext,
-    rewrite: Callable[[Dependency, int | None], Dependency | None],
-    skip: Iterable[str],
-) -> None:
+def _rewrite(plan: Plan, context: ActionContext, rewrite: Rewrite, skip: Iterable[str]) -> None:
     def key(task: Task) -> tuple[str, int | None, bool]:
         return (
             task.dependency,
@@ -118,12 +123,10 @@ def _rewrite(
                 parent = next((t.job_id for t in dependency.terms if t.kind == "afternotok"), "")
                 comment = FOLLOWS + parent if follows and not parent.isdigit() and parent else None
                 changes.setdefault(Change(dependency=str(dependency), comment=comment), []).extend(tasks)
-        except _InexpressibleError as reason:
+        except InexpressibleError as reason:
             stuck.setdefault(str(reason), []).extend(tasks)
     for change, tasks in changes.items():
-        needs = [
-            step.name for step in plan.steps if isinstance(step, Launch) and step.name in (change.dependency or "")
-        ]
+        needs = new_jobs_in(plan, change.dependency)
         plan.run(
             control.update(control.names(tasks), change), expect("changed", tasks, change, new_jobs=needs), needs=needs
         )
@@ -171,7 +174,7 @@ def _stand_in(context: ActionContext, term: Term) -> list[Term]:
         return []
     if later and later.id in context.queued:
         return [structs.replace(term, job_id=later.job_id, failed=False)]
-    raise _InexpressibleError(f"it also needs {term.target}, which did not succeed")
+    raise InexpressibleError(f"it also needs {term.target}, which did not succeed")
 
 
 def _waiting(context: ActionContext) -> list[Task]:

@@ -1,59 +1,104 @@
-"""What a partition or the cluster's profile would not allow. Slurm says so only once the job has been stopped."""
+"""What the site or the cluster's profile would not allow. Slurm says so only once the job has been stopped."""
 
+import math
 from collections.abc import Iterable
+
+from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.plan import Plan, grouped
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.limits import ACCESS, Limits, Objection, Shape
 from svigil.backend.model.text import listed
-from svigil.backend.model.units import format_duration, format_size
+from svigil.backend.model.units import format_duration
 from svigil.backend.slurm.control import Change
 from svigil.backend.slurm.values import hosts
 
 
-def longest_time(context: ActionContext, partition: str) -> tuple[float, str]:
-    """The longest limit that a job there may have, and who says so. Slurm wants every partition in a list to agree."""
-    known = (context.partitions[name] for name in partition.split(",") if name in context.partitions)
-    limits = [(own.max_time, f"partition {own.name}") for own in known if own.max_time]
-    limits += [(context.profile.max_time, "your profile's max_time")] if context.profile.max_time else []
-    return min(limits, default=(float("inf"), ""))
+def shape_of(task: Task, change: Change) -> Shape:
+    return Shape(
+        partition=change.partition or task.partition,
+        qos=change.qos or task.qos,
+        account=task.account,
+        time_limit=change.time_limit or task.time_limit,
+        nodes=task.node_count,
+        cpus=task.cpus,
+        gpus=task.gpus,
+        memory=change.memory * task.node_count if change.memory else task.memory,
+    )
 
 
-def most_memory(context: ActionContext, partition: str) -> int | None:
-    known = (context.partitions[name] for name in partition.split(",") if name in context.partitions)
-    return max((own.memory_per_node for own in known), default=0) or None
+def new_shape(context: ActionContext, task: Task, change: Change) -> Shape:
+    """That of a new job, for which the site may choose another partition."""
+    shape = shape_of(task, change)
+    return structs.replace(shape, partition="") if context.is_routed(task) and not change.partition else shape
+
+
+def longest_time(context: ActionContext, shape: Shape) -> float:
+    return min(context.limits.longest_time(shape)[0], context.profile.max_time or math.inf)
+
+
+def longest_update(context: ActionContext, partition: str) -> tuple[float, str]:
+    """Slurm holds a change of the limit to the MaxTime of every partition, even under a QOS that lifts it."""
+    known = (context.limits.partitions[name] for name in partition.split(",") if name in context.limits.partitions)
+    return min(((own.max_time, own.name) for own in known if own.max_time), default=(math.inf, ""))
 
 
 def required_nodes(context: ActionContext, task: Task) -> set[str]:
     return set(hosts(context.options(task.job_id).get("nodelist", "")))
 
 
-def validate(context: ActionContext, task: Task, change: Change, hint: str = "Ask for less.") -> None:
-    partition = change.partition or task.partition
-    for name in change.partition.split(",") if change.partition and context.partitions else ():
-        if name not in context.partitions:
-            raise InputError(f"There is no partition {name}", f"There are: {', '.join(context.partitions)}.")
-        if (state := context.partitions[name].state) in ("DRAIN", "INACTIVE"):
-            raise InputError(f"Partition {name} takes no jobs: it is in state {state}", "Choose another.")
-    longest, authority = longest_time(context, partition)
-    limit = change.time_limit or (task.time_limit if change.partition else None)
-    if limit and limit > longest:
-        raise InputError(
-            f"A limit of {format_duration(limit)} for {task.id} is more than {authority} allows: "
-            f"{format_duration(longest)}",
-            hint if change.time_limit else "Give it a shorter limit too, or choose another partition.",
-        )
+def validate(plan: Plan, context: ActionContext, task: Task, change: Change, shape: Shape, hint: str = "") -> None:
+    """Raises InputError if a job of that shape could never start."""
+    limits = context.limits
+    _check_names(limits, change)
+    _check_profile(context, task, change, hint)
+    objections = limits.objections(shape)
+    each_partition = (structs.replace(shape, partition=name) for name in shape.partition.split(","))
+    if not (change.time_limit or change.partition) and not all(map(limits.objections, each_partition)):
+        objections = []  # one that takes it is enough
+    if objections:
+        raise refusal(limits, task.id, shape, objections[0], hint)
     excluded = change.excluded if task.step is None else None
     if excluded and (pinned := sorted(required_nodes(context, task).intersection(excluded))):
         raise InputError(
             f"{task.id} was submitted with --nodelist, and could never start without {listed(pinned)}",
             "Submit it again for other nodes.",
         )
-    if change.memory and change.memory > (most := most_memory(context, partition) or change.memory):
+    if unknown := limits.unknown(shape, grows=bool(change.memory or change.partition or change.qos)):
+        plan.warn(f"Unknown, so not checked: {'; '.join(unknown)}.")
+
+
+def _check_profile(context: ActionContext, task: Task, change: Change, hint: str) -> None:
+    longest = context.profile.max_time
+    if longest and change.time_limit and change.time_limit > longest:
         raise InputError(
-            f"No node in {partition} has {format_size(change.memory)} of memory", f"The most is {format_size(most)}."
+            f"A limit of {format_duration(change.time_limit)} for {task.id} is more than your profile's max_time "
+            f"allows: {format_duration(longest)}",
+            hint or "Ask for less.",
         )
+
+
+def refusal(limits: Limits, task_id: str, shape: Shape, objection: Objection, hint: str = "") -> InputError:
+    own = (each for each in limits.associations if each.account == shape.account)
+    usable = dict.fromkeys(name for association in own for name in association.qos)
+    fitting = [name for name in usable if not limits.objections(structs.replace(shape, qos=name))]
+    if not hint:
+        hint = "Choose another partition." if objection.resource == ACCESS else "Ask for less."
+    if fitting:
+        hint += f" QOS {listed(fitting, separator=' or ')} would take it: `svigil requeue` has --qos."
+    return InputError(f"{task_id} could never start: {objection.words}", hint)
+
+
+def _check_names(limits: Limits, change: Change) -> None:
+    for name in change.partition.split(",") if change.partition and limits.partitions else ():
+        if name not in limits.partitions:
+            raise InputError(f"There is no partition {name}", f"There are: {', '.join(limits.partitions)}.")
+        if (state := limits.partitions[name].state) in ("DRAIN", "INACTIVE"):
+            raise InputError(f"Partition {name} takes no jobs: it is in state {state}", "Choose another.")
+    if change.qos and limits.qos and change.qos not in limits.qos:
+        raise InputError(f"There is no QOS {change.qos}", f"There are: {', '.join(limits.qos)}.")
 
 
 def gpus_free(context: ActionContext, stopped: Iterable[Task] = ()) -> int | None:

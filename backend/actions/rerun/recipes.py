@@ -11,16 +11,22 @@ from itertools import pairwise
 from msgspec import Struct, structs
 
 from svigil.backend.errors import HostError, InputError, SvigilError
+from svigil.backend.model.ids import leader_of
 from svigil.backend.model.jobs import Job
 from svigil.backend.probe.host import files
-from svigil.backend.slurm.batch.options import read_directives, read_options, read_submit_line, spell_options
+from svigil.backend.slurm.batch.lost_characters import exact_commands, has_lost, is_copy, restored
+from svigil.backend.slurm.batch.options import (
+    SCRIPT_NAME,
+    read_command_line,
+    read_components,
+    read_directives,
+    read_submit_components,
+)
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.batch.scripts import MAX_BYTES, fetch_scripts, script_path
 from svigil.backend.slurm.batch.secrets import WITHHELD, script_without_secrets
 from svigil.backend.slurm.batch.submissions import SUBMISSIONS, ArrayShape, Submission
 from svigil.backend.slurm.client import Slurm
-
-_SCRIPT_NAME = re.compile(r"\.(?:(?:ba|z|t?c)?sh|s?batch|slurm|sl|job|sub|py)$")
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -33,7 +39,15 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
     @property
     def options(self) -> dict[str, str]:
-        return read_directives(self.request.script) | self.request.options
+        return self.options_of(0)
+
+    def options_of(self, component: int) -> dict[str, str]:
+        return directives_of(self.request.script, component) | self.given(component)
+
+    def given(self, component: int) -> dict[str, str]:
+        """Those on the command line. sbatch applies the last set there to any further components in the script."""
+        sets = [self.request.options, *self.request.components]
+        return sets[min(component, len(sets) - 1)]
 
     @property
     def arguments(self) -> str:
@@ -41,12 +55,18 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
     @property
     def line(self) -> str:
-        return shlex.join([*spell_options(self.request.options), self.request.name, *self.request.arguments])
+        return shlex.join([*self.request.option_words, self.request.name, *self.request.arguments])
 
     @property
     def difference(self) -> str:
         lines = difflib.unified_diff(self.request.script.splitlines(), (self.edited or "").splitlines(), n=1)
         return "\n".join(line.rstrip("\n") for line in list(lines)[2:])
+
+    def with_arguments(self, exact: tuple[str, ...] | None) -> "Recipe":
+        """Those that its running script has."""
+        if exact is None or not self.doubt:
+            return self
+        return structs.replace(self, request=structs.replace(self.request, arguments=exact), doubt="")
 
     def amended(self, edited: bool, arguments: str | None, line: str | None) -> "Recipe":
         """With the user's choice of script, and their word on what was in doubt."""
@@ -56,8 +76,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
         if edited and self.edited:
             request = structs.replace(request, script=self.edited)
         if line is not None:
-            options, words = read_options(_words(line.strip().removeprefix("sbatch ")))
-            request = structs.replace(request, options=options, arguments=tuple(words[1:]))
+            [options, *others], words = read_command_line(_words(line.strip().removeprefix("sbatch ")))
+            request = structs.replace(request, options=options, components=tuple(others), arguments=tuple(words[1:]))
             doubt = ""
             line_doubt = ""
         if arguments is not None:
@@ -67,10 +87,17 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
 
 async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
+    """By job id. The components of a heterogeneous job share that of the first."""
+    everything = jobs
+    jobs = [job for job in jobs if not job.tasks[0].component]
     scripts = await fetch_scripts(slurm, jobs)
+    commands = await exact_commands(slurm, jobs)
     remembered = {}
     with suppress(HostError):
         remembered = await SUBMISSIONS.read(slurm.store, jobs)
+    jobs = [
+        _with_line(job, restored(_submit_line(job), commands[job.id])) if job.id in commands else job for job in jobs
+    ]
     paths = {job.id: remembered[job.id].source if job.id in remembered else script_path(job.tasks[0]) for job in jobs}
     texts: dict[str, str] = {}
     with suppress(HostError):
@@ -82,10 +109,45 @@ async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
         if job.id in remembered:
             recipe = _remembered(job, remembered[job.id], copies=[scripts.get(job.id, ""), now or ""])
         else:
-            recipe = from_accounting(job, scripts.get(job.id, ""), paths[job.id], file_exists=now is not None)
+            script = scripts.get(job.id, "")
+            if now and "?" in script and is_copy(script.rstrip("\n"), now.rstrip("\n")):
+                script = now
+            recipe = from_accounting(job, script, paths[job.id], file_exists=now is not None)
+            if not _is_confirmed(recipe, commands.get(job.id, "")):
+                recipe = _doubting_lost_characters(recipe)
         differs = now and now.startswith("#!") and now.rstrip("\n") != recipe.request.script.rstrip("\n")
         recipes[job.id] = structs.replace(recipe, edited=now if differs else None)
-    return recipes
+    return {job.id: recipes[first] for job in everything if (first := script_job(job.id)) in recipes}
+
+
+def script_job(job_id: str) -> str:
+    """The id of the component in which the script runs."""
+    return job_id if job_id == leader_of(job_id) else f"{leader_of(job_id)}+0"
+
+
+def directives_of(script: str, component: int) -> dict[str, str]:
+    sets = read_components(script)
+    return sets[component] if component < len(sets) else {}
+
+
+def _with_line(job: Job, line: str) -> Job:
+    return structs.replace(job, tasks=tuple(structs.replace(task, submit_line=line) for task in job.tasks))
+
+
+def _is_confirmed(recipe: Recipe, command: str) -> bool:
+    """Whether the controller has each `?` that is left, too."""
+    words = (*recipe.request.option_words, *recipe.request.arguments)
+    return all(word in command.split() for word in words if has_lost(word))
+
+
+def _doubting_lost_characters(recipe: Recipe) -> Recipe:
+    request = recipe.request
+    doubt = "Accounting has put ? for characters that it cannot store."
+    if any(map(has_lost, request.option_words)):
+        return structs.replace(recipe, line_doubt=recipe.line_doubt or doubt)
+    if any(map(has_lost, request.arguments)):
+        return structs.replace(recipe, doubt=doubt)
+    return recipe
 
 
 def _remembered(job: Job, submission: Submission, copies: Sequence[str]) -> Recipe:
@@ -102,7 +164,7 @@ def _remembered(job: Job, submission: Submission, copies: Sequence[str]) -> Reci
 def from_accounting(job: Job, script: str, path: str | None, *, file_exists: bool) -> Recipe:
     task = job.tasks[0]
     line = _submit_line(job)
-    options, words = read_submit_line(line, task.name, script)
+    [options, *components], words = read_submit_components(line, task.name, script)
     wrapped = options.pop("wrap", None) is not None
     losses = []
     effective = read_directives(script) | options
@@ -112,12 +174,21 @@ def from_accounting(job: Job, script: str, path: str | None, *, file_exists: boo
     name = posixpath.basename(words[0] if words else path or "") or "job.sh"
     if effective.get("job-name", name) != task.name:
         options["job-name"] = task.name
-    request = Request(script=script, directory=task.work_dir, name=name, options=options, arguments=tuple(words[1:]))
+    if re.search(r"(?m)^(?:#SBATCH|[^#\n])*\?\?", script) and not task.queued:
+        losses.append("any characters of its script for which accounting has put ??")
+    request = Request(
+        script=script,
+        directory=task.work_dir,
+        name=name,
+        options=options,
+        components=tuple(components),
+        arguments=tuple(words[1:]),
+    )
 
     line_doubt = ""
     if not line:
         line_doubt = "Slurm has not recorded the options and arguments that it was submitted with."
-    elif words and (wrapped or (options and words[1:] and not file_exists and not _SCRIPT_NAME.search(words[0]))):
+    elif words and (wrapped or (options and words[1:] and not file_exists and not SCRIPT_NAME.search(words[0]))):
         line_doubt = f"Slurm has lost the quoting, and {words[0]!r} may belong to an option."
     tail = line.rpartition(f" {words[0]}")[2] if words else ""
     return Recipe(

@@ -1,33 +1,44 @@
 """Run tasks again: in place while the controller has them and the script stays the same, or else as a new job."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 
 from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Requeue
-from svigil.backend.actions.plan import AwaitStop, Plan, expect, grouped, label, split
-from svigil.backend.actions.rerun.dependents import follow_reruns, kept_dependency
+from svigil.backend.actions.plan import Plan, expect, grouped, label, split
+from svigil.backend.actions.rerun.changes import described
+from svigil.backend.actions.rerun.dependents import (
+    InexpressibleError,
+    after_reruns,
+    follow_reruns,
+    kept_dependency,
+    new_jobs_in,
+)
 from svigil.backend.actions.rerun.earlier_runs import keep_logs, logging_steps, note_attempts
+from svigil.backend.actions.rerun.in_place import requeue_in_place
 from svigil.backend.actions.rerun.limits import (
     gpus_free,
     gpus_held,
     gpus_needed,
+    longest_update,
+    new_shape,
     over_cap,
+    shape_of,
     throttle_of,
     validate,
     within_cap,
 )
 from svigil.backend.actions.rerun.recipes import Recipe
-from svigil.backend.actions.rerun.resubmit import launch, logs_collide, only_one_job, origin_of, request_for
+from svigil.backend.actions.rerun.resubmit import launch, logs_collide, only_one_job, request_for, with_dependency
 from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.actions.verbs.cancel import whole_jobs
+from svigil.backend.errors import InputError
 from svigil.backend.history.attempts import names_job
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.text import listed
-from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.slurm import control
+from svigil.backend.slurm.batch.demand import limit_seconds
 from svigil.backend.slurm.batch.dependencies import Dependency, Term
 from svigil.backend.slurm.control import Change
 
@@ -40,9 +51,28 @@ def rerun(plan: Plan, context: ActionContext, changes: Mapping[str, Change], int
     """`changes` has an entry for each of the plan's tasks that is to run again."""
     tasks = [task for task in plan.tasks if task.id in changes]
     only_one_job(tasks, intent.arguments, intent.line)
-    for same in grouped(tasks, lambda task: (task.job_id, changes[task.id], task.time_limit)).values():
-        validate(context, same[0], changes[same[0].id])
-    anew, in_place = split(tasks, lambda task: _why_anew(context, task, changes[task.id], intent))
+    homes = _run_again(plan, context, tasks, changes, intent)
+    for job_id in context.killed:
+        homes |= _revive(plan, context, job_id, homes)
+    follow_reruns(plan, context, homes)
+    # Last, so that nothing is stopped unless its replacement is queued and what waits for it has been told.
+    replaced = (task for task in tasks if task.active and homes[task.id] != task.leader_id)
+    for new, same in grouped(replaced, lambda task: homes[task.id]).items():
+        plan.run(control.cancel(whole_jobs(context, same)), expect("cancelled", same), needs=[new])
+    if running := [task for task in tasks if task.phase is Phase.RUNNING]:
+        plan.warnings.insert(0, f"This stops {label(running)}. {FROM_THE_TOP}")
+
+
+def _run_again(
+    plan: Plan, context: ActionContext, tasks: list[Task], changes: Mapping[str, Change], intent: Requeue
+) -> dict[str, str]:
+    """Gives the job that each task will run in."""
+    whys = {task.id: _why_anew(context, task, changes[task.id], intent) for task in tasks}
+    of_het_jobs = {task.leader_id: whys[task.id] for task in tasks if task.component is not None and whys[task.id]}
+    whys |= {task.id: of_het_jobs[task.leader_id] for task in tasks if task.leader_id in of_het_jobs}
+    anew, in_place = split(tasks, lambda task: whys[task.id])
+    for same in grouped(tasks, lambda t: (t.job_id, changes[t.id], t.time_limit, t.partition, whys[t.id])).values():
+        _validate(plan, context, same[0], changes[same[0].id], anew=bool(whys[same[0].id]))
     free = None if intent.over_cap else gpus_free(context, tasks)
     if free is not None:
         if (needed := gpus_needed(context, in_place)) > max(free, gpus_held(in_place)):
@@ -51,103 +81,110 @@ def rerun(plan: Plan, context: ActionContext, changes: Mapping[str, Change], int
 
     homes = {task.id: task.leader_id for task in in_place}
     if in_place:
-        _requeue(plan, context, in_place, changes)
-    for same in grouped(anew, lambda task: task.job_id).values():
+        requeue_in_place(plan, context, in_place, changes)
+    for same in grouped(anew, lambda task: task.leader_id).values():
         throttle = throttle_of(context, same[0].job_id)
-        if free is not None:
+        if free is not None and same[0].component is None:
             throttle, free = within_cap(plan, context, same, throttle, free)
-        new = _resubmit(plan, context, same, combined([changes[task.id] for task in same]), throttle, intent)
+        elif free is not None:
+            if (needed := sum(task.gpus for task in same)) > max(free, gpus_held(same)):
+                raise over_cap(context, needed, free)
+            free -= needed
+        change = combined([changes[task.id] for task in same])
+        new = _resubmit(plan, context, same, change, throttle, intent, whys[same[0].id])
         homes |= dict.fromkeys((task.id for task in same), new)
-    follow_reruns(plan, context, homes)
-    # Last, so that nothing is stopped unless its replacement is queued and what waits for it has been told.
-    for new, replaced in grouped((task for task in anew if task.active), lambda task: homes[task.id]).items():
-        plan.run(control.cancel(control.names(replaced)), expect("cancelled", replaced), needs=[new])
-    if running := [task for task in tasks if task.phase is Phase.RUNNING]:
-        plan.warnings.insert(0, f"This stops {label(running)}. {FROM_THE_TOP}")
+    return homes
 
 
-def described(change: Change, *tasks: Task) -> str:
-    """`, with 8G of memory (was 4G)`, or nothing."""
-
-    def was(values: Iterable[float | None], spell: Callable[[float], str]) -> str:
-        known = sorted({value for value in values if value})
-        return f" (was {' to '.join(dict.fromkeys(map(spell, (known[0], known[-1]))))})" if known else ""
-
-    parts = []
-    if change.memory:
-        had = was((task.memory and task.memory / task.node_count for task in tasks), format_size)
-        each = " a node" if any(task.node_count > 1 for task in tasks) else ""
-        parts.append(f"with {format_size(change.memory)} of memory{each}{had}")
-    if change.time_limit:
-        had = was((task.time_limit for task in tasks), format_duration)
-        parts.append(f"with a limit of {format_duration(60 * control.minutes(change.time_limit))}{had}")
-    if change.partition:
-        parts.append(f"in {change.partition}")
-    if change.excluded:
-        parts.append(f"not on {listed(change.excluded)}")
-    return "".join(f", {part}" for part in parts)
+def _validate(plan: Plan, context: ActionContext, task: Task, change: Change, *, anew: bool) -> None:
+    if anew:
+        validate(plan, context, task, change, new_shape(context, task, change))
+        return
+    shape = shape_of(task, change)
+    submitted = limit_seconds(context.options(task.job_id).get("time", ""))
+    longest, owner = context.limits.longest_time(shape)
+    if not (change.time_limit or change.partition or change.qos) and (submitted or 0) <= longest < (
+        task.time_limit or 0
+    ):
+        plan.warn(f"{task.id} has more time than {owner} allows. It can start again only if an operator gave it that.")
+        shape = structs.replace(shape, time_limit=None)
+    validate(plan, context, task, change, shape)
 
 
-def shortens(change: Change, task: Task) -> bool:
-    return bool(change.time_limit and change.time_limit < (task.time_limit or math.inf))
+def _revive(plan: Plan, context: ActionContext, job_id: str, homes: Mapping[str, str]) -> dict[str, str]:
+    """Run again what Slurm cancelled because these tasks had failed. What stands in its way stops nothing else."""
+    tasks = [
+        task
+        for task in context.tasks[job_id].values()
+        if task.phase is Phase.CANCELLED and not task.started and task.id not in homes
+        if not context.lineage.is_follow_on(task) and not context.lineage.taken_over_by(task)
+    ]
+    rewrite = after_reruns(plan, context, homes)
+    recipe = context.recipes[job_id]
+    try:
+        waits = {task.id: wait for task in tasks if (wait := rewrite(context.killed[job_id], task.index))}
+        if not (tasks := [task for task in tasks if task.id in waits]):
+            return {}
+        if blockers := [name for wait in waits.values() for name in wait.blockers]:
+            raise InexpressibleError(f"it also needs {listed(sorted(set(blockers)))}, which did not succeed")
+        changes = {task_id: Change(dependency=str(wait.still_open())) for task_id, wait in waits.items()}
+        if len(set(changes.values())) > 1:
+            raise InexpressibleError("its tasks would have to wait for different jobs")
+        if (recipe.doubt or recipe.line_doubt) and _why_anew(context, tasks[0], changes[tasks[0].id], Requeue()):
+            raise InexpressibleError("its command line is in doubt")
+        revived = _run_again(plan, context, tasks, changes, Requeue(over_cap=True))
+    except (InexpressibleError, InputError) as obstacle:
+        why = obstacle.message if isinstance(obstacle, InputError) else obstacle
+        plan.warn(f"Slurm cancelled {job_id} when this failed, and it is not brought back: {why}.")
+        return {}
+    plan.tasks = [*plan.tasks, *tasks]
+    plan.note(f"{label(tasks)} comes back because Slurm cancelled it when the job that it waited for failed.")
+    return revived
 
 
 def _why_anew(context: ActionContext, task: Task, change: Change, intent: Requeue) -> str:
     if intent.edited and context.is_edited(task):
         return "with the edited script"
+    if intent.environment:
+        return "in another environment"
+    if intent.new:
+        return "as you asked"
     if not task.queued:
         return "since Slurm has forgotten it"
     if intent.arguments is not None or intent.line is not None:
         return "with those arguments"
     if not task.requeueable:
         return "since Slurm may not requeue it"
+    if change.dependency is not None:  # it is being revived
+        return "since it never ran" if task.spans or "<" in change.dependency else ""
     if not task.started or (context.lineage.is_follow_on(task) and task.phase is Phase.CANCELLED):
         return "since it never ran"
     # In place it would keep SLURM_MEM_PER_GPU beside the new SLURM_MEM_PER_NODE, which is fatal to each srun.
     if change.memory and "mem-per-gpu" in context.options(task.job_id):
         return "since its memory is set for each GPU"
+    if change.time_limit and change.time_limit > longest_update(context, change.partition or task.partition)[0]:
+        return "since Slurm would not give the old one that much time"
+    if change and context.limits.objections(shape_of(task, change)) and not new_shape(context, task, change).partition:
+        return "for which the site chooses the partition"
     return ""
 
 
-def _requeue(plan: Plan, context: ActionContext, tasks: list[Task], changes: Mapping[str, Change]) -> None:
-    def complete(task: Task) -> Change:
-        change = changes[task.id]
-        had = context.placements.get(task.id, control.Placement()).excluded
-        return structs.replace(change, excluded=change.excluded and tuple(dict.fromkeys(had + change.excluded)))
-
-    ids = whole_jobs(context, tasks)
-    by_change = grouped(tasks, complete)
-    for change, same in by_change.items():
-        plan.effects.append(f"Run {label(same)} again under the same id{described(change, *same)}.")
-        if change:
-            plan.trials += [(own[0], change) for own in grouped(same, lambda task: task.job_id).values()]
-    expected = grouped(tasks, lambda task: (complete(task), task.restarts)).items()
-    plan.run(control.requeue_held(ids), *(expect("requeued", same, change, n) for (change, n), same in expected))
-    requeued = plan.steps[-1].name
-    if running := tuple(task.id for task in tasks if task.phase is Phase.RUNNING):
-        plan.steps.append(AwaitStop(control.still_stopping(task.job_id for task in tasks), running))
-    kept = keep_logs(plan, context, tasks + logging_steps(context, tasks), may_move=True)
-    for change, same in by_change.items():
-        # Were the requeue to fail, a lower limit would fall on the running job, and could not be undone.
-        is_risky = any(task.phase is Phase.RUNNING and shortens(change, task) for task in same)
-        plan.run(control.update(control.names(same), change, start_now=True), needs=[requeued] if is_risky else [])
-    plan.run(control.release(ids), needs=[kept] if kept else [])
-    for job_id in sorted({task.job_id for task in tasks}):
-        if throttle_of(context, job_id) and context.jobs[job_id].tally.get(Phase.PENDING):
-            plan.notes.append(f"Slurm starts requeued tasks after those of {job_id} that are waiting now.")
-    note_attempts(plan, context, tasks, {task.id: complete(task) for task in tasks})
-
-
 def _resubmit(
-    plan: Plan, context: ActionContext, tasks: list[Task], change: Change, throttle: int | None, intent: Requeue
+    plan: Plan,
+    context: ActionContext,
+    tasks: list[Task],
+    change: Change,
+    throttle: int | None,
+    intent: Requeue,
+    why: str,
 ) -> str:
     recipe = context.recipes[tasks[0].job_id].amended(intent.edited, intent.arguments, intent.line)
     request = request_for(context, recipe, tasks, change, throttle)
-    if any(task.active for task in tasks):
-        options = request.options | {"dependency": str(_takeover(tasks, recipe))}
-        request = structs.replace(request, options={k: v for k, v in options.items() if v or k != "dependency"})
+    if change.dependency is not None:
+        request = with_dependency(request, change.dependency)
+    elif any(task.active for task in tasks):
+        request = with_dependency(request, str(_takeover(tasks, recipe)))
     pace = f", {throttle} at a time" if throttle and throttle < len(tasks) else ""
-    why = _why_anew(context, tasks[0], change, intent)
     plan.effects.append(f"Submit {label(tasks)} as a new job, {why}{described(change, *tasks)}{pace}.")
     ids = {task.id for task in tasks}
     first = tasks[0].job_id
@@ -162,7 +199,11 @@ def _resubmit(
         writers = tasks + writers
         note_attempts(plan, context, tasks, {})
     kept = keep_logs(plan, context, writers, may_move=False)
-    return launch(plan, recipe, request, origin_of(context, tasks), needs=kept)
+    needs = [kept, *new_jobs_in(plan, change.dependency)]
+    new = launch(plan, context, tasks, recipe, request, environment=intent.environment, needs=needs)
+    if not (shape := new_shape(context, tasks[0], change)).partition:
+        plan.routed[new] = shape
+    return new
 
 
 def _takeover(tasks: list[Task], recipe: Recipe) -> Dependency:
@@ -174,5 +215,5 @@ def _takeover(tasks: list[Task], recipe: Recipe) -> Dependency:
         kept = Dependency((Term("singleton"),))
     else:
         kept = Dependency()
-    ends = (Term("afterany", task.job_id, task.index) for task in tasks if task.phase is Phase.RUNNING)
+    ends = dict.fromkeys(Term("afterany", task.leader_id, task.index) for task in tasks if task.phase is Phase.RUNNING)
     return kept if kept.any_of else Dependency((*kept.terms, *ends))

@@ -8,10 +8,10 @@ from msgspec import structs
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Requeue
 from svigil.backend.actions.plan import Plan
+from svigil.backend.actions.rerun.changes import described
 from svigil.backend.actions.rerun.earlier_runs import keep_logs
-from svigil.backend.actions.rerun.limits import gpus_free, over_cap, validate
-from svigil.backend.actions.rerun.rerun import described
-from svigil.backend.actions.rerun.resubmit import launch, origin_of
+from svigil.backend.actions.rerun.limits import gpus_free, new_shape, over_cap, validate
+from svigil.backend.actions.rerun.resubmit import launch
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.text import plain
@@ -29,7 +29,9 @@ _OF_THE_OLD_ALLOCATION = ("jobid", "nodelist", "relative", "het-group")
 
 
 def rerun_step(plan: Plan, context: ActionContext, step: Task, change: Change, intent: Requeue) -> None:
-    validate(context, step, change)
+    whole = context.tasks[step.job_id][step.index]
+    placed = structs.replace(step, partition=whole.partition, qos=whole.qos, account=whole.account)
+    validate(plan, context, step, change, new_shape(context, placed, change))
     if not intent.over_cap and (free := gpus_free(context)) is not None and step.gpus > max(free, 0):
         raise over_cap(context, step.gpus, free)
     script = intent.scripts[step.id] if step.id in intent.scripts else draft(context, step)
@@ -40,6 +42,7 @@ def rerun_step(plan: Plan, context: ActionContext, step: Task, change: Change, i
         "time": change.time_limit and str(control.minutes(change.time_limit)),
         "mem": change.memory and f"{control.megabytes(change.memory)}M",
         "partition": change.partition,
+        "qos": change.qos,
         "exclude": ",".join(change.excluded or ()),
     }
     parent = context.recipes[step.job_id]
@@ -50,14 +53,16 @@ def rerun_step(plan: Plan, context: ActionContext, step: Task, change: Change, i
         options={name: str(value) for name, value in options.items() if value},
         arguments=parent.request.arguments,
     )
-    submission = structs.replace(parent.submission, name=request.name, source=None, estimate=None, runtime=None)
+    submission = structs.replace(
+        parent.submission, name=request.name, components=(), source=None, estimate=None, runtime=None
+    )
     recipe = structs.replace(parent, submission=submission, doubt="", line_doubt="")
     plan.effects.append(
         f"Submit the step {step.id} ({step.name}) as a job of its own{described(change, step)}. "
         f"{step.parent_id} is not touched."
     )
     kept = "" if step.shares_log else keep_logs(plan, context, [step], may_move=False)
-    launch(plan, recipe, request, origin_of(context, [step]), needs=kept)
+    launch(plan, context, [step], recipe, request, environment=intent.environment, needs=[kept])
     plan.drafts[step.id] = script
     if step.id not in intent.scripts and UNREVIEWED not in plan.doubts:
         plan.doubts.append(UNREVIEWED)
@@ -70,7 +75,7 @@ def draft(context: ActionContext, step: Task) -> str:
     options = {name: value for name, value in options.items() if name not in _OF_THE_OLD_ALLOCATION}
     asked = {
         "job-name": step.name,
-        "partition": parent.partition,
+        "partition": None if context.is_routed(parent) else parent.partition,
         "account": parent.account,
         "qos": parent.qos,
         "time": parent.time_limit and format_clock(parent.time_limit),

@@ -6,7 +6,7 @@ import re
 from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
-from svigil.backend.actions.rerun.limits import longest_time, most_memory, required_nodes
+from svigil.backend.actions.rerun.limits import longest_time, required_nodes, shape_of
 from svigil.backend.history.attempts import cause_of
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import Task
@@ -22,16 +22,17 @@ WHY = {
 }
 
 
-def suggest(context: ActionContext, task: Task, partition: str | None = None) -> Change:
+def suggest(context: ActionContext, task: Task, asked: Change) -> Change:
+    """Within the limits that bind it once the user's own change has been made."""
     reading = context.reading(task)
-    partition = partition or task.partition
+    shape = shape_of(task, asked)
     cause = cause_of(task, reading)
     if cause is Cause.HOST_OOM and task.memory:
         had = task.memory // task.node_count
-        more = min(2 * had, most_memory(context, partition) or 2 * had)
+        more = min(2 * had, context.limits.most_memory(shape) or 2 * had)
         return Change(memory=more if more > had else None)
     if task.time_limit and (cause is Cause.TIME_LIMIT or reading.outlook is Outlook.WILL_TIME_OUT):
-        longer = min(enough_time(context, task) or 2 * task.time_limit, longest_time(context, partition)[0])
+        longer = min(enough_time(context, task) or 2 * task.time_limit, longest_time(context, shape))
         return Change(time_limit=longer if longer > task.time_limit else None)
     if cause is Cause.NODE_FAILURE:
         return Change(excluded=faulty_nodes(context, task) or None)
@@ -52,7 +53,7 @@ def faulty_nodes(context: ActionContext, task: Task) -> tuple[str, ...]:
     # Slurm's own last words name the node of the batch script, whichever node failed.
     words = set(re.findall(r"[\w-]+", re.sub(r"\bON \S+", "", diagnosis.evidence))) if diagnosis else set()
     faulty = [node for node in nodes if node in words] or nodes
-    partition = context.partitions.get(task.partition)
+    partition = context.limits.partitions.get(task.partition)
     too_few = partition and 0 < partition.node_count < len(faulty) + task.node_count
     return () if too_few or required_nodes(context, task).intersection(faulty) else tuple(faulty)
 
@@ -67,5 +68,7 @@ def combined(changes: list[Change]) -> Change:
         time_limit=max((change.time_limit for change in changes if change.time_limit), default=None),
         memory=max((change.memory for change in changes if change.memory), default=None),
         partition=next((change.partition for change in changes if change.partition), None),
+        qos=next((change.qos for change in changes if change.qos), None),
+        dependency=next((change.dependency for change in changes if change.dependency is not None), None),
         excluded=tuple(sorted({node for change in changes for node in change.excluded or ()})) or None,
     )

@@ -6,7 +6,7 @@ from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Hold, Release, Update
 from svigil.backend.actions.plan import Expectation, Plan, expect, grouped, label, split
 from svigil.backend.actions.rerun.dependents import kept_dependency
-from svigil.backend.actions.rerun.limits import gpus_free, validate
+from svigil.backend.actions.rerun.limits import gpus_free, shape_of, validate
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.slurm import control
@@ -26,7 +26,7 @@ def plan_hold(context: ActionContext, _: Hold) -> Plan:
 
 
 def plan_release(context: ActionContext, _: Release) -> Plan:
-    plan = _plan("release", context, control.is_held, "held")
+    plan = _plan("release", context, lambda task: task.held, "held")
     plan.effects.append(f"Let {label(plan.tasks)} start.")
     plan.run(control.release(control.names(plan.tasks)), expect("released", plan.tasks))
     if by_admin := [task for task in plan.tasks if task.reason == "JobHeldAdmin"]:
@@ -43,7 +43,7 @@ def plan_update(context: ActionContext, intent: Update) -> Plan:
     if intent.partition:
         change = Change(partition=intent.partition)
         for tasks in grouped(plan.tasks, lambda task: (task.job_id, task.time_limit)).values():
-            validate(context, tasks[0], change)
+            validate(plan, context, tasks[0], change, shape_of(tasks[0], change))
         where = intent.partition.replace(",", " or ")
         if "," in intent.partition:
             where += ", whichever has room first"

@@ -49,6 +49,14 @@ def whole_jobs(context: ActionContext, tasks: list[Task]) -> list[str]:
     return list(dict.fromkeys(map(whole, control.names(tasks))))
 
 
+def with_all_components(context: ActionContext, tasks: list[Task]) -> list[Task]:
+    """A het job runs again only as a whole."""
+    components, others = split(tasks, lambda task: task.component is not None and task.step is None)
+    leaders = {task.leader_id for task in components}
+    parts = (job.tasks[0] for job in context.jobs.values() if job.leader_id in leaders)
+    return [*others, *parts]
+
+
 def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
     chosen = {task.id for task in plan.tasks}
     # A follow-on of a job that has just timed out has not started yet, and is meant too.
@@ -60,7 +68,14 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
         plan.run(control.cancel(control.names(follow_ons)), expect("cancelled", follow_ons))
     if plan.tasks:
         ids = whole_jobs(context, plan.tasks)
-        plan.run(control.cancel(ids, pending_only=pending_only), expect("cancelled", plan.tasks))
+        cron = any(task.cron for task in plan.tasks) and "explicit_scancel" in context.site.settings.get(
+            "ScronParameters", ""
+        )
+        plan.run(control.cancel(ids, pending_only=pending_only, cron=cron), expect("cancelled", plan.tasks))
+    if entries := [task for task in plan.tasks if task.cron]:
+        plan.warnings.append(
+            f"This also disables the scrontab entry of {label(entries)}; `scrontab -e` enables it again."
+        )
     running, pending = split(plan.tasks, lambda task: task.phase is Phase.RUNNING)
     if running:
         longest = format_duration(max(task.elapsed(context.now) for task in running))

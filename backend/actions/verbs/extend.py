@@ -8,25 +8,29 @@ from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Extend, Intent, Requeue
 from svigil.backend.actions.plan import Expectation, Plan, expect, grouped, label, split
 from svigil.backend.actions.rerun.dependents import follow_continuations
-from svigil.backend.actions.rerun.limits import gpus_free, throttle_of, validate
+from svigil.backend.actions.rerun.limits import gpus_free, longest_update, new_shape, shape_of, throttle_of, validate
 from svigil.backend.actions.rerun.rerun import FROM_THE_TOP, rerun
-from svigil.backend.actions.rerun.resubmit import launch, logs_collide, only_one_job, origin_of, request_for
+from svigil.backend.actions.rerun.resubmit import launch, logs_collide, only_one_job, request_for
 from svigil.backend.actions.rerun.suggestions import enough_time
+from svigil.backend.actions.verbs.cancel import with_all_components
 from svigil.backend.errors import InputError
 from svigil.backend.history.journal import Entry
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.limits import Shape
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_duration
 from svigil.backend.slurm import control
-from svigil.backend.slurm.batch import injected_lines
 from svigil.backend.slurm.batch.dependencies import Dependency, Term
 from svigil.backend.slurm.control import Change
 
 LETTER = "A request for the administrators"
+UPDATES_PER_STEP = 40  # so that a step ends in time where Slurm allows only two requests a second
 
 
 def plan_extend(context: ActionContext, intent: Extend) -> Plan:
     plan = Plan(verb="extend")
+    if intent.environment and intent.how not in ("follow-on", "restart"):
+        raise InputError("Only a new job can have another environment", "Add --follow-on or --restart.")
     limits = _new_limits(plan, context, intent)
     running, pending = split(plan.tasks, lambda task: task.phase is Phase.RUNNING)
     if intent.how in ("follow-on", "restart") and (interactive := [task for task in plan.tasks if not task.batch]):
@@ -39,7 +43,12 @@ def plan_extend(context: ActionContext, intent: Extend) -> Plan:
     elif intent.how == "restart":
         _raise(plan, context, pending, limits)
         changes = {task.id: Change(time_limit=limits[task.id]) for task in running}
-        rerun(plan, context, changes, Requeue(arguments=intent.arguments, line=intent.line))
+        rerun(
+            plan,
+            context,
+            changes,
+            Requeue(arguments=intent.arguments, line=intent.line, environment=intent.environment),
+        )
     else:
         _raise(plan, context, plan.tasks, limits)
         if running:
@@ -65,7 +74,10 @@ def forecast_limit(context: ActionContext) -> float | None:
 
 def _new_limits(plan: Plan, context: ActionContext, intent: Extend) -> dict[str, float]:
     """Always absolute, and always above the present one."""
-    if not (tasks := extendable(context)):
+    tasks = extendable(context)
+    if intent.how in ("follow-on", "restart"):
+        tasks = with_all_components(context, tasks)
+    if not tasks:
         if any(task.active for task in context.targets):
             raise InputError(f"{label(context.targets)} has no time limit")
         raise InputError(f"{label(context.targets)} is over", "`svigil requeue --time` runs it again for longer.")
@@ -89,12 +101,26 @@ def _new_limits(plan: Plan, context: ActionContext, intent: Extend) -> dict[str,
 def _raise(plan: Plan, context: ActionContext, tasks: list[Task], limits: dict[str, float]) -> None:
     for (limit, had, _), same in grouped(tasks, lambda t: (limits[t.id], t.time_limit, t.phase)).items():
         change = Change(time_limit=limit)
-        for own in grouped(same, lambda task: task.partition).values():
-            validate(context, own[0], change, "A follow-on can go on beyond that (--follow-on).")
+        for task, *_ in grouped(same, lambda task: (task.job_id, task.partition)).values():
+            _validate_raise(plan, context, task, limit)
         plan.effects.append(
             f"Raise the limit of {label(same)} from {format_duration(had or 0)} to {format_duration(limit)}."
         )
         plan.run(control.update(control.names(same), change), expect("changed", same, change))
+
+
+def _validate_raise(plan: Plan, context: ActionContext, task: Task, limit: float) -> None:
+    change = Change(time_limit=limit)
+    hint = "A follow-on can go on beyond that (--follow-on)."
+    longest, partition = longest_update(context, task.partition)
+    if limit > longest:
+        raise InputError(
+            f"A limit of {format_duration(limit)} for {task.id} is more than partition {partition} allows: "
+            f"{format_duration(longest)}",
+            hint,
+        )
+    # A running task is past the checks that could keep it from starting.
+    validate(plan, context, task, change, shape_of(task, change) if task.phase is Phase.PENDING else Shape(), hint)
 
 
 def _follow(plan: Plan, context: ActionContext, limits: dict[str, float], intent: Extend) -> None:
@@ -106,7 +132,7 @@ def _follow(plan: Plan, context: ActionContext, limits: dict[str, float], intent
         raise InputError(" ".join(plan.refusals))
     only_one_job(plan.tasks, intent.arguments, intent.line)
     homes: dict[str, str] = {}
-    for tasks in grouped(plan.tasks, lambda task: task.job_id).values():
+    for tasks in grouped(plan.tasks, lambda task: task.leader_id).values():
         extra = max(limits[task.id] - (task.time_limit or 0) for task in tasks)
         homes |= dict.fromkeys((task.id for task in tasks), _submit_follow_on(plan, context, tasks, extra, intent))
     follow_continuations(plan, context, homes)
@@ -116,32 +142,33 @@ def _follow(plan: Plan, context: ActionContext, limits: dict[str, float], intent
 def _submit_follow_on(plan: Plan, context: ActionContext, tasks: list[Task], extra: float, intent: Extend) -> str:
     task = tasks[0]
     change = Change(time_limit=extra)
-    validate(context, task, change)
+    for own in {own.job_id: own for own in tasks}.values():
+        validate(plan, context, own, change, new_shape(context, own, change))
+    is_array = len(tasks) > 1 and task.component is None
     recipe = context.recipes[task.job_id].amended(False, intent.arguments, intent.line)
     request = request_for(context, recipe, tasks, change, throttle_of(context, task.job_id))
     whole = (Term("afterany", task.job_id),)
     waits = _would_pass_cap(context, tasks)
 
     def after(own: Task) -> str:
-        return str(Dependency((Term("afternotok", own.job_id, own.index), *(whole if waits else ()))))
+        return str(Dependency((Term("afternotok", own.leader_id, own.index), *(whole if waits else ()))))
 
     # An array is submitted with one dependency. Until each task has its own, the guard alone decides.
-    options = {"dependency": after(task) if len(tasks) == 1 else str(Dependency(whole)), "kill-on-invalid-dep": "yes"}
+    options = {"dependency": str(Dependency(whole)) if is_array else after(task), "kill-on-invalid-dep": "yes"}
     if logs_collide(recipe):
         options["open-mode"] = "append"
     request = structs.replace(request, options=request.options | options)
-    guard = injected_lines.timeout_guard(task.job_id)
-    new = launch(plan, recipe, request, origin_of(context, tasks, follows=True), guard)
-    if len(tasks) > 1:
-        own = {f"{new}_{each.index}": Change(dependency=after(each)) for each in tasks}
-        argv, stdin = control.batch(control.update([name], wanted) for name, wanted in own.items())
+    new = launch(plan, context, tasks, recipe, request, environment=intent.environment, follows=True)
+    if not (shape := new_shape(context, task, change)).partition:
+        plan.routed[new] = shape
+    if is_array:
         plan.expectations.pop()  # said again below, task by task
-        plan.run(
-            argv,
-            *(Expectation("submitted", (n,), c, new_jobs=(new,)) for n, c in own.items()),
-            stdin=stdin,
-            needs=[new],
-        )
+        for first in range(0, len(tasks), UPDATES_PER_STEP):
+            some = tasks[first : first + UPDATES_PER_STEP]
+            waiting = {f"{new}_{each.index}": Change(dependency=after(each)) for each in some}
+            argv, stdin = control.batch(control.update([name], wanted) for name, wanted in waiting.items())
+            expected = (Expectation("submitted", (name,), wanted, new_jobs=(new,)) for name, wanted in waiting.items())
+            plan.run(argv, *expected, stdin=stdin, needs=[new])
     had = task.time_limit or 0
     more = format_duration(extra)
     plan.effects.append(
@@ -164,7 +191,7 @@ def _would_pass_cap(context: ActionContext, tasks: list[Task]) -> bool:
 
 
 def _letter(context: ActionContext, tasks: list[Task], limits: dict[str, float]) -> str:
-    lines = [f"Subject: More time for job {label(tasks)} on {context.cluster}", "", "Hello,", ""]
+    lines = [f"Subject: More time for job {label(tasks)} on {context.site.name}", "", "Hello,", ""]
     commands = []
     for limit, same in grouped(tasks, lambda task: limits[task.id]).items():
         task = max(same, key=lambda own: own.elapsed(context.now))

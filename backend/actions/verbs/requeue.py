@@ -3,13 +3,15 @@
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Requeue
 from svigil.backend.actions.plan import Plan, grouped, label, split
-from svigil.backend.actions.rerun.rerun import rerun, shortens
+from svigil.backend.actions.rerun.changes import shortens
+from svigil.backend.actions.rerun.rerun import rerun
 from svigil.backend.actions.rerun.step_job import rerun_step
 from svigil.backend.actions.rerun.suggestions import WHY, combined, suggest, without
+from svigil.backend.actions.verbs.cancel import with_all_components
 from svigil.backend.errors import InputError
+from svigil.backend.model.ids import component_of
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.units import format_duration, format_size
-from svigil.backend.slurm import control
 from svigil.backend.slurm.control import Change
 
 
@@ -39,7 +41,7 @@ def plan_requeue(context: ActionContext, intent: Requeue) -> Plan:
 
 def suggestions(context: ActionContext, tasks: list[Task], intent: Requeue) -> dict[str, Change]:
     """By task id. Tasks with the same cause get the same change, so that a thousand take a few commands."""
-    own = {task.id: without(suggest(context, task, intent.change.partition), intent.declined) for task in tasks}
+    own = {task.id: without(suggest(context, task, intent.change), intent.declined) for task in tasks}
     alike = grouped(tasks, lambda t: (t.job_id, t.partition, *(not getattr(own[t.id], field) for field in WHY)))
     shared = ((same, combined([own[task.id] for task in same])) for same in alike.values())
     return {task.id: change for same, change in shared for task in same}
@@ -52,20 +54,25 @@ def candidates(context: ActionContext, intent: Requeue) -> list[Task]:
         has_failed = task.phase is context.shown.get(task.id, task.phase) is Phase.FAILED
         return has_failed or (task.id in context.named and not intent.failed_only)
 
-    return _with_all_components(context, [task for task in context.targets if is_meant(task)])
+    return with_all_components(context, [task for task in context.targets if is_meant(task)])
 
 
 def chosen(context: ActionContext, intent: Requeue, plan: Plan) -> list[Task]:
     """The targets that are to run again. The plan is told about the others."""
 
     def objection(task: Task) -> str:
-        later = context.lineage.successor(task)
-        if later and (later.active or task.id not in context.named or intent.failed_only):
-            return f"already runs again as {later.job_id}" if later.active else f"has been rerun as {later.job_id}"
+        if later := context.lineage.successor(task):
+            if later.active:
+                return f"already runs again as {later.leader_id}"
+            return f"has been rerun as {later.leader_id}: `svigil requeue {later.leader_id}` runs that again"
+        if (child := context.lineage.taken_over_by(task)) and child not in context.jobs:
+            return f"has been rerun as {child}, of which Slurm shows no record"
         if not task.batch and task.step is None:
             return "is an interactive job, which has no script"
-        if task.phase is Phase.PENDING and not (intent.edited and context.is_edited(task)):
-            return "is held: release it instead" if control.is_held(task) else "is pending already"
+        if task.phase is Phase.PENDING and not (
+            intent.new or intent.environment or (intent.edited and context.is_edited(task))
+        ):
+            return "is held: release it instead" if task.held else "is pending already"
         if task.step is not None and task.active:
             return "is still running"
         if task.phase is Phase.COMPLETED and context.shown.get(task.id) in (Phase.RUNNING, Phase.PENDING):
@@ -90,21 +97,17 @@ def siblings(context: ActionContext) -> list[Task]:
     """The tasks that have yet to start, of the arrays whose script has been edited."""
     edited = (job_id for job_id, recipe in context.recipes.items() if recipe.edited)
     tasks = (task for job_id in edited for task in context.tasks[job_id].values() if task.spans)
-    return [task for task in tasks if task.phase is Phase.PENDING and not control.is_held(task)]
-
-
-def _with_all_components(context: ActionContext, tasks: list[Task]) -> list[Task]:
-    """Slurm requeues a het job only as a whole."""
-    components, others = split(tasks, lambda task: task.component is not None and task.step is None)
-    leaders = {task.leader_id for task in components}
-    parts = (job.tasks[0] for job in context.jobs.values() if job.leader_id in leaders)
-    return [*others, *parts]
+    return [task for task in tasks if task.phase is Phase.PENDING and not task.held]
 
 
 def _offer_edits(plan: Plan, context: ActionContext, tasks: list[Task], intent: Requeue) -> None:
     ids = {task.id for task in tasks}
     job_ids = {task.job_id for task in tasks}
-    edited = {job_id: recipe for job_id, recipe in context.recipes.items() if job_id in job_ids and recipe.edited}
+    edited = {
+        job_id: recipe
+        for job_id, recipe in context.recipes.items()
+        if job_id in job_ids and recipe.edited and not component_of(job_id)
+    }
     if intent.edited and not edited:
         plan.notes.append("The script has not been edited since it was submitted.")
     for job_id, recipe in edited.items():

@@ -2,10 +2,12 @@
 
 import os
 import select
+import shutil
 import signal
 import subprocess
 from typing import Any, Dict, Iterator, List, Optional, Sequence
 
+from svigil.backend.probe.host import variables
 from svigil.backend.probe.runtime.wire import raw, unraw
 
 STAND_INS: Dict[str, List[str]] = {}  # the demo puts its scheduler in place of Slurm's programs
@@ -18,12 +20,21 @@ def start(
     unset: Sequence[str] = (),
     cwd: Optional[str] = None,
     stderr: int = subprocess.PIPE,
+    job: Optional[Dict[str, Any]] = None,
 ) -> "subprocess.Popen[bytes]":
-    """`unset` holds prefixes of the variables to leave out."""
-    environment = {name: value for name, value in os.environb.items() if not name.startswith(tuple(map(raw, unset)))}
+    """`unset` holds prefixes of the variables to leave out.
+
+    `job` is for a command that submits one, and holds the arguments of `variables.for_job`.
+    """
+    program = STAND_INS.get(argv[0], argv[:1])
+    inherited = dict(os.environb)
+    if job is not None:
+        inherited = {raw(name): raw(value) for name, value in variables.for_job(**job).items()}
+        program = [shutil.which(program[0]) or program[0], *program[1:]]  # on today's PATH, not the job's
+    environment = {name: value for name, value in inherited.items() if not name.startswith(tuple(map(raw, unset)))}
     environment.update((raw(name), raw(value)) for name, value in (env or {}).items())
     return subprocess.Popen(
-        [raw(word) for word in STAND_INS.get(argv[0], argv[:1]) + argv[1:]],
+        [raw(word) for word in program + argv[1:]],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=stderr,

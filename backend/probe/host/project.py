@@ -1,5 +1,6 @@
 """What a script will find around it on the login host. No credential ever leaves it: only whether there is one."""
 
+import grp
 import os
 import re
 import zlib
@@ -9,7 +10,7 @@ from typing import Any, Dict, List, Optional
 from svigil.backend.probe.host import commands, files
 from svigil.backend.probe.runtime.wire import raw
 
-_CACHES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")
+_OTHERS = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME", "WANDB_MODE", "SLURM_CLUSTERS", "SRUN_CPUS_PER_TASK")
 
 
 def expand(path: str) -> Optional[str]:
@@ -30,8 +31,16 @@ def variables() -> Dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if name in _CACHES or name == "WANDB_MODE" or (name.startswith("SBATCH_") and name != "SBATCH_EXPORT")
+        if name in _OTHERS or (name.startswith("SBATCH_") and name != "SBATCH_EXPORT")
     }
+
+
+def groups() -> List[str]:
+    names = []
+    for number in {os.getgid(), *os.getgroups()}:
+        with suppress(KeyError):
+            names.append(grp.getgrgid(number).gr_name)
+    return names
 
 
 def survey(folders: List[str], programs: List[str], spaces: List[str]) -> Dict[str, Any]:

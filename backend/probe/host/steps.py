@@ -4,7 +4,7 @@ import json
 import re
 import time
 from contextlib import suppress
-from typing import Any, Dict, List, Set
+from typing import Any, Dict, List, Optional, Set
 
 from svigil.backend.probe.host import commands, receipts, records
 from svigil.backend.probe.logs import archive
@@ -42,6 +42,12 @@ def perform(steps: List[Step], folder: str, not_after: float, options: Dict[str,
     return progress
 
 
+def submitted(status: Optional[int], stdout: str) -> Optional[str]:
+    """The job's id in what sbatch printed, which comes after whatever a site's filter has to say."""
+    found = _JOB_ID.findall(stdout)
+    return str(found[-1]) if found and (status or 0) <= 0 else None
+
+
 def _record(folder: str, progress: Dict[str, Any]) -> None:
     progress["at"] = time.time()
     if folder:
@@ -57,16 +63,21 @@ def _perform(step: Step, jobs: Dict[str, str], options: Dict[str, Any]) -> str:
         _await_stop(step["argv"], set(step["task_ids"]), options)
         return ""
     if step["type"] == "Launch":
-        output = receipts.run_once(**step["order"])
-        found = _JOB_ID.search(output["stdout"])
-        if found:
-            jobs[step["name"]] = found.group(1)
-        return "" if found else output["stderr"] or "sbatch printed nothing"
-    words = [step["stdin"], *step["argv"]]
-    for name, job_id in jobs.items():
-        words = [word.replace(name, job_id) for word in words]
-    output = commands.run(words[1:], COMMAND_TIMEOUT, words[0], **options)
+        argv = [_with_ids(word, jobs) if word.startswith("--dependency=") else word for word in step["order"]["argv"]]
+        output = receipts.run_once(**{**step["order"], "argv": argv})
+        job_id = submitted(output["status"], output["stdout"])
+        if job_id:
+            jobs[step["name"]] = job_id
+        return "" if job_id else output["stderr"] or output["stdout"] or "sbatch printed nothing"
+    argv = [_with_ids(word, jobs) for word in step["argv"]]
+    output = commands.run(argv, COMMAND_TIMEOUT, _with_ids(step["stdin"], jobs), **options)
     return "" if output["status"] == 0 else output["stderr"] or "exit status {}".format(output["status"])
+
+
+def _with_ids(text: str, jobs: Dict[str, str]) -> str:
+    for name, job_id in jobs.items():
+        text = text.replace(name, job_id)
+    return text
 
 
 def _await_stop(argv: List[str], task_ids: Set[str], options: Dict[str, Any]) -> None:

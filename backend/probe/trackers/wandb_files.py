@@ -66,6 +66,18 @@ def identities(runs: List[str]) -> Dict[str, Dict[str, Any]]:
     return found
 
 
+def executable(run: str) -> str:
+    """The Python that ran it, if its files tell."""
+    with suppress(OSError, *wandb_format.MALFORMED), open_regular(_file(run)) as file:
+        for record, _ in wandb_format.records(file.read(HEAD)[len(wandb_format.MAGIC) :], len(wandb_format.MAGIC)):
+            kind, body = wandb_format.content(record or b"")
+            if kind == "environment" and wandb_format.executable(body):
+                return wandb_format.executable(body)
+    with suppress(OSError, KeyError, *wandb_format.MALFORMED), open_regular(run + "/files/wandb-metadata.json") as file:
+        return str(json.loads(file.read(1 << 20).decode())["executable"])
+    return ""
+
+
 def follow(offsets: Dict[str, int]) -> Dict[str, Dict[str, Any]]:
     """What each run's file holds from its offset on. Those that the budget does not reach are left out."""
     news = {}

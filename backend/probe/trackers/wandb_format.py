@@ -19,7 +19,7 @@ LAST = 4
 RECORD = {"history": 2, "config": 5, "run": 17, "exit": 18, "environment": 26}
 RUN = {"run_id": 1, "entity": 2, "project": 3, "config": 4, "display_name": 8, "start_time": 17}
 ITEM = {"key": 1, "nested_key": 2, "value_json": 16}
-ENVIRONMENT = {"slurm": 27}
+ENVIRONMENT = {"executable": 14, "slurm": 27}
 EXIT = {"exit_code": 1}
 _KINDS = {number: name for name, number in RECORD.items()}
 MALFORMED = (IndexError, ValueError, TypeError, AttributeError, RecursionError)
@@ -100,6 +100,11 @@ def slurm(body: bytes) -> Dict[str, str]:
     """An environment record's SLURM_* variables, in lower case and without the prefix."""
     entries = (dict(_fields(entry)) for entry in _every(body, ENVIRONMENT["slurm"]))
     return {_text(entry.get(1, b"")): _text(entry.get(2, b"")) for entry in entries}
+
+
+def executable(body: bytes) -> str:
+    """The Python that an environment record names."""
+    return _text(dict(_fields(body)).get(ENVIRONMENT["executable"], b""))
 
 
 def exit_code(body: bytes) -> int:

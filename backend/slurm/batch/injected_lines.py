@@ -14,13 +14,13 @@ _GUARD = """\
   unset SLURM_CLUSTERS $(env | sed -n 's/^\\(S\\(QUEUE\\|ACCT\\|CANCEL\\)_[A-Z0-9_]*\\)=.*/\\1/p')
   index=${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}
   self=${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}$index
-  parent=$(squeue -h -j "$self" -o %k | sed -n 's/.*{follows}\\([0-9][0-9]*\\).*/\\1/p')
+  parent=$(squeue -h -j "$self" -o %k | sed -n 's/.*{follows}\\([0-9][0-9]*\\).*/\\1/p' | head -n 1)
   parent=${{parent:-{parent}}}$index
   for pause in 0 2 5 15 30; do
     sleep $pause
     state=$(squeue -h -t all -j "$parent" -o %T 2>/dev/null)
-    [ -n "$state" ] || state=$(sacct -n -X -P -j "$parent" -o State | tail -n 1)
-    case $state in TIMEOUT) exit 0 ;; '' | COMPLETING | RUNNING) ;; *) break ;; esac
+    [ -n "$state" ] || state=$(sacct -n -X -P -j "$parent" -o State)
+    case $state in *TIMEOUT*) exit 0 ;; '' | *COMPLETING* | *RUNNING*) ;; *) break ;; esac
   done
   echo "svigil: job $parent did not time out (${{state:-its state is unknown}}), so its follow-on does not run"
   scancel "$self" && sleep 30

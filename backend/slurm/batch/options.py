@@ -43,6 +43,7 @@ _SRUN_FLAGS = _names(
     no-allocate overlap preserve-env pty quit-on-interrupt send-libs unbuffered wait-for-children whole x11"""
 )
 _VARIABLES = {"SBATCH_TIMELIMIT": "time", "SBATCH_ARRAY_INX": "array", "SBATCH_MEM_PER_NODE": "mem"}
+SCRIPT_NAME = re.compile(r"\.(?:(?:ba|z|t?c)?sh|s?batch|slurm|sl|job|sub|py)$")
 _SPACE = " \t\r\v\f"
 _WORD = re.compile(r"""(?:\\\S?|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|[^\s#"'\\])*""", re.ASCII)
 _QUOTING = re.compile(r"""\\(.?)|"((?:\\.|[^"\\])*)"?|'((?:\\.|[^'\\])*)'?""")
@@ -75,11 +76,20 @@ def read_options(words: Sequence[str], program: str = "sbatch") -> tuple[dict[st
             if value and name in flags and word[1] not in "kKI":  # as in -Qv
                 rest.insert(0, f"-{value}")
                 value = ""
-        if rest and not attached and name not in flags and (name in known or not rest[0].startswith("-")):
+        if rest and not attached and name not in flags and (name in known or not rest[0].startswith(("-", ":"))):
             value = rest.pop(0)
         options.pop(name, None)  # the order tells which of --requeue and --no-requeue wins
         options[name] = value
     return options, rest
+
+
+def read_command_line(words: Sequence[str], program: str = "sbatch") -> tuple[list[dict[str, str]], list[str]]:
+    """Like `read_options`, with a set of options for each component that a `:` parts."""
+    options, rest = read_options(words, program)
+    if rest[:1] != [":"]:
+        return [options], rest
+    others, rest = read_command_line(rest[1:], program)
+    return [options, *others], rest
 
 
 def spell_options(options: Mapping[str, str]) -> list[str]:
@@ -129,14 +139,38 @@ def read_directives(script: str) -> dict[str, str]:
 
 
 def read_submit_line(line: str, name: str = "", script: str = "") -> tuple[dict[str, str], list[str]]:
-    """Like `read_options`, for accounting's SubmitLine, which has lost its quoting.
+    """Like `read_options`, for accounting's SubmitLine. Of a heterogeneous job, the first component's options."""
+    components, words = read_submit_components(line, name, script)
+    return components[0], words
 
-    The job's name and the script that `--wrap` made tell where those two values end.
-    """
+
+def read_submit_components(line: str, name: str = "", script: str = "") -> tuple[list[dict[str, str]], list[str]]:
+    """The line has lost its quoting. The job's name and the script that `--wrap` made tell where those values end."""
     wrapped = script.partition("sbatch --wrap.\n\n")[2].removesuffix("\n")
     wholes = (rf"\S*?{re.escape(value)}(?!\S)" for value in (wrapped, name) if re.search(r"\s", value))
-    program, *words = re.findall("|".join([*wholes, r"\S+"]), line) or [""]
-    return read_options(words, program.rpartition("/")[2])
+    path, *words = re.findall("|".join([*wholes, r"\S+"]), line) or [""]
+    program = path.rpartition("/")[2]
+    if program == "sbatch":
+        words = _with_plugin_flags(words, name)
+    return read_command_line(words, program)
+
+
+def _with_plugin_flags(words: list[str], name: str) -> list[str]:
+    """Marks an unknown option as having no value if what follows it has to be the script."""
+    options, rest = read_options(words)
+    unknown = [option for option in options if option not in _VALUED | _FLAGS | _SRUN_FLAGS and f"--{option}" in words]
+
+    def is_script(word: str) -> bool:
+        return bool(SCRIPT_NAME.search(word)) or word.rpartition("/")[2] == name
+
+    if not unknown or "wrap" in options or (rest and rest[0].rpartition("/")[2] == name):
+        return words
+    flag = next((option for option in unknown if is_script(options[option])), None)
+    if flag and rest and SCRIPT_NAME.search(rest[0]) and options[flag].rpartition("/")[2] != name:
+        flag = None  # two scripts, and nothing to choose between them by
+    if not flag and not rest:
+        flag = unknown[-1]
+    return [f"{word}=" if word == f"--{flag}" else word for word in words]
 
 
 def _words(text: str) -> Iterator[str]:

@@ -8,13 +8,15 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from svigil.backend.errors import HostError, LinkError, SlurmError
 from svigil.backend.link import Lane, Output
 from svigil.backend.probe.host import receipts
 from svigil.backend.probe.host.commands import NOT_FOUND
+from svigil.backend.probe.host.steps import submitted
 from svigil.backend.probe.runtime.wire import raw
+from svigil.backend.slurm.batch.environments import THIS_LOGIN, Environment
 from svigil.backend.slurm.batch.options import spell_options
 from svigil.backend.slurm.batch.secrets import holds_secret
 from svigil.backend.slurm.client import Slurm, failure_of
@@ -23,12 +25,13 @@ from svigil.backend.slurm.values import SEPARATOR, rows
 
 TIMEOUT = 60
 RECONNECT_FOR = 45
+MOST_LINES = 12  # of a submit filter's output
 LOOK_AFTER = (0, 5, 15)  # seconds before each look for a job whose submission got no answer
 
 # The request may have reached the controller, which will then queue the job when it comes round.
 _UNANSWERED = re.compile(r"Socket timed out|Zero Bytes|(send|receive) failure|Connection reset|Broken pipe")
 _UNASKED = re.compile(r"Unable to contact|standby mode|configuration (source|file)|Protocol authentication")
-_JOB_ID = re.compile(r"(?m)^(?:Submitted batch job )?(\d+)(?:;\S+| on cluster \S+)?$")
+_NODES_AWAY = re.compile(r"Required node not available|Requested nodes are busy|Requested partition configuration not")
 
 
 class UnconfirmedError(SlurmError):
@@ -44,9 +47,20 @@ class Request(Struct, frozen=True, kw_only=True):
     directory: str  # where sbatch is run, on the login host
     name: str = "job.sh"  # the script's file name, and so the job's name unless an option gives one
     options: dict[str, str] = field(default_factory=dict)  # as `read_options` gives them
+    components: tuple[dict[str, str], ...] = ()  # the options of a heterogeneous job's further components
     arguments: tuple[str, ...] = ()
-    environment: dict[str, str] = field(default_factory=dict)  # on top of the login's
+    base: Environment | None = None  # in place of the login's environment
+    environment: dict[str, str] = field(default_factory=dict)  # on top of that; it may hold secrets
     staged: bool = False  # the script is the file `name` in `directory`, which no other submission uses
+
+    @property
+    def option_words(self) -> list[str]:
+        further = (word for options in self.components for word in (":", *spell_options(options)))
+        return [*spell_options(self.options), *further]
+
+    @property
+    def job_environment(self) -> dict[str, Any]:
+        return self.base.for_probe if self.base else THIS_LOGIN
 
 
 class Trial(Struct, frozen=True):
@@ -55,6 +69,7 @@ class Trial(Struct, frozen=True):
     refusal: str = ""
     start: float | None = None
     partition: str = ""
+    nodes_away: bool = False  # the refusal is only for want of nodes that are up: sbatch would queue the job
 
 
 def new_ticket() -> str:
@@ -69,8 +84,8 @@ async def submit(slurm: Slurm, request: Request, ticket: str | None = None) -> s
     command = await order(slurm, request, ticket or new_ticket())
     path = command["argv"][-1 - len(request.arguments)]
     output = await _run_once(slurm, command)
-    if found := _JOB_ID.search(output.stdout):
-        return found[1]
+    if job_id := submitted(output.status, output.stdout):
+        return job_id
     if output.status and output.status > 0 and not _UNANSWERED.search(output.stderr):
         raise _refusal(output)
     looked = False
@@ -96,9 +111,10 @@ async def order(slurm: Slurm, request: Request, ticket: str) -> dict[str, Any]:
         "files": {} if request.staged else {request.name: raw(request.script)},
         "keep_files": not holds_secret(request.script),
         "timeout": TIMEOUT,
-        "argv": ["sbatch", "--parsable", *spell_options(request.options), path, *request.arguments],
+        "argv": ["sbatch", "--parsable", *request.option_words, path, *request.arguments],
         "cwd": request.directory,
         "env": request.environment,
+        "job": request.job_environment,
     }
 
 
@@ -106,15 +122,17 @@ async def try_out(slurm: Slurm, request: Request) -> Trial:
     """Ask whether Slurm would take the job, which makes none. Raises SlurmError if Slurm cannot be asked."""
     options = {name: value for name, value in request.options.items() if name != "export"}  # commands are logged
     output = await slurm.link.run(
-        ["sbatch", "--test-only", *spell_options(options)],
+        ["sbatch", "--test-only", *structs.replace(request, options=options).option_words],
         stdin=request.script,
         cwd=request.directory,
         env=request.environment | {"SLURM_TIME_FORMAT": "%s"},
+        job=request.job_environment,
     )
     if output.status in (None, NOT_FOUND) or _UNANSWERED.search(output.stderr) or _UNASKED.search(output.stderr):
         raise _refusal(output)
     if output.status:
-        return Trial(refusal=_said(output) or f"exit status {output.status}")
+        refusal = _said(output) or f"exit status {output.status}"
+        return Trial(refusal=refusal, nodes_away=bool(_NODES_AWAY.search(output.stderr)))
     found = re.search(r"to start at (\d+) .*?(?: in partition (\S+))?$", output.stderr, re.MULTILINE)
     return Trial(start=float(found[1]), partition=found[2] or "") if found else Trial()
 
@@ -142,8 +160,11 @@ async def _job_running(slurm: Slurm, path: str) -> str | None:
 
 
 def _said(output: Output) -> str:
-    """All of it, since a site's own explanation comes before Slurm's verdict."""
-    lines = (re.sub(r"^sbatch: (error: )?", "", line).strip() for line in output.stderr.splitlines())
+    """All of it, since a site's own explanation comes before Slurm's verdict. Some sites print theirs on stdout."""
+    of_filter = [line for line in output.stdout.splitlines() if re.search(r"\w", line)]
+    failed = next((place for place, line in enumerate(of_filter) if re.search("(?i)fail|error", line)), 0)
+    said = [*of_filter[failed:][:MOST_LINES], *output.stderr.splitlines()]
+    lines = (re.sub(r"^sbatch: (error: )?|^-+> ", "", line.strip()).strip() for line in said)
     return "; ".join(line for line in dict.fromkeys(lines) if line and not line.startswith('Try "sbatch --help"'))
 
 

@@ -3,18 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from svigil.backend.probe.host.variables import SECRET_VALUE
+
 WITHHELD = "<withheld>"
 _NAME = r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|secret|wandb|auth)[-_.]?key)"
-_UNNAMED = (
-    r"(?P<scheme>://[^/:@\s]*:)(?!\$)[^/@\s]+(?=@)|\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|wandb_v1_)"
-    r"(?=[\w-]*(?-i:[A-Z\d]))(?=[\w-]*?[^\W_]{16})[\w-]{20,}"
-)
-_IN_A_WORD = re.compile(rf"(?<![a-z])(?P<name>{_NAME}[=: ])\S+|{_UNNAMED}", re.IGNORECASE)
+_IN_A_WORD = re.compile(rf"(?<![a-z])(?P<name>{_NAME}[=: ])\S+|{SECRET_VALUE}", re.IGNORECASE)
 # A script also names secrets without holding them, as in `TOKEN=$(cat file)` or `--credentials keys/gcp.json`.
 _OF_A_TOKENIZER = r"(?<![be]os[-_])(?<!pad[-_])(?<!unk[-_])(?<!sep[-_])(?<!mask[-_])(?<!stop[-_])"
 _IN_A_SCRIPT = re.compile(
     rf"(?P<name>(?:(?<![a-z]){_OF_A_TOKENIZER}{_NAME}=|(?<=[-_]){_OF_A_TOKENIZER}{_NAME} +(?!-)|Bearer "
-    rf"""|wandb login (?:--\w+ )*)["']?)(?:eyJ[\w.-]+|[\w+][\w+/=!@%^*-]{{5,}})(?![^\s"',;)&|])|{_UNNAMED}""",
+    rf"""|wandb login (?:--\w+ )*)["']?)(?:eyJ[\w.-]+|[\w+][\w+/=!@%^*-]{{5,}})(?![^\s"',;)&|])|{SECRET_VALUE}""",
     re.IGNORECASE,
 )
 

@@ -1,12 +1,13 @@
 """What svigil remembers of a job that it submitted, so that it can be gauged, and run again exactly."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct, field
 
 from svigil.backend.model.ids import parse_indices
 from svigil.backend.model.progress import Estimate
-from svigil.backend.slurm.batch.options import read_directives, read_submit_line
+from svigil.backend.slurm.batch.environments import ENVIRONMENTS, Environment
+from svigil.backend.slurm.batch.options import read_components, read_directives, read_submit_line
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.batch.scripts import SCRIPTS
 from svigil.backend.slurm.batch.secrets import (
@@ -34,12 +35,13 @@ class ArrayShape(Struct, frozen=True):
 
 
 class Submission(Struct, frozen=True, kw_only=True):
-    """The values in `--export`, and whatever looks like a token, are WITHHELD. No environment is kept."""
+    """The values in `--export`, and whatever looks like a token, are WITHHELD."""
 
     script: str
     name: str
     directory: str
     options: dict[str, str] = field(default_factory=dict)
+    components: tuple[dict[str, str], ...] = ()
     arguments: tuple[str, ...] = ()
     source: str | None = None  # the file that the user edits, if that is on the cluster
     estimate: Estimate | None = None
@@ -55,10 +57,15 @@ class Submission(Struct, frozen=True, kw_only=True):
             script=script_without_secrets(request.script),
             name=request.name,
             directory=request.directory,
-            options={name: option_without_secrets(name, value) for name, value in request.options.items()},
+            options=_without_secrets(request.options),
+            components=tuple(map(_without_secrets, request.components)),
             arguments=tuple(arguments_without_secrets(request.arguments)),
             array=ArrayShape.of(spec) if spec else None,
         )
+
+    @property
+    def component_count(self) -> int:
+        return max(1 + len(self.components), len(read_components(self.script)))
 
     def request(self, submit_line: str = "", copies: Iterable[str] = ()) -> Request:
         """The same job again. What was withheld is taken from Slurm's own record, where that settles it.
@@ -78,6 +85,7 @@ class Submission(Struct, frozen=True, kw_only=True):
             name=self.name,
             directory=self.directory,
             options=self.options | (exact if agree else {}),
+            components=self.components,
             arguments=tuple(words[1:]) if agree else self.arguments,
         )
 
@@ -85,7 +93,15 @@ class Submission(Struct, frozen=True, kw_only=True):
 SUBMISSIONS = JobShelf("submissions", Submission)
 
 
-async def remember(store: Store, job_id: str, submission: Submission) -> None:
-    await SUBMISSIONS.write_new(store, job_id, submission)
+async def remember(store: Store, job_id: str, submission: Submission, environment: Environment | None = None) -> None:
+    """A heterogeneous job is filed under its first component, in which the script runs."""
+    key = f"{job_id}+0" if submission.component_count > 1 else job_id
+    await SUBMISSIONS.write_new(store, key, submission)
     if WITHHELD not in submission.script:
-        await SCRIPTS.write_new(store, job_id, submission.script)
+        await SCRIPTS.write_new(store, key, submission.script)
+    if environment:
+        await ENVIRONMENTS.write_new(store, key, environment)
+
+
+def _without_secrets(options: Mapping[str, str]) -> dict[str, str]:
+    return {name: option_without_secrets(name, value) for name, value in options.items()}

@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from svigil.backend.errors import SlurmError
-from svigil.backend.model.partitions import NodeKind, Partition
+from svigil.backend.model.partitions import AccessRule, NodeKind, Partition
 from svigil.backend.model.units import MINUTE
 from svigil.backend.slurm import values
 from svigil.backend.slurm.client import Answer, Site, Slurm
@@ -16,10 +16,10 @@ KIND_FIELDS = ("PartitionName", "Nodes", "CPUs", "Memory", "Gres")
 KEEP_FOR = 10 * MINUTE  # limits hardly change, but a partition's state does
 
 
-async def partitions(slurm: Slurm) -> dict[str, Partition]:
+async def partitions(slurm: Slurm, max_age: float = KEEP_FOR) -> dict[str, Partition]:
     """By name, in the site's order. The last answer outlasts an outage."""
-    limits = await last_good(slurm, LIMITS, KEEP_FOR)
     site = await slurm.site()
+    limits = await last_good(slurm, LIMITS, max_age)
     try:
         kinds = (await last_good(slurm, sinfo(KIND_FIELDS, "--exact"), KEEP_FOR)).stdout
     except SlurmError:
@@ -57,6 +57,7 @@ def parse(limits: str, kinds: str, site: Site) -> dict[str, Partition]:
                 )
             )
     preempts = not site.settings.get("PreemptType", "none").endswith(("none", "(null)"))
+    site_memory = integer(site.settings.get("MaxMemPerNode", "")) << 20
     lines = (line for line in limits.splitlines() if line.startswith("PartitionName="))
     return {
         row["PartitionName"]: Partition(
@@ -69,10 +70,22 @@ def parse(limits: str, kinds: str, site: Site) -> dict[str, Partition]:
             max_time=values.duration(row.get("MaxTime", "")),
             default_time=values.duration(row.get("DefaultTime", "")),
             max_nodes=integer(row.get("MaxNodes", "")) or None,
+            max_memory=integer(row.get("MaxMemPerNode", "")) << 20 or site_memory or None,
+            qos=values.text(row.get("QoS", "")),
+            qos_rule=_rule(row, "Qos"),
+            account_rule=_rule(row, "Accounts"),
+            group_rule=_rule(row, "Groups"),
             node_kinds=tuple(kinds_of[row["PartitionName"]]),
         )
         for row in (dict(re.findall(r"(\w+)=(\S*)", line)) for line in lines)
     }
+
+
+def _rule(row: Mapping[str, str], kind: str) -> AccessRule:
+    def names(field: str) -> tuple[str, ...]:
+        return tuple(name for name in values.text(row.get(field, "")).split(",") if name not in ("", "ALL"))
+
+    return AccessRule(names(f"Allow{kind}"), names(f"Deny{kind}"))
 
 
 def gpus_in(gres: str) -> int:

@@ -8,13 +8,12 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from svigil.backend.errors import SvigilError
 from svigil.backend.link import Lane
 from svigil.backend.probe.host import commands
+from svigil.backend.slurm.batch.environments import THIS_LOGIN
 from svigil.backend.slurm.batch.options import spell_options
 from svigil.backend.slurm.client import Slurm
 
 NAME = "svigil-estimate"  # each job has a suffix of its own, by which it is cancelled
 STARTED = b"svigil: started as job "
-# Inside an allocation, srun would take these as an order to run there.
-_ENCLOSING_JOB = [f"SLURM_{prefix}" for prefix in ("JOB", "NODE", "N", "TASKS", "STEP", "MEM", "CPU", "GPU")]
 
 
 def without_suffix(name: str) -> str:
@@ -33,9 +32,7 @@ async def allocation(
     name = f"{NAME}-{secrets.token_hex(3)}"
     announce = f'echo "{STARTED.decode()}$SLURM_JOB_ID"; exec "$@"'
     argv = ["srun", "--unbuffered", *spell_options({**options, "job-name": name}), "sh", "-c", announce, "sh", *command]
-    stream = slurm.link.stream(commands.stream)(
-        argv=argv, cwd=directory, env={"PYTHONUNBUFFERED": "1"}, unset=_ENCLOSING_JOB
-    )
+    stream = slurm.link.stream(commands.stream)(argv=argv, cwd=directory, env={"PYTHONUNBUFFERED": "1"}, job=THIS_LOGIN)
     user = (await slurm.link.host()).user
     async with aclosing(stream):
         try:

@@ -41,6 +41,8 @@ def log_dir(at: CheckContext) -> Iterator[Fault]:
         line = at.script.line_of(option)
         if re.search(r"\$|^~", written) and line:
             continue  # ignored_directive has it
+        if at.features and at.features.makes_log_folders and option != "chdir" and path not in at.survey.unwritable:
+            continue
         if re.search(r"%\d*[jJAaN]", folder):
             flat = re.sub(r"(%\d*[jJAaN][^/]*)/", r"\1-", at.script.options[option])
             message = f"Slurm makes no folder for a log, and {folder} cannot exist before the job does."
@@ -152,7 +154,10 @@ def rejected(at: CheckContext) -> Iterator[Fault]:
             message = f"sbatch takes {stray[0]!r} for a directive. A value with spaces needs quotes; a remark needs #."
             yield Fault(ERROR, message, each.text[: each.text.rfind(stray[0])].rstrip(), each.line)
             return
-    if at.trial and at.trial.refusal:
+    if at.trial and at.trial.nodes_away:
+        message = f"The job would wait until nodes are back in service: {at.trial.refusal.rstrip('.')}."
+        yield Fault(WARNING, message, "Wait, or choose another --partition.", script.line_of("partition"))
+    elif at.trial and at.trial.refusal:
         yield Fault(ERROR, f"Slurm refuses it: {at.trial.refusal.rstrip('.')}.", *_remedy(at, at.trial.refusal))
 
 

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 
 from svigil.backend.forecast.forecast import SLACK, enough_limit
 from svigil.backend.model.ids import leader_of
+from svigil.backend.model.limits import ACCESS
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration
 from svigil.backend.slurm.batch.demand import limit_seconds, spell_limit
+from svigil.backend.slurm.batch.options import read_options
 from svigil.backend.submit.check_context import CheckContext
 from svigil.backend.submit.peak import Load
 from svigil.backend.submit.rules import ERROR, WARNING, Fault
+from svigil.backend.submit.shell import Command
 
 MANY_CPUS = 4
 
@@ -19,11 +22,14 @@ def time_cap(at: CheckContext) -> Iterator[Fault]:
     cap = at.limits.max_time
     limit = at.demand.time_limit or 0
     script = at.script
-    if (limit_seconds(script.options.get("time-min", "")) or math.inf) <= cap == at.limits.partition_time:
+    of_site, owner = at.limits.site_time
+    if (limit_seconds(script.options.get("time-min", "")) or math.inf) <= cap == of_site:
         limit = min(limit, cap)  # Slurm lowers the limit itself
     if max(limit, at.runtime or 0) <= cap:
         return
-    whose = "the cluster's" if cap < at.limits.partition_time else "the partition's"
+    whose = "the partition's" if owner.startswith("partition") else f"{owner}'s"
+    if cap < of_site:
+        whose = "the cluster's"
     most = f"{whose} maximum of {format_duration(cap)}"
     if limit == math.inf:
         message = f"The job asks for unlimited time, above {most}."
@@ -39,6 +45,39 @@ def time_cap(at: CheckContext) -> Iterator[Fault]:
         )
     fitting = min(cap, enough_limit(at.runtime)) if at.runtime else cap
     yield Fault(ERROR, message, script.setting("time", spell_limit(fitting)), script.line_of("time"))
+
+
+def site_limit(at: CheckContext) -> Iterator[Fault]:
+    if at.trial and at.trial.refusal and not at.trial.nodes_away:
+        return  # `rejected` has it
+    options = {ACCESS: "partition", "cpu": "cpus-per-task", "node": "nodes", "mem": "mem"}
+    for objection in at.limits.objections:
+        fix = "Choose another --partition, --qos or --account."
+        if objection.resource != ACCESS:
+            fix = f"Change what it asks for, or {fix[0].lower()}{fix[1:]}"
+        line = at.script.line_of(options.get(objection.resource, "gpus"))
+        yield Fault(ERROR, f"Slurm would take the job, and never start it: {objection.words}.", fix, line)
+
+
+def srun_cpus(at: CheckContext) -> Iterator[Fault]:
+    cpus = at.script.options.get("cpus-per-task", "1")
+    is_passed_on = "SRUN_CPUS_PER_TASK" in at.script.text or "SRUN_CPUS_PER_TASK" in at.variables
+    if not at.features or at.features.srun_inherits_cpus or cpus == "1" or is_passed_on:
+        return
+    for command in at.script.commands:
+        own = read_options(command.argv[1:], "srun")[0] if command.program == "srun" else None
+        if own is not None and not own.keys() & {"cpus-per-task", "cpus-per-gpu"} and not _hides_options(command):
+            message = (
+                f"In Slurm {at.features.release}, srun does not inherit --cpus-per-task, so each of its tasks may be"
+                f" bound to 1 CPU instead of {cpus}."
+            )
+            yield Fault(WARNING, message, "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK", command.line)
+            return
+
+
+def _hides_options(srun: Command) -> bool:
+    """Whether a variable stands where its options end."""
+    return "".join(read_options(srun.argv[1:], "srun")[1][:1]).startswith("$")
 
 
 def time_slack(at: CheckContext) -> Iterator[Fault]:

@@ -71,7 +71,7 @@ async def test_a_change_that_slurm_would_refuse_stops_nothing(lab, cluster):
     for change, words in [
         (Change(time_limit=25 * 3600), "more than partition workq allows: 24h"),
         (Change(partition="nowhere"), "no partition nowhere"),
-        (Change(memory=1 << 40), "No node in workq has 1T"),
+        (Change(memory=1 << 40), "no node in workq has 1T"),
         (Change(excluded=("nodeX",)), "Invalid node name"),
         (Change(excluded=("node3", "node4"), partition="short"), "configuration is not available"),
     ]:

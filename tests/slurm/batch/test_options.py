@@ -148,3 +148,18 @@ def test_values_that_sbatch_refuses_are_named():
         "array",
     }
     assert (limit_seconds("1:30"), memory_bytes("1025K")) == (120, 2 << 20)
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "options", "words"),
+    [
+        ("--container-writable job.sh", "x", {"container-writable": ""}, ["job.sh"]),
+        ("--container-writable train a b", "train", {"container-writable": ""}, ["train", "a", "b"]),
+        ("--container-writable job.sh run.py", "job.sh", {"container-writable": ""}, ["job.sh", "run.py"]),
+        ("--container-writable train", "x", {"container-writable": ""}, ["train"]),
+        ("--container-image ubuntu job.sh", "x", {"container-image": "ubuntu"}, ["job.sh"]),
+        ("--site-prolog setup.sh job.sh", "x", {"site-prolog": "setup.sh"}, ["job.sh"]),
+    ],
+)
+def test_a_plugins_flag_does_not_swallow_the_script(line, name, options, words):
+    assert read_submit_line(f"sbatch {line}", name) == (options, words)

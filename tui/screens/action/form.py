@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 from svigil.backend.actions import intents
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Cancel, Extend, Hold, How, Intent, Release, Requeue, Update
-from svigil.backend.actions.plan import Launch, Plan
+from svigil.backend.actions.plan import Plan
 from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.actions.verbs.extend import extendable, forecast_limit
 from svigil.backend.actions.verbs.requeue import candidates, siblings, suggestions
@@ -68,9 +68,9 @@ class Form:
         chosen.on = not chosen.on
 
     def fit_to(self, plan: Plan) -> None:
-        """The command line matters only to a plan that submits a job."""
+        """The command line matters only to a plan that submits a job, and doubts it."""
         for name in self.fields.keys() & {"line", "arguments"}:
-            self.fields[name].hidden = not any(isinstance(step, Launch) for step in plan.steps)
+            self.fields[name].hidden = not plan.launches or not (plan.doubts or self._corrected(name) is not None)
 
     def offer(self, option: str) -> None:
         """Show the switch that lifts a refusal."""
@@ -92,8 +92,7 @@ class Form:
         return name in self.switches and self.switches[name].on
 
     def _add_arguments(self, context: ActionContext) -> None:
-        if len(context.recipes) == 1:
-            [recipe] = context.recipes.values()
+        if recipe := context.only_recipe:
             if recipe.line_doubt:
                 self.fields["line"] = Field("g", "sbatch", prefill=recipe.line, wide=True, hidden=True)
             elif recipe.doubt:
@@ -130,12 +129,16 @@ class RequeueForm(Form):
             "partition": Field("p", "partition", task.partition),
             "excluded": Field("x", "exclude", "nodes", ",".join(hint.excluded or ())),
         }
-        if any(task.step is None for task in tasks):
+        if any(len(association.qos) > 1 for association in context.limits.associations):
+            self.fields["qos"] = Field("u", "QOS", task.qos)
+        if any(task.step is None for task in context.targets):
             self._add_arguments(context)
             if any(recipe.edited for recipe in context.recipes.values()):
                 self.switches["edited"] = Switch("s", "edited script", "--edited")
             if siblings(context):
                 self.switches["siblings"] = Switch("w", "for waiting tasks too", "--siblings")
+            if any(task.queued for task in context.targets):
+                self.switches["new"] = Switch("a", "new job", "--new")
         if context.profile.max_gpus and task.gpus:
             self.switches["over_cap"] = Switch("o", "over the cap", "--over-cap", hidden=True)
 
@@ -147,6 +150,7 @@ class RequeueForm(Form):
                 memory=fields["memory"].typed(intents.parse_memory),
                 time_limit=fields["time_limit"].typed(intents.parse_limit),
                 partition=fields["partition"].typed(intents.parse_partitions),
+                qos=fields["qos"].typed(intents.parse_qos) if "qos" in fields else None,
                 excluded=fields["excluded"].typed(intents.parse_nodes),
             ),
             declined=frozenset(
@@ -157,6 +161,7 @@ class RequeueForm(Form):
             arguments=self._corrected("arguments"),
             line=self._corrected("line"),
             scripts=dict(self.scripts),
+            new=self.is_on("new"),
             over_cap=self.is_on("over_cap"),
         )
 

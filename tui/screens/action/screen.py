@@ -17,7 +17,7 @@ from svigil.backend.actions.execution.preflight import ChangedError
 from svigil.backend.actions.fetch_context import merged
 from svigil.backend.actions.intents import Intent
 from svigil.backend.actions.plan import Plan, short
-from svigil.backend.actions.registry import VERBS, look, make_plan
+from svigil.backend.actions.registry import VERBS, look, plan_action
 from svigil.backend.actions.verbs.adjust import NothingAskedError
 from svigil.backend.actions.verbs.extend import denied
 from svigil.backend.errors import InputError, SvigilError
@@ -173,7 +173,7 @@ class ActionScreen(Dialog[Entry]):
 
     async def _planned(self, intent: Intent) -> tuple[ActionContext, Plan]:
         context = await self._context_for(intent.verb)
-        return context, make_plan(context, intent)
+        return context, await plan_action(self._session.cluster, context, intent)
 
     async def _context_for(self, verb: str) -> ActionContext:
         if verb not in self._contexts:

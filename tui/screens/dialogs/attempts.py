@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from svigil.backend.actions.rerun.rerun import described
+from svigil.backend.actions.rerun.changes import described
 from svigil.backend.diagnosis.causes import MEANINGS
 from svigil.backend.errors import SvigilError
 from svigil.backend.history.attempts import Attempt, history
