@@ -21,9 +21,9 @@ from svigil.backend.model.lineage import Origin
 from svigil.backend.model.samples import Recording, Sampled
 from svigil.backend.probe.host import receipts
 from svigil.backend.slurm.batch.submissions import Submission
-from svigil.backend.slurm.queue import squeue
 from svigil.backend.slurm.queue.log_paths import Patterns
 from svigil.backend.slurm.sharing import SharedQuery
+from svigil.backend.slurm.values import SEPARATOR
 from svigil.backend.store import JobShelf, Store
 from svigil.backend.store.kinds import KINDS, LOCAL, Kind
 from svigil.backend.submit.pending import PendingSubmissions
@@ -112,7 +112,9 @@ async def test_an_unfinished_action_still_finds_its_new_job(store):
 async def test_a_shared_poll_answers_without_slurm(store, monkeypatch):
     monkeypatch.setattr(store.link, "now", lambda: 1798319110)
     answer = await SharedQuery(store, "squeue-58ba5e88", ask=None).answer(max_age=60)
-    states = {task.id: task.state for task in squeue.parse(answer.checked(), 1798319110)}
+    # A poll is filed under its command, so one with the released columns answers only that.
+    rows = (line.split(SEPARATOR) for line in answer.checked().split(SEPARATOR + "\n") if line)
+    states = {row[0]: row[3] for row in rows}
     assert (states["3_2"], states["3_3"], states["8"]) == ("FAILED", "RUNNING", "PENDING")
 
 

@@ -1,6 +1,5 @@
 """The last look before anything is stopped."""
 
-from svigil.backend.slurm.client import failure_of
 from contextlib import suppress
 
 from msgspec import structs
@@ -15,6 +14,7 @@ from svigil.backend.history.lineage import read_origins
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.sbatch import Request, try_out
+from svigil.backend.slurm.client import failure_of
 from svigil.backend.slurm.control import Change
 
 MOST_TRIALS = 5
