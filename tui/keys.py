@@ -66,7 +66,7 @@ GROUPS = {
         Key("next_error", "n", "jump(False)", "Next error, or next match", "next error"),
         Key("previous_error", "N", "jump(True)", "Previous error or match"),
         Key("find", "/", "find", "Search the whole log", "find"),
-        Key("stream", "o", "stream", "Next log file, such as stderr"),
+        Key("stream", "o", "stream", "Other logs: stderr, ranks"),
         Key("wrap", "w", "wrap", "Wrap long lines"),
         Key("copy", "y", "copy", "Copy the found or shown lines"),
         Key("copy_path", "Y", "copy_path", "Copy the log's path"),

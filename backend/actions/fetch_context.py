@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from msgspec import structs
+
 from svigil.backend.actions.context import ActionContext, Need
 from svigil.backend.actions.rerun.killed_dependents import as_of_now, killed_by
 from svigil.backend.actions.rerun.recipes import fetch_recipes
@@ -12,6 +14,7 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
 from svigil.backend.history.attempts import ATTEMPTS
 from svigil.backend.history.lineage import read_origins
+from svigil.backend.locators.registry import with_known_logs
 from svigil.backend.model.ids import JobRef, array_id, leader_of
 from svigil.backend.model.jobs import Job, Phase, Task, spread
 from svigil.backend.model.lineage import Lineage
@@ -47,8 +50,9 @@ async def fetch_context(
     if Need.EARLIER_CHANGES in needs:  # recovery holds a failure against that of the job before
         family |= {origins[job_id].ref.leader for job_id in leaders & origins.keys()}
     ledger = await _ledger(slurm, needs, refs, family)
-    matches = ledger.queue.resolve(refs)
-    jobs = {job.id: job for job in ledger.queue.jobs}
+    seen = {job.id: job for job in (snapshot.jobs if snapshot else ())}
+    jobs = {job.id: with_known_logs(job, seen.get(job.id)) for job in ledger.queue.jobs}
+    matches = structs.replace(ledger.queue, jobs=tuple(jobs.values())).resolve(refs)
     failed = [task for _, tasks in matches for task in tasks if task.phase in (Phase.FAILED, Phase.CANCELLED)]
     seeks_killed = Need.KILLED_DEPENDENTS in needs and bool(failed)
     queue = squeue.parse((await slurm.shared(squeue.command(), 0 if seeks_killed else 30)).stdout, slurm.link.now())

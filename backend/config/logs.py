@@ -18,6 +18,9 @@ class LogRule(Table, frozen=True):
 
 
 class LogSettings(Table, frozen=True):
+    also: Annotated[
+        tuple[str, ...], about("More files that are a task's logs, with `*` and Slurm's `%j`, `%A`, `%a`, `%x`, `%t`.")
+    ] = ()
     errors: Annotated[tuple[str, ...], about("Regular expressions for more lines that are errors.")] = ()
     ignore: Annotated[tuple[str, ...], about("Regular expressions for lines that are never errors.")] = ()
     progress: Annotated[
@@ -29,6 +32,9 @@ class LogSettings(Table, frozen=True):
     ] = ()
 
     def __post_init__(self) -> None:
+        for path in self.also:
+            if not path.strip() or not path.isprintable() or "**" in path:
+                raise ValueError(f"{path!r} is not a pattern for files. Write it like 'runs/%j/*.log'")
         for pattern in (*self.errors, *self.ignore):
             _check(pattern)
         for pattern in self.progress:

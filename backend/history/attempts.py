@@ -131,7 +131,7 @@ def _explained(attempt: Attempt, diagnosis: Diagnosis | None) -> Attempt:
 def _kept_files(task: Task, attempt: Attempt, copies: list[str | None]) -> Iterator[LogFile]:
     """A copy has its original's stream and label. Where a name holds the node or the attempt, its place tells."""
     by_path = {log.path: log for log in task.logs}
-    by_place = dict(enumerate(task.logs))
+    by_place = dict(enumerate(log for log in task.logs if not log.found))
     for number, ((original, _, _), copy) in enumerate(zip(attempt.logs, copies, strict=True)):
         if copy:
             like = by_path.get(original) or by_place.get(number) or LogFile(copy, "both", posixpath.basename(original))

@@ -3,7 +3,8 @@
 Slurm's own patterns come before them, and are applied by the ledger, since it works out only the tasks that changed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import TypeVar
 
 from msgspec import structs
 
@@ -11,50 +12,76 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
 from svigil.backend.locators.folder import FolderLocator
 from svigil.backend.locators.locator import Found, Locator
+from svigil.backend.locators.search import SearchLocator
+from svigil.backend.locators.setups import Setups, with_setups
 from svigil.backend.model.jobs import NO_STEP, Job, Phase, Task
 from svigil.backend.model.scope import Scope
 
-LOCATORS: list[Callable[[Cluster, Scope], Locator]] = [FolderLocator]
+LOCATORS: list[Callable[[Cluster, Scope], Locator]] = [FolderLocator, SearchLocator]
+
+
+T = TypeVar("T")
 
 
 class Locators:
     def __init__(self, cluster: Cluster, scope: Scope) -> None:
         self.problems: tuple[HostError, ...] = ()
+        self._setups = Setups(cluster)
         self._locators = [make(cluster, scope) for make in LOCATORS]
-        self._applied: dict[tuple[int, str], tuple[Job, Found, Job]] = {}
+        self._applied: dict[object, dict[str, tuple[Job, object, Job]]] = {}  # by stage and job
 
-    async def refresh(self, jobs: Sequence[Job]) -> None:
+    async def refresh(self, jobs: tuple[Job, ...]) -> None:
         problems = []
+        try:
+            await self._setups.refresh(jobs)
+        except HostError as problem:
+            problems.append(HostError(f"Scripts cannot be read: {problem}", errno=problem.errno))
+        jobs = self._changed(jobs, self._setups, self._setups.of, with_setups)
         for locator in self._locators:
             try:
                 await locator.refresh(jobs)
             except HostError as problem:
                 problems.append(problem)
+            jobs = self._changed(jobs, locator, locator.locate, with_logs)
         self.problems = tuple(problems)
 
     def apply(self, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
+        jobs = self._changed(jobs, self._setups, self._setups.of, with_setups)
+        for locator in self._locators:
+            jobs = self._changed(jobs, locator, locator.locate, with_logs)
+        return jobs
+
+    def _changed(
+        self, jobs: tuple[Job, ...], stage: object, news_of: Callable[[Job], T], change: Callable[[Job, T], Job]
+    ) -> tuple[Job, ...]:
         """A job that has not changed keeps its identity, which lets every later stage skip it."""
-        earlier = self._applied
-        self._applied = {}
-        located = []
+        earlier = self._applied.get(stage, {})
+        applied = self._applied[stage] = {}
         for job in jobs:
-            for place, locator in enumerate(self._locators):
-                if found := locator.locate(job):
-                    known = earlier.get((place, job.id))
-                    if not known or known[0] is not job or known[1] != found:
-                        known = job, found, with_logs(job, found)
-                    self._applied[place, job.id] = known
-                    job = known[2]
-            located.append(job)
-        return tuple(located) if self._applied else jobs
+            if news := news_of(job):
+                known = earlier.get(job.id)
+                is_current = known and known[0] is job and known[1] == news
+                applied[job.id] = known if known and is_current else (job, news, change(job, news))
+        return tuple(applied[job.id][2] if job.id in applied else job for job in jobs) if applied else jobs
+
+
+def with_known_logs(job: Job, seen: Job | None) -> Job:
+    """A job that is fresh from Slurm, with the logs that a monitor has found for the same attempts."""
+    started = {task.id: task.started for task in job.tasks + job.steps}
+    earlier = seen.tasks + seen.steps if seen else ()
+    same = (task for task in earlier if task.started and task.started == started.get(task.id) and not task.shares_log)
+    found = {task.id: task.logs for task in same if any(log.found for log in task.logs)}
+    return with_logs(job, found) if found else job
 
 
 def with_logs(job: Job, found: Found) -> Job:
     def located(task: Task) -> Task:
         if task.id in found:
             return structs.replace(task, logs=found[task.id], shares_log=False, log_note="")
-        if task.shares_log and task.parent_id in found:
-            return structs.replace(task, logs=found[task.parent_id], log_note="")
+        if task.step is not None and (parents := found.get(task.parent_id)):
+            paths = {log.path for log in parents}
+            if task.shares_log or (task.logs and paths.issuperset(task.log_paths)):
+                return structs.replace(task, logs=parents, shares_log=True, log_note="")
         return task
 
     known = {task.id: task for task in job.tasks + job.steps}

@@ -13,6 +13,7 @@ from svigil.backend.logs.rules import WORDS
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.progress import Trace
 from svigil.backend.model.text import plain
+from svigil.backend.model.units import MINUTE
 
 SLICE = 32 << 20  # of the backlog, searched by one request
 HINTS = 8  # lines kept for each hint word
@@ -34,8 +35,11 @@ def runaway_notice(pattern: str) -> str:
 
 
 class Log:
-    def __init__(self, path: str, settings: LogSettings, earlier: Cursor | None = None, samples: int = 256) -> None:
+    def __init__(
+        self, path: str, settings: LogSettings, earlier: Cursor | None = None, samples: int = 256, restarts: int = 0
+    ) -> None:
         """What lies before `earlier` is a previous attempt's. `samples` bounds the history of its progress."""
+        self._restarts = restarts
         self.path = path
         self.problem = ""  # why it could not be read the last time
         self.errno: int | None = None
@@ -91,18 +95,19 @@ class Log:
             self._forget()
         self._longest_silence = max(self._longest_silence, self._silence)
         self._silence = 0.0
+        begins = _after_last_run(report["hits"], final) if self._restarts and self.fresh else 0
         self.cursor = report["cursor"]
         self._rerun = False
         whole_until = report["cursor"]["size" if final or report["redrawn"] else "resume"]
         for index, excerpt in enumerate(excerpts := report["excerpts"]):
             if index:
                 self.progress.skip(epoch_is_told=len(excerpts) == 2)
-            lines = [line for line in excerpt["lines"] if line[0] < whole_until]
+            lines = [line for line in excerpt["lines"] if begins <= line[0] < whole_until]
             at = self.changed_at if excerpt is excerpts[-1] else None
             self.progress.read(lines, dict(excerpt["counters"]), at)
-        if report["searched"] > report["start"]:
-            self.backlog.append(range(report["start"], report["searched"]))
-        self._take_hits(report["hits"], hint_words)
+        if unsearched := range(max(begins, report["start"]), report["searched"]):
+            self.backlog.append(unsearched)
+        self._take_hits([hit for hit in report["hits"] if hit["offset"] >= begins], hint_words)
 
     def fail(self, problem: str) -> None:
         """The probe gave no report. What is known stays."""
@@ -142,13 +147,31 @@ class Log:
             del self.hints[alike[0]]
 
 
-def main_trace(logs: Sequence[Log]) -> Trace | None:
-    """Of the likeliest main loop in a task's logs. Its bar is often in stderr while its loss is in stdout."""
+def _after_last_run(hits: Sequence[Mapping[str, Any]], final: bool) -> int:
+    """In a log that is appended to, Slurm's notice parts the attempts. The last may be this one's, if it has ended."""
+    notices = [hit for hit in hits if "*** JOB " in hit["line"]]
+    if final and notices and "REQUEUE" not in notices[-1]["line"]:
+        notices.pop()
+    return notices[-1]["offset"] + 1 if notices else 0
+
+
+def main_log(logs: Sequence[Log]) -> Log | None:
+    """The one with the likeliest main loop. Of programs that ran one after another, the latest counts."""
     loops = [(loop, log) for log in logs if (loop := log.progress.main)]
     if not loops:
         return None
-    _, best = max(loops, key=lambda pair: pair[0].standing)
+    latest = max(loop.reached_at or 0 for loop, _ in loops)
+    current = [(loop, log) for loop, log in loops if not (loop.finished and (loop.reached_at or 0) < latest - 1)]
+    _, best = max(current, key=lambda pair: (pair[0].standing, (pair[0].reached_at or 0) > latest - MINUTE))
+    return best
+
+
+def main_trace(logs: Sequence[Log]) -> Trace | None:
+    """A loop's bar is often in stderr while its loss is in stdout."""
+    if not (best := main_log(logs)):
+        return None
+    loops = [loop for log in logs if (loop := log.progress.main)]
     trace = best.progress.trace
-    if trace and not trace.latest.metrics and (others := [loop.metrics for loop, _ in loops if loop.metrics]):
+    if trace and not trace.latest.metrics and (others := [loop.metrics for loop in loops if loop.metrics]):
         return structs.replace(trace, latest=structs.replace(trace.latest, metrics=others[0]))
     return trace

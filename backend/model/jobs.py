@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from itertools import chain
-from typing import Literal
 
 from msgspec import Struct, structs
 
 from svigil.backend.model.ids import JobRef, array_id, leader_of
+from svigil.backend.model.setup import NO_SETUP, Setup, Stream
 
 NO_STEP = -1  # the number of a stand-in step, which carries a log that no step of Slurm's claims
 
@@ -26,8 +26,11 @@ class Phase(StrEnum):
 
 class LogFile(Struct, frozen=True, gc=False):
     path: str
-    stream: Literal["stdout", "stderr", "both"] | None = None  # None: a file that the program opens itself
+    stream: Stream | None = None  # None: a file that the program opens itself
     label: str = ""  # tells it from the task's other logs
+    found: bool = False  # by a search, where Slurm's record does not name it
+    rank: int | None = None  # whose file it is
+    node: str = ""
 
 
 def standard_logs(stdout: str | None, stderr: str | None) -> tuple[LogFile, ...]:
@@ -87,6 +90,7 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     logs: tuple[LogFile, ...] = ()  # each file once, stdout first
     log_note: str = ""  # why there is no log path
     shares_log: bool = False  # a step that writes to its job's log
+    setup: Setup = NO_SETUP
 
     @property
     def count(self) -> int:
@@ -175,11 +179,11 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def stdout(self) -> str | None:
-        return next((log.path for log in self.logs if log.stream in ("stdout", "both")), None)
+        return next((log.path for log in self.logs if log.stream in ("stdout", "both") and not log.found), None)
 
     @property
     def stderr(self) -> str | None:
-        return next((log.path for log in self.logs if log.stream in ("stderr", "both")), None)
+        return next((log.path for log in self.logs if log.stream in ("stderr", "both") and not log.found), None)
 
     def elapsed(self, now: float) -> float:
         return 0 if self.started is None else max(0, (self.ended or now) - self.started - self.suspended)

@@ -15,6 +15,7 @@ class Reading(Struct, frozen=True, kw_only=True):
     outlook: Outlook | None = None  # running tasks only
     moved_at: float | None = None  # when its log or run last changed
     run: TrackedRun | None = None
+    main_log: str | None = None  # the path of the log that tells the most
     problem: str = ""  # why its logs could not be read in full
 
     @property

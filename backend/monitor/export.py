@@ -66,6 +66,7 @@ def _task_json(snapshot: Snapshot, task: Task) -> dict[str, Any]:
         "gpus": task.gpus,
         "log": task.stdout,
         "stderr": task.stderr,
+        "logs": [{"path": log.path, "label": log.label} for log in task.logs],
         "cause": reading.diagnosis and reading.diagnosis.cause,
         "evidence": reading.diagnosis and reading.diagnosis.evidence,
         "progress": progress_json(reading.progress),

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import NamedTuple
 
 from svigil.backend.config.logs import LogSettings
 from svigil.backend.logs.log import Cursor, Log
@@ -12,6 +13,8 @@ from svigil.backend.model.ids import job_of
 from svigil.backend.model.jobs import Job, Phase, Task
 
 FILES_PER_TICK = 100
+FILES_PER_TASK = 50  # in one tick, so that a job of many ranks leaves room for the others
+FEW_LOGS = 8
 TURN = 8  # the least seconds between looks at a log that is not on screen
 SHOWN_TURN = 1.5  # and at the one that is: every other tick, since its pane fetches and marks the lines by itself
 # Of the tasks that have ended unread, this many of the latest are read.
@@ -29,6 +32,15 @@ class Followed:
     looked_at: float = -math.inf  # on the monotonic clock
     woke_at: float | None = None  # when it was last seen to run again after being suspended
     read_as_of: float | None = None  # on the cluster's clock
+    unread: list[Log] = field(default_factory=list)  # the rest of a round through its logs
+    round_began: float | None = None  # on the cluster's clock
+
+
+class Turn(NamedTuple):
+    """Some or all of a task's logs, to be read now."""
+
+    followed: Followed
+    logs: list[Log]
 
 
 @dataclass
@@ -96,17 +108,21 @@ class LogSchedule:
         self._ended.pop(task_id, None)
         if task_id not in self.followed:
             task = self.tasks[task_id]
-            self.followed[task_id] = Followed(task, [self._log(task, path) for path in task.log_paths])
+            self.followed[task_id] = Followed(task, self._logs(task, ()))
         return self.followed[task_id]
 
-    def _log(self, task: Task, path: str) -> Log:
+    def _logs(self, task: Task, kept: Sequence[Log]) -> list[Log]:
+        """A step and its job read a file that they share only once."""
         parent = self.followed.get(task.parent_id)
-        if shared := next((log for log in (parent.logs if parent else ()) if log.path == path), None):
-            return shared
+        known = {log.path: log for log in (*kept, *(parent.logs if parent else ()))}
+        return [known.get(path) or self._log(task, path) for path in task.log_paths]
+
+    def _log(self, task: Task, path: str) -> Log:
         # The queue lags, so the last look at the previous attempt's log may have seen this attempt's lines.
         cursor = self._cursors.get(task.id, {}).get(path)
         earlier = cursor if cursor and cursor["mtime"] < (task.started or 0) else None
-        return Log(path, self._settings, earlier, 256 if len(self.followed) < CROWD else 64)
+        samples = 256 if len(self.followed) + len(task.logs) <= CROWD else 64
+        return Log(path, self._settings, earlier, samples, task.restarts)
 
     def retire(self, followed: Followed) -> None:
         """Its logs will not change any more, unless it is requeued."""
@@ -114,12 +130,15 @@ class LogSchedule:
         if followed.task.queued:
             self._retired[followed.task.id] = {log.path: log.cursor for log in followed.logs}
 
-    def due(self, now: float, focus: str | None) -> list[Followed]:
+    def due(self, now: float, focus: str | None) -> list[Turn]:
         """This second's share. Failed tasks go first, but leave most of it to running ones that are waiting."""
+        turns: dict[Followed, Turn] = {}
+        room = FILES_PER_TICK
         shown = self.followed.get(focus or "")
-        chosen = [shown] if shown and now - shown.looked_at >= SHOWN_TURN else []
-        room = FILES_PER_TICK - sum(len(each.logs) for each in chosen)
-        overdue = (each for each in self.followed.values() if now - each.looked_at >= TURN)
+        if shown and len(shown.logs) <= FEW_LOGS and now - shown.looked_at >= SHOWN_TURN:
+            turns[shown] = self._turn(shown, now, room)
+            room -= len(turns[shown].logs)
+        overdue = (each for each in self.followed.values() if each.unread or now - each.looked_at >= TURN)
         in_turn = [*islice(overdue, room)]
         for source, leave in (
             (self._first_reads(self._failed), min(room * 3 // 4, len(in_turn))),
@@ -127,20 +146,33 @@ class LogSchedule:
             (islice(self._first_reads(self._ended), 20), 0),
         ):
             while room - leave >= 2 and (each := next(source, None)):
-                if each not in chosen:
-                    chosen.append(each)
-                    room -= len(each.logs)
-        return self._taken(chosen, now)
+                if each not in turns:
+                    turns[each] = self._turn(each, now, min(FILES_PER_TASK, room - leave))
+                    room -= len(turns[each].logs)
+        return [*turns.values()]
 
-    def everything(self, now: float) -> list[Followed]:
+    def everything(self, now: float) -> list[Turn]:
         failed = [*self._first_reads(self._failed)]
-        return self._taken([*dict.fromkeys([*failed, *self.followed.values(), *self._first_reads(self._ended)])], now)
+        everyone = [*dict.fromkeys([*failed, *self.followed.values(), *self._first_reads(self._ended)])]
+        for each in everyone:
+            each.unread = []
+        return [self._turn(each, now, len(each.logs)) for each in everyone]
 
-    def _taken(self, chosen: list[Followed], now: float) -> list[Followed]:
-        for each in chosen:
-            each.looked_at = now
-            self.followed[each.task.id] = self.followed.pop(each.task.id)
-        return chosen
+    def _turn(self, followed: Followed, now: float, most: int) -> Turn:
+        if not followed.unread:
+            followed.looked_at = now
+            followed.round_began = None
+            followed.unread = [] if self._is_read_for_its_job(followed) else [*followed.logs]
+        logs = followed.unread[:most]
+        del followed.unread[:most]
+        self.followed[followed.task.id] = self.followed.pop(followed.task.id)
+        return Turn(followed, logs)
+
+    def _is_read_for_its_job(self, step: Followed) -> bool:
+        if len(step.logs) <= FEW_LOGS or not step.task.shares_log:
+            return False
+        parent = self.followed.get(step.task.parent_id)
+        return bool(parent and set(parent.logs).issuperset(step.logs))
 
     def _first_reads(self, waiting: dict[str, None]) -> Iterator[Followed]:
         while waiting:
@@ -163,7 +195,7 @@ class LogSchedule:
             if known and known.started and known.started != task.started:
                 self._set_aside(task.id)
                 changes.gone.append(task.id)
-            elif known and not known.active and (known.state, known.logs) == (task.state, task.logs):
+            elif known and not known.active and _outcome(known) == _outcome(task):
                 if not task.queued:
                     self._retired.pop(task.id, None)
                 continue  # the controller has forgotten it, or accounting has added a detail
@@ -174,8 +206,8 @@ class LogSchedule:
                 followed = self.follow(task.id)
                 if followed.task.paused or followed.task.starting:
                     followed.woke_at = now
-                reading = {log.path: log for log in followed.logs}
-                followed.logs = [reading.get(path) or self._log(task, path) for path in task.log_paths]
+                followed.logs = self._logs(task, followed.logs)
+                followed.unread = []
                 followed.task = task
                 followed.looked_at = -math.inf
                 if not task.active:  # it has just ended: before all others
@@ -200,3 +232,8 @@ class LogSchedule:
 def _has_log(task: Task) -> bool:
     """A step that shares its job's log has nothing of its own to say, unless it failed."""
     return bool(task.logs and task.started) and (not task.shares_log or task.phase is Phase.FAILED)
+
+
+def _outcome(task: Task) -> object:
+    """What the reading of a task that has ended depends on."""
+    return task.state, task.logs, task.setup

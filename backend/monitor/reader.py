@@ -24,7 +24,7 @@ from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
-from svigil.backend.monitor.log_schedule import CROWD, FILES_PER_TICK, Followed, LogSchedule
+from svigil.backend.monitor.log_schedule import CROWD, FEW_LOGS, FILES_PER_TICK, Followed, LogSchedule, Turn
 from svigil.backend.monitor.reading import LATE_FILE, abridged, reading_of
 from svigil.backend.trackers.tracker import RunTracker
 
@@ -85,16 +85,12 @@ class Reader:
         await self._stop_work()
         self._adopt(queue)
         try:
-            everyone = self._schedule.everything(time.monotonic())
-            most_logs = max((len(each.logs) for each in everyone), default=0) or 1
-            size = FILES_PER_TICK // most_logs if paced else len(everyone) or 1
-            for first in range(0, len(everyone), size):
-                await asyncio.sleep(1 if first else 0)
-                await self._read(everyone[first : first + size])
+            turns = self._schedule.everything(time.monotonic())
+            await self._read(turns, FILES_PER_TICK if paced else None)
             with suppress(TimeoutError):
                 async with asyncio.timeout(SEARCH_PATIENCE):
                     await self._search_backlogs()
-            await self._consult(everyone, thorough=True)
+            await self._consult([turn.followed for turn in turns], thorough=True)
         finally:
             self._publish()
 
@@ -154,22 +150,27 @@ class Reader:
     async def _read_in_turn(self) -> None:
         due = self._schedule.due(time.monotonic(), self._focus)
         await self._read(due)
-        await self._consult(due, thorough=False)
+        await self._consult([turn.followed for turn in due], thorough=False)
 
-    async def _read(self, due: Sequence[Followed]) -> None:
-        share = min(FULL_BUDGET, SHARED_BUDGET // max(1, sum(len(each.logs) for each in due)))
-        visits = {
-            file: Visit(
-                file, _budget(file, FULL_BUDGET if each.task.id == self._focus else share), not each.task.active
-            )
-            for each in due
-            for file in each.logs
-        }
+    async def _read(self, turns: Sequence[Turn], files_per_second: int | None = None) -> None:
+        count = sum(len(turn.logs) for turn in turns)
+        share = min(FULL_BUDGET, SHARED_BUDGET // max(1, min(count, files_per_second or count)))
+        visits = {}
+        for followed, logs in turns:
+            is_shown = followed.task.id == self._focus and len(followed.logs) <= FEW_LOGS
+            for file in logs:
+                visits[file] = Visit(file, _budget(file, FULL_BUDGET if is_shown else share), not followed.task.active)
         asked_at = self._cluster.link.now()
-        await self._scanner.read([*visits.values()])
-        for each in due:
-            each.read_as_of = asked_at
-            self._update_reading(each)
+        waiting = [*visits.values()]
+        size = files_per_second or len(waiting) or 1
+        for first in range(0, len(waiting), size):
+            await asyncio.sleep(1 if first else 0)
+            await self._scanner.read(waiting[first : first + size])
+        for followed, _ in turns:
+            followed.round_began = followed.round_began or asked_at
+            if not followed.unread:
+                followed.read_as_of = followed.round_began
+                self._update_reading(followed)
 
     async def _consult(self, read: Sequence[Followed], *, thorough: bool) -> None:
         """Refresh runs, CPU time, estimates and dismissals. Then stop following the tasks that are over."""
@@ -232,7 +233,7 @@ class Reader:
         task = followed.task
         age = (followed.read_as_of or 0) - (followed.task.ended or 0)
         unread = any(file.problem and not file.errno for file in followed.logs) or _backlogs(followed, self._focus)
-        if task.active or age < LATE_FILE or unread or not self._is_followed(followed):
+        if task.active or age < LATE_FILE or unread or followed.unread or not self._is_followed(followed):
             return
         if self._runs.awaits(task):
             return

@@ -8,7 +8,7 @@ from msgspec import structs
 from svigil.backend.diagnosis.causes import MEANINGS
 from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.forecast.forecast import assess
-from svigil.backend.logs.log import Log, main_trace
+from svigil.backend.logs.log import Log, main_log, main_trace
 from svigil.backend.logs.progress.loop import thinned
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.jobs import Job, Phase, Task
@@ -38,7 +38,7 @@ def reading_of(
 
     `stirred_at` is the latest sign of life outside the task's logs. `sole_writer`: the progress in them is its own.
     """
-    problem = next(filter(None, (_problem(task, log, now) for log in logs)), "")
+    problem = next(filter(None, (_problem(task, log, now) for log in logs)), task.setup.problem)
     logs = [log for log in logs if not _is_anothers(task, log)]
     earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if task.timed_out else ()
     trace = (main_trace(logs) if sole_writer else None) or (run.trace if run else None)
@@ -58,7 +58,7 @@ def reading_of(
     diagnosable = not task.shares_log or task.phase is Phase.FAILED
     findings = logs[0].marks.findings if len(logs) == 1 else tuple(f for log in logs for f in log.marks.findings)
     return Reading(
-        diagnosis=diagnose(task, logs, earlier) or _diverged(run) if diagnosable else None,
+        diagnosis=diagnose(task, _by_first_to_stop(task, logs), earlier) or _diverged(run) if diagnosable else None,
         findings=findings,
         error_count=sum(log.marks.count for log in logs),
         trace=trace,
@@ -66,6 +66,7 @@ def reading_of(
         outlook=outlook,
         moved_at=moved_at,
         run=run,
+        main_log=_most_telling(task, logs),
         problem=problem,
     )
 
@@ -79,6 +80,19 @@ def abridged(reading: Reading) -> Reading:
         trace=trace and structs.replace(trace, samples=tuple(thinned(list(trace.samples), 4))),
         findings=findings if len(findings) <= 6 else findings[:3] + findings[-3:],
     )
+
+
+def _by_first_to_stop(task: Task, logs: Sequence[Log]) -> list[Log]:
+    """Of equal errors the first counts, and the rank that failed first wrote nothing after that."""
+    of_ranks = {log.path for log in task.logs if log.rank is not None}
+    return sorted(logs, key=lambda log: (log.changed_at or 0) if log.path in of_ranks else math.inf)
+
+
+def _most_telling(task: Task, logs: Sequence[Log]) -> str | None:
+    """Only where svigil has found more than Slurm's own. With no progress in any, it is the largest."""
+    if not logs or not any(log.found for log in task.logs):
+        return None
+    return (main_log(logs) or max(logs, key=lambda log: log.size)).path
 
 
 def _diverged(run: TrackedRun | None) -> Diagnosis | None:

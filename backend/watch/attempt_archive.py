@@ -3,6 +3,8 @@
 from collections import defaultdict
 from contextlib import suppress
 
+from msgspec import structs
+
 from svigil.backend.actions.execution.execute import settle
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SvigilError
@@ -51,7 +53,7 @@ class AttemptArchive:
                 done |= {(own.id, own.started) for own in runs[: -1 if task_id in stopping else None]}
                 if (run.id, run.started) in self._kept or task_id in stopping:
                     continue
-                reading, steps = _last_seen(before, run)
+                run, reading, steps = _last_seen(before, run)
                 number = max(len(runs), restarts.get(task_id, 0))
                 records.append(attempts.attempt_of(run, number, reading, folder, snapshot.taken_at))
                 if task_id in waiting:  # otherwise the log is already the next attempt's
@@ -73,9 +75,11 @@ def _by_task(job: Job) -> dict[str, list[Task]]:
     return runs
 
 
-def _last_seen(before: Snapshot | None, run: Task) -> tuple[Reading, list[Task]]:
-    """What the previous snapshot knew of that very run: its reading, and its steps with logs of their own."""
+def _last_seen(before: Snapshot | None, run: Task) -> tuple[Task, Reading, list[Task]]:
+    """What the previous snapshot knew of that very run: all its logs, its reading, and its steps with other logs."""
     job = next((job for job in before.jobs if job.id == run.job_id), None) if before else None
-    if not before or not job or not any(task.id == run.id and task.started == run.started for task in job.tasks):
-        return UNREAD, []
-    return before.reading(run), [step for step in job.steps if step.parent_id == run.id and not step.shares_log]
+    seen = next((task for task in job.tasks if (task.id, task.started) == (run.id, run.started)), None) if job else None
+    if not before or not job or not seen:
+        return run, UNREAD, []
+    run = structs.replace(run, logs=(*run.logs, *(log for log in seen.logs if log.found)))
+    return run, before.reading(run), [step for step in job.steps if step.parent_id == run.id and not step.shares_log]

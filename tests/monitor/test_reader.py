@@ -7,6 +7,7 @@ from msgspec import structs
 
 from svigil.backend.config import Profile
 from svigil.backend.config.table import Duration
+from svigil.backend.model.jobs import LogFile
 from svigil.backend.model.lineage import Lineage, Origin
 from svigil.backend.monitor import log_schedule
 from svigil.backend.monitor.reader import Reader
@@ -309,3 +310,14 @@ async def test_a_rerun_that_lacks_a_module_or_variable_blames_a_guessed_environm
 
     assert ("environment of 22" in reader.readings["73"].diagnosis.advice) is blamed
     assert ("another environment" in reader.concerns[0].note) is blamed
+
+
+async def test_a_job_of_512_ranks_stays_within_the_budget_of_files(reader, log, requests):
+    texts = [CRASH if rank == 400 else bars(0, 3, 400) for rank in range(512)]
+    logs = tuple(LogFile(str(log(text)), found=True, rank=rank) for rank, text in enumerate(texts))
+    jobs = queue(task("7", logs=logs), task("7.0", logs=logs, shares_log=True), task("8", "FAILED", log(CRASH)))
+    await tick_until(reader, jobs, lambda: cause(reader, "8"), focus="7")
+    assert not cause(reader, "7")
+    await tick_until(reader, jobs, lambda: cause(reader, "7"), focus="7")
+    assert reader.readings["7"].diagnosis.finding.path == logs[400].path
+    assert max(requests) <= 100

@@ -124,6 +124,7 @@ def _json(reading: Reading) -> dict[str, Any]:
     return {
         "cause": diagnosis and diagnosis.cause,
         "evidence": diagnosis and diagnosis.evidence,
+        "log": diagnosis and diagnosis.finding and diagnosis.finding.path,
         "advice": diagnosis and diagnosis.advice,
         "progress": progress_json(reading.progress),
         "outlook": reading.outlook,
@@ -157,7 +158,9 @@ def _task_rows(task: Task, reading: Reading) -> dict[str, str]:
         "Forecast": f"It needs {format_duration(runtime)} in all{limit}" if runtime else "",
         "Waiting": plain(why_waiting(task)) if task.phase is Phase.PENDING else "",
         "Log": reading.problem
-        or (plain(finding.path if finding else task.stdout or task.log_note) if task.started else ""),
+        or (
+            plain(finding.path if finding else reading.main_log or task.stdout or task.log_note) if task.started else ""
+        ),
     }
 
 

@@ -33,6 +33,7 @@ class LogView(Pane):
         self._subject: Task | None = None
         self._reading = UNREAD
         self._pager: Pager | None = None
+        self._chosen = False  # the user has asked for this file
         self._page = Page()
         self._anchor: int | None = None  # an offset in the top line; None follows the end
         self._owed = 0  # lines still to scroll once they have been fetched
@@ -44,6 +45,10 @@ class LogView(Pane):
     @property
     def path(self) -> str | None:
         return self._pager.path if self._pager else None
+
+    @property
+    def subject(self) -> Task | None:
+        return self._subject
 
     @property
     def room(self) -> int:
@@ -68,14 +73,23 @@ class LogView(Pane):
         known = self._subject
         self._subject = task
         self._reading = reading
+        finding = reading.diagnosis.finding if reading.diagnosis and task and not task.active else None
+        first = task.logs[0].path if task and task.logs else None
+        telling = finding.path if finding else reading.main_log or first
         if not (task and known and _continues(task, known) and self.path in (task.log_paths or (None,))):
-            finding = reading.diagnosis.finding if reading.diagnosis and task and not task.active else None
-            self._open(finding.path if finding else task.logs[0].path if task and task.logs else None)
+            self._open(telling)
+            self._chosen = False
+        elif reading.main_log and telling != self.path and not self._chosen and self._anchor is None:
+            self._open(telling)  # it was found after the pane had opened
+
+    def choose(self, path: str) -> None:
+        self._open(path)
+        self._chosen = True
 
     def go_to(self, finding: Finding | None) -> None:
         if finding:
             if finding.path != self.path:
-                self._open(finding.path)
+                self.choose(finding.path)
             self._reveal(finding.offset)
 
     def next_file(self) -> bool:
@@ -83,7 +97,7 @@ class LogView(Pane):
         paths = self._subject.log_paths if self._subject else ()
         if len(paths) > 1:
             here = paths.index(self.path) if self.path in paths else -1
-            self._open(paths[(here + 1) % len(paths)])
+            self.choose(paths[(here + 1) % len(paths)])
         return len(paths) > 1
 
     def next_error(self, backwards: bool) -> bool:
@@ -235,10 +249,12 @@ class LogView(Pane):
         else:
             place = "following" if task.phase is Phase.RUNNING else "end"
         labels = {log.path: log.label for log in task.logs}
+        label = labels.get(self.path, "")
         status = [
             (page.problem if page.lines else "", "bad"),
             (self.search and f"/{self.search}", "warning"),
-            (labels.get(self.path, "") if len(labels) > 1 else "", "accent"),
+            (label if len(labels) > 1 and label != name else "", "accent"),
+            (counted(len(labels), "log") if len(labels) > 2 else "", "muted"),
             (place, "muted"),
             (counted(count, "error") if count else "", "bad"),
         ]

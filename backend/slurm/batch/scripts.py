@@ -17,13 +17,14 @@ SCRIPTS = JobShelf("scripts", str)
 MAX_BYTES = 4 << 20  # Slurm's own default limit
 
 
-async def fetch_scripts(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, str]:
+async def fetch_scripts(slurm: Slurm, jobs: Sequence[Job], *, ask_controller: bool = True) -> dict[str, str]:
     """By job id; a script that is lost is left out. Each job that is still queued can cost one request."""
     known: dict[str, str] = {}
     with suppress(HostError):
         known = await SCRIPTS.read(slurm.store, jobs)
     found: dict[str, str] = {}
-    for source in (_from_controller, _from_accounting, _from_unchanged_file):
+    sources = (_from_controller, _from_accounting, _from_unchanged_file)
+    for source in sources if ask_controller else (_from_unchanged_file, _from_accounting):
         if missing := [job for job in jobs if job.tasks[0].batch and job.id not in known and job.id not in found]:
             with suppress(SlurmError, HostError):
                 found |= await source(slurm, missing)

@@ -150,7 +150,17 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
             self.remark("No error has been found in this log so far.")
 
     def action_stream(self) -> None:
-        if not self.log_view.next_file():
+        from svigil.tui.screens.dialogs.logs import LogsScreen
+
+        def chosen(path: str | None) -> None:
+            if path:
+                self.log_view.choose(path)
+                self.redraw()
+
+        task = self.log_view.subject
+        if task and len(task.logs) > 2:
+            self.app.push_screen(LogsScreen(task, self.selection.snapshot.reading(task), self.log_view.path), chosen)
+        elif not self.log_view.next_file():
             self.remark("This task has no second log: stdout and stderr go to one place.")
 
     def action_wrap(self) -> None:

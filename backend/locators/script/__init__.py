@@ -1,0 +1,1 @@
+"""Follows a batch script without running it."""

@@ -1,0 +1,89 @@
+"""A task's Setup, from its script and its command line. Pure."""
+
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+
+from svigil.backend.locators.script.commands import SHELLS, Command, follow
+from svigil.backend.locators.script.logs import log_patterns
+from svigil.backend.locators.script.words import Variables
+from svigil.backend.model.jobs import Task
+from svigil.backend.model.setup import NODE, UNKNOWN, Setup
+from svigil.backend.slurm.batch.options import read_directives, read_submit_line
+from svigil.backend.slurm.queue.log_paths import Naming
+
+# As Linux numbers them, whatever machine svigil runs on.
+SIGNALS = {"HUP": 1, "INT": 2, "QUIT": 3, "USR1": 10, "USR2": 12, "TERM": 15, "CONT": 18, "URG": 23, "XCPU": 24}
+DEFAULT_WARNING = 60
+OWN_SCRIPT = "/slurm_script"  # stands for `$0`, which is Slurm's copy
+_WARNING = re.compile(r"(?:[RB]{1,2}:)?(?:SIG)?(\w+)(?:@(\d{1,5}))?", re.IGNORECASE)
+_PYTHON = re.compile(r"python[\d.]*")
+
+
+def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Naming) -> Setup:
+    """`environment` is the login host's, which the job most likely began with. `script` is empty if unknown."""
+    given, words = read_submit_line(task.submit_line, task.name, script)
+    options = read_directives(script) | given
+    variables = _variables(task, options, words, environment)
+    commands, problem = follow(script, variables) if _is_for_a_shell(script) else ([], "")
+    warning = _WARNING.fullmatch(options.get("signal", ""))
+    return Setup(
+        patterns=log_patterns(commands, task, naming),
+        problem=problem and f"Logs that its script redirects may be missed: {problem}",
+        buffers=any(map(_buffers, commands)),
+        warning_signal=_signal_number(warning[1]) if warning else None,
+        warning_time=int(warning[2] or DEFAULT_WARNING) if warning else 0,
+        continues=any(_continues(command, task, words) for command in commands),
+    )
+
+
+def _is_for_a_shell(script: str) -> bool:
+    return any(posixpath.basename(word) in SHELLS for word in script.partition("\n")[0].removeprefix("#!").split())
+
+
+def _variables(task: Task, options: Mapping[str, str], words: Sequence[str], login: Mapping[str, str]) -> Variables:
+    known = dict(login)
+    known |= dict(pair.split("=", 1) for pair in options.get("export", "").split(",") if "=" in pair)
+    known |= {
+        "0": OWN_SCRIPT,
+        "BASH_SOURCE": OWN_SCRIPT,
+        "PWD": task.work_dir,
+        "SLURM_JOB_ID": task.raw_id,
+        "SLURM_JOBID": task.raw_id,
+        "SLURM_JOB_NAME": task.name,
+        "SLURM_JOB_PARTITION": task.partition,
+        "SLURM_JOB_NUM_NODES": str(task.node_count),
+        "SLURM_NNODES": str(task.node_count),
+        "SLURM_ARRAY_JOB_ID": task.job_id if task.spans else "",
+        "SLURM_ARRAY_TASK_ID": str(task.index) if task.spans else "",
+        "SLURM_RESTART_COUNT": str(task.restarts or ""),
+        "SLURM_PROCID": "0",
+        "SLURMD_NODENAME": NODE,
+        "HOSTNAME": NODE,
+        "SLURM_SUBMIT_DIR": task.work_dir,  # wrong after `--chdir`, and then no such file is found
+    }
+    arguments = tuple(words[1:]) if task.submit_line else (UNKNOWN,)
+    return {name: (value,) for name, value in known.items()} | {"@": () if "wrap" in options else arguments}
+
+
+def _signal_number(name: str) -> int | None:
+    return int(name[:3]) if name.isdecimal() else SIGNALS.get(name.upper())
+
+
+def _buffers(command: Command) -> bool:
+    """srun's `--unbuffered` gives the program a terminal. torchrun starts its workers with `-u`."""
+    python = next((i for i, word in enumerate(command.argv) if _PYTHON.fullmatch(posixpath.basename(word))), None)
+    if python is None:
+        return command.program.endswith(".py") and not command.unbuffered
+    flags = command.argv[: python + 3]
+    told = any(re.fullmatch(r"-[a-zA-Z]*u|--unbuffered|unbuffer|torch\.distributed\.\w+", word) for word in flags)
+    only_asks = command.program in ("which", "echo", "module", "conda") and "run" not in flags
+    return not (command.unbuffered or told or only_asks or "--version" in flags or "-V" in flags)
+
+
+def _continues(command: Command, task: Task, submitted: Sequence[str]) -> bool:
+    """Whether it requeues this job, or submits its script again."""
+    if command.program == "scontrol" and "requeue" in command.argv:
+        return task.raw_id in command.argv or task.id in command.argv
+    own = {posixpath.basename(path) for path in (OWN_SCRIPT, task.command.partition(" ")[0], *submitted[:1]) if path}
+    return command.program == "sbatch" and any(posixpath.basename(word) in own for word in command.argv[1:])

@@ -1,0 +1,117 @@
+"""Reads the jobs' scripts, and gives each task its Setup."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.locators.turns import StartedTasks
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.setup import NO_SETUP, Setup
+from svigil.backend.probe.logs import search
+from svigil.backend.slurm.batch.scripts import fetch_scripts
+from svigil.backend.slurm.queue.log_paths import Naming
+
+SCRIPTS_AT_ONCE = 100
+FROM_THE_CONTROLLER = 2  # scripts in one poll
+QUIET = 20  # seconds without a line in Slurm's log, after which a script is worth a request to the controller
+ACCOUNTING_LAG = 30
+LONGEST_SCRIPT = 1 << 18
+
+
+async def naming_of(cluster: Cluster) -> Naming:
+    return Naming((await cluster.link.host()).user, (await cluster.slurm.site()).features, {})
+
+
+class Setups:
+    """The controller is asked for a script only where no other source has it, and the job is quiet or has failed."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._started = StartedTasks()
+        self._scripts: dict[str, str] = {}
+        self._sought: set[str] = set()  # in the sources that cost the controller nothing
+        self._asked: set[str] = set()  # of the controller
+        self._environment: dict[str, str] = {}
+        self._names_asked: set[str] = set()
+        self._setups: dict[str, dict[str, Setup]] = {}  # by job and task
+        self._basis: dict[str, object] = {}  # what each task's was made from
+
+    async def refresh(self, jobs: Sequence[Job]) -> None:
+        tasks = self._started.of(jobs)
+        by_id = {job.id: job for job in jobs}
+        present = dict.fromkeys(task.job_id for task in tasks)
+        self._scripts = {job_id: script for job_id, script in self._scripts.items() if job_id in present}
+        self._sought &= present.keys()
+        self._asked &= present.keys()
+        await self._fetch([by_id[job_id] for job_id in present if job_id not in self._scripts], tasks)
+        await self._work_out(tasks)
+
+    def of(self, job: Job) -> dict[str, Setup]:
+        return self._setups.get(job.id, {})
+
+    async def _fetch(self, lacking: list[Job], tasks: list[Task]) -> None:
+        slurm = self._cluster.slurm
+        now = self._cluster.link.now()
+        unsought = [job for job in lacking if job.id not in self._sought][:SCRIPTS_AT_ONCE]
+        found = await fetch_scripts(slurm, unsought, ask_controller=False) if unsought else {}
+        self._sought.update(job.id for job in unsought if now - job.submitted > ACCOUNTING_LAG)
+        candidates = {job.id: job for job in lacking if job.id not in found and job.id not in self._asked}
+        leads = {task.job_id: task for task in tasks if task.queued and task.job_id in candidates}
+        if troubled := [candidates[task.job_id] for task in await self._quiet_or_failed([*leads.values()], now)]:
+            found |= await fetch_scripts(slurm, troubled[:FROM_THE_CONTROLLER])
+            self._asked.update(job.id for job in troubled[:FROM_THE_CONTROLLER])
+        names = {name for script in found.values() for name in re.findall(r"\$\{?([A-Z_]\w*)", script)}
+        if names := names - self._names_asked:
+            self._environment |= await self._cluster.link.remote(search.variables)(sorted(names))
+            self._names_asked |= names
+        self._scripts |= {job_id: script[:LONGEST_SCRIPT] for job_id, script in found.items()}
+
+    async def _quiet_or_failed(self, tasks: list[Task], now: float) -> list[Task]:
+        failed = [task for task in tasks if task.phase is Phase.FAILED]
+        others = [task for task in tasks if task.phase is not Phase.FAILED][:SCRIPTS_AT_ONCE]
+        paths = [path for task in others for path in task.log_paths]
+        times = await self._cluster.link.remote(search.changed_at)(paths) if paths else []
+        changed_at = dict(zip(paths, times, strict=True))
+        patience = min(QUIET, (self._cluster.config.stall_after or QUIET) / 2)
+
+        def is_quiet(task: Task) -> bool:
+            signs = [task.started or 0, *(changed_at[path] or 0 for path in task.log_paths)]
+            return (task.ended or now) - max(signs) >= patience
+
+        return failed + [task for task in others if is_quiet(task)]
+
+    async def _work_out(self, tasks: list[Task]) -> None:
+        setups: dict[str, dict[str, Setup]] = {}
+        basis: dict[str, object] = {}
+        for task in tasks:
+            script = self._scripts.get(task.job_id, "")
+            basis[task.id] = task.started, task.restarts, task.submit_line, bool(script)
+            if basis[task.id] == self._basis.get(task.id):
+                setup = self._setups.get(task.job_id, {}).get(task.id, NO_SETUP)
+            else:
+                setup = await self._setup_of(task, script)
+            if setup != NO_SETUP:
+                setups.setdefault(task.job_id, {})[task.id] = setup
+        self._setups = setups
+        self._basis = basis
+
+    async def _setup_of(self, task: Task, script: str) -> Setup:
+        from svigil.backend.locators.script.setup import setup_of  # its parser is not needed for the first frame
+
+        await asyncio.sleep(0)
+        host = await self._cluster.link.host()
+        environment = {"HOME": host.home, "USER": host.user, **self._environment}
+        return setup_of(task, script, environment, await naming_of(self._cluster))
+
+
+def with_setups(job: Job, setups: dict[str, Setup]) -> Job:
+    """A step has its job's."""
+
+    def given(task: Task) -> Task:
+        setup = setups.get(task.id if task.step is None else task.parent_id)
+        return structs.replace(task, setup=setup) if setup and task.phase is not Phase.PENDING else task
+
+    return structs.replace(job, tasks=tuple(map(given, job.tasks)), steps=tuple(map(given, job.steps)))

@@ -1,0 +1,36 @@
+"""What a task's script and launcher tell of how it runs, beyond Slurm's record."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Stream = Literal["stdout", "stderr", "both"]
+
+# What stands in a path for a part that is settled only when the job runs. No real path holds these.
+UNKNOWN = "\x00"  # any text, by which the file may as well be another job's
+ANY = "\x01"  # any text, in a path that is this task's whatever it is
+RANK = "\x02"
+NODE = "\x03"
+LOCAL_RANK = "\x04"
+PLACEHOLDERS = UNKNOWN + ANY + RANK + NODE + LOCAL_RANK
+
+
+class LogPattern(Struct, frozen=True, gc=False):
+    """Where a task may write."""
+
+    path: str  # absolute, and perhaps with placeholders
+    label: str = ""  # empty for the file's name
+    stream: Stream | None = None
+    is_data: bool = False  # its growth is a sign of life, but its lines are not read
+
+
+class Setup(Struct, frozen=True, kw_only=True, gc=False):
+    patterns: tuple[LogPattern, ...] = ()
+    problem: str = ""  # why the script could not be followed
+    buffers: bool = False  # it runs Python with a buffered stdout
+    warning_signal: int | None = None  # of `--signal`
+    warning_time: float = 0  # before the limit
+    continues: bool = False  # it requeues or submits itself
+
+
+NO_SETUP = Setup()
