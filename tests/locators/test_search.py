@@ -120,5 +120,6 @@ async def test_the_pane_opens_on_the_log_that_tells_and_o_picks_another(lab):
         await user.sees("step 4/9", "5 logs")
         await user.press("o")
         await user.sees("[b]train.log", "rank 2")
+        await user.until(lambda: user.app.focused)
         await user.press("end", "enter")
         await user.sees("hello from 2")

@@ -61,7 +61,8 @@ def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
         trace=log.progress.trace,
     )
     if as_json:
-        click.echo(dumps(_json(reading)))
+        has_evidence = reading.diagnosis and str(path) != "-"
+        click.echo(dumps(_json(reading) | {"log": os.path.abspath(path) if has_evidence else None}))
         return
     title = MEANINGS[reading.diagnosis.cause].title if reading.diagnosis else "No sign of failure"
     _print(title if log.size else "The log is empty", "", reading, _rows(reading))
