@@ -11,6 +11,8 @@ from svigil.backend.probe.host.commands import STAND_INS
 from svigil.backend.probe.runtime.wire import raw
 
 KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")  # the rest would shape the step
+# srun can kill its step when a write fails, so its output has a reader even after this worker has ended.
+RELAY = ["/bin/sh", "-c", "exec 2>/dev/null; cat; exec cat >/dev/null"]
 
 
 def step(argv: List[str], stdin: str, env: Dict[str, str]) -> Iterator[str]:
@@ -29,15 +31,18 @@ def step(argv: List[str], stdin: str, env: Dict[str, str]) -> Iterator[str]:
         start_new_session=True,
     )
     assert process.stdin and process.stdout
+    relay = subprocess.Popen(RELAY, stdin=process.stdout, stdout=subprocess.PIPE, start_new_session=True)
+    assert relay.stdout
     with suppress(BrokenPipeError):  # its output says why
         process.stdin.write(raw(stdin))
         process.stdin.flush()
-    output = process.stdout.fileno()
+    output = relay.stdout.fileno()
     rest = b""
     while 0 not in select.select([0, output], [], [])[0]:
         piece = os.read(output, 1 << 16)
         if not piece:
             process.wait()
+            relay.wait()
             break
         lines, _, rest = (rest + piece).rpartition(b"\n")
         yield lines.decode("utf-8", "replace")

@@ -1,11 +1,14 @@
+from contextlib import aclosing
+
 import pytest
 
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
+from svigil.backend.probe.host import node_step
 from svigil.backend.slurm.client import Site
 from svigil.backend.slurm.srun.gpus import gpus_on_every_node
 from svigil.backend.slurm.srun.on_nodes import command
-from tests.waiting import until
+from tests.waiting import eventually, until
 
 
 @pytest.mark.parametrize(
@@ -46,3 +49,18 @@ async def test_a_step_sees_the_gpus_of_its_job_beside_one_that_uses_them(lab, cl
     lines = lab.run(*argv[: argv.index("/bin/sh")], "printenv", "CUDA_VISIBLE_DEVICES").splitlines()
 
     assert [len(line.split(",")) for line in lines] == seen
+
+
+async def test_a_step_that_still_prints_when_its_reader_has_left_ends_well(lab, cluster):
+    lab.needs("full_overlap")
+    job = lab.submit("--wrap", "sleep 600")
+    lab.wait_for(job, "RUNNING")
+    [(_, [task])] = await cluster.find([JobRef.parse(job)])
+    argv = command(task, await cluster.slurm.site(), gpus_per_node=0)
+    late = ["sh", "-c", "echo first; cat; for n in 1 2 3; do sleep 0.5; seq 30000; done"]
+
+    async with aclosing(cluster.link.stream(node_step.step)([*argv[: argv.index("/bin/sh")], *late], "", {})) as output:
+        assert await anext(output) == "first"
+
+    await eventually(lambda: lab.accounted(job).get(f"{job}.0", "RUNNING") != "RUNNING")
+    assert lab.accounted(job)[f"{job}.0"] == "COMPLETED"
