@@ -31,6 +31,7 @@ FEATURES = {
     "stored_scripts": ("21.08", "AccountingStoreFlags=job_script"),
     "stored_environments": ("21.08", "AccountingStoreFlags=job_env"),
     "full_overlap": ("22.05", "srun --overlap that shares memory and GPUs"),
+    "launch_errors": ("22.05", "exit status of its own for a log that cannot be opened"),
     "scrontab": ("24.11", "scrontab in Debian's packages"),
     "rate_limit": ("23.02", "RPC rate limiting (rl_enable)"),
     "made_log_folders": ("23.02", "making of a log's missing folder"),

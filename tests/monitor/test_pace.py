@@ -37,7 +37,7 @@ async def test_between_polls_only_a_request_asks_slurm(lab, cluster):
 
 
 async def test_where_accounting_keeps_no_scripts_those_of_running_jobs_are_saved(lab, cluster):
-    del (await cluster.slurm.site()).settings["AccountingStoreFlags"]
+    (await cluster.slurm.site()).settings["AccountingStoreFlags"] = "job_comment"
     job = lab.submit("--wrap", "sleep 601")
     monitor = Monitor(cluster, Scope.only([JobRef(job)]), [ScriptSaving(cluster)], interval=1)
     snapshots = []

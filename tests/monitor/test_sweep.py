@@ -17,10 +17,13 @@ def test_one_snapshot_names_every_trouble_of_the_sweep(lab):
     troubles = {3: "gpu_oom", 9: "gpu_oom", 15: "gpu_oom", 5: "nan_loss", 7: "stalled"}
     troubles |= {11: "will_time_out", 12: "will_time_out"}
     expected = {f"{sweep}_{index}": troubles.get(index, "on_track") for index in range(2, 17)}
-    expected |= {"run_a": "on_track", "run_b": "on_track", "run_c": "gpu_oom", "run_d": "on_track"}
+    jobs = [sweep]
+    if lab.has("submit_line"):  # which tells where each step writes
+        jobs.append(packed)
+        expected |= {"run_a": "on_track", "run_b": "on_track", "run_c": "gpu_oom", "run_d": "on_track"}
 
     def troubled():
-        return {name: verdict for name, verdict in verdicts(lab, packed, sweep).items() if verdict}
+        return {name: verdict for name, verdict in verdicts(lab, *jobs).items() if verdict}
 
     until(lambda: troubled() == expected, timeout=60, every=3)  # accounting learns of the steps late
     answer = lab.json("diagnose", sweep)
@@ -30,8 +33,6 @@ def test_one_snapshot_names_every_trouble_of_the_sweep(lab):
 
 def test_jobs_that_leave_no_error_line_are_explained(lab):
     jobs = {
-        # Not in the user's own folder, where a newer Slurm would make it.
-        lab.submit("-o", f"{lab.dir}/absent/%j.out", "--wrap", "true"): ("missing_file", f"{lab.dir}/absent"),
         lab.submit("--wrap", "kill -SEGV $$"): ("segfault", "SIGSEGV"),
         lab.submit("--wrap", "exit 3"): ("exception", "exit code 3"),
         lab.submit("--wrap", "no-such-program"): ("missing_module", "no-such-program"),
@@ -41,6 +42,16 @@ def test_jobs_that_leave_no_error_line_are_explained(lab):
         answer = lab.json("diagnose", job)
         assert answer["cause"] == cause
         assert evidence in answer["evidence"]
+
+
+def test_a_job_that_cannot_open_its_log_is_explained(lab):
+    lab.needs("launch_errors")
+    folder = f"{lab.dir}/absent"  # not the user's own, where a newer Slurm would make it
+    job = lab.submit("-o", f"{folder}/%j.out", "--wrap", "true")
+    lab.wait_for(job, "FAILED")
+    answer = lab.json("diagnose", job)
+    assert answer["cause"] == "missing_file"
+    assert folder in answer["evidence"]
 
 
 def test_a_cancelled_job_gets_the_verdict_that_its_log_gets(lab):

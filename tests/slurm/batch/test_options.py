@@ -76,6 +76,8 @@ def generated(chance):
 def test_the_reader_agrees_with_what_slurm_records(lab):
     chance = random.Random(6)
     cases = [generated(chance) for _ in range(80)]
+    if lab.version == "20.11":  # which leaves this option out of a waiting job's figures
+        cases = [(script, given) for script, given in cases if "ntasks-per-gpu" not in script]
     for number, (script, _) in enumerate(cases):
         (lab.work / f"{number}.sh").write_text(script)
     lines = (f"sbatch --parsable --hold {' '.join(given)} {number}.sh" for number, (_, given) in enumerate(cases))

@@ -39,7 +39,8 @@ async def test_a_forgotten_job_is_found_in_accounting_with_its_log(lab, cluster)
 
     [(_, [task])] = await cluster.find([JobRef.parse(f"{job}_1")])
 
-    assert (task.state, task.queued, task.stdout) == ("COMPLETED", False, f"{lab.work}/logs/old-{job}_001.out")
+    log = f"{lab.work}/logs/old-{job}_001.out" if lab.has("submit_line") else None  # never a guess
+    assert (task.state, task.queued, task.stdout) == ("COMPLETED", False, log)
     assert lab.json("jobs", job)["jobs"][0]["tasks"][1]["log"] == task.stdout
 
 
@@ -170,7 +171,7 @@ async def test_a_waiting_het_job_is_not_also_shown_as_plain_jobs(lab, cluster):
 async def test_times_are_right_whatever_the_zones_and_the_users_slurm_variables(lab):
     job = lab.submit("--wrap", "srun true")
     until(lambda: lab.accounted(job).get(job) == "COMPLETED")
-    truth = lab.run("env", "SLURM_TIME_FORMAT=%s", "sacct", "-nXP", "-j", job, "-o", "Start,End").split("|")
+    truth = lab.run("env", "SLURM_TIME_FORMAT=%s", "squeue", "-h", "-t", "all", "-j", job, "-o", "%S|%e").split("|")
     odd = ["TZ=Pacific/Kiritimati", "SLURM_TIME_FORMAT=relative", "SQUEUE_STATES=PD", "SACCT_FORMAT=JobName"]
     cluster = Cluster(Link(LocalTransport(lab.as_user("env", *odd, "/usr/bin/python3"))), Config(), Profile())
     try:

@@ -45,11 +45,13 @@ def test_every_pattern_leads_to_the_file_that_slurm_wrote_even_once_the_job_is_f
 
     check()
     lab.forget(jobs[-1])
-    lab.run("rm", "-r", lab.state)
+    if lab.has("submit_line"):  # without it, only what svigil stored can tell
+        lab.run("rm", "-r", lab.state)
     check()
 
 
 def test_a_step_has_its_own_log_or_else_its_jobs(lab):
+    lab.needs("submit_line")
     script = lab.write(
         "steps.sh", "#!/bin/bash\nsrun -J own -o logs/%x-%J-%2s.out echo own\nsrun -J shared echo shared\n"
     )
