@@ -94,6 +94,7 @@ def test_memory_held_by_four_tasks_is_their_total(lab):
 
 
 def test_an_idle_node_is_named_and_the_sampler_leaves_no_mark_on_the_job(lab):
+    lab.needs("full_overlap")
     job = lab.submit("-N2", "-n2", "--gpus-per-task=1", "--wrap", f"srun {lab.write('laggard', LAGGARD)}")
     until(lambda: len(list(lab.work.glob("started-*"))) == 2)
     idle = lab.run("scontrol", "show", "hostnames", lab.run("squeue", "-h", "-j", job, "-o", "%N")).split()[1]
@@ -109,6 +110,7 @@ def test_an_idle_node_is_named_and_the_sampler_leaves_no_mark_on_the_job(lab):
 
 
 def test_more_busy_threads_than_cores_are_seen(lab):
+    lab.needs("full_overlap")
     job = lab.submit("-c", "1", lab.write("crowd", CROWD))
     until((lab.work / "started").exists)
     [found] = lab.json("report", job, "--sample", "5s")["jobs"]
@@ -116,6 +118,7 @@ def test_more_busy_threads_than_cores_are_seen(lab):
 
 
 def test_only_the_jobs_own_gpu_is_judged(lab):
+    lab.needs("full_overlap")
     lab.configure('[usage]\njudge_after = "1s"')
     job = lab.submit("--gpus=1", "--wrap", "sleep 300")
     lab.wait_for(job, "RUNNING")
@@ -126,6 +129,7 @@ def test_only_the_jobs_own_gpu_is_judged(lab):
 
 
 async def test_a_component_of_a_heterogeneous_job_is_sampled_on_its_own_nodes(lab, cluster):
+    lab.needs("full_overlap")
     job = lab.submit("-w", "node1", ":", "-w", "node2", "--wrap", "sleep 300")
     lab.wait_for(job, "RUNNING")
     live = await live_usage(cluster, f"{job}+1")
@@ -134,6 +138,7 @@ async def test_a_component_of_a_heterogeneous_job_is_sampled_on_its_own_nodes(la
 
 
 async def test_the_sampler_leaves_when_the_job_nears_its_memory_limit(lab, cluster):
+    lab.needs("full_overlap")
     job = lab.submit("--mem=250M", "--wrap", f"until [ -e go ]; do sleep 0.2; done; {lab.write('hold', HOLD)} 200")
     lab.wait_for(job, "RUNNING")
     live = await live_usage(cluster, job)
@@ -145,6 +150,7 @@ async def test_the_sampler_leaves_when_the_job_nears_its_memory_limit(lab, clust
 
 
 async def test_the_sampler_holds_up_no_step_and_outlives_signals_but_not_the_job(lab, cluster):
+    lab.needs("full_overlap")
     script = "trap : USR1; until [ -e go ]; do sleep 0.2; done; srun --exclusive --mem=500M --gpus=4 true"
     job = lab.submit("--gpus=4", "--mem=500M", "--wrap", script)
     lab.wait_for(job, "RUNNING")
@@ -162,6 +168,7 @@ async def test_the_sampler_holds_up_no_step_and_outlives_signals_but_not_the_job
 
 
 async def test_sstat_follows_one_task_of_an_array_without_the_sampler(lab, cluster):
+    lab.needs("full_overlap")
     program = lab.write("hold", HOLD)
     sweep = lab.submit("--array=1,2", "--wrap", f"exec {program} ${{SLURM_ARRAY_TASK_ID}}00")
     until(lambda: len(list(lab.work.glob("holding-*"))) == 2)

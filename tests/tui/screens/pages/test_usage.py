@@ -12,6 +12,7 @@ QUICK = Config(usage=UsageSettings(sample_every=Duration(1)))
 
 
 async def test_the_sampler_starts_on_request_and_ends_with_the_screen(lab):
+    lab.needs("full_overlap")
     id = lab.submit("-N2", "-J", "[/bold]x", "--wrap", "srun sleep 300")
     lab.wait_for(id, "RUNNING")
     async with monitor(lambda: lab.cluster(QUICK), id) as user:
