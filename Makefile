@@ -1,12 +1,14 @@
 VENV ?= .venv
-BENCHMARKS ?= race slow_link screen_size ledger_size log_reading usage_costs forecast_accuracy
+BENCHMARKS ?= race slow_link screen_size ledger_size log_reading usage_costs forecast_accuracy inspect_cost
 WORKERS ?= 6
 # SLURM=26.05 (or 24.11, 20.11) chooses that version over the installed one.
 export SLURM
+# Where the heavy frameworks go. The lab's user has to be able to read it.
+FRAMEWORKS ?= /opt/svigil-frameworks
 BIN := $(VENV)/bin
 export PYTHONPATH := $(CURDIR)/.dev
 
-.PHONY: demo test lint bench soak record screenshot reference
+.PHONY: demo test test-frameworks lint bench soak record screenshot reference
 
 demo: $(VENV)/.installed
 	$(BIN)/svigil demo
@@ -14,6 +16,13 @@ demo: $(VENV)/.installed
 test: lint
 	tests/cluster/lab install
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(if $(SLURM),-m cluster)
+
+test-frameworks: $(VENV)/.installed $(FRAMEWORKS)/bin/torchrun
+	tests/cluster/lab install
+	FRAMEWORKS=$(FRAMEWORKS) $(BIN)/pytest tests/frameworks
+
+$(FRAMEWORKS)/bin/torchrun:
+	micromamba create --yes --quiet --prefix $(FRAMEWORKS) --channel conda-forge python=3.12 pytorch-cpu lightning transformers
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

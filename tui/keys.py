@@ -32,7 +32,7 @@ class Key(NamedTuple):
 
     @property
     def shown(self) -> list[str]:
-        return [_SHOWN.get(key, key) for key in self.keys.split()]
+        return [_SHOWN.get(key, key) for key in self.keys.split()] or ["none"]
 
 
 GROUPS = {
@@ -75,6 +75,7 @@ GROUPS = {
     "Look": (
         Key("plot", "p", "open('plot')", "Plots and W&B", "plot"),
         Key("details", "i", "open('details')", "Details and script", "info"),
+        Key("inspect", "I", "open('inspection')", "Look inside: ranks and stacks"),
         Key("usage", "u", "open('usage')", "Live CPU, memory and GPU use"),
         Key("estimate", "E", "open('estimate')", "Set the expected rate"),
         Key("filter", "f", "filter", "Filter the jobs", "filter"),
@@ -92,6 +93,7 @@ GROUPS = {
         Key("quit", "q ctrl+c", "app.quit", "Quit", "quit"),
     ),
 }
+_ADDED_LATER = frozenset({"inspect"})
 # Which keys keep their place in a narrow footer.
 FOOTER_PRIORITY = (
     "help",
@@ -121,6 +123,10 @@ def keymap(remapped: Mapping[str, str]) -> dict[str, Key]:
         if wrong := [word for word in words if not _NAMED.fullmatch(word)]:
             raise InputError(f"[keys] {name}: {wrong[0]!r} is not a key", 'Write it like "x", "ctrl+x" or "f5".')
         keys[name] = keys[name]._replace(keys=" ".join(dict.fromkeys(words)))
+    # A key that the user has bound wins over a default that came later.
+    taken = {word for name in remapped for word in keys[name].keys.split()}
+    for name in _ADDED_LATER - remapped.keys():
+        keys[name] = keys[name]._replace(keys=" ".join(word for word in keys[name].keys.split() if word not in taken))
     owners = dict.fromkeys("123456789", "a line of Needs you")
     for key in keys.values():
         for word in key.keys.split():

@@ -8,8 +8,10 @@ from msgspec import Struct
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SvigilError
+from svigil.backend.inspection.look import py_spy_folders
 from svigil.backend.link import Lane
 from svigil.backend.model.units import HOUR, format_duration
+from svigil.backend.probe.node import stacks
 from svigil.backend.probe.runtime import session
 from svigil.backend.slurm import features, health
 
@@ -31,7 +33,13 @@ async def check_cluster(cluster: Cluster) -> AsyncIterator[Check]:
     """Each check as it is made. One that fails stops those that rest on it."""
     yield _profile(cluster)
     blocker = None
-    for name, check in (("link", _link), ("slurm", _slurm), ("accounting", _accounting), ("state", _state)):
+    for name, check in (
+        ("link", _link),
+        ("slurm", _slurm),
+        ("accounting", _accounting),
+        ("state", _state),
+        ("inspect", _inspect),
+    ):
         if blocker:
             yield Check(name, "skipped", f"needs {blocker}")
             continue
@@ -123,3 +131,20 @@ async def _state(cluster: Cluster) -> Check:
         fix = "Nothing can be remembered or shared. Free some space, or set XDG_STATE_HOME on the login host."
         raise SvigilError(error.message, fix) from None
     return Check("state", "ok", await cluster.store.root())
+
+
+async def _inspect(cluster: Cluster) -> Check:
+    """Of the login host. A compute node can differ, and a job's own environment can have py-spy."""
+    site = await cluster.slurm.site()
+    if cluster.config.look_inside == "never":
+        return Check("inspect", "skipped", 'the config has `look_inside = "never"`')
+    if not site.features.has_full_overlap:
+        return Check("inspect", "skipped", "needs Slurm 22.05 or later")
+    problem = await cluster.link.remote(stacks.what_works)(py_spy_folders(cluster))
+    fixes = {
+        stacks.NOT_INSTALLED: "For Python stacks, run `pip install py-spy` in the job's environment.",
+        stacks.NOT_ALLOWED: "Stacks need `kernel.yama.ptrace_scope = 0` on the nodes, which only the site can set.",
+    }
+    if problem:
+        return Check("inspect", "ok", f"reads processes, but no stacks: {problem} on the login host", fixes[problem])
+    return Check("inspect", "ok", "reads processes, and Python stacks through py-spy")

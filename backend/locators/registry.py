@@ -12,12 +12,13 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
 from svigil.backend.locators.folder import FolderLocator
 from svigil.backend.locators.locator import Found, Locator
+from svigil.backend.locators.opened import OpenFileLocator
 from svigil.backend.locators.search import SearchLocator
 from svigil.backend.locators.setups import Setups, with_setups
 from svigil.backend.model.jobs import NO_STEP, Job, Phase, Task
 from svigil.backend.model.scope import Scope
 
-LOCATORS: list[Callable[[Cluster, Scope], Locator]] = [FolderLocator, SearchLocator]
+LOCATORS: list[Callable[[Cluster, Scope], Locator]] = [FolderLocator, SearchLocator, OpenFileLocator]
 
 
 T = TypeVar("T")

@@ -101,6 +101,9 @@ def failure_of(argv: Sequence[str], output: Output) -> SlurmError | None:
     # An old sacct exits with errno, which a failed query can leave at 0. That must not read as "no jobs".
     if output.status == 0 and (output.stdout or not advice or argv[0] not in ("squeue", "sacct")):
         return None
+    # After the settings it pings the controllers, and fails without a word if a rate limit turns that away.
+    if list(argv) == ["scontrol", "show", "config"] and re.search(r"(?m)^SLURM_VERSION ", output.stdout):
+        return None
     if output.status == NOT_FOUND:
         return NoSlurmError(
             f"No Slurm here: {argv[0]} was not found",

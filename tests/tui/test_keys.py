@@ -37,3 +37,8 @@ def test_a_wrong_theme_file_is_reported(text, message):
 def test_a_mistyped_theme_is_reported():
     with pytest.raises(InputError, match="Did you mean light"):
         starting_theme(load_palettes(), "lihgt")
+
+
+def test_a_key_that_the_user_has_bound_wins_over_a_later_default():
+    keys = keymap({"details": "I"})
+    assert (keys["details"].keys, keys["inspect"].keys) == ("I", "")

@@ -32,6 +32,7 @@ SCREENS = {
     "details": Entry(lazy("pages.details:DetailsScreen"), About.TASK),
     "estimate": Entry(lazy("dialogs.estimate:EstimateScreen"), About.TASK),
     "history": Entry(lazy("pages.history:HistoryScreen"), About.NOTHING),
+    "inspection": Entry(lazy("pages.inspection:InspectionScreen"), About.TASK),
     "journal": Entry(lazy("pages.journal:JournalScreen"), About.NOTHING),
     "plot": Entry(lazy("pages.plot:PlotScreen"), About.TASKS),
     "usage": Entry(lazy("pages.usage:UsageScreen"), About.TASK),

@@ -5,8 +5,10 @@ from contextlib import suppress
 from typing import Any, Dict, Iterator, List, Tuple
 
 from svigil.backend.probe.host import variables
+from svigil.backend.probe.node import processes
 from svigil.backend.probe.node.processes import MARK, read
-from svigil.backend.probe.runtime.wire import unraw
+
+_PLACE = ("SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURMD_NODENAME")
 
 
 def started_with() -> Iterator[Dict[str, Any]]:
@@ -15,13 +17,13 @@ def started_with() -> Iterator[Dict[str, Any]]:
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             if os.stat("/proc/" + pid).st_uid == os.getuid():
-                environment = dict(word.partition("=")[::2] for word in _words(pid, "environ") if "=" in word)
+                environment = processes.environment(pid)
                 if _is_of_the_script(environment):
                     born = int(read("/proc/{}/stat".format(pid)).rpartition(b") ")[2].split()[19])
                     found.append((born, int(pid), environment))
     if found:
         _, oldest, environment = min(found)
-        words = _words(str(oldest), "cmdline")
+        words = processes.words(str(oldest), "cmdline")
         script = next((place for place, word in enumerate(words) if word.endswith("/slurm_script")), None)
         yield {
             "environment": variables.described(environment),
@@ -31,9 +33,5 @@ def started_with() -> Iterator[Dict[str, Any]]:
 
 def _is_of_the_script(environment: Dict[str, str]) -> bool:
     """Slurm sets ENVIRONMENT for the script alone. The tasks of its steps inherit that, but are younger."""
-    is_here = all(environment.get(name) == os.environ[name] for name in ("SLURM_JOB_ID", "SLURMD_NODENAME"))
+    is_here = all(environment.get(name) == os.environ.get(name) for name in _PLACE)
     return is_here and environment.get("ENVIRONMENT") == "BATCH" and MARK not in environment
-
-
-def _words(pid: str, name: str) -> List[str]:
-    return unraw(read("/proc/{}/{}".format(pid, name))).split("\0")[:-1]

@@ -4,6 +4,8 @@ import os
 from contextlib import suppress
 from typing import Dict, List, NamedTuple, Optional, Set
 
+from svigil.backend.probe.runtime.wire import unraw
+
 MARK = "SVIGIL_SAMPLER"  # in the environment of every sampler's processes
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -27,12 +29,25 @@ def read(path: str) -> bytes:
         os.close(descriptor)
 
 
+def words(pid: str, name: str) -> List[str]:
+    """Of a process's `cmdline` or `environ`."""
+    text = unraw(read("/proc/{}/{}".format(pid, name)))
+    return text[:-1].split("\0") if text.endswith("\0") else text.split()
+
+
+def environment(pid: str) -> Dict[str, str]:
+    """As it was when the process began its program."""
+    return dict(word.partition("=")[::2] for word in words(pid, "environ") if "=" in word)
+
+
 class JobProcesses:
     """Those in the job's cgroup, those whose environment names the job and the node, and their descendants."""
 
     def __init__(self, job: str, node: str, root: str = "") -> None:
         self._root = root
         self._variables = {"SLURM_JOB_ID={}".format(job).encode(), "SLURMD_NODENAME={}".format(node).encode()}
+        if "SLURM_CLUSTER_NAME" in os.environ:  # one machine can serve several clusters
+            self._variables.add(b"SLURM_CLUSTER_NAME=" + os.environb[b"SLURM_CLUSTER_NAME"])
         lines = read(root + "/proc/self/cgroup").splitlines()
         self._cgroups = [line.partition(b"/step_")[0] for line in lines if b"/step_" in line]
         self._members: Dict[str, Process] = {}
@@ -58,6 +73,11 @@ class JobProcesses:
             "processes": sum(map(bool, busy)),
             "threads": sum(busy),
         }
+
+    def members(self) -> Dict[str, Process]:
+        """By pid, as of now."""
+        self._members = self._find()
+        return self._members
 
     def _find(self) -> Dict[str, Process]:
         present = {name for name in os.listdir(self._root + "/proc") if name.isdigit()}

@@ -36,6 +36,9 @@ class Sheet(Page[None]):
         self._top += down
         self._text.redraw()
 
+    def slide_to(self, line: int) -> None:
+        self.action_slide(line - self._top)
+
     def action_turn(self, pages: int) -> None:
         self.action_slide(pages * (self._text.size.height - 1))
 

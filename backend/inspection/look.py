@@ -1,0 +1,129 @@
+"""Looks inside a running task, in one short step on each of its components."""
+
+import asyncio
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import aclosing, suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import HostError, InputError, SlurmError
+from svigil.backend.inspection.processes import Process
+from svigil.backend.inspection.ranks import Group, groups_of
+from svigil.backend.locators.opened import remember_open_files
+from svigil.backend.model.ids import format_indices
+from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.text import listed
+from svigil.backend.probe.node import inspection
+from svigil.backend.slurm.batch.secrets import arguments_without_secrets
+from svigil.backend.slurm.srun.on_nodes import on_nodes
+from svigil.backend.slurm.values import hosts
+
+PATIENCE = 45  # seconds; a node that is stuck never answers
+
+
+class Inspection(Struct, frozen=True):
+    groups: tuple[Group, ...]
+    processes: tuple[Process, ...]
+    notes: tuple[str, ...] = ()  # what could not be seen
+
+    @property
+    def suspects(self) -> list[int]:
+        return sorted({rank for group in self.groups if group.is_suspect for rank in group.ranks})
+
+    @property
+    def verdict(self) -> str:
+        count = sum(len(group.ranks) for group in self.groups)
+        odd = [group for group in self.groups if group.is_suspect]
+        if not odd:
+            if len(self.groups) == 1:
+                return f"{f'all {count} ranks are' if count > 1 else 'it is'} {self.groups[0].state}"
+            return "no rank stands out" if self.groups else "none of its processes runs a program"
+        nodes = sorted({node for group in odd for node in group.nodes})
+        who = spelled_ranks(self.suspects) + (f" on {listed(nodes)}" if nodes else "")
+        others = count - sum(len(group.ranks) for group in odd)
+        is_one = len(self.suspects) == 1
+        if not nodes:
+            return f"{who} {'is' if is_one else 'are'} gone"
+        return f"{who} {'differs' if is_one else 'differ'} from the other{f' {others}' if others > 1 else ''}"
+
+
+def spelled_ranks(ranks: Sequence[int]) -> str:
+    return f"rank{'s' if len(ranks) > 1 else ''} {format_indices(ranks)}"
+
+
+def py_spy_folders(cluster: Cluster) -> list[str]:
+    """Where `svigil[stacks]` has put it, if the nodes can see that."""
+    return [] if cluster.link.transport.remote else [os.path.dirname(sys.executable), os.path.dirname(sys.argv[0])]
+
+
+async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Inspection:
+    """`jobs` holds the task's own, and the other components if that is heterogeneous."""
+    if cluster.config.look_inside == "never":
+        raise InputError('The config has `look_inside = "never"`', "Change that to let svigil start a step in a job.")
+    if cluster.config.read_only:
+        raise InputError("svigil is read-only, so it starts no step in a job", "Start it without --read-only.")
+    [job] = (job for job in jobs if job.id == task.job_id)
+    task = next((own for own in job.tasks if own.id == task.parent_id), task)
+    if not task.executing or task.elsewhere:
+        raise InputError(f"{task.id} is not running here", "Only a running job has processes to look at.")
+    parts = [task]
+    if task.component is not None:
+        parts = [own.tasks[0] for own in jobs if own.leader_id == task.leader_id and own.tasks[0].executing]
+    answers: dict[str, Any] = {}
+    said: list[str] = []
+    with suppress(TimeoutError):
+        async with asyncio.timeout(PATIENCE):
+            await asyncio.gather(*(_ask(cluster, part, answers, said) for part in parts))
+    if not answers:
+        raise SlurmError(f"No node of {task.id} answered: {said[0] if said else f'not within {PATIENCE} s'}")
+    processes = [
+        structs.replace(process, node=node, command=tuple(arguments_without_secrets(process.command)))
+        for node, answer in sorted(answers.items())
+        for process in msgspec.convert(answer["processes"], list[Process])
+    ]
+    silent = [node for part in parts for node in hosts(part.nodes) if node not in answers]
+    notes = [f"{listed(silent)} did not answer{f': {said[0]}' if said else ''}."] if silent else []
+    notes += [f"Stacks are missing: {why}." for why in sorted({a["no_stacks"] for a in answers.values()} - {""})]
+    with suppress(HostError):
+        written = ((path, each.rank, path in each.streams) for each in processes for path in each.written)
+        await remember_open_files(cluster.store, task, written)
+    return Inspection(tuple(groups_of(processes, is_whole=not silent)), tuple(processes), tuple(notes))
+
+
+def inspection_json(found: Inspection) -> dict[str, Any]:
+    return {
+        "suspects": found.suspects,
+        "groups": [
+            {"ranks": group.ranks, "state": group.state, "stack": list(map(str, group.stack)) or None}
+            for group in found.groups
+        ],
+        "processes": [
+            {
+                "node": process.node,
+                "pid": process.pid,
+                "rank": process.rank,
+                "command": shlex.join(process.command),
+                "state": process.state,
+                "cpu": process.cpu,
+                "files": process.files,
+            }
+            for process in found.processes
+        ],
+        "notes": found.notes,
+    }
+
+
+async def _ask(cluster: Cluster, task: Task, answers: dict[str, Any], said: list[str]) -> None:
+    memory = (task.memory or 0) / task.node_count
+    async with aclosing(on_nodes(cluster.slurm, task, inspection.look, py_spy_folders(cluster), memory)) as output:
+        async for results in output:
+            if isinstance(results, str):
+                said.append(results)
+            else:
+                answers.update(results)

@@ -1,0 +1,82 @@
+"""Which of a node's processes belong to which rank, and which one of each does the rank's work."""
+
+import os
+import re
+from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
+
+# Each with the variable that counts the ranks. The first that is set decides, since launchers run inside srun's tasks.
+NUMBERED_BY = (
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
+_HELPER = re.compile(r"multiprocessing\.(?:resource_tracker|forkserver)|wandb|compile_worker|torch_shm_manager")
+
+
+class Member(NamedTuple):
+    parent: str
+    command: List[str]
+    environment: Dict[str, str]
+    cpu_time: float
+    is_python: bool
+
+
+class Rank(NamedTuple):
+    number: int
+    source: str  # the variable
+    step: str
+    size: Optional[int]  # how many there should be
+
+
+def ranks_of(members: Dict[str, Member]) -> Dict[str, Rank]:
+    """By pid. A launcher, such as the batch script or torchrun, has the variables of a rank but is none."""
+    ranks = {pid: _rank(member.environment) for pid, member in members.items()}
+    launchers = {ranks[above] for pid in members for above in _ancestors(pid, members) if ranks[above] != ranks[pid]}
+    # Lightning's rank 0 starts the others itself.
+    launchers -= {ranks[pid] for pid in members if _has_local_ranks(pid, members, ranks)}
+    launchers |= {ranks[pid] for pid, member in members.items() if _name(member) == "srun" and not ranks[pid].step}
+    return {pid: rank for pid, rank in ranks.items() if rank not in launchers}
+
+
+def leads(members: Dict[str, Member], ranks: Dict[str, Rank]) -> List[str]:
+    """For each rank, the program that its shells have started, and not a worker that this has forked."""
+
+    def merit(pid: str) -> Tuple[bool, bool, float, int]:
+        member = members[pid]
+        parent = members.get(member.parent)
+        is_fork = bool(parent and parent.command == member.command and ranks.get(member.parent) == ranks[pid])
+        is_helper = is_fork or bool(_HELPER.search(" ".join(member.command[:4])))
+        is_shell = bool(re.fullmatch(r"(?:ba|da|z|k|t?c)?sh|tee", _name(member)))
+        return not is_helper, member.is_python, 0 if is_shell else 1 + member.cpu_time, int(pid)
+
+    return list({ranks[pid]: pid for pid in sorted(ranks, key=merit)}.values())
+
+
+def _rank(environment: Dict[str, str]) -> Rank:
+    step = environment.get("SLURM_STEP_ID", "")
+    local = environment.get("LOCAL_RANK", "")
+    if local.isdigit() and "RANK" not in environment and environment.get("SLURM_STEP_NUM_TASKS", "1") == "1":
+        return Rank(int(local), "LOCAL_RANK", step, None)
+    for name, counter in NUMBERED_BY:
+        if environment.get(name, "").isdigit():
+            size = environment.get(counter, "")
+            return Rank(int(environment[name]), name, step, int(size) if size.isdigit() else None)
+    return Rank(0, "", step, None)
+
+
+def _has_local_ranks(pid: str, members: Dict[str, Member], ranks: Dict[str, Rank]) -> bool:
+    below = [ranks[child] for child, member in members.items() if member.parent == pid and ranks[child] != ranks[pid]]
+    return bool(below) and all(rank.source == "LOCAL_RANK" and rank.number for rank in below)
+
+
+def _ancestors(pid: str, members: Dict[str, Member]) -> Iterator[str]:
+    for _ in members:
+        pid = members[pid].parent
+        if pid not in members:
+            return
+        yield pid
+
+
+def _name(member: Member) -> str:
+    return os.path.basename(member.command[0]) if member.command else ""

@@ -1,0 +1,53 @@
+"""`svigil inspect`."""
+
+from collections.abc import Iterator
+
+import click
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import InputError
+from svigil.backend.inspection.look import Inspection, inspection_json, look_inside
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Task
+from svigil.backend.monitor.export import dumps
+from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.printing import print_rows
+from svigil.tui.view.inspection import detail_rows, group_rows, note_rows
+from svigil.tui.view.spans import Row, joined
+
+
+@click.command()
+@click.argument("name", metavar="JOB")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.pass_obj
+def inspect(invocation: Invocation, name: str, as_json: bool) -> None:
+    """Look at a running job's processes on every node, and name the rank that differs.
+
+    It takes one short step in the job, which signals and pauses nothing.
+    """
+    ref = JobRef.parse(name)
+
+    async def look(cluster: Cluster) -> tuple[Task, Inspection]:
+        whole = JobRef(ref.leader, ref.spans)  # a step's processes are among its job's, as are a component's
+        matches = await cluster.find([whole])
+        tasks = matches[0][1]
+        running = [task for task in tasks if task.executing]
+        if len(running) > 1:
+            raise InputError(f"{ref} has {len(running)} running tasks", f"Name one, as in {running[0].id}.")
+        task = (running or tasks)[0]
+        return task, await look_inside(cluster, [job for job, _ in matches], task)
+
+    task, found = invocation.run(look)
+    if as_json:
+        click.echo(dumps(inspection_json(found)))
+    else:
+        print_rows(lambda width: _rows(task, found, width), invocation.config.glyphs)
+
+
+def _rows(task: Task, found: Inspection, width: int) -> Iterator[Row]:
+    yield joined([(f"{task.name} {task.id}", "bold"), (found.verdict, "warning bold" if found.suspects else "")])
+    for group, row in zip(found.groups, group_rows(found, width - 1), strict=True):
+        yield row
+        if group.is_suspect or len(found.groups) == 1:
+            yield from detail_rows(group, width)
+    yield from note_rows(found, width)

@@ -1,0 +1,105 @@
+"""Inside a running task. It looks once when it opens, and again only on request."""
+
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from svigil.backend.errors import SvigilError
+from svigil.backend.inspection.look import Inspection, look_inside
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.progress import Outlook
+from svigil.backend.model.units import format_duration
+from svigil.tui.screens.pages.sheet import Sheet
+from svigil.tui.session import Session
+from svigil.tui.view.inspection import detail_rows, group_rows, note_rows
+from svigil.tui.view.spans import Row, joined, on
+from svigil.tui.view.usage import wrapped
+
+
+class InspectionScreen(Sheet):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "choose(-1)"),
+        Binding("down,j", "choose(1)"),
+        Binding("enter", "unfold"),
+        Binding("R,ctrl+r", "look"),
+        Binding("r", "act('requeue')"),
+        Binding("c", "act('cancel')"),
+    ]
+
+    def __init__(self, session: Session, job: Job, task: Task) -> None:
+        super().__init__(f"Inside {task.name} {task.parent_id}")
+        self._session = session
+        self._subject = task
+        self._found: Inspection | None = None
+        self._problem = ""
+        self._looking = False
+        self._cursor = 0
+        self._unfolded = True
+
+    def on_mount(self) -> None:
+        self.set_keys(
+            [("r", "requeue"), ("c", "cancel"), ("enter", "whole stack"), ("R", "look again"), ("↑↓", "choose")]
+        )
+        self.action_look()
+
+    def lines(self, width: int) -> list[Row]:
+        rows: list[Row] = [[], *wrapped(self._problem, "bad", width)]
+        if self._looking:
+            rows.append([(" Reading its processes…", "muted")])
+        elif found := self._found:
+            verdict = (found.verdict, "warning bold" if found.suspects else "bold")
+            rows += [[(" ", ""), *joined([(self._silence(), ""), verdict])], []]
+            for number, (group, row) in enumerate(zip(found.groups, group_rows(found, width - 1), strict=True)):
+                is_chosen = number == self._cursor
+                rows.append(on([("▌", "accent"), *row], "cursor") if is_chosen else [(" ", ""), *row])
+                if is_chosen and self._unfolded:
+                    rows += [*([(" ", ""), *line] for line in detail_rows(group, width - 1)), []]
+            rows += [[], *note_rows(found, width)]
+        return rows
+
+    def action_choose(self, down: int) -> None:
+        count = len(self._found.groups) if self._found else 0
+        self._cursor = max(0, min(self._cursor + down, count - 1))
+        self.slide_to(max(0, self._cursor - 3))
+
+    def action_unfold(self) -> None:
+        self._unfolded = not self._unfolded
+        self.action_slide(0)
+
+    def action_look(self) -> None:
+        if not self._looking:
+            self._looking = True
+            self._problem = ""
+            self.action_slide(0)
+            self.run_worker(self._look())
+
+    def action_act(self, verb: str) -> None:
+        from svigil.tui.screens.action.screen import ActionScreen
+
+        session = self._session
+        if self._found:
+            screen = ActionScreen(session, verb, [JobRef.parse(self._subject.parent_id)], session.snapshot)
+            self.app.push_screen(screen, self._acted)
+
+    def _acted(self, outcome: object) -> None:
+        if outcome:  # what is on screen is no longer so
+            self.call_later(self.action_leave)
+
+    def _silence(self) -> str:
+        snapshot = self._session.snapshot
+        reading = snapshot.reading(self._subject)
+        if reading.outlook is not Outlook.STALLED or not reading.moved_at:
+            return ""
+        return f"silent for {format_duration(snapshot.taken_at - reading.moved_at)}"
+
+    async def _look(self) -> None:
+        session = self._session
+        try:
+            self._found = await session.call(look_inside(session.cluster, session.snapshot.jobs, self._subject))
+        except SvigilError as error:
+            self._found = None
+            self._problem = str(error)
+        self._looking = False
+        self._cursor = 0
+        self.action_slide(0)
