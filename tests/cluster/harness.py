@@ -121,6 +121,11 @@ class Lab:
             since, name = FEATURES[feature]
             pytest.skip(f"Slurm {self.version} has no {name}, which came with {since}")
 
+    def first_job_id(self, job):
+        """The line of slurm.conf with which a controller that has no jobs gives out that id next."""
+        skipped = 1 if self.version == "20.11" else 0
+        return f"FirstJobId={int(job) - skipped}"
+
     def which(self, program):
         """The path of one of this version's programs."""
         return self.run("sh", "-c", f"command -v {program}")

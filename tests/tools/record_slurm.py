@@ -43,8 +43,7 @@ def queries(sacct_fields):
 
 
 def set_scene(lab):
-    first_id = int(HET) - 1 if lab.version == "20.11" else HET  # which begins one later
-    lab.control("set", f"FirstJobId={first_id}")
+    lab.control("set", lab.first_job_id(HET))
     lab.admin("scontrol", "update", "NodeName=node4", "State=DRAIN", "Reason=bad fan")
     ids = [
         lab.submit("-J", "pair", "-t", "20", "-w", "node2", ":", "-w", "node3", "--gpus=2", "--wrap", "sleep 600"),

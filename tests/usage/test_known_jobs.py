@@ -221,7 +221,6 @@ async def test_a_job_in_a_hidden_partition_has_live_usage(strict_lab, strict_clu
     async def memory():
         await live.poll(live.task, 0.01)
         polled = live.view.polled.nodes.get("job")
-        return polled and polled.samples[-1].values.get(Metric.MEMORY, 0) > 100 * M
+        return polled and not live.view.problem and polled.samples[-1].values.get(Metric.MEMORY)
 
-    await eventually(memory, every=2)
-    assert live.view.problem == ""
+    assert 100 * M < await eventually(memory, every=2) < 150 * M

@@ -54,8 +54,8 @@ def restart_controller_without_its_jobs(lab, configuration):
     lab.control("up")
 
 
-def with_first_id(configuration, job):
-    return re.sub(r"FirstJobId=\d+", f"FirstJobId={job}", configuration)
+def with_first_id(lab, configuration, job):
+    return re.sub(r"FirstJobId=\d+", lab.first_job_id(job), configuration)
 
 
 async def test_while_a_log_hangs_its_failure_is_told_and_the_end_waits_for_its_lines(lab, monkeypatch):
@@ -80,7 +80,7 @@ async def test_while_a_log_hangs_its_failure_is_told_and_the_end_waits_for_its_l
 async def test_the_failure_of_a_job_with_a_reused_id_is_news(lab, cluster):
     job = ended_job(lab, f"echo {OOM}; exit 1")
     older = await watch(cluster, job)
-    restart_controller_without_its_jobs(lab, with_first_id((lab.dir / "etc/slurm.conf").read_text(), job))
+    restart_controller_without_its_jobs(lab, with_first_id(lab, (lab.dir / "etc/slurm.conf").read_text(), job))
     assert lab.submit("--wrap", "exit 3") == job
     lab.wait_for(job, "FAILED")
 
@@ -94,13 +94,13 @@ async def test_without_accounting_a_job_is_followed_to_its_end(lab, cluster):
     usual = (lab.dir / "etc/slurm.conf").read_text()
     lab.run("scancel", last := lab.submit("--hold", "--wrap", "true"))
     job = int(last) + 1
-    restart_controller_without_its_jobs(lab, re.sub(r"(?m)^Accounting.*\n", "", with_first_id(usual, job)))
+    restart_controller_without_its_jobs(lab, re.sub(r"(?m)^Accounting.*\n", "", with_first_id(lab, usual, job)))
     try:
         assert lab.submit("--wrap", f"echo {OOM}; exit 1") == str(job)
         lab.wait_for(job, "FAILED")
         failure, end = await watch(cluster, str(job)), await watch(cluster, str(job))
     finally:
-        restart_controller_without_its_jobs(lab, with_first_id(usual, job + 1))
+        restart_controller_without_its_jobs(lab, with_first_id(lab, usual, job + 1))
 
     assert (failure.exit_code, lines(failure)) == (Exit.FAILED, [OOM])
     assert (end.exit_code, end.summary.failed) == (Exit.FINISHED, 1) and "Accounting is off" in end.notices[0]

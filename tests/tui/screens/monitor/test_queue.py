@@ -133,7 +133,7 @@ async def test_a_failure_that_has_been_rerun_as_a_new_job_no_longer_needs_you(la
 
     async with monitor(lab.cluster, job) as user:
         await user.until(is_listed)
-        assert lab.svigil("requeue", job, "--yes").returncode == 0
+        assert lab.svigil("requeue", job, "--line", "once.sh", "--yes").returncode == 0
         await user.sees("rerun as")
         await user.until(lambda: not is_listed())
 
