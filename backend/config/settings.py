@@ -19,7 +19,7 @@ class Config(Table, frozen=True):
     since: Annotated[Duration, about("How long ended jobs stay in the list.")] = Duration(DAY)
     stall_after: Annotated[
         Duration | None,
-        about("Silence that counts as a stall. Unset: 10 minutes, or longer for a task that pauses for long."),
+        about("Silence that counts as a stall. Unset: a minute or more, by the task's own rhythm."),
     ] = None
     read_only: Annotated[bool, about("Disable every action, like `--read-only`.")] = False
     look_inside: Annotated[

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from svigil.backend.model.findings import Cause
+from svigil.backend.model.findings import Cause, Detail, Diagnosis
 
 
 class Meaning(NamedTuple):
@@ -70,6 +70,21 @@ MEANINGS = {
     ),
     Cause.EXCEPTION: Meaning("Crashed", "Fix the error: running it again unchanged will most likely repeat it.", ""),
 }
+
+DETAIL_TITLES = {
+    Detail.DEAD_RANK: "A rank died",
+    Detail.KILLED: "Killed",
+    Detail.ENDED_EARLY: "Ended early",
+    Detail.HUNG_AFTER_FINISHING: "Finished, then timed out",
+}
+
+
+def title_of(diagnosis: Diagnosis) -> str:
+    names_no_cause = diagnosis.cause in (Cause.EXCEPTION, Cause.TIME_LIMIT)
+    if names_no_cause and diagnosis.detail in DETAIL_TITLES:
+        return DETAIL_TITLES[diagnosis.detail]
+    return MEANINGS[diagnosis.cause].title
+
 
 TIMED_OUT_AGAIN = "It has timed out before, so the estimate is wrong: measure its rate before asking for more time."
 NO_LOG_FOLDER = "Slurm does not create a log's folder: make it, or make it writable, and run the job again."

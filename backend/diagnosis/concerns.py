@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from svigil.backend.diagnosis.troubles import Trouble
+from svigil.backend.diagnosis.troubles import STALLS, Trouble
 from svigil.backend.diagnosis.wording import concern_for, subject
-from svigil.backend.model.findings import Cause, Concern
+from svigil.backend.model.findings import Cause, Concern, Detail
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.lineage import HandedOver
 from svigil.backend.model.reading import UNREAD
@@ -15,7 +15,8 @@ _FAILURES = [cause for cause in Cause if cause is not Cause.NAN_LOSS]
 _OF_TIME = (Cause.TIME_LIMIT, "will_time_out", "at_risk")
 ORDER = (
     *(Cause.DISK_FULL, *(cause for cause in _FAILURES if cause is not Cause.DISK_FULL), "failed", Cause.NAN_LOSS),
-    *("stalled", "will_time_out", "never_starts", "held", "disagreement", "at_risk", "idle", "over_cap"),
+    *(Detail.ENDED_EARLY, *STALLS.values(), "will_time_out", "never_starts", "held", Detail.HUNG_AFTER_FINISHING),
+    *("disagreement", "at_risk", "idle", "over_cap", "buffered"),
 )
 
 
@@ -65,14 +66,14 @@ class Concerns:
 
     async def dismiss(self, concern: Concern) -> None:
         """It is hidden here at once, even if it cannot be stored."""
-        group = self._groups[concern.kind]
+        group = self._groups[concern.key]
         job_ids = set()
         named = set(concern.task_ids)
         for trouble in group.values():
             if trouble.task.id in named or trouble.task.parent_id in named:
                 job_ids.add(trouble.task.job_id)
                 self._dismissed.setdefault(trouble.task.job_id, set()).add(_token(trouble))
-        self._worded.pop(concern.kind, None)
+        self._worded.pop(concern.key, None)
         jobs = [self.jobs[job_id] for job_id in job_ids]
         await self._recall(jobs)
         await DISMISSALS.write(self._store, [(job, sorted(self._dismissed.get(job.id, ()))) for job in jobs])

@@ -7,10 +7,10 @@ import signal
 from collections.abc import Sequence
 
 from svigil.backend.diagnosis import causes
-from svigil.backend.logs.catalog import Rank
+from svigil.backend.logs.catalog import KILLED, Rank
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.marks import Mark
-from svigil.backend.model.findings import Cause, Diagnosis
+from svigil.backend.model.findings import Cause, Detail, Diagnosis
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_duration, format_size
@@ -26,7 +26,7 @@ _STATES = {
     "NODE_FAIL": Cause.NODE_FAILURE,
     "BOOT_FAIL": Cause.NODE_FAILURE,
 }
-_SIGNALS = {9: Cause.HOST_OOM, 11: Cause.SEGFAULT, 7: Cause.SEGFAULT}
+_SIGNALS = {11: Cause.SEGFAULT, 7: Cause.SEGFAULT}
 _LAUNCH_FAILED = 53  # the signal that Slurm records when it cannot open a job's log
 _LAST_WORD = re.compile(r"^(?!.*(?:wandb|slurmstepd)).*(?:ERROR|FATAL|CRITICAL|[Ff]atal|Error|Permission denied)")
 _HARDWARE = re.compile(r"ECC|NVLink|fallen off|busy or unavailable|launch failure|unknown error|driver init")
@@ -53,6 +53,11 @@ def diagnose(task: Task, logs: Sequence[Log] = (), earlier: Sequence[Task] = ())
     if not root or root.cause is Cause.CANCELLED:
         return recorded
     return _told(root) if root.rank >= Rank.KILL or recorded.cause in (Cause.EXCEPTION, root.cause) else recorded
+
+
+def failed_by_itself(task: Task, logs: Sequence[Log]) -> bool:
+    """Whether the logs show an error that no signal from outside explains."""
+    return any(Rank.CRASH <= mark.rank < Rank.STOP for mark in _standing(logs, task))
 
 
 def _while_slurm_is_content(task: Task, root: Mark | None) -> Diagnosis | None:
@@ -83,6 +88,8 @@ def _recorded(task: Task, logs: Sequence[Log]) -> Diagnosis:
         where = f"in {plain(posixpath.dirname(path))}" if path else "file"
         return Diagnosis(Cause.MISSING_FILE, f"Slurm could not create its log {where}", causes.NO_LOG_FOLDER)
     code = task.exit_code or 0
+    if (task.signal or code - 128) == signal.SIGKILL:
+        return Diagnosis(Cause.EXCEPTION, _record(task), KILLED, detail=Detail.KILLED)
     cause = _SIGNALS.get(task.signal or code - 128) or (Cause.MISSING_MODULE if code == 127 else Cause.EXCEPTION)
     advice = causes.SILENT_FAILURE if cause is Cause.EXCEPTION and logs else causes.MEANINGS[cause].advice
     return Diagnosis(cause, _record(task), advice)
@@ -198,4 +205,4 @@ def _told(mark: Mark | None, more: str = "") -> Diagnosis | None:
     line = mark.finding.line
     faulty = cause is Cause.CUDA_ERROR and _HARDWARE.search(line)
     advice = mark.rule.advice or (causes.FAULTY_GPU if faulty else causes.MEANINGS[cause].advice)
-    return Diagnosis(cause, line, advice + more, mark.finding)
+    return Diagnosis(cause, line, advice + more, mark.finding, Detail.KILLED if mark.rank is Rank.KILL else None)

@@ -2,14 +2,23 @@
 
 from typing import NamedTuple
 
-from svigil.backend.model.findings import Cause
+from svigil.backend.model.findings import Cause, Detail, Diagnosis
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.silence import Reason
 from svigil.backend.model.units import MINUTE
 from svigil.backend.slurm.reasons import never_starts
 
 IDLE_AFTER = 15 * MINUTE
+# Each reason has a line of its own in "Needs you". In the JSON, the kind of them all is "stalled".
+STALLS = {
+    Reason.DEAD_RANK: "dead_rank",
+    Reason.STUCK: "stuck",
+    Reason.STEP_WAITING: "step_waiting",
+    Reason.FINISHED: "finished",
+    Reason.UNKNOWN: "stalled",
+}
 _HELD_BY_A_FAULT = ("launch failed requeued held", "user env retrieval failed requeued held", "JobHoldMaxRequeue")
 
 
@@ -27,15 +36,31 @@ def trouble_of(task: Task, reading: Reading, now: float, idle: float) -> Trouble
         return Trouble(kind, task, reading) if kind else None
     if task.phase is Phase.CANCELLED or (not task.batch and not task.active and task.step is None):
         return None
-    if diagnosis := reading.diagnosis:
-        if diagnosis.cause is Cause.CANCELLED:
-            return Trouble("failed", task, reading) if task.phase is Phase.FAILED else None
-        unexplained = diagnosis.cause is Cause.EXCEPTION and not diagnosis.finding
-        return Trouble("failed" if unexplained else diagnosis.cause, task, reading)
-    if reading.outlook is Outlook.STALLED:
-        return Trouble(reading.outlook, task, reading, now - max(reading.moved_at or 0, task.started or 0))
+    silence = reading.silence
+    diagnosis = reading.diagnosis
+    # Of a rank that was killed, it says more that the others now wait for it.
+    if silence and silence.reason is Reason.DEAD_RANK and diagnosis and diagnosis.detail is Detail.KILLED:
+        diagnosis = None
+    if diagnosis:
+        return Trouble(kind, task, reading) if (kind := _kind_of_failure(task, diagnosis, reading)) else None
+    if silence and silence.reason is not Reason.BUFFERED:
+        if task.shares_log and task.step is not None:
+            return None  # its job knows more
+        return Trouble(STALLS[silence.reason], task, reading, silence.seconds)
     if reading.outlook in (Outlook.WILL_TIME_OUT, Outlook.AT_RISK):
         return Trouble(reading.outlook, task, reading)
     if reading.run and reading.run.disagreement:
         return Trouble("disagreement", task, reading)
+    if silence and not task.shares_log:
+        return Trouble("buffered", task, reading, silence.seconds)
     return Trouble("idle", task, reading, idle) if idle >= IDLE_AFTER else None
+
+
+def _kind_of_failure(task: Task, diagnosis: Diagnosis, reading: Reading) -> str | None:
+    if diagnosis.cause is Cause.CANCELLED:
+        return "failed" if task.phase is Phase.FAILED else None
+    if reading.successor and (diagnosis.cause is Cause.TIME_LIMIT or diagnosis.detail is Detail.ENDED_EARLY):
+        return None  # the end of a leg
+    if diagnosis.detail in (Detail.ENDED_EARLY, Detail.HUNG_AFTER_FINISHING):
+        return diagnosis.detail
+    return "failed" if diagnosis.is_unexplained else diagnosis.cause

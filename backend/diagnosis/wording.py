@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 
 from svigil.backend.diagnosis import causes
 from svigil.backend.diagnosis.environment import NOT_ITS_OWN
-from svigil.backend.diagnosis.troubles import Trouble
-from svigil.backend.model.findings import Cause, Concern
+from svigil.backend.diagnosis.troubles import STALLS, Trouble
+from svigil.backend.model.findings import Cause, Concern, Detail
 from svigil.backend.model.ids import format_indices
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.launchers import label_of
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.silence import Reason, Silence
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration
 from svigil.backend.slurm.reasons import failed_parents, why_waiting
@@ -28,8 +30,14 @@ def concern_for(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) ->
     tasks = [trouble.task for trouble in group]
     if kind == "failed" or kind in causes.MEANINGS:
         title, note, action = _failure(kind, group)
-        notes = [note, _shared_node(tasks, jobs), _yet_to_run(kind, tasks, jobs)]
+        notes = [_culprit(group), note, _shared_node(tasks, jobs), _yet_to_run(kind, tasks, jobs)]
         note = " · ".join(filter(None, notes))
+    elif kind in (Detail.ENDED_EARLY, Detail.HUNG_AFTER_FINISHING):
+        title = causes.DETAIL_TITLES[Detail(kind)]
+        note = _commonest(group[:SAMPLE]) if kind == Detail.ENDED_EARLY else "a longer limit will not help"
+        action = None
+    elif first := group[0].reading.silence if kind in (*STALLS.values(), "buffered") else None:
+        title, note, action = _silence(first, group[:SAMPLE])
     else:
         title, note, action = _warning(kind, group[:SAMPLE])
     parents = (
@@ -37,7 +45,7 @@ def concern_for(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) ->
     )
     return Concern(
         key=str(kind),
-        kind=str(kind),
+        kind="stalled" if kind in STALLS.values() else str(kind),
         title=title,
         subject=subject(tasks, jobs),
         note=note,
@@ -65,7 +73,7 @@ def subject(tasks: Sequence[Task], jobs: Mapping[str, Job]) -> str:
             steps = (step.name if step.name != job.name else step.id for step in own if step.step is not None)
             which = listed([*dict.fromkeys(steps)], 3, ",")
         alone = names[job.name] == 1 and newest[job.name] == job_id  # else its name would be taken for another's
-        label = job.name if alone else f"{job.name} {job.id}" + (":" if which else "")
+        label = label_of(job) if alone or label_of(job) != job.name else f"{job.name} {job.id}" + (":" if which else "")
         parts.append(plain(f"{label} {which}".strip()))
     return listed(parts, 3, " · ")[:LONGEST_SUBJECT]
 
@@ -92,19 +100,43 @@ def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]
         note = _need(sample, "needed") + (", and not for the first time" if again else "")
     if all(each.reading.diagnosis and each.reading.diagnosis.advice.startswith(NOT_ITS_OWN) for each in sample):
         return meaning.title, f"{note} · rerun in another environment than its first", "requeue"
+    details = {trouble.reading.diagnosis.detail for trouble in sample if trouble.reading.diagnosis}
+    if kind == Cause.EXCEPTION and details <= {Detail.DEAD_RANK, Detail.KILLED} and not still_running:
+        return causes.DETAIL_TITLES[Detail.KILLED if Detail.KILLED in details else Detail.DEAD_RANK], note, "requeue"
     if still_running:
         hung = all(trouble.reading.outlook is Outlook.STALLED for trouble in group)
         return meaning.title, f"{note} · {'hung since' if hung else 'still running'}", "cancel" if hung else None
     return meaning.title, note, meaning.action
 
 
+def _culprit(group: Sequence[Trouble]) -> str:
+    diagnosis = group[0].reading.diagnosis
+    return plain(str(diagnosis.culprit)) if len(group) == 1 and diagnosis and diagnosis.culprit else ""
+
+
+def _silence(first: Silence, group: Sequence[Trouble]) -> tuple[str, str, str | None]:
+    title = silence_title(first.reason, _coarse(min(trouble.seconds for trouble in group)))
+    others = {trouble.reading.silence.evidence for trouble in group if trouble.reading.silence} - {first.evidence}
+    note = "set PYTHONUNBUFFERED=1 to see it" if first.reason is Reason.BUFFERED and "Python" in first.evidence else ""
+    evidence = plain(first.evidence) + (f" (and {counted(len(others), 'other')})" if others else "")
+    actions = {trouble.reading.silence.action for trouble in group if trouble.reading.silence}
+    return title, note or evidence, first.action if len(actions) == 1 else "inspect"
+
+
+def silence_title(reason: Reason, seconds: float) -> str:
+    words = {
+        Reason.BUFFERED: ": buffered",
+        Reason.STUCK: ": stuck",
+        Reason.DEAD_RANK: ": rank died",
+        Reason.STEP_WAITING: ": step waits",
+        Reason.FINISHED: ": finished",
+    }
+    return f"Silent for {format_duration(seconds)}{words.get(reason, '')}"
+
+
 def _warning(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]:
     first = group[0]
     least = format_duration(_coarse(min(trouble.seconds for trouble in group)))
-    if kind == "stalled":
-        places = {(p.unit, p.done) if (p := trouble.reading.progress) else None for trouble in group}
-        place = places.pop() if len(places) == 1 else None
-        return f"Silent for {least}", f"stopped at {place[0]} {place[1]:,.10g}" if place else "no new output", "requeue"
     if kind in ("will_time_out", "at_risk"):
         return "Will time out" if kind == "will_time_out" else "May time out", _need(group, "needs"), "extend"
     if kind == "idle":
@@ -139,7 +171,9 @@ def _need(group: Sequence[Trouble], verb: str) -> str:
         for trouble in group
     )
     if runtime and limit:
-        return f"{verb} {format_duration(runtime)}, limit {format_duration(limit)}"
+        warning_time = max(trouble.task.setup.warning_time for trouble in group)
+        signalled = f", signalled {format_duration(warning_time)} before it" if warning_time else ""
+        return f"{verb} {format_duration(runtime)}, limit {format_duration(limit)}{signalled}"
     return f"its limit was {format_duration(limit)}" if limit else "it reached its limit"
 
 

@@ -12,8 +12,6 @@ from svigil.backend.model.units import DAY, MINUTE
 
 SLACK = 30 * MINUTE
 MARGIN = 0.1  # a run is at risk if being this much slower from here on would make it late
-STALL_FLOOR = 10 * MINUTE
-STALL_FACTOR = 3  # times the task's own longest pause
 START_UP = 10 * MINUTE  # what loading and compiling may take, where the log cannot tell
 WARM_COUNTS = 20  # after which a log's own running average has forgotten the first step
 HORIZON = 3650 * DAY
@@ -34,12 +32,13 @@ def assess(
     now: float,
     moved_at: float | None,
     longest_pause: float | None,
-    stall_after: float | None,
     allocation: Task | None = None,
+    continues: bool = False,
 ) -> tuple[Forecast | None, Outlook | None]:
     """A forecast for any task with progress or an estimate, and an outlook for one that runs.
 
     `moved_at` is None where movement cannot be seen. `allocation` is a step's job, on whose clock the limit runs.
+    A task that `continues` itself in another leg is never late.
     """
     clock = allocation or task
     running = task.executing
@@ -48,14 +47,15 @@ def assess(
     speed = _speed(task, trace, reached_at) if trace and trace.samples else None
     pause = max(longest_pause or 0, _usual_silence(trace, speed) if trace and speed else 0)
     goal = _goal(trace, estimate)
-    needed_rate = runtime = outlook = None
+    needed_rate = runtime = outlook = legs = None
+    deadline = _deadline(task, _elapsed(clock, end))
 
     if goal and task.phase is not Phase.COMPLETED:
         left = max(0, goal - trace.samples[-1].position) if trace and trace.samples else goal
         # Time since the last sample is taken for work under way, until it is more than the task has ever needed.
         unseen = min(end - reached_at, pause or math.inf) if trace else 0
         spent = _elapsed(clock, end - unseen)
-        room = (task.time_limit or math.inf) + clock.grace - spent
+        room = (deadline or (task.time_limit or math.inf) + clock.grace) - spent
         if task.active and left and 0 < room < math.inf:
             needed_rate = left / room
         if speed and (speed.best or left / speed.rate * (1 + MARGIN) <= room or not task.active):
@@ -64,11 +64,11 @@ def assess(
             overdue = end - reached_at - unseen
             if running and overdue > MINUTE and outlook is not _outlook(left, room + overdue, speed):
                 runtime = outlook = None  # late only for a silence, which more time would not mend
-
-    if moved_at is not None:
-        silence = now - max(moved_at, task.started or 0, (trace and trace.reached_at) or 0)
-        if silence >= (stall_after or max(STALL_FLOOR, STALL_FACTOR * pause)):
-            outlook = Outlook.STALLED
+        if continues and task.active:
+            needed_rate = None
+            if runtime and task.time_limit:
+                legs = math.ceil(runtime / (deadline or task.time_limit)) - 1
+                outlook = Outlook.ON_TRACK
 
     forecast = Forecast(
         rate=speed.rate if speed else None,
@@ -78,7 +78,11 @@ def assess(
         goal=goal,
         needed_rate=needed_rate,
         runtime=runtime,
-        enough_limit=None if runtime is None else enough_limit(runtime),
+        enough_limit=None if runtime is None or legs else enough_limit(runtime + task.setup.warning_time),
+        gap=_gap(trace, speed) if trace and speed else None,
+        longest_pause=pause,
+        deadline=deadline,
+        legs=legs,
     )
     return forecast if speed or goal or estimate else None, outlook if running else None
 
@@ -86,6 +90,14 @@ def assess(
 def enough_limit(runtime: float) -> float:
     """In whole minutes, as Slurm counts."""
     return math.ceil((runtime + SLACK) / MINUTE) * MINUTE
+
+
+def _deadline(task: Task, elapsed: float) -> float | None:
+    """When its warning signal comes, unless it has outlived that."""
+    if not task.time_limit or not task.setup.warning_time:
+        return None
+    deadline = task.time_limit - task.setup.warning_time
+    return deadline if deadline > 0 and (elapsed < deadline or not task.active) else None
 
 
 def _elapsed(task: Task, moment: float) -> float:
@@ -133,5 +145,9 @@ def _of_this_attempt(samples: Sequence[Sample], elapsed: float) -> Sequence[Samp
 
 def _usual_silence(trace: Trace, speed: Speed) -> float:
     """The longest pause so far, on top of the time from one progress line to the next."""
+    return speed.longest_pause + _gap(trace, speed)
+
+
+def _gap(trace: Trace, speed: Speed) -> float:
     strides = (b.position - a.position for a, b in pairwise(trace.samples[-16:]))
-    return speed.longest_pause + min((stride for stride in strides if stride > 0), default=1) / speed.rate
+    return min((stride for stride in strides if stride > 0), default=1) / speed.rate

@@ -47,7 +47,7 @@ class Setups:
         self._sought &= present.keys()
         self._asked &= present.keys()
         await self._fetch([by_id[job_id] for job_id in present if job_id not in self._scripts], tasks)
-        await self._work_out(tasks)
+        await self._update(tasks)
 
     def of(self, job: Job) -> dict[str, Setup]:
         return self._setups.get(job.id, {})
@@ -83,7 +83,7 @@ class Setups:
 
         return failed + [task for task in others if is_quiet(task)]
 
-    async def _work_out(self, tasks: list[Task]) -> None:
+    async def _update(self, tasks: list[Task]) -> None:
         setups: dict[str, dict[str, Setup]] = {}
         basis: dict[str, object] = {}
         for task in tasks:
@@ -92,13 +92,13 @@ class Setups:
             if basis[task.id] == self._basis.get(task.id):
                 setup = self._setups.get(task.job_id, {}).get(task.id, NO_SETUP)
             else:
-                setup = await self._setup_of(task, script)
+                setup = await self.work_out(task, script)
             if setup != NO_SETUP:
                 setups.setdefault(task.job_id, {})[task.id] = setup
         self._setups = setups
         self._basis = basis
 
-    async def _setup_of(self, task: Task, script: str) -> Setup:
+    async def work_out(self, task: Task, script: str) -> Setup:
         from svigil.backend.locators.script.setup import setup_of  # its parser is not needed for the first frame
 
         await asyncio.sleep(0)

@@ -55,7 +55,10 @@ _NAN = r"[-+]?(?:nan|inf(?:inity)?)\b(?! *-+>| to )"
 _MEASURED = r"[ :=]*[-+]?\d*\.\d"  # after "error", it makes that the name of a metric
 _PATH = r"(?:/[\w.-]{1,80}/?|\w\.[a-z]\w{0,4})"  # the end of a path
 _SHARED_MEMORY = "Shared memory ran out: use fewer data loader workers, or ask for more with --mem."
-_KILLED = "It was killed with signal 9, which is nearly always the memory limit: ask for more with --mem."
+KILLED = (
+    "Something killed it with signal 9, and nothing shows that this was for its memory. "
+    "Compare its peak memory with its limit, and look for a watchdog or a launcher that ends it."
+)
 
 
 def _words(cause: Cause | None, rank: Rank, *words: str) -> Rule:
@@ -204,12 +207,12 @@ RULES = (
         r"|^\s*\d+/\d+ +[\d.]+G +(?:[\d.]+ +){0,3}nan ",
     ),
     Rule(
-        Cause.HOST_OOM,
+        Cause.EXCEPTION,
         Rank.KILL,
         ("Killed", "SIGKILL", "exitcode: -9", "return code = -9"),
         r"\d+ Killed(?:\s|$)|(?:^|\]|task.? [\d,-]+: )Killed\s*$|[Ss](?:ignal|IGNAL):? 9 \((?:Killed|SIGKILL)\)"
         r"|(?:exitcode:|return code =) -9\b|(?:with|by) (?:signal |<Signals\.)SIGKILL|SIGKILL\(-9\)",
-        advice=_KILLED,
+        advice=KILLED,
     ),
     Rule(
         Cause.NCCL,

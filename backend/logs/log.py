@@ -1,12 +1,14 @@
 """All that is known of one log file. It does no I/O: it makes requests for the probe, and takes its reports."""
 
 import errno
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import structs
 
 from svigil.backend.config.logs import LogSettings
+from svigil.backend.logs import ranks
 from svigil.backend.logs.marks import Marks, mark_for
 from svigil.backend.logs.progress import ProgressReader
 from svigil.backend.logs.rules import WORDS
@@ -17,13 +19,16 @@ from svigil.backend.model.units import MINUTE
 
 SLICE = 32 << 20  # of the backlog, searched by one request
 HINTS = 8  # lines kept for each hint word
+LAST_LINES = 12
+# srun says this again every minute or so, which is no sign of life.
+STEP_WAITS = re.compile(r"srun: .*(?:step creation (?:temporarily|still) disabled|queued and waiting for resources)")
 Cursor = dict[str, Any]  # how far a file has been read; the probe makes it
 
 
 def sought(settings: LogSettings, hint_words: Sequence[str] = ()) -> dict[str, list[str]]:
     """What the probe is to look for."""
     return {
-        "words": [*WORDS, *hint_words],
+        "words": [*WORDS, *ranks.WORDS, *hint_words],
         "errors": [*(rule.pattern for rule in settings.rules), *settings.errors],
         "ignore": list(settings.ignore),
         "progress": list(settings.progress),
@@ -56,6 +61,10 @@ class Log:
         self.progress = ProgressReader(self._samples)
         self.erred_at: float | None = None  # about when its latest error was written
         self.hints: dict[str, str] = {}  # the latest lines that hold a hint word, oldest first, each with its word
+        self.ranks = ranks.Ranks()
+        self.last_lines: list[str] = []
+        self.spoke_at: float | None = None  # like `changed_at`, but for srun's word that a step still waits
+        self.last_growth = 0  # bytes, between the last two looks that differed
         self.backlog: list[range] = []  # bytes that have yet to be searched for errors
 
     @property
@@ -96,7 +105,9 @@ class Log:
         self._longest_silence = max(self._longest_silence, self._silence)
         self._silence = 0.0
         begins = _after_last_run(report["hits"], final) if self._restarts and self.fresh else 0
+        self.last_growth = report["cursor"]["size"] - (0 if report["anew"] else self.size)
         self.cursor = report["cursor"]
+        self._take_last_lines([text for offset, text in report["excerpts"][-1]["lines"] if offset >= begins])
         self._rerun = False
         whole_until = report["cursor"]["size" if final or report["redrawn"] else "resume"]
         for index, excerpt in enumerate(excerpts := report["excerpts"]):
@@ -126,6 +137,12 @@ class Log:
                 self._take_hits(report.get("hits", ()), hint_words)
                 return
 
+    def _take_last_lines(self, lines: list[str]) -> None:
+        new = [line for line in lines[-4 * LAST_LINES :] if line.strip()]
+        self.last_lines = [*self.last_lines, *new][-LAST_LINES:]
+        if self.spoke_at is None or not new or not all(map(STEP_WAITS.match, new)):
+            self.spoke_at = self.changed_at
+
     def _take_hits(self, hits: list[dict[str, Any]], hint_words: Sequence[str]) -> None:
         marks = []
         repeats = 0
@@ -135,6 +152,7 @@ class Log:
             if mark := mark_for(hit, self.path, self._settings.rules):
                 marks.append(mark)
                 repeats += hit.get("count", 1) - 1 if mark.cause is not Cause.NAN_LOSS else 0
+            self.ranks.take(hit["line"], is_complaint=bool(mark and mark.cause is Cause.NCCL))
         if marks:
             self.erred_at = self.changed_at
             self.marks.add(marks, repeats, self.progress.sane_offset)

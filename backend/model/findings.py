@@ -31,6 +31,27 @@ class Finding(Struct, frozen=True):
     offset: int  # of the line's first byte
 
 
+class Detail(StrEnum):
+    """A finer name than the cause. The JSON calls it `kind`."""
+
+    DEAD_RANK = "dead_rank"  # one rank ended, and the others waited for it
+    KILLED = "killed"  # by signal 9, with no sign of who sent it
+    ENDED_EARLY = "ended_early"
+    HUNG_AFTER_FINISHING = "hung_after_finishing"
+    WARNING_SIGNAL = "warning_signal"  # it ended on the signal that comes before the time limit
+
+
+class Culprit(Struct, frozen=True):
+    """The rank that the trouble began with."""
+
+    rank: int
+    node: str | None
+    why: str  # failed first
+
+    def __str__(self) -> str:
+        return f"rank {self.rank}{f' on {self.node}' if self.node else ''} {self.why}"
+
+
 class Diagnosis(Struct, frozen=True):
     """The root cause of one task's trouble."""
 
@@ -38,16 +59,24 @@ class Diagnosis(Struct, frozen=True):
     evidence: str  # a log line, or what Slurm recorded
     advice: str
     finding: Finding | None = None  # where the evidence lies, if in a log
+    detail: Detail | None = None
+    culprit: Culprit | None = None
+    proven: bool = False  # it has failed, even if Slurm calls it completed
+
+    @property
+    def is_unexplained(self) -> bool:
+        """Nothing but an exit code or a signal tells of it."""
+        return self.cause is Cause.EXCEPTION and not (self.finding or self.proven or self.detail is Detail.ENDED_EARLY)
 
 
 class Concern(Struct, frozen=True, kw_only=True):
     """One line of "Needs you": every task that has the same trouble."""
 
     key: str  # the same for as long as the trouble is the same
-    kind: str  # a Cause, or: failed, stalled, will_time_out, at_risk, never_starts, idle, over_cap, disagreement
+    kind: str  # a Cause, or one of the others in `diagnosis.concerns.ORDER`; `stalled` for each kind of stall
     title: str  # GPU out of memory
     subject: str  # sweep 3,9,15 · packed run_c
     note: str  # more --mem will not help
     task_ids: tuple[str, ...]
-    action: str | None = None  # cancel, requeue, extend or release
+    action: str | None = None  # cancel, requeue, extend, release or inspect
     action_ids: tuple[str, ...] = ()  # what the action applies to, if not to the tasks themselves

@@ -62,6 +62,10 @@ class Forecast(Struct, frozen=True, kw_only=True):
     needed_rate: float | None = None  # to finish within the time limit
     runtime: float | None = None  # to its projected finish, from its start; for a step, from its job's
     enough_limit: float | None = None  # the runtime with slack
+    gap: float | None = None  # the usual time from one line of progress to the next
+    longest_pause: float = 0  # that it has gone on from
+    deadline: float | None = None  # from its start, where a signal ends it before its limit
+    legs: int | None = None  # further runs that it needs, if it continues itself
 
 
 class TrackedRun(Struct, frozen=True, kw_only=True):

@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
-from svigil.backend.model.findings import Diagnosis, Finding
+from svigil.backend.model.findings import Culprit, Diagnosis, Finding
 from svigil.backend.model.progress import WANDB, Forecast, Outlook, Progress, Trace, TrackedRun
+from svigil.backend.model.silence import Silence
 
 
 class Reading(Struct, frozen=True, kw_only=True):
@@ -13,6 +14,10 @@ class Reading(Struct, frozen=True, kw_only=True):
     trace: Trace | None = None  # from the log, or else from its run
     forecast: Forecast | None = None
     outlook: Outlook | None = None  # running tasks only
+    silence: Silence | None = None  # None while it talks
+    quiet_since: float | None = None  # set shortly before a silence would be told
+    continues: bool = False  # it requeues or submits itself before its limit
+    successor: str | None = None  # the job that it has submitted to go on
     moved_at: float | None = None  # when its log or run last changed
     run: TrackedRun | None = None
     main_log: str | None = None  # the path of the log that tells the most
@@ -21,6 +26,14 @@ class Reading(Struct, frozen=True, kw_only=True):
     @property
     def wandb(self) -> TrackedRun | None:
         return self.run if self.run and self.run.source == WANDB else None
+
+    @property
+    def culprit(self) -> Culprit | None:
+        return (self.diagnosis and self.diagnosis.culprit) or (self.silence and self.silence.culprit) or None
+
+    @property
+    def proves_failure(self) -> bool:
+        return bool(self.diagnosis and self.diagnosis.proven)
 
     @property
     def progress(self) -> Progress | None:

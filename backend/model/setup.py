@@ -31,6 +31,7 @@ class Setup(Struct, frozen=True, kw_only=True, gc=False):
     warning_signal: int | None = None  # of `--signal`
     warning_time: float = 0  # before the limit
     continues: bool = False  # it requeues or submits itself
+    ranks: int | None = None  # of its largest distributed program
 
 
 NO_SETUP = Setup()

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from svigil.backend.errors import InputError, SlurmError, SvigilError
 from svigil.backend.model.findings import Concern
-from svigil.backend.model.ids import JobRef
+from svigil.backend.model.ids import JobRef, job_of
 from svigil.backend.model.jobs import Job, Phase, Task, total_tally
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import UNREAD, Reading
@@ -68,7 +68,7 @@ class Queue(Struct, frozen=True, kw_only=True, dict=True):
         return f"`svigil jobs {ref.job_id}` lists its tasks and steps.{lag}"
 
 
-class Snapshot(Struct, frozen=True, kw_only=True):
+class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
     cluster: str
     taken_at: float  # on the cluster's clock, like every other time here
     queue: Queue = Queue()
@@ -84,6 +84,17 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     @property
     def jobs(self) -> tuple[Job, ...]:
         return self.queue.jobs
+
+    @cached_property
+    def failed_though_completed(self) -> dict[str, set[str]]:
+        """By job id, the tasks that Slurm calls completed and that are proven to have failed."""
+        proven = {task_id for task_id, reading in self.readings.items() if reading.proves_failure}
+        job_ids = set(map(job_of, proven))
+        return {
+            job.id: {task.id for task in job.tasks if task.id in proven and task.phase is Phase.COMPLETED}
+            for job in (self.jobs if proven else ())
+            if job.id in job_ids
+        }
 
     def reading(self, task: Task) -> Reading:
         return self.readings.get(task.id, UNREAD)

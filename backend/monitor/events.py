@@ -8,15 +8,18 @@ from itertools import chain
 
 from msgspec import structs
 
-from svigil.backend.diagnosis.causes import MEANINGS
+from svigil.backend.diagnosis.causes import title_of
 from svigil.backend.diagnosis.root import diagnose
+from svigil.backend.diagnosis.wording import silence_title
 from svigil.backend.model.events import Event, Incident, Kind, Summary
 from svigil.backend.model.findings import Cause, Finding
 from svigil.backend.model.ids import JobRef, array_id, is_step
 from svigil.backend.model.jobs import Job, Phase, Task, total_tally
 from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.silence import Reason
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, listed, plain
+from svigil.backend.slurm.reasons import why_waiting
 
 Marks = MutableMapping[str, int]
 """What has been told: each end, and how far into each log. Keys hold submit times, so a new attempt is new."""
@@ -30,7 +33,7 @@ def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
     """Failures first, which take their error lines with them. What is returned is added to `marks`."""
     parents = {task.id: task for task in job.tasks} if job.steps else {}
     events = []
-    for task, requeued in _failures(job, parents):
+    for task, requeued in _failures(snapshot, job, parents):
         if untold := _untold(task, marks):
             reading = UNREAD if requeued else snapshot.reading(task)
             take_lines(task, parents, reading, marks)
@@ -41,6 +44,33 @@ def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
         if reading.findings and not task.stopping:
             new = [line for line in take_lines(task, parents, reading, marks) if not _echoes_state(line, task, bereft)]
             events += [_errors(job, task, reading, new)] if new else []
+    return merged(events)
+
+
+def take_warnings(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
+    """Each stall once, and each task that can never start. What is returned is added to `marks`."""
+    events = []
+    cells = {task.id: task for task in job.cells}
+    for concern in snapshot.concerns:
+        for task in (cells[task_id] for task_id in concern.task_ids if task_id in cells):
+            silence = snapshot.reading(task).silence
+            if silence and silence.reason is not Reason.BUFFERED:
+                key = f"stalled {task.id} {silence.since:.0f}"
+                incident = Incident(id=task.id, name=task.name, state=task.state, evidence=silence.evidence)
+                title = silence_title(silence.reason, silence.seconds)
+                event = event_of(Kind.WARNING, job, title, incident, "stalled", silence.advice)
+            elif concern.kind == "never_starts":
+                key = f"never starts {end_mark(task.id if task.count == 1 else job.id, task.submitted)}"
+                incident = Incident(
+                    id=task.id, name=task.name, state=task.state, count=task.count, evidence=why_waiting(task)
+                )
+                advice = "Mend what it waits for, change it with `svigil update`, or cancel it."
+                event = event_of(Kind.WARNING, job, concern.title, incident, concern.kind, advice)
+            else:
+                continue
+            if key not in marks:
+                marks[key] = 1
+                events.append(structs.replace(event, title=concern.title) if concern.kind == "stalled" else event)
     return merged(events)
 
 
@@ -63,11 +93,12 @@ def summarise(snapshot: Snapshot, *jobs: Job) -> Summary:
             suspects.update((task.id, task.parent_id))
     doubtful = sum(task.id in suspects and task.phase is Phase.COMPLETED for job in jobs for task in job.tasks)
     tally = total_tally(jobs)
+    disguised = sum(len(snapshot.failed_though_completed.get(job.id, ())) for job in jobs)
     return Summary(
         tasks=tally.total(),
         succeeded=tally[Phase.COMPLETED] - doubtful,
-        doubtful=doubtful,
-        failed=tally[Phase.FAILED],
+        doubtful=doubtful - disguised,
+        failed=tally[Phase.FAILED] + disguised,
         cancelled=tally[Phase.CANCELLED],
         unknown=tally[Phase.UNKNOWN],
         running=tally[Phase.RUNNING],
@@ -91,13 +122,14 @@ def event_of(
     )
 
 
-def _failures(job: Job, parents: dict[str, Task]) -> Iterator[tuple[Task, bool]]:
+def _failures(snapshot: Snapshot, job: Job, parents: dict[str, Task]) -> Iterator[tuple[Task, bool]]:
     for attempt in job.attempts:
         if attempt.phase in UNSUCCESSFUL:
             yield attempt, True
         elif attempt.exit_code:  # accounting has rewritten its state to REQUEUED
             yield structs.replace(attempt, state="FAILED", phase=Phase.FAILED), True
-    yield from ((task, False) for task in job.tasks if task.phase in UNSUCCESSFUL)
+    disguised = snapshot.failed_though_completed.get(job.id, ())
+    yield from ((task, False) for task in job.tasks if task.phase in UNSUCCESSFUL or task.id in disguised)
     for step in job.steps:
         if step.phase in UNSUCCESSFUL:
             parent = parents.get(step.parent_id)
@@ -141,11 +173,10 @@ def _echoes_state(line: Finding, task: Task, bereft: set[str]) -> bool:
 def _failure(job: Job, task: Task, reading: Reading, requeued: bool) -> Event:
     diagnosis = reading.diagnosis or diagnose(task)
     incident = _incident(task, reading.findings, diagnosis.evidence if diagnosis else None, requeued)
-    kind = Kind.FAILED if task.phase is Phase.FAILED else Kind.CANCELLED
+    kind = Kind.CANCELLED if task.phase is Phase.CANCELLED else Kind.FAILED
     if not diagnosis:
         return event_of(kind, job, kind.title(), incident)
-    unexplained = diagnosis.cause is Cause.EXCEPTION and not diagnosis.finding
-    title = "Failed" if unexplained else MEANINGS[diagnosis.cause].title
+    title = "Failed" if diagnosis.is_unexplained else title_of(diagnosis)
     if requeued:
         advice = "It has been requeued since, and the new attempt is being followed."
         return event_of(kind, job, f"{title}, and requeued", incident, diagnosis.cause, advice)
@@ -155,7 +186,7 @@ def _failure(job: Job, task: Task, reading: Reading, requeued: bool) -> Event:
 def _errors(job: Job, task: Task, reading: Reading, lines: Sequence[Finding]) -> Event:
     if (diagnosis := reading.diagnosis) and diagnosis.finding in lines:
         incident = _incident(task, lines, diagnosis.evidence)
-        return event_of(Kind.ERRORS, job, MEANINGS[diagnosis.cause].title, incident, diagnosis.cause, diagnosis.advice)
+        return event_of(Kind.ERRORS, job, title_of(diagnosis), incident, diagnosis.cause, diagnosis.advice)
     advice = "Read the log around these lines, and cancel the task if its result is spoilt."
     cause = next((line.cause for line in lines if line.cause), None)
     return event_of(Kind.ERRORS, job, "New error lines", _incident(task, lines, None), cause, advice)

@@ -7,6 +7,7 @@ from typing import Any
 
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Forecast, Progress
+from svigil.backend.model.silence import Silence
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.slurm.reasons import why_waiting
 
@@ -26,6 +27,12 @@ def progress_json(progress: Progress | None) -> dict[str, Any] | None:
         "unit": progress.unit,
         "metrics": {name: _number(value) for name, value in progress.metrics.items()},
     }
+
+
+def silence_json(silence: Silence | None) -> dict[str, Any] | None:
+    if not silence:
+        return None
+    return {"seconds": round(silence.seconds), "reason": silence.reason, "evidence": silence.evidence}
 
 
 def snapshot_json(snapshot: Snapshot, selection: Iterable[tuple[Job, Iterable[Task]]]) -> dict[str, Any]:
@@ -69,6 +76,8 @@ def _task_json(snapshot: Snapshot, task: Task) -> dict[str, Any]:
         "logs": [{"path": log.path, "label": log.label} for log in task.logs],
         "cause": reading.diagnosis and reading.diagnosis.cause,
         "evidence": reading.diagnosis and reading.diagnosis.evidence,
+        "kind": reading.diagnosis and reading.diagnosis.detail,
+        "silence": silence_json(reading.silence),
         "progress": progress_json(reading.progress),
         "outlook": reading.outlook,
         "forecast": _forecast_json(reading.forecast),
@@ -84,6 +93,8 @@ def _forecast_json(forecast: Forecast | None) -> dict[str, Any] | None:
         "needed_rate": _number(forecast.needed_rate),
         "runtime": _number(forecast.runtime),
         "enough_limit": _number(forecast.enough_limit),
+        "deadline": _number(forecast.deadline),
+        "legs": forecast.legs,
         "estimate": forecast.estimate and {"rate": _number(forecast.estimate.rate), "source": forecast.estimate.source},
     }
 

@@ -86,6 +86,12 @@ class LogSchedule:
             waiting.update(dict.fromkeys(task.id for task in reversed(latest)))
         return changes
 
+    def steps_of(self, task: Task) -> Sequence[Task]:
+        """A step's are itself, or all of its job's if it writes to that log."""
+        if task.step is not None and not task.shares_log:
+            return [task]
+        return self._steps[task.job_id].get(task.parent_id, ())
+
     def stirred_at(self, followed: Followed, now: float) -> float | None:
         """The latest sign of life outside a task's own logs. A running step that cannot be seen may be moving."""
         signs = [followed.woke_at]
@@ -93,7 +99,7 @@ class LogSchedule:
             signs += step.started, step.ended
             if step.active and not step.shares_log:
                 logs = own.logs if (own := self.followed.get(step.id)) else []
-                signs += [now if log.fresh or log.problem else log.changed_at for log in logs] or [now]
+                signs += [now if log.fresh or log.problem else log.spoke_at for log in logs] or [now]
         return max(filter(None, signs), default=None)
 
     def is_sole_writer(self, task: Task) -> bool:

@@ -16,6 +16,7 @@ from svigil.backend.model.lineage import Lineage, Origin
 from svigil.backend.model.scope import Scope, narrowed
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.monitor.reader import Reader
+from svigil.backend.monitor.successors import observed_origins
 from svigil.backend.monitor.upkeep import Upkeep
 from svigil.backend.slurm.queue.ledger import ATTENDED, UNATTENDED, Ledger
 
@@ -85,6 +86,7 @@ class Monitor:
             await self.reader.read_all(self._queue, paced=bool(self._upkeep))  # only a lasting watch has upkeep
         except LinkError as outage:
             return structs.replace(self._snapshot(), queue=structs.replace(self._queue, outage=outage))
+        self._relate()  # a log may have named its job's next leg
         return await self._after_upkeep()
 
     async def run(self, publish: Publish) -> None:
@@ -128,9 +130,13 @@ class Monitor:
             await self._locators.refresh(queue.jobs)
             await self._read_origins(queue, after_action=not max_age)
         self._adopt(queue)
-        self._lineage = Lineage.of(self._origins, queue.jobs)
-        self.reader.set_lineage(self._lineage)
+        self._relate()
         publish(self._snapshot())
+
+    def _relate(self) -> None:
+        observed = observed_origins(self._whole_jobs, self.reader.readings)
+        self._lineage = Lineage.of(observed | self._origins, self._whole_jobs)
+        self.reader.set_lineage(self._lineage)
 
     def _adopt(self, queue: Queue) -> None:
         self._whole_jobs = jobs = self._locators.apply(queue.jobs)

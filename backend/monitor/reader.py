@@ -9,9 +9,11 @@ from contextlib import suppress
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
+from svigil.backend.diagnosis.activity import Activities
 from svigil.backend.diagnosis.concerns import Concerns
 from svigil.backend.diagnosis.environment import with_environment_advice
 from svigil.backend.diagnosis.idle import Allocations
+from svigil.backend.diagnosis.results import Results
 from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.diagnosis.troubles import trouble_of
 from svigil.backend.errors import HostError
@@ -25,7 +27,7 @@ from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
 from svigil.backend.monitor.log_schedule import CROWD, FEW_LOGS, FILES_PER_TICK, Followed, LogSchedule, Turn
-from svigil.backend.monitor.reading import LATE_FILE, abridged, reading_of
+from svigil.backend.monitor.reading import HINT_WORDS, LATE_FILE, Surroundings, abridged, reading_of
 from svigil.backend.trackers.tracker import RunTracker
 
 TICK_PATIENCE = 0.8  # seconds; work that takes longer goes on in the background
@@ -43,10 +45,13 @@ class Reader:
         self.concerns: tuple[Concern, ...] = ()
         self.estimates = Estimates(cluster)
         self._allocations = Allocations(cluster.slurm)
+        self._activities = Activities(cluster.slurm)
+        self._results = Results(cluster.link)
+        self._furthest: dict[str, float] = {}  # by array: the largest share of its run that a task has reached
         self._runs = RunTracker(cluster)
         self._cluster = cluster
         self._schedule = LogSchedule(cluster.config.logs)
-        self._scanner = Scanner(cluster.link, cluster.config.logs, self._runs.log_words)
+        self._scanner = Scanner(cluster.link, cluster.config.logs, (*self._runs.log_words, *HINT_WORDS))
         self._concerns = Concerns(cluster.store)
         self._queue = Queue()
         self._lineage = Lineage()
@@ -132,6 +137,9 @@ class Reader:
             self._changed[task_id] = None
             self._kept_whole.discard(task_id)
             self._concerns.put(task_id, None)
+            self._activities.forget(task_id)
+            self._results.forget(task_id)
+        self._furthest = {job_id: share for job_id, share in self._furthest.items() if job_id in self._schedule.jobs}
         self._concerns.set_queue(self._schedule.jobs, queue.gpus_in_use, self._cluster.profile.max_gpus)
         for task in changes.updated:
             if followed := self._schedule.followed.get(task.id):
@@ -178,12 +186,14 @@ class Reader:
         hints = {each.task.id: [line for file in each.logs for line in file.hints] for each in followed}
         await self._runs.refresh((each.task for each in followed), hints, wait=thorough)
         measured = await self._allocations.refresh((each.task for each in followed), self._cluster.link.now())
+        await self._results.refresh(each.task for each in read)
+        await self._measure_the_quiet(thorough)
         now = time.monotonic()
         if thorough or now - self._estimated_at >= (4 if len(self.readings) <= CROWD else 15):
             self._estimated_at = now
             await self.estimates.refresh(self._queue.jobs, self._current())
         for each in read:
-            if measured or self._is_outdated(each):
+            if measured or each.task.phase is Phase.COMPLETED or self._is_outdated(each):
                 self._update_reading(each)
         if self._concerns.troubled > self._recalled[0] or thorough or now - self._recalled[1] >= 30:
             with suppress(HostError):
@@ -191,6 +201,13 @@ class Reader:
             self._recalled = self._concerns.troubled, now
         for each in read:
             self._retire_if_over(each)
+
+    async def _measure_the_quiet(self, thorough: bool) -> None:
+        followed = [each for each in self._schedule.followed.values() if each.task.executing]
+        quiet = [(each, since) for each in followed if (since := self._reading(each.task.id).quiet_since)]
+        if await self._activities.refresh([(each.task, since) for each, since in quiet], wait=thorough):
+            for each, _ in quiet:
+                self._update_reading(each)
 
     def _is_outdated(self, followed: Followed) -> bool:
         task = followed.task
@@ -223,10 +240,18 @@ class Reader:
             run=self._runs.runs.get(task.id),
             estimate=self._estimate(task),
             stall_after=self._cluster.config.stall_after,
-            allocation=schedule.tasks.get(task.parent_id) if task.step is not None else None,
-            stirred_at=schedule.stirred_at(followed, now),
-            sole_writer=schedule.is_sole_writer(task),
+            around=Surroundings(
+                steps=schedule.steps_of(task),
+                allocation=schedule.tasks.get(task.parent_id) if task.step is not None else None,
+                stirred_at=max(schedule.stirred_at(followed, now) or 0, self._activities.grew_at.get(task.id, 0)),
+                sole_writer=schedule.is_sole_writer(task),
+                exception=self._results.exception(task),
+                furthest_sibling=self._furthest.get(task.job_id, 0),
+                activity=self._activities.of,
+            ),
         )
+        if job.is_array and reading.progress and reading.progress.fraction:
+            self._furthest[job.id] = max(reading.progress.fraction, self._furthest.get(job.id, 0))
         self._put(task, reading)
 
     def _retire_if_over(self, followed: Followed) -> None:

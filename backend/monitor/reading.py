@@ -1,24 +1,45 @@
 """Joins a task's logs, its run and Slurm's record into a Reading. Pure."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from msgspec import structs
+from msgspec import Struct, structs
 
+from svigil.backend.diagnosis import endings, legs
+from svigil.backend.diagnosis.activity import Activity
 from svigil.backend.diagnosis.causes import MEANINGS
+from svigil.backend.diagnosis.culprit import with_culprit
 from svigil.backend.diagnosis.root import diagnose
+from svigil.backend.diagnosis.silence import SOONEST, Quiet, patience_for, silence_of
 from svigil.backend.forecast.forecast import assess
 from svigil.backend.logs.log import Log, main_log, main_trace
 from svigil.backend.logs.progress.loop import thinned
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.jobs import Job, Phase, Task
-from svigil.backend.model.progress import Estimate, TrackedRun
+from svigil.backend.model.progress import Estimate, Outlook, Trace, TrackedRun
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.silence import Reason
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_size
 
 OVERWRITTEN_AFTER = 10 * MINUTE  # a log that changes this long after its task's end is no longer that task's
 LATE_FILE = MINUTE  # NFS can show a new file this late
+MEASURE_AHEAD = 30  # seconds before a silence is told, so that its CPU time is known by then
+
+
+HINT_WORDS = (*endings.HINT_WORDS, *legs.HINT_WORDS)
+
+
+class Surroundings(Struct, frozen=True, kw_only=True):
+    """What bears on a task's reading, besides its logs and its run."""
+
+    steps: Sequence[Task] = ()  # its own
+    allocation: Task | None = None  # a step's job
+    stirred_at: float | None = None  # the latest sign of life outside its logs
+    sole_writer: bool = True  # the progress in its logs is its own
+    exception: str = ""  # from its launcher's result file
+    furthest_sibling: float = 0  # the share of its run that any task of its array has reached
+    activity: Callable[[Task, float], Activity | None] = lambda task, quiet_since: Activity()
 
 
 def reading_of(
@@ -30,45 +51,69 @@ def reading_of(
     run: TrackedRun | None = None,
     estimate: Estimate | None = None,
     stall_after: float | None = None,
-    allocation: Task | None = None,
-    stirred_at: float | None = None,
-    sole_writer: bool = True,
+    around: Surroundings = Surroundings(),  # noqa: B008
 ) -> Reading:
-    """`now` is when the logs were last read, and `allocation` is a step's job.
-
-    `stirred_at` is the latest sign of life outside the task's logs. `sole_writer`: the progress in them is its own.
-    """
+    """`now` is when the logs were last read."""
     problem = next(filter(None, (_problem(task, log, now) for log in logs)), task.setup.problem)
     logs = [log for log in logs if not _is_anothers(task, log)]
-    earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if task.timed_out else ()
-    trace = (main_trace(logs) if sole_writer else None) or (run.trace if run else None)
-    moved_at = max(filter(None, [*(log.changed_at for log in logs), run.moved_at if run else None]), default=None)
-    moved_at = moved_at and max(moved_at, stirred_at or 0)
+    needs_attempts = task.timed_out or task.setup.warning_signal
+    earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if needs_attempts else ()
+    trace = (main_trace(logs) if around.sole_writer else None) or (run.trace if run else None)
+    moved_at = max(filter(None, [*(log.spoke_at for log in logs), run.moved_at if run else None]), default=None)
+    moved_at = moved_at and max(moved_at, around.stirred_at or 0)
+    is_visible = not any(log.problem for log in logs)  # an unreadable log is no stall
+    continues = legs.continues(task, earlier, logs)
     forecast, outlook = assess(
         task,
         trace,
         estimate,
         now=now,
-        moved_at=None if any(log.problem for log in logs) else moved_at,  # an unreadable log is no stall
+        moved_at=moved_at if is_visible else None,
         longest_pause=max((log.longest_pause for log in logs), default=None),
-        stall_after=stall_after,
-        allocation=allocation,
+        allocation=around.allocation,
+        continues=continues,
     )
+    silence = quiet_since = None
+    if task.executing and moved_at and is_visible:
+        since = max(moved_at, task.started or 0, (trace and trace.reached_at) or 0)
+        quiet = Quiet(task, around.steps, logs, trace, forecast, since)
+        if now - since >= (stall_after or SOONEST) / 2:
+            patience = patience_for(quiet, stall_after)
+            quiet_since = since if now - since >= patience.least - min(MEASURE_AHEAD, patience.least / 2) else None
+            silence = silence_of(quiet, now, patience, around.activity(task, since))
+    if silence and silence.reason is not Reason.BUFFERED:
+        outlook = Outlook.STALLED
+        forecast = forecast and structs.replace(forecast, runtime=None, enough_limit=None, legs=None)
     # A step that shares its job's log is diagnosed only if it failed. Otherwise those lines count for the job.
     diagnosable = not task.shares_log or task.phase is Phase.FAILED
+    diagnosis = _diagnosis(task, logs, earlier, trace, around) or _diverged(run) if diagnosable else None
     findings = logs[0].marks.findings if len(logs) == 1 else tuple(f for log in logs for f in log.marks.findings)
     return Reading(
-        diagnosis=diagnose(task, _by_first_to_stop(task, logs), earlier) or _diverged(run) if diagnosable else None,
+        diagnosis=diagnosis,
         findings=findings,
         error_count=sum(log.marks.count for log in logs),
         trace=trace,
         forecast=forecast,
         outlook=outlook,
+        silence=silence,
+        quiet_since=quiet_since,
+        continues=continues,
+        successor=legs.successor(task, logs) if task.step is None else None,
         moved_at=moved_at,
         run=run,
         main_log=_most_telling(task, logs),
         problem=problem,
     )
+
+
+def _diagnosis(
+    task: Task, logs: Sequence[Log], earlier: Sequence[Task], trace: Trace | None, around: Surroundings
+) -> Diagnosis | None:
+    diagnosis = diagnose(task, _by_first_to_stop(task, logs), earlier)
+    if not task.active:
+        ending = endings.Ending(task, around.steps, logs, trace, around.exception, around.furthest_sibling)
+        diagnosis = endings.corrected(diagnosis, ending)
+    return diagnosis and with_culprit(diagnosis, logs, task)
 
 
 def abridged(reading: Reading) -> Reading:

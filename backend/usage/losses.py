@@ -4,15 +4,18 @@ from collections import defaultdict
 from contextlib import suppress
 
 from svigil.backend.cluster import Cluster
+from svigil.backend.diagnosis.legs import is_a_leg
 from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.diagnosis.tasks import diagnose_tasks
 from svigil.backend.errors import SvigilError
+from svigil.backend.locators.setups import Setups
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.units import MINUTE
 from svigil.backend.model.usage import AttemptUsage, JobUsage
+from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.srun import allocation
 from svigil.backend.usage.report import Report
@@ -31,11 +34,30 @@ async def lost_runs(cluster: Cluster, report: Report) -> dict[str, list[AttemptU
     told: dict[Attempt, Diagnosis | None] = {}
     with suppress(SvigilError):
         told = await _from_logs(cluster, report)
+    legs: set[Attempt] = set()
+    with suppress(SvigilError):
+        legs = await _legs(cluster, report)
     lost = defaultdict(list)
     for job in report.jobs:
-        for run in filter(_is_lost, job.every_run):
+        for run in (run for run in job.every_run if _is_lost(run) and _attempt(run) not in legs):
             lost[_cause(run, told.get(_attempt(run)) or diagnose(run.task))].append(run)
     return lost
+
+
+async def _legs(cluster: Cluster, report: Report) -> set[Attempt]:
+    """The runs that requeued themselves on their warning signal, and so handed their work on."""
+    refs = [JobRef(job.id) for job in report.jobs if any(run.task.was_requeued for run in job.every_run)][:MOST_JOBS]
+    if not refs:
+        return set()
+    jobs = (await Ledger(cluster.slurm, Scope.only(refs)).poll(MINUTE)).jobs
+    setups = Setups(cluster)
+    scripts = await fetch_scripts(cluster.slurm, jobs, ask_controller=False)
+    legs = set()
+    for job in jobs:
+        setup = await setups.work_out(job.tasks[0], scripts.get(job.id, ""))
+        if setup.warning_signal:
+            legs |= {(run.id, run.started) for run in job.attempts if is_a_leg(run, setup.warning_time)}
+    return legs
 
 
 async def _from_logs(cluster: Cluster, report: Report) -> dict[Attempt, Diagnosis | None]:

@@ -16,6 +16,7 @@ from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.history.journal import Entry, Result, write_entry
 from svigil.backend.model.ids import JobRef, leader_of
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.launchers import manager_of
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.slurm import control
@@ -46,7 +47,8 @@ class Recovery:
             for job in snapshot.jobs
             if job.tally.get(Phase.FAILED)
             for task in job.tasks
-            if self._mishap(task, now) and self._not_before.get((task.id, task.started), 0) <= now
+            if self._mishap(task, now) and not snapshot.reading(task).successor
+            if self._not_before.get((task.id, task.started), 0) <= now
         )
         said = []
         for job_id, tasks in grouped(failed, lambda task: task.leader_id).items():
@@ -59,6 +61,8 @@ class Recovery:
         """What befell it, if that is a reason to run it again."""
         settings = self._settings
         if task.phase is not Phase.FAILED or not task.batch or (task.ended or 0) < now - settings.within:
+            return ""
+        if manager_of(task):  # which retries it by itself
             return ""
         if task.exited_with_error and task.exit_code in settings.exit_codes:
             return f"exited with {task.exit_code}"
@@ -79,7 +83,11 @@ class Recovery:
         refs = [JobRef.parse(leader_of(name)) for name in control.names(seen)]
         context = await look(self._cluster, VERBS["requeue"], refs, snapshot)
         failed = [
-            task for task in context.targets if self._mishap(task, now) and not context.lineage.taken_over_by(task)
+            task
+            for task in context.targets
+            if self._mishap(task, now)
+            and not context.lineage.taken_over_by(task)
+            and not snapshot.reading(task).successor
         ]
         spent, tasks = split(failed, lambda task: context.runs(task) > self._settings.max_reruns)
         said = await self._leave(spent, f"it has had {counted(self._settings.max_reruns, 'rerun')}", now)

@@ -168,6 +168,6 @@ def _remedies(check_in: CheckIn) -> Iterator[str]:
     if late := [task.id for task in check_in.running if task.outlook is Outlook.WILL_TIME_OUT]:
         yield f"Give more time to {listed(late)} with `svigil extend`."
     if stalled := [task.id for task in check_in.running if task.outlook is Outlook.STALLED]:
-        yield f"If {listed(stalled)} hung, `svigil requeue` starts again."
+        yield f"`svigil diagnose` tells why {listed(stalled)} is silent."
     if doomed := [task.id for task in check_in.pending if task.never_starts]:
         yield f"{listed(doomed)} will never start without `svigil update` or `svigil cancel`."

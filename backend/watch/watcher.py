@@ -15,7 +15,7 @@ from svigil.backend.model.ids import JobRef, is_step
 from svigil.backend.model.scope import LogFolder, Scope
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR
-from svigil.backend.monitor.events import summarise, take_events
+from svigil.backend.monitor.events import summarise, take_events, take_warnings
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.watch import status
 from svigil.backend.watch.checkin import check_in, positions
@@ -103,7 +103,7 @@ class Watcher:
             if not events and not snapshot.messages and self._job_state.is_over(snapshot):
                 return self._report(Exit.FINISHED, snapshot)
         if events:
-            failed = any(event.kind is not Kind.ERRORS for event in events)
+            failed = any(event.kind in (Kind.FAILED, Kind.CANCELLED) for event in events)
             return self._report(Exit.FAILED if failed else Exit.ERRORS, snapshot, events=tuple(events))
         problem = self._job_state.problem(snapshot)
         self._strikes = self._strikes + 1 if problem else 0
@@ -148,6 +148,7 @@ class Watcher:
     def _news(self, snapshot: Snapshot) -> list[Event]:
         marks = ChainMap[str, int]({}, self._memory.marks)
         events = [event for job in snapshot.jobs for event in take_events(snapshot, job, marks)]
+        events += [event for job in snapshot.jobs for event in take_warnings(snapshot, job, marks)]
         self._told = (
             structs.replace(self._memory, marks=self._memory.marks | dict(marks.maps[0])) if events else self._memory
         )
@@ -203,4 +204,4 @@ class Watcher:
 
 
 def _is_an_end(event: Event) -> bool:
-    return event.kind is not Kind.ERRORS and any(not is_step(task.id) for task in event.tasks)
+    return event.kind in (Kind.FAILED, Kind.CANCELLED) and any(not is_step(task.id) for task in event.tasks)

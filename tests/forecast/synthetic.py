@@ -69,7 +69,7 @@ def errors(seed, share):
     logged = [*range(0, done, -(-done // 200)), done]  # as a thinned trace holds them, on a clock of whole seconds
     seen = trace([(first + i, float(int(ends[i]))) for i in logged], first + steps, reached_at=START + ends[done])
     now = START + ends[done]
-    forecast, _ = assess(task(), seen, None, now=now, moved_at=now, longest_pause=0, stall_after=None)
+    forecast, _ = assess(task(), seen, None, now=now, moved_at=now, longest_pause=0)
     runtimes = {
         "svigil": forecast.runtime,
         "the last 10 steps' rate": ends[done] + (steps - done) * (ends[done] - ends[done - 10]) / 10,

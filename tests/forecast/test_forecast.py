@@ -7,14 +7,15 @@ from msgspec import structs
 
 from svigil.backend.forecast.forecast import assess
 from svigil.backend.model.progress import Estimate, Outlook
+from svigil.backend.model.setup import Setup
 from tests.forecast.synthetic import START, accuracy, task, trace
 
 HOUR = 3600
 
 
-def judge(seen, running=None, estimate=None, silent=0, longest_pause=0, stall_after=None, **options):
+def judge(seen, running=None, estimate=None, silent=0, longest_pause=0, **options):
     moved_at = seen.reached_at if seen else START
-    pauses = {"longest_pause": longest_pause, "stall_after": stall_after}
+    pauses = {"longest_pause": longest_pause}
     return assess(running or task(), seen, estimate, now=moved_at + silent, moved_at=moved_at, **pauses, **options)
 
 
@@ -133,27 +134,17 @@ def test_a_task_that_prints_no_progress_has_no_forecast():
     assert judge(None, silent=60) == (None, None)
 
 
-@pytest.mark.parametrize(
-    ("options", "threshold"), [({}, 600), ({"stall_after": 10}, 10), ({"longest_pause": 1000}, 3000)]
-)
-def test_silence_becomes_a_stall_at_the_threshold(options, threshold):
-    seen, long = trace(steady(50), 400), task(limit=9 * HOUR)
-    assert judge(seen, long, silent=threshold - 1, **options)[1] is Outlook.ON_TRACK
-    assert judge(seen, long, silent=threshold, **options)[1] is Outlook.STALLED
+def test_a_warning_signal_is_the_deadline():
+    warned = structs.replace(task(limit=HOUR), setup=Setup(warning_signal=12, warning_time=900))
+    seen = trace(steady(600), 3000)
+    assert judge(seen, task(limit=HOUR))[1] is Outlook.ON_TRACK
+    forecast, outlook = judge(seen, warned)
+    assert (outlook, forecast.deadline) == (Outlook.WILL_TIME_OUT, 2700)
 
 
-def test_a_run_that_prints_once_an_hour_is_not_stalled_in_between():
-    assert judge(trace(steady(5, HOUR), 10), task(limit=24 * HOUR), silent=3000)[1] is Outlook.ON_TRACK
-
-
-def test_steps_that_move_outweigh_a_silent_log():
-    seen = trace(steady(2000), 4000)
-    options = {"now": START + 2001, "moved_at": START, "longest_pause": 0, "stall_after": 10}
-    assert assess(task(limit=9 * HOUR), seen, None, **options)[1] is Outlook.ON_TRACK
-
-
-def test_a_suspended_task_is_not_stalled():
-    assert judge(trace(steady(50), 400), task(state="SUSPENDED"), silent=HOUR)[1] is None
+def test_a_task_that_continues_itself_needs_more_legs_and_no_more_time():
+    forecast, outlook = judge(trace(steady(600), 12_000), task(limit=HOUR), continues=True)
+    assert (outlook, forecast.legs, forecast.enough_limit) == (Outlook.ON_TRACK, 3, None)
 
 
 numbers = st.integers(0, 10**7) | st.sampled_from([0, 1, 2, 0.5, 1e15])

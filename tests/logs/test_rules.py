@@ -30,11 +30,8 @@ FATAL = {
         "srun: error: node3: task 0: Out Of Memory",
         "slurmstepd: error: Job 7 exceeded memory limit (4194400 > 4194304), being killed",
         "slurmstepd: error: Step 7.0 exceeded virtual memory limit (9 > 8), being killed",
-        "/var/spool/slurmd/job7/slurm_script: line 9: 4242 Killed                  python train.py",
-        "Killed",
         "numpy.core._exceptions._ArrayMemoryError: Unable to allocate 74.5 GiB for an array with shape (100000,)",
         "MemoryError",
-        "TerminatedWorkerError: This could be caused by a segmentation fault. The exit codes are {SIGKILL(-9)}",
         "sort: memory exhausted",
         "memory allocation of 4096 bytes failed",
         "(raylet) 2 Workers (tasks / actors) killed due to memory pressure (OOM)",
@@ -44,7 +41,6 @@ FATAL = {
         "OSError: [Errno 12] Cannot allocate memory",
         "RuntimeError: DataLoader worker (pid 77) is killed by signal: Killed.",
         "ERROR: Unexpected bus error encountered in worker. This might be caused by insufficient shared memory (shm).",
-        "E0301 10:00:00.1 77 api.py:869] failed (exitcode: -9) local_rank: 0 (pid: 78) of binary: /usr/bin/python",
     ],
     "time_limit": ["slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2025-03-01T10:00:00 DUE TO TIME LIMIT ***"],
     "cancelled": [
@@ -151,6 +147,10 @@ FATAL = {
         "/var/spool/slurmd/job7/slurm_script: line 9: 4242 Bus error               (core dumped) ./sim",
     ],
     "exception": [
+        "/var/spool/slurmd/job7/slurm_script: line 9: 4242 Killed                  python train.py",
+        "Killed",
+        "E0301 10:00:00.1 77 api.py:869] failed (exitcode: -9) local_rank: 0 (pid: 78) of binary: /usr/bin/python",
+        "TerminatedWorkerError: This could be caused by a segmentation fault. The exit codes are {SIGKILL(-9)}",
         "KeyError: 'labels'",
         "[rank1]: RuntimeError: mat1 and mat2 shapes cannot be multiplied (8x3 and 4x2)",
         "3: AssertionError",
@@ -275,7 +275,7 @@ def test_tasks_that_srun_killed_after_another_failed_did_not_run_out_of_memory()
 
 def test_a_traceback_that_is_cut_short_gives_way_to_a_kill():
     text = "failed (exitcode: -9) local_rank: 0\nTraceback (most recent call last):\n"
-    assert diagnose_logs([read(text)]).cause == "host_oom"
+    assert diagnose_logs([read(text)]).detail == "killed"
 
 
 def test_of_two_chained_causes_the_first_counts():

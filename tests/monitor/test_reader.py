@@ -91,7 +91,7 @@ async def test_troubles_are_grouped_by_cause_worst_first(reader, log):
     assert found == [
         ("GPU out of memory", "packed run_c · sweep 3,9", "more --mem will not help", None),
         ("Loss is NaN", "sweep 5", "since step 6", "cancel"),
-        ("Silent for 4m", "sweep 2", "stopped at step 10", "requeue"),
+        ("Silent for 4m", "sweep 2", "stopped at step 10", "inspect"),
         ("Will time out", "sweep 1", "needs 2h 30m, limit 1h", "extend"),
         ("Never starts", "after", "12_3 did not succeed", "requeue"),
     ]

@@ -10,26 +10,36 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from svigil.backend.diagnosis.causes import MEANINGS
+from svigil.backend.diagnosis.causes import title_of
+from svigil.backend.diagnosis.culprit import with_culprit
 from svigil.backend.diagnosis.root import diagnose_logs
 from svigil.backend.errors import InputError
 from svigil.backend.logs.local import read_file
 from svigil.backend.logs.log import runaway_notice
-from svigil.backend.model.findings import Cause
+from svigil.backend.model.findings import Cause, Detail
 from svigil.backend.model.ids import JobRef, array_id
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Outlook, Progress
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.scope import Scope
+from svigil.backend.model.silence import Reason
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration
-from svigil.backend.monitor.export import dumps, progress_json
+from svigil.backend.monitor.export import dumps, progress_json, silence_json
 from svigil.tui.cli.invocation import Invocation
 
 if TYPE_CHECKING:
     from svigil.backend.cluster import Cluster
 
 Case = tuple[Task, Reading]
+_SILENCES = {
+    Reason.BUFFERED: "Running, with its output buffered",
+    Reason.STUCK: "Stalled: stuck",
+    Reason.DEAD_RANK: "Stalled: a rank died",
+    Reason.STEP_WAITING: "Stalled: a step cannot start",
+    Reason.FINISHED: "Stalled: finished, but still running",
+    Reason.UNKNOWN: "Stalled",
+}
 _OUTLOOKS = {Outlook.STALLED: "Stalled", Outlook.WILL_TIME_OUT: "Will time out", Outlook.AT_RISK: "May time out"}
 
 
@@ -54,8 +64,9 @@ def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
     log, runaways = read_file(path, invocation.config.logs)
     for pattern in runaways:
         click.echo(f"svigil: {runaway_notice(pattern)}", err=True)
+    diagnosis = diagnose_logs([log])
     reading = Reading(
-        diagnosis=diagnose_logs([log]),
+        diagnosis=diagnosis and with_culprit(diagnosis, [log]),
         findings=log.marks.findings,
         error_count=log.marks.count,
         trace=log.progress.trace,
@@ -64,7 +75,7 @@ def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
         has_evidence = reading.diagnosis and str(path) != "-"
         click.echo(dumps(_json(reading) | {"log": os.path.abspath(path) if has_evidence else None}))
         return
-    title = MEANINGS[reading.diagnosis.cause].title if reading.diagnosis else "No sign of failure"
+    title = title_of(reading.diagnosis) if reading.diagnosis else "No sign of failure"
     _print(title if log.size else "The log is empty", "", reading, _rows(reading))
 
 
@@ -101,13 +112,18 @@ def _urgency(case: Case) -> tuple[int, bool]:
     _, reading = case
     cause = reading.diagnosis and reading.diagnosis.cause
     level = 1 if cause is Cause.NAN_LOSS else 0 if cause and cause is not Cause.CANCELLED else 3
-    level = 2 if level == 3 and reading.outlook in _OUTLOOKS else level if level < 3 or cause else 4
+    if level == 3 and (reading.outlook in _OUTLOOKS or reading.silence):
+        level = 2
+    elif not cause:
+        level = 4
     return level, not (reading.diagnosis and reading.diagnosis.finding)
 
 
 def _title(task: Task, reading: Reading) -> str:
+    if reading.silence and (not reading.diagnosis or reading.diagnosis.detail is Detail.KILLED):
+        return _SILENCES[reading.silence.reason]
     if reading.diagnosis:
-        return MEANINGS[reading.diagnosis.cause].title
+        return title_of(reading.diagnosis)
     if reading.outlook:
         return _OUTLOOKS.get(reading.outlook, "On track")
     return {Phase.UNKNOWN: "Ended, but Slurm has not said how"}.get(task.phase, task.phase.capitalize())
@@ -122,11 +138,15 @@ def _ids(tasks: list[Task]) -> str:
 
 def _json(reading: Reading) -> dict[str, Any]:
     diagnosis = reading.diagnosis
+    culprit = reading.culprit
     return {
         "cause": diagnosis and diagnosis.cause,
+        "kind": diagnosis and diagnosis.detail,
+        "culprit": culprit and {"rank": culprit.rank, "node": culprit.node},
+        "silence": silence_json(reading.silence),
         "evidence": diagnosis and diagnosis.evidence,
         "log": diagnosis and diagnosis.finding and diagnosis.finding.path,
-        "advice": diagnosis and diagnosis.advice,
+        "advice": _advice(reading) or None,
         "progress": progress_json(reading.progress),
         "outlook": reading.outlook,
         "errors": reading.error_count,
@@ -134,12 +154,22 @@ def _json(reading: Reading) -> dict[str, Any]:
     }
 
 
+def _advice(reading: Reading) -> str:
+    diagnosis = reading.diagnosis
+    if reading.silence and (not diagnosis or diagnosis.detail is Detail.KILLED):
+        return reading.silence.advice
+    return diagnosis.advice if diagnosis else ""
+
+
 def _rows(reading: Reading) -> dict[str, str]:
+    silence = reading.silence
     diagnosis = reading.diagnosis
     outlived = reading.findings and not diagnosis
     return {
         "Evidence": diagnosis.evidence if diagnosis else "",
-        "Advice": diagnosis.advice if diagnosis else "",
+        "Culprit": plain(str(diagnosis.culprit)) if diagnosis and diagnosis.culprit else "",
+        "Silence": plain(f"{format_duration(silence.seconds)}: {silence.evidence}") if silence else "",
+        "Advice": plain(_advice(reading)),
         "Progress": _progress(reading.progress) if reading.progress else "",
         "Errors": f"{counted(reading.error_count, 'line')} that it went on from. The last: {reading.findings[-1].line}"
         if outlived
@@ -152,11 +182,13 @@ def _task_rows(task: Task, reading: Reading) -> dict[str, str]:
 
     on_its_way = reading.outlook not in (None, Outlook.STALLED) or task.timed_out
     runtime = reading.forecast.runtime if reading.forecast and on_its_way else None
+    legs = reading.forecast and reading.forecast.legs
     finding = reading.diagnosis and reading.diagnosis.finding
     limit = f", and its limit is {format_duration(task.time_limit)}" if task.time_limit else ""
     return {
         **_rows(reading),
         "Forecast": f"It needs {format_duration(runtime)} in all{limit}" if runtime else "",
+        "Legs": f"It goes on by itself, for about {counted(legs, 'more leg')}" if legs else "",
         "Waiting": plain(why_waiting(task)) if task.phase is Phase.PENDING else "",
         "Log": reading.problem
         or (

@@ -5,14 +5,17 @@ import textwrap
 
 from msgspec import structs
 
+from svigil.backend.diagnosis.silence import usual_words
+from svigil.backend.diagnosis.wording import silence_title
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Forecast, Outlook, Progress
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.silence import Reason
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import MINUTE, format_duration, format_size
 from svigil.tui.view.jobs import exit_words, time_used, waiting_row
-from svigil.tui.view.looks import look_of, moment, state_words
+from svigil.tui.view.looks import ERRING, look_of, moment, state_words
 from svigil.tui.view.spans import Row, Span, bar, fit, joined
 
 BEHIND = 0.9  # of the estimate; a rate below this is worth a colour
@@ -32,9 +35,18 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
         rank = 5 if task.active else 1
         ranked.append((rank, [(diagnosis.evidence, look_of(task, reading).style)]))
         ranked += [(rank + 1, line) for line in _wrapped((diagnosis.advice, ""), width)]
+        if diagnosis.culprit:
+            ranked.insert(1, (rank, [(str(diagnosis.culprit), "bold")]))
+    if silence := reading.silence:
+        style = "muted" if silence.reason is Reason.BUFFERED else "warning"
+        facts = [(silence_title(silence.reason, silence.seconds), style), (usual_words(silence), "muted")]
+        ranked += [(1, joined(facts)), (1, [(silence.evidence, "")])]
+        ranked += [(5, line) for line in _wrapped((silence.advice, "muted"), width)]
     if progress := reading.progress:
         ranked.append((3, _step(progress, reading.forecast, gauge, task.active)))
-    if reading.forecast and task.phase is Phase.RUNNING:
+    if reading.outlook is Outlook.STALLED:
+        ranked.append((6, _clock(task, reading, now, gauge)))  # a task that has stopped has no rate and no finish
+    elif reading.forecast and task.phase is Phase.RUNNING:
         ranked.append((2, _rate(reading.forecast, progress.unit if progress else "step", gauge, width)))
         ranked.append((1, _finish(task, reading, now, gauge, _allocation(task, snapshot).elapsed(now))))
     elif task.phase is Phase.RUNNING and not progress:
@@ -74,7 +86,8 @@ def rate_words(rate: float, unit: str) -> str:
 
 def _heading(task: Task, snapshot: Snapshot) -> Row:
     look = look_of(task, snapshot.reading(task))
-    state = look.word if look.troubled and task.phase is Phase.RUNNING else state_words(task)
+    is_disguised = task.phase is Phase.COMPLETED and look.troubled and look is not ERRING
+    state = look.word if is_disguised or (look.troubled and task.phase is Phase.RUNNING) else state_words(task)
     facts: list[Span] = [
         (task.name if task.step is not None else "", ""),
         (state, look.style),
@@ -139,19 +152,23 @@ def _allocation(task: Task, snapshot: Snapshot) -> Task:
 def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) -> Row:
     forecast = reading.forecast
     limit = task.time_limit
-    if reading.outlook is Outlook.STALLED or not forecast or not forecast.runtime:
-        silent = (
-            f": silent for {format_duration(now - reading.moved_at)}"
-            if reading.moved_at and (reading.outlook is Outlook.STALLED or now - reading.moved_at > MINUTE)
-            else ""
-        )
+    if not forecast or not forecast.runtime:
+        quiet_for = now - (reading.moved_at or now)
+        silent = f": silent for {format_duration(quiet_for)}" if quiet_for > MINUTE else ""
         return [_label("finish"), *bar([], gauge), (f" unknown{silent}", "warning" if silent else "muted")]
+    limit = forecast.deadline or limit
     runtime = forecast.runtime
     arrival = f"at {moment(now + runtime - spent, now)}"
+    if forecast.legs:
+        facts = [
+            (f"about {counted(forecast.legs, 'more leg')}", ""),
+            (f"{format_duration(runtime - spent)} to go", "muted"),
+        ]
+        return [_label("finish"), *bar([(spent / runtime, "accent")], gauge), (" ", ""), *joined(facts)]
     if not limit:
         return [_label("finish"), *bar([(spent / runtime, "accent")], gauge), (f" {arrival}", "")]
     scale = max(runtime, limit)
-    verdict = f"{format_duration(runtime)} of {format_duration(limit)}"
+    verdict = f"{format_duration(runtime)} of {format_duration(limit)}{' to its signal' if forecast.deadline else ''}"
     fine = reading.outlook is Outlook.ON_TRACK
     shares = [
         (min(runtime, limit) / scale, "good" if fine else "warning"),

@@ -1,10 +1,12 @@
 """One row for each job."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from rich.cells import cell_len
 
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.launchers import label_of, workflow_of
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import format_clock, format_duration
@@ -18,17 +20,17 @@ _TALLY_WORDS = {Phase.RUNNING: "run", Phase.FAILED: "failed", Phase.PENDING: "wa
 
 def column_widths(jobs: Sequence[Job], width: int) -> tuple[int, int]:
     """Of the id and of the name."""
-    longest_name = max((cell_len(plain(job.name)) for job in jobs), default=0)
+    longest_name = max((cell_len(plain(label_of(job))) for job in jobs), default=0)
     return max((len(job.id) for job in jobs), default=0), min(longest_name, max(8, width // 4))
 
 
 def job_row(job: Job, snapshot: Snapshot, columns: tuple[int, int], width: int) -> Row:
     look = _look(job, snapshot)
     lead: Row = [(look.glyph, look.style), (f" {job.id:>{columns[0]}} ", "muted")]
-    lead += fit([(job.name, "" if job.active else "muted")], columns[1])
+    lead += fit([(label_of(job), "" if job.active else "muted")], columns[1])
     room = width - sum(columns) - 5
     summary = _array_summary(job, snapshot, room) if job.is_array else _single_summary(job, snapshot, room)
-    if link := relatives(snapshot.lineage, job.id):
+    if link := ", ".join(filter(None, [workflow_of(job.tasks[0]), relatives(snapshot.lineage, job.id)])):
         summary = (
             [(link, ""), (DOT, "faint"), *summary]
             if job.phase is Phase.PENDING
@@ -57,7 +59,8 @@ def exit_words(task: Task) -> str:
 
 def _look(job: Job, snapshot: Snapshot) -> Look:
     if job.is_array and job.phase is not Phase.PENDING:
-        return PHASES[job.phase]
+        has_failed = not job.active and snapshot.failed_though_completed.get(job.id)
+        return PHASES[Phase.FAILED if has_failed else job.phase]
     return look_of(lead := _lead(job), snapshot.reading(lead))
 
 
@@ -66,8 +69,11 @@ def _lead(job: Job) -> Task:
 
 
 def _array_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
+    tally = Counter(job.tally)
+    if disguised := len(snapshot.failed_though_completed.get(job.id, ())):
+        tally.update({Phase.FAILED: disguised, Phase.COMPLETED: -disguised})
     shares = [
-        (job.tally.get(phase, 0) / job.size, look.style) for phase, look in PHASES.items() if phase is not Phase.PENDING
+        (tally.get(phase, 0) / job.size, look.style) for phase, look in PHASES.items() if phase is not Phase.PENDING
     ]
     if job.tally.keys() == {Phase.PENDING}:
         return [(counted(job.size, "task"), ""), (DOT, "faint"), *waiting_row(_lead(job), snapshot.taken_at)]
@@ -77,7 +83,7 @@ def _array_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
             "bad" if phase is Phase.FAILED else "" if phase is Phase.RUNNING else "muted",
         )
         for phase in dict.fromkeys((*_TALLY_WORDS, *PHASES))
-        if (count := job.tally.get(phase))
+        if (count := tally.get(phase))
     ]
     gauge = 12 if room > 40 else 8 if room > 25 else 4
     while len(parts) > 1 and gauge + sum(len(text) + 1 for text, _ in parts) > room:

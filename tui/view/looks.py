@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from svigil.backend.model.findings import Cause
+from svigil.backend.model.findings import Cause, Detail
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.reading import Reading
@@ -38,6 +38,7 @@ OUTLOOKS = {
 }
 DIVERGED = Look("~", "warning", "loss is NaN")
 ERRING = Look("E", "bad", "error in its log")
+ENDED_EARLY = Look("!", "warning", "ended early")
 BLOCKED = Look("#", "warning", "never starts")
 PAUSED = Look("‖", "muted", "held or suspended")
 LEGEND = (
@@ -52,6 +53,12 @@ def look_of(task: Task, reading: Reading) -> Look:
     cause = reading.diagnosis and reading.diagnosis.cause
     if task.phase is Phase.PENDING:
         return BLOCKED if never_starts(task) else PAUSED if task.held else PHASES[task.phase]
+    if task.phase is Phase.COMPLETED and reading.successor and not reading.findings:
+        return PHASES[task.phase]
+    if task.phase is Phase.COMPLETED and reading.proves_failure:
+        return PHASES[Phase.FAILED]
+    if reading.diagnosis and reading.diagnosis.detail is Detail.ENDED_EARLY:
+        return ENDED_EARLY
     if task.phase in (Phase.RUNNING, Phase.COMPLETED) and cause and cause is not Cause.CANCELLED:
         return DIVERGED if cause is Cause.NAN_LOSS else ERRING
     if task.phase is not Phase.RUNNING:
@@ -66,6 +73,8 @@ def look_of(task: Task, reading: Reading) -> Look:
 
 
 def look_of_concern(kind: str) -> Look:
+    if kind == "buffered":
+        return Look("·", "muted", kind)
     failure = kind == "failed" or kind in list(Cause)
     return _CONCERNS.get(kind) or (PHASES[Phase.FAILED] if failure else Look("!", "warning", kind))
 

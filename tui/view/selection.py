@@ -6,6 +6,7 @@ from typing import Any
 from svigil.backend.model.findings import Concern
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.launchers import label_of, workflow_of
 from svigil.backend.model.snapshot import Snapshot
 from svigil.tui.view.cells import Cells
 from svigil.tui.view.looks import PHASES
@@ -140,4 +141,5 @@ class Selection:
 
 def _searchable(job: Job) -> str:
     states = " ".join(f"{phase} {PHASES[phase].word}" for phase in job.tally)
-    return f"{job.id} {job.name} {job.state} {states} {job.tasks[0].partition}".casefold()
+    names = f"{job.name} {label_of(job)} {workflow_of(job.tasks[0])}"
+    return f"{job.id} {names} {job.state} {states} {job.tasks[0].partition}".casefold()

@@ -16,6 +16,7 @@ from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import array_id, format_indices
 from svigil.backend.model.jobs import Task
+from svigil.backend.model.launchers import submitit_prefix
 from svigil.backend.model.lineage import Origin
 from svigil.backend.model.units import clock_seconds, format_clock
 from svigil.backend.slurm import control
@@ -34,6 +35,11 @@ def request_for(
 ) -> Request:
     """`tasks` are those of one array, or all the components of a heterogeneous job."""
     task = tasks[0]
+    if submitit_prefix(task):
+        raise InputError(
+            f"submitit finds the work of {task.id} by its job id, so it cannot run as a new job",
+            "Submit it again from Python, or launch the Hydra run again with its overrides.",
+        )
     if not recipe.request.script:
         raise InputError(
             f"The script of {task.job_id} is lost: Slurm has forgotten it, and this cluster's accounting keeps none",

@@ -8,7 +8,7 @@ from msgspec import structs
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.rerun.limits import longest_time, required_nodes, shape_of
 from svigil.backend.history.attempts import cause_of
-from svigil.backend.model.findings import Cause
+from svigil.backend.model.findings import Cause, Detail
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.units import MINUTE
@@ -31,6 +31,8 @@ def suggest(context: ActionContext, task: Task, asked: Change) -> Change:
         had = task.memory // task.node_count
         more = min(2 * had, context.limits.most_memory(shape) or 2 * had)
         return Change(memory=more if more > had else None)
+    if reading.diagnosis and reading.diagnosis.detail is Detail.HUNG_AFTER_FINISHING:
+        return Change()
     if task.time_limit and (cause is Cause.TIME_LIMIT or reading.outlook is Outlook.WILL_TIME_OUT):
         longer = min(enough_time(context, task) or 2 * task.time_limit, longest_time(context, shape))
         return Change(time_limit=longer if longer > task.time_limit else None)

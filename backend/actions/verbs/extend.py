@@ -124,6 +124,9 @@ def _validate_raise(plan: Plan, context: ActionContext, task: Task, limit: float
 
 
 def _follow(plan: Plan, context: ActionContext, limits: dict[str, float], intent: Extend) -> None:
+    continuing, plan.tasks = split(plan.tasks, lambda task: context.reading(task).continues)
+    if continuing:
+        plan.refusals.append(f"{label(continuing)} goes on by itself after its limit, so a follow-on would run twice.")
     followed, plan.tasks = split(plan.tasks, context.lineage.follow_ons)
     if followed:
         last = label(context.lineage.follow_ons(task)[-1] for task in followed)

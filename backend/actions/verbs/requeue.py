@@ -11,6 +11,7 @@ from svigil.backend.actions.verbs.cancel import with_all_components
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import component_of
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.launchers import manager_of
 from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.slurm.control import Change
 
@@ -34,7 +35,9 @@ def plan_requeue(context: ActionContext, intent: Requeue) -> Plan:
         plan.warnings.append(f"This lowers the limit of {label(shortened)} to {format_duration(limit)}.")
     if memory and (shrunk := [task for task in tasks if memory * task.node_count < (task.memory or 0)]):
         plan.warnings.append(f"This lowers the memory of {label(shrunk)} to {format_size(memory)}.")
-    if finished := [task for task in tasks if task.phase is Phase.COMPLETED]:
+    for manager, managed in grouped((task for task in tasks if manager_of(task)), manager_of).items():
+        plan.warnings.append(f"{manager} owns {label(managed)}, and will not see this run. It retries by itself.")
+    if finished := [t for t in tasks if t.phase is Phase.COMPLETED and not context.reading(t).proves_failure]:
         plan.warnings.append(f"{label(finished)} has finished, and its outputs may be overwritten.")
     return plan
 
@@ -52,6 +55,7 @@ def candidates(context: ActionContext, intent: Requeue) -> list[Task]:
 
     def is_meant(task: Task) -> bool:
         has_failed = task.phase is context.shown.get(task.id, task.phase) is Phase.FAILED
+        has_failed |= task.phase is Phase.COMPLETED and context.reading(task).proves_failure
         return has_failed or (task.id in context.named and not intent.failed_only)
 
     return with_all_components(context, [task for task in context.targets if is_meant(task)])
@@ -67,6 +71,10 @@ def chosen(context: ActionContext, intent: Requeue, plan: Plan) -> list[Task]:
             return f"has been rerun as {later.leader_id}: `svigil requeue {later.leader_id}` runs that again"
         if (child := context.lineage.taken_over_by(task)) and child not in context.jobs:
             return f"has been rerun as {child}, of which Slurm shows no record"
+        if (next_leg := context.reading(task).successor) and any(
+            t.job_id == next_leg and t.active for t in context.queue
+        ):
+            return f"has submitted itself again, as {next_leg}"
         if not task.batch and task.step is None:
             return "is an interactive job, which has no script"
         if task.phase is Phase.PENDING and not (

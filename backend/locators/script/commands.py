@@ -47,6 +47,13 @@ class Command(NamedTuple):
     def program(self) -> str:
         return posixpath.basename(self.argv[0])
 
+    def option(self, name: str) -> str:
+        """The value of `NAME=VALUE` or `NAME VALUE`, where the name is a regular expression."""
+        for word, following in zip(self.argv, (*self.argv[1:], ""), strict=True):
+            if found := re.fullmatch(f"{name}(?:=(.*))?", word, re.DOTALL):
+                return following if found[1] is None else found[1]
+        return ""
+
 
 class Script(NamedTuple):
     commands: list[Command]

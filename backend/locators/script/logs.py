@@ -63,8 +63,8 @@ def _torchrun(command: Command) -> Iterator[LogPattern]:
     """`LOG_DIR/RDZV_ID_SUFFIX/attempt_N/LOCAL_RANK/stdout.log`."""
     if not any(re.search(r"(?:^|/)torchrun$|^torch\.distributed\.(?:run|launch)$", word) for word in command.argv):
         return
-    if folder := _option(command, "--log[-_]dir"):
-        run = "" if "--standalone" in command.argv else _option(command, "--rdzv[-_]id")
+    if folder := command.option("--log[-_]dir"):
+        run = "" if "--standalone" in command.argv else command.option("--rdzv[-_]id")
         name = f"{run}_{UNKNOWN}" if run else UNKNOWN
         ranks = posixpath.normpath(posixpath.join(command.folder, folder, name, f"attempt_{ANY}", LOCAL_RANK))
         yield LogPattern(f"{ranks}/stdout.log", stream="stdout")
@@ -75,18 +75,11 @@ def _hydra(command: Command) -> Iterator[LogPattern]:
     """Nothing in a command line tells that a program uses Hydra, but only Hydra makes such a file."""
     program = next((word for word in command.argv if word.endswith(".py")), None)
     if program and not _UTILITIES.fullmatch(command.program):
-        folder = re.sub(r"\$\{[^}]*\}", UNKNOWN, _option(command, r"hydra\.run\.dir"))
-        name = _option(command, r"hydra\.job\.name") or posixpath.basename(program).removesuffix(".py")
+        folder = re.sub(r"\$\{[^}]*\}", UNKNOWN, command.option(r"hydra\.run\.dir"))
+        name = command.option(r"hydra\.job\.name") or posixpath.basename(program).removesuffix(".py")
         date = time = "-".join(UNKNOWN * 3)
         path = posixpath.join(command.folder, folder or f"outputs/{date}/{time}", f"{name}.log")
         yield LogPattern(posixpath.normpath(path), "Hydra")
-
-
-def _option(command: Command, name: str) -> str:
-    for word, following in zip(command.argv, (*command.argv[1:], ""), strict=True):
-        if found := re.fullmatch(f"{name}(?:=(.*))?", word, re.DOTALL):
-            return following if found[1] is None else found[1]
-    return ""
 
 
 def _can_be_sought(path: str) -> bool:

@@ -9,7 +9,7 @@ from svigil.backend.locators.script.logs import log_patterns
 from svigil.backend.locators.script.words import Variables
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.setup import NODE, UNKNOWN, Setup
-from svigil.backend.slurm.batch.options import read_directives, read_submit_line
+from svigil.backend.slurm.batch.options import read_directives, read_options, read_submit_line
 from svigil.backend.slurm.queue.log_paths import Naming
 
 # As Linux numbers them, whatever machine svigil runs on.
@@ -17,6 +17,7 @@ SIGNALS = {"HUP": 1, "INT": 2, "QUIT": 3, "USR1": 10, "USR2": 12, "TERM": 15, "C
 DEFAULT_WARNING = 60
 OWN_SCRIPT = "/slurm_script"  # stands for `$0`, which is Slurm's copy
 _WARNING = re.compile(r"(?:[RB]{1,2}:)?(?:SIG)?(\w+)(?:@(\d{1,5}))?", re.IGNORECASE)
+_COUNT = re.compile("[0-9]{1,5}")
 _PYTHON = re.compile(r"python[\d.]*")
 
 
@@ -33,7 +34,8 @@ def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Na
         buffers=any(map(_buffers, commands)),
         warning_signal=_signal_number(warning[1]) if warning else None,
         warning_time=int(warning[2] or DEFAULT_WARNING) if warning else 0,
-        continues=any(_continues(command, task, words) for command in commands),
+        continues=_submits_itself(commands, task, words) or _requeues_itself(commands, task, bool(warning)),
+        ranks=max(filter(None, (_ranks(command, task, options) for command in commands)), default=None),
     )
 
 
@@ -81,9 +83,28 @@ def _buffers(command: Command) -> bool:
     return not (command.unbuffered or told or only_asks or "--version" in flags or "-V" in flags)
 
 
-def _continues(command: Command, task: Task, submitted: Sequence[str]) -> bool:
-    """Whether it requeues this job, or submits its script again."""
-    if command.program == "scontrol" and "requeue" in command.argv:
-        return task.raw_id in command.argv or task.id in command.argv
+def _requeues_itself(commands: Sequence[Command], task: Task, is_warned: bool) -> bool:
+    """Without a signal or a timer of its own, a script that requeues itself does so only to retry."""
+    knows_the_time = is_warned or any(command.program == "timeout" for command in commands)
+    requeues = (command.argv for command in commands if command.program == "scontrol" and "requeue" in command.argv)
+    return knows_the_time and any(task.raw_id in argv or task.id in argv for argv in requeues)
+
+
+def _submits_itself(commands: Sequence[Command], task: Task, submitted: Sequence[str]) -> bool:
     own = {posixpath.basename(path) for path in (OWN_SCRIPT, task.command.partition(" ")[0], *submitted[:1]) if path}
-    return command.program == "sbatch" and any(posixpath.basename(word) in own for word in command.argv[1:])
+    words = (word for command in commands if command.program == "sbatch" for word in command.argv[1:])
+    return any(posixpath.basename(word) in own for word in words)
+
+
+def _ranks(command: Command, task: Task, options: Mapping[str, str]) -> int | None:
+    if per_node := command.option("--nproc[-_]per[-_]node"):
+        nodes = command.option("--nnodes") or "1"
+        return int(per_node) * int(nodes) if _COUNT.fullmatch(per_node) and _COUNT.fullmatch(nodes) else None
+    if command.program != "srun":
+        return None
+    for given in (read_options(command.argv[1:], "srun")[0], options):
+        if "ntasks" in given:
+            return int(given["ntasks"]) if _COUNT.fullmatch(given["ntasks"]) else None
+        if _COUNT.fullmatch(given.get("ntasks-per-node", "")):
+            return int(given["ntasks-per-node"]) * task.node_count
+    return None

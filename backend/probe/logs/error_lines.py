@@ -16,6 +16,7 @@ Hit = Dict[str, Any]
 
 _DIGITS = str.maketrans("0123456789", "0" * 10)
 _NO_DIGITS = str.maketrans("", "", "0123456789")
+_RANK_THAT_WAITS = re.compile(r"(?=.*(?:Watchdog|ast enqueued|Timed out|MEMBER: )).*?(?:[Rr]ank ?|RANK: |^ *)(\d+)")
 _RAISED = re.compile(r" {0,2}(?:  \| )?(?:(?:\w+\.)+\w+|_?[A-Z]+[a-z]\w*[A-Z]\w*|\w*Exception|\w*Error)(?::|$)")
 
 
@@ -99,7 +100,8 @@ def _users_errors(fd: int, start: int, end: int, patterns: List[str]) -> Iterato
 def _without_repeats(found: List[Hit]) -> List[Hit]:
     alike: Dict[str, List[Hit]] = {}
     for hit in found:
-        alike.setdefault(hit["line"].translate(_NO_DIGITS), []).append(hit)
+        rank = _RANK_THAT_WAITS.match(hit["line"])  # the one that is missing among these is the suspect
+        alike.setdefault((rank.group(1) if rank else "") + hit["line"].translate(_NO_DIGITS), []).append(hit)
     kept = []
     for group in alike.values():
         if len(group) > FIRST + LAST:

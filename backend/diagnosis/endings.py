@@ -1,0 +1,148 @@
+"""Corrects the diagnosis of a task whose state and exit code mislead. Pure."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import structs
+
+from svigil.backend.diagnosis.causes import MEANINGS
+from svigil.backend.diagnosis.culprit import dead_rank
+from svigil.backend.diagnosis.root import failed_by_itself
+from svigil.backend.diagnosis.silence import announces_a_pause, has_finished, last_own_line
+from svigil.backend.logs.log import Log, main_log
+from svigil.backend.logs.rules import rule_for
+from svigil.backend.model.findings import Cause, Detail, Diagnosis
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.progress import Trace
+from svigil.backend.model.text import plain
+from svigil.backend.model.units import MINUTE, format_duration
+
+NOT_REQUEUED = "Job not requeued because: timed-out"  # submitit's
+EARLY_STOP = ("arly stop", "arly Stop", "arly-stop", "EarlyStopping", "Signaling Trainer to stop")
+HINT_WORDS = (NOT_REQUEUED, *EARLY_STOP)
+FAR_SHORT = 0.8
+LAST_WORDS = 2000  # bytes; with more after its loop, a program went on to other work
+SLURM_CHECKS_EVERY = 30  # seconds, so its warning comes up to this much early
+_WARNING_SIGNALS = (10, 12, 24)  # USR1, USR2 and XCPU, as Linux numbers them
+_SAYS_WHY = re.compile(
+    r"(?i)early.?stop|stop(?:ping|ped|s)\b|converged|patience|no improvement|not improve|prun(?:ed|ing)|budget"
+    r"|(?:target|limit|threshold|tolerance|max\w*).{0,30}(?:reached|met|exceeded)|reached|solved|dry.?run|requeu"
+)
+_SAYS_DONE = re.compile(r"(?i)\b(?:done|finish(?:ed)?|completed?|success\w*|saved|final|best)\b")
+
+
+class Ending(NamedTuple):
+    task: Task
+    steps: Sequence[Task]
+    logs: Sequence[Log]
+    trace: Trace | None
+    exception: str  # from its launcher's result file
+    furthest_sibling: float  # the share of its run that any task of its array has reached
+
+
+def corrected(diagnosis: Diagnosis | None, ending: Ending) -> Diagnosis | None:
+    task = ending.task
+    if task.timed_out or task.phase is Phase.CANCELLED:
+        return _after_a_hang(diagnosis, ending)
+    if task.state not in ("COMPLETED", "FAILED"):
+        return diagnosis
+    if timeout := _submitits_timeout(ending) or _warning_signal(ending):
+        return timeout
+    if ending.exception:
+        rule = rule_for(ending.exception, raised=True)
+        cause = rule.cause if rule and rule.cause and rule.cause is not Cause.CANCELLED else Cause.EXCEPTION
+        advice = f"{MEANINGS[cause].advice} Slurm calls it completed because its launcher caught the exception."
+        return Diagnosis(cause, ending.exception, advice, proven=True)
+    return diagnosis or _ended_early(ending)
+
+
+def ended_when_warned(task: Task, warning_time: float) -> bool:
+    if not (task.time_limit and task.ended):
+        return False
+    return task.elapsed(task.ended) >= task.time_limit - warning_time - SLURM_CHECKS_EVERY - 5
+
+
+def _after_a_hang(diagnosis: Diagnosis | None, ending: Ending) -> Diagnosis | None:
+    if dead := dead_rank(ending.task, ending.steps, ending.logs):
+        has_cause = diagnosis and diagnosis.cause not in (Cause.TIME_LIMIT, Cause.CANCELLED)
+        if diagnosis and has_cause and diagnosis.detail is not Detail.KILLED:
+            return structs.replace(diagnosis, detail=Detail.DEAD_RANK)
+        advice = "The other ranks waited for it until the end, so a longer limit will not help: find why it died."
+        return Diagnosis(Cause.EXCEPTION, dead.finding.line, advice, dead.finding, Detail.DEAD_RANK, dead.culprit)
+    if diagnosis and diagnosis.cause is Cause.TIME_LIMIT and _only_waited(ending):
+        advice = "It had reached its last step, and did not exit. Check its results: a longer limit will not help."
+        return structs.replace(diagnosis, advice=advice, detail=Detail.HUNG_AFTER_FINISHING)
+    return diagnosis
+
+
+def _only_waited(ending: Ending) -> bool:
+    """Unless it was still saving, or is known to have got there just before its limit."""
+    task = ending.task
+    log = main_log(ending.logs)
+    if not log or not (loop := log.progress.main) or not has_finished(ending.trace) or announces_a_pause(ending.logs):
+        return False
+    elapsed = task.elapsed(task.ended or 0)
+    was_seen = (loop.reached_at or 0) < (log.changed_at or 0)  # otherwise that is the time of Slurm's notice
+    waited = (task.ended or 0) - (loop.reached_at or 0) if was_seen else elapsed - loop.span
+    return waited > max(SLURM_CHECKS_EVERY, elapsed / 10) and _written_after_the_loop(log) <= LAST_WORDS
+
+
+def _submitits_timeout(ending: Ending) -> Diagnosis | None:
+    told = (line for log in ending.logs for line, word in log.hints.items() if word == NOT_REQUEUED)
+    if not (line := next(told, ending.exception if NOT_REQUEUED in ending.exception else "")):
+        return None
+    evidence = plain(line[line.index(NOT_REQUEUED) :])
+    advice = MEANINGS[Cause.TIME_LIMIT].advice
+    return Diagnosis(Cause.TIME_LIMIT, evidence, advice, detail=Detail.WARNING_SIGNAL, proven=True)
+
+
+def _warning_signal(ending: Ending) -> Diagnosis | None:
+    """A trap may exit with any code. An error of its own, or finished work, at that very time is still that."""
+    task = ending.task
+    setup = task.setup
+    number = task.signal or (task.exit_code or 0) - 128
+    if setup.warning_signal:
+        is_by_signal = number == setup.warning_signal
+        in_time = ended_when_warned(task, setup.warning_time + (SLURM_CHECKS_EVERY if is_by_signal else 0))
+    else:  # the script is not known, or its launcher gave the option
+        is_by_signal = number in _WARNING_SIGNALS
+        in_time = is_by_signal and ended_when_warned(task, max(MINUTE, (task.time_limit or 0) / 10))
+    if not in_time or (not is_by_signal and (ending.exception or failed_by_itself(task, ending.logs))):
+        return None
+    is_short = bool(ending.trace and ending.trace.goal) and not has_finished(ending.trace)
+    if task.phase is Phase.COMPLETED and (not is_short or _says_why(ending.logs)):
+        return None
+    left = max(0, (task.time_limit or 0) - task.elapsed(task.ended or 0))
+    how = f"signal {task.signal}" if task.signal else f"exit code {task.exit_code or 0}"
+    evidence = f"It ended with {how} when its warning signal was due, {format_duration(left)} before its limit"
+    advice = MEANINGS[Cause.TIME_LIMIT].advice
+    return Diagnosis(Cause.TIME_LIMIT, evidence, advice, detail=Detail.WARNING_SIGNAL, proven=True)
+
+
+def _ended_early(ending: Ending) -> Diagnosis | None:
+    trace = ending.trace
+    log = main_log(ending.logs)
+    if ending.task.phase is not Phase.COMPLETED or not (trace and trace.goal and log and len(trace.samples) > 2):
+        return None
+    position = trace.samples[-1].position
+    stride = position - trace.samples[-2].position
+    if position + 2 * stride >= FAR_SHORT * trace.goal or _says_why(ending.logs):
+        return None
+    # A script says "done" whatever became of its program, so that counts only where no sibling went much further.
+    is_outrun = position / trace.goal < FAR_SHORT * ending.furthest_sibling
+    went_on = _written_after_the_loop(log) > LAST_WORDS
+    if not is_outrun and (went_on or any(_SAYS_DONE.search(last_own_line(each)) for each in ending.logs)):
+        return None
+    evidence = f"It exited with 0 at {trace.latest.unit} {position:,.10g} of {trace.goal:,.10g}"
+    advice = "Its log gives no reason: look for an exception that is caught, or data that ran out."
+    return Diagnosis(Cause.EXCEPTION, evidence, advice, detail=Detail.ENDED_EARLY)
+
+
+def _says_why(logs: Sequence[Log]) -> bool:
+    announced = any(word in EARLY_STOP for log in logs for word in log.hints.values())
+    return announced or any(_SAYS_WHY.search(line) for log in logs for line in log.last_lines)
+
+
+def _written_after_the_loop(log: Log) -> int:
+    return log.size - log.progress.main.moved_offset if log.progress.main else 0

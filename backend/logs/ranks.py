@@ -1,0 +1,42 @@
+"""What a log's lines tell of the ranks of a distributed program."""
+
+import re
+
+WORDS = ("ast enqueued", "MEMBER: ", "(local_rank: ")
+MOST_RANKS = 1 << 14
+_PREFIX = re.compile(
+    r"\[rank(\d{1,5})\]|\[Rank (\d{1,5})\]| Rank (\d{1,5})\]|^ {0,4}(\d{1,5}): |^\[\d+,(\d{1,5})\]<std"
+)
+_ENQUEUED = re.compile(r"ast enqueued (?:NCCL )?work: (-?\d{1,12})")
+_GROUP = re.compile(r"\[PG (?:ID )?(\d+)")
+_REPORTED = re.compile(r"rank +: (\d{1,4}) \(local_rank: (\d{1,4})\)")
+_MEMBER = re.compile(r"MEMBER: (\d{1,5})/(\d{1,5})")
+
+
+def rank_of(line: str) -> int | None:
+    """Who wrote it, by the prefix of PyTorch, `srun --label` or `mpirun --tag-output`."""
+    found = _PREFIX.search(line[:200])
+    return int(found[found.lastindex or 0]) if found else None
+
+
+class Ranks:
+    def __init__(self) -> None:
+        self.waited: set[int] = set()  # those that gave up on a collective or lost a peer
+        self.enqueued: dict[int, int] = {}  # the last collective of each, in the group of all ranks
+        self.joined: set[int] = set()
+        self.local: dict[int, int] = {}  # the local rank of each that torchrun's report names
+        self.size: int | None = None
+
+    def take(self, line: str, *, is_complaint: bool) -> None:
+        if member := _MEMBER.search(line):
+            self.joined.add(int(member[1]) - 1)
+            self.size = min(MOST_RANKS, int(member[2]))
+        if reported := _REPORTED.search(line):
+            self.local[int(reported[1])] = int(reported[2])
+        if (rank := rank_of(line)) is None or rank >= MOST_RANKS:
+            return
+        if is_complaint:
+            self.waited.add(rank)
+        group = _GROUP.search(line)
+        if (enqueued := _ENQUEUED.search(line)) and (not group or group[1] == "0"):
+            self.enqueued[rank] = int(enqueued[1])

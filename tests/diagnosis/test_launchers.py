@@ -1,0 +1,166 @@
+"""Real launchers on the real cluster."""
+
+import json
+import subprocess
+import sys
+import uuid
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from tests.jobs import log_names, python, reading_when, snapshot_when, submit, tasks_of
+from tests.waiting import until
+
+APP = """
+    import logging
+    import hydra
+
+    class BadShard(Exception):
+        pass
+
+    @hydra.main(version_base=None)
+    def main(config):
+        for step in range(1, 101):
+            logging.info(f"step {step}/100 loss 0.5")
+            if step == 40 and config.x == 2:
+                raise KeyError("no such layer")
+            if step == 40 and config.x == 4:
+                raise BadShard("shard 7")
+        return "ValueError: only a result"
+
+    if __name__ == "__main__":
+        main()
+"""
+
+
+@pytest.fixture(scope="session")
+def launchers():
+    """A Python with the real packages that the lab's user can run."""
+    wanted = [f"{name}=={version(name)}" for name in ("submitit", "hydra-core", "hydra-submitit-launcher")]
+    venv = Path("/tmp") / f"svigil-lab-launchers-{uuid.uuid5(uuid.NAMESPACE_OID, repr(wanted)).hex[:8]}"
+    with FileLock(f"{venv}.lock"):
+        if not (venv / "ready").exists():
+            subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", venv], check=True)
+            pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--quiet"]
+            subprocess.run([*pip, *wanted], check=True)
+            (venv / "ready").touch()
+    return venv / "bin/python"
+
+
+def test_a_hydra_run_that_raises_has_failed_though_slurm_calls_it_completed(lab, launchers):
+    python(lab, "app.py", APP)
+    lab.run(launchers, "app.py", "-m", "hydra/launcher=submitit_slurm", "+x=0,1,2,3,4,5", check=False)
+    job = next(lab.work.glob("multirun/*/*/.submitit/*_0")).name.removesuffix("_0")
+    lab.wait_for(job, "COMPLETED")
+    until(lambda: list(lab.accounted(job).values()).count("COMPLETED") == 18)
+
+    tasks = tasks_of(lab, job)
+    assert list(tasks) == [f"{job}_{index}" for index in range(6)]
+    assert [task["evidence"] for task in tasks.values()] == [
+        None,
+        None,
+        "KeyError: no such layer",
+        None,
+        "BadShard: shard 7",
+        None,
+    ]
+    assert log_names(lab, tasks[f"{job}_2"])[-1].endswith("/2/app.log")
+    report = json.loads(lab.svigil("watch", job, "--json").stdout)
+    assert (report["exit_code"], report["summary"]["succeeded"], report["summary"]["failed"]) == (4, 4, 2)
+    assert f"{job}_[2,4]" in lab.svigil("requeue", job, "--failed", "--dry-run").stdout
+
+    lab.forget(job)
+    refusal = lab.svigil("requeue", job, "--failed", "--yes")
+    assert refusal.returncode == 1 and "submitit finds the work" in refusal.stderr
+
+
+def test_hydras_own_log_is_found_without_submitit(lab, launchers):
+    python(lab, "app.py", APP)
+    job = submit(lab, f"{launchers} app.py +x=0 > /dev/null")
+    lab.wait_for(job, "COMPLETED")
+    assert tasks_of(lab, job)[job]["progress"]["done"] == 100
+
+
+def test_an_end_on_the_warning_signal_is_a_timeout_however_it_exits(lab, launchers):
+    python(lab, "slow.py", "import time, hydra\nhydra.main(version_base=None)(lambda config: time.sleep(900))()\n")
+    python(
+        lab,
+        "plain.py",
+        """
+        import time, submitit
+        executor = submitit.AutoExecutor("out", cluster="slurm")
+        executor.update_parameters(timeout_min=1)
+        print(executor.submit(time.sleep, 900).job_id)
+    """,
+    )
+    trapped = submit(lab, 'trap "exit 140" USR2; sleep 900 & wait', "-t1", "--signal=B:USR2@30")
+    plain = lab.run(launchers, "plain.py")
+    lab.run(launchers, "slow.py", "-m", "hydra/launcher=submitit_slurm", "hydra.launcher.timeout_min=1", check=False)
+    hydras = next(lab.work.glob("multirun/*/*/.submitit/*/*_log.out")).parent.name
+    for job in (trapped, plain, hydras):
+        lab.wait_for(job, "FAILED", "COMPLETED", timeout=90)
+        assert lab.json("diagnose", job)["cause"] == "time_limit"
+    assert lab.svigil("watch", hydras).returncode == 4
+
+
+def test_a_task_that_exits_0_far_short_of_its_siblings_ended_early(lab):
+    body = """
+        case $SLURM_ARRAY_TASK_ID in 1|2) last=12;; *) last=100;; esac
+        seq -f 'step %g/100 loss 0.5' $last
+        if [ $SLURM_ARRAY_TASK_ID = 2 ]; then echo "Early stopping: no improvement"; fi
+        echo done
+    """
+    job = submit(lab, body, "--array=0-3")
+    lab.wait_for(job, "COMPLETED")
+    assert [task["kind"] for task in tasks_of(lab, job).values()] == [None, "ended_early", None, None]
+    assert [(each["kind"], each["tasks"]) for each in lab.json("jobs", job)["needs_you"]] == [
+        ("ended_early", [f"{job}_1"])
+    ]
+
+
+async def test_a_job_that_requeues_itself_is_one_run_in_several_legs(lab):
+    body = """
+        step=$(cat place 2>/dev/null || echo 0)
+        trap 'echo $step > place; scontrol requeue $SLURM_JOB_ID' USR1
+        while sleep 0.5; do echo "$(date '+%F %T') step $((++step))/400"; done
+    """
+    job = submit(lab, body, "-t1", "--signal=B:USR1@5")
+    reading = await reading_when(lab, job, lambda now: now.forecast and now.forecast.legs)
+    assert reading.outlook == "on_track" and reading.forecast.legs >= 3
+    refusal = lab.svigil("extend", job, "--follow-on", "--by", "1h", "--yes")
+    assert refusal.returncode == 1 and "goes on by itself" in refusal.stderr
+
+    lab.wait_for(job, "PENDING", timeout=90)
+    until(lambda: lab.json("report", job)["jobs"][0]["attempts"])
+    assert "requeued" not in [entry["name"] for entry in lab.json("report", "--since", "15s")["period"]["lost"]]
+
+
+async def test_a_job_that_submits_itself_gets_no_second_successor(lab):
+    body = """trap 'sbatch --hold job.sh; exit 138' USR1; sleep 900 & wait"""
+    job = submit(lab, body, "-t1", "--signal=B:USR1@55")
+    lab.wait_for(job, "FAILED", timeout=90)
+    snapshot = await snapshot_when(lab, job, lambda now: now.readings[job].successor)
+    successor = snapshot.readings[job].successor
+    assert lab.states(successor) == {successor: "PENDING"} and not snapshot.concerns
+    refusal = lab.svigil("requeue", job, "--yes")
+    assert refusal.returncode == 1 and f"as {successor}" in refusal.stderr
+
+
+async def test_a_workflows_retry_clears_its_failure(lab):
+    def rule(wildcard, command):
+        job = lab.submit("-J", run, "--comment", f"rule_map_wildcards_{wildcard}", "--wrap", command)
+        lab.wait_for(job, "COMPLETED", "FAILED")
+        return job
+
+    run = str(uuid.uuid4())
+    jobs = [rule("A", "true"), rule("B", "exit 75")]
+    snapshot = await snapshot_when(lab, jobs, lambda now: now.concerns)
+    assert snapshot.concerns[0].subject == "map B"
+    assert "Snakemake owns" in lab.svigil("requeue", jobs[1], "--dry-run").stdout
+    lab.configure('default_cluster = "here"\n[clusters.here.recover]\nexit_codes = [75]\n')
+    assert json.loads(lab.svigil("watch", jobs[1], "--recover", "--json").stdout)["recovered"] == []
+
+    jobs.append(rule("B", "true"))
+    assert not (await snapshot_when(lab, jobs, lambda now: len(now.jobs) == 3)).concerns

@@ -1,0 +1,95 @@
+"""When a silence is told, and why. The logs are real files, and the clock is given."""
+
+import time
+
+import pytest
+from msgspec import structs
+
+from svigil.backend.diagnosis.activity import Activity
+from svigil.backend.model.setup import Setup
+from svigil.backend.monitor.reading import Surroundings, reading_of
+from tests.logs.samples import bars, lines, read
+from tests.monitor.queues import job, task
+
+IDLE = Activity(0)
+BUSY = Activity(2)
+PYTHON = Setup(buffers=True)
+WAITS = "srun: Job 7 step creation temporarily disabled, retrying (Requested nodes are busy)\n"
+
+
+def steps(last, total=5000, gap=0.2, pause_at=None, pause=0):
+    """With a timestamp on each line."""
+    clock = (step * gap + (pause if pause_at and step > pause_at else 0) for step in range(1, last + 1))
+    stamps = (f"{time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime(at))},{int(at % 1 * 1000):03}" for at in clock)
+    return "".join(f"{stamp} step {step}/{total} loss 0.5\n" for step, stamp in enumerate(stamps, 1))
+
+
+def after(seconds, text, activity, own_steps=(), **fields):
+    log = read(text)
+    running = task("7", log=log.path, started=log.changed_at - 600, time_limit=10**6, **fields)
+    around = Surroundings(steps=own_steps, activity=lambda *_: activity)
+    return reading_of(job(running), running, [log], now=log.changed_at + seconds, around=around)
+
+
+@pytest.mark.parametrize(
+    ("text", "activity", "threshold", "reason", "action"),
+    [
+        (steps(120), IDLE, 60, "stuck", "requeue"),
+        (steps(120), BUSY, 100, "unknown", "inspect"),
+        (steps(120), Activity(), 60, "unknown", "inspect"),
+        (steps(120), Activity(0, 5e6), 600, "unknown", "inspect"),
+        (steps(33, gap=10), IDLE, 300, "stuck", "requeue"),
+        (steps(120, pause_at=70, pause=150), IDLE, 450, "stuck", "requeue"),
+        (steps(120, pause_at=70, pause=1000), IDLE, 3000, "stuck", "requeue"),
+        (steps(120) + "Evaluating...\n", BUSY, 600, "unknown", "inspect"),
+        (steps(120) + "Saving checkpoint to out/\n", IDLE, 600, "stuck", "requeue"),
+        (steps(500), BUSY, 600, "unknown", "inspect"),
+        (steps(3), IDLE, 600, "stuck", "requeue"),
+        (steps(47, total=47), IDLE, 600, "finished", "cancel"),
+        (steps(47, total=47), BUSY, 600, "unknown", "inspect"),
+        ("Serving on port 8888\n", IDLE, 600, "unknown", "inspect"),
+        ("starting\n" + WAITS, IDLE, 60, "step_waiting", "cancel"),
+        ("starting\n" + WAITS, BUSY, 600, "unknown", "inspect"),
+        (WAITS + "srun: Step created for job 7\n", IDLE, 600, "unknown", "inspect"),
+        ("Initializing distributed: GLOBAL_RANK: 0, MEMBER: 1/2\n", IDLE, 600, "stuck", "cancel"),
+    ],
+    ids=lambda value: value[-30:] if isinstance(value, str) else None,
+)
+def test_the_threshold_and_the_reason_follow_the_evidence(text, activity, threshold, reason, action):
+    before = after(threshold * 0.95, text, activity)
+    assert before.silence is None and before.outlook != "stalled"
+    reading = after(threshold * 1.05, text, activity)
+    assert (reading.silence.reason, reading.silence.action, reading.outlook) == (reason, action, "stalled")
+    assert not (reading.forecast and reading.forecast.runtime)
+
+
+def test_a_metric_named_like_a_pause_announces_none():
+    assert after(61, steps(120).replace("loss 0.5", "loss 0.5 eval loss: 0.7"), IDLE).silence.reason == "stuck"
+
+
+@pytest.mark.parametrize("text", ["", "job starts\n", lines("step {}/90000 loss 0.5", range(1000, 2000))[:8200]])
+def test_a_python_that_buffers_is_not_stalled_while_it_works(text):
+    reading = after(601, text, BUSY, setup=PYTHON)
+    assert (reading.silence.reason, reading.silence.action) == ("buffered", None)
+    assert reading.outlook != "stalled" and "PYTHONUNBUFFERED=1" in reading.silence.advice
+    assert after(601, text, IDLE, setup=PYTHON).silence.action == "inspect"
+
+
+@pytest.mark.parametrize("text", [steps(33), bars(0, 133, 400)])
+def test_a_python_whose_lines_do_come_is_not_called_buffered(text):
+    assert after(601, text, BUSY, setup=PYTHON).silence.reason == "unknown"
+
+
+def test_a_silence_is_not_told_before_its_cpu_time_is_known_unless_that_takes_too_long():
+    assert after(45, steps(120), None).quiet_since and not after(20, steps(120), None).quiet_since
+    assert after(70, steps(120), None).silence is None
+    assert after(190, steps(120), None).silence.reason == "unknown"
+
+
+def test_a_dead_rank_is_one_whose_step_still_runs():
+    text = "srun: error: node2: task 2: Exited with exit code 1\n"
+    step = task("7.0", shares_log=True)
+    silence = after(61, text, BUSY, [step]).silence
+    assert (silence.reason, silence.culprit.rank, silence.culprit.node) == ("dead_rank", 2, "node2")
+    failed = task("7.0", "FAILED", shares_log=True)
+    assert after(61, text, BUSY, [failed, structs.replace(step, id="7.1")]).silence is None
