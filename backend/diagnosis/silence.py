@@ -106,7 +106,7 @@ def _explained(quiet: Quiet, activity: Activity) -> tuple[Reason, str, str, str 
         holder = f"step {listed(holders, 2)}" if holders else "another step"
         advice = "Give the steps `--overlap` to share the job's resources, or `--exact` to take only what each asks."
         return Reason.STEP_WAITING, f"srun waits for resources that {holder} holds", advice, "cancel"
-    buffer = _buffer(quiet)
+    buffer = why_buffered(quiet.task, quiet.logs)
     if buffer and is_working:
         advice = "To see its output as it comes, set PYTHONUNBUFFERED=1, or use `stdbuf -oL` for other programs."
         return Reason.BUFFERED, f"{doing}, and {buffer}", advice, None
@@ -164,7 +164,12 @@ def _waiting_line(logs: Sequence[Log]) -> str:
 def _is_steady(quiet: Quiet) -> bool:
     """Whether the log's own rhythm is known. A tracker's runs and a buffer's blocks come in bursts."""
     log = main_log(quiet.logs)
-    return bool(log and log.progress.main and log.progress.main.moves >= STEADY_MOVES and not _buffer(quiet))
+    return bool(
+        log
+        and log.progress.main
+        and log.progress.main.moves >= STEADY_MOVES
+        and not why_buffered(quiet.task, quiet.logs)
+    )
 
 
 def _may_be_pausing(quiet: Quiet) -> bool:
@@ -178,13 +183,13 @@ def _may_be_pausing(quiet: Quiet) -> bool:
     return loop.finished or is_round
 
 
-def _buffer(quiet: Quiet) -> str:
+def why_buffered(task: Task, logs: Sequence[Log]) -> str:
     """Why its output may be held back, if it may."""
-    log = main_log(quiet.logs)
-    is_pythons = quiet.task.setup.buffers
+    log = main_log(logs)
+    is_pythons = task.setup.buffers
     if not log and is_pythons:
         return "Python runs without -u"
-    if any(each.last_growth and each.last_growth % STDIO_BLOCK == 0 for each in ([log] if log else quiet.logs)):
+    if any(each.last_growth and each.last_growth % STDIO_BLOCK == 0 for each in ([log] if log else logs)):
         return "Python writes its log in blocks" if is_pythons else "its log grows in whole blocks"
     if not log:
         return ""

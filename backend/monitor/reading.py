@@ -10,7 +10,7 @@ from svigil.backend.diagnosis.activity import Activity
 from svigil.backend.diagnosis.causes import MEANINGS
 from svigil.backend.diagnosis.culprit import with_culprit
 from svigil.backend.diagnosis.root import diagnose
-from svigil.backend.diagnosis.silence import SOONEST, Quiet, patience_for, silence_of
+from svigil.backend.diagnosis.silence import SOONEST, Quiet, patience_for, silence_of, why_buffered
 from svigil.backend.forecast.forecast import assess
 from svigil.backend.logs.log import Log, main_log, main_trace
 from svigil.backend.logs.progress.loop import thinned
@@ -73,6 +73,8 @@ def reading_of(
         allocation=around.allocation,
         continues=continues,
     )
+    if task.active and trace and _timed_samples(trace) < 2 and main_log(logs) and why_buffered(task, logs):
+        forecast = outlook = None  # one block of buffered lines tells no rate
     silence = quiet_since = None
     if task.executing and moved_at and is_visible:
         since = max(moved_at, task.started or 0, (trace and trace.reached_at) or 0)
@@ -104,6 +106,10 @@ def reading_of(
         main_log=_most_telling(task, logs),
         problem=problem,
     )
+
+
+def _timed_samples(trace: Trace) -> int:
+    return sum(sample.seconds is not None for sample in trace.samples)
 
 
 def _diagnosis(

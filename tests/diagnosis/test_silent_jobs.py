@@ -29,7 +29,7 @@ async def test_a_busy_python_that_buffers_is_not_stalled(lab):
         reading = snapshot.readings[job]
         assert (reading.silence.reason, needs(snapshot)) == ("buffered", [("buffered", None)])
         assert reading.outlook != "stalled" and "PYTHONUNBUFFERED=1" in snapshot.concerns[0].note
-        assert reading.progress.rate is None and not reading.forecast.settled
+        assert reading.progress.rate is None and reading.forecast is None
         lab.run("scancel", job)
 
 
