@@ -76,13 +76,15 @@ def _warn_of_guess(plan: Plan, context: ActionContext, task: Task, original: Ori
     if original.environment:
         sentence = f"{job} may itself lack the environment of the job before it, and passes that on."
     else:
-        sentence = f"The environment of {job} is not known, so the new job gets that of svigil on the login host."
+        sentence = f"The environment of {job} is not known, so the new job gets svigil's own."
     if original.interpreter:
         folders = context.shell.variables.get("PATH", "").split(":")
         is_active = f"{original.interpreter}/bin" in folders
         sentence += (
             f" {job} ran the Python in {original.interpreter}, which is {'' if is_active else 'not '}on this PATH."
         )
-    sentence += " Unless its script sets up all that it needs, do this from the shell that you submitted it from."
+    advice = "Unless a script sets up all that it needs, do this from the shell that you submitted it from."
+    if advice not in plan.warnings:
+        plan.warnings.insert(0, advice)
     if sentence not in plan.warnings:
-        plan.warnings.insert(0, sentence)
+        plan.warnings.insert(plan.warnings.index(advice), sentence)

@@ -6,9 +6,9 @@ from typing import Any, Dict, Iterator, List, Tuple
 
 from svigil.backend.probe.host import variables
 from svigil.backend.probe.node import processes
-from svigil.backend.probe.node.processes import MARK, read
+from svigil.backend.probe.node.processes import CLUSTER, MARK, read
 
-_PLACE = ("SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURMD_NODENAME")
+_PLACE = ("SLURM_JOB_ID", "SLURMD_NODENAME")
 
 
 def started_with() -> Iterator[Dict[str, Any]]:
@@ -34,4 +34,5 @@ def started_with() -> Iterator[Dict[str, Any]]:
 def _is_of_the_script(environment: Dict[str, str]) -> bool:
     """Slurm sets ENVIRONMENT for the script alone. The tasks of its steps inherit that, but are younger."""
     is_here = all(environment.get(name) == os.environ.get(name) for name in _PLACE)
+    is_here = is_here and environment.get("SLURM_CLUSTER_NAME") in (None, os.environ.get(CLUSTER))
     return is_here and environment.get("ENVIRONMENT") == "BATCH" and MARK not in environment

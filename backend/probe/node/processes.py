@@ -2,11 +2,12 @@
 
 import os
 from contextlib import suppress
-from typing import Dict, List, NamedTuple, Optional, Set
+from typing import Dict, Iterable, List, NamedTuple, Optional, Set
 
 from svigil.backend.probe.runtime.wire import unraw
 
 MARK = "SVIGIL_SAMPLER"  # in the environment of every sampler's processes
+CLUSTER = "SVIGIL_CLUSTER"  # its name, which Slurm tells a batch script but not every step
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
 
@@ -40,14 +41,18 @@ def environment(pid: str) -> Dict[str, str]:
     return dict(word.partition("=")[::2] for word in words(pid, "environ") if "=" in word)
 
 
+def is_of_another_cluster(variables: Iterable[bytes]) -> bool:
+    """One machine can be a node of several, whose job ids may coincide."""
+    own = b"SLURM_CLUSTER_NAME=" + os.environb.get(CLUSTER.encode(), b"")
+    return CLUSTER in os.environ and any(each.startswith(b"SLURM_CLUSTER_NAME=") and each != own for each in variables)
+
+
 class JobProcesses:
     """Those in the job's cgroup, those whose environment names the job and the node, and their descendants."""
 
     def __init__(self, job: str, node: str, root: str = "") -> None:
         self._root = root
         self._variables = {"SLURM_JOB_ID={}".format(job).encode(), "SLURMD_NODENAME={}".format(node).encode()}
-        if "SLURM_CLUSTER_NAME" in os.environ:  # one machine can serve several clusters
-            self._variables.add(b"SLURM_CLUSTER_NAME=" + os.environb[b"SLURM_CLUSTER_NAME"])
         lines = read(root + "/proc/self/cgroup").splitlines()
         self._cgroups = [line.partition(b"/step_")[0] for line in lines if b"/step_" in line]
         self._members: Dict[str, Process] = {}
@@ -104,6 +109,8 @@ class JobProcesses:
         with suppress(PermissionError):
             variables = read(self._path(pid, "environ")).split(b"\0")
         if "{}=1".format(MARK).encode() in variables:
+            return False
+        if is_of_another_cluster(variables):
             return False
         if adopted or self._variables.issubset(variables):
             return True

@@ -13,7 +13,7 @@ from svigil.backend.link.link import by_name
 from svigil.backend.model.jobs import Task
 from svigil.backend.probe.host import node_step
 from svigil.backend.probe.node import runner
-from svigil.backend.probe.node.processes import MARK
+from svigil.backend.probe.node.processes import CLUSTER, MARK
 from svigil.backend.slurm.client import Site, Slurm
 from svigil.backend.slurm.queue.sacct import OWN_STEP_NAME
 from svigil.backend.slurm.srun.gpus import gpus_on_every_node
@@ -52,7 +52,9 @@ async def on_nodes(
     call = json.dumps([function.__module__, function.__name__, by_name(function, ordered, named)])
     pieces: dict[str, str] = defaultdict(str)
     argv = command(task, site, await gpus_on_every_node(slurm, task))
-    async with aclosing(slurm.link.stream(node_step.step)(argv, f"{program}{call}\n", {MARK: "1"})) as output:
+    async with aclosing(
+        slurm.link.stream(node_step.step)(argv, f"{program}{call}\n", {MARK: "1", CLUSTER: site.name})
+    ) as output:
         async for text in output:
             results = []
             for line in text.splitlines():
