@@ -15,7 +15,7 @@ from svigil.backend.slurm.values import hosts
 
 AFTERMATH = 1 << 14  # bytes that the other ranks may write before they come to wait
 _TASK_ENDED = re.compile(r"srun: error: (\S+): tasks? (\d{1,6})\S*: (?!Terminated|Force|Timed out)(.+)")
-_TORCHRUN = re.compile(r"failed \(exitcode: -?\d+\) local_rank: (\d{1,5})")
+_TORCHRUN = re.compile(r"failed \(exitcode: -?\d+\) local_rank: \d+ \(pid: (\d{1,9})\)")
 _NO_TASK = Task(id="", job_id="")  # for a log that comes without its job
 _NOT_A_RANKS_DOING = (Cause.TIME_LIMIT, Cause.CANCELLED, Cause.PREEMPTED, Cause.NODE_FAILURE, Cause.NAN_LOSS)
 
@@ -78,8 +78,8 @@ def _first_to_fail(task: Task, finding: Finding, logs: Sequence[Log]) -> int | N
         return None  # the launcher may have noticed a victim first
     lines = [finding.line, *(each.line for log in logs for each in log.marks.findings)]
     if failed := next(filter(None, map(_TORCHRUN.search, lines)), None):  # then srun's tasks are not the ranks
-        named = {rank for log in logs for rank, local in log.ranks.local.items() if local == int(failed[1])}
-        is_one_of_several = (task.setup.ranks or 0) > 1 or any(any(log.ranks.local) for log in logs)
+        named = {rank for log in logs for rank, pid in log.ranks.reported.items() if pid == int(failed[1])}
+        is_one_of_several = (task.setup.ranks or 0) > 1 or any(any(log.ranks.reported) for log in logs)
         return named.pop() if len(named) == 1 and is_one_of_several else None
     if ended := next(filter(None, map(_TASK_ENDED.search, lines)), None):
         is_one_of_several = ": task " in ended[0] and ((task.setup.ranks or 0) > 1 or int(ended[2]) > 0)
@@ -110,7 +110,7 @@ def _absent(task: Task, logs: Sequence[Log]) -> Culprit | None:
         return None
     if culprit := never_joined(task, logs):
         return culprit
-    highest = max(waited.union(*(log.ranks.local for log in logs)))
+    highest = max(waited.union(*(log.ranks.reported for log in logs)))
     sizes = (task.setup.ranks, highest + 1, len(set(ranks.values())), *(log.ranks.size for log in logs))
     size = max(filter(None, sizes))
     absent = sorted(set(range(size)) - waited)

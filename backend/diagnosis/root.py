@@ -119,6 +119,8 @@ def _standing(logs: Sequence[Log], task: Task | None = None, *, failed: bool = F
         left_behind = not failed and moved_at > (log.changed_at or 0) + MINUTE  # stdout went on after stderr's error
         marks = _this_attempts(log.marks.kept, task) if task else log.marks.kept
         marks = [mark for mark in marks if not _outlived(mark, log, phase)]
+        if log.ranks.killed_by_torchrun:
+            marks = [mark for mark in marks if mark.rank is not Rank.KILL]
         standing += _before_the_end([mark for mark in marks if not left_behind or mark.cause is Cause.NAN_LOSS])
     return standing
 

@@ -2,14 +2,15 @@
 
 import re
 
-WORDS = ("ast enqueued", "MEMBER: ", "(local_rank: ")
+WORDS = ("ast enqueued", "MEMBER: ", "(local_rank: ", "exitcode  : ", "forcefully exiting via")
 MOST_RANKS = 1 << 14
 _PREFIX = re.compile(
     r"\[rank(\d{1,5})\]|\[Rank (\d{1,5})\]| Rank (\d{1,5})\]|^ {0,4}(\d{1,5}): |^\[\d+,(\d{1,5})\]<std"
 )
 _ENQUEUED = re.compile(r"ast enqueued (?:NCCL )?work: (-?\d{1,12})")
 _GROUP = re.compile(r"\[PG (?:ID )?(\d+)")
-_REPORTED = re.compile(r"rank +: (\d{1,4}) \(local_rank: (\d{1,4})\)")
+_REPORTED = re.compile(r"rank +: (\d{1,4}) \(local_rank: ")
+_REPORTED_PID = re.compile(r"exitcode +: -?\d+ \(pid: (\d{1,9})\)")
 _MEMBER = re.compile(r"MEMBER: (\d{1,5})/(\d{1,5})")
 
 
@@ -24,7 +25,8 @@ class Ranks:
         self.waited: set[int] = set()  # those that gave up on a collective or lost a peer
         self.enqueued: dict[int, int] = {}  # the last collective of each, in the group of all ranks
         self.joined: set[int] = set()
-        self.local: dict[int, int] = {}  # the local rank of each that torchrun's report names
+        self.reported: dict[int, int | None] = {}  # those in torchrun's report, each with its process id
+        self.killed_by_torchrun = False  # one did not end when told to, after another had failed
         self.size: int | None = None
 
     def take(self, line: str, *, is_complaint: bool) -> None:
@@ -32,7 +34,11 @@ class Ranks:
             self.joined.add(int(member[1]) - 1)
             self.size = min(MOST_RANKS, int(member[2]))
         if reported := _REPORTED.search(line):
-            self.local[int(reported[1])] = int(reported[2])
+            self.reported.pop(int(reported[1]), None)
+            self.reported[int(reported[1])] = None
+        elif self.reported and (process := _REPORTED_PID.search(line)):  # the line after
+            self.reported[next(reversed(self.reported))] = int(process[1])
+        self.killed_by_torchrun |= "forcefully exiting via" in line
         if (rank := rank_of(line)) is None or rank >= MOST_RANKS:
             return
         if is_complaint:

@@ -15,6 +15,7 @@ STATUS = (
     "Timeout at NCCL "
     "work: {1}, last enqueued NCCL work: {1}, last completed NCCL work: 40.\n"
 )
+FORCED = "W0301 10:00:00.000 7 api.py:916] Unable to shutdown process 91 via 15, forcefully exiting via 9\n"
 GLOO = (
     "RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:78] Timed out waiting 15000ms for recv operation to complete"
 )
@@ -25,8 +26,10 @@ def waited(*ranks):
 
 
 def torchrun(code, failed, *others):
-    report = "".join(f"  rank      : {rank} (local_rank: {rank % 4})\n" for rank in (*others, failed))
-    return f"E0301 10:00:00.000 7 api.py:1002] failed (exitcode: {code}) local_rank: {failed % 4} (pid: 9)\n{report}"
+    entry = "  rank      : {0} (local_rank: {1})\n  exitcode  : 1 (pid: 9{0})\n"
+    report = "".join(entry.format(rank, rank % 4) for rank in (*others, failed))
+    first = f"failed (exitcode: {code}) local_rank: {failed % 4} (pid: 9{failed})"
+    return f"E0301 10:00:00.000 7 api.py:1002] {first}\n{report}"
 
 
 @pytest.mark.parametrize(
@@ -35,6 +38,8 @@ def torchrun(code, failed, *others):
         (traceback("KeyError: 1", "[rank3]: ") + waited(0, 1, 2), None, "rank 3 failed first"),
         (traceback("KeyError: 1", "2: ") + traceback("KeyError: 1", "0: "), None, "rank 2 failed first"),
         (waited(4, 6, 7) + torchrun(-9, 5, 4, 6, 7), None, "rank 5 failed first"),
+        (torchrun(-9, 4, 5) + waited(0) + torchrun(1, 0, 1), 8, "rank 4 failed first"),
+        (waited(0) + FORCED + torchrun(1, 0, 1) + "  exitcode  : -9 (SIGKILL)\n", 2, "rank 1 never reported"),
         ("srun: error: n2: task 6: Segmentation fault\n", 8, "rank 6 on n2 failed first"),
         (waited(0) + torchrun(1, 0, 1), None, "rank 1 never reported"),
         (waited(0), 2, "rank 1 never reported"),
