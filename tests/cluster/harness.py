@@ -42,7 +42,10 @@ FEATURES = {
 
 def dependencies_python():
     """A Python with svigil's dependencies that the lab's user can run; this one may lie in root's home."""
-    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    return python_with(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+
+
+def python_with(wanted):
     venv = Path("/tmp") / f"svigil-lab-python-{hashlib.sha256(repr(wanted).encode()).hexdigest()[:8]}"
     with FileLock(f"{venv}.lock"):
         if not (venv / "ready").exists():

@@ -1,15 +1,12 @@
 """Real launchers on the real cluster."""
 
 import json
-import subprocess
-import sys
 import uuid
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
+from tests.cluster.harness import python_with
 from tests.jobs import log_names, python, reading_when, snapshot_when, submit, tasks_of
 from tests.waiting import until
 
@@ -39,14 +36,7 @@ APP = """
 def launchers():
     """A Python with the real packages that the lab's user can run."""
     wanted = [f"{name}=={version(name)}" for name in ("submitit", "hydra-core", "hydra-submitit-launcher")]
-    venv = Path("/tmp") / f"svigil-lab-launchers-{uuid.uuid5(uuid.NAMESPACE_OID, repr(wanted)).hex[:8]}"
-    with FileLock(f"{venv}.lock"):
-        if not (venv / "ready").exists():
-            subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", venv], check=True)
-            pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--quiet"]
-            subprocess.run([*pip, *wanted], check=True)
-            (venv / "ready").touch()
-    return venv / "bin/python"
+    return python_with(wanted)
 
 
 def test_a_hydra_run_that_raises_has_failed_though_slurm_calls_it_completed(lab, launchers):

@@ -58,6 +58,7 @@ async def test_lightning_goes_on_by_itself(lab):
             def configure_optimizers(self):
                 return torch.optim.SGD(self.parameters(), 0.1)
 
+        print("max_epochs: 1")  # which its bar does not tell
         bar = lightning.pytorch.callbacks.TQDMProgressBar()
         trainer = lightning.Trainer(max_epochs=1, logger=False, callbacks=[bar])
         trainer.fit(Model(), torch.utils.data.DataLoader(torch.zeros(10_000, 1)))
