@@ -123,7 +123,7 @@ class SearchLocator:
             for pattern in patterns:
                 paths = matches.unambiguous(pattern, matches.written_during(task, next(results)), own, taken)
                 logs |= {path: matches.log_file(pattern, path, task) for path in paths if path not in logs}
-            in_order = sorted(logs.values(), key=lambda log: -1 if log.rank is None else log.rank)[:MOST_LOGS]
+            in_order = sorted(logs.values(), key=_by_rank)[:MOST_LOGS]
             self._searches.setdefault(task.job_id, {})[task.id] = Search(
                 task.started, now, tuple(patterns), tuple(in_order)
             )
@@ -154,8 +154,12 @@ def _shared_out(job: Job, own: dict[str, tuple[Task, tuple[LogFile, ...]]]) -> F
         logs = own[task.id][1] if task.id in own else ()
         ranks += (log for log in logs if writers[log.path] == 1 and log.path not in of_steps)
         if ranks:
-            found[task.id] = tuple(_merged(task.logs, ranks))
+            found[task.id] = tuple(_merged(task.logs, sorted(ranks, key=_by_rank)))
     return found
+
+
+def _by_rank(log: LogFile) -> int:
+    return -1 if log.rank is None else log.rank
 
 
 def _paths(logs: Sequence[LogFile]) -> set[str]:
