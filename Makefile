@@ -1,5 +1,5 @@
 VENV ?= .venv
-BENCHMARKS ?= race slow_link screen_size ledger_size log_reading usage_costs forecast_accuracy inspect_cost
+BENCHMARKS ?= race slow_link screen_size ledger_size log_reading usage_costs forecast_accuracy inspect_cost compare_cost
 WORKERS ?= 6
 # SLURM=26.05 (or 24.11, 20.11) chooses that version over the installed one.
 export SLURM
@@ -22,7 +22,7 @@ test-frameworks: $(VENV)/.installed $(FRAMEWORKS)/bin/torchrun
 	FRAMEWORKS=$(FRAMEWORKS) $(BIN)/pytest tests/frameworks
 
 $(FRAMEWORKS)/bin/torchrun:
-	micromamba create --yes --quiet --prefix $(FRAMEWORKS) --channel conda-forge python=3.12 pytorch-cpu lightning transformers
+	micromamba create --yes --quiet --prefix $(FRAMEWORKS) --channel conda-forge python=3.12 pytorch-cpu lightning transformers accelerate tensorboard
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -1,11 +1,12 @@
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from svigil.backend.link import Link, LocalTransport
-from tests.cluster.harness import Lab
+from tests.cluster.harness import Lab, python_with
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -87,3 +88,12 @@ async def strict_cluster(strict_lab):
     cluster = strict_lab.cluster()
     yield cluster
     await cluster.close()
+
+
+@pytest.fixture(scope="session")
+def launchers():
+    """A Python with the real packages that the lab's user can run."""
+    wanted = [
+        f"{name}=={version(name)}" for name in ("submitit", "hydra-core", "hydra-submitit-launcher", "tensorboardX")
+    ]
+    return python_with(wanted)

@@ -73,6 +73,7 @@ GROUPS = {
         Key("attempts", "a", "open('attempts')", "Earlier attempts and their logs"),
     ),
     "Look": (
+        Key("compare", "v", "open('compare')", "Compare the runs of a sweep", "compare"),
         Key("plot", "p", "open('plot')", "Plots and W&B", "plot"),
         Key("details", "i", "open('details')", "Details and script", "info"),
         Key("inspect", "I", "open('inspection')", "Look inside: ranks and stacks"),
@@ -93,7 +94,7 @@ GROUPS = {
         Key("quit", "q ctrl+c", "app.quit", "Quit", "quit"),
     ),
 }
-_ADDED_LATER = frozenset({"inspect"})
+_ADDED_LATER = frozenset({"inspect", "compare"})
 # Which keys keep their place in a narrow footer.
 FOOTER_PRIORITY = (
     "help",
@@ -101,6 +102,7 @@ FOOTER_PRIORITY = (
     "cancel",
     "requeue",
     "extend",
+    "compare",
     "next_error",
     "find",
     "plot",

@@ -149,4 +149,10 @@ class Scheduler:
     def _write(self, run: SimulatedTask, text: str, when: float) -> None:
         with (self.folder / run.log).open("a", encoding="utf-8") as log:
             log.write(text)
-        os.utime(self.folder / run.log, (when, when))
+        tracked = self.folder / f"runs/{run.id}/version_{run.restarts}"
+        if run.workload:
+            run.workload.track(tracked, text)
+        for path in (self.folder / run.log, *tracked.glob("metrics.csv")):
+            os.utime(path, (when, when))
+        for path in tracked.glob("hparams.yaml"):
+            os.utime(path, (run.started or 0, run.started or 0))

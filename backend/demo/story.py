@@ -16,7 +16,24 @@ _SWEEP = {
     11: Workload(rate=0.44),
     12: Workload(rate=0.42),
     15: Workload(fate="oom", fate_at=120),
+    21: Workload(fate="oom", fate_at=90),
 }
+# Learning rate, batch size, optimizer, and where the loss comes down to. Each is run with four seeds.
+_SETTINGS = (
+    ("3e-4", 64, "adam", 0.41),
+    ("1e-3", 64, "adam", 0.52),
+    ("3e-4", 64, "sgd", 0.88),
+    ("1e-3", 256, "adam", 0.5),
+    ("1e-3", 64, "sgd", 0.69),
+    ("3e-3", 64, "adam", 1.1),
+)
+
+
+def _sweep_run(index: int) -> Workload:
+    seed, setting = divmod(index, len(_SETTINGS))
+    lr, bs, optimizer, floor = _SETTINGS[setting]
+    workload = _SWEEP.get(index, Workload(rate=0.85 + index * 7 % 9 / 20))
+    return workload._replace(floor=floor, parameters=(("lr", lr), ("bs", bs), ("optimizer", optimizer), ("seed", seed)))
 
 
 def story(folder: Path, now: float) -> Scheduler:
@@ -26,10 +43,7 @@ def story(folder: Path, now: float) -> Scheduler:
     runs = [
         SimulatedTask(809, "tokenize", start - 12 * MINUTE, Workload(600, 1.3), gpus=0),
         SimulatedTask(811, "packed", start, steps=steps, gpus=4),
-        *(
-            SimulatedTask(812, "sweep", start + 1, _SWEEP.get(n, Workload(rate=0.85 + n * 7 % 9 / 20)), index=n)
-            for n in range(24)
-        ),
+        *(SimulatedTask(812, "sweep", start + 1, _sweep_run(n), index=n) for n in range(24)),
         SimulatedTask(813, "evaluate", start + 3, Workload(300), after="812_3"),
         SimulatedTask(
             814, "finetune", start + 10 * MINUTE, Workload(9000), gpus=4, limit=4 * HOUR, not_before=now + 40 * MINUTE

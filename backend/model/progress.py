@@ -72,6 +72,7 @@ class TrackedRun(Struct, frozen=True, kw_only=True):
     """A task's run in an experiment tracker."""
 
     source: str = ""  # the tracker's name, such as "W&B"
+    location: str = ""  # where its source reads it
     name: str = ""
     url: str | None = None
     state: str | None = None

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from svigil.backend.model.progress import Parameter
+
 Stream = Literal["stdout", "stderr", "both"]
 
 # What stands in a path for a part that is settled only when the job runs. No real path holds these.
@@ -32,6 +34,8 @@ class Setup(Struct, frozen=True, kw_only=True, gc=False):
     warning_time: float = 0  # before the limit
     continues: bool = False  # it requeues or submits itself
     ranks: int | None = None  # of its largest distributed program
+    parameters: tuple[tuple[str, Parameter], ...] = ()  # from its arguments, its exports and its program's command line
+    folders: tuple[str, ...] = ()  # where its program runs, and the paths that this is given
 
 
 NO_SETUP = Setup()

@@ -11,9 +11,13 @@ from svigil.backend.model.findings import Concern
 from svigil.backend.model.ids import JobRef, job_of
 from svigil.backend.model.jobs import Job, Phase, Task, total_tally
 from svigil.backend.model.lineage import Lineage
+from svigil.backend.model.parameters import Parameters, differing, typed
+from svigil.backend.model.progress import Parameter
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.text import listed
 from svigil.backend.model.units import format_duration
+
+MOST_SIBLINGS = 1000  # of an array, whose parameters the monitor shows
 
 
 class Queue(Struct, frozen=True, kw_only=True, dict=True):
@@ -98,3 +102,34 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
 
     def reading(self, task: Task) -> Reading:
         return self.readings.get(task.id, UNREAD)
+
+    def parameters(self, task: Task) -> Parameters:
+        """Those that tell it from the other tasks of its array, or from the jobs of its name and folder."""
+        key = task.job_id if task.spans else (task.name, task.work_dir)
+        if key not in self._parameters:
+            runs = {own.id: self._known_parameters(own) for own in self._siblings.get(key, ()) if own.started}
+            self._parameters[key] = differing(runs)
+        return self._parameters[key].get(task.id, {})
+
+    def _known_parameters(self, task: Task) -> Parameters:
+        run = self.reading(task).run
+        given = dict(task.setup.parameters)
+        return (
+            given | {name: typed(value) for name, value in run.parameters.items() if name not in given}
+            if run
+            else given
+        )
+
+    @cached_property
+    def _parameters(self) -> dict[object, dict[str, dict[str, Parameter]]]:
+        return {}
+
+    @cached_property
+    def _siblings(self) -> dict[object, list[Task]]:
+        found: dict[object, list[Task]] = {}
+        for job in self.whole_jobs or self.jobs:
+            first = job.tasks[0]
+            found.setdefault(job.id if job.is_array else (first.name, first.work_dir), []).extend(
+                job.tasks[:MOST_SIBLINGS]
+            )
+        return found

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from svigil.backend.forecast.finish import finish_of
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Forecast, Progress
 from svigil.backend.model.silence import Silence
@@ -47,10 +48,18 @@ def snapshot_json(snapshot: Snapshot, selection: Iterable[tuple[Job, Iterable[Ta
             {"kind": concern.kind, "title": concern.title, "note": concern.note, "tasks": concern.task_ids}
             for concern in snapshot.concerns
         ],
-        "jobs": [
-            {"id": job.id, "name": job.name, "state": job.state, "tasks": [_task_json(snapshot, t) for t in tasks]}
-            for job, tasks in selection
-        ],
+        "jobs": [_job_json(snapshot, job, tasks) for job, tasks in selection],
+    }
+
+
+def _job_json(snapshot: Snapshot, job: Job, tasks: Iterable[Task]) -> dict[str, Any]:
+    finish = finish_of(job.tasks, snapshot)
+    return {
+        "id": job.id,
+        "name": job.name,
+        "state": job.state,
+        "finish": finish and round(finish.seconds),
+        "tasks": [_task_json(snapshot, task) for task in tasks],
     }
 
 
@@ -74,6 +83,7 @@ def _task_json(snapshot: Snapshot, task: Task) -> dict[str, Any]:
         "log": task.stdout,
         "stderr": task.stderr,
         "logs": [{"path": log.path, "label": log.label} for log in task.logs],
+        "parameters": snapshot.parameters(task),
         "cause": reading.diagnosis and reading.diagnosis.cause,
         "evidence": reading.diagnosis and reading.diagnosis.evidence,
         "kind": reading.diagnosis and reading.diagnosis.detail,

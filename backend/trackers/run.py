@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Parameter, Progress, Sample, Trace
-from svigil.backend.slurm.batch.secrets import arguments_without_secrets, holds_secret
+from svigil.backend.slurm.batch.secrets import is_secret_parameter
 
 ROWS = 160  # kept of one kind; rows are of a kind if they have the same metrics
 KINDS = 12
@@ -31,7 +31,7 @@ class Row(NamedTuple):
     """The metrics that were logged together."""
 
     step: float  # the tracker's own count, which may not be the main loop's
-    time: float  # epoch seconds
+    time: float  # epoch seconds; 0 if the format has none
     metrics: Mapping[str, float]
 
 
@@ -51,7 +51,9 @@ class RunHistory:
         """Each kind of row is thinned by itself, so that a rare evaluation, or the first NaN, is kept."""
         if parameters:
             merged = {**self.parameters, **parameters}
-            self.parameters = {intern(name): value for name, value in merged.items() if not _is_secret(name, value)}
+            self.parameters = {
+                intern(name): value for name, value in merged.items() if not is_secret_parameter(name, value)
+            }
         for row in sorted((row for row in rows if math.isfinite(row.step + row.time)), key=_order):
             metrics = {intern(name): value for name, value in row.metrics.items()}
             kind = tuple(sorted((name, math.isfinite(value)) for name, value in metrics.items()))
@@ -64,11 +66,11 @@ class RunHistory:
     def forget(self) -> None:
         self._rows = {}
 
-    def retrace(self) -> None:
-        """Work out `step` and `trace` from the rows added so far."""
+    def retrace(self, changed_at: float = 0) -> None:
+        """Work out `step` and `trace` from the rows added so far. `changed_at` is for rows that tell no time."""
         rows = sorted((row for rows in self._rows.values() for row in rows), key=_order)
         self.step = int(rows[-1].step) if rows else None
-        self.trace = _trace(rows, _numbers(self.parameters)) if rows else None
+        self.trace = _trace(rows, _numbers(self.parameters), changed_at) if rows else None
 
     def may_have_changed(self, task: Task, aftermath: float) -> bool:
         """A run that has not said how it ended may still change for `aftermath` seconds after its task's end."""
@@ -97,14 +99,6 @@ def disagreement(task: Task, run: RunHistory, state: str | None, now: float, sou
     return ""
 
 
-def _is_secret(name: str, value: Parameter) -> bool:
-    """Judged as it would be on a command line."""
-    if isinstance(value, bool):
-        return False
-    words = [f"--{name}", str(value)]
-    return list(arguments_without_secrets(words)) != words or holds_secret(str(value))
-
-
 def _numbers(parameters: Mapping[str, Parameter]) -> dict[str, float]:
     return {name: float(value) for name, value in parameters.items() if not isinstance(value, str | bool)}
 
@@ -125,7 +119,7 @@ def _thinned(rows: list[Row]) -> list[Row]:
     return [*rows[:4], *{row.step // spacing: row for row in rows[4:-RECENT]}.values(), *rows[-RECENT:]]
 
 
-def _trace(rows: Sequence[Row], config: Mapping[str, float]) -> Trace:
+def _trace(rows: Sequence[Row], config: Mapping[str, float], changed_at: float) -> Trace:
     counter, goal, unit = _main_loop(rows, config)
     samples = []
     latest: dict[str, float] = {}
@@ -137,12 +131,12 @@ def _trace(rows: Sequence[Row], config: Mapping[str, float]) -> Trace:
         metrics = {name: value for name, value in row.metrics.items() if name != counter}
         latest.update(metrics)
         if position is not None:
-            samples.append(Sample(position, row.time, metrics))
+            samples.append(Sample(position, row.time or None, metrics))
     done = samples[-1].position
     goal = goal if goal and done <= goal * 1.01 else None  # or the config's number is about something else
     losses_first = dict(sorted(latest.items(), key=lambda item: "loss" not in item[0]))
     progress = Progress(done=done, total=goal, fraction=goal and min(1, done / goal), unit=unit, metrics=losses_first)
-    return Trace(latest=progress, samples=tuple(samples), goal=goal, reached_at=rows[-1].time)
+    return Trace(latest=progress, samples=tuple(samples), goal=goal, reached_at=rows[-1].time or changed_at or None)
 
 
 def _main_loop(rows: Sequence[Row], config: Mapping[str, float]) -> tuple[str | None, float | None, str]:

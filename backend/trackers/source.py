@@ -48,6 +48,9 @@ class RunSource(ABC):
     def awaits(self, task: Task) -> bool:
         """Whether there may be more to find or read for a task that has ended."""
 
+    def name_of(self, run: FoundRun) -> str:
+        return self.name
+
     def state(self, run: FoundRun) -> str | None:
         return run.history.state
 

@@ -12,6 +12,7 @@ from typing import Any
 from svigil.backend.cluster import Cluster
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import TrackedRun
+from svigil.backend.trackers.files.source import MetricFiles
 from svigil.backend.trackers.run import disagreement
 from svigil.backend.trackers.source import READ_EVERY, FoundRun, LogHints, RunSource
 from svigil.backend.trackers.wandb.api import WandbApi
@@ -19,7 +20,7 @@ from svigil.backend.trackers.wandb.files import WandbFiles
 
 log = logging.getLogger(__name__)
 
-SOURCES: tuple[type[RunSource], ...] = (WandbFiles, WandbApi)  # the preferred first
+SOURCES: tuple[type[RunSource], ...] = (WandbFiles, WandbApi, MetricFiles)  # the preferred first
 LONGEST_WAIT = 20  # seconds
 
 
@@ -146,7 +147,8 @@ def _describe(source: RunSource, run: FoundRun, now: float) -> TrackedRun:
     elif history.trace and history.trace.reached_at:
         moved_at = min(task.ended or now, history.trace.reached_at + source.lag)
     return TrackedRun(
-        source=source.name,
+        source=source.name_of(run),
+        location=run.location,
         name=history.name,
         url=run.url,
         state=state,
@@ -155,5 +157,5 @@ def _describe(source: RunSource, run: FoundRun, now: float) -> TrackedRun:
         trace=history.trace,
         moved_at=moved_at,
         problem=problem,
-        disagreement="" if task.shares_log else disagreement(task, history, state, now, source.name),
+        disagreement="" if task.shares_log else disagreement(task, history, state, now, source.name_of(run)),
     )

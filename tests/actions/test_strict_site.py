@@ -78,6 +78,8 @@ async def test_a_job_that_could_not_start_again_is_not_stopped(strict_lab, stric
     ],
 )
 async def test_a_job_that_is_just_within_its_limits_starts_again(strict_lab, strict_cluster, options, change, ran):
+    if ran.startswith(("interactive", "medium")):  # it takes a new job
+        strict_lab.needs("submit_line")
     flag(strict_lab, "slow")
     job = strict_lab.submit(*options.split(), script(strict_lab, trace=WHERE))
     [first] = await_runs(strict_lab, 1)
@@ -89,6 +91,7 @@ async def test_a_job_that_is_just_within_its_limits_starts_again(strict_lab, str
 
 
 def test_a_restart_over_the_limit_of_the_qos_is_refused_and_a_follow_on_goes_on(strict_lab):
+    strict_lab.needs("submit_line")
     lab = strict_lab
     flag(lab, "slow")
     job = lab.submit(script(lab, trace=WHERE))
@@ -139,8 +142,8 @@ async def test_a_change_that_the_site_refuses_halfway_leaves_nothing_held(strict
     entry = await acted(strict_cluster, Requeue(change=Change(memory=3 << 30)), job)
 
     assert not entry.ok and "still with 1G of memory" in entry.summary and "--new" in entry.summary
-    assert field(lab, job, "Reason") == "BeginTime"
-    await done(strict_cluster, Requeue(change=Change(memory=3 << 30), new=True), job)
+    assert field(lab, job, "State") == "PENDING" and field(lab, job, "PriorityLong") != "0"
+    await done(strict_cluster, Requeue(change=Change(memory=3 << 30), new=True, line="-p workq job.sh"), job)
     assert await_runs(lab, 1) == ["- 3072"]
     assert lab.states(job).get(job) in ("CANCELLED", None)
 

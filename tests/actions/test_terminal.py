@@ -8,6 +8,7 @@ from tests.waiting import until
 
 
 def test_at_a_terminal_the_edited_script_is_offered_and_doubtful_arguments_are_asked_for(lab):
+    lab.needs("submit_line")
     flag(lab, "bad")
     job = lab.submit(script(lab, trace="old $1"), "a b")
     ended(lab, job)

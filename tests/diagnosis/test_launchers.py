@@ -2,11 +2,7 @@
 
 import json
 import uuid
-from importlib.metadata import version
 
-import pytest
-
-from tests.cluster.harness import python_with
 from tests.jobs import log_names, python, reading_when, snapshot_when, submit, tasks_of
 from tests.waiting import until
 
@@ -30,13 +26,6 @@ APP = """
     if __name__ == "__main__":
         main()
 """
-
-
-@pytest.fixture(scope="session")
-def launchers():
-    """A Python with the real packages that the lab's user can run."""
-    wanted = [f"{name}=={version(name)}" for name in ("submitit", "hydra-core", "hydra-submitit-launcher")]
-    return python_with(wanted)
 
 
 def test_a_hydra_run_that_raises_has_failed_though_slurm_calls_it_completed(lab, launchers):

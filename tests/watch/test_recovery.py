@@ -52,6 +52,7 @@ async def test_exit_77_moves_to_another_node_once_for_two_instances_and_stops_at
 
 
 async def test_a_preempted_job_is_rerun_unless_slurm_requeues_it_itself(lab, cluster):
+    lab.needs("submit_line")
     flag(lab, "slow")
     ours = lab.submit("-p", "scavenger", "--gpus=2", "--no-requeue", script(lab, trace="$1"), "ours")
     slurms = lab.submit("-p", "scavenger", "--gpus=2", "job.sh", "slurms")
@@ -70,6 +71,7 @@ async def test_a_preempted_job_is_rerun_unless_slurm_requeues_it_itself(lab, clu
 
 
 async def test_a_job_whose_node_goes_down_is_rerun_elsewhere(lab, cluster):
+    lab.needs("submit_line")
     flag(lab, "slow")
     job = lab.submit("--no-requeue", script(lab, trace="$SLURMD_NODENAME"))
     [node] = [line.split()[1] for line in await_runs(lab, 1)]
@@ -88,6 +90,7 @@ async def test_a_job_whose_node_goes_down_is_rerun_elsewhere(lab, cluster):
 
 
 async def test_a_timeout_is_continued_only_on_request_and_not_beside_a_follow_on(lab, cluster):
+    lab.needs("submit_line")
     flag(lab, "slow")
     alone, followed = (lab.submit(script(lab, trace="$1"), name) for name in ("alone", "followed"))
     await_runs(lab, 2)

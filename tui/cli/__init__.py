@@ -19,6 +19,7 @@ COMMANDS = {
     "demo": ("monitor", "The monitor on a simulated cluster."),
     "jobs": ("jobs", "Print one snapshot."),
     "diagnose": ("diagnose", "Why a job or a log failed, and how far it got."),
+    "compare": ("compare", "Rank the runs of a sweep."),
     "inspect": ("inspect", "Look at a running job's processes, and name the odd rank."),
     "cancel": ("actions", "Cancel jobs, or send them a signal."),
     "requeue": ("actions", "Run tasks again, with changes if need be."),

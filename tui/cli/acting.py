@@ -35,18 +35,27 @@ from svigil.tui.view.plans import UNWRAPPED, other_way_rows, outcome_rows, plan_
 REPLANS = 2  # with --yes, for tasks that start or end between planning and carrying out
 
 
-async def act(cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_run: bool, yes: bool) -> bool:
-    """Whether all of it took effect."""
+async def act(
+    cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_run: bool, yes: bool, are_named: bool = True
+) -> bool:
+    """Whether all of it took effect. Unless the tasks `are_named`, it is no fault if it does not apply to some."""
     verb = VERBS[intent.verb]
     if not dry_run and not (isinstance(intent, Extend) and intent.how == "request"):
         refuse_if_read_only(cluster)
     snapshot = await one_snapshot(cluster, Scope.only(refs), 0) if verb.reruns else None
+
+    async def attempt() -> bool:
+        context = await look(cluster, verb, refs, snapshot)
+        if not are_named and not isinstance(intent, Requeue):
+            context.named = set()
+        return await _act(cluster, context, intent, dry_run, yes)
+
     for _ in range(REPLANS if yes else 0):
         try:
-            return await _act(cluster, await look(cluster, verb, refs, snapshot), intent, dry_run, yes)
+            return await attempt()
         except ChangedError as change:
             click.echo(f"{plain(change.message)}. Planning again.\n")
-    return await _act(cluster, await look(cluster, verb, refs, snapshot), intent, dry_run, yes)
+    return await attempt()
 
 
 async def _act(cluster: Cluster, context: ActionContext, intent: Intent, dry_run: bool, yes: bool) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+from msgspec import structs
 
 from svigil.backend.actions import intents
 from svigil.backend.actions.intents import Cancel, Extend, Hold, How, Intent, Release, Requeue, Update
@@ -14,6 +15,7 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.slurm.control import SIGNAL_AIMS, Change
 from svigil.tui.cli.acting import act
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.where import WHERE, refs_where
 
 T = TypeVar("T")
 ARGS = click.option("--args", "arguments", metavar="TEXT", help="The script's arguments, quoted as for a shell.")
@@ -30,10 +32,14 @@ def action(intend: Callable[..., Intent]) -> click.Command:
     def run(invocation: Invocation, /, names: tuple[str, ...], dry_run: bool, yes: bool, **options: Any) -> None:
         invocation.read_only |= options.pop("read_only")
         refs = [JobRef.parse(name) for name in names]
+        where = options.pop("where")
         intent = intend(**options)
+        if where is not None and isinstance(intent, Requeue) and not any(ref.spans for ref in refs):
+            intent = structs.replace(intent, failed_only=True)  # as an array's id means without it
 
         async def work(cluster: Cluster) -> bool:
-            return await act(cluster, refs, intent, dry_run=dry_run, yes=yes)
+            chosen = refs if where is None else await refs_where(cluster, refs, where)
+            return await act(cluster, chosen, intent, dry_run=dry_run, yes=yes, are_named=where is None)
 
         if not invocation.run(work):
             sys.exit(1)
@@ -42,6 +48,7 @@ def action(intend: Callable[..., Intent]) -> click.Command:
     command.callback = run
     command.params += [
         click.Argument(["names"], metavar="JOB...", nargs=-1, required=True),
+        WHERE,
         click.Option(["--dry-run", "-n"], is_flag=True, help="Show the plan, and do nothing."),
         click.Option(["--yes", "-y"], is_flag=True, help="Do not ask."),
         click.Option(["--read-only"], is_flag=True, hidden=True),

@@ -12,20 +12,24 @@ from svigil.backend.monitor.export import dumps, snapshot_json
 from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.watch import status
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.where import WHERE, refs_where
 
 
-@click.command()
+@click.command(params=[WHERE])
 @click.argument("names", metavar="[JOB]...", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--since", metavar="TIME", help="How long ended jobs stay, like 3d. Default: a day.")
 @click.option("--fresh", is_flag=True, help="Ask Slurm even if another svigil has just done so.")
 @click.pass_obj
-def jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool, since: str | None, fresh: bool) -> None:
+def jobs(
+    invocation: Invocation, names: tuple[str, ...], as_json: bool, since: str | None, fresh: bool, where: str | None
+) -> None:
     """Print one snapshot of your jobs. Those that you name are listed task by task."""
     invocation.add(since=since)
-    refs = [JobRef.parse(name) for name in names]
+    given = [JobRef.parse(name) for name in names]
 
     async def look(cluster: Cluster) -> tuple[Snapshot, dict[str, list[Task]]]:
+        refs = given if where is None else await refs_where(cluster, given, where)
         scope = Scope.only(refs) if refs else Scope.recent(cluster.config.since)
         snapshot = await one_snapshot(cluster, scope, 0 if fresh else None)
         if not refs:

@@ -14,6 +14,7 @@ class About(Enum):
     NOTHING = auto()
     TASK = auto()  # the job and the task under the cursor
     TASKS = auto()  # the marked tasks, or else that one
+    JOBS = auto()  # the ids of what is marked, or else of the job under the cursor and those like it
 
 
 class Entry(NamedTuple):
@@ -29,6 +30,7 @@ def lazy(name: str) -> Callable[..., Screen[Any]]:
 SCREENS = {
     "attempts": Entry(lazy("dialogs.attempts:AttemptsScreen"), About.TASK),
     "capacity": Entry(lazy("pages.capacity:CapacityScreen"), About.NOTHING),
+    "compare": Entry(lazy("pages.compare:CompareScreen"), About.JOBS),
     "details": Entry(lazy("pages.details:DetailsScreen"), About.TASK),
     "estimate": Entry(lazy("dialogs.estimate:EstimateScreen"), About.TASK),
     "history": Entry(lazy("pages.history:HistoryScreen"), About.NOTHING),

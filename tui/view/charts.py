@@ -59,7 +59,13 @@ def _lines(figure: Lines, width: int, height: int, ascii_only: bool, trace: Trac
     wide = width - margin - 2
 
     strokes = [(run, *look) for series, look in zip(figure.series, looks, strict=True) for run in _runs(series, xs, ys)]
-    canvas = trace(strokes[::-1], wide, tall)[::-1]  # bottom row first, as the scale counts
+    # A cell has one colour, so the lines behind are traced apart: their dots would take that of a line in front.
+    canvas = trace([stroke for stroke in reversed(strokes) if stroke[1] != BEHIND], wide, tall)[
+        ::-1
+    ]  # bottom row first
+    if behind := [stroke for stroke in strokes if stroke[1] == BEHIND]:
+        layers = zip(canvas, trace(behind, wide, tall)[::-1], strict=True)
+        canvas = [[back if cell == BLANK else cell for cell, back in zip(*rows, strict=True)] for rows in layers]
     if level is not None and ys.holds(level):
         _underlay(canvas, ((ys.cell(level, tall), column) for column in range(wide)), ("┄", "text"))
     _underlay(canvas, _shade(band, xs, ys, wide, tall), (":" if ascii_only else "░", "faint"))

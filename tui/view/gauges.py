@@ -8,6 +8,7 @@ from msgspec import structs
 from svigil.backend.diagnosis.silence import usual_words
 from svigil.backend.diagnosis.wording import silence_title
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.parameters import words
 from svigil.backend.model.progress import Forecast, Outlook, Progress
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Reason
@@ -29,6 +30,8 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
     ranked: list[tuple[int, Row]] = [
         (0 if height > 2 or task.phase is not Phase.RUNNING else 4, _heading(task, snapshot))
     ]
+    if parameters := snapshot.parameters(task):
+        ranked.append((3, [(words(parameters), "")]))
     if task.phase is Phase.PENDING:
         ranked += [(1, line) for span in waiting_row(task, now)[::2] for line in _wrapped(span, width)]
     if diagnosis := reading.diagnosis:

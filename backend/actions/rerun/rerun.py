@@ -162,6 +162,9 @@ def _why_anew(context: ActionContext, task: Task, change: Change, intent: Requeu
     # In place it would keep SLURM_MEM_PER_GPU beside the new SLURM_MEM_PER_NODE, which is fatal to each srun.
     if change.memory and "mem-per-gpu" in context.options(task.job_id):
         return "since its memory is set for each GPU"
+    is_unrecorded = not context.site.features.has_submit_line and task.job_id in context.recipes
+    if change.memory and task.gpus and is_unrecorded and context.recipes[task.job_id].line_doubt:
+        return "since its memory may be set for each GPU"
     if change.time_limit and change.time_limit > longest_update(context, change.partition or task.partition)[0]:
         return "since Slurm would not give the old one that much time"
     if change and context.limits.objections(shape_of(task, change)) and not new_shape(context, task, change).partition:

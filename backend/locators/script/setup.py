@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 
+from svigil.backend.locators.script.arguments import folders_of, parameters_of
 from svigil.backend.locators.script.commands import SHELLS, Command, follow
 from svigil.backend.locators.script.logs import log_patterns
 from svigil.backend.locators.script.words import Variables
@@ -36,6 +37,8 @@ def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Na
         warning_time=int(warning[2] or DEFAULT_WARNING) if warning else 0,
         continues=_submits_itself(commands, task, words) or _requeues_itself(commands, task, bool(warning)),
         ranks=max(filter(None, (_ranks(command, task, options) for command in commands)), default=None),
+        parameters=parameters_of(script, commands, () if "wrap" in options else words[1:], options),
+        folders=folders_of(commands),
     )
 
 

@@ -45,7 +45,7 @@ def identities(runs: List[str]) -> Dict[str, Dict[str, Any]]:
         ids: Dict[str, str] = {}
         started = None
         size = 0
-        with suppress(OSError, *wandb_format.MALFORMED), open_regular(_file(run)) as file:
+        with suppress(OSError, *wandb_format.MALFORMED), open_regular(file_of(run)) as file:
             head = file.read(HEAD)
             size = len(head)
             for record, _ in wandb_format.records(head[len(wandb_format.MAGIC) :], len(wandb_format.MAGIC)):
@@ -68,7 +68,7 @@ def identities(runs: List[str]) -> Dict[str, Dict[str, Any]]:
 
 def executable(run: str) -> str:
     """The Python that ran it, if its files tell."""
-    with suppress(OSError, *wandb_format.MALFORMED), open_regular(_file(run)) as file:
+    with suppress(OSError, *wandb_format.MALFORMED), open_regular(file_of(run)) as file:
         for record, _ in wandb_format.records(file.read(HEAD)[len(wandb_format.MAGIC) :], len(wandb_format.MAGIC)):
             kind, body = wandb_format.content(record or b"")
             if kind == "environment" and wandb_format.executable(body):
@@ -128,13 +128,20 @@ def row(values: Dict[str, Any]) -> Dict[str, float]:
     return {name: found[name] for name in names[:MOST_METRICS]}
 
 
-def _file(run: str) -> str:
+def file_of(run: str) -> str:
+    """Where its folder's name was taken, that has a number at its end, which the file's has not."""
     name = RUN_FOLDER.fullmatch(os.path.basename(run))
-    return "{}/run-{}.wandb".format(run, name.group(2) if name else "")
+    run_id = name.group(2) if name else ""
+    paths = ["{}/run-{}.wandb".format(run, each) for each in (run_id, re.sub(r"-\d+$", "", run_id))]
+    return paths[1] if paths[0] != paths[1] and not os.path.exists(raw(paths[0])) else paths[0]
+
+
+def files_of(runs: List[str]) -> List[str]:
+    return [file_of(run) for run in runs]
 
 
 def _read(run: str, offset: int) -> Dict[str, Any]:
-    with open_regular(_file(run)) as file:
+    with open_regular(file_of(run)) as file:
         data = os.pread(file.fileno(), BUDGET, offset)
     news: Dict[str, Any] = {"offset": offset, "more": len(data) == BUDGET, "config": {}, "rows": []}
     if offset == 0:

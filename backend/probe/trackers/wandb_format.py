@@ -8,6 +8,8 @@ import struct
 import zlib
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
+from svigil.backend.probe.trackers import protobuf
+
 MAGIC = b":W&B\xe1\xbe\x00"
 BLOCK = 32768
 CHUNK = struct.Struct("<IHB")  # checksum, length, part
@@ -22,7 +24,7 @@ ITEM = {"key": 1, "nested_key": 2, "value_json": 16}
 ENVIRONMENT = {"executable": 14, "slurm": 27}
 EXIT = {"exit_code": 1}
 _KINDS = {number: name for name, number in RECORD.items()}
-MALFORMED = (IndexError, ValueError, TypeError, AttributeError, RecursionError)
+MALFORMED = protobuf.MALFORMED
 
 
 def records(data: bytes, start: int) -> Iterator[Tuple[Optional[bytes], int]]:
@@ -63,7 +65,7 @@ def records(data: bytes, start: int) -> Iterator[Tuple[Optional[bytes], int]]:
 
 def content(record: bytes) -> Tuple[str, bytes]:
     """A record's kind and body. The kind is empty for those that are of no interest."""
-    for number, value in _fields(record):
+    for number, value in protobuf.fields(record):
         if number in _KINDS:
             return _KINDS[number], value
         if 1 < number < 16:
@@ -74,70 +76,38 @@ def content(record: bytes) -> Tuple[str, bytes]:
 def items(body: bytes) -> Dict[str, Any]:
     """The values of a history or config record, by dotted name."""
     values = {}
-    for item in _every(body, 1):
+    for item in protobuf.every(body, 1):
         names = []
         text = None
-        for number, value in _fields(item):
+        for number, value in protobuf.fields(item):
             if number in (ITEM["key"], ITEM["nested_key"]):
-                names.append(_text(value))
+                names.append(protobuf.text(value))
             elif number == ITEM["value_json"]:
                 text = value
         if text:
-            values[".".join(filter(None, names))] = json.loads(_text(text))
+            values[".".join(filter(None, names))] = json.loads(protobuf.text(text))
     return values
 
 
 def run(body: bytes) -> Dict[str, Any]:
-    fields = dict(_fields(body))
+    fields = dict(protobuf.fields(body))
     return {
-        "name": _text(fields.get(RUN["display_name"]) or fields.get(RUN["run_id"], b"")),
-        "started": dict(_fields(fields.get(RUN["start_time"], b""))).get(1),
+        "name": protobuf.text(fields.get(RUN["display_name"]) or fields.get(RUN["run_id"], b"")),
+        "started": dict(protobuf.fields(fields.get(RUN["start_time"], b""))).get(1),
         "config": items(fields.get(RUN["config"], b"")),
     }
 
 
 def slurm(body: bytes) -> Dict[str, str]:
     """An environment record's SLURM_* variables, in lower case and without the prefix."""
-    entries = (dict(_fields(entry)) for entry in _every(body, ENVIRONMENT["slurm"]))
-    return {_text(entry.get(1, b"")): _text(entry.get(2, b"")) for entry in entries}
+    entries = (dict(protobuf.fields(entry)) for entry in protobuf.every(body, ENVIRONMENT["slurm"]))
+    return {protobuf.text(entry.get(1, b"")): protobuf.text(entry.get(2, b"")) for entry in entries}
 
 
 def executable(body: bytes) -> str:
     """The Python that an environment record names."""
-    return _text(dict(_fields(body)).get(ENVIRONMENT["executable"], b""))
+    return protobuf.text(dict(protobuf.fields(body)).get(ENVIRONMENT["executable"], b""))
 
 
 def exit_code(body: bytes) -> int:
-    return int(dict(_fields(body)).get(EXIT["exit_code"], 0)) & 0xFF
-
-
-def _text(data: bytes) -> str:
-    return data.decode("utf-8", "replace")
-
-
-def _every(message: bytes, wanted: int) -> Iterator[bytes]:
-    return (value for number, value in _fields(message) if number == wanted)
-
-
-def _fields(message: bytes) -> Iterator[Tuple[int, Any]]:
-    at = 0
-    while at < len(message):
-        tag, at = _varint(message, at)
-        if tag & 7 == 0:
-            number, at = _varint(message, at)
-            yield tag >> 3, number
-        else:
-            length, at = _varint(message, at) if tag & 7 == 2 else (8 if tag & 7 == 1 else 4, at)
-            yield tag >> 3, message[at : at + length]
-            at += length
-
-
-def _varint(data: bytes, at: int) -> Tuple[int, int]:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte = data[at]
-        value = value | (byte & 0x7F) << shift
-        at = at + 1
-        if byte < 0x80:
-            return value, at
-    raise ValueError("a number without an end")
+    return int(dict(protobuf.fields(body)).get(EXIT["exit_code"], 0)) & 0xFF

@@ -39,5 +39,13 @@ def holds_secret(script: str) -> bool:
     return bool(_IN_A_SCRIPT.search(script))
 
 
+def is_secret_parameter(name: str, value: object) -> bool:
+    """Judged as it would be on a command line."""
+    if isinstance(value, bool):
+        return False
+    words = [f"--{name}", str(value)]
+    return list(arguments_without_secrets(words)) != words or holds_secret(str(value))
+
+
 def _masked(found: re.Match[str]) -> str:
     return (found["name"] or found["scheme"] or "") + WITHHELD

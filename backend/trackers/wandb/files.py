@@ -28,7 +28,7 @@ AFTERMATH = 60  # how long after a task's end its file may still change, as NFS 
 
 
 class WandbFiles(RunSource):
-    """Costs a job without W&B one stat of two folders every 15 s."""
+    """Costs a job without W&B one stat of four folders every 15 s."""
 
     name = WANDB
     log_words = LOG_WORDS
@@ -202,7 +202,8 @@ class Finder:
         bases = {d if d.startswith(("~", "$")) else posixpath.join(work, d) for work in work_dirs for d in self._dirs}
         # The user may name the folder that holds the runs, or the one above it.
         inner = {base for base in bases if posixpath.basename(base.rstrip("/")) == "wandb"}
-        return {posixpath.normpath(folder) for folder in inner | {posixpath.join(base, "wandb") for base in bases}}
+        outer = {posixpath.join(base, name) for base in bases for name in ("wandb", ".wandb")}
+        return {posixpath.normpath(folder) for folder in inner | outer}
 
     async def look(self, work_dirs: Iterable[str], since: float) -> None:
         if since < self._since:

@@ -9,10 +9,10 @@ FLUSH = 15  # seconds for which wandb holds its writes back
 
 
 def as_rows(records: Iterable[Mapping[str, float]]) -> list[Row]:
-    """The names that begin with an underscore are wandb's own, and no metrics."""
+    """The names that begin with an underscore are wandb's own, and no metrics. Shared mode counts no steps."""
     return [
         Row(
-            step=record.get("_step", math.nan),
+            step=record.get("_step", record.get("_runtime", math.nan)),
             time=record.get("_timestamp", math.nan),
             metrics={name: value for name, value in record.items() if not name.startswith("_")},
         )

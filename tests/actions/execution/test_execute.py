@@ -57,6 +57,7 @@ async def test_the_next_monitor_reports_a_task_that_an_unchecked_action_left_hel
 
 
 async def test_two_instances_with_the_same_plan_submit_one_job_and_store_no_secret(lab, cluster):
+    lab.needs("submit_line")
     flag(lab, "bad")
     job = lab.submit("--no-requeue", script(lab, trace="$1"), "--token=hunter2")
     ended(lab, job)
@@ -76,12 +77,13 @@ async def test_two_instances_with_the_same_plan_submit_one_job_and_store_no_secr
 
 
 async def test_a_script_that_holds_a_key_is_rerun_whole_each_time_and_the_key_is_never_stored(lab, cluster):
+    lab.needs("submit_line")
     flag(lab, "bad")
     job = lab.submit("--no-requeue", script(lab, trace="WANDB_API_KEY=0123456789abcdef"))
     for _ in range(2):
         ended(lab, job)
         _, plan = await planned(cluster, Requeue(), job)
-        assert not plan.warnings
+        assert not plan.documents
         job = new_job(await done(cluster, Requeue(), job))
 
     assert await_runs(lab, 3) == ["- WANDB_API_KEY=0123456789abcdef"] * 3

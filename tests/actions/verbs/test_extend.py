@@ -56,6 +56,7 @@ async def test_a_restart_runs_the_same_job_with_the_longer_limit(lab, cluster):
 
 
 async def test_a_follow_on_runs_after_a_timeout_and_after_nothing_else(lab, cluster):
+    lab.needs("submit_line")
     flag(lab, "slow-0", "slow-1", "slow-2", "slow-3", "bad-2")
     job = lab.submit("--array=0-3", script(lab, trace="$SLURM_ARRAY_TASK_COUNT $1"), "x")
     after = lab.submit(f"--dependency=afterok:{job}_0", "--wrap=true")
@@ -80,6 +81,7 @@ async def test_a_follow_on_runs_after_a_timeout_and_after_nothing_else(lab, clus
 
 
 async def test_a_follow_on_moves_to_the_job_that_replaces_its_own_and_is_cancelled_with_that(lab, cluster):
+    lab.needs("submit_line")
     flag(lab, "slow")
     job = lab.submit("--output=fixed.out", script(lab, trace="old"))
     await_runs(lab, 1)
@@ -99,6 +101,8 @@ async def test_a_follow_on_moves_to_the_job_that_replaces_its_own_and_is_cancell
 
 @pytest.mark.parametrize("options", [(), ("--array=3-4",)])
 async def test_a_coming_timeout_needs_nobody_while_a_follow_on_stands(lab, cluster, options):
+    lab.needs("submit_line")
+
     async def concerns():
         return [(concern.kind, len(concern.task_ids)) for concern in (await monitor.poll(0)).concerns]
 

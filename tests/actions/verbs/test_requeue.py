@@ -55,6 +55,7 @@ async def test_a_running_job_restarts_with_the_changes_and_keeps_its_exclusions(
 
 @pytest.mark.parametrize("asked", ["--mem-per-gpu=100", "--mem-per-cpu=100"])
 async def test_srun_still_works_after_a_change_of_memory(lab, cluster, asked):
+    lab.needs("submit_line")
     job = lab.submit("--gpus=1", asked, script(lab, trace="$(srun echo step)"))
     ended(lab, job)
 
@@ -111,6 +112,7 @@ async def test_a_job_that_waits_for_the_whole_array_starts_once_every_failure_is
 
 
 async def test_forgotten_tasks_are_submitted_again_as_they_were(lab, cluster):
+    lab.needs("submit_line")
     flag(lab, "bad-2", "bad-4")
     trace = "$SLURM_ARRAY_TASK_COUNT $SLURM_ARRAY_TASK_MIN $SLURM_ARRAY_TASK_MAX $SLURM_CPUS_PER_TASK $X [$1] [$2]"
     name = script(lab, "--mem-per-cpu=50", trace=trace)
@@ -143,6 +145,7 @@ async def test_forgotten_tasks_are_submitted_again_as_they_were(lab, cluster):
 
 
 async def test_an_edited_script_replaces_the_failed_task_and_the_siblings_that_wait(lab, cluster):
+    lab.needs("submit_line")
     flag(lab, "bad-0", "slow-1")
     job = lab.submit("--array=0-3%1", script(lab, trace="old"))
     after = lab.submit(f"--dependency=afterok:{job}", "--wrap=true")
@@ -163,6 +166,7 @@ async def test_an_edited_script_replaces_the_failed_task_and_the_siblings_that_w
 
 
 async def test_a_python_script_that_slurm_may_not_requeue_keeps_its_fixed_log_and_its_arrays_shape(lab, cluster):
+    lab.needs("submit_line")
     code = "import os, sys\nprint(os.environ['SLURM_ARRAY_TASK_COUNT'], sys.argv[1:], os.path.exists('bad'))\n"
     lab.write("job.py", f"#!/usr/bin/env python3\n#SBATCH --no-requeue -o logs/%a.out\n{code}")
     flag(lab, "bad")
@@ -177,6 +181,7 @@ async def test_a_python_script_that_slurm_may_not_requeue_keeps_its_fixed_log_an
 
 
 async def test_a_failed_step_becomes_a_job_of_its_own_after_review(lab, cluster):
+    lab.needs("submit_line")
     lab.write("work.sh", '#!/bin/bash\necho "$SLURM_JOB_ID $MODE $1" >> runs\n[ ! -e bad ]\n')
     lab.write("packed.sh", "#!/bin/bash\nexport MODE=fast\nsrun -n1 -J c -o logs/c.out ./work.sh c\nsleep 600\n")
     flag(lab, "bad")

@@ -28,7 +28,7 @@ def test_a_job_past_its_limit_times_out_only_if_the_grace_is_too_short(setting, 
     [task] = squeue.parse(row, now, Site({"OverTimeLimit": setting}).over_time)
     progress = trace([(step, step) for step in range(1, 661)], 900, rate=1.0)
 
-    assert assess(task, progress, None, now=now, moved_at=now, longest_pause=0, stall_after=None)[1] is outlook
+    assert assess(task, progress, None, now=now, moved_at=now, longest_pause=0)[1] is outlook
 
 
 async def test_a_running_job_has_the_grace_of_its_site(lab, cluster):

@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Task
+from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.text import counted
 from svigil.tui.keys import Key
 from svigil.tui.screens.monitor.layout import MonitorLayout
@@ -190,12 +190,16 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
             return
         elif about is About.TASK:
             screen = factory(self.session, job, task)
+        elif about is About.JOBS:
+            screen = factory(self.session, sorted(self.selection.marks) or self._jobs_like(job))
         else:
             screen = factory(self.session, self._chosen_tasks(task))
 
         def closed(result: object) -> None:
             if isinstance(result, Task):
                 self.attempt = result
+                self.activate(self.log_view)
+            elif isinstance(result, str) and self.selection.move_to(result):
                 self.activate(self.log_view)
 
         self.app.push_screen(screen, closed)
@@ -209,6 +213,14 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
             return list(concern.task_ids) if concern else []
         chosen = self.selection.job if self.pane is self.jobs else self.selection.task
         return [chosen.id] if chosen else []
+
+    def _jobs_like(self, job: Job) -> list[str]:
+        """A loop around sbatch makes jobs of one name and folder."""
+
+        def likeness(own: Job) -> object:
+            return own.id if own.is_array else (own.name, own.tasks[0].work_dir)
+
+        return [own.id for own in self.selection.snapshot.jobs if likeness(own) == likeness(job)]
 
     def _chosen_tasks(self, here: Task) -> list[Task]:
         ids = self.selection.marks or set(self._pointed_at() if self.pane is self.concerns else ())

@@ -82,6 +82,7 @@ async def test_y_agrees_only_to_a_plan_that_is_on_the_screen(lab, monkeypatch):
 
 
 async def test_a_steps_script_can_be_edited_before_it_is_submitted(lab):
+    lab.needs("submit_line")
     job = lab.submit("--wrap=srun -o step.out false; sleep 600")
     until(lambda: {job: "RUNNING", f"{job}.0": "FAILED"}.items() <= lab.accounted(job).items())
     async with monitor(lab.cluster, f"{job}.0") as user:

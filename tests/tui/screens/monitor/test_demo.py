@@ -28,7 +28,7 @@ async def test_a_small_terminal_keeps_every_part(size):
         await user.sees("Needs you", "3 failed", "24 tasks", "finish", "logs/sweep-812_2.out", "/2000 [")
         await user.sees("c cancel  r requeue  e extend", "? help", "q quit")
         await user.press("tab", "tab", "z")
-        await user.sees("evaluation 1:")
+        await user.sees("evaluation at 200:")
         assert "Needs you" not in user.screen
 
 

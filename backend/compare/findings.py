@@ -1,0 +1,31 @@
+"""What the failures of a sweep have in common, where chance would hardly bring that about."""
+
+import math
+from collections.abc import Sequence
+
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.parameters import SEED, Parameters, spelled
+
+CHANCE = 0.02  # the most, for all the parameters together
+
+
+def findings(runs: Sequence[tuple[Task, bool, Parameters]]) -> list[str]:
+    """Each run comes with whether it has failed. One that has not started, or was cancelled, says nothing."""
+    failed = [own for _, has_failed, own in runs if has_failed]
+    others = [
+        own for task, has_failed, own in runs if not has_failed and task.phase in (Phase.RUNNING, Phase.COMPLETED)
+    ]
+    if len(failed) < 2 or not others:
+        return []
+    names = [name for name in failed[0] if all(name in own for own in (*failed, *others))]
+    tried = sum(not SEED.fullmatch(name) for name in names) or 1
+    found = []
+    for name in names:
+        value = failed[0][name]
+        spared = sum(own[name] == value for own in others)
+        # That just the runs with this value would be the ones to fail.
+        chance = math.comb(len(failed) + spared, len(failed)) / math.comb(len(failed) + len(others), len(failed))
+        if all(own[name] == value for own in failed) and chance * tried <= CHANCE:
+            rest = f"as have {spared} of the {len(others)} others" if spared else "and no other run has"
+            found.append(f"All {len(failed)} failures have {name}={spelled(value)}, {rest}.")
+    return found

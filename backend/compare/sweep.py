@@ -1,0 +1,188 @@
+"""Reads the parameters and the curves of every run of some jobs. A refresh reads only what is new."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec import structs
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.errors import InputError
+from svigil.backend.locators.script.arguments import step_parameters
+from svigil.backend.locators.setups import Setups
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Job, Phase, Task, spread
+from svigil.backend.model.parameters import Parameters
+from svigil.backend.model.progress import WANDB
+from svigil.backend.model.setup import NO_SETUP, Setup
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.probe.trackers import wandb_files
+from svigil.backend.slurm.batch.scripts import fetch_scripts
+from svigil.backend.trackers.files.curves import RunFiles, follow
+from svigil.backend.trackers.files.finder import TRACKERS, Finder
+from svigil.backend.trackers.wandb.files import Finder as WandbFinder
+
+MOST_RUNS = 10_000
+BUDGET = 200_000  # names that one search may list
+SEEK_EVERY = 30  # seconds
+
+
+class Run(NamedTuple):
+    task: Task
+    parameters: Parameters  # all that are known
+    source: str  # empty if it has no metrics
+    files: RunFiles
+
+
+def runs_in(snapshot: Snapshot, refs: Sequence[JobRef]) -> list[tuple[Task, float | None]]:
+    """Each task, or the rerun that has taken its place, and when it first started. Steps with logs are runs too."""
+    named = snapshot.queue.resolve(refs)
+    if (count := sum(task.count for _, tasks in named for task in tasks)) > MOST_RUNS:
+        raise InputError(f"That is {count:,} runs, and svigil compares up to {MOST_RUNS:,}", "Name fewer tasks.")
+    found: dict[str, tuple[Task, float | None]] = {}
+    for job, tasks in named:
+        first = {attempt.id: attempt.started for attempt in reversed(job.attempts)}
+        packed = [] if job.is_array or tasks != job.tasks else _side_by_side(job)
+        for task in packed or spread(tasks, {}):
+            latest = snapshot.lineage.successor(task) or task
+            found.setdefault(latest.id, (latest, first.get(task.id) or task.started))
+    return list(found.values())
+
+
+def _side_by_side(job: Job) -> list[Task]:
+    steps = [step for step in job.steps if not step.shares_log]
+    return steps if len(steps) > 1 else []
+
+
+class Sweep:
+    def __init__(self, cluster: Cluster, refs: Sequence[JobRef]) -> None:
+        self.refs = refs
+        self.runs: list[Run] = []
+        self.notes: list[str] = []
+        self._cluster = cluster
+        self._finder = Finder(cluster.link, BUDGET)
+        self._wandb = WandbFinder(cluster.link, cluster.config.wandb.dirs)
+        self._scripts: dict[str, str] = {}
+        self._setups: dict[str, Setup] = {}
+        self._sources: dict[str, tuple[str, RunFiles]] = {}  # by task id
+        self._cut: dict[str, RunFiles] = {}  # the same, read only up to a step
+        self._until = -math.inf
+        self._sought: object = None
+        self._sought_at = -math.inf
+
+    async def refresh(self, snapshot: Snapshot, on_news: Callable[[], object] = bool) -> None:
+        """`runs` is current whenever `on_news` is called, so that rows can appear as they are read."""
+        starts = runs_in(snapshot, self.refs)
+        tasks = await self._with_setups(snapshot, [task for task, _ in starts])
+        state = [(task.id, task.started, task.active, task.log_paths) for task in tasks]
+        is_due = time.monotonic() - self._sought_at >= SEEK_EVERY and any(task.executing for task in tasks)
+        if state != self._sought or is_due:
+            await self._seek(snapshot, tasks, {task.id: since for task, since in starts if since})
+            self._sought = state
+            self._sought_at = time.monotonic()
+
+        def publish() -> None:
+            self.runs = [self._run(task, snapshot) for task in tasks]
+            on_news()
+
+        publish()
+        await follow(
+            self._cluster.link, [file for run in self.runs for file in run.files.files], None, math.inf, publish
+        )
+        # A tracker's file may hold nothing but parameters, while the log has the metrics.
+        empty = [run.task for run in self.runs if run.task.ended and run.source != "log" and not run.files.names]
+        for task in (task for task in empty if task.id in self._sources):
+            noted = self._sources[task.id][1].parameters
+            problem = self._sources[task.id][1].problem(is_over=True)
+            if not problem:
+                files = self._use(task, "log")
+                files.noted = noted
+                files.set_files(_logs(task))
+                await follow(self._cluster.link, files.files, None, math.inf, publish)
+
+    async def up_to(self, step: float) -> dict[str, RunFiles]:
+        """By task id, the curves at that step. Thinning may have lost the best before it, so they are read again."""
+        if step < self._until:
+            self._cut = {}
+        self._until = step
+        for run in self.runs:
+            self._cut.setdefault(run.task.id, RunFiles()).set_files(
+                (each.path, each.format) for each in run.files.files
+            )
+        await follow(self._cluster.link, [file for own in self._cut.values() for file in own.files], step, math.inf)
+        return self._cut
+
+    async def _with_setups(self, snapshot: Snapshot, tasks: list[Task]) -> list[Task]:
+        """The monitor follows a script only for tasks that have started, and asks the controller for none."""
+        job_ids = {task.job_id for task in tasks} - self._scripts.keys()
+        jobs = [job for job in snapshot.whole_jobs or snapshot.jobs if job.id in job_ids]
+        self._scripts |= dict.fromkeys(job_ids, "") | await fetch_scripts(self._cluster.slurm, jobs)
+        setups = Setups(self._cluster)
+        for task in tasks:
+            if task.step is not None:
+                self._setups[task.id] = structs.replace(NO_SETUP, parameters=step_parameters(task))
+            elif task.setup.folders:
+                self._setups[task.id] = task.setup
+            elif task.id not in self._setups or (task.submit_line and not self._setups[task.id].parameters):
+                self._setups[task.id] = await setups.work_out(task, self._scripts[task.job_id])
+        return [structs.replace(task, setup=self._setups[task.id]) for task in tasks]
+
+    async def _seek(self, snapshot: Snapshot, tasks: list[Task], since: dict[str, float]) -> None:
+        started = [task for task in tasks if task.started and task.phase is not Phase.PENDING]
+        ids = {task.id for task in started} | {task.parent_id for task in started}
+        folders = {task.work_dir for task in started}
+        # Other jobs that ran in the same folder have as good a claim to its files.
+        rivals = [
+            t for job in snapshot.jobs for t in job.tasks if t.started and t.id not in ids and t.work_dir in folders
+        ]
+        tied = await self._finder.find([*started, *rivals[:MOST_RUNS]], since) if started else {}
+        of_wandb = await self._wandb_files(snapshot, started)
+        for task in started:
+            if task.id in of_wandb:
+                self._use(task, WANDB).set_files([(of_wandb[task.id], "wandb")])
+            elif tie := tied.get(task.id):
+                self._use(task, TRACKERS[tie.runs[0].format] + (", by its time" if tie.is_guess else "")).set_tie(tie)
+            else:
+                self._use(task, "log").set_files(_logs(task))
+        self.notes = []
+        if not self._finder.is_whole:
+            self.notes.append("The search for metric files was cut short, since the folders hold too much.")
+        if self._finder.untied and any(self._sources[task.id][0] == "log" for task in started):
+            self.notes.append(
+                "Some metric files could be those of several tasks, and are not used. "
+                "A folder that is named by the job id or the parameters, or that the log names, would tell."
+            )
+
+    async def _wandb_files(self, snapshot: Snapshot, tasks: list[Task]) -> dict[str, str]:
+        if not tasks or not self._cluster.config.wandb.enabled:
+            return {}
+        await self._wandb.look({task.work_dir for task in tasks}, min(task.started or 0 for task in tasks))
+        folders = {}
+        for task in tasks:
+            seen = snapshot.reading(task).wandb
+            known = seen.location if seen and seen.location.startswith("/") and not seen.problem else None
+            if folder := known or self._wandb.run_of(task, ()):
+                folders[task.id] = folder
+        paths = await self._cluster.link.remote(wandb_files.files_of)(list(folders.values()))
+        return dict(zip(folders, paths, strict=True))
+
+    def _use(self, task: Task, source: str) -> RunFiles:
+        known = self._sources.get(task.id)
+        self._sources[task.id] = source, known[1] if known else RunFiles()
+        return self._sources[task.id][1]
+
+    def _run(self, task: Task, snapshot: Snapshot) -> Run:
+        source, files = self._sources.get(task.id) or ("", RunFiles())
+        seen = snapshot.reading(task).run
+        noted = files.parameters or (seen.parameters if seen else {})
+        given = {**self._finder.overrides(task), **dict(task.setup.parameters)}
+        return Run(
+            task, {**given, **{name: value for name, value in noted.items() if name not in given}}, source, files
+        )
+
+
+def _logs(task: Task) -> list[tuple[str, str]]:
+    """Of a file for each rank, the first's."""
+    own = [] if task.shares_log else [log.path for log in task.logs if not log.rank]
+    return [(path, "log") for path in own[:4]]

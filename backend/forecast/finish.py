@@ -1,0 +1,52 @@
+"""When the last of some tasks will end."""
+
+import heapq
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.progress import Outlook
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import counted
+from svigil.backend.model.units import format_duration
+from svigil.backend.slurm.reasons import never_starts
+
+
+class Finish(NamedTuple):
+    seconds: float
+    assumption: str = ""  # about the queue
+
+
+def finish_of(tasks: Sequence[Task], snapshot: Snapshot) -> Finish | None:
+    """None if all have ended, or if nothing tells: no run has a forecast or has finished, or none is running."""
+    now = snapshot.taken_at
+    running = [task for task in tasks if task.phase is Phase.RUNNING]
+    waiting = [task for task in tasks if task.phase is Phase.PENDING and not task.held and not never_starts(task)]
+    runtimes = {task.id: f.runtime for task in running if (f := snapshot.reading(task).forecast) and f.runtime}
+    done = (task for task in tasks if task.phase is Phase.COMPLETED and not snapshot.reading(task).proves_failure)
+    known = [*runtimes.values(), *(task.elapsed(now) for task in done)]
+    if not running or not known:
+        return None
+    usual = statistics.median(known)
+
+    def left(task: Task) -> float:
+        limit = task.time_limit or float("inf")
+        is_stuck = snapshot.reading(task).outlook is Outlook.STALLED  # it will be there until its limit
+        return max(0, (limit if is_stuck else min(limit, runtimes.get(task.id, usual))) - task.elapsed(now))
+
+    ends = sorted(map(left, running))
+    count = sum(task.count for task in waiting)
+    each = min(usual, waiting[0].time_limit or usual) if waiting else 0
+    rounds, rest = divmod(count, len(ends))
+    if rounds > 100:  # by then the places have evened out
+        ends = [statistics.fmean(ends) + rounds * each] * len(ends)
+        count = rest
+    for _ in range(count):
+        heapq.heappush(ends, heapq.heappop(ends) + each)
+    if max(ends) == float("inf"):
+        return None
+    if not waiting:
+        return Finish(max(ends))
+    pace = f"{counted(len(running), 'task')} at a time, as now"
+    return Finish(max(ends), f"if those that wait take {format_duration(each)} each, and Slurm runs {pace}")

@@ -1,0 +1,48 @@
+import pytest
+
+from svigil.backend.compare import metrics
+from svigil.backend.compare.findings import findings
+from svigil.backend.forecast.finish import finish_of
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.progress import Forecast
+from svigil.backend.model.reading import Reading
+from svigil.backend.model.snapshot import Snapshot
+
+
+@pytest.mark.parametrize(
+    ("names", "first", "goal"),
+    [
+        (["epoch", "lr", "train/loss", "val/acc", "test/loss"], "val/acc", "max"),
+        (["loss", "grad_norm", "eval_accuracy", "eval_loss", "eval_runtime"], "eval_loss", "min"),
+        (["lr", "interval", "episode_reward"], "episode_reward", "max"),
+        (["train_loss_step", "train_loss_epoch", "test_acc"], "train_loss_epoch", "min"),
+    ],
+)
+def test_the_metric_and_its_direction(names, first, goal):
+    assert (metrics.offered([names])[0], metrics.goal_of(first)) == (first, goal)
+
+
+def runs(failed, fine):
+    return [
+        (Task(id="1", job_id="1", phase=Phase.COMPLETED), n < len(failed), {"bs": bs})
+        for n, bs in enumerate([*failed, *fine])
+    ]
+
+
+def test_a_finding_needs_more_than_chance():
+    assert findings(runs([256] * 3, [64] * 9)) == ["All 3 failures have bs=256, and no other run has."]
+    assert findings(runs([256] * 2, [64] * 2)) == findings(runs([64] * 3, [64] * 8 + [256])) == []
+
+
+def test_a_sweep_ends_when_its_waiting_tasks_have_had_their_turns():
+    running = [
+        Task(id=f"8_{n}", job_id="8", phase=Phase.RUNNING, started=start, time_limit=3600)
+        for n, start in enumerate((0, 400))
+    ]
+    waiting = Task(id="8_[2-4]", job_id="8", spans=(range(2, 5),), time_limit=3600)
+    readings = {task.id: Reading(forecast=Forecast(runtime=600)) for task in running}
+
+    finish = finish_of([*running, waiting], Snapshot(cluster="c", taken_at=500, readings=readings))
+
+    assert finish.seconds == 100 + 2 * 600 and "2 tasks at a time" in finish.assumption
+    assert finish_of([*running, waiting], Snapshot(cluster="c", taken_at=500)) is None

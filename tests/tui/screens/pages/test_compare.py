@@ -1,0 +1,23 @@
+from tests.tui.driver import demo
+
+
+async def test_the_demos_sweep_is_ranked_filtered_and_its_losers_are_cancelled():
+    async with demo(job="812", size=(80, 24)) as user:
+        await user.sees("sweep")
+        await user.press("v")
+        await user.sees("val_loss ↓ best", "seed folded", "All 3 failures have bs=256", "Lightning CSV")
+        assert next(line for line in user.screen.splitlines() if line.strip().startswith("1 ")).split()[1:4] == [
+            "3e-4",
+            "64",
+            "adam",
+        ]
+
+        await user.press("equals_sign")
+        await user.sees("up to step")
+        await user.press("f", *"rate=1", "enter")
+        await user.sees("No run has a parameter rate")
+        await user.press("f", "ctrl+u", *"optimizer=sgd", "enter")
+        await user.sees("optimizer=sgd · ", "64  sgd ")
+        await user.press("space", "space", "c")
+
+        await user.sees("Cancel 812_[2,4,8,10,14,16")

@@ -1,0 +1,103 @@
+"""`svigil compare`."""
+
+from collections.abc import Iterator
+
+import click
+
+from svigil.backend.cluster import Cluster
+from svigil.backend.compare.export import ranking_csv, ranking_json
+from svigil.backend.compare.metrics import Goal
+from svigil.backend.compare.ranking import Question, Ranking, current_ranking
+from svigil.backend.compare.sweep import Sweep
+from svigil.backend.errors import InputError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.parameters import parse_where
+from svigil.backend.model.scope import Scope
+from svigil.backend.model.text import listed, plain
+from svigil.backend.monitor.export import dumps
+from svigil.backend.monitor.monitor import one_snapshot
+from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.printing import print_rows
+from svigil.tui.cli.where import WHERE
+from svigil.tui.view import ranking as view
+from svigil.tui.view.spans import DOT, Row
+from svigil.tui.view.table import table
+from svigil.tui.view.usage import wrapped
+
+
+@click.command(params=[WHERE])
+@click.argument("names", metavar="JOB...", nargs=-1, required=True)
+@click.option("--metric", metavar="NAME", help="Default: a validation metric, or else the training loss.")
+@click.option("--min", "goal", flag_value="min", help="Lower is better.")
+@click.option("--max", "goal", flag_value="max", help="Higher is better.")
+@click.option(
+    "--at-step", metavar="N|common", help="Judge the runs as they were at that step, or at the least advanced one's."
+)
+@click.option(
+    "--over", metavar="PARAMETER", multiple=True, help="Fold the runs that differ only in this. Default: the seed."
+)
+@click.option("--pivot", metavar="A,B", help="A grid of two parameters.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each run.")
+@click.pass_obj
+def compare(
+    invocation: Invocation,
+    names: tuple[str, ...],
+    metric: str | None,
+    goal: Goal | None,
+    at_step: str | None,
+    over: tuple[str, ...],
+    where: str | None,
+    pivot: str | None,
+    as_json: bool,
+    as_csv: bool,
+) -> None:
+    """Rank the runs of an array or of several jobs, from the files that training writes."""
+    if as_json and as_csv:
+        raise InputError("Choose one of --json and --csv")
+    if at_step not in (None, "common") and not (at_step or "").isdecimal():
+        raise InputError(f"{at_step!r} is not a step", "Write it like 2000, or `common`.")
+    refs = [JobRef.parse(name) for name in names]
+    question = Question(
+        metric=metric,
+        goal=goal or None,
+        over=over or None,
+        where=() if where is None else parse_where(where),
+        at_step=float(at_step) if at_step and at_step != "common" else None,
+        at_common_step=at_step == "common",
+    )
+
+    async def read(cluster: Cluster) -> tuple[Ranking, list[str]]:
+        snapshot = await one_snapshot(cluster, Scope.only(refs), 0)
+        # A rerun takes its original's place.
+        if reruns := snapshot.lineage.family(ref.job_id for ref in refs) - {job.id for job in snapshot.jobs}:
+            snapshot = await one_snapshot(cluster, Scope.only([*refs, *map(JobRef, sorted(reruns))]), 0)
+        sweep = Sweep(cluster, refs)
+        await sweep.refresh(snapshot)
+        return await current_ranking(sweep, snapshot, question), sweep.notes
+
+    ranking, notes = invocation.run(read)
+    axes = pivot.split(",") if pivot else []
+    if pivot and (len(axes) != 2 or not set(axes) <= set(view.names_of(ranking, folded=True))):
+        known = listed(view.names_of(ranking, folded=True), 20) or "none"
+        raise InputError("--pivot takes two parameters that differ, with a comma between", f"There are: {known}.")
+    if as_json or as_csv:
+        for note in notes:
+            click.echo(f"svigil: {plain(note)}", err=True)
+        click.echo(dumps(ranking_json(ranking)) if as_json else ranking_csv(ranking).rstrip("\n"))
+    else:
+        print_rows(lambda width: _rows(ranking, notes, axes, width), invocation.config.glyphs)
+
+
+def _rows(ranking: Ranking, notes: list[str], axes: list[str], width: int) -> Iterator[Row]:
+    what, how = view.heading(ranking, folded=True)
+    yield [(" ", ""), *what, (DOT, "faint"), *how]
+    names = view.names_of(ranking, folded=True)
+    if axes:
+        yield from table(*view.pivot(ranking, *axes), width)
+    else:
+        yield from table(
+            view.columns(names), [view.cells(line, names) for line in view.lines_of(ranking, folded=True)], width
+        )
+    for text, style in view.remarks(ranking, notes):
+        yield from wrapped(text, style, width)

@@ -1,0 +1,175 @@
+"""The sweep table, for the screen and for `svigil compare`."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from svigil.backend.compare.ranking import Group, Ranked, Ranking
+from svigil.backend.diagnosis.causes import MEANINGS
+from svigil.backend.model.parameters import Parameters, spelled
+from svigil.backend.model.text import counted, listed
+from svigil.backend.model.units import format_duration
+from svigil.tui.view.charts import BEHIND
+from svigil.tui.view.figures import Lines, Point, Series, number_words
+from svigil.tui.view.looks import FILL, look_of, state_words
+from svigil.tui.view.spans import Row, joined
+from svigil.tui.view.table import Column
+
+TREND = 10  # cells
+MOST_GLYPHS = 8
+MOST_BEHIND = 8
+SMOOTHING = 0.6
+
+
+class Line(NamedTuple):
+    """A run, or a group of them."""
+
+    place: int | None
+    parameters: Parameters
+    runs: Sequence[Ranked]  # best first
+    value: float | None
+    spread: float | None = None
+
+    @property
+    def ids(self) -> list[str]:
+        return [run.task.id for run in self.runs]
+
+
+def lines_of(ranking: Ranking, *, folded: bool) -> list[Line]:
+    groups = ranking.groups
+    if not folded:
+        groups = [Group(parameters=run.parameters, runs=(run,), mean=run.best, spread=None) for run in ranking.runs]
+    return [
+        Line(None if group.mean is None else place, group.parameters, group.runs, group.mean, group.spread)
+        for place, group in enumerate(groups, 1)
+    ]
+
+
+def names_of(ranking: Ranking, *, folded: bool) -> list[str]:
+    return [name for name in ranking.names if not folded or name not in ranking.over]
+
+
+def columns(names: Sequence[str]) -> list[Column]:
+    return [
+        Column("#"),
+        *(Column(name, numbers=False, most=18, rank=0 if place < 3 else 3) for place, name in enumerate(names)),
+        Column("runs", numbers=False),
+        Column("best"),
+        Column("at step", rank=2),
+        Column("last", rank=1),
+        Column("trend", numbers=False),
+    ]
+
+
+def cells(line: Line, names: Sequence[str]) -> list[Row]:
+    lead = line.runs[0]
+    in_order = sorted(line.runs, key=lambda run: (run.task.job_id, run.task.index or 0))
+    looks = [look_of(run.task, run.reading) for run in in_order[:MOST_GLYPHS]]
+    runs: Row = [(look.glyph, look.style) for look in looks]
+    if len(line.runs) == 1:
+        runs.append((f" {lead.task.id}", "muted"))
+    elif len(line.runs) > MOST_GLYPHS:
+        runs.append((f" +{len(line.runs) - MOST_GLYPHS}", "muted"))
+    best: Row = [("" if line.value is None else _value(line.value), "bold" if line.place == 1 else "")]
+    if line.spread is not None:
+        best.append((f" ± {line.spread:.2g}", "muted"))
+    last = lead.curve[-1][1] if lead.curve else None
+    settings: list[Row] = [[(spelled(line.parameters.get(name, "")), "")] for name in names]
+    return [
+        [(str(line.place or ""), "muted")],
+        *settings,
+        runs,
+        best,
+        [("" if lead.best_step is None else f"{lead.best_step:,.10g}", "muted")],
+        [("" if last is None else _value(last), "" if last is None or math.isfinite(last) else "warning")],
+        _trend(line),
+    ]
+
+
+def heading(ranking: Ranking, *, folded: bool) -> tuple[Row, Row]:
+    """What is compared, and how."""
+    finish = f"ends in about {format_duration(ranking.finish.seconds)}" if ranking.finish else ""
+    metric = f"{ranking.metric} {'↓' if ranking.goal == 'min' else '↑'} best" if ranking.metric else "no metric found"
+    folding = f"{listed(ranking.over)} folded" if folded and ranking.over else ""
+    step = "at any step" if ranking.step is None else f"up to step {ranking.step:,.10g}"
+    return (
+        joined([(counted(len(ranking.runs), "run"), ""), (finish, "")]),
+        joined([(metric, "accent bold"), (folding, "muted"), (step if ranking.metric else "", "muted")]),
+    )
+
+
+def remarks(ranking: Ranking, notes: Sequence[str]) -> list[tuple[str, str]]:
+    """Sentences with their styles."""
+    problems = [f"{run.task.id}: {run.problem}" for run in ranking.runs if run.problem]
+    sources = sorted({run.source for run in ranking.runs if run.source})
+    said = [(finding, "bold") for finding in ranking.findings]
+    said += [(text, "warning") for text in (listed(problems, 3, "; "), *notes) if text]
+    basis = f"From: {'; '.join(sources)}." if sources else ""
+    if ranking.finish and ranking.finish.assumption:
+        basis += f" The end holds {ranking.finish.assumption}."
+    return [*said, (basis.strip(), "muted")] if basis else said
+
+
+def pivot(ranking: Ranking, down: str, across: str) -> tuple[list[Column], list[list[Row | str]]]:
+    """Each cell has the best group with those two values."""
+    groups = [group for group in ranking.groups if group.parameters.keys() >= {down, across}]
+    best: dict[object, Group] = {}
+    for group in groups:
+        best.setdefault((group.parameters[down], group.parameters[across]), group)
+    downs, acrosses = (sorted({g.parameters[name] for g in groups}, key=in_order) for name in (down, across))
+
+    def cell(group: Group | None) -> Row:
+        if not group or group.mean is None:
+            return [("✗", "bad")] if group and all(run.has_failed for run in group.runs) else [("·", "muted")]
+        return [(_value(group.mean), "accent bold" if group is groups[0] else "")]
+
+    titles = [Column(down, numbers=False), *(Column(f"{across}={spelled(value)}") for value in acrosses)]
+    return titles, [[spelled(row), *(cell(best.get((row, column))) for column in acrosses)] for row in downs]
+
+
+def in_order(value: object) -> tuple[int, float, str]:
+    """Numbers, then text, then what is missing."""
+    if isinstance(value, int | float) and math.isfinite(value):
+        return 0, value, ""
+    return (1, 0, value) if isinstance(value, str) else (2, 0, "")
+
+
+def figure(ranking: Ranking, chosen: Line, *, log: bool, smooth: bool) -> Lines:
+    """The chosen runs in front of the leading ones."""
+
+    def points(run: Ranked) -> list[Point]:
+        return _smoothed(run.curve) if smooth else list(run.curve)
+
+    ids = set(chosen.ids)
+    behind = [run for run in ranking.runs if run.curve and run.task.id not in ids][:MOST_BEHIND]
+    front = [Series("" if n else listed(chosen.ids, 3), points(run), "accent") for n, run in enumerate(chosen.runs)]
+    back = [Series("" if n else "the leading others", points(run), BEHIND) for n, run in enumerate(behind)]
+    manner = "".join(word for word, is_on in ((", smoothed", smooth), (", log scale", log)) if is_on)
+    return Lines([*front[:MOST_BEHIND], *back], title=f"{ranking.metric or ''}{manner}", log=log)
+
+
+def _smoothed(curve: Sequence[Point]) -> list[Point]:
+    points = []
+    level = math.nan
+    for step, value in curve:
+        level = SMOOTHING * level + (1 - SMOOTHING) * value if math.isfinite(level) else value
+        points.append((step, level))
+    return points
+
+
+def _trend(line: Line) -> Row:
+    """The best run's curve; or, where there is none or all have failed, why."""
+    lead = line.runs[0]
+    values = [value for _, value in lead.curve if math.isfinite(value)]
+    if not values or all(run.has_failed for run in line.runs):
+        diagnosis = lead.reading.diagnosis
+        why = MEANINGS[diagnosis.cause].title if diagnosis else state_words(lead.task)
+        return [(why, "bad" if lead.has_failed else "muted")]
+    some = [values[round(n * (len(values) - 1) / (TREND - 1))] for n in range(TREND)] if len(values) > TREND else values
+    low = min(some)
+    span = max(some) - low or 1
+    return [("".join(FILL[round((value - low) / span * 7)] for value in some), "muted")]
+
+
+def _value(value: float) -> str:
+    return f"{value:#.4g}".rstrip(".") if 1e-3 <= abs(value) < 1e4 else number_words(value)
