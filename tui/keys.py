@@ -60,6 +60,7 @@ GROUPS = {
         Key("enter", "enter", "enter", "Into the grid, then the log"),
         Key("back", "escape", "back", "Back, or clear marks or filter"),
         Key("trouble", "t", "trouble", "Next troubled task", "trouble"),
+        Key("fold", "F", "fold", "Unfold or fold a campaign"),
         Key("zoom", "z", "zoom", "Zoom this pane"),
     ),
     "Log": (
@@ -94,7 +95,7 @@ GROUPS = {
         Key("quit", "q ctrl+c", "app.quit", "Quit", "quit"),
     ),
 }
-_ADDED_LATER = frozenset({"inspect", "compare"})
+_ADDED_LATER = frozenset({"inspect", "compare", "fold"})
 # Which keys keep their place in a narrow footer.
 FOOTER_PRIORITY = (
     "help",

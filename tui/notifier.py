@@ -13,6 +13,7 @@ from textual.notifications import SeverityLevel
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.model.events import Event, Kind
+from svigil.backend.model.parameters import words
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import plain
 from svigil.backend.watch import status
@@ -116,4 +117,4 @@ def _restore_title() -> None:
 
 
 def _body(event: Event) -> str:
-    return f"{event.subject}, {event.summary}" if event.summary else event.subject
+    return ", ".join(filter(None, [event.subject, plain(words(event.parameters)), str(event.summary or "")]))

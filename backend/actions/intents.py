@@ -62,6 +62,7 @@ class Requeue(Intent, frozen=True, kw_only=True):
     line: str | None = None  # all that follows `sbatch`
     scripts: dict[str, str] = field(default_factory=dict)  # by step id, once the user has reviewed them
     over_cap: bool = False
+    settings: dict[str, str] = field(default_factory=dict)  # arguments to change, by name
     new: bool = False  # as a new job, even where Slurm could requeue it
     environment: GivenEnvironment | None = None
 
@@ -130,6 +131,13 @@ def parse_qos(text: str) -> str:
     if not re.fullmatch(_NAME, text.strip()):
         raise InputError(f"{text!r} is not the name of a QOS", "Write it like long.")
     return text.strip()
+
+
+def parse_setting(text: str) -> tuple[str, str]:
+    name, _, value = text.lstrip("-").partition("=")
+    if not (name and value):
+        raise InputError(f"{text!r} does not set an argument", "Write it like bs=32.")
+    return name, value
 
 
 def parse_environment(text: str) -> GivenEnvironment:

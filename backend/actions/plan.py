@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct, field, structs
 
 from svigil.backend.history.attempts import Attempt, Log
-from svigil.backend.model.ids import MAX_INDEX
+from svigil.backend.model.ids import MAX_INDEX, format_indices
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.limits import Shape
 from svigil.backend.model.lineage import Origin
@@ -170,8 +170,12 @@ def sbatch_line(request: Request) -> str:
 
 
 def label(tasks: Iterable[Task]) -> str:
-    """`812_[3,9], 813`, cut short if need be."""
-    return listed([short(name) for name in names(tasks, MAX_INDEX)])
+    """`812_[3,9], 813` or `22-41`, cut short if need be."""
+    ids = names(tasks, MAX_INDEX)
+    plain_jobs = [int(name) for name in ids if name.isdigit()]
+    if len(plain_jobs) > 3:
+        return listed([*format_indices(plain_jobs).split(","), *(short(name) for name in ids if not name.isdigit())], 8)
+    return listed([short(name) for name in ids])
 
 
 def short(name: str) -> str:

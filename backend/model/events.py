@@ -2,7 +2,9 @@
 
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from svigil.backend.model.progress import Parameter
 
 
 class Kind(StrEnum):
@@ -71,4 +73,5 @@ class Event(Struct, frozen=True, kw_only=True):
     cause: str | None = None  # a Cause, or for a warning the kind of its Concern
     advice: str = ""
     tasks: tuple[Incident, ...] = ()
+    parameters: dict[str, Parameter] = field(default_factory=dict)  # that its tasks share, and their siblings may not
     summary: Summary | None = None  # of a finished job

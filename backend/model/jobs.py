@@ -221,6 +221,11 @@ class Job(Struct, frozen=True, kw_only=True):
         return bool(self.tasks[0].spans)
 
     @property
+    def is_campaign(self) -> bool:
+        """It stands for several of Slurm's jobs."""
+        return self.tasks[0].job_id != self.id
+
+    @property
     def size(self) -> int:
         return sum(self.tally.values())
 

@@ -35,7 +35,9 @@ def workflow_of(task: Task) -> str:
 def label_of(job: Job) -> str:
     """What tells a job from the others. Snakemake gives all of a workflow's jobs one name."""
     task = job.tasks[0]
-    rule = _SNAKEMAKE_RULE.fullmatch(task.comment) if task.comment and manager_of(task) else None
+    rule = (
+        _SNAKEMAKE_RULE.fullmatch(task.comment) if task.comment and manager_of(task) and not job.is_campaign else None
+    )
     return " ".join(filter(None, rule.groups())) if rule else job.name
 
 

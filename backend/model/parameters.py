@@ -4,7 +4,7 @@ import math
 import operator
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from svigil.backend.errors import InputError
@@ -49,6 +49,11 @@ def spelled(value: Parameter) -> str:
 
 def words(parameters: Parameters) -> str:
     return " ".join(f"{name}={spelled(value)}" for name, value in parameters.items())
+
+
+def shared(runs: Sequence[Parameters]) -> dict[str, Parameter]:
+    first = runs[0] if runs else {}
+    return {name: value for name, value in first.items() if all(own.get(name) == value for own in runs)}
 
 
 def differing(runs: Mapping[str, Parameters]) -> dict[str, dict[str, Parameter]]:

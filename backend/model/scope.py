@@ -36,8 +36,9 @@ class Scope(Struct, frozen=True, kw_only=True):
         return cls(refs=tuple(refs))
 
     @classmethod
-    def exactly(cls, ref: JobRef, log_folder: LogFolder | None = None) -> "Scope":
-        return cls(refs=(ref,), part=ref, log_folder=log_folder)
+    def exactly(cls, refs: tuple[JobRef, ...], log_folder: LogFolder | None = None) -> "Scope":
+        """Several have to be whole jobs."""
+        return cls(refs=refs, part=None if refs[1:] else refs[0], log_folder=log_folder)
 
     @property
     def has_all_jobs(self) -> bool:

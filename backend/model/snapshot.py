@@ -3,21 +3,23 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 
 from msgspec import Struct, field
 
 from svigil.backend.errors import InputError, SlurmError, SvigilError
+from svigil.backend.model.campaigns import Campaign
 from svigil.backend.model.findings import Concern
 from svigil.backend.model.ids import JobRef, job_of
 from svigil.backend.model.jobs import Job, Phase, Task, total_tally
 from svigil.backend.model.lineage import Lineage
-from svigil.backend.model.parameters import Parameters, differing, typed
+from svigil.backend.model.parameters import Parameters, differing, shared, typed
 from svigil.backend.model.progress import Parameter
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.text import listed
 from svigil.backend.model.units import format_duration
 
-MOST_SIBLINGS = 1000  # of an array, whose parameters the monitor shows
+MOST_SIBLINGS = 1000  # of an array or a campaign, whose parameters the monitor shows
 
 
 class Queue(Struct, frozen=True, kw_only=True, dict=True):
@@ -79,6 +81,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
     readings: Mapping[str, Reading] = field(default_factory=dict)  # by task id
     concerns: tuple[Concern, ...] = ()
     lineage: Lineage = Lineage()
+    campaigns: tuple[Campaign, ...] = ()
     gpu_cap: int | None = None
     notices: tuple[str, ...] = ()  # what svigil is doing without
     messages: tuple[str, ...] = ()  # what the upkeep has just done; no later snapshot repeats them
@@ -103,13 +106,23 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
     def reading(self, task: Task) -> Reading:
         return self.readings.get(task.id, UNREAD)
 
-    def parameters(self, task: Task) -> Parameters:
-        """Those that tell it from the other tasks of its array, or from the jobs of its name and folder."""
-        key = task.job_id if task.spans else (task.name, task.work_dir)
-        if key not in self._parameters:
-            runs = {own.id: self._known_parameters(own) for own in self._siblings.get(key, ()) if own.started}
-            self._parameters[key] = differing(runs)
-        return self._parameters[key].get(task.id, {})
+    @cached_property
+    def campaign_of(self) -> dict[str, Campaign]:
+        """By job id."""
+        return {job_id: campaign for campaign in self.campaigns for job_id in campaign.job_ids}
+
+    def parameters(self, task_id: str) -> Parameters:
+        """Those that tell it from the other tasks of its array or its campaign."""
+        job_id = job_of(task_id)
+        job_ids = self.campaign_of[job_id].job_ids if job_id in self.campaign_of else (job_id,)
+        if job_ids[0] not in self._parameters:
+            tasks = (task for each in job_ids if each in self._by_id for task in self._by_id[each].tasks)
+            started = islice((task for task in tasks if task.started), MOST_SIBLINGS)
+            self._parameters[job_ids[0]] = differing({task.id: self._known_parameters(task) for task in started})
+        return self._parameters[job_ids[0]].get(task_id, {})
+
+    def shared_parameters(self, task_ids: Sequence[str]) -> Parameters:
+        return shared([self.parameters(task_id) for task_id in task_ids[:MOST_SIBLINGS]])
 
     def _known_parameters(self, task: Task) -> Parameters:
         run = self.reading(task).run
@@ -121,15 +134,9 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
         )
 
     @cached_property
-    def _parameters(self) -> dict[object, dict[str, dict[str, Parameter]]]:
+    def _parameters(self) -> dict[str, dict[str, dict[str, Parameter]]]:
         return {}
 
     @cached_property
-    def _siblings(self) -> dict[object, list[Task]]:
-        found: dict[object, list[Task]] = {}
-        for job in self.whole_jobs or self.jobs:
-            first = job.tasks[0]
-            found.setdefault(job.id if job.is_array else (first.name, first.work_dir), []).extend(
-                job.tasks[:MOST_SIBLINGS]
-            )
-        return found
+    def _by_id(self) -> dict[str, Job]:
+        return {job.id: job for job in self.whole_jobs or self.jobs}

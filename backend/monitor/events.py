@@ -15,6 +15,7 @@ from svigil.backend.model.events import Event, Incident, Kind, Summary
 from svigil.backend.model.findings import Cause, Finding
 from svigil.backend.model.ids import JobRef, array_id, is_step
 from svigil.backend.model.jobs import Job, Phase, Task, total_tally
+from svigil.backend.model.parameters import shared
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.silence import Reason
 from svigil.backend.model.snapshot import Snapshot
@@ -44,7 +45,7 @@ def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
         if reading.findings and not task.stopping:
             new = [line for line in take_lines(task, parents, reading, marks) if not _echoes_state(line, task, bereft)]
             events += [_errors(job, task, reading, new)] if new else []
-    return merged(events)
+    return merged(_with_parameters(snapshot, event) for event in events)
 
 
 def take_warnings(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
@@ -71,7 +72,7 @@ def take_warnings(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
             if key not in marks:
                 marks[key] = 1
                 events.append(structs.replace(event, title=concern.title) if concern.kind == "stalled" else event)
-    return merged(events)
+    return merged(_with_parameters(snapshot, event) for event in events)
 
 
 def merged(events: Iterable[Event]) -> list[Event]:
@@ -83,7 +84,7 @@ def merged(events: Iterable[Event]) -> list[Event]:
 
 
 def summarise(snapshot: Snapshot, *jobs: Job) -> Summary:
-    """Several jobs are the components of a heterogeneous one."""
+    """Of a campaign, or the components of a heterogeneous job, there are several."""
     steps = [step for job in jobs for step in job.steps if step.step is not None and step.step >= 0]
     failed_steps = [step for step in steps if step.phase is Phase.FAILED]
     suspects = {step.parent_id for step in failed_steps}
@@ -208,14 +209,17 @@ def _incident(task: Task, findings: Sequence[Finding], evidence: str | None, req
     )
 
 
+def _with_parameters(snapshot: Snapshot, event: Event) -> Event:
+    return structs.replace(event, parameters=dict(snapshot.shared_parameters([task.id for task in event.tasks])))
+
+
 def _as_one(group: Sequence[Event]) -> Event:
     first = group[0]
     tasks = tuple(chain.from_iterable(event.tasks for event in group))
-    return (
-        first
-        if len(group) == 1
-        else structs.replace(first, tasks=tasks, subject=_subject(first.job, first.name, tasks))
-    )
+    if len(group) == 1:
+        return first
+    parameters = shared([event.parameters for event in group])
+    return structs.replace(first, tasks=tasks, subject=_subject(first.job, first.name, tasks), parameters=parameters)
 
 
 def _subject(job_id: str, name: str, tasks: Sequence[Incident]) -> str:

@@ -8,9 +8,11 @@ from contextlib import aclosing, suppress
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
+from svigil.backend.compare.campaigns import campaigns_of
 from svigil.backend.errors import LinkError, SvigilError
 from svigil.backend.history.lineage import read_origins
 from svigil.backend.locators.registry import Locators
+from svigil.backend.model.campaigns import Campaign
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.lineage import Lineage, Origin
 from svigil.backend.model.scope import Scope, narrowed
@@ -49,6 +51,7 @@ class Monitor:
         self._origins: dict[str, Origin] = {}
         self._origins_read_for: set[str] = set()
         self._lineage = Lineage()
+        self._campaigns: tuple[Campaign, ...] = ()
 
     @property
     def asked_at(self) -> float:
@@ -115,6 +118,7 @@ class Monitor:
             readings=self.reader.readings,
             concerns=self.reader.concerns,
             lineage=self._lineage,
+            campaigns=self._campaigns,
             gpu_cap=self.cluster.profile.max_gpus,
             notices=tuple(notices),
             whole_jobs=self._whole_jobs,
@@ -137,6 +141,8 @@ class Monitor:
         observed = observed_origins(self._whole_jobs, self.reader.readings)
         self._lineage = Lineage.of(observed | self._origins, self._whole_jobs)
         self.reader.set_lineage(self._lineage)
+        if (campaigns := campaigns_of(self._whole_jobs, self._lineage)) != self._campaigns:
+            self._campaigns = campaigns
 
     def _adopt(self, queue: Queue) -> None:
         self._whole_jobs = jobs = self._locators.apply(queue.jobs)

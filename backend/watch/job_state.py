@@ -1,4 +1,4 @@
-"""How far the snapshots of one JOB can be trusted, and whether it is over."""
+"""How far the snapshots of a JOB can be trusted, and whether it is over."""
 
 from svigil.backend.logs.scanner import HUNG
 from svigil.backend.model.ids import JobRef
@@ -23,7 +23,9 @@ class JobState:
         return any(job.active for job in (snapshot.whole_jobs if step_is_to_come else snapshot.jobs))
 
     def is_over(self, snapshot: Snapshot) -> bool:
-        return bool(snapshot.jobs) and not self.is_active(snapshot) and _is_whole(snapshot)
+        return (
+            bool(snapshot.jobs) and not self.is_active(snapshot) and not self.problem(snapshot) and _is_whole(snapshot)
+        )
 
     def has_all_records(self, snapshot: Snapshot, min_job_age: float) -> bool:
         """Whether a missing task cannot be one that the controller has forgotten and accounting has yet to get."""
@@ -39,6 +41,8 @@ class JobState:
         queue = snapshot.queue
         if queue.accounting_outage and queue.expects_accounting:
             return str(queue.accounting_outage)
+        if queue.unknown and snapshot.jobs and any(not ref.spans and ref.step is None for ref in queue.unknown):
+            return f"You have no job {queue.unknown[0]}. `svigil jobs` lists yours."
         if snapshot.jobs or self.is_active(snapshot):
             return None
         where = "and this cluster keeps no accounts" if queue.accounting_outage else "nor in accounting"

@@ -12,6 +12,7 @@ from msgspec import Struct, field
 
 from svigil.backend.model.events import Event, Incident, Kind, Summary
 from svigil.backend.model.ids import is_step
+from svigil.backend.model.parameters import words
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.text import counted, listed, plain, plain_lines
 from svigil.backend.model.units import format_duration
@@ -103,7 +104,7 @@ def as_text(report: Report) -> str:
 
 
 def _event_lines(event: Event) -> Iterator[str]:
-    yield f"{event.title}: {event.subject}"
+    yield f"{event.title}: {event.subject}" + (plain(f" ({words(event.parameters)})") if event.parameters else "")
     for task in event.tasks[:MOST_DETAILED]:
         yield plain(f"  {task.id}  {_ending(task)}  {task.log or ''}".rstrip())
         told = task.evidence in task.lines or (task.evidence or "Slurm recorded").startswith("Slurm recorded")

@@ -32,7 +32,8 @@ STRIKES = 3
 
 
 class Request(Struct, frozen=True, kw_only=True):
-    ref: JobRef
+    refs: tuple[JobRef, ...]  # several only if they are whole jobs
+    label: str  # as a command takes them
     interval: float
     check_in: float  # 0: never
     log_folder: LogFolder | None = None
@@ -49,10 +50,10 @@ class Watcher:
         self._request = request
         self._say = say
         self._pace = max(request.interval, profile.poll_floor)
-        scope = Scope.exactly(request.ref, request.log_folder)
+        scope = Scope.exactly(request.refs, request.log_folder)
         self._monitor = Monitor(cluster, scope, full_upkeep(cluster, request.recover))
-        self._job_state = JobState(request.ref)
-        self._file = MemoryFile(profile.host or "", str(request.ref))
+        self._job_state = JobState(request.refs[0])
+        self._file = MemoryFile(profile.host or "", request.label)
         self._memory = self._file.load()
         self._told = self._memory  # as it will be once the report is delivered
         self._said: set[str] = set()
@@ -140,10 +141,10 @@ class Watcher:
             self._file.save(self._memory)
         for notice in snapshot.notices:
             self._mention(notice)
-        status.store(snapshot, self._cluster.label, only_job=str(self._request.ref))
+        status.store(snapshot, self._cluster.label, only_job=self._request.label)
         site = self._cluster.slurm.known_site
         certain = site is not None and self._job_state.has_all_records(snapshot, site.min_job_age)
-        return with_vanished(snapshot, self._request.ref, self._memory, certain)
+        return with_vanished(snapshot, self._request.refs[0], self._memory, certain)
 
     def _news(self, snapshot: Snapshot) -> list[Event]:
         marks = ChainMap[str, int]({}, self._memory.marks)
@@ -160,12 +161,12 @@ class Watcher:
         if lasted < patience or abs(time.time() - (self._memory.unreachable_at or 0)) < REMIND_AFTER:
             return None
         self._told = structs.replace(self._memory, unreachable_at=time.time())
-        return Report(exit_code=Exit.UNREACHABLE, job=str(self._request.ref), problem=str(error))
+        return Report(exit_code=Exit.UNREACHABLE, job=self._request.label, problem=str(error))
 
     def _report(self, code: Exit, snapshot: Snapshot, **details: Any) -> Report:
         return Report(
             exit_code=code,
-            job=str(self._request.ref),
+            job=self._request.label,
             name=snapshot.jobs[0].name if snapshot.jobs else None,
             summary=summarise(snapshot, *snapshot.jobs) if snapshot.jobs else None,
             recovered=tuple(self._recovered),

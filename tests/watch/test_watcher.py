@@ -30,7 +30,7 @@ exec(sys.argv[-1])
 
 
 async def watch(cluster, job, say=print):
-    watcher = Watcher(cluster, Request(ref=JobRef.parse(job), interval=1, check_in=0), say)
+    watcher = Watcher(cluster, Request(refs=(JobRef.parse(job),), label=job, interval=1, check_in=0), say)
     report = await asyncio.wait_for(watcher.wait(), 120)
     watcher.commit()
     return report

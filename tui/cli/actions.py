@@ -11,10 +11,10 @@ from svigil.backend.actions import intents
 from svigil.backend.actions.intents import Cancel, Extend, Hold, How, Intent, Release, Requeue, Update
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
-from svigil.backend.model.ids import JobRef
 from svigil.backend.slurm.control import SIGNAL_AIMS, Change
 from svigil.tui.cli.acting import act
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.names import is_group, refs_of
 from svigil.tui.cli.where import WHERE, refs_where
 
 T = TypeVar("T")
@@ -31,15 +31,21 @@ def action(intend: Callable[..., Intent]) -> click.Command:
     @click.pass_obj
     def run(invocation: Invocation, /, names: tuple[str, ...], dry_run: bool, yes: bool, **options: Any) -> None:
         invocation.read_only |= options.pop("read_only")
-        refs = [JobRef.parse(name) for name in names]
+        has_group = bool([name for name in names if is_group(name)])
         where = options.pop("where")
         intent = intend(**options)
-        if where is not None and isinstance(intent, Requeue) and not any(ref.spans for ref in refs):
-            intent = structs.replace(intent, failed_only=True)  # as an array's id means without it
+        are_named = where is None and not has_group
+        if (
+            not are_named
+            and isinstance(intent, Requeue)
+            and not any("_" in name for name in names if name[0].isdigit())
+        ):
+            intent = structs.replace(intent, failed_only=True)  # as an array's id means
 
         async def work(cluster: Cluster) -> bool:
+            refs = await refs_of(cluster, names)
             chosen = refs if where is None else await refs_where(cluster, refs, where)
-            return await act(cluster, chosen, intent, dry_run=dry_run, yes=yes, are_named=where is None)
+            return await act(cluster, chosen, intent, dry_run=dry_run, yes=yes, are_named=are_named)
 
         if not invocation.run(work):
             sys.exit(1)
@@ -83,6 +89,7 @@ def cancel(pending: bool, signal: str | None, signal_to: str | None) -> Intent:
 @click.option("--siblings", is_flag=True, help="Like --edited, also for the array's tasks that have yet to start.")
 @ARGS
 @LINE
+@click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="Change one argument, in a new job.")
 @click.option("--new", is_flag=True, help="Submit a new job, even where Slurm could requeue the old one.")
 @ENV
 @click.option("--over-cap", is_flag=True, help="Even if that could pass your GPU cap.")
@@ -106,6 +113,7 @@ def requeue(**options: Any) -> Intent:
         arguments=options["arguments"],
         line=options["line"],
         over_cap=options["over_cap"],
+        settings=dict(map(intents.parse_setting, options["settings"])),
         new=options["new"],
         environment=given(intents.parse_environment, options["environment"]),
     )

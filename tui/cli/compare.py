@@ -17,6 +17,7 @@ from svigil.backend.model.text import listed, plain
 from svigil.backend.monitor.export import dumps
 from svigil.backend.monitor.monitor import one_snapshot
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.names import refs_of
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.cli.where import WHERE
 from svigil.tui.view import ranking as view
@@ -57,7 +58,6 @@ def compare(
         raise InputError("Choose one of --json and --csv")
     if at_step not in (None, "common") and not (at_step or "").isdecimal():
         raise InputError(f"{at_step!r} is not a step", "Write it like 2000, or `common`.")
-    refs = [JobRef.parse(name) for name in names]
     question = Question(
         metric=metric,
         goal=goal or None,
@@ -68,6 +68,7 @@ def compare(
     )
 
     async def read(cluster: Cluster) -> tuple[Ranking, list[str]]:
+        refs = await refs_of(cluster, names)
         snapshot = await one_snapshot(cluster, Scope.only(refs), 0)
         # A rerun takes its original's place.
         if reruns := snapshot.lineage.family(ref.job_id for ref in refs) - {job.id for job in snapshot.jobs}:

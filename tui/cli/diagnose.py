@@ -13,11 +13,11 @@ import click
 from svigil.backend.diagnosis.causes import title_of
 from svigil.backend.diagnosis.culprit import with_culprit
 from svigil.backend.diagnosis.root import diagnose_logs
-from svigil.backend.errors import InputError
+from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.logs.local import read_file
 from svigil.backend.logs.log import runaway_notice
 from svigil.backend.model.findings import Cause, Detail
-from svigil.backend.model.ids import JobRef, array_id
+from svigil.backend.model.ids import array_id
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Outlook, Progress
 from svigil.backend.model.reading import Reading
@@ -27,6 +27,7 @@ from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration
 from svigil.backend.monitor.export import dumps, progress_json, silence_json
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.names import AmbiguousNameError, is_group, refs_of
 
 if TYPE_CHECKING:
     from svigil.backend.cluster import Cluster
@@ -44,20 +45,35 @@ _OUTLOOKS = {Outlook.STALLED: "Stalled", Outlook.WILL_TIME_OUT: "Will time out",
 
 
 @click.command()
-@click.argument("target", metavar="FILE|JOB")
+@click.argument("targets", metavar="FILE|JOB...", nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.pass_obj
-def diagnose(invocation: Invocation, target: str, as_json: bool) -> None:
+def diagnose(invocation: Invocation, targets: tuple[str, ...], as_json: bool) -> None:
     """Why a job or a log failed, and how far it got.
 
     FILE is a log on this machine, gzipped or not, or - for standard input. A file that is named like a job is ./812.
     """
-    try:
-        ref = JobRef.parse(target)
-    except InputError:
-        _diagnose_file(invocation, Path(os.path.expanduser(target)), as_json)
+    path = Path(os.path.expanduser(targets[0]))
+    if targets[1:] or _is_ids(targets[0], path):
+        _diagnose_jobs(invocation, targets, as_json)
+    elif targets[0] == "-" or "/" in targets[0] or os.path.lexists(path) or not _is_campaign(invocation, targets[0]):
+        _diagnose_file(invocation, path, as_json)
     else:
-        _diagnose_job(invocation, ref, as_json)
+        _diagnose_jobs(invocation, targets, as_json)
+
+
+def _is_ids(target: str, path: Path) -> bool:
+    try:
+        return not is_group(target) or (target[0].isdigit() and not os.path.lexists(path))
+    except InputError:
+        return False
+
+
+def _is_campaign(invocation: Invocation, name: str) -> bool:
+    try:
+        return bool(invocation.run(lambda cluster: refs_of(cluster, [name])))
+    except SvigilError as error:
+        return isinstance(error, AmbiguousNameError)
 
 
 def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
@@ -79,16 +95,17 @@ def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
     _print(title if log.size else "The log is empty", "", reading, _rows(reading))
 
 
-def _diagnose_job(invocation: Invocation, ref: JobRef, as_json: bool) -> None:
+def _diagnose_jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool) -> None:
     from svigil.backend.monitor.monitor import one_snapshot
     from svigil.backend.slurm.queue.ledger import JUST_NOW
 
     async def read(cluster: Cluster) -> list[Case]:
-        snapshot = await one_snapshot(cluster, Scope.only([ref]), JUST_NOW)
+        refs = await refs_of(cluster, names)
+        snapshot = await one_snapshot(cluster, Scope.only(refs), JUST_NOW)
         for notice in snapshot.notices:
             click.echo(f"svigil: {notice}", err=True)
         cases = []
-        for job, tasks in snapshot.queue.resolve([ref]):
+        for job, tasks in snapshot.queue.resolve(refs):
             named = {task.id for task in tasks}
             steps = [step for step in job.cells if step.step is not None and step.parent_id in named]
             cases += [(task, snapshot.reading(task)) for task in (*tasks, *steps)]
@@ -131,7 +148,8 @@ def _title(task: Task, reading: Reading) -> str:
 
 def _ids(tasks: list[Task]) -> str:
     whole = [task for task in tasks if task.spans and task.step is None]
-    ids = [array_id(whole[0].job_id, (index for task in whole for index in task.indices))] if whole else []
+    arrays = dict.fromkeys(task.job_id for task in whole)
+    ids = [array_id(job, (index for task in whole if task.job_id == job for index in task.indices)) for job in arrays]
     others = [f"{task.id} {plain(task.name)}" for task in tasks if not task.spans or task.step is not None]
     return textwrap.shorten(listed(ids + others), 400)
 

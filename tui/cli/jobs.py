@@ -3,7 +3,6 @@
 import click
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Snapshot
@@ -12,6 +11,7 @@ from svigil.backend.monitor.export import dumps, snapshot_json
 from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.watch import status
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.names import refs_of
 from svigil.tui.cli.where import WHERE, refs_where
 
 
@@ -26,9 +26,9 @@ def jobs(
 ) -> None:
     """Print one snapshot of your jobs. Those that you name are listed task by task."""
     invocation.add(since=since)
-    given = [JobRef.parse(name) for name in names]
 
     async def look(cluster: Cluster) -> tuple[Snapshot, dict[str, list[Task]]]:
+        given = await refs_of(cluster, names)
         refs = given if where is None else await refs_where(cluster, given, where)
         scope = Scope.only(refs) if refs else Scope.recent(cluster.config.since)
         snapshot = await one_snapshot(cluster, scope, 0 if fresh else None)

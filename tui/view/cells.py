@@ -32,6 +32,8 @@ class Cells:
         if position < len(self.indices):
             return str(self.indices[position])
         task = self.records[position]
+        if self.job.is_campaign:
+            return task.id
         return "job" if task.step is None else f"{task.index}.{task.step}" if task.spans else task.name
 
     def position(self, task_id: str) -> int | None:
@@ -57,7 +59,9 @@ class Cells:
     def liveliest(self) -> int:
         """Where the cursor starts: on something that runs and has a log of its own, else on a failure."""
         for phase in (Phase.RUNNING, Phase.FAILED):
-            first = 0 if self.job.is_array or all(task.shares_log for task in self.job.steps) else 1
+            first = (
+                0 if self.job.is_array or self.job.is_campaign or all(task.shares_log for task in self.job.steps) else 1
+            )
             if self.job.tally.get(phase) or self.job.steps:
                 for position in range(first, len(self)):
                     if self.records[position].phase is phase:

@@ -30,7 +30,7 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
     ranked: list[tuple[int, Row]] = [
         (0 if height > 2 or task.phase is not Phase.RUNNING else 4, _heading(task, snapshot))
     ]
-    if parameters := snapshot.parameters(task):
+    if parameters := snapshot.parameters(task.id):
         ranked.append((3, [(words(parameters), "")]))
     if task.phase is Phase.PENDING:
         ranked += [(1, line) for span in waiting_row(task, now)[::2] for line in _wrapped(span, width)]

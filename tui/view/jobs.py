@@ -13,6 +13,7 @@ from svigil.backend.model.units import format_clock, format_duration
 from svigil.backend.slurm.reasons import never_starts, why_waiting
 from svigil.tui.view.lineage import relatives
 from svigil.tui.view.looks import PHASES, Look, look_of, moment, state_words
+from svigil.tui.view.selection import job_ids
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, width_of
 
 _TALLY_WORDS = {Phase.RUNNING: "run", Phase.FAILED: "failed", Phase.PENDING: "wait"}
@@ -29,8 +30,12 @@ def job_row(job: Job, snapshot: Snapshot, columns: tuple[int, int], width: int) 
     lead: Row = [(look.glyph, look.style), (f" {job.id:>{columns[0]}} ", "muted")]
     lead += fit([(label_of(job), "" if job.active else "muted")], columns[1])
     room = width - sum(columns) - 5
-    summary = _array_summary(job, snapshot, room) if job.is_array else _single_summary(job, snapshot, room)
-    if link := ", ".join(filter(None, [workflow_of(job.tasks[0]), relatives(snapshot.lineage, job.id)])):
+    summary = (
+        _array_summary(job, snapshot, room) if job.is_array or job.is_campaign else _single_summary(job, snapshot, room)
+    )
+    if link := ", ".join(
+        filter(None, ["" if job.is_campaign else workflow_of(job.tasks[0]), relatives(snapshot.lineage, job.id)])
+    ):
         summary = (
             [(link, ""), (DOT, "faint"), *summary]
             if job.phase is Phase.PENDING
@@ -58,10 +63,15 @@ def exit_words(task: Task) -> str:
 
 
 def _look(job: Job, snapshot: Snapshot) -> Look:
-    if job.is_array and job.phase is not Phase.PENDING:
-        has_failed = not job.active and snapshot.failed_though_completed.get(job.id)
+    if (job.is_array or job.is_campaign) and job.phase is not Phase.PENDING:
+        has_failed = not job.active and _disguised(job, snapshot)
         return PHASES[Phase.FAILED if has_failed else job.phase]
     return look_of(lead := _lead(job), snapshot.reading(lead))
+
+
+def _disguised(job: Job, snapshot: Snapshot) -> int:
+    """How many of its tasks have failed, though Slurm calls them completed."""
+    return sum(len(snapshot.failed_though_completed.get(job_id, ())) for job_id in job_ids(job))
 
 
 def _lead(job: Job) -> Task:
@@ -70,7 +80,7 @@ def _lead(job: Job) -> Task:
 
 def _array_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
     tally = Counter(job.tally)
-    if disguised := len(snapshot.failed_though_completed.get(job.id, ())):
+    if disguised := _disguised(job, snapshot):
         tally.update({Phase.FAILED: disguised, Phase.COMPLETED: -disguised})
     shares = [
         (tally.get(phase, 0) / job.size, look.style) for phase, look in PHASES.items() if phase is not Phase.PENDING

@@ -20,7 +20,7 @@ def listing(snapshot: Snapshot, named: Mapping[str, Sequence[Task]], width: int)
     if snapshot.concerns:
         yield rule([("Needs you", "")], min(RULE, width))
     for concern in snapshot.concerns:
-        yield [(" ", ""), *concern_row(concern, snapshot.concerns, [], width - 1)]
+        yield [(" ", ""), *concern_row(concern, snapshot.concerns, [], width - 1, snapshot)]
     yield rule([("Jobs", "")], min(RULE, width))
     columns = column_widths(snapshot.jobs, width)
     for job in in_order(snapshot.jobs):

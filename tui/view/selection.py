@@ -1,12 +1,16 @@
 """Where the user is: the order and filter of the list, the cursor and the marks. All are held by id, not by row."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
+from contextlib import suppress
 from typing import Any
 
+from svigil.backend.errors import InputError
+from svigil.backend.model.campaigns import as_one_job
 from svigil.backend.model.findings import Concern
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.launchers import label_of, workflow_of
+from svigil.backend.model.parameters import parse_where
 from svigil.backend.model.snapshot import Snapshot
 from svigil.tui.view.cells import Cells
 from svigil.tui.view.looks import PHASES
@@ -25,11 +29,14 @@ def in_order(jobs: Iterable[Job], order: str = "state") -> list[Job]:
 
 
 class Selection:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, named: Set[str] = frozenset()) -> None:
+        """`named` are the jobs that the user asked for, whose campaigns begin unfolded."""
         self.snapshot = snapshot
         self.order = "state"
         self.filter = ""
-        self.jobs: list[Job] = []
+        self.jobs: list[Job] = []  # the rows: a campaign that is folded is one
+        self._named = named
+        self._turned: set[str] = set()  # the first job of each campaign that the user has folded or unfolded
         self.row = 0
         self.marks: set[str] = set()  # of jobs, tasks and steps
         self._concern_key = ""
@@ -38,11 +45,12 @@ class Selection:
         self._arrange()
 
     def update(self, snapshot: Snapshot) -> None:
-        changed = snapshot.jobs is not self.snapshot.jobs
+        changed = snapshot.jobs is not self.snapshot.jobs or snapshot.campaigns != self.snapshot.campaigns
         self.snapshot = snapshot
         if changed:
             present = {job.id for job in snapshot.jobs}
             self.marks = {mark for mark in self.marks if JobRef.parse(mark).job_id in present}
+            present |= {job.id for job in self.jobs}
             self._cells = {job_id: cells for job_id, cells in self._cells.items() if job_id in present}
             self._task_ids = {job_id: task for job_id, task in self._task_ids.items() if job_id in present}
             self._arrange(keep=self.job.id if self.job else None)
@@ -50,6 +58,12 @@ class Selection:
     @property
     def job(self) -> Job | None:
         return self.jobs[self.row] if self.jobs else None
+
+    @property
+    def own_job(self) -> Job | None:
+        """Slurm's job of the task under the cursor."""
+        task = self.task
+        return next((job for job in self.snapshot.jobs if task and job.id == task.job_id), None)
 
     @property
     def cells(self) -> Cells | None:
@@ -90,12 +104,12 @@ class Selection:
     def move_to(self, task_id: str) -> bool:
         """Clears a filter that hides it."""
         job_id = JobRef.parse(task_id).job_id
-        if not any(job.id == job_id for job in self.jobs):
+        if not any(_holds(job, job_id) for job in self.jobs):
             self.set_filter("")
-        row = next((row for row, job in enumerate(self.jobs) if job.id == job_id), None)
+        row = next((row for row, job in enumerate(self.jobs) if _holds(job, job_id)), None)
         if row is not None:
             self.row = row
-            self._task_ids[job_id] = task_id
+            self._task_ids[self.jobs[row].id] = task_id
         return row is not None
 
     def choose_concern(self, concern: Concern, step: int = 0) -> None:
@@ -129,14 +143,52 @@ class Selection:
         self.order = names[(names.index(self.order) + 1) % len(names)]
         self._arrange()
 
+    def fold(self) -> bool:
+        """Fold or unfold the campaign under the cursor, if there is one."""
+        campaign = self.snapshot.campaign_of.get(self.task.job_id) if self.task else None
+        if campaign:
+            self._turned ^= {campaign.job_ids[0]}
+            self._arrange()
+        return bool(campaign)
+
     def _arrange(self, keep: str | None = None) -> None:
         """The job to `keep` stays though it no longer fits the filter, or the next key would hit its neighbour."""
         current = self.job.id if self.job else None
+        task = self.task
         words = self.filter.casefold().split()
         jobs = self.snapshot.jobs
-        shown = (job for job in jobs if not words or job.id == keep or all(word in _searchable(job) for word in words))
-        self.jobs = in_order(shown, self.order)
-        self.move_to_row(next((row for row, job in enumerate(self.jobs) if job.id == current), self.row))
+        shown = [job for job in jobs if not words or job.id == keep or all(self._fits(job, word) for word in words)]
+        self.jobs = in_order(shown if words else self._folded(shown), self.order)
+        same = (row for row, job in enumerate(self.jobs) if job.id == current or (task and _holds(job, task.job_id)))
+        self.move_to_row(next(same, self.row))
+        if task and self.job and self.job.id != current and _holds(self.job, task.job_id):
+            self._task_ids[self.job.id] = task.id
+
+    def _folded(self, jobs: list[Job]) -> list[Job]:
+        rows = {job.id: job for job in jobs}
+        for campaign in self.snapshot.campaigns:
+            is_folded = self._named.isdisjoint(campaign.job_ids) != (campaign.job_ids[0] in self._turned)
+            if is_folded and (members := [rows.pop(job_id) for job_id in campaign.job_ids if job_id in rows]):
+                rows[campaign.name] = as_one_job(campaign, members)
+        return list(rows.values())
+
+    def _fits(self, job: Job, word: str) -> bool:
+        """A word such as `lr=0.01` is a condition, which one of its tasks has to meet."""
+        if word in _searchable(job):
+            return True
+        with suppress(InputError):
+            [condition] = parse_where(word)
+            own = (self.snapshot.parameters(task.id).items() for task in job.tasks if task.started)
+            return any(condition.holds({name.casefold(): value for name, value in each}) for each in own)
+        return False
+
+
+def job_ids(row: Job) -> list[str]:
+    return [task.job_id for task in row.tasks] if row.is_campaign else [row.id]
+
+
+def _holds(row: Job, job_id: str) -> bool:
+    return row.id == job_id or (row.is_campaign and job_id in job_ids(row))
 
 
 def _searchable(job: Job) -> str:

@@ -39,7 +39,9 @@ class ConcernList(Pane):
                 ("▌" if concern is chosen else " ", "accent"),
                 (f"{number + 1 if number < 9 else ' '} ", "muted"),
             ]
-            row = lead + concern_row(concern, concerns[shown.start : shown.stop], fix, width - 3)
+            row = lead + concern_row(
+                concern, concerns[shown.start : shown.stop], fix, width - 3, self._selection.snapshot
+            )
             rows.append(on(row, "cursor") if concern is chosen else row)
         return rows
 

@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
+from svigil.backend.forecast.finish import finish_of
 from svigil.backend.model.jobs import Job
+from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
+from svigil.backend.model.units import MINUTE, format_duration
 from svigil.tui.view.cells import Cells
 from svigil.tui.view.gauges import task_rows
 from svigil.tui.view.lineage import relatives
@@ -68,9 +71,7 @@ class TaskGrid(Pane):
         status: Row = [(f"{cursor + 1:,} of {len(cells):,}", "muted")] if total > shape.rows > 0 else []
         if height < 6 and len(cells) > 1:  # too low for the line that names the task
             status = [(cells.task(cursor).id, "bold")]
-        rows = [
-            rule(_title(cells.job, relatives(selection.snapshot.lineage, cells.job.id)), width, self.active, status)
-        ]
+        rows = [rule(_title(cells.job, selection.snapshot), width, self.active, status)]
         if shape.rows:
             rows += [self._row(cells, n, cursor) for n in self.window(cursor // shape.columns, total, shape.rows)]
             if height - len(rows) > GAUGE_ROWS:
@@ -126,11 +127,13 @@ class TaskGrid(Pane):
         return row
 
 
-def _title(job: Job, lineage: str) -> Row:
-    size = counted(job.size, "task") if job.is_array else counted(len(job.steps), "step") if job.steps else ""
+def _title(job: Job, snapshot: Snapshot) -> Row:
+    size = counted(len(job.steps), "step") if job.steps else ""
+    finish = None
+    if job.is_array or job.is_campaign:
+        size = counted(job.size, "job" if job.is_campaign else "task")
+        finish = finish_of(job.tasks, snapshot) if job.active else None
+    ends = f"ends in about {format_duration(MINUTE * ceil(finish.seconds / MINUTE))}" if finish else ""
     throttle = f"{job.throttle} at a time" if job.throttle and job.active else ""
-    return [
-        (job.name, ""),
-        (" ", ""),
-        *joined([(job.id, "muted"), (lineage, ""), (size, "muted"), (throttle, "muted")]),
-    ]
+    facts = [(text, "muted") for text in (size, throttle, ends)]
+    return [(job.name, ""), (" ", ""), *joined([(job.id, "muted"), (relatives(snapshot.lineage, job.id), ""), *facts])]

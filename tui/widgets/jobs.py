@@ -5,7 +5,7 @@ import textwrap
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.units import format_duration
 from svigil.tui.view.jobs import column_widths, job_row
-from svigil.tui.view.selection import Selection
+from svigil.tui.view.selection import Selection, job_ids
 from svigil.tui.view.spans import Row, joined, on, rule
 from svigil.tui.widgets.rows import Pane
 
@@ -35,7 +35,7 @@ class JobList(Pane):
             self._measured = (jobs, width, column_widths(jobs, width))
         for number in shown:
             here = number == selection.row
-            marked = jobs[number].id in selection.marks
+            marked = selection.marks.issuperset(job_ids(jobs[number]))
             edge = ("*" if marked else "▌" if here else " ", "accent bold" if self.active or marked else "muted")
             row = [edge, *job_row(jobs[number], selection.snapshot, self._measured[2], width - 2), (" ", "")]
             rows.append(on(row, "cursor" if self.active else "surface") if here else row)

@@ -31,6 +31,7 @@ from svigil.backend.actions.rerun.limits import (
 )
 from svigil.backend.actions.rerun.recipes import Recipe
 from svigil.backend.actions.rerun.resubmit import launch, logs_collide, only_one_job, request_for, with_dependency
+from svigil.backend.actions.rerun.settings import with_settings
 from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.actions.verbs.cancel import whole_jobs
 from svigil.backend.errors import InputError
@@ -145,6 +146,8 @@ def _revive(plan: Plan, context: ActionContext, job_id: str, homes: Mapping[str,
 def _why_anew(context: ActionContext, task: Task, change: Change, intent: Requeue) -> str:
     if intent.edited and context.is_edited(task):
         return "with the edited script"
+    if intent.settings:
+        return f"with {' '.join(f'{name}={value}' for name, value in intent.settings.items())}"
     if intent.environment:
         return "in another environment"
     if intent.new:
@@ -182,6 +185,7 @@ def _resubmit(
     why: str,
 ) -> str:
     recipe = context.recipes[tasks[0].job_id].amended(intent.edited, intent.arguments, intent.line)
+    recipe = with_settings(recipe, tasks[0].leader_id, intent.settings)
     request = request_for(context, recipe, tasks, change, throttle)
     if change.dependency is not None:
         request = with_dependency(request, change.dependency)

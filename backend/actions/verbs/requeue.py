@@ -77,9 +77,8 @@ def chosen(context: ActionContext, intent: Requeue, plan: Plan) -> list[Task]:
             return f"has submitted itself again, as {next_leg}"
         if not task.batch and task.step is None:
             return "is an interactive job, which has no script"
-        if task.phase is Phase.PENDING and not (
-            intent.new or intent.environment or (intent.edited and context.is_edited(task))
-        ):
+        is_replaced = intent.new or intent.environment or intent.settings or (intent.edited and context.is_edited(task))
+        if task.phase is Phase.PENDING and not is_replaced:
             return "is held: release it instead" if task.held else "is pending already"
         if task.step is not None and task.active:
             return "is still running"

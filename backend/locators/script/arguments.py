@@ -16,6 +16,7 @@ LONGEST = 200
 MOST_FOLDERS = 8
 _PROGRAM = re.compile(r".*\.(?:py|jl|R|lua)|\./.*")
 _ASSIGNED = re.compile(r"""(?m)^\s*(?:export\s+)?(\w+)=["']?\$\{?(\d)\b""")
+_PASSED_ON = re.compile(r"""\s--(\w[\w.-]*)[ =]["']?\$\{?(\d)\b""")
 _OUTPUT = re.compile(r"(?i)dir|out|log|save|root|path|folder")
 
 
@@ -23,7 +24,7 @@ def parameters_of(
     script: str, commands: Sequence[Command], arguments: Sequence[str], options: Mapping[str, str]
 ) -> tuple[tuple[str, Parameter], ...]:
     """The program's names for them come first, then the script's. An argument with no name is `$1`."""
-    names = {f"${place}": name.lower() for name, place in _ASSIGNED.findall(script)}
+    names = _assigned(script)
     given = ((names.get(name, name), value) for name, value in _pairs(arguments))
     exported = (pair.partition("=")[::2] for pair in options.get("export", "").split(",") if "=" in pair)
     own = [pair for pair in _pairs(_program_words(commands)[0]) if not pair[0].startswith("$")]
@@ -32,6 +33,12 @@ def parameters_of(
         if is_known(name + value) and len(value) <= LONGEST and not is_secret_parameter(name, value):
             found.setdefault(name, typed(value))
     return tuple(found.items())
+
+
+def argument_names(script: str, arguments: Sequence[str]) -> dict[int, str]:
+    """By the place of each argument that holds a value, its name."""
+    given = {f"${place}": name for name, place in _PASSED_ON.findall(script)} | _assigned(script)
+    return {place: given.get(name, name) for name, _, place in _settings(arguments) if place is not None}
 
 
 def step_parameters(step: Task) -> tuple[tuple[str, Parameter], ...]:
@@ -61,18 +68,27 @@ def _program_words(commands: Sequence[Command]) -> tuple[Sequence[str], str]:
 
 
 def _pairs(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    return ((name, value) for name, value, _ in _settings(words))
+
+
+def _settings(words: Sequence[str]) -> Iterator[tuple[str, str, int | None]]:
+    """Each name and value, and which word holds the value. A flag has none."""
     taken = False
-    for place, (word, following) in enumerate(zip(words, (*words[1:], "--"), strict=False), 1):
+    for place, (word, following) in enumerate(zip(words, (*words[1:], "--"), strict=False)):
         name, has_value, value = word.lstrip("-+").partition("=")
         if taken:
             taken = False
         elif has_value and name:
-            yield name, value
+            yield name, value, place
         elif _is_option(word):
             taken = not _is_option(following) and following != "--" and not re.match(r"\+*[\w.]+=", following)
-            yield name, following if taken else "true"
+            yield (name, following, place + 1) if taken else (name, "true", None)
         elif word != "--":
-            yield f"${place}", word
+            yield f"${place + 1}", word, place
+
+
+def _assigned(script: str) -> dict[str, str]:
+    return {f"${place}": name.lower() for name, place in _ASSIGNED.findall(script)}
 
 
 def _is_option(word: str) -> bool:

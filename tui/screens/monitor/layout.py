@@ -51,7 +51,7 @@ class MonitorLayout(Screen[None]):
         super().__init__()
         self.session = session
         self.keys = keys
-        self.selection = Selection(session.snapshot)
+        self.selection = Selection(session.snapshot, {ref.job_id for ref in session.refs})
         self.concerns = ConcernList(self.selection, keys)
         self.jobs = JobList(self.selection, session.cluster.config.since, keys["refresh"].shown[0])
         self.grid = TaskGrid(self.selection)

@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.text import counted
 from svigil.tui.keys import Key
 from svigil.tui.screens.monitor.layout import MonitorLayout
@@ -82,6 +82,11 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         self.zoomed = not self.zoomed
         self.redraw()
 
+    def action_fold(self) -> None:
+        if not self.selection.fold():
+            self.remark("This job is not part of a campaign.")
+        self.redraw()
+
     def action_sort(self) -> None:
         self.selection.next_order()
         self.redraw()
@@ -94,7 +99,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
             self.activate(self.jobs)
 
         await self.app.push_screen(
-            AskScreen("Filter", self.selection.filter, "name, id, state or partition", apply), apply
+            AskScreen("Filter", self.selection.filter, "name, id, state, partition or lr=0.01", apply), apply
         )
 
     def action_mark(self) -> None:
@@ -181,7 +186,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
 
     def action_open(self, name: str) -> None:
         factory, about = SCREENS[name]
-        job = self.selection.job
+        job = self.selection.own_job
         task = self.selection.task
         if about is About.NOTHING:
             screen = factory(self.session)
@@ -212,15 +217,28 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
                 return list(concern.action_ids)
             return list(concern.task_ids) if concern else []
         chosen = self.selection.job if self.pane is self.jobs else self.selection.task
+        if isinstance(chosen, Job) and chosen.is_campaign:
+            return [task.id for task in chosen.tasks if self._is_meant(task, verb)]
         return [chosen.id] if chosen else []
 
+    def _is_meant(self, task: Task, verb: str) -> bool:
+        """Of a campaign, the jobs that the same key would reach in an array."""
+        if verb == "requeue":
+            return task.phase is Phase.FAILED or self.selection.snapshot.reading(task).proves_failure
+        if verb in ("hold", "release", "update"):
+            return task.phase is Phase.PENDING
+        return task.active or not verb
+
     def _jobs_like(self, job: Job) -> list[str]:
-        """A loop around sbatch makes jobs of one name and folder."""
+        """Its campaign, or else the jobs of its name and folder."""
+        snapshot = self.selection.snapshot
+        if job.id in snapshot.campaign_of:
+            return list(snapshot.campaign_of[job.id].job_ids)
 
         def likeness(own: Job) -> object:
             return own.id if own.is_array else (own.name, own.tasks[0].work_dir)
 
-        return [own.id for own in self.selection.snapshot.jobs if likeness(own) == likeness(job)]
+        return [own.id for own in snapshot.jobs if likeness(own) == likeness(job)]
 
     def _chosen_tasks(self, here: Task) -> list[Task]:
         ids = self.selection.marks or set(self._pointed_at() if self.pane is self.concerns else ())

@@ -1,0 +1,26 @@
+"""Jobs that are one piece of work without being an array."""
+
+from msgspec import Struct
+
+from svigil.backend.model.jobs import Job, Phase, tally_of
+
+
+class Campaign(Struct, frozen=True):
+    name: str  # what a command takes for it
+    job_ids: tuple[str, ...]  # in the order of submission; a rerun stands in its original's place
+
+
+def as_one_job(campaign: Campaign, jobs: list[Job]) -> Job:
+    """For a row and a grid. Its id is no id of Slurm's, so never act on it."""
+    tasks = tuple(job.tasks[0] for job in jobs)
+    tally = tally_of(tasks)
+    phase = next(phase for phase in (Phase.RUNNING, Phase.PENDING, Phase.FAILED, *Phase) if phase in tally)
+    return Job(
+        id=f"{jobs[0].id}…",
+        name=campaign.name,
+        state=next(task.state for task in tasks if task.phase is phase),
+        phase=phase,
+        submitted=jobs[0].submitted,
+        tasks=tasks,
+        tally=tally,
+    )
