@@ -22,7 +22,9 @@ _STAND_IN = """
 import json, socket, sys
 line = socket.socket(socket.AF_UNIX)
 line.connect(sys.argv[1])
-line.sendall(json.dumps([sys.argv[2:], sys.stdin.read()]).encode() + b"\\n")
+# A step's input stays open after its three lines.
+said = [sys.stdin.readline() for _ in range(3)][-1] if sys.argv[2] == "srun" else sys.stdin.read()
+line.sendall(json.dumps([sys.argv[2:], said]).encode() + b"\\n")
 output, complaint = json.load(line.makefile())
 sys.stdout.write(output)
 sys.exit(complaint)

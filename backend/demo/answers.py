@@ -1,10 +1,13 @@
 """The scheduler's state, in the words of squeue, sacct and sinfo."""
 
+import json
+import math
 from collections.abc import Iterable
 
 from svigil.backend.demo.scheduler import GPUS_PER_NODE, NODES, Scheduler, SimulatedTask
 from svigil.backend.model.ids import array_id
 from svigil.backend.model.units import format_clock
+from svigil.backend.probe.node import runner
 from svigil.backend.slurm.values import SEPARATOR
 
 PARTITION = "workq"
@@ -88,3 +91,26 @@ def nodes(scheduler: Scheduler) -> list[Record]:
         }
         for node, gpus in used.items()
     ]
+
+
+def inspection(run: SimulatedTask) -> str:
+    """What a look inside finds: a Python process for the task, or for each of its steps."""
+    parts = [part for part in run.steps or [run] if part.state == "RUNNING"]
+    found = {"processes": [_process(part) for part in parts], "no_stacks": ""}
+    return f"{runner.PREFIX} {run.node} {runner.LAST} {json.dumps(found)}\n"
+
+
+def _process(run: SimulatedTask) -> Record:
+    callers = [("step", "train.py", 88), ("main", "train.py", 118), ("<module>", "train.py", 142)]
+    process: Record = {
+        "pid": 41000 + (run.index or run.step or 0),
+        "command": ["python", "train.py"],
+        "rank": 0,
+        "step": "" if run.step is None else str(run.step),
+        "leads": True,
+    }
+    if run.upcoming and run.upcoming[0] == math.inf:
+        shard = "/scratch/imagenet/0412.tar"
+        stack = [("__getitem__", "data.py", 41), *callers]
+        return process | {"states": "DD", "waits_on": shard, "files": [shard], "stack": stack}
+    return process | {"states": "RR", "cpu": 0.98, "wakes": 40, "stack": [("forward", "model.py", 63), *callers]}

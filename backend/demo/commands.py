@@ -34,7 +34,7 @@ def carry_out(scheduler: Scheduler, argv: list[str], stdin: str) -> str:
         case ["scontrol", "show", "job", job]:
             return f"JobId={job} ArrayTaskThrottle={scheduler.throttles.get(int(job), 0)}\n"
         case ["scontrol", "write", "batch_script", raw_id, "-"]:
-            return answers.script(next(r for r in scheduler.runs if answers.job(scheduler, r)["JobID"] == int(raw_id)))
+            return answers.script(_by_raw_id(scheduler, raw_id))
         case ["scontrol", "update", target, *settings]:
             for run in _named(scheduler, [target.partition("=")[2]]):
                 _update(scheduler, run, dict(setting.split("=", 1) for setting in settings))
@@ -49,6 +49,8 @@ def carry_out(scheduler: Scheduler, argv: list[str], stdin: str) -> str:
                 if flags.get("state", run.state) == run.state:
                     run.held = False
                     scheduler.end(run, "CANCELLED", "AT YOUR REQUEST ")
+        case ["srun", *_] if "node.inspection" in stdin:
+            return answers.inspection(_by_raw_id(scheduler, flags["jobid"]))
         case ["sbatch", *_] if "test-only" in flags:
             pass
         case _:
@@ -67,6 +69,10 @@ def _squeue(scheduler: Scheduler, flags: dict[str, str]) -> str:
 def _chosen(runs: list[SimulatedTask], flags: dict[str, str]) -> list[SimulatedTask]:
     wanted = {name.partition("_")[0] for name in flags.get("jobs", "").split(",")}
     return [run for run in runs if "jobs" not in flags or str(run.job) in wanted]
+
+
+def _by_raw_id(scheduler: Scheduler, raw_id: str) -> SimulatedTask:
+    return next(run for run in scheduler.runs if answers.job(scheduler, run)["JobID"] == int(raw_id))
 
 
 def _named(scheduler: Scheduler, words: list[str]) -> list[SimulatedTask]:

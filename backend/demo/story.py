@@ -30,10 +30,11 @@ _SETTINGS = (
 
 
 def _sweep_run(index: int) -> Workload:
-    seed, setting = divmod(index, len(_SETTINGS))
-    lr, bs, optimizer, floor = _SETTINGS[setting]
+    lr, bs, optimizer, floor = _SETTINGS[index % len(_SETTINGS)]
     workload = _SWEEP.get(index, Workload(rate=0.85 + index * 7 % 9 / 20))
-    return workload._replace(floor=floor, parameters=(("lr", lr), ("bs", bs), ("optimizer", optimizer), ("seed", seed)))
+    return workload._replace(
+        floor=floor, parameters=(("lr", lr), ("bs", bs), ("optimizer", optimizer), ("seed", index))
+    )
 
 
 def story(folder: Path, now: float) -> Scheduler:

@@ -12,7 +12,7 @@ from svigil.backend.model.findings import Cause, Concern, Detail
 from svigil.backend.model.ids import format_indices
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.launchers import label_of
-from svigil.backend.model.progress import Outlook
+from svigil.backend.model.progress import Outlook, Trace
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Reason, Silence
 from svigil.backend.model.text import counted, listed, plain
@@ -179,15 +179,18 @@ def _need(group: Sequence[Trouble], verb: str) -> str:
 
 def _onset(reading: Reading) -> str | None:
     """The step at which the loss stopped being a number, where the history holds the step before."""
-    if not reading.trace:
-        return None
+    traces = (reading.run and reading.run.trace, reading.trace)
+    return next(filter(None, (_onset_in(trace) for trace in traces if trace)), None)
+
+
+def _onset_in(trace: Trace) -> str | None:
     onset = None
-    for sample in reversed(reading.trace.samples):
+    for sample in reversed(trace.samples):
         losses = [value for name, value in sample.metrics.items() if "loss" in name and not name.startswith("val")]
         if losses and all(map(math.isfinite, losses)):
             return onset
-        onset = f"{reading.trace.latest.unit} {sample.position:,.10g}" if losses else onset
-    return "the start" if reading.trace.samples[0].position <= 1 and onset else None
+        onset = f"{trace.latest.unit} {sample.position:,.10g}" if losses else onset
+    return "the start" if trace.samples[0].position <= 1 and onset else None
 
 
 def _shared_node(tasks: Sequence[Task], jobs: Mapping[str, Job]) -> str:

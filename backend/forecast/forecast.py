@@ -13,6 +13,7 @@ from svigil.backend.model.units import DAY, MINUTE
 SLACK = 30 * MINUTE
 MARGIN = 0.1  # a run is at risk if being this much slower from here on would make it late
 START_UP = 10 * MINUTE  # what loading and compiling may take, where the log cannot tell
+LEAP = 20  # counts in a bar's first second
 WARM_COUNTS = 20  # after which a log's own running average has forgotten the first step
 HORIZON = 3650 * DAY
 
@@ -125,6 +126,8 @@ def _speed(task: Task, trace: Trace, reached_at: float) -> Speed | None:
     steady = steady_throughput(samples)
     if steady and (steady.stretches >= 3 or steady.seconds >= START_UP * (3 - steady.stretches)):
         return Speed(steady.rate, steady.best, "steady state", steady.longest_pause)
+    if _has_just_resumed(samples):
+        return None
     advance = samples[-1].position - (samples[0].position if len(samples) > 1 else 0)
     if (printed := trace.latest.rate) and 0 < printed < math.inf:
         return Speed(printed, printed * (1 + MARGIN) if advance >= WARM_COUNTS else None, "as the log prints it")
@@ -134,6 +137,14 @@ def _speed(task: Task, trace: Trace, reached_at: float) -> Speed | None:
         best = advance / max(elapsed - START_UP, elapsed / 3) if len(samples) > 3 else None
         return Speed(advance / elapsed, best, "mean since the start")
     return None
+
+
+def _has_just_resumed(samples: Sequence[Sample]) -> bool:
+    """Its bar has leapt from 0 to a checkpoint, and counts that leap in its rate."""
+    if len(samples) < 2 or samples[0].position or samples[1].seconds is None or samples[1].seconds > 1:
+        return False
+    leap = samples[1].position
+    return leap >= LEAP and samples[-1].position - leap < leap / 2
 
 
 def _of_this_attempt(samples: Sequence[Sample], elapsed: float) -> Sequence[Sample]:

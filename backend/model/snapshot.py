@@ -113,16 +113,22 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
 
     def parameters(self, task_id: str) -> Parameters:
         """Those that tell it from the other tasks of its array or its campaign."""
+        return self._of_siblings(task_id).get(task_id, {})
+
+    def shared_parameters(self, task_ids: Sequence[str]) -> Parameters:
+        """What these tasks have in common, and most of their siblings have not."""
+        common = shared([self.parameters(task_id) for task_id in task_ids[:MOST_SIBLINGS]])
+        others = [own for key, own in self._of_siblings(task_ids[0]).items() if key not in task_ids] if common else []
+        return {n: v for n, v in common.items() if 2 * sum(own.get(n) == v for own in others) <= len(others)}
+
+    def _of_siblings(self, task_id: str) -> Mapping[str, Parameters]:
         job_id = job_of(task_id)
         job_ids = self.campaign_of[job_id].job_ids if job_id in self.campaign_of else (job_id,)
         if job_ids[0] not in self._parameters:
             tasks = (task for each in job_ids if each in self._by_id for task in self._by_id[each].tasks)
             started = islice((task for task in tasks if task.started), MOST_SIBLINGS)
             self._parameters[job_ids[0]] = differing({task.id: self._known_parameters(task) for task in started})
-        return self._parameters[job_ids[0]].get(task_id, {})
-
-    def shared_parameters(self, task_ids: Sequence[str]) -> Parameters:
-        return shared([self.parameters(task_id) for task_id in task_ids[:MOST_SIBLINGS]])
+        return self._parameters[job_ids[0]]
 
     def _known_parameters(self, task: Task) -> Parameters:
         run = self.reading(task).run

@@ -23,6 +23,7 @@ from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_size
 
 OVERWRITTEN_AFTER = 10 * MINUTE  # a log that changes this long after its task's end is no longer that task's
+TRAINING_LOSSES = ("loss", "train/loss", "train_loss", "training/loss", "train/train_loss", "loss/train", "Loss/train")
 LATE_FILE = MINUTE  # NFS can show a new file this late
 MEASURE_AHEAD = 30  # seconds before a silence is told, so that its CPU time is known by then
 
@@ -58,7 +59,7 @@ def reading_of(
     logs = [log for log in logs if not _is_anothers(task, log)]
     needs_attempts = task.timed_out or task.setup.warning_signal
     earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if needs_attempts else ()
-    trace = (main_trace(logs) if around.sole_writer else None) or (run.trace if run else None)
+    trace = _freshest(main_trace(logs) if around.sole_writer else None, run.trace if run else None)
     moved_at = max(filter(None, [*(log.spoke_at for log in logs), run.moved_at if run else None]), default=None)
     moved_at = moved_at and max(moved_at, around.stirred_at or 0)
     is_visible = not any(log.problem for log in logs)  # an unreadable log is no stall
@@ -108,6 +109,22 @@ def reading_of(
     )
 
 
+def _freshest(logged: Trace | None, tracked: Trace | None) -> Trace | None:
+    """The log's, with the tracker's loss where that is newer: a bar is written at once, and stdout in blocks."""
+    if not logged or not tracked:
+        return logged or tracked
+    name = next((name for name in TRAINING_LOSSES if name in tracked.latest.metrics), None)
+    logged_at = next((sample.position for sample in reversed(logged.samples) if "loss" in sample.metrics), -1)
+    if (
+        not name
+        or tracked.latest.unit != logged.latest.unit
+        or not logged_at < tracked.latest.done <= logged.latest.done
+    ):
+        return logged
+    metrics = {"loss": math.nan} | logged.latest.metrics | {"loss": tracked.latest.metrics[name]}  # it comes first
+    return structs.replace(logged, latest=structs.replace(logged.latest, metrics=metrics))
+
+
 def _timed_samples(trace: Trace) -> int:
     return sum(sample.seconds is not None for sample in trace.samples)
 
@@ -151,7 +168,7 @@ def _diverged(run: TrackedRun | None) -> Diagnosis | None:
     if not run or not run.trace:
         return None
     metrics = run.trace.latest.metrics
-    for name in ("loss", "train/loss", "train_loss", "training/loss", "train/train_loss", "loss/train"):
+    for name in TRAINING_LOSSES:
         if not math.isfinite(metrics.get(name, 0)):
             return Diagnosis(
                 Cause.NAN_LOSS, f"In {run.source}, {name} is {metrics[name]}", MEANINGS[Cause.NAN_LOSS].advice

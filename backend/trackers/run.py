@@ -41,6 +41,7 @@ class RunHistory:
         self.state: str | None = None  # running, finished, failed, crashed or killed
         self.problem = ""
         self.unreadable = False  # so a later source may stand in
+        self.lag = 0.0  # seconds by which it may trail the run, if that is more than its source's
         self.step: int | None = None
         self.trace: Trace | None = None
         self.parameters: dict[str, Parameter] = {}  # replaced and never changed, since snapshots hold it
@@ -71,6 +72,8 @@ class RunHistory:
         rows = sorted((row for rows in self._rows.values() for row in rows), key=_order)
         self.step = int(rows[-1].step) if rows else None
         self.trace = _trace(rows, _numbers(self.parameters), changed_at) if rows else None
+        if self.trace and "train/global_step" in rows[-1].metrics and self.trace.latest.unit == "step":
+            self.step = int(self.trace.latest.done)  # the tracker's own counts only the calls that log
 
     def may_have_changed(self, task: Task, aftermath: float) -> bool:
         """A run that has not said how it ended may still change for `aftermath` seconds after its task's end."""

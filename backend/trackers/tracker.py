@@ -145,7 +145,7 @@ def _describe(source: RunSource, run: FoundRun, now: float) -> TrackedRun:
     if task.active and not history.read_at and not problem:
         moved_at = now  # not yet read, so not known to be silent
     elif history.trace and history.trace.reached_at:
-        moved_at = min(task.ended or now, history.trace.reached_at + source.lag)
+        moved_at = min(task.ended or now, history.trace.reached_at + max(source.lag, history.lag))
     return TrackedRun(
         source=source.name_of(run),
         location=run.location,

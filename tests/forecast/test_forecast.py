@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from svigil.backend.forecast.forecast import assess
-from svigil.backend.model.progress import Estimate, Outlook
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.progress import Estimate, Outlook, Progress, Sample, Trace
 from svigil.backend.model.setup import Setup
 from tests.forecast.synthetic import START, accuracy, task, trace
 
@@ -162,3 +163,15 @@ def test_any_trace_gives_finite_figures(points, goal, rate, ordered):
 def test_a_run_that_only_its_silence_makes_late_has_no_forecast_until_it_counts_as_stalled():
     forecast, outlook = judge(trace(steady(10), 400), silent=240)
     assert (forecast.runtime, outlook) == (None, None)
+
+
+def test_a_bar_that_has_just_leapt_to_a_checkpoint_gives_no_rate():
+    samples = (Sample(0, 0), Sample(101, 0), Sample(102, 1))
+    trace = Trace(
+        latest=Progress(done=102, total=600, fraction=0.17, rate=41.2), samples=samples, goal=600, reached_at=10
+    )
+    task = Task(id="1", job_id="1", state="RUNNING", phase=Phase.RUNNING, started=0.5, time_limit=600)
+
+    forecast, _ = assess(task, trace, None, now=10, moved_at=10, longest_pause=0)
+
+    assert not (forecast and forecast.runtime)

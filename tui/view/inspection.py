@@ -67,7 +67,7 @@ def _cells(group: Group) -> list[Row]:
     who = step if step and group.ranks == (0,) else f"{step} {spelled_ranks(group.ranks)}".strip()
     mark = ("! ", "warning bold") if group.is_suspect else ("  ", "")
     where: Row = [(_place(group), "")]
-    if group.is_suspect and group.members and group.members[0].waits_on.startswith("/"):
+    if group.members and group.members[0].waits_on.startswith("/"):
         where.append((f"  {group.members[0].waits_on}", "muted"))
     return [
         [mark, (who, "warning bold" if group.is_suspect else "bold")],

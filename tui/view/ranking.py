@@ -55,6 +55,7 @@ def columns(names: Sequence[str]) -> list[Column]:
         *(Column(name, numbers=False, most=18, rank=0 if place < 3 else 3) for place, name in enumerate(names)),
         Column("runs", numbers=False),
         Column("best"),
+        Column("", numbers=False),
         Column("at step", rank=2),
         Column("last", rank=1),
         Column("trend", numbers=False),
@@ -71,8 +72,6 @@ def cells(line: Line, names: Sequence[str]) -> list[Row]:
     elif len(line.runs) > MOST_GLYPHS:
         runs.append((f" +{len(line.runs) - MOST_GLYPHS}", "muted"))
     best: Row = [("" if line.value is None else _value(line.value), "bold" if line.place == 1 else "")]
-    if line.spread is not None:
-        best.append((f" ± {line.spread:.2g}", "muted"))
     last = lead.curve[-1][1] if lead.curve else None
     settings: list[Row] = [[(spelled(line.parameters.get(name, "")), "")] for name in names]
     return [
@@ -80,6 +79,7 @@ def cells(line: Line, names: Sequence[str]) -> list[Row]:
         *settings,
         runs,
         best,
+        [("" if line.spread is None else f"± {line.spread:.2g}", "muted")],
         [("" if lead.best_step is None else f"{lead.best_step:,.10g}", "muted")],
         [("" if last is None else _value(last), "" if last is None or math.isfinite(last) else "warning")],
         _trend(line),
@@ -168,7 +168,7 @@ def _trend(line: Line) -> Row:
     some = [values[round(n * (len(values) - 1) / (TREND - 1))] for n in range(TREND)] if len(values) > TREND else values
     low = min(some)
     span = max(some) - low or 1
-    return [("".join(FILL[round((value - low) / span * 7)] for value in some), "muted")]
+    return [("".join(FILL[round((value - low) / span * 5)] for value in some), "muted")]
 
 
 def _value(value: float) -> str:

@@ -30,7 +30,14 @@ class RunTable(DataTable[Text]):
         self._shown: list[Sequence[Row]] = []
 
     def show(self, columns: Sequence[Column], rows: Sequence[Sequence[Row]], cursor: int) -> None:
-        sizes = [min(c.most, max(len(c.title), *(width_of(row[n]) for row in rows), 1)) for n, c in enumerate(columns)]
+        sizes = [min(c.most, max(len(c.title), *(width_of(row[n]) for row in rows), 0)) for n, c in enumerate(columns)]
+        kept = [n for n, size in enumerate(sizes) if size]
+        for spare in sorted((n for n in kept if columns[n].rank), key=lambda n: (columns[n].rank, n), reverse=True):
+            if sum(sizes[n] + 2 for n in kept) >= self.app.size.width:
+                kept.remove(spare)
+        columns = [columns[n] for n in kept]
+        sizes = [sizes[n] for n in kept]
+        rows = [[row[n] for n in kept] for row in rows]
         if (key := (columns, sizes, len(rows))) != self._layout_key:
             self._layout_key = key
             self.clear(columns=True)

@@ -50,7 +50,9 @@ def notes(paths: List[str]) -> Dict[str, str]:
     """The text of small files of parameters. A folder stands for its files."""
     found = {}
     for path in paths:
-        for each in [os.path.join(path, name) for name in _listing(path, 500)[0]] or [path]:
+        for each in [os.path.join(os.path.dirname(path), name) for name in _files_under(*os.path.split(path))] or [
+            path
+        ]:
             with suppress(OSError):
                 found[each] = unraw(files.read(each, 0, LONGEST_NOTE)["data"])
     return found
@@ -101,7 +103,7 @@ def _runs_in(folder: str, names: List[str], folders: List[str], since: float) ->
 
 
 def _files_under(folder: str, name: str) -> List[str]:
-    names, folders = _listing(os.path.join(folder, name), 100)
+    names, folders = _listing(os.path.join(folder, name), 500)
     below = folders if name.count("/") < 2 else []
     return [name + "/" + each for each in names] + [
         f for each in below for f in _files_under(folder, name + "/" + each)

@@ -144,6 +144,7 @@ def _read(run: str, offset: int) -> Dict[str, Any]:
     with open_regular(file_of(run)) as file:
         data = os.pread(file.fileno(), BUDGET, offset)
     news: Dict[str, Any] = {"offset": offset, "more": len(data) == BUDGET, "config": {}, "rows": []}
+    news["in_blocks"] = (offset + len(data)) % wandb_format.BLOCK == 0
     if offset == 0:
         offset = len(wandb_format.MAGIC)
         if not wandb_format.MAGIC.startswith(data[:offset]):

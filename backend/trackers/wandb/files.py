@@ -15,7 +15,7 @@ from svigil.backend.link import Link
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import WANDB, Parameter
 from svigil.backend.model.units import MINUTE
-from svigil.backend.probe.trackers import wandb_files
+from svigil.backend.probe.trackers import wandb_files, wandb_format
 from svigil.backend.trackers.run import RunHistory
 from svigil.backend.trackers.source import READ_EVERY, FoundRun, LogHints, RunSource
 from svigil.backend.trackers.wandb.hints import LOG_WORDS, Hint, Hints
@@ -143,6 +143,7 @@ class News(Struct, frozen=True):
     config: dict[str, Parameter] = field(default_factory=dict)
     rows: list[dict[str, float]] = field(default_factory=list)
     exit_code: int | None = None
+    in_blocks: bool = False  # it ends at a block's edge, as the file of a client before 0.32 does
     damaged: bool = False
     problem: str = ""
 
@@ -169,9 +170,15 @@ class RunFile(RunHistory):
             if self.behind or news.rows or news.config:
                 self.retrace()
             self.read_at = asked_at
+            self.lag = self._time_to_fill_a_block(news.offset) if news.in_blocks else 0
         self.offset = news.offset
         self.asked_at = asked_at
         self.behind = news.more
+
+    def _time_to_fill_a_block(self, size: int) -> float:
+        """With room to spare. An older client writes nothing until it has one."""
+        times = [sample.seconds or 0 for sample in self.trace.samples] if self.trace else []
+        return 2 * (times[-1] - times[0]) * wandb_format.BLOCK / max(size, 1) if times[1:] else math.inf
 
 
 async def follow(link: Link, files: Mapping[str, RunFile], seconds: float) -> None:

@@ -224,13 +224,13 @@ class CompareScreen(Page[str]):
             names = self._names
             self._lines = sorted(view.lines_of(ranking, folded="unfolded" not in self._switches), key=self._order)
             cursor = next((row for row, line in enumerate(self._lines) if self._chosen in line.ids), 0)
-            self._table.styles.max_height = max(4, height // 2 - 1)
+            self._table.styles.max_height = max(4, height // 2 - 3)
             self._table.show(view.columns(names), [self._cells(line, names) for line in self._lines], cursor)
             switches = {name: name in self._switches for name in ("log", "smooth")}
             self._chart.show(
                 view.figure(ranking, self._lines[cursor], **switches) if self._lines and ranking.metric else None
             )
-        self._chart.display = not self._axes
+        self._chart.visible = not self._axes
         self._remarks.styles.height = len(self._remark_rows(width))
         self._remarks.redraw()
         self._top.redraw()

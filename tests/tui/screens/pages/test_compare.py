@@ -21,3 +21,10 @@ async def test_the_demos_sweep_is_ranked_filtered_and_its_losers_are_cancelled()
         await user.press("space", "space", "c")
 
         await user.sees("Cancel 812_[2,4,8,10,14,16")
+
+
+async def test_the_demos_hung_task_can_be_looked_into():
+    async with demo(job="812_7") as user:
+        await user.sees("812_7")
+        await user.press("I")
+        await user.sees("it is blocked on a file", "__getitem__ (data.py:41)")

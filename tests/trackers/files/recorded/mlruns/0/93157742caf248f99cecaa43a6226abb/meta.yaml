@@ -1,0 +1,12 @@
+end_time: 1798355925115
+entry_point_name: ''
+experiment_id: '0'
+lifecycle_stage: active
+run_id: 93157742caf248f99cecaa43a6226abb
+run_name: dashing-fowl-242
+source_name: ''
+source_type: 4
+source_version: ''
+start_time: 1798355925080
+status: 3
+tags: []

@@ -1,0 +1,49 @@
+"""Folders that Keras and MLflow have written, as `record.py` beside this file makes them."""
+
+import math
+import shutil
+from pathlib import Path
+
+import pytest
+
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.trackers.files.curves import RunFiles, follow
+from svigil.backend.trackers.files.finder import Finder
+
+RECORDED = Path(__file__).with_name("recorded")
+
+
+async def found(link, folder, budget=1000):
+    finder = Finder(link, budget)
+    task = Task(id="9", job_id="9", raw_id="9", work_dir=str(folder), started=1, phase=Phase.RUNNING)
+    run = RunFiles()
+    if tie := (await finder.find([task], {})).get("9"):
+        run.set_tie(tie)
+    await follow(link, run.files, None, math.inf)
+    return finder, run
+
+
+async def test_kerass_two_folders_are_one_run(link, tmp_path):
+    shutil.copytree(RECORDED / "keras", tmp_path / "logs")
+
+    _, run = await found(link, tmp_path)
+
+    assert [value for *_, value in run.points("validation/epoch_loss")] == pytest.approx([4, 2.56, 1.6384], rel=1e-5)
+    assert len(run.points("train/epoch_loss")) == 3
+
+
+async def test_mlflows_store(link, tmp_path):
+    shutil.copytree(RECORDED / "mlruns", tmp_path / "mlruns")
+
+    _, run = await found(link, tmp_path)
+
+    assert run.parameters == {"lr": 0.01, "opt/name": "adam"}
+    assert [(step, value) for step, _, value in run.points("val/loss")] == [(0, 1), (1, 0.5), (2, 0.25)]
+
+
+async def test_a_search_that_runs_out_says_so(link, tmp_path):
+    for number in range(50):
+        (tmp_path / f"runs/{number}").mkdir(parents=True)
+
+    assert not (await found(link, tmp_path, budget=20))[0].is_whole
+    assert (await found(link, tmp_path))[0].is_whole
