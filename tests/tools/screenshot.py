@@ -52,7 +52,7 @@ async def main():
     async with demo(size=SIZE) as user:
         await user.sees("Will time out", "Silent for", "siblings")
         await user.press("right", "down", "left")
-        await user.sees("812_11  will time out", "siblings", "evaluation 2")
+        await user.sees("812_11  will time out", "siblings", "evaluation at 400")
         background = user.app.inks[""].bgcolor.get_truecolor().hex
         drawing = "\n".join(elements(user.app.screen._compositor.render_strips(), background))
     width, height = SIZE[0] * WIDTH + 2 * MARGIN, SIZE[1] * HEIGHT + 2 * MARGIN

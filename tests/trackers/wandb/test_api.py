@@ -67,7 +67,7 @@ async def test_a_run_whose_file_is_out_of_reach_is_read_from_the_server(tracker,
     tasks = [task("6", "COMPLETED", ended=ended), task("7", "COMPLETED", ended=ended)]
     await tracker.refresh(tasks, {"6": log_of(server, "gone"), "7": log_of(server)}, wait=True)
     run = tracker.runs["7"]
-    assert (run.name, run.state, run.step, run.problem) == ("bright-sun", "crashed", 8, "")
+    assert (run.name, run.state, run.step, run.problem) == ("bright-sun", "crashed", 80, "")
     assert (run.url, run.trace.latest.metrics) == (f"{server.url}/team/tests/runs/abc", {"loss": 1 / 9})
     assert run.disagreement == "Slurm says COMPLETED, but the W&B run crashed at step 80 of 500"
     assert "no such run" in tracker.runs["6"].problem
