@@ -3,12 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.errors import InputError
+from svigil.backend.errors import HostError, InputError
 from svigil.backend.locators.script.arguments import step_parameters
 from svigil.backend.locators.setups import Setups
 from svigil.backend.model.ids import JobRef
@@ -19,6 +20,7 @@ from svigil.backend.model.setup import NO_SETUP, Setup
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.probe.trackers import wandb_files
 from svigil.backend.slurm.batch.scripts import fetch_scripts
+from svigil.backend.slurm.batch.submissions import SUBMISSIONS, Submission
 from svigil.backend.trackers.files.curves import RunFiles, follow
 from svigil.backend.trackers.files.finder import TRACKERS, Finder
 from svigil.backend.trackers.wandb.files import Finder as WandbFinder
@@ -64,6 +66,7 @@ class Sweep:
         self._finder = Finder(cluster.link, BUDGET)
         self._wandb = WandbFinder(cluster.link, cluster.config.wandb.dirs)
         self._scripts: dict[str, str] = {}
+        self._submissions: dict[str, Submission] = {}
         self._setups: dict[str, Setup] = {}
         self._sources: dict[str, tuple[str, RunFiles]] = {}  # by task id
         self._cut: dict[str, RunFiles] = {}  # the same, read only up to a step
@@ -118,15 +121,24 @@ class Sweep:
         job_ids = {task.job_id for task in tasks} - self._scripts.keys()
         jobs = [job for job in snapshot.whole_jobs or snapshot.jobs if job.id in job_ids]
         self._scripts |= dict.fromkeys(job_ids, "") | await fetch_scripts(self._cluster.slurm, jobs)
+        with suppress(HostError):
+            self._submissions |= await SUBMISSIONS.read(self._cluster.store, jobs)
         setups = Setups(self._cluster)
         for task in tasks:
             if task.step is not None:
                 self._setups[task.id] = structs.replace(NO_SETUP, parameters=step_parameters(task))
-            elif task.setup.folders:
+            elif task.setup.folders and task.submit_line:
                 self._setups[task.id] = task.setup
             elif task.id not in self._setups or (task.submit_line and not self._setups[task.id].parameters):
-                self._setups[task.id] = await setups.work_out(task, self._scripts[task.job_id])
+                self._setups[task.id] = await setups.work_out(self._with_line(task), self._scripts[task.job_id])
         return [structs.replace(task, setup=self._setups[task.id]) for task in tasks]
+
+    def _with_line(self, task: Task) -> Task:
+        """Accounting gets a command line late, and before 21.08 never."""
+        own = self._submissions.get(task.job_id)
+        if task.submit_line or not own:
+            return task
+        return structs.replace(task, submit_line=" ".join(["sbatch", own.name, *own.arguments]))
 
     async def _seek(self, snapshot: Snapshot, tasks: list[Task], since: dict[str, float]) -> None:
         started = [task for task in tasks if task.started and task.phase is not Phase.PENDING]

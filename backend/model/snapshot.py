@@ -117,8 +117,11 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
 
     def shared_parameters(self, task_ids: Sequence[str]) -> Parameters:
         """What these tasks have in common, and most of their siblings have not."""
+        if not task_ids or not self.parameters(task_ids[0]):
+            return {}
+        ids = set(task_ids[:MOST_SIBLINGS])
         common = shared([self.parameters(task_id) for task_id in task_ids[:MOST_SIBLINGS]])
-        others = [own for key, own in self._of_siblings(task_ids[0]).items() if key not in task_ids] if common else []
+        others = [own for task_id, own in self._of_siblings(task_ids[0]).items() if task_id not in ids]
         return {n: v for n, v in common.items() if 2 * sum(own.get(n) == v for own in others) <= len(others)}
 
     def _of_siblings(self, task_id: str) -> Mapping[str, Parameters]:

@@ -135,11 +135,12 @@ async def test_a_limit_that_changes_after_the_plan_makes_a_failed_action_with_a_
 async def test_a_change_that_the_site_refuses_halfway_leaves_nothing_held(strict_lab, strict_cluster):
     lab = strict_lab
     flag(lab, "bad")
-    job = lab.submit("-p", "workq", script(lab, trace="$SLURM_MEM_PER_NODE"))
-    lab.wait_for(job, "FAILED")
-    unflag(lab, "bad", "runs")
+    with lab.setting("MinJobAge", 300):  # or it may be forgotten before the rate limit lets the requeue through
+        job = lab.submit("-p", "workq", script(lab, trace="$SLURM_MEM_PER_NODE"))
+        lab.wait_for(job, "FAILED")
+        unflag(lab, "bad", "runs")
 
-    entry = await acted(strict_cluster, Requeue(change=Change(memory=3 << 30)), job)
+        entry = await acted(strict_cluster, Requeue(change=Change(memory=3 << 30)), job)
 
     assert not entry.ok and "still with 1G of memory" in entry.summary and "--new" in entry.summary
     assert field(lab, job, "State") == "PENDING" and field(lab, job, "PriorityLong") != "0"

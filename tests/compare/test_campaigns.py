@@ -59,7 +59,8 @@ def test_commands_take_its_name_or_a_range_and_set_changes_one_argument_of_its_f
     assert [line for line in await_runs(lab, 9) if line.endswith(" 32")] == ["1 32", "2 32", "3 32"]
     ended(lab, str(int(jobs[-1]) + 3))
     for name in ("run.sh", span):
-        assert sorted(run["parameters"]["bs"] for run in lab.json("compare", name)["runs"]) == [32] * 3 + [64] * 3
+        ranked = lab.json("compare", name)["runs"]
+        assert sorted(run["parameters"].get("bs", 0) for run in ranked) == [32] * 3 + [64] * 3, (name, ranked)
 
 
 async def test_it_is_one_row_whose_requeue_reaches_only_the_failures(lab):

@@ -33,7 +33,7 @@ def test_the_clusters_limits_folders_and_queue_are_seen_through_ssh(lab):
     assert {finding["rule"]: finding["fix"] for finding in verdict["findings"]} == {
         "time_cap": "#SBATCH --time=01:00:00",
         "gpu_cap": "#SBATCH --array=0-9%2",
-        "log_dir": f"mkdir -p {lab.work}/gone",
+        **({} if lab.has("made_log_folders") else {"log_dir": f"mkdir -p {lab.work}/gone"}),
         "cpus_per_gpu": "#SBATCH --cpus-per-task=72",
     }
     assert verdict["expected_start"] is None
