@@ -17,6 +17,7 @@ from svigil.backend.slurm.queue import squeue
 
 Command = tuple[str, ...]
 INDICES_PER_WORD = 10_000  # scancel takes no range over 65,536, and the kernel no argument over 128 KiB
+TASKS_PER_CANCEL = 60_000  # that of 24.11 passes over all after the first 65,535 without a word
 SIGNAL_AIMS = {"script": ("--batch",), "steps": (), "all": ("--full",)}
 _MINE = (*squeue.MINE, "--array")
 

@@ -66,12 +66,13 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
     )
     if follow_ons:  # first, or the end of their job would start them
         plan.run(control.cancel(control.names(follow_ons)), expect("cancelled", follow_ons))
-    if plan.tasks:
-        ids = whole_jobs(context, plan.tasks)
-        cron = any(task.cron for task in plan.tasks) and "explicit_scancel" in context.site.settings.get(
-            "ScronParameters", ""
+    cron = "explicit_scancel" in context.site.settings.get("ScronParameters", "")
+    for first in range(0, len(plan.tasks), control.TASKS_PER_CANCEL):
+        some = plan.tasks[first : first + control.TASKS_PER_CANCEL]
+        argv = control.cancel(
+            whole_jobs(context, some), pending_only=pending_only, cron=cron and any(t.cron for t in some)
         )
-        plan.run(control.cancel(ids, pending_only=pending_only, cron=cron), expect("cancelled", plan.tasks))
+        plan.run(argv, expect("cancelled", some))
     if entries := [task for task in plan.tasks if task.cron]:
         plan.warnings.append(
             f"This also disables the scrontab entry of {label(entries)}; `scrontab -e` enables it again."

@@ -20,14 +20,14 @@ async def test_cancelling_the_task_whose_raw_id_is_the_arrays_spares_the_others(
         await planned(cluster, Cancel(), f"{job}_2")
 
 
-async def test_seventy_thousand_pending_tasks_go_in_one_command_and_the_running_one_stays(lab, cluster):
+async def test_seventy_thousand_pending_tasks_go_in_two_commands_and_the_running_one_stays(lab, cluster):
     flag(lab, "slow")
     job = lab.submit("--array=0-70000%1", script(lab))
     await_runs(lab, 1)
 
     entry = await done(cluster, Cancel(pending_only=True), job)
 
-    assert len(entry.commands) == 1 and entry.summary == f"{job}_[1-70000]: cancelled"
+    assert len(entry.commands) == 2 and entry.summary == f"{job}_[1-70000]: cancelled"
     assert lab.run("squeue", "-hr", "-j", job, "-o", "%i") == f"{job}_0"
 
 
