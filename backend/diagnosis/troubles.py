@@ -37,11 +37,7 @@ def trouble_of(task: Task, reading: Reading, now: float, idle: float) -> Trouble
     if task.phase is Phase.CANCELLED or (not task.batch and not task.active and task.step is None):
         return None
     silence = reading.silence
-    diagnosis = reading.diagnosis
-    # Of a rank that was killed, it says more that the others now wait for it.
-    if silence and silence.reason is Reason.DEAD_RANK and diagnosis and diagnosis.detail is Detail.KILLED:
-        diagnosis = None
-    if diagnosis:
+    if diagnosis := reading.failure:
         return Trouble(kind, task, reading) if (kind := _kind_of_failure(task, diagnosis, reading)) else None
     if silence and silence.reason is not Reason.BUFFERED:
         if task.shares_log and task.step is not None:

@@ -125,11 +125,11 @@ def _silence(first: Silence, group: Sequence[Trouble]) -> tuple[str, str, str | 
 
 def silence_title(reason: Reason, seconds: float) -> str:
     words = {
-        Reason.BUFFERED: ": buffered",
-        Reason.STUCK: ": stuck",
-        Reason.DEAD_RANK: ": rank died",
-        Reason.STEP_WAITING: ": step waits",
-        Reason.FINISHED: ": finished",
+        Reason.BUFFERED: ", buffered",
+        Reason.STUCK: ", stuck",
+        Reason.DEAD_RANK: ", rank died",
+        Reason.STEP_WAITING: ", step waits",
+        Reason.FINISHED: ", finished",
     }
     return f"Silent for {format_duration(seconds)}{words.get(reason, '')}"
 

@@ -19,7 +19,7 @@ _MATCHES = {UNKNOWN: "([^/]*)", ANY: "([^/]*)", NODE: "([^/]+)", RANK: r"(\d{1,9
 def search_for(pattern: LogPattern, task: Task) -> dict[str, Any]:
     """What `probe.logs.search.files` takes."""
     names = pattern.path.strip("/").split("/")
-    parts = [[_expression(name), UNKNOWN in name] if _PLACEHOLDER.search(name) else name for name in names]
+    parts = [_several(name) if _PLACEHOLDER.search(name) else name for name in names]
     return {"parts": parts, "since": (task.started or 0) - CLOCK_SLACK}
 
 
@@ -62,6 +62,10 @@ def log_file(pattern: LogPattern, path: str, task: Task) -> LogFile:
     if UNKNOWN in pattern.path:
         label += ", by its time"
     return LogFile(path, pattern.stream, label, found=True, rank=rank, node=node)
+
+
+def _several(name: str) -> dict[str, Any]:
+    return {"prefix": _PLACEHOLDER.split(name)[0], "expression": _expression(name), "is_new": UNKNOWN in name}
 
 
 def _expression(path: str) -> str:

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from svigil.backend.model.findings import Culprit, Diagnosis, Finding
+from svigil.backend.model.findings import Culprit, Detail, Diagnosis, Finding
 from svigil.backend.model.progress import WANDB, Forecast, Outlook, Progress, Trace, TrackedRun
-from svigil.backend.model.silence import Silence
+from svigil.backend.model.silence import Reason, Silence
 
 
 class Reading(Struct, frozen=True, kw_only=True):
@@ -30,6 +30,12 @@ class Reading(Struct, frozen=True, kw_only=True):
     @property
     def culprit(self) -> Culprit | None:
         return (self.diagnosis and self.diagnosis.culprit) or (self.silence and self.silence.culprit) or None
+
+    @property
+    def failure(self) -> Diagnosis | None:
+        """The diagnosis to show. Of a rank that was killed, it says more that the others now wait for it."""
+        is_killed = self.diagnosis and self.diagnosis.detail is Detail.KILLED
+        return None if is_killed and self.silence and self.silence.reason is Reason.DEAD_RANK else self.diagnosis
 
     @property
     def proves_failure(self) -> bool:

@@ -187,7 +187,8 @@ class Reader:
         await self._runs.refresh((each.task for each in followed), hints, wait=thorough)
         measured = await self._allocations.refresh((each.task for each in followed), self._cluster.link.now())
         await self._results.refresh(each.task for each in read)
-        await self._measure_the_quiet(thorough)
+        if not self._queue.outage:  # sstat would wait for the controller, and hold up the logs
+            await self._measure_the_quiet(thorough)
         now = time.monotonic()
         if thorough or now - self._estimated_at >= (4 if len(self.readings) <= CROWD else 15):
             self._estimated_at = now

@@ -1,9 +1,15 @@
 """Silent jobs on the real cluster."""
 
 import json
+import time
+from contextlib import aclosing
 
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.reading import UNREAD
+from svigil.backend.model.scope import Scope
+from svigil.backend.monitor.monitor import Monitor
 from tests.jobs import python, reading_when, snapshot_when, submit, tasks_of
-from tests.waiting import until
+from tests.waiting import eventually, until
 
 SPIN = """
     import time
@@ -116,3 +122,24 @@ def test_no_healthy_job_is_offered_a_requeue(lab):
         return sum(map(bool, found)) >= 7 and found
 
     assert {silence["reason"] for silence in until(silences, timeout=120) if silence} <= {"buffered", "unknown"}
+
+
+async def test_jobs_that_talk_cost_the_controller_only_the_queue(lab, cluster, monkeypatch):
+    jobs = [submit(lab, body, name=f"{number}.sh") for number, body in enumerate(HEALTHY[:4])]
+    await cluster.slurm.site()
+    programs = set()
+    run = cluster.link.run
+
+    def recording(argv, *rest, **options):
+        programs.add(argv[0])
+        return run(argv, *rest, **options)
+
+    async def have_run_for_long():
+        snapshot = await monitor.poll(0)
+        return min(snapshot.readings.get(job.id, UNREAD).moved_at or 0 for job in snapshot.jobs) > began + 35
+
+    monkeypatch.setattr(cluster.link, "run", recording)
+    began = time.time()
+    async with aclosing(Monitor(cluster, Scope.only(map(JobRef, jobs)))) as monitor:
+        await eventually(have_run_for_long, timeout=120, every=2)
+    assert programs == {"squeue", "sacct"}

@@ -16,7 +16,7 @@ from svigil.backend.diagnosis.root import diagnose_logs
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.logs.local import read_file
 from svigil.backend.logs.log import runaway_notice
-from svigil.backend.model.findings import Cause, Detail
+from svigil.backend.model.findings import Cause
 from svigil.backend.model.ids import array_id
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Outlook, Progress
@@ -137,7 +137,7 @@ def _urgency(case: Case) -> tuple[int, bool]:
 
 
 def _title(task: Task, reading: Reading) -> str:
-    if reading.silence and (not reading.diagnosis or reading.diagnosis.detail is Detail.KILLED):
+    if reading.silence and not reading.failure:
         return _SILENCES[reading.silence.reason]
     if reading.diagnosis:
         return title_of(reading.diagnosis)
@@ -174,7 +174,7 @@ def _json(reading: Reading) -> dict[str, Any]:
 
 def _advice(reading: Reading) -> str:
     diagnosis = reading.diagnosis
-    if reading.silence and (not diagnosis or diagnosis.detail is Detail.KILLED):
+    if reading.silence and not reading.failure:
         return reading.silence.advice
     return diagnosis.advice if diagnosis else ""
 
@@ -185,7 +185,7 @@ def _rows(reading: Reading) -> dict[str, str]:
     outlived = reading.findings and not diagnosis
     return {
         "Evidence": diagnosis.evidence if diagnosis else "",
-        "Culprit": plain(str(diagnosis.culprit)) if diagnosis and diagnosis.culprit else "",
+        "Culprit": plain(str(reading.culprit)) if reading.failure and reading.culprit else "",
         "Silence": plain(f"{format_duration(silence.seconds)}: {silence.evidence}") if silence else "",
         "Advice": plain(_advice(reading)),
         "Progress": _progress(reading.progress) if reading.progress else "",

@@ -34,7 +34,7 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
         ranked.append((3, [(words(parameters), "")]))
     if task.phase is Phase.PENDING:
         ranked += [(1, line) for span in waiting_row(task, now)[::2] for line in _wrapped(span, width)]
-    if diagnosis := reading.diagnosis:
+    if diagnosis := reading.failure:
         rank = 5 if task.active else 1
         ranked.append((rank, [(diagnosis.evidence, look_of(task, reading).style)]))
         ranked += [(rank + 1, line) for line in _wrapped((diagnosis.advice, ""), width)]

@@ -50,7 +50,7 @@ _CONCERNS = {str(kind): look for kind, look in OUTLOOKS.items()} | {"nan_loss": 
 
 
 def look_of(task: Task, reading: Reading) -> Look:
-    cause = reading.diagnosis and reading.diagnosis.cause
+    cause = reading.failure and reading.failure.cause
     if task.phase is Phase.PENDING:
         return BLOCKED if never_starts(task) else PAUSED if task.held else PHASES[task.phase]
     if task.phase is Phase.COMPLETED and reading.successor and not reading.findings:
