@@ -55,6 +55,8 @@ def leads(members: Dict[str, Member], ranks: Dict[str, Rank]) -> List[str]:
 
 def _rank(environment: Dict[str, str]) -> Rank:
     step = environment.get("SLURM_STEP_ID", "")
+    if not re.fullmatch(r"\d{1,9}", step):  # from 26.05 the batch script has one of Slurm's special ids
+        step = ""
     local = environment.get("LOCAL_RANK", "")
     if local.isdigit() and "RANK" not in environment and environment.get("SLURM_STEP_NUM_TASKS", "1") == "1":
         return Rank(int(local), "LOCAL_RANK", step, None)

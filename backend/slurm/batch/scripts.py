@@ -28,8 +28,10 @@ async def fetch_scripts(slurm: Slurm, jobs: Sequence[Job], *, ask_controller: bo
         if missing := [job for job in jobs if job.tasks[0].batch and job.id not in known and job.id not in found]:
             with suppress(SlurmError, HostError):
                 found |= await source(slurm, missing)
+    # A file that was edited in the second of its submission looks unchanged, so the controller's copy must stay first.
+    certain = [job for job in jobs if ask_controller or not any(task.queued for task in job.tasks)]
     with suppress(HostError):
-        harmless = [(job, found[job.id]) for job in jobs if job.id in found and not holds_secret(found[job.id])]
+        harmless = [(job, found[job.id]) for job in certain if job.id in found and not holds_secret(found[job.id])]
         await SCRIPTS.write(slurm.store, harmless)
     return known | found
 
