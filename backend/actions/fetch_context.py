@@ -24,12 +24,10 @@ from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.client import Site, Slurm
 from svigil.backend.slurm.queue import squeue
+from svigil.backend.slurm.queue.lag import CATCHING_UP, lacks_submit_line, young_jobs
 from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.resources.limits import read_limits
 from svigil.backend.slurm.values import hosts
-
-YOUNG = 60
-CATCHING_UP = (2, 1, 1, 2)  # seconds before each further look for a job that accounting does not have yet
 
 
 async def fetch_context(
@@ -132,17 +130,12 @@ def _absent(refs: Sequence[JobRef], targets: Sequence[Task]) -> list[str]:
 
 
 def _accounting_lags(queue: Queue, needs: Need, refs: Sequence[JobRef], site: Site, now: float) -> bool:
-    """Only accounting has a job's steps and command line, and it gets to hear of a new job some seconds late."""
-
     def lacks_something(job: Job) -> bool:
         if any(ref.step is not None and ref.names_job(job.id) and not job.select(ref) for ref in refs):
             return True
-        has_line = any(task.submit_line for task in job.tasks + job.attempts)
-        return Need.SUBMIT_LINES in needs and site.features.has_submit_line and not has_line
+        return Need.SUBMIT_LINES in needs and lacks_submit_line(job, site)
 
-    return not queue.accounting_outage and any(
-        now - job.submitted < YOUNG and lacks_something(job) for job in queue.jobs
-    )
+    return any(map(lacks_something, young_jobs(queue, now)))
 
 
 def _related(jobs: Mapping[str, Job], queue: Sequence[Task]) -> set[str]:

@@ -20,6 +20,7 @@ from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.monitor.reader import Reader
 from svigil.backend.monitor.successors import observed_origins
 from svigil.backend.monitor.upkeep import Upkeep
+from svigil.backend.slurm.queue.lag import CATCHING_UP, lacks_submit_line, young_jobs
 from svigil.backend.slurm.queue.ledger import ATTENDED, UNATTENDED, Ledger
 
 IDLE_AFTER = 120
@@ -205,4 +206,15 @@ async def one_snapshot(cluster: Cluster, scope: Scope, max_age: float | None = N
         snapshot = await monitor.poll(max_age)
     if snapshot.queue.outage:
         raise snapshot.queue.outage
+    return snapshot
+
+
+async def snapshot_with_parameters(cluster: Cluster, scope: Scope) -> Snapshot:
+    """A command has one look, so it waits for the command lines of jobs that were only just submitted."""
+    for pause in (0, *CATCHING_UP):
+        await asyncio.sleep(pause)
+        snapshot = await one_snapshot(cluster, scope, 0)
+        site = await cluster.slurm.site()
+        if not any(lacks_submit_line(job, site) for job in young_jobs(snapshot.queue, cluster.link.now())):
+            break
     return snapshot

@@ -100,6 +100,7 @@ def test_a_task_that_exits_0_far_short_of_its_siblings_ended_early(lab):
 
 
 async def test_a_job_that_requeues_itself_is_one_run_in_several_legs(lab):
+    lab.needs("submit_line")
     body = """
         step=$(cat place 2>/dev/null || echo 0)
         trap 'echo $step > place; scontrol requeue $SLURM_JOB_ID' USR1

@@ -15,7 +15,7 @@ from svigil.backend.model.parameters import parse_where
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import listed, plain
 from svigil.backend.monitor.export import dumps
-from svigil.backend.monitor.monitor import one_snapshot
+from svigil.backend.monitor.monitor import snapshot_with_parameters
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.names import refs_of
 from svigil.tui.cli.printing import print_rows
@@ -69,10 +69,10 @@ def compare(
 
     async def read(cluster: Cluster) -> tuple[Ranking, list[str]]:
         refs = await refs_of(cluster, names)
-        snapshot = await one_snapshot(cluster, Scope.only(refs), 0)
+        snapshot = await snapshot_with_parameters(cluster, Scope.only(refs))
         # A rerun takes its original's place.
         if reruns := snapshot.lineage.family(ref.job_id for ref in refs) - {job.id for job in snapshot.jobs}:
-            snapshot = await one_snapshot(cluster, Scope.only([*refs, *map(JobRef, sorted(reruns))]), 0)
+            snapshot = await snapshot_with_parameters(cluster, Scope.only([*refs, *map(JobRef, sorted(reruns))]))
         sweep = Sweep(cluster, refs)
         await sweep.refresh(snapshot)
         return await current_ranking(sweep, snapshot, question), sweep.notes

@@ -18,10 +18,10 @@ async def refs_where(cluster: Cluster, refs: Sequence[JobRef], where: str) -> li
     from svigil.backend.actions.fetch_context import merged
     from svigil.backend.compare.sweep import Sweep
     from svigil.backend.model.scope import Scope
-    from svigil.backend.monitor.monitor import one_snapshot
+    from svigil.backend.monitor.monitor import snapshot_with_parameters
 
     conditions = parse_where(where)
-    snapshot = await one_snapshot(cluster, Scope.only(refs) if refs else Scope.recent(cluster.config.since), 0)
+    snapshot = await snapshot_with_parameters(cluster, Scope.only(refs) if refs else Scope.recent(cluster.config.since))
     sweep = Sweep(cluster, refs or [JobRef(job.id) for job in snapshot.jobs])
     await sweep.refresh(snapshot)
     ids = matching({run.task.id: run.parameters for run in sweep.runs}, conditions)
