@@ -7,6 +7,13 @@ from svigil.backend.config.table import Duration, Table, about
 Rule = Literal[
     "line_endings",
     "ignored_directive",
+    "syntax",
+    "missing_file",
+    "conda_init",
+    "array_index",
+    "ranks",
+    "pipefail",
+    "buffered_python",
     "time_cap",
     "site_limit",
     "time_slack",

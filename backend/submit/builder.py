@@ -169,6 +169,8 @@ def _list(commands: Sequence[str]) -> str:
 
 
 def _script(wish: Wish, directives: dict[str, str], body: str) -> str:
-    threads = [f"export OMP_NUM_THREADS={wish.threads or 1}"] if wish.threads or wish.processes else []
+    exports = [f"export OMP_NUM_THREADS={wish.threads or 1}"] if wish.threads or wish.processes else []
+    if "python" in body or ".py" in body:
+        exports.append("export PYTHONUNBUFFERED=1")
     head = ["#!/bin/bash", *map(spell_directive, (directives | wish.options).items())]
-    return "\n\n".join(["\n".join(head), *threads, body]) + "\n"
+    return "\n\n".join(["\n".join(head), *exports, body]) + "\n"

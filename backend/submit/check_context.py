@@ -19,10 +19,13 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.config import Profile
 from svigil.backend.errors import SvigilError
 from svigil.backend.forecast.measurements import Measurement, Measurements, hardware_of
+from svigil.backend.locators.script.commands import Command, follow
+from svigil.backend.locators.script.syntax import shebang_of
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.limits import Limits
 from svigil.backend.model.scope import Scope
-from svigil.backend.probe.host import project
+from svigil.backend.model.setup import UNKNOWN
+from svigil.backend.probe.host import preflight, project, variables
 from svigil.backend.slurm.batch import sbatch
 from svigil.backend.slurm.batch.demand import Demand, demand_of
 from svigil.backend.slurm.batch.options import read_variables
@@ -30,13 +33,18 @@ from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.resources.limits import read_limits
 from svigil.backend.submit.defaults import profile_options
+from svigil.backend.submit.invocations import invocation_of, sees_other_files
 from svigil.backend.submit.job_shape import JobShapes
+from svigil.backend.submit.needs import Need, is_within, located, needs_of
 from svigil.backend.submit.placement import Opening, earlier_opening
+from svigil.backend.submit.preflight import File, Preflight
 from svigil.backend.submit.script import Script
 
 T = TypeVar("T")
 Source = Literal["host", "partitions", "limits", "queue", "trial", "capacity", "cache"]
 MOST_PROGRAMS = 20  # that are searched for W&B
+JOB_FOLDER = "/svigil-job"  # stands for a folder that is filled from this machine's current one
+TASK_INDEX = f"{UNKNOWN}index"  # unknown like any other value, but it can be told where it ends up
 _TIED = {"begin", "dependency", "hold", "nodelist", "reservation"}  # such a job does not wait for room
 
 
@@ -59,6 +67,8 @@ class CheckContext:
     home: str | None = None
     user: str = ""
     variables: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)  # the login's, less the values of secrets
+    preflight: Preflight | None = None
     features: Features | None = None
     survey: Survey | None = None
     jobs: tuple[Job, ...] = ()
@@ -80,6 +90,41 @@ class CheckContext:
     @property
     def job_name(self) -> str:
         return self.script.options.get("job-name", self.script.name)
+
+    @property
+    def start_folder(self) -> str:
+        """Where sbatch is run."""
+        return JOB_FOLDER if self.remote or self.inputs is not None else self.directory or JOB_FOLDER
+
+    @cached_property
+    def commands(self) -> list[Command]:
+        """A variable that the login lacks may come from Slurm or a module, so even its default is not taken."""
+        script = self.script
+        values = dict.fromkeys(re.findall(r"\$\{(\w+):?[-=]", script.text), UNKNOWN) | self.environment
+        values |= dict(pair.split("=", 1) for pair in script.options.get("export", "").split(",") if "=" in pair)
+        values |= {name: UNKNOWN for name in values if name.startswith(("TMP", "HOST", "OLDPWD"))}
+        nodes = script.options.get("nodes", "")
+        values |= dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), nodes if nodes.isdecimal() else UNKNOWN)
+        values |= {
+            "PWD": posixpath.join(self.start_folder, script.options.get("chdir", "")),
+            "SLURM_SUBMIT_DIR": self.start_folder,
+            "SLURM_JOB_NAME": self.job_name,
+            "SLURM_ARRAY_TASK_ID": TASK_INDEX,
+        }
+        known = {name: (value,) for name, value in values.items()} | {"@": script.arguments or (UNKNOWN,)}
+        return follow(script.text, known).commands if script.shell else []
+
+    @cached_property
+    def needs(self) -> list[Need]:
+        if sees_other_files(self.script.options):
+            return []
+        sets_path = re.search(r"\bPATH\+?=|\beval\b|^#!.* -", self.script.text) or self.profile.staging.preamble
+        return [need for need in needs_of(self.commands) if not (need.use == "find" and sets_path)]
+
+    def program_of(self, command: Command) -> File:
+        run = invocation_of(command.argv)
+        path = located(command, run.source or "".join(run.argv[:1]))
+        return self.preflight.files.get(path, File()) if self.preflight else File()
 
     def log_folders(self) -> dict[str, str]:
         """By option, as written but with what is known of its pattern filled in."""
@@ -118,6 +163,7 @@ async def gather(
     found.variables = await learn("host", link.remote(project.variables)()) or {}
     found.script = script = dataclasses.replace(found.script, variables=read_variables(found.variables))
     found.survey = await learn("host", _survey(cluster, found))
+    found.preflight = await learn("host", _preflight(cluster, found))
     if not (site := await learn("partitions", cluster.slurm.site())):
         found.unavailable |= dict.fromkeys(("limits", "queue", "trial"), found.unavailable["partitions"])
         return found
@@ -170,7 +216,7 @@ async def _measurement(cluster: Cluster, found: CheckContext) -> Measurement | N
 
 
 async def _survey(cluster: Cluster, found: CheckContext) -> Survey:
-    words = {word for command in found.script.commands for word in command.words}
+    words = {word for command in found.script.statements for word in command.words}
     programs = sorted(word for word in words if word.endswith(".py"))[:MOST_PROGRAMS]
     answer = await cluster.link.remote(project.survey)(
         folders=[found.resolved(folder) for folder in ("", *found.log_folders().values())],
@@ -180,6 +226,36 @@ async def _survey(cluster: Cluster, found: CheckContext) -> Survey:
     with suppress(OSError):
         answer["wandb_programs"] += project.wandb_programs([p for p in programs if p in (found.inputs or ())])
     return msgspec.convert(answer, Survey)
+
+
+async def _preflight(cluster: Cluster, found: CheckContext) -> Preflight:
+    login = await cluster.link.remote(variables.present)()
+    found.environment = dict.fromkeys(login["secrets"], UNKNOWN) | login["variables"]
+    names = [*shebang_of(found.script.runnable)[:1], *(need.path for need in found.needs)]
+    searched = [posixpath.basename(need.path) for need in found.needs if need.searched]
+    here = [path for path in names if is_within(path, JOB_FOLDER)]
+    answer = await cluster.link.remote(preflight.preflight)(
+        shell=found.script.shell,
+        script=found.script.runnable,
+        paths=[path for path in names if path.startswith("/") and path not in here],
+        programs=[*(name for name in names if "/" not in name), *searched],
+    )
+    answer["files"] |= {path: _in_job_folder(found, path) for path in here}
+    return msgspec.convert(answer, Preflight)
+
+
+def _in_job_folder(found: CheckContext, path: str) -> dict[str, object]:
+    """A file that is here and is not sent is for `missing_input` to tell."""
+    name = posixpath.relpath(path, JOB_FOLDER)
+    chdir = found.script.options.get("chdir", "")
+    made = [".", found.script.name, *(posixpath.join(chdir, each) for each in ("", *found.log_folders().values()))]
+    if name.startswith("..") or any(is_within(posixpath.normpath(each), name) for each in made):
+        return {}
+    if found.inputs is not None and any(is_within(each, name) for each in found.inputs):
+        return preflight.look_up([name])[name] if os.path.exists(name) else {}  # else it was put from elsewhere
+    if found.inputs is not None and os.path.isdir(name):
+        return {"missing": True}
+    return preflight.look_up([name])[name]
 
 
 async def _queue(cluster: Cluster, *, needed: bool) -> tuple[Job, ...]:

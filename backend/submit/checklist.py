@@ -7,12 +7,19 @@ from msgspec import Struct
 
 from svigil.backend.config.submit import Rule
 from svigil.backend.submit.check_context import CheckContext, Source
-from svigil.backend.submit.rules import ERROR, Fault, places, resources, text
+from svigil.backend.submit.rules import ERROR, Fault, files, places, ranks, resources, shell, text
 
 # With each rule, what it cannot do its whole work without.
 CHECKLIST: dict[Rule, tuple[Callable[[CheckContext], Iterator[Fault]], Source | None]] = {
     "line_endings": (text.line_endings, None),
     "ignored_directive": (text.ignored_directive, None),
+    "syntax": (shell.syntax, "host"),
+    "missing_file": (files.missing_file, "host"),
+    "conda_init": (shell.conda_init, "host"),
+    "array_index": (shell.array_index, None),
+    "ranks": (ranks.ranks, None),
+    "pipefail": (shell.pipefail, None),
+    "buffered_python": (shell.buffered_python, None),
     "time_cap": (resources.time_cap, "partitions"),
     "site_limit": (resources.site_limit, "limits"),
     "time_slack": (resources.time_slack, "cache"),

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from svigil.backend.config.files import decode_text
 from svigil.backend.errors import InputError
+from svigil.backend.locators.script.statements import Statement, statements
+from svigil.backend.locators.script.syntax import shell_of
 from svigil.backend.probe.runtime.wire import unraw
 from svigil.backend.slurm.batch.options import directives, read_components, read_options, spell_directive
 from svigil.backend.slurm.batch.scripts import MAX_BYTES
-from svigil.backend.submit.shell import Command, commands
 
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -66,8 +67,12 @@ class Script:
         return text if text.startswith("#!") else f"#!/bin/bash\n{self.text}"
 
     @cached_property
-    def commands(self) -> list[Command]:
-        return list(commands(self.text)) if re.match(r"#!.*\b(ba|da|k|z)?sh\b", self.runnable) else []
+    def shell(self) -> str | None:
+        return shell_of(self.runnable)
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        return list(statements(self.text)) if self.shell else []
 
     @cached_property
     def components(self) -> list[dict[str, str]]:

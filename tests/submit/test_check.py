@@ -55,7 +55,7 @@ def test_a_partition_with_free_gpus_is_offered_to_a_job_that_would_wait(lab):
 
 
 def test_wandb_in_the_program_needs_the_login_hosts_credentials(lab):
-    lab.write("job.sh", GOOD.replace("true", "python3 train.py"))
+    lab.write("job.sh", GOOD.replace("true", "python3 -u train.py"))
     lab.write("train.py", "import wandb\nwandb.init()\n")
     netrc = lab.write("netrc", "")
     lab.configure(f'default_cluster = "here"\n[clusters.here]\nsetup = "export NETRC={netrc}"\n')
@@ -91,3 +91,23 @@ def test_what_is_no_script_is_refused_with_the_cause(tmp_path, data, cause):
         (tmp_path / "job.sh").write_bytes(data)
     with pytest.raises(InputError, match=cause):
         Script.load(tmp_path / "job.sh", {})
+
+
+def test_a_heterogeneous_job_passes(lab):
+    parts = "#SBATCH -t 5 -n1 -c8 -G1\n#SBATCH hetjob\n#SBATCH -t 5 -n2\n"
+    lab.write("job.sh", f"#!/bin/bash\n{parts}srun --het-group=0 -c8 true &\nsrun --het-group=1 -c1 true &\nwait\n")
+    assert check(lab)["findings"] == []
+
+
+def test_submit_hands_other_options_to_the_script_and_reports_in_json(lab):
+    lab.write("job.sh", '#!/bin/bash\n#SBATCH -t 5 -o out.log\necho "$@" > told/said\nexit 3\n')
+    words = ["submit", "job.sh", "--out", "x", "--json", "--nodes=2", "--wait"]
+    refused = lab.svigil(*words)
+    report = json.loads(refused.stdout)
+    assert (refused.returncode, report["id"], report["check"]["findings"][0]["fix"]) == (1, None, "mkdir -p told")
+    lab.run("mkdir", "told")
+    result = lab.svigil(*words)
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["exit_code"], report["directory"]) == (3, 3, str(lab.work))
+    assert lab.states(report["id"]) == {report["id"]: "FAILED"} and "--nodes=2 goes to the script" in result.stderr
+    assert (lab.work / "told/said").read_text() == "--out x --nodes=2\n"

@@ -28,7 +28,7 @@ HEAD = "#!/bin/bash\n#SBATCH --time=4:00:00\n"
 GOOD = f"""{HEAD}#SBATCH --array=0-15%8 --gpus=1 -c 72   # costs $5
 ##SBATCH --mem=$OLD
 #SBATCH -o logs/%x-%A_%a.out
-export HF_HOME=$SCRATCH/hf WANDB_MODE=offline WANDB_PROJECT=mine
+export HF_HOME=$SCRATCH/hf WANDB_MODE=offline WANDB_PROJECT=mine PYTHONUNBUFFERED=1
 source ~/venv/bin/activate
 cat > inner.sh <<EOF
 #SBATCH --time=1
@@ -181,6 +181,13 @@ def test_steps_are_suggested_for_many_or_short_runs(given, better):
         ("for i in 1 2; do\n srun --exact -o $i.log a &\ndone\nwait", []),
         ("srun --exact a >a.log &\nsrun --exact \\\n  b > b.log 2>&1 &\nwait", []),
         ("srun a && srun b", []),
+        ("srun -w a ray start --head --block &\nfor n in b c; do srun -w $n ray start --block & done\n./train", []),
+        ("srun vllm serve model &\nuntil curl -s localhost; do sleep 5; done\nbash ask.sh", []),
+        ("srun ./database --port 1 &\nsleep 9\n./client", []),
+        ("srun ./model &\npid=$!\n./client\nkill $pid", []),
+        ("srun --het-group=0 ./ocean &\nsrun --het-group=1 ./air &\nwait", []),
+        ("srun --exact ./run 1 &\nsrun --exact ./run 2", ["wait"]),
+        ("srun ./run &\necho started", ["wait"]),
         (
             "#SBATCH --gpus-per-node=4 -c8\nfor i in 1 2; do srun --exact -G1 a >$i & done; wait",
             ["srun --exact --gpus=1 --gpus-per-node=1 a > $i &"],
@@ -260,7 +267,7 @@ def test_a_file_that_is_used_but_not_put_is_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("train.py", "a.yaml"):
         (tmp_path / name).touch()
-    script = f"{HEAD}python train.py --config=./a.yaml\n"
+    script = f"{HEAD}python -u train.py --config=./a.yaml\n"
     assert only("missing_input", script, inputs=frozenset(["train.py"])).fix == "--put a.yaml"
     assert not found(script)
 

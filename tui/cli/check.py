@@ -19,12 +19,12 @@ from svigil.backend.config.table import Duration
 from svigil.backend.errors import InputError
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import MINUTE, format_duration
-from svigil.backend.slurm.batch.options import read_options
+from svigil.backend.slurm.batch.options import is_sbatch_option, read_options
 from svigil.backend.submit.check_context import gather
 from svigil.backend.submit.checklist import Verdict, judge
 from svigil.backend.submit.script import Script
 from svigil.tui.cli.invocation import Invocation
-from svigil.tui.cli.passing import TIME, PassingCommand
+from svigil.tui.cli.passing import TIME, ScriptCommand
 from svigil.tui.cli.terminal import suited
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -48,14 +48,16 @@ def apply_limits(cluster: Cluster, max_gpus: int | None, max_time: float | None)
 
 
 def load_script(path: Path, arguments: Sequence[str], passed: Sequence[str]) -> Script:
-    """What follows sbatch's options is for the script too, so that its arguments can begin with a dash."""
+    """What follows sbatch's options is for the script too, so that it can be given an option that svigil has."""
     given, more = read_options(passed)
     if more[:1] == [":"]:
         raise InputError("svigil reads a heterogeneous job only from directives", "Part them with `#SBATCH hetjob`.")
+    if meant := next((word for word in arguments if is_sbatch_option(word)), None):
+        click.echo(plain(f"{meant} goes to the script. Options for sbatch go after `--`."), err=True)
     return Script.load(path, given, (*arguments, *more))
 
 
-@click.command(cls=PassingCommand, options_metavar="")
+@click.command(cls=ScriptCommand, options_metavar="")
 @click.argument("path", metavar="SCRIPT", type=Path)
 @click.argument("arguments", metavar="[ARG]... [OPTIONS] [-- SBATCH OPTIONS]", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")

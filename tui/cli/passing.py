@@ -1,7 +1,7 @@
 """Command lines that hand the words after `--` on to another program."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import click
@@ -13,7 +13,7 @@ LISTS = ("--put", "--get")
 
 
 class PassingCommand(click.Command):
-    """Its callback gets those words as `passed`. Once SCRIPT is given, `--put a b` means `--put a --put b`."""
+    """Its callback gets those words as `passed`."""
 
     def __init__(self, *args: Any, for_sbatch: str = "sbatch's options go after `--`.", **options: Any) -> None:
         super().__init__(*args, **options)
@@ -22,7 +22,7 @@ class PassingCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
         valued = {name for param in self.params if not getattr(param, "is_flag", True) for name in param.opts}
-        words = _with_lists_spelled_out(args[:cut], valued)
+        words = self._arranged(args[:cut], valued, ctx)
         try:
             rest = super().parse_args(ctx, ["--help"] if words == ["-h"] else words)
         except click.NoSuchOption as error:
@@ -30,23 +30,34 @@ class PassingCommand(click.Command):
         ctx.params["passed"] = tuple(args[cut + 1 :])
         return rest
 
+    def _arranged(self, args: list[str], valued: set[str], ctx: click.Context) -> list[str]:
+        return args
 
-def _with_lists_spelled_out(args: list[str], valued: set[str]) -> list[str]:
-    words: list[str] = []
-    option = ""
-    script_seen = False
-    for word, following in pairwise([*args, "-"]):
-        if word.startswith("-"):
+
+class ScriptCommand(PassingCommand):
+    """After SCRIPT, what is not one of svigil's options is the script's, and `--put a b` means `--put a --put b`."""
+
+    def _arranged(self, args: list[str], valued: set[str], ctx: click.Context) -> list[str]:
+        names = {name for param in self.get_params(ctx) for name in param.opts if name.startswith("-")}
+        own: list[str] = []
+        script: list[str] = []
+        listing = ""
+        words = iter(pairwise([*args, "-"]))
+        for word, following in words:
             name = word.partition("=")[0]
-            option = name if name in LISTS else ""
-        elif not words or words[-1] not in valued:
-            if option and script_seen:
-                words.append(option)
-            elif option and not following.startswith("-"):
-                raise click.UsageError(f"{word!r} could be SCRIPT or belong to {option}. Give SCRIPT first.")
-            script_seen = True
-        words.append(word)
-    return words
+            if name == "--read-only":  # to hand it on would submit the job
+                raise click.UsageError("--read-only goes before the command.", ctx)
+            if name in names or (word.startswith("-") and not script):
+                own += [word, *(value for value, _ in islice(words, word in valued))]
+                listing = name if name in LISTS else ""
+            elif listing and script and not word.startswith("-"):
+                own += [listing, word]
+            elif listing and not script and not following.startswith("-"):
+                raise click.UsageError(f"{word!r} could be SCRIPT or belong to {listing}. Give SCRIPT first.")
+            else:
+                script.append(word)
+                listing = ""
+        return [*own, "--", *script] if script else own
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]

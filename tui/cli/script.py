@@ -83,7 +83,7 @@ def script(
         result = build(fitted, limits)
         found = await gather(cluster, Script(str(output or wish.name), raw(result.text)))
         found.jobs = ()  # the queue will be another when this is submitted
-        return result, judge(found, [*cluster.config.check.ignore, "shape"])
+        return result, judge(found, [*cluster.config.check.ignore, "shape", "missing_file"])
 
     result, verdict = invocation.run(built)
     _write(result.text, output)

@@ -1,5 +1,6 @@
 """`svigil submit` and `svigil fetch`."""
 
+import json
 import shlex
 import signal
 import sys
@@ -7,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import click
+import msgspec
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, LinkError, SvigilError
@@ -23,7 +25,7 @@ from svigil.backend.submit.staging import collect
 from svigil.tui.cli.check import apply_limits, limit_options, load_script, verdict_lines
 from svigil.tui.cli.following import Follower
 from svigil.tui.cli.invocation import Invocation
-from svigil.tui.cli.passing import PassingCommand
+from svigil.tui.cli.passing import ScriptCommand
 from svigil.tui.cli.terminal import SignalledError, Signals, StatusLine
 
 target_option = click.option(
@@ -36,7 +38,7 @@ target_option = click.option(
 )
 
 
-@click.command(cls=PassingCommand, options_metavar="")
+@click.command(cls=ScriptCommand, options_metavar="")
 @click.argument("path", metavar="SCRIPT", type=Path)
 @click.argument("arguments", metavar="[ARG]... [OPTIONS] [-- SBATCH OPTIONS]", nargs=-1)
 @click.option("--put", multiple=True, metavar="PATH...", help="Files and folders that the job needs.")
@@ -46,6 +48,7 @@ target_option = click.option(
 @click.option("--wait", is_flag=True, help="Follow the job, and exit with its status.")
 @click.option("--cancel-on-exit", is_flag=True, help="Wait, and cancel the job if svigil is ended first.")
 @click.option("--force", is_flag=True, help="Submit in spite of errors.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON at the end, in place of the id.")
 @limit_options
 @click.pass_obj
 def submit(
@@ -60,6 +63,7 @@ def submit(
     wait: bool,
     cancel_on_exit: bool,
     force: bool,
+    as_json: bool,
     max_gpus: int | None,
     max_time: float | None,
     runtime: float | None,
@@ -67,13 +71,15 @@ def submit(
     """Check SCRIPT, submit it and print the job's id.
 
     Over ssh, or with --put, --get or --stage, the job runs in a new folder of its own, which holds only the script and
-    what you --put. Otherwise it runs in the current folder, as with sbatch.
+    what you --put. Otherwise it runs in the current folder, as with sbatch. Options after SCRIPT that are not svigil's
+    go to the script.
     """
     if invocation.config.read_only:
         raise InputError("svigil is read-only, so nothing was submitted", "Leave out --read-only, or `read_only`.")
     script = load_script(path, arguments, passed)
     artefacts = fetching.artefact_patterns(get)
     status = StatusLine(invocation.config.glyphs)
+    report: dict[str, object] = dict.fromkeys(("id", "directory", "exit_code", "check"))
 
     async def submitted(cluster: Cluster) -> int:
         apply_limits(cluster, max_gpus, max_time)
@@ -88,19 +94,22 @@ def submit(
             status.say("An earlier run of this command was cut short; finding out whether it made a job.")
         else:
             verdict = judge(context, cluster.config.check.ignore)
+            report["check"] = msgspec.to_builtins(verdict)
             if lines := list(verdict_lines(verdict, skips=bool(context.unavailable))):
                 status.say("\n".join(lines))
             if verdict.errors and not force:
                 raise InputError(f"Not submitted: {counted(verdict.errors, 'error')}", "--force submits it anyway.")
         await signals.race(launch.prepare(context, status.meter("Sending")))
         job = await launch.commit(context)  # a signal waits until the id is known
+        report.update(id=job.job_id, directory=job.directory)
         later = shlex.join(["svigil", "fetch", job.job_id, *(["--to", str(target)] if target.parts else [])])
         if not (wait or cancel_on_exit):
-            _announce(job, status)
+            _announce(job, status, as_json)
             if get:
                 status.say(plain(f"`{later}` gets {listed(artefacts)} once it has succeeded."))
             return 0
-        if (ended_with := await _wait(cluster, job, signals, status, cancel_on_exit=cancel_on_exit)) or not get:
+        report["exit_code"] = ended_with = await _wait(cluster, job, signals, status, cancel_on_exit, as_json)
+        if ended_with or not get:
             return ended_with
         try:
             return await signals.race(_fetch(cluster, job.directory, artefacts, target, status))
@@ -108,7 +117,11 @@ def submit(
             status.say(plain(f"The job has succeeded, and `{later}` tries again."))
             raise
 
-    _run(invocation, submitted, status)
+    try:
+        _run(invocation, submitted, status)
+    finally:
+        if as_json:  # after a failure too, when it matters most whether there is a job
+            click.echo(json.dumps(report))
 
 
 @click.command()
@@ -148,17 +161,20 @@ def _run(invocation: Invocation, work: Callable[[Cluster], Awaitable[int]], stat
         status.say()
 
 
-def _announce(job: Launched, status: StatusLine) -> None:
+def _announce(job: Launched, status: StatusLine, as_json: bool) -> None:
     status.say(plain(f"Submitted job {job.job_id} in {job.directory}"))
     if job.problem:
         status.say(plain(f"svigil could not remember how it was submitted: {job.problem}"))
-    click.echo(job.job_id)
+    if not as_json:
+        click.echo(job.job_id)
 
 
-async def _wait(cluster: Cluster, job: Launched, signals: Signals, status: StatusLine, *, cancel_on_exit: bool) -> int:
+async def _wait(
+    cluster: Cluster, job: Launched, signals: Signals, status: StatusLine, cancel_on_exit: bool, as_json: bool
+) -> int:
     follower = Follower(cluster, job.job_id, status)
     try:
-        _announce(job, status)
+        _announce(job, status, as_json)
         return await signals.race(follower.follow())
     except (SignalledError, SvigilError, OSError) as cause:
         status.say()

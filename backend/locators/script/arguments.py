@@ -57,7 +57,7 @@ def folders_of(commands: Sequence[Command]) -> tuple[str, ...]:
 def _program_words(commands: Sequence[Command]) -> tuple[Sequence[str], str]:
     """What follows the program's name, and its folder. Of several, the one with the most to say; none in a loop."""
     runs = []
-    for command in commands:
+    for command in (command for command in commands if command.program not in ("cd", "pushd")):
         argv = command.argv
         starts = (n + 1 for n, word in enumerate(argv) if _PROGRAM.fullmatch(word) or argv[n - 1 : n] == ("-m",))
         if start := max(list(starts)[:2], key=lambda n: argv[n - 1].endswith(".py"), default=0):

@@ -5,18 +5,16 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from typing import NamedTuple
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
-from svigil.backend.locators.script.words import Variables, is_known, text_of, value_of, words_of
+from svigil.backend.locators.script.syntax import SHELLS, first_error, line_of, parsed, redirects_of, text_of
+from svigil.backend.locators.script.words import Variables, is_known, value_of, words_of
 from svigil.backend.model.setup import ANY, LOCAL_RANK, NODE, RANK, UNKNOWN
 
 MOST_STATEMENTS = 5000
 DEEPEST = 60
-SHELLS = ("bash", "sh", "zsh", "dash", "ksh")
 _IN_A_STEP = {
     "SLURM_PROCID": (RANK,),
     "OMPI_COMM_WORLD_RANK": (RANK,),
@@ -27,6 +25,8 @@ _IN_A_STEP = {
     "SLURMD_NODENAME": (NODE,),
 }
 _PREFIXES = ("time", "nohup", "exec", "command", "env")
+# Before `&&`, these are not a question: the script expects them to succeed.
+_PREPARES = re.compile(r"(?:cd|source|\.|module|conda|mkdir|export)\s[^|[]*")
 
 
 class Outputs(NamedTuple):
@@ -42,6 +42,9 @@ class Command(NamedTuple):
     outputs: Outputs
     background: bool
     unbuffered: bool  # PYTHONUNBUFFERED is set
+    line: int
+    conditional: bool  # it may not run, or the script expects that it may fail
+    nested: bool  # in the text that another command gives to a shell
 
     @property
     def program(self) -> str:
@@ -63,27 +66,14 @@ class Script(NamedTuple):
 def follow(script: str, variables: Variables) -> Script:
     """Both sides of a condition are followed, and a loop once for each value that is known."""
     shell = _Shell(dict(variables))
-    root = _parsed(script)
+    root = parsed(script)
     try:
         shell.run(root, Outputs())
     except RecursionError:  # in one word
         shell.gave_up = True
     if root.has_error:
-        return Script(shell.commands, f"it cannot be parsed from line {_first_error(root)}")
+        return Script(shell.commands, f"it cannot be parsed from line {first_error(root)}")
     return Script(shell.commands, "it is too long or too deeply nested" if shell.gave_up else "")
-
-
-@lru_cache(64)
-def _parsed(script: str) -> Node:
-    # The parser cuts a word like `$a-$b.log` in two, but not `${a}-${b}.log`.
-    script = re.sub(r"(?<![\\$])\$([A-Za-z_]\w*|\d)", r"${\1}", script)
-    return Parser(Language(tree_sitter_bash.language())).parse(script.encode("utf-8", "surrogateescape")).root_node
-
-
-def _first_error(node: Node) -> int:
-    while not node.is_error and (child := next((child for child in node.children if child.has_error), None)):
-        node = child
-    return node.start_point[0] + 1
 
 
 class _Shell:
@@ -95,6 +85,11 @@ class _Shell:
         self._statements = 0
         self._depth = 0
         self._background = False
+        self._conditional = False
+        self._exited = False
+        self._line = 0
+        self._in_text = False  # of an `eval`, a `trap` or a shell, whose lines are not the script's
+        self._nested = False
         self._redirected_for_good: Outputs | None = None  # by `exec`, for the statements that follow it
 
     def run(self, node: Node, outputs: Outputs, redirects: Sequence[Node] = ()) -> None:
@@ -111,13 +106,13 @@ class _Shell:
         match node.type:
             case "redirected_statement":
                 if body := node.child_by_field_name("body"):
-                    self.run(body, outputs, [*_redirects(node), *redirects])
+                    self.run(body, outputs, [*redirects_of(node), *redirects])
             case "list":
                 self._list(node, outputs, redirects)
             case "pipeline":
                 self._pipeline(node, outputs, redirects)
             case "command":
-                self._command(node, outputs, [*_redirects(node), *redirects])
+                self._command(node, outputs, [*redirects_of(node), *redirects])
             case "variable_assignment":
                 self._assign(node)
             case "function_definition":
@@ -161,12 +156,16 @@ class _Shell:
 
     def _list(self, node: Node, outputs: Outputs, redirects: Sequence[Node]) -> None:
         parts = [child for child in node.named_children if child.type != "comment"]
-        self.run(parts[0], outputs)
         if any(child.type == "||" for child in node.children):
-            with self._subshell():  # what follows a failure
+            with self._on_condition(not re.search(r"\bexit\b", text_of(parts[-1]))):
+                self.run(parts[0], outputs)
+            with self._subshell(), self._on_condition():  # what follows a failure
                 self.run(parts[-1], outputs, redirects)
         else:
-            self.run(parts[-1], outputs, redirects)
+            self.run(parts[0], outputs)
+            is_test = re.match(r"\[|test ", text_of(parts[0]))
+            with self._perhaps() if is_test else self._on_condition(not _PREPARES.fullmatch(text_of(parts[0]))):
+                self.run(parts[-1], outputs, redirects)
 
     def _pipeline(self, node: Node, outputs: Outputs, redirects: Sequence[Node]) -> None:
         """From its end, since each stage writes to the files of those after it."""
@@ -185,7 +184,7 @@ class _Shell:
             own = Outputs(stdout, stdout if with_errors else outputs.stderr)
             with self._subshell():
                 if first and stage == parts[0]:
-                    self.run(first, own, _redirects(stage))
+                    self.run(first, own, redirects_of(stage))
                 else:
                     self.run(stage, own, redirects)
             stdout = _passed_on(self.commands[before:]) or stdout
@@ -230,12 +229,17 @@ class _Shell:
         while len(argv) > 1 and (argv[0] in _PREFIXES or re.match(r"\w+=", argv[0])):
             assignments.append(argv.pop(0))
         outputs = self._redirected(outputs, redirects)
+        self._line = self._line if self._in_text else line_of(node)
         match argv:
             case []:
                 pass
+            case ["exit" | "return", *_]:
+                self._exited = self._exited or argv[0] == "return" or not self._conditional
+                self._program(argv, outputs, assignments)
             case ["exec"]:
                 self._redirected_for_good = outputs
             case ["cd" | "pushd", *rest]:
+                self._program(argv, outputs, assignments)
                 target = next((word for word in rest if not word.startswith("-")), None)
                 self._variables["PWD"] = (self._path(target) if target else UNKNOWN,)
             case ["popd", *_]:
@@ -245,14 +249,16 @@ class _Shell:
             case ["read" | "mapfile" | "readarray", *names]:
                 self._variables |= dict.fromkeys(names, (UNKNOWN,))
             case ["trap", action, *_]:
-                with self._subshell():
-                    self.run(_parsed(_as_source(action)), outputs)
+                with self._subshell(), self._on_condition():
+                    self._run_text(action, outputs)
             case ["eval", *rest]:
-                self.run(_parsed(_as_source(" ".join(rest))), outputs)
+                self._run_text(" ".join(rest), outputs)
             case [function, *arguments] if function in self._functions:
                 callers = self._variables.get("@", (UNKNOWN,))
                 self._variables["@"] = tuple(arguments)
+                exited = self._exited
                 self.run(self._functions[function], outputs)
+                self._exited = exited
                 self._variables["@"] = callers
             case _:
                 self._program(argv, outputs, assignments)
@@ -261,12 +267,22 @@ class _Shell:
         asks_for_no_buffer = any("PYTHONUNBUFFERED=" in word for word in (*assignments, *argv))
         unbuffered = asks_for_no_buffer or "PYTHONUNBUFFERED" in self._variables
         folder = self._path(".")
-        self.commands.append(Command(tuple(argv), folder, outputs, self._background, unbuffered))
+        conditional = self._conditional or self._exited
+        self.commands.append(
+            Command(tuple(argv), folder, outputs, self._background, unbuffered, self._line, conditional, self._nested)
+        )
         for program, option, source in zip(argv, argv[1:], argv[2:], strict=False):
             if posixpath.basename(program) in SHELLS and re.fullmatch(r"-[a-z]*c", option):
                 with self._subshell():
                     self._variables |= _IN_A_STEP
-                    self.run(_parsed(_as_source(source)), outputs)
+                    self._nested = True
+                    self._run_text(source, outputs)
+
+    def _run_text(self, text: str, outputs: Outputs) -> None:
+        in_text = self._in_text
+        self._in_text = True
+        self.run(parsed(_as_source(text)), outputs)
+        self._in_text = in_text
 
     def _redirected(self, outputs: Outputs, redirects: Sequence[Node]) -> Outputs:
         stdout, stderr = outputs
@@ -304,25 +320,31 @@ class _Shell:
     def _subshell(self) -> Iterator[None]:
         variables = dict(self._variables)
         background = self._background
+        nested = self._nested
+        exited = self._exited
         redirected = self._redirected_for_good
         self._redirected_for_good = None
         yield
         self._variables = variables
         self._background = background
+        self._nested = nested
+        self._exited = exited
         self._redirected_for_good = redirected
+
+    @contextmanager
+    def _on_condition(self, applies: bool = True) -> Iterator[None]:
+        conditional = self._conditional
+        self._conditional = conditional or applies
+        yield
+        self._conditional = conditional
 
     @contextmanager
     def _perhaps(self) -> Iterator[None]:
         """What these statements set is not known after them, since they may not have run."""
         before = dict(self._variables)
-        yield
+        with self._on_condition():
+            yield
         self._variables |= {name: (UNKNOWN,) for name, value in self._variables.items() if before.get(name) != value}
-
-
-def _redirects(node: Node) -> list[Node]:
-    """Those after a here-document's marker hang on that."""
-    own = node.children_by_field_name("redirect")
-    return [each for redirect in own for each in (redirect, *redirect.children_by_field_name("redirect"))]
 
 
 def _passed_on(commands: Sequence[Command]) -> tuple[str, ...]:

@@ -16,9 +16,9 @@ from svigil.backend.slurm.queue.log_paths import Naming
 MOST_PATTERNS = 64
 MOST_UNKNOWNS = 4  # in one name
 # What these print is not the job's own account. A monitor's file would even grow on beside a job that hangs.
-_UTILITIES = re.compile(
+UTILITIES = re.compile(
     r"echo|printf|cat|tee|[ezf]?grep|sed|g?awk|cut|sort|uniq|head|tail|wc|tr|diff|jq|ls|find|env|printenv|set|date"
-    r"|hostname|pwd|which|git|pip3?|module|scontrol|squeue|sacct|sstat|sinfo|sbatch|seff|lscpu|df|du|free|ps|uptime"
+    r"|cd|pushd|exit|return|hostname|pwd|which|git|pip3?|module|scontrol|squeue|sacct|sstat|sinfo|sbatch|seff|lscpu|df|du|free|ps|uptime"
     r"|nvidia-smi|rocm-smi|amd-smi|dcgmi|gpustat|h?top|vmstat|iostat|mpstat|pidstat|sar|dstat|watch|sleep|true|:|\["
 )
 _LOG_NAME = re.compile(r"(?i)[^.]*|.*(?:log|\.(?:out|output|txt|err|stdout|stderr|[oe]\d*|\d+))|.*\.(?:log|out)\..*")
@@ -41,7 +41,7 @@ def _redirected(command: Command) -> Iterator[LogPattern]:
     program = command.program
     if program == "srun":
         program = posixpath.basename(next(iter(read_options(command.argv[1:], "srun")[1]), program))
-    if _UTILITIES.fullmatch(program):
+    if UTILITIES.fullmatch(program):
         return
     stdout, stderr = command.outputs
     for path in dict.fromkeys((*stdout, *stderr)):
@@ -74,7 +74,7 @@ def _torchrun(command: Command) -> Iterator[LogPattern]:
 def _hydra(command: Command) -> Iterator[LogPattern]:
     """Nothing in a command line tells that a program uses Hydra, but only Hydra makes such a file."""
     program = next((word for word in command.argv if word.endswith(".py")), None)
-    if program and not _UTILITIES.fullmatch(command.program):
+    if program and not UTILITIES.fullmatch(command.program):
         folder = re.sub(r"\$\{[^}]*\}", UNKNOWN, command.option(r"hydra\.run\.dir"))
         name = command.option(r"hydra\.job\.name") or posixpath.basename(program).removesuffix(".py")
         date = time = "-".join(UNKNOWN * 3)

@@ -5,8 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from svigil.backend.locators.script.arguments import folders_of, parameters_of
-from svigil.backend.locators.script.commands import SHELLS, Command, follow
+from svigil.backend.locators.script.commands import Command, follow
 from svigil.backend.locators.script.logs import log_patterns
+from svigil.backend.locators.script.syntax import shell_of
 from svigil.backend.locators.script.words import Variables
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.setup import NODE, UNKNOWN, Setup
@@ -19,7 +20,7 @@ DEFAULT_WARNING = 60
 OWN_SCRIPT = "/slurm_script"  # stands for `$0`, which is Slurm's copy
 _WARNING = re.compile(r"(?:[RB]{1,2}:)?(?:SIG)?(\w+)(?:@(\d{1,5}))?", re.IGNORECASE)
 _COUNT = re.compile("[0-9]{1,5}")
-_PYTHON = re.compile(r"python[\d.]*")
+PYTHON = re.compile(r"python[\d.]*")
 
 
 def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Naming) -> Setup:
@@ -27,12 +28,12 @@ def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Na
     given, words = read_submit_line(task.submit_line, task.name, script)
     options = read_directives(script) | given
     variables = _variables(task, options, words, environment)
-    commands, problem = follow(script, variables) if _is_for_a_shell(script) else ([], "")
+    commands, problem = follow(script, variables) if shell_of(script) else ([], "")
     warning = _WARNING.fullmatch(options.get("signal", ""))
     return Setup(
         patterns=log_patterns(commands, task, naming),
         problem=problem and f"Logs that its script redirects may be missed: {problem}",
-        buffers=any(map(_buffers, commands)),
+        buffers=any(map(buffers, commands)),
         warning_signal=_signal_number(warning[1]) if warning else None,
         warning_time=int(warning[2] or DEFAULT_WARNING) if warning else 0,
         continues=_submits_itself(commands, task, words) or _requeues_itself(commands, task, bool(warning)),
@@ -40,10 +41,6 @@ def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Na
         parameters=parameters_of(script, commands, () if "wrap" in options else words[1:], options),
         folders=folders_of(commands),
     )
-
-
-def _is_for_a_shell(script: str) -> bool:
-    return any(posixpath.basename(word) in SHELLS for word in script.partition("\n")[0].removeprefix("#!").split())
 
 
 def _variables(task: Task, options: Mapping[str, str], words: Sequence[str], login: Mapping[str, str]) -> Variables:
@@ -75,9 +72,9 @@ def _signal_number(name: str) -> int | None:
     return int(name[:3]) if name.isdecimal() else SIGNALS.get(name.upper())
 
 
-def _buffers(command: Command) -> bool:
+def buffers(command: Command) -> bool:
     """srun's `--unbuffered` gives the program a terminal. torchrun starts its workers with `-u`."""
-    python = next((i for i, word in enumerate(command.argv) if _PYTHON.fullmatch(posixpath.basename(word))), None)
+    python = next((i for i, word in enumerate(command.argv) if PYTHON.fullmatch(posixpath.basename(word))), None)
     if python is None:
         return command.program.endswith(".py") and not command.unbuffered
     flags = command.argv[: python + 3]

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from tree_sitter import Node
 
+from svigil.backend.locators.script.syntax import text_of
 from svigil.backend.model.setup import NODE, PLACEHOLDERS, UNKNOWN
 
 Variables = dict[str, tuple[str, ...]]
@@ -27,10 +28,6 @@ _ARITHMETIC: dict[type, Callable[[int, int], int]] = {
     ast.Div: lambda a, b: int(a / b),
     ast.Mod: operator.mod,
 }
-
-
-def text_of(node: Node) -> str:
-    return (node.text or b"").decode("utf-8", "surrogateescape")
 
 
 def is_known(text: str) -> bool:

@@ -54,7 +54,7 @@ def survey(folders: List[str], programs: List[str], spaces: List[str]) -> Dict[s
 
 
 def wandb_programs(programs: List[str]) -> List[str]:
-    return [path for path in programs if re.search(rb"(?m)^[^#\n]*(wandb\.init|WandbLogger)\(", _head(path))]
+    return [path for path in programs if re.search(rb"(?m)^[^#\n]*(wandb\.init|WandbLogger)\(", head(path))]
 
 
 def commit(directory: str) -> Optional[str]:
@@ -73,13 +73,13 @@ def _has_wandb_login() -> bool:
     if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
         return True
     server = re.sub(r"^\w+://|[:/].*", "", os.environ.get("WANDB_BASE_URL", "")) or "wandb"
-    netrc = _head(os.path.expanduser(os.environ.get("NETRC", "~/.netrc")))
+    netrc = head(os.path.expanduser(os.environ.get("NETRC", "~/.netrc")))
     machines = re.findall(rb"(?m)^\s*machine\s+(\S+)", netrc)
     tokens = os.environ.get("WANDB_CREDENTIALS_FILE", "~/.config/wandb/credentials.json")
-    return any(raw(server) in machine for machine in machines) or bool(_head(os.path.expanduser(tokens)))
+    return any(raw(server) in machine for machine in machines) or bool(head(os.path.expanduser(tokens)))
 
 
-def _head(path: str) -> bytes:
+def head(path: str) -> bytes:
     with suppress(OSError), files.open_regular(path) as file:
         return file.read(1 << 20)
     return b""

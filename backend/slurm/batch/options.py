@@ -83,6 +83,11 @@ def read_options(words: Sequence[str], program: str = "sbatch") -> tuple[dict[st
     return options, rest
 
 
+def is_sbatch_option(word: str) -> bool:
+    name = word[2:].partition("=")[0] if word.startswith("--") else _SHORT.get(word[1:2]) if word[:1] == "-" else None
+    return name in _VALUED | _FLAGS
+
+
 def read_command_line(words: Sequence[str], program: str = "sbatch") -> tuple[list[dict[str, str]], list[str]]:
     """Like `read_options`, with a set of options for each component that a `:` parts."""
     options, rest = read_options(words, program)

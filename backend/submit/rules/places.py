@@ -46,7 +46,7 @@ def log_dir(at: CheckContext) -> Iterator[Fault]:
         if re.search(r"%\d*[jJAaN]", folder):
             flat = re.sub(r"(%\d*[jJAaN][^/]*)/", r"\1-", at.script.options[option])
             message = f"Slurm makes no folder for a log, and {folder} cannot exist before the job does."
-            yield Fault(ERROR, message, at.script.setting(option, flat), line)
+            yield Fault(ERROR if at.features else WARNING, message, at.script.setting(option, flat), line)
         elif not posixpath.isabs(written) and at.inputs is not None:
             continue  # staging makes it
         elif path in at.survey.missing:
@@ -54,6 +54,9 @@ def log_dir(at: CheckContext) -> Iterator[Fault]:
             message = f"{path} does not exist, so the job would fail at once and leave no log."
             if unsure:
                 message += " `svigil submit` makes it in the job's own folder."
+            elif not at.features and option != "chdir":
+                unsure = True
+                message += " Slurm 23.02 and later make it."
             yield Fault(WARNING if unsure else ERROR, message, f"mkdir -p {shlex.quote(path)}", line)
         elif path in at.survey.unwritable and option != "chdir":
             message = f"You cannot write to {path}, so the job would fail at once and leave no log."
@@ -82,7 +85,7 @@ def storage(at: CheckContext) -> Iterator[Fault]:
     homes = "|".join([r"~", r"\$HOME\b", r"\$\{HOME\}", r"/home/[^/]+", *([re.escape(at.home)] if at.home else [])])
     spaces = tuple(at.survey.spaces) if at.survey else ()
     values: dict[str, str] = {}
-    for command in at.script.commands:
+    for command in at.script.statements:
         pairs = [(name, "=", value) for name, _, value in (word.partition("=") for word in command.words) if value]
         pairs += [(name, " ", value) for name, value in pairwise(command.words) if re.fullmatch(r"-[\w.-]+", name)]
         for name, joint, value in pairs:
@@ -103,7 +106,7 @@ def wandb_login(at: CheckContext) -> Iterator[Fault]:
     if not at.survey or at.survey.wandb_login:
         return
     script = at.script
-    commands = at.script.commands
+    commands = at.script.statements
     lines = [(command.line, " ".join(command.words)) for command in commands] or list(
         enumerate((line.partition("#")[0] for line in script.text.split("\n")), 1)
     )
@@ -129,7 +132,7 @@ def missing_input(at: CheckContext) -> Iterator[Fault]:
     if at.inputs is None or chdir:
         return
     forgotten: dict[str, int] = {}
-    for command in at.script.commands:
+    for command in at.script.statements:
         if command.program in ("cd", "pushd") and not any("SLURM_SUBMIT_DIR" in word for word in command.words):
             break
         for path in (posixpath.normpath(word.rpartition("=")[2]) for word in command.argv):

@@ -11,9 +11,9 @@ from svigil.backend.model.units import format_duration
 from svigil.backend.slurm.batch.demand import limit_seconds, spell_limit
 from svigil.backend.slurm.batch.options import read_options
 from svigil.backend.submit.check_context import CheckContext
+from svigil.backend.submit.invocations import hides_options
 from svigil.backend.submit.peak import Load
 from svigil.backend.submit.rules import ERROR, WARNING, Fault
-from svigil.backend.submit.shell import Command
 
 MANY_CPUS = 4
 
@@ -64,20 +64,15 @@ def srun_cpus(at: CheckContext) -> Iterator[Fault]:
     is_passed_on = "SRUN_CPUS_PER_TASK" in at.script.text or "SRUN_CPUS_PER_TASK" in at.variables
     if not at.features or at.features.srun_inherits_cpus or cpus == "1" or is_passed_on:
         return
-    for command in at.script.commands:
+    for command in at.script.statements:
         own = read_options(command.argv[1:], "srun")[0] if command.program == "srun" else None
-        if own is not None and not own.keys() & {"cpus-per-task", "cpus-per-gpu"} and not _hides_options(command):
+        if own is not None and not own.keys() & {"cpus-per-task", "cpus-per-gpu"} and not hides_options(command.argv):
             message = (
                 f"In Slurm {at.features.release}, srun does not inherit --cpus-per-task, so each of its tasks may be"
                 f" bound to 1 CPU instead of {cpus}."
             )
             yield Fault(WARNING, message, "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK", command.line)
             return
-
-
-def _hides_options(srun: Command) -> bool:
-    """Whether a variable stands where its options end."""
-    return "".join(read_options(srun.argv[1:], "srun")[1][:1]).startswith("$")
 
 
 def time_slack(at: CheckContext) -> Iterator[Fault]:

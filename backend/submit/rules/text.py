@@ -6,17 +6,23 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from svigil.backend.locators.script.logs import UTILITIES
+from svigil.backend.locators.script.statements import Statement, outside_quotes
 from svigil.backend.slurm.batch.options import directives, read_options, spell_options
 from svigil.backend.slurm.batch.secrets import WITHHELD, script_without_secrets
 from svigil.backend.submit.check_context import CheckContext
+from svigil.backend.submit.invocations import hides_options, invocation_of
 from svigil.backend.submit.rules import ERROR, WARNING, Fault
-from svigil.backend.submit.shell import Command, outside_heredocs
 
 _TYPESET = str.maketrans({"–": "--", "—": "--", "−": "-", "\u00a0": " ", "“": '"', "”": '"', "‘": "'", "’": "'"})
 _VARIABLE = re.compile(r"\$\{?\w+\}?|\$\(.*\)|^~")
 _PATTERNS = {"SLURM_JOB_ID": "%j", "SLURM_JOBID": "%j", "SLURM_ARRAY_JOB_ID": "%A", "SLURM_ARRAY_TASK_ID": "%a"}
 _PATTERNS |= {"SLURM_JOB_NAME": "%x", "USER": "%u"}
 _SHARING = {"exact", "exclusive", "overlap", "het-group"}
+_SERVICE = re.compile(
+    r"\bray start|\bvllm[ -]serve|\bdask[ -](?:cuda[ -])?(?:scheduler|worker)|\bipengine|\btensorboard"
+    r"|(?:^|[ /._-])(?:serve|server)(?:\.py)?(?: |$)|\bnvidia-smi|\bspark-class"
+)
 _PATHS = ("output", "error", "input", "chdir")
 
 
@@ -39,8 +45,8 @@ def line_endings(at: CheckContext) -> Iterator[Fault]:
 
 def ignored_directive(at: CheckContext) -> Iterator[Fault]:
     read = {each.line: each for each in directives(at.script.text)}
-    first_command = next((command.line for command in at.script.commands), None)
-    for number, line in outside_heredocs(at.script.text):
+    first_command = next((command.line for command in at.script.statements), None)
+    for number, line in outside_quotes(at.script.text):
         if number in read:
             yield from _misread(at, number, line, read[number].words)
         elif line.startswith("#SBATCH"):
@@ -53,17 +59,29 @@ def ignored_directive(at: CheckContext) -> Iterator[Fault]:
 
 
 def srun_exact(at: CheckContext) -> Iterator[Fault]:
-    steps = [command for command in at.script.commands if command.background and command.program == "srun"]
+    statements = at.script.statements
+    steps = [each for each in statements if each.background and each.program == "srun" and not _serves(each)]
     if not steps:
         return
+    options = {step: read_options(step.argv[1:], "srun")[0] for step in steps}
+    # The components of a heterogeneous job share nothing, and are parts of one run.
+    rivals = {step: own for step, own in options.items() if not own.keys() & {"het-group", "pack-group"}}
     # One step alone is put into the background only so that the script can catch signals.
-    if len(steps) > 1 or steps[0].repeated:
-        yield from _crowding(at, {step: read_options(step.argv[1:], "srun")[0] for step in steps})
-    later = at.script.commands[at.script.commands.index(steps[-1]) + 1 :]
-    if not any(each.program == "wait" and ("-n" not in each.words or each.repeated) for each in later):
-        server = any(each.program in ("srun", "python", "python3") and not each.background for each in later)
-        message = "No final `wait` follows the background steps: Slurm kills them when the script ends."
-        yield Fault(WARNING if server else ERROR, message, "wait", steps[-1].line)
+    if len(rivals) > 1 or any(step.repeated for step in rivals):
+        yield from _crowding(at, rivals)
+    later = statements[statements.index(steps[-1]) + 1 :]
+    if any(each.program == "wait" and ("-n" not in each.words or each.repeated or not steps[1:]) for each in later):
+        return
+    work = [each for each in later if each.argv and not each.background and not UTILITIES.fullmatch(each.program)]
+    work = [each for each in work if each.program not in ("export", "local")]
+    # Whatever a step is called, it is a service if the script goes on to a different program, or ends the step itself.
+    if work and not steps[-1].repeated and _runs(work[0]) not in map(_runs, steps):
+        return
+    lingers = any(
+        each.program in ("sleep", "tail", "trap") or (each.program == "wait" and each.repeated) for each in statements
+    )
+    message = "No final `wait` follows the background steps: Slurm kills them when the script ends."
+    yield Fault(WARNING if work or lingers else ERROR, message, "wait", steps[-1].line)
 
 
 def secret(at: CheckContext) -> Iterator[Fault]:
@@ -77,11 +95,16 @@ def secret(at: CheckContext) -> Iterator[Fault]:
             yield Fault(WARNING, message, f"export {name}=$(cat ~/.{name.lower()})", number)
 
 
-def _crowding(at: CheckContext, steps: dict[Command, dict[str, str]]) -> Iterator[Fault]:
+def _crowding(at: CheckContext, steps: dict[Statement, dict[str, str]]) -> Iterator[Fault]:
     if greedy := [step for step, own in steps.items() if not own.keys() & _SHARING]:
         sized = steps[greedy[0]].keys() & {"cpus-per-task", "nodes", "nodelist"}  # which may be enough to part them
+        lines = {step.line for step in greedy}
+        started = [
+            each for each in at.commands if each.line in lines and each.program == "srun" and not each.conditional
+        ]
+        unsure = sized or at.demand.nodes > 1 or len(started) < 2 or hides_options(greedy[0].argv)
         message = f"{_these(greedy)} no --exact, so the runs may take turns rather than go side by side."
-        yield Fault(WARNING if sized else ERROR, message, _with(greedy[0], "exact"), greedy[0].line)
+        yield Fault(WARNING if unsure else ERROR, message, _with(greedy[0], "exact"), greedy[0].line)
 
     whole = at.script.options.get("gpus-per-node")
     shares = {step: own.get("gpus") or own.get("gpus-per-task") or whole for step, own in steps.items()}
@@ -95,6 +118,15 @@ def _crowding(at: CheckContext, steps: dict[Command, dict[str, str]]) -> Iterato
     if mixed := [s for s, log in logs.items() if not _varies(log) and (not log or s.repeated or uses[log] > 1)]:
         message = f"{_these(mixed)} no log of its own, so the runs' output is mixed."
         yield Fault(WARNING, message, _with(mixed[0], "output", "slurm-%j.%s.out"), mixed[0].line)
+
+
+def _serves(step: Statement) -> bool:
+    return bool(_SERVICE.search(" ".join(read_options(step.argv[1:], "srun")[1])))
+
+
+def _runs(statement: Statement) -> str:
+    run = invocation_of(statement.argv)
+    return run.source or run.program
 
 
 def _misread(at: CheckContext, number: int, line: str, words: list[str]) -> Iterator[Fault]:
@@ -122,7 +154,7 @@ def _dashes(found: re.Match[str]) -> str:
     return "-" if found[0] == "--" else "--"
 
 
-def _these(steps: list[Command]) -> str:
+def _these(steps: list[Statement]) -> str:
     return f"Each of {len(steps):,} background steps has" if steps[1:] else "This background step has"
 
 
@@ -130,7 +162,7 @@ def _varies(log: str) -> bool:
     return bool(re.search(r"[$`]|%\d*[sJ]|^/dev/null$|^none$", log))
 
 
-def _with(step: Command, option: str, value: str = "") -> str:
+def _with(step: Statement, option: str, value: str = "") -> str:
     options, command = read_options(step.argv[1:], "srun")
     words = [*spell_options(options | {option: value}), *command]
     quoted = (f'"{word}"' if re.search(r"[\s;&|()<>]", word) else word for word in words)

@@ -15,10 +15,25 @@ def test_put_takes_several_paths(line):
 
 
 @pytest.mark.parametrize(
+    ("line", "arguments"),
+    [
+        ("job.sh --out x --wait --to got", "--out x"),
+        ("--wait job.sh a --to got -n -1 --lr=3 b", "a -n -1 --lr=3 b"),
+        ("job.sh --put data --out x y --wait --to=got", "--out x y"),
+        ("job.sh --waiting -xw --wait --to got -- -p short", "--waiting -xw"),
+    ],
+)
+def test_after_the_script_other_options_are_its_own_and_svigils_still_work(line, arguments):
+    found = parsed(line)
+    assert (" ".join(found["arguments"]), found["wait"], str(found["target"])) == (arguments, True, "got")
+
+
+@pytest.mark.parametrize(
     ("line", "said"),
     [
         ("--put a b job.sh", "Give SCRIPT first"),
-        ("job.sh -p short", "sbatch's options go after `--`"),
+        ("job.sh --read-only", "before the command"),
+        ("-p short job.sh", "sbatch's options go after `--`"),
         ("job.sh --get out --to /bin/sh", "is a file"),
     ],
 )
