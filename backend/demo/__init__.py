@@ -13,21 +13,23 @@ from typing import Any
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
-from svigil.backend.demo.commands import PROGRAMS, carry_out
+from svigil.backend.demo.commands import PROGRAMS, carry_out, is_sampler
 from svigil.backend.demo.story import story
 from svigil.backend.errors import SvigilError
 from svigil.backend.link import Link, LocalTransport
 
 _STAND_IN = """
-import json, socket, sys
+import json, select, socket, sys
 line = socket.socket(socket.AF_UNIX)
 line.connect(sys.argv[1])
 # A step's input stays open after its three lines.
 said = [sys.stdin.readline() for _ in range(3)][-1] if sys.argv[2] == "srun" else sys.stdin.read()
 line.sendall(json.dumps([sys.argv[2:], said]).encode() + b"\\n")
-output, complaint = json.load(line.makefile())
-sys.stdout.write(output)
-sys.exit(complaint)
+for reply in line.makefile():
+    output, complaint = json.loads(reply)
+    print(output, end="", flush=True)
+    if complaint or select.select([0], [], [], 0)[0]:
+        sys.exit(complaint)
 """
 
 
@@ -48,15 +50,23 @@ def simulated_cluster(config: Config) -> Iterator[tuple[Cluster, Callable[[], Co
 async def _simulate(folder: Path, door: socket.socket) -> None:
     scheduler = story(folder, time.time())
 
+    def reply(argv: list[str], stdin: str) -> bytes:
+        scheduler.advance(time.time())
+        try:
+            said = [carry_out(scheduler, argv, stdin), None]
+        except SvigilError as error:
+            said = ["", f"{argv[0]}: {error}"]
+        return json.dumps(said).encode() + b"\n"
+
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(ValueError):  # a command that was killed sends nothing
             argv, stdin = json.loads(await reader.readline())
-            scheduler.advance(time.time())
-            try:
-                reply = [carry_out(scheduler, argv, stdin), None]
-            except SvigilError as error:
-                reply = ["", f"{argv[0]}: {error}"]
-            writer.write(json.dumps(reply).encode())
+            writer.write(reply(argv, stdin))
+            while argv[0] == "srun" and is_sampler(stdin):
+                await asyncio.sleep(1)
+                if reader.at_eof() or writer.is_closing():
+                    break
+                writer.write(reply(argv, stdin))
 
     with closing(await asyncio.start_unix_server(answer, sock=door)):
         while True:

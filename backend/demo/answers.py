@@ -4,10 +4,12 @@ import json
 import math
 from collections.abc import Iterable
 
+from svigil.backend.demo import usage
 from svigil.backend.demo.scheduler import GPUS_PER_NODE, NODES, Scheduler, SimulatedTask
 from svigil.backend.model.ids import array_id
 from svigil.backend.model.units import format_clock
 from svigil.backend.probe.node import runner
+from svigil.backend.slurm.resources.sstat import FIELDS as SSTAT_FIELDS
 from svigil.backend.slurm.values import SEPARATOR
 
 PARTITION = "workq"
@@ -40,6 +42,28 @@ def queue(scheduler: Scheduler, runs: list[SimulatedTask], *, fold: bool) -> lis
 def history(scheduler: Scheduler, runs: list[SimulatedTask]) -> list[Record]:
     parts = (part for run in runs for part in (run, *run.steps) if part.started)
     return [job(scheduler, part) | {"JobID": part.id} for part in parts]
+
+
+def usage_history(scheduler: Scheduler, runs: list[SimulatedTask]) -> list[Record]:
+    """With each task's batch step, and with what the steps used."""
+    records = []
+    for run in (run for run in runs if run.started):
+        own = job(scheduler, run)
+        records.append(own | {"JobID": run.id, "AdminComment": usage.jobstats(run)})
+        for name, step in steps(run).items():
+            ids = {"JobID": f"{run.id}.{name}", "JobIDRaw": f"{own['JobID']}.{name}"}
+            records.append(job(scheduler, step) | ids | usage.accounted(step, scheduler.now))
+    return records
+
+
+def steps(run: SimulatedTask) -> dict[str, SimulatedTask]:
+    return {"batch": run, **{str(step.step): step for step in run.steps}}
+
+
+def sstat(scheduler: Scheduler, raw_id: str, run: SimulatedTask) -> str:
+    running = {name: step for name, step in steps(run).items() if step.state == "RUNNING"}
+    records = ({"JobID": f"{raw_id}.{name}", **usage.accounted(step, scheduler.now)} for name, step in running.items())
+    return "".join("|".join(str(record.get(field, "")) for field in SSTAT_FIELDS) + "\n" for record in records)
 
 
 def job(scheduler: Scheduler, run: SimulatedTask) -> Record:

@@ -2,7 +2,7 @@
 
 import re
 
-from svigil.backend.demo import answers
+from svigil.backend.demo import answers, usage
 from svigil.backend.demo.scheduler import Scheduler, SimulatedTask
 from svigil.backend.errors import SlurmError
 from svigil.backend.model.units import MINUTE
@@ -16,10 +16,22 @@ def carry_out(scheduler: Scheduler, argv: list[str], stdin: str) -> str:
     """What the command prints, or a SlurmError."""
     flags = dict(word[2:].partition("=")[::2] for word in argv if word.startswith("--"))
     match [word for word in argv if not word.startswith("--")]:
+        case ["squeue"] if "steps" in flags:
+            steps = ((run, *step) for run in _named(scheduler, [flags["jobs"]]) for step in answers.steps(run).items())
+            running = (f"{run.id}.{name}" for run, name, step in steps if step.state == "RUNNING")
+            return answers.table(({"StepID": step} for step in running), flags["Format"])
         case ["squeue"]:
             return _squeue(scheduler, flags)
         case ["sacct"] if "helpformat" in flags:
             return " ".join((*FIELDS, "SubmitLine", "StdOut", "Restarts", "Eligible", "ElapsedRaw"))
+        case ["sacct"] if "TRESUsage" in flags.get("format", ""):
+            since = scheduler.now - int(flags.get("starttime", "now-999999999").removeprefix("now-"))
+            runs = _chosen(scheduler.last_week + scheduler.earlier + scheduler.runs, flags)
+            runs = [run for run in runs if (run.ended or scheduler.now) >= since]
+            return answers.table(answers.usage_history(scheduler, runs), flags["format"])
+        case ["sstat"]:
+            raw_ids = flags["jobs"].split(",")
+            return "".join(answers.sstat(scheduler, raw_id, _by_raw_id(scheduler, raw_id)) for raw_id in raw_ids)
         case ["sacct"] if "format" in flags:
             runs = _chosen(scheduler.earlier + scheduler.runs, flags)
             return answers.table(answers.history(scheduler, runs), flags["format"])
@@ -51,11 +63,21 @@ def carry_out(scheduler: Scheduler, argv: list[str], stdin: str) -> str:
                     scheduler.end(run, "CANCELLED", "AT YOUR REQUEST ")
         case ["srun", *_] if "node.inspection" in stdin:
             return answers.inspection(_by_raw_id(scheduler, flags["jobid"]))
+        case ["srun", *_] if is_sampler(stdin):
+            run = _by_raw_id(scheduler, flags["jobid"])
+            if run.state != "RUNNING":
+                raise SlurmError("the job has ended")
+            return usage.samples(run, scheduler.now)
         case ["sbatch", *_] if "test-only" in flags:
             pass
         case _:
             raise SlurmError("the demo does not imitate this")
     return ""
+
+
+def is_sampler(stdin: str) -> bool:
+    """It is carried out again and again, for as long as it is listened to."""
+    return "node.sampler" in stdin
 
 
 def _squeue(scheduler: Scheduler, flags: dict[str, str]) -> str:

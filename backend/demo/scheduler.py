@@ -39,6 +39,7 @@ class SimulatedTask:
     ended: float | None = None
     output: Iterator[tuple[float, str]] = field(default_factory=lambda: iter(()))
     upcoming: tuple[float, str] | None = None
+    sampled_until: float = 0
 
     @property
     def id(self) -> str:
@@ -57,6 +58,7 @@ class Scheduler:
         self.runs = runs
         self.throttles = throttles
         self.earlier: list[SimulatedTask] = []
+        self.last_week: list[SimulatedTask] = []  # only reports reach so far back
         self.now = min(run.submitted for run in runs)
         (folder / "logs").mkdir(parents=True)
 

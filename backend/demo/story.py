@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from svigil.backend.demo.scheduler import Scheduler, SimulatedTask
+from svigil.backend.demo.scheduler import NODES, Scheduler, SimulatedTask
 from svigil.backend.demo.workload import Workload
-from svigil.backend.model.units import HOUR, MINUTE
+from svigil.backend.model.units import DAY, HOUR, MINUTE
 
 _SWEEP = {
     0: Workload(500, 1.2),
@@ -51,5 +51,23 @@ def story(folder: Path, now: float) -> Scheduler:
         ),
     ]
     scheduler = Scheduler(folder, runs, throttles={812: 12})
+    scheduler.last_week = [_past_run(index, start - 3 * DAY) for index in range(18)]
     scheduler.advance(now)
     return scheduler
+
+
+def _past_run(index: int, submitted: float) -> SimulatedTask:
+    workload = Workload(rate=0.4 if index == 12 else 0.8 + index * 5 % 11 / 25)
+    started = submitted + 3 * MINUTE + 20 * index
+    return SimulatedTask(
+        764,
+        "sweep",
+        submitted,
+        workload,
+        index=index,
+        limit=2 * HOUR,
+        state="COMPLETED",
+        node=NODES[index % len(NODES)],
+        started=started,
+        ended=started + round(workload.steps / workload.rate),
+    )

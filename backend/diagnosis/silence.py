@@ -51,6 +51,7 @@ class Quiet(NamedTuple):
     trace: Trace | None
     forecast: Forecast | None
     since: float
+    spinning: str = ""  # the evidence that its GPUs spin
 
 
 def patience_for(quiet: Quiet, stall_after: float | None) -> Patience:
@@ -122,8 +123,11 @@ def _explained(quiet: Quiet, activity: Activity) -> tuple[Reason, str, str, str 
     if activity.is_idle and place and not buffer:
         advice = "It waits for something that may never come. Look inside it to see what, then run it again."
         return Reason.STUCK, f"{where}, and {doing}", advice, "requeue"
+    if quiet.spinning and not activity.moves_data and not announces_a_pause(quiet.logs):
+        advice = "Its ranks seem to wait for one another: `svigil inspect` shows which one differs."
+        return Reason.STUCK, f"{where}, with {quiet.spinning}", advice, "inspect"
     advice = "It may be at work, or waiting: `svigil inspect` shows what its processes do."
-    facts = ", ".join(filter(None, [where, doing, buffer and f"but {buffer}"]))
+    facts = ", ".join(filter(None, [where, doing, quiet.spinning, buffer and f"but {buffer}"]))
     return Reason.UNKNOWN, facts, advice, "inspect"
 
 

@@ -1,7 +1,7 @@
 """The probe's source as text for a Python that has nothing of svigil's installed: on the login host, or on a node."""
 
-import ast
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +9,8 @@ from svigil.backend import probe
 
 BOOT = "import sys;exec(eval(sys.stdin.buffer.readline()))"  # runs the Python source on the first line of its input
 _ROOT = Path(probe.__file__).parent
+# Not by ast.parse, which in Python 3.11 can fail while another thread parses.
+_IMPORT = re.compile(r"^ *from (\S+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def sources() -> dict[str, str]:
@@ -27,11 +29,10 @@ def needed_by(*modules: str) -> dict[str, str]:
     def add(name: str) -> None:
         if name in available and name not in needed:
             needed[name] = available[name]
-            for node in ast.walk(ast.parse(needed[name])):
-                if isinstance(node, ast.ImportFrom):
-                    add(node.module or "")
-                    for alias in node.names:
-                        add(f"{node.module}.{alias.name}")
+            for module, names in _IMPORT.findall(needed[name]):
+                add(module)
+                for each in re.findall(r"\w+", names):
+                    add(f"{module}.{each}")
 
     for module in modules:
         add(module)

@@ -3,8 +3,32 @@
 from msgspec import Struct
 
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.samples import Sampled
+from svigil.backend.model.samples import GpuUse, Sampled
 from svigil.backend.model.units import HOUR
+
+
+class NodeUse(Struct, frozen=True, gc=False):
+    node: str
+    cores: int | None
+    cpu_time: float | None
+    memory: float | None  # its peak, without cached files
+    memory_limit: float | None
+
+
+class Jobstats(Struct, frozen=True, gc=False):
+    """What a site that runs Jobstats has measured over the whole of an ended run."""
+
+    nodes: tuple[NodeUse, ...]
+    gpus: tuple[GpuUse, ...]
+
+    @property
+    def node_memory(self) -> float | None:
+        return max((node.memory for node in self.nodes if node.memory), default=None)
+
+    @property
+    def gpu_use(self) -> float | None:
+        known = [gpu.use for gpu in self.gpus if gpu.use is not None]
+        return sum(known) / len(known) if known else None
 
 
 class AttemptUsage(Struct, frozen=True, kw_only=True, gc=False):
@@ -23,6 +47,8 @@ class AttemptUsage(Struct, frozen=True, kw_only=True, gc=False):
     gpu_memory: float | None = None
     out_of_memory: bool = False  # Slurm killed it, or one of its steps, for that
     sampled: Sampled | None = None
+    jobstats: Jobstats | None = None
+    silent_since: float | None = None  # it runs, and has shown no progress for unusually long
 
     @property
     def cpu_efficiency(self) -> float | None:
@@ -41,9 +67,20 @@ class AttemptUsage(Struct, frozen=True, kw_only=True, gc=False):
         return share(self.memory, self.task.cpus)
 
     @property
+    def mean_gpu_use(self) -> float | None:
+        """Over the whole run, or else while it was sampled."""
+        means = (source.gpu_use for source in (self.jobstats, self.sampled) if source)
+        return next((mean for mean in means if mean is not None), None)
+
+    @property
     def gpu_use(self) -> float | None:
-        """The mean of the samples, or else accounting's peak."""
-        return self.sampled.gpu_use if self.sampled and self.sampled.gpu_use is not None else self.peak_gpu_use
+        """The mean, or else accounting's peak."""
+        return self.peak_gpu_use if self.mean_gpu_use is None else self.mean_gpu_use
+
+    @property
+    def each_gpu(self) -> tuple[GpuUse, ...]:
+        """Samples tell more than Jobstats does."""
+        return next((source.gpus for source in (self.sampled, self.jobstats) if source and source.gpus), ())
 
     @property
     def cpu_hours(self) -> float:

@@ -28,6 +28,7 @@ from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
 from svigil.backend.monitor.log_schedule import CROWD, FEW_LOGS, FILES_PER_TICK, Followed, LogSchedule, Turn
 from svigil.backend.monitor.reading import HINT_WORDS, LATE_FILE, Surroundings, abridged, reading_of
+from svigil.backend.monitor.spins import Spins
 from svigil.backend.trackers.tracker import RunTracker
 
 TICK_PATIENCE = 0.8  # seconds; work that takes longer goes on in the background
@@ -46,6 +47,7 @@ class Reader:
         self.estimates = Estimates(cluster)
         self._allocations = Allocations(cluster.slurm)
         self._activities = Activities(cluster.slurm)
+        self._spins = Spins(cluster)
         self._results = Results(cluster.link)
         self._furthest: dict[str, float] = {}  # by array: the largest share of its run that a task has reached
         self._runs = RunTracker(cluster)
@@ -206,7 +208,8 @@ class Reader:
     async def _measure_the_quiet(self, thorough: bool) -> None:
         followed = [each for each in self._schedule.followed.values() if each.task.executing]
         quiet = [(each, since) for each in followed if (since := self._reading(each.task.id).quiet_since)]
-        if await self._activities.refresh([(each.task, since) for each, since in quiet], wait=thorough):
+        silences = [(each.task, since) for each, since in quiet]
+        if any([await self._activities.refresh(silences, wait=thorough), await self._spins.refresh(silences)]):
             for each, _ in quiet:
                 self._update_reading(each)
 
@@ -249,6 +252,7 @@ class Reader:
                 exception=self._results.exception(task),
                 furthest_sibling=self._furthest.get(task.job_id, 0),
                 activity=self._activities.of,
+                spinning=self._spins.evidence.get(task.id, ""),
             ),
         )
         if job.is_array and reading.progress and reading.progress.fraction:

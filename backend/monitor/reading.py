@@ -40,6 +40,7 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     sole_writer: bool = True  # the progress in its logs is its own
     exception: str = ""  # from its launcher's result file
     furthest_sibling: float = 0  # the share of its run that any task of its array has reached
+    spinning: str = ""  # the evidence that its GPUs spin
     activity: Callable[[Task, float], Activity | None] = lambda task, quiet_since: Activity()
 
 
@@ -79,7 +80,7 @@ def reading_of(
     silence = quiet_since = None
     if task.executing and moved_at and is_visible:
         since = max(moved_at, task.started or 0, (trace and trace.reached_at) or 0)
-        quiet = Quiet(task, around.steps, logs, trace, forecast, since)
+        quiet = Quiet(task, around.steps, logs, trace, forecast, since, around.spinning)
         if now - since >= (stall_after or SOONEST) / 2:
             patience = patience_for(quiet, stall_after)
             quiet_since = since if now - since >= patience.least - min(MEASURE_AHEAD, patience.least / 2) else None

@@ -3,37 +3,39 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import structs
 
-from svigil.backend.model.samples import Sampled
+from svigil.backend.model.samples import GpuUse, Sampled
 from svigil.backend.model.text import plain
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.usage.figures import Figures, figures, next_request, spread
 from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.hardware_flags import ADVICE
+from svigil.backend.usage.peers import Peers
 from svigil.backend.usage.period import Period
 from svigil.backend.usage.report import Report
 
+_FIGURES = Figures.__struct_fields__
+_LATER = _FIGURES.index("cpi")  # the columns that came later go last, so that the others keep their places
 COLUMNS = (
-    "id",
-    "name",
-    "attempt",
-    "partition",
-    "account",
-    "executable",
-    "started",
-    *Figures.__struct_fields__,
+    *("id", "name", "attempt", "partition", "account", "executable", "started"),
+    *_FIGURES[:_LATER],
     "flags",
+    *_FIGURES[_LATER:],
+    *("least_gpu_use", "gpu_temperature", "gpu_uncorrected", "outlier_in"),
 )
 
 
-def json_pieces(report: Report, period: Period | None) -> Iterator[str]:
-    return _pieces({"jobs": (_job(job, report.judge) for job in report.jobs), "period": period and _period(period)})
+def json_pieces(report: Report, period: Period | None, peers: Peers | None = None) -> Iterator[str]:
+    jobs = (_job(job, report.judge) for job in report.jobs)
+    return _pieces({"jobs": jobs, "period": period and _period(period), **({"peers": _peers(peers)} if peers else {})})
 
 
-def csv_lines(report: Report) -> Iterator[str]:
+def csv_lines(report: Report, peers: Peers | None = None) -> Iterator[str]:
     """One row for each attempt of each task. An empty cell is unknown."""
     yield _csv_line(COLUMNS)
     for job in report.jobs:
@@ -42,7 +44,17 @@ def csv_lines(report: Report) -> Iterator[str]:
             attempts[run.task.id] = attempts.get(run.task.id, 0) + 1
             row = _run(run, report.judge)
             row |= {"attempt": attempts[run.task.id], "flags": " ".join(row["flags"])}
+            row |= _gpu_extremes(run.each_gpu)
+            row["outlier_in"] = " ".join(peers.outlier_in(run.task.id)) if peers else None
             yield _csv_line([_cell(row[column]) for column in COLUMNS])
+
+
+def _gpu_extremes(gpus: Sequence[GpuUse]) -> dict[str, float | None]:
+    return {
+        "least_gpu_use": _number(min((gpu.use for gpu in gpus if gpu.use is not None), default=None)),
+        "gpu_temperature": _number(max((gpu.temperature for gpu in gpus if gpu.temperature), default=None)),
+        "gpu_uncorrected": _number(max((gpu.uncorrected for gpu in gpus if gpu.uncorrected is not None), default=None)),
+    }
 
 
 def _job(job: JobUsage, judge: Judge) -> dict[str, Any]:
@@ -57,7 +69,12 @@ def _job(job: JobUsage, judge: Judge) -> dict[str, Any]:
 
 def _entry(job: JobUsage, judge: Judge) -> dict[str, Any]:
     flags = judge.job_flags(job)
-    return {"id": job.id, "name": job.name, **_fields(figures(job)), "flags": list(flags), "evidence": flags}
+    verdict = {
+        "flags": list(flags),
+        "evidence": flags,
+        "advice": {name: ADVICE[name] for name in flags if name in ADVICE},
+    }
+    return {"id": job.id, "name": job.name, **_fields(figures(job)), **verdict}
 
 
 def _run(run: AttemptUsage, judge: Judge) -> dict[str, Any]:
@@ -69,6 +86,8 @@ def _run(run: AttemptUsage, judge: Judge) -> dict[str, Any]:
         "started": _number(task.started),
         "judged": judge.can_judge(run),
         "sampled": run.sampled and _sampled(run.sampled),
+        "jobstats": run.jobstats
+        and {"nodes": list(map(_fields, run.jobstats.nodes)), "gpus": list(map(_fields, run.jobstats.gpus))},
     }
 
 
@@ -84,7 +103,18 @@ def _sampled(sampled: Sampled) -> dict[str, Any]:
         "threads_per_core": crowding and _number(crowding.threads / crowding.cores),
         "metadata_rate": metadata and _number(metadata[1]),
         "absent": sampled.absent,
+        "cache_misses": sampled.counted and _number(sampled.counted.misses),
+        "gpus": list(map(_fields, sampled.gpus)),
+        "processes": [_fields(each) | {"command": shlex.join(each.command)} for each in sampled.processes],
     }
+
+
+def _peers(peers: Peers) -> dict[str, Any]:
+    boxes = {
+        figure: _fields(box) | {"values": {task: _number(value) for task, value in box.values.items()}}
+        for figure, box in peers.boxes.items()
+    }
+    return {"by": peers.by, "name": peers.name, "seconds": _number(peers.seconds), "figures": boxes}
 
 
 def _period(period: Period) -> dict[str, Any]:

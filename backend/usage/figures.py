@@ -40,6 +40,13 @@ class Figures(Struct, frozen=True, kw_only=True):
     cpu_hours: float
     gpu_hours: float
     billing_hours: float | None
+    # While sampled. An array has the mean of its tasks, and the sum of their energy.
+    cpi: float | None
+    stalled_share: float | None
+    flops: float | None
+    memory_traffic: float | None
+    gpu_power: float | None  # of one GPU
+    gpu_energy: float | None
 
 
 class Spread(Struct, frozen=True):
@@ -61,15 +68,17 @@ def figures(job: JobUsage) -> Figures:
     fullest = max(started, key=lambda run: run.memory or 0)
     longest = max(started, key=lambda run: run.elapsed)
     timed = [run for run in started if run.cpu_time is not None]
-    gpu_use = _known(started, attrgetter("gpu_use"))
     waits = _known(started, attrgetter("queue_wait"))
     billed = _known(job.every_run, attrgetter("billing_hours"))
+    sampled = [run.sampled for run in started if run.sampled]
+    counts = [each.counted for each in sampled if each.counted]
+    energy = _known(sampled, attrgetter("gpu_energy"))
     return Figures(
         state=_state(job),
         cpu_efficiency=share(sum(r.cpu_time or 0 for r in timed), sum(r.task.cpus * r.elapsed for r in timed)),
         memory_efficiency=fullest.memory_efficiency,
         time_efficiency=longest.time_efficiency,
-        gpu_use=fmean(gpu_use) if gpu_use else None,
+        gpu_use=_mean(started, "gpu_use"),
         cpus=longest.task.cpus,
         gpus=longest.task.gpus,
         nodes=longest.task.node_count,
@@ -83,6 +92,12 @@ def figures(job: JobUsage) -> Figures:
         cpu_hours=sum(run.cpu_hours for run in job.every_run),
         gpu_hours=sum(run.gpu_hours for run in job.every_run),
         billing_hours=sum(billed) if billed else None,
+        cpi=_mean(counts, "cpi"),
+        stalled_share=_mean(counts, "stalled_share"),
+        flops=_mean(counts, "flops"),
+        memory_traffic=_mean(counts, "memory_traffic"),
+        gpu_power=_mean([gpu for each in sampled for gpu in each.gpus], "power"),
+        gpu_energy=sum(energy) if energy else None,
     )
 
 
@@ -144,5 +159,10 @@ def _state(job: JobUsage) -> str:
     return Counter(run.task.state for run in job.runs if run.task.phase is phase).most_common(1)[0][0]
 
 
-def _known(runs: Iterable[AttemptUsage], value_of: Callable[[AttemptUsage], float | None]) -> list[float]:
-    return [value for run in runs if (value := value_of(run)) is not None]
+def _known(items: Iterable[object], value_of: Callable[[object], float | None]) -> list[float]:
+    return [value for item in items if (value := value_of(item)) is not None]
+
+
+def _mean(items: Iterable[object], name: str) -> float | None:
+    known = _known(items, attrgetter(name))
+    return fmean(known) if known else None

@@ -11,6 +11,7 @@ from svigil.backend.model.units import MINUTE, format_size
 from svigil.backend.model.usage import AttemptUsage, JobUsage, share
 from svigil.backend.slurm.client import Site
 from svigil.backend.slurm.values import integer, tres
+from svigil.backend.usage.hardware_flags import hardware_flags
 
 TRIFLE = 1 << 30  # unused memory that is not worth a flag
 Flags = dict[str, str]  # name: evidence
@@ -32,14 +33,18 @@ class Judge:
         """The peak of what it could not do without on its fullest node. Cached files fill any limit, and give way."""
         if not self.counts_page_cache:
             return run.node_memory
-        return run.sampled.node_memory if run.sampled else None
+        return max((source.node_memory or 0 for source in (run.sampled, run.jobstats) if source), default=0) or None
 
     def run_flags(self, run: AttemptUsage) -> Flags:
         flags = dict(self._from_totals(run)) if self.can_judge(run) else {}
         if run.out_of_memory:
             flags.pop("memory_overasked", None)  # the peak came between two of Slurm's samples
             flags["memory_near_limit"] = "Slurm killed a step at its memory limit"
-        return flags | (dict(self._from_samples(run.sampled)) if run.sampled else {})
+        if run.sampled:
+            flags.update(self._from_samples(run.sampled))
+        if run.sampled or (run.jobstats and self.can_judge(run)):
+            flags.update(hardware_flags(run, self.settings))
+        return flags
 
     def job_flags(self, job: JobUsage) -> Flags:
         """An array has its tasks' flags. They share one request, so it is too large only if it is so for all."""
@@ -67,7 +72,9 @@ class Judge:
             elif cores > limits.oversubscribed * task.cpus:
                 yield "oversubscribed", used
         if run.gpu_use is not None and run.gpu_use < limits.low_gpu:
-            how = "on average while sampled" if run.sampled and run.sampled.gpu_use is not None else "at the most"
+            how = "at the most" if run.mean_gpu_use is None else "on average while sampled"
+            if run.jobstats and run.jobstats.gpu_use is not None:
+                how = "on average"
             yield "low_gpu", f"{counted(task.gpus, 'GPU')} {run.gpu_use:.0%} busy {how}"
         if run.node_memory and run.node_limit and task.memory:
             where = " on its fullest node" if task.node_count > 1 else ""

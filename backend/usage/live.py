@@ -16,7 +16,8 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.samples import Metric, NodeSample, NodeSamples, Recording
 from svigil.backend.model.usage import AttemptUsage, JobUsage, share
 from svigil.backend.probe.node import sampler
-from svigil.backend.probe.node.sampler import NO_ROOM, lacks_room
+from svigil.backend.probe.node.room import NO_ROOM, lacks_room
+from svigil.backend.slurm.batch.secrets import arguments_without_secrets
 from svigil.backend.slurm.resources import sstat
 from svigil.backend.slurm.resources.steps import Use, fullest_node
 from svigil.backend.slurm.srun.on_nodes import on_nodes
@@ -24,11 +25,11 @@ from svigil.backend.usage.flags import Judge
 from svigil.backend.usage.recording import extended, summary
 from svigil.backend.usage.report import Report, report_on_jobs
 from svigil.backend.usage.saved_samples import keep, kept, with_samples
+from svigil.backend.usage.series import FEWEST
 
 POLL_EVERY = 30
 KEEP_EVERY = 60
 PATIENCE = 90  # seconds, with a step that is slow to start or a node that skips turns
-FEWEST = 3  # samples from a node that can be judged
 WHOLE_JOB = "job"  # sstat has no figures by node
 
 
@@ -74,12 +75,15 @@ class LiveUsage:
         end_at = keep_at = 0.0
         self._show(remark="")
         try:
-            async with aclosing(on_nodes(self._cluster.slurm, task, sampler.samples, every, memory_limit)) as news:
+            counts = self._cluster.config.usage.cpu_counters
+            async with aclosing(
+                on_nodes(self._cluster.slurm, task, sampler.samples, every, memory_limit, counts)
+            ) as news:
                 while lines := await asyncio.wait_for(anext(news, None), PATIENCE + 10 * every):
                     if isinstance(lines, str):
                         self._show(remark=lines)
                         continue
-                    additions = ((node, msgspec.convert(sampled, NodeSamples)) for node, sampled in lines)
+                    additions = ((node, _received(sampled)) for node, sampled in lines)
                     recording = extended(recording, additions)
                     heard.update(node for node, _ in lines)
                     self._show(sampled=recording)
@@ -184,3 +188,11 @@ class LiveUsage:
 
     def _show(self, **changes: object) -> None:
         self.view = structs.replace(self.view, **changes)
+
+
+def _received(sampled: object) -> NodeSamples:
+    node = msgspec.convert(sampled, NodeSamples)
+    processes = (
+        structs.replace(each, command=tuple(arguments_without_secrets(each.command))) for each in node.processes
+    )
+    return structs.replace(node, processes=tuple(processes))

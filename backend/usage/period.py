@@ -1,7 +1,7 @@
 """Where a period's hours went, and which of them were lost."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +11,7 @@ from svigil.backend.slurm.srun.allocation import without_suffix
 from svigil.backend.usage.report import Report
 
 Unit = Literal["billing_hours", "gpu_hours", "cpu_hours"]
+By = Literal["name", "executable"]
 NO_STEP = "(no srun step)"
 
 
@@ -51,8 +52,8 @@ def period_of(report: Report, lost: Mapping[str, list[AttemptUsage]]) -> Period:
         seconds=report.period or 0,
         unit=unit,
         total=hours("total", runs),
-        names=ranked(_by(runs, lambda run: without_suffix(run.task.name))),
-        executables=ranked(_by(runs, lambda run: without_suffix(run.executable or NO_STEP))),
+        names=ranked(_by(runs, "name")),
+        executables=ranked(_by(runs, "executable")),
         lost=ranked(lost),
         flagged=sorted(flagged, key=lambda job: -sum(getattr(run, unit) or 0 for run in job.every_run)),
     )
@@ -78,8 +79,12 @@ def hours(name: str, runs: list[AttemptUsage]) -> Hours:
     )
 
 
-def _by(runs: Iterable[AttemptUsage], key: Callable[[AttemptUsage], str]) -> dict[str, list[AttemptUsage]]:
+def group_of(run: AttemptUsage, by: By) -> str:
+    return without_suffix(run.task.name if by == "name" else run.executable or NO_STEP)
+
+
+def _by(runs: Iterable[AttemptUsage], by: By) -> dict[str, list[AttemptUsage]]:
     groups = defaultdict(list)
     for run in runs:
-        groups[key(run)].append(run)
+        groups[group_of(run, by)].append(run)
     return groups

@@ -10,6 +10,8 @@ from msgspec import Struct, structs
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SlurmError
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.silence import Reason
+from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import listed
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.slurm.resources import usage_query
@@ -45,6 +47,18 @@ async def report_on_jobs(cluster: Cluster, refs: Sequence[JobRef], max_age: floa
         if not max_age and not pause:
             await cluster.find(missing)  # which tells a job that does not exist
     raise SlurmError(f"Accounting has no record of {listed(list(map(str, missing)))} yet", "Try again in a minute.")
+
+
+def with_silences(report: Report, snapshot: Snapshot) -> Report:
+    """Only the monitor, which reads the logs, can tell that a run makes no progress."""
+
+    def told(run: AttemptUsage) -> AttemptUsage:
+        silence = snapshot.reading(run.task).silence
+        if not silence or silence.reason is Reason.BUFFERED:
+            return run
+        return structs.replace(run, silent_since=silence.since)
+
+    return structs.replace(report, jobs=[structs.replace(job, runs=tuple(map(told, job.runs))) for job in report.jobs])
 
 
 def grouped(runs: Iterable[AttemptUsage], min_job_age: float) -> Iterator[list[AttemptUsage]]:

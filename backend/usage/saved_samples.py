@@ -28,6 +28,14 @@ async def kept(store: Store, task: Task) -> Recording:
     return Recording()
 
 
+async def kept_summaries(store: Store, tasks: Sequence[Task]) -> dict[str, Sampled]:
+    """By task id."""
+    with suppress(HostError):
+        found = await store.read(SUMMARIES, Sampled, map(_key, tasks))
+        return {task.id: found[_key(task)] for task in tasks if _key(task) in found}
+    return {}
+
+
 async def with_kept_samples(store: Store, runs: Sequence[AttemptUsage]) -> list[AttemptUsage]:
     summaries: dict[str, Sampled] = {}
     with suppress(HostError):

@@ -3,6 +3,7 @@
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from svigil.backend.slurm.queue.sacct import OWN_STEP_NAME
@@ -20,20 +21,40 @@ def report():
             print(f"{name:13}{float(seconds):5.1f} s of CPU {int(kilobytes) / 1000:4.0f} MB")
 
 
+THREADS = """#!/usr/bin/python3
+import threading, time
+def work():
+    while True:
+        sum(range(20_000))
+        time.sleep(0.2)
+for _ in range(256):
+    threading.Thread(target=work).start()
+"""
+
+
 def sampler(seconds=100):
     lab = Lab()
     try:
         lab.up()
         lab.reset()
-        job_id = lab.submit("-N1", "-n64", "--wrap", "srun sleep 600")
-        lab.wait_for(job_id, "RUNNING")
-        time.sleep(5)
-        lab.json("report", job_id, "--sample", f"{seconds}s")
-        until(lambda: lab.accounted(job_id)[f"{job_id}.1"] == "COMPLETED")
-        lines = lab.run("sacct", "-nP", "-j", job_id, "-o", "JobName,Elapsed,TotalCPU,MaxRSS").splitlines()
-        print("beside 64 processes: elapsed|CPU|memory", *(line for line in lines if OWN_STEP_NAME in line))
+        jobs = {
+            "64 processes": ("-n64", "--wrap", "srun sleep 600"),
+            "256 threads": (lab.write("threads", THREADS),),
+        }
+        for name, words in jobs.items():
+            job_id = lab.submit("-N1", *words)
+            lab.wait_for(job_id, "RUNNING")
+            time.sleep(5)
+            lab.json("report", job_id, "--sample", f"{seconds}s")
+            print(f"beside {name}: elapsed|CPU|memory", until(partial(_cost, lab, job_id)))
+            lab.run("scancel", job_id)
     finally:
         lab.down()
+
+
+def _cost(lab, job_id):
+    lines = lab.run("sacct", "-nP", "-j", job_id, "-o", "JobName,State,Elapsed,TotalCPU,MaxRSS").splitlines()
+    return next((line.partition("COMPLETED|")[2] for line in lines if OWN_STEP_NAME in line), "")
 
 
 if __name__ == "__main__":

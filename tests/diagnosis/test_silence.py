@@ -24,10 +24,10 @@ def steps(last, total=5000, gap=0.2, pause_at=None, pause=0):
     return "".join(f"{stamp} step {step}/{total} loss 0.5\n" for step, stamp in enumerate(stamps, 1))
 
 
-def after(seconds, text, activity, own_steps=(), **fields):
+def after(seconds, text, activity, own_steps=(), spinning="", **fields):
     log = read(text)
     running = task("7", log=log.path, started=log.changed_at - 600, time_limit=10**6, **fields)
-    around = Surroundings(steps=own_steps, activity=lambda *_: activity)
+    around = Surroundings(steps=own_steps, spinning=spinning, activity=lambda *_: activity)
     return reading_of(job(running), running, [log], now=log.changed_at + seconds, around=around)
 
 
@@ -93,3 +93,17 @@ def test_a_dead_rank_is_one_whose_step_still_runs():
     assert (silence.reason, silence.culprit.rank, silence.culprit.node) == ("dead_rank", 2, "node2")
     failed = task("7.0", "FAILED", shares_log=True)
     assert after(61, text, BUSY, [failed, structs.replace(step, id="7.1")]).silence is None
+
+
+@pytest.mark.parametrize(
+    ("text", "activity", "reason"),
+    [
+        (steps(120), BUSY, "stuck"),
+        (steps(120) + "Saving\n", BUSY, "unknown"),
+        (steps(120), Activity(2, 5e6), "unknown"),
+    ],
+    ids=["midway", "while a rank saves", "while data moves"],
+)
+def test_spinning_gpus_are_evidence_but_earn_no_offer_to_stop(text, activity, reason):
+    silence = after(700, text, activity, spinning="2 GPUs fully busy").silence
+    assert (silence.reason, silence.action) == (reason, "inspect") and "2 GPUs fully busy" in silence.evidence

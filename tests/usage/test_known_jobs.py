@@ -4,11 +4,14 @@ import asyncio
 import json
 
 import pytest
+from msgspec import structs
 
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.samples import Metric
+from svigil.backend.model.samples import Metric, NodeSamples, Recording
 from svigil.backend.slurm.resources.usage_query import runs_of_period
 from svigil.backend.usage.live import LiveUsage
+from svigil.backend.usage.saved_samples import keep
+from tests.usage.test_hardware_flags import SPINS, jobstats, samples
 from tests.waiting import eventually, until
 
 M = 1 << 20
@@ -38,6 +41,15 @@ for _ in range(4):
     threading.Thread(target=work).start()
 open("started", "w").close()
 """
+FAULTS = """#!/usr/bin/python3
+import mmap, os, time
+while not os.path.exists("go"):
+    time.sleep(0.1)
+for _ in range(10):
+    mmap.mmap(-1, 5000 * mmap.PAGESIZE)[:: mmap.PAGESIZE] = bytes(5000)
+time.sleep(300)
+"""
+SHELL = "#!/bin/sh\n"
 
 
 def ended(lab, job):
@@ -117,15 +129,82 @@ def test_more_busy_threads_than_cores_are_seen(lab):
     assert "1 process with" in found["evidence"]["oversubscribed"]
 
 
+def with_gpus(lab, rows, *words):
+    """svigil's output, where nvidia-smi prints what that shell code does."""
+    lab.write("bin/nvidia-smi", f"#!/bin/sh\n{rows}")
+    return lab.run("env", f"PATH={lab.work}/bin:{lab.run('printenv', 'PATH')}", lab.program, *words)
+
+
 def test_only_the_jobs_own_gpu_is_judged(lab):
     lab.needs("full_overlap")
     lab.configure('[usage]\njudge_after = "1s"')
     job = lab.submit("--gpus=1", "--wrap", "sleep 300")
     lab.wait_for(job, "RUNNING")
-    lab.write("bin/nvidia-smi", "#!/bin/sh\necho \"$CUDA_VISIBLE_DEVICES, GPU-a, 7, 512\"; echo '9, GPU-b, 100, 9'")
-    path = f"PATH={lab.work}/bin:{lab.run('printenv', 'PATH')}"
-    [found] = json.loads(lab.run("env", path, lab.program, "report", job, "--sample", "5s", "--json"))["jobs"]
+    rows = "echo \"$CUDA_VISIBLE_DEVICES, GPU-a, 7, 512\"; echo '9, GPU-b, 100, 9'"
+    [found] = json.loads(with_gpus(lab, rows, "report", job, "--sample", "5s", "--json"))["jobs"]
     assert (found["gpu_use"], found["evidence"]["low_gpu"]) == (0.07, "1 GPU 7% busy on average while sampled")
+
+
+def test_every_gpu_and_rank_is_seen_where_the_nodes_have_different_numbers(lab):
+    lab.needs("full_overlap")
+    task = "touch started-$SLURM_PROCID; exec python3 -c 'import time; time.sleep(300)' --token=hunter2hunter2"
+    job = lab.submit("-N2", "-n5", "--gpus-per-task=1", "--wrap", f"srun {lab.write('task', SHELL + task)}")
+    until(lambda: len(list(lab.work.glob("started-*"))) == 5)
+    rows = 'for n in 0 1 2 3; do echo "$n, GPU-$n, $((n == 2 ? 0 : 90)), 512, 97871, 30, 400.00, 700.00"; done'
+    [found] = json.loads(with_gpus(lab, rows, "report", job, "--sample", "5s", "--json"))["jobs"]
+    sampled = found["sampled"]
+    assert len(sampled["gpus"]) == 5 and found["evidence"]["idle_gpu"].startswith("GPU 2 of node")
+    assert found["gpu_energy"] == pytest.approx(5 * 400 * sampled["seconds"], rel=0.5)
+    assert [each["rank"] for each in sampled["processes"] if each["command"].startswith("python3")] == [0, 1, 2, 3, 4]
+    later = lab.svigil("report", job).stdout
+    assert "limit 700W" in later and "python3 -c" in later and "hunter2" not in later + json.dumps(found)
+    until(lambda: sampler_states(lab, job) == ["COMPLETED|0:0"] * 2)
+
+
+async def test_an_ordinary_users_counts_match_a_known_workload(lab, cluster):
+    lab.needs("full_overlap")
+    job = lab.submit(lab.write("faults", FAULTS))
+    lab.wait_for(job, "RUNNING")
+    live = await live_usage(cluster, job)
+    sampler = asyncio.create_task(live.sample(1))
+    [node] = (await eventually(lambda: live.view.sampled.nodes)).values()
+    why = node.absent.get(Metric.PAGE_FAULTS, "")
+
+    def faults():
+        [node] = live.view.sampled.nodes.values()
+        return sum(each.values.get(Metric.PAGE_FAULTS, 0) * each.seconds for each in node.samples)
+
+    try:
+        if "forbidden" in why:
+            pytest.skip(why)
+        lab.write("go", "")
+        await eventually(lambda: faults() >= 49_000)
+    finally:
+        sampler.cancel()
+        await asyncio.gather(sampler, return_exceptions=True)
+    assert faults() == pytest.approx(50_000, rel=0.25)
+
+
+async def test_spinning_gpus_are_flagged_and_explain_a_silence(lab, cluster):
+    """The samples are made up, since it would take half a minute to gather enough."""
+    lab.configure('stall_after = "2s"')
+    job = lab.submit("--gpus=1", "--wrap", "seq -f 'step %g/5000' 120; nice -19 sh -c 'while :; do :; done'")
+    until(lambda: f"{job}.batch" in lab.accounted(job) and list(lab.work.glob("*.out")))
+    task = (await live_usage(cluster, job)).task
+    spin = tuple(structs.replace(each, at=each.at + task.started) for each in samples(SPINS))
+    await keep(cluster.store, task, Recording({"node1": NodeSamples(1, spin, gpus={"0": spin})}))
+    evidence = until(lambda: lab.json("report", job)["jobs"][0]["evidence"].get("gpu_spinning"))
+    assert evidence.startswith("1 GPU fully busy at 20% of full power")
+    assert "1 GPU fully busy" in lab.svigil("diagnose", job).stdout
+
+
+def test_jobstats_summary_is_read_from_accounting(lab):
+    job = lab.submit("--hold", "--gpus=2", "--nodes=1", "--wrap", "true")
+    lab.admin("scontrol", "update", f"JobId={job}", f"AdminComment={jobstats({'0': 80, '1': 40}, seconds=1)}")
+    lab.run("scontrol", "release", job)
+    ended(lab, job)
+    [found] = lab.json("report", job)["jobs"]
+    assert (found["gpu_use"], [gpu["use"] for gpu in found["jobstats"]["gpus"]]) == (0.6, [0.8, 0.4])
 
 
 async def test_a_component_of_a_heterogeneous_job_is_sampled_on_its_own_nodes(lab, cluster):

@@ -104,3 +104,8 @@ def test_100000_rows_are_reported_in_under_300_mb(tmp_path):
     result = Accounts(tmp_path, long_history(100_002)).svigil("report", "--json", before=MEASURED)
     assert json.loads(result.stdout)["period"]["total"]["runs"] == 33_334
     assert int(result.stderr.split()[0]) < 300_000
+
+
+def test_new_columns_come_after_the_released_ones(tmp_path):
+    names = Accounts(tmp_path, [job()]).svigil("report", "--csv").stdout.splitlines()[0].split(",")
+    assert names[24:27] == ["billing_hours", "flags", "cpi"]

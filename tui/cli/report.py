@@ -12,28 +12,36 @@ import click
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Task
 from svigil.backend.model.samples import Recording
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import DAY, format_duration, parse_duration
+from svigil.backend.model.usage import JobUsage
 from svigil.backend.usage.export import csv_lines, json_pieces
 from svigil.backend.usage.live import LiveUsage
 from svigil.backend.usage.losses import lost_runs
-from svigil.backend.usage.period import Period, period_of
-from svigil.backend.usage.report import Report, report_on_jobs, report_on_period
+from svigil.backend.usage.peers import FIGURES, Peers, report_on_peers
+from svigil.backend.usage.period import By, Period, period_of
+from svigil.backend.usage.recording import processes_in
+from svigil.backend.usage.report import Report, report_on_jobs, report_on_period, with_silences
 from svigil.backend.usage.saved_samples import kept
 from svigil.themes.glyphs import wants_ascii
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.printing import print_rows
+from svigil.tui.view.hardware import process_rows
 from svigil.tui.view.history import period_rows
-from svigil.tui.view.samples import MOST_NAMED, figures_of, stacked, unplotted_rows
-from svigil.tui.view.spans import Row
-from svigil.tui.view.usage import job_rows
+from svigil.tui.view.peers import box_rows, first_pair, heading, outlier_rows, scatter, usual_figures
+from svigil.tui.view.samples import MOST_NAMED, TOPICS, figures_of, stacked, unplotted_rows
+from svigil.tui.view.spans import Row, rule
+from svigil.tui.view.usage import MOST_ROWS, job_rows
 
 WEEK = 7 * DAY
 LONGEST = 3650 * DAY
 MOST_SAMPLED = 16  # tasks at once, each with an srun on the login host
 SHORTEST_SAMPLING = 5
 WIDEST = 110
+SCATTER_HEIGHT = 14
 
 
 @click.command()
@@ -43,6 +51,9 @@ WIDEST = 110
 @click.option("--by", type=click.Choice(["name", "executable"]), default="name", help="How to group a period's jobs.")
 @click.option("--rank", type=click.Choice(["cost", "count"]), default="cost", help="How to order the groups.")
 @click.option("--top", type=click.IntRange(1), default=10, metavar="N", help="The rows in each table. Default: 10.")
+@click.option("--peers", is_flag=True, help="Set JOB among the period's runs of its name, or --by executable.")
+@click.option("--of", metavar="NAME", help="Like --peers, for the runs of that name or executable.")
+@click.option("--plot", metavar="Y[,X]", help="With --peers: figures to plot, like gpu_use,cpi. Two give a scatter.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each task.")
 @click.pass_obj
@@ -51,9 +62,12 @@ def report(
     names: tuple[str, ...],
     since: str | None,
     sample: str | None,
-    by: str,
+    by: By,
     rank: str,
     top: int,
+    peers: bool,
+    of: str | None,
+    plot: str | None,
     as_json: bool,
     as_csv: bool,
 ) -> None:
@@ -68,6 +82,18 @@ def report(
         raise InputError("--sample needs a JOB", "Name a running one, as in `svigil report 812_3 --sample 60s`.")
     if sampling is not None and sampling < SHORTEST_SAMPLING:
         raise InputError(f"--sample {sample} is too short to tell anything", f"Give it {SHORTEST_SAMPLING}s or more.")
+    if peers or of or plot:
+        figures = _figures(plot)
+        if not (refs or of):
+            raise InputError("Peers need a JOB or a name", "Write `svigil report 812_3 --peers`, or `--of sweep`.")
+
+        async def compare(cluster: Cluster) -> tuple[Report, Peers]:
+            if sampling:
+                await _sample(cluster, refs, sampling)
+            return await report_on_peers(cluster, refs, of, by, seconds)
+
+        _print_peers(*invocation.run(compare), figures, as_json, as_csv, invocation.config.glyphs)
+        return
 
     async def gather(cluster: Cluster) -> tuple[Report, Period | None, dict[str, Recording]]:
         if not refs:
@@ -75,7 +101,7 @@ def report(
             return found, None if as_csv else period_of(found, await lost_runs(cluster, found)), {}
         if sampling:
             await _sample(cluster, refs, sampling)
-        found = await report_on_jobs(cluster, refs)
+        found = await _with_silences(cluster, await report_on_jobs(cluster, refs))
         runs = [run for job in found.jobs for run in job.runs if run.sampled and not job.is_array]
         return found, None, {run.task.id: await kept(cluster.store, run.task) for run in runs}
 
@@ -90,6 +116,56 @@ def report(
     else:
         glyphs = invocation.config.glyphs
         print_rows(lambda width: _rows(found, recordings, min(width, WIDEST), wants_ascii(glyphs)), glyphs)
+
+
+def _figures(plot: str | None) -> list[str]:
+    figures = [word.strip() for word in plot.split(",")] if plot else []
+    for figure in figures:
+        if figure not in FIGURES:
+            raise InputError(f"--plot knows no figure {figure!r}", f"Choose from {', '.join(FIGURES)}.")
+    if len(figures) > 2:
+        raise InputError("--plot takes one figure or two", "Write it like --plot gpu_use,cpi.")
+    return figures
+
+
+def _print_peers(named: Report, peers: Peers, figures: list[str], as_json: bool, as_csv: bool, glyphs: str) -> None:
+    if as_json:
+        click.echo("".join(json_pieces(named, None, peers)))
+    elif as_csv:
+        jobs = [JobUsage(run.task.id, (run,)) for run in peers.runs]
+        sys.stdout.writelines(csv_lines(Report(jobs, named.judge), peers))
+    elif missing := [figure for figure in figures if figure not in peers.boxes]:
+        raise InputError(f"No run of {peers.name} has {missing[0]}", f"They have {', '.join(peers.boxes) or 'none'}.")
+    else:
+        print_rows(lambda width: _peer_rows(named, peers, figures, min(width, WIDEST)), glyphs)
+
+
+def _peer_rows(named: Report, peers: Peers, figures: list[str], width: int) -> list[Row]:
+    from svigil.tui.widgets.chart import draw
+
+    ids = {run.task.id for job in named.jobs for run in job.runs}
+    selected = [run.task.id for run in peers.runs if run.task.id in ids]
+    if len(selected) == len(peers.runs) > 1:  # to mark them all would tell nothing
+        selected = []
+    shown = figures or usual_figures(peers)
+    rows = [heading(peers, selected, width)]
+    if not shown:
+        return [*rows, [(" None of them has figures yet.", "muted")]]
+    rows += [*box_rows(peers, shown, selected, width), [], *outlier_rows(peers, shown, width)]
+    if len(pair := figures or first_pair(peers, selected)) == 2:
+        rows += [[], *draw(scatter(peers, pair[0], pair[1], selected), width, SCATTER_HEIGHT)]
+    return rows
+
+
+async def _with_silences(cluster: Cluster, found: Report) -> Report:
+    """Logs are read only where GPUs seem to spin, to see whether the run makes progress all the same."""
+    runs = (run for job in found.jobs for run in job.runs if run.task.executing)
+    refs = [JobRef.parse(run.task.id) for run in runs if run.sampled and run.sampled.spin]
+    if not refs:
+        return found
+    from svigil.backend.monitor.monitor import one_snapshot
+
+    return with_silences(found, await one_snapshot(cluster, Scope.only(refs), None))
 
 
 def _period(since: str) -> float:
@@ -111,14 +187,20 @@ def _rows(found: Report, recordings: dict[str, Recording], width: int, ascii_onl
             yield []
         yield from job_rows(job, found.judge, width)
         if (recording := recordings.get(job.id)) and recording.nodes:
-            from svigil.tui.widgets.chart import draw
+            yield from _sample_rows(recording, job.runs[0].task, width, ascii_only)
 
-            task = job.runs[0].task
-            plots = figures_of(recording, task, "lines" if task.node_count <= MOST_NAMED else "band")
-            yield []
-            for figure, height in stacked(plots, 6 * len(plots) + 1):
-                yield from draw(figure, width, height, ascii_only)
-            yield from unplotted_rows(recording, width)
+
+def _sample_rows(recording: Recording, task: Task, width: int, ascii_only: bool) -> Iterator[Row]:
+    from svigil.tui.widgets.chart import draw
+
+    if processes := process_rows(processes_in(recording), MOST_ROWS, width):
+        yield from ([], *processes)
+    for topic in (topic for topic in TOPICS if topic != "GPUs" or task.gpus):
+        plots = figures_of(recording, task, "lines" if task.node_count <= MOST_NAMED else "band", topic)
+        yield from ([], rule([(topic[0].upper() + topic[1:], "")], width))
+        for figure, height in stacked(plots, 6 * len(plots) + 1):
+            yield from draw(figure, width, height, ascii_only)
+        yield from unplotted_rows(recording, width, topic)
 
 
 async def _sample(cluster: Cluster, refs: Sequence[JobRef], seconds: float) -> None:

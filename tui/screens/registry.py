@@ -13,6 +13,7 @@ class About(Enum):
 
     NOTHING = auto()
     TASK = auto()  # the job and the task under the cursor
+    ANY_TASK = auto()  # that task, or None
     TASKS = auto()  # the marked tasks, or else that one
     JOBS = auto()  # the ids of what is marked, or else of the job under the cursor and those like it
 
@@ -33,7 +34,7 @@ SCREENS = {
     "compare": Entry(lazy("pages.compare:CompareScreen"), About.JOBS),
     "details": Entry(lazy("pages.details:DetailsScreen"), About.TASK),
     "estimate": Entry(lazy("dialogs.estimate:EstimateScreen"), About.TASK),
-    "history": Entry(lazy("pages.history:HistoryScreen"), About.NOTHING),
+    "history": Entry(lazy("pages.history:HistoryScreen"), About.ANY_TASK),
     "inspection": Entry(lazy("pages.inspection:InspectionScreen"), About.TASK),
     "journal": Entry(lazy("pages.journal:JournalScreen"), About.NOTHING),
     "plot": Entry(lazy("pages.plot:PlotScreen"), About.TASKS),

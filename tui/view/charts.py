@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from rich.cells import cell_len
 
 from svigil.backend.model.text import plain
-from svigil.tui.view.figures import Bars, Figure, Histogram, Lines, Point, Scale, Series, Words, drawable
+from svigil.tui.view.figures import Bars, Dot, Figure, Histogram, Lines, Point, Scale, Scatter, Series, Words, drawable
 from svigil.tui.view.spans import Row, Span, fit, width_of
 
 COLOURS = ("accent", "warning", "good", "magenta", "text", "cyan", "blue", "bad")
@@ -29,6 +29,8 @@ def lay_out(figure: Figure, width: int, height: int, ascii_only: bool, trace: Tr
         rows = [_title(figure)]
     elif isinstance(figure, Histogram):
         rows = _histogram(figure, width, height, ascii_only)
+    elif isinstance(figure, Scatter):
+        rows = _scatter(figure, width, height)
     else:
         rows = _lines(figure, width, height, ascii_only, trace)
     return [fit(row, width) for row in rows[:height]]
@@ -179,6 +181,35 @@ def _histogram(figure: Histogram, width: int, height: int, ascii_only: bool) -> 
     if height < 10:
         axis = axis[1:]  # the numbers, without the line
     return [*filter(None, [heading]), *body, *axis]
+
+
+def _scatter(figure: Scatter, width: int, height: int) -> list[Row]:
+    dots = [dot for dot in figure.dots if drawable(dot.x) and drawable(dot.y)]
+    if not dots:
+        return [[*_title(figure), (" nothing has both", "muted")]]
+    xs = Scale.over(dot.x for dot in dots)
+    ys = Scale.over(dot.y for dot in dots)
+    tall = max(1, height - 3)
+    ticks = ys.ticks(max(2, min(8, (tall + 2) // 2)), figure.y_words)
+    labels = {ys.cell(tick, tall): figure.y_words(tick) for tick in ticks}
+    margin = min(width // 2, max(map(cell_len, labels.values())) + 1)
+    wide = width - margin - 2
+    canvas = [[BLANK] * wide for _ in range(tall)]
+    for dot in dots:
+        canvas[ys.cell(dot.y, tall)][xs.cell(dot.x, wide)] = dot.mark
+    for dot in (dot for dot in reversed(dots) if dot.name):
+        _name(canvas[ys.cell(dot.y, tall)], xs.cell(dot.x, wide), dot)
+    body = [[*_y_label(labels.get(row), margin), *canvas[row]] for row in reversed(range(tall))]
+    return [_title(figure), *body, *_x_axis(xs, figure.x_words, margin, wide)]
+
+
+def _name(row: list[Span], column: int, dot: Dot) -> None:
+    """To the right of its dot, or else to the left, and never over anything."""
+    text = f" {dot.name} "
+    for start in (column + 1, column - len(text)):
+        if start >= 0 and row[start : start + len(text)] == [BLANK] * len(text):
+            row[start : start + len(text)] = [(character, dot.mark[1]) for character in text]
+            return
 
 
 def _bars(figure: Bars, width: int, height: int) -> list[Row]:

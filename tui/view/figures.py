@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from svigil.backend.model.units import DAY, HOUR, MINUTE, format_duration, format_size
+from svigil.tui.view.spans import Span
 
 Point = tuple[float, float]
 Words = Callable[[float], str]
@@ -73,7 +74,21 @@ class Bars(NamedTuple):
     words: Words = number_words
 
 
-Figure = Lines | Histogram | Bars
+class Dot(NamedTuple):
+    x: float
+    y: float
+    mark: Span
+    name: str = ""  # written beside it, if there is room
+
+
+class Scatter(NamedTuple):
+    dots: Sequence[Dot]  # the last is drawn on top
+    title: str = ""
+    x_words: Words = number_words
+    y_words: Words = number_words
+
+
+Figure = Lines | Histogram | Bars | Scatter
 
 
 def drawable(value: float) -> bool:

@@ -12,9 +12,10 @@ from svigil.backend.model.usage import JobUsage
 from svigil.backend.usage.figures import figures
 from svigil.backend.usage.period import Hours, Period, Unit
 from svigil.backend.usage.report import Report
+from svigil.tui.view.amounts import amount, known, percent
 from svigil.tui.view.spans import Row, bar, rule
-from svigil.tui.view.table import Column, table
-from svigil.tui.view.usage import FLAG_TITLES, amount, known, percent, wrapped
+from svigil.tui.view.table import Column, more, table
+from svigil.tui.view.usage import FLAG_TITLES, wrapped
 
 UNITS: dict[Unit, str] = {"gpu_hours": "GPU-h", "cpu_hours": "CPU-h", "billing_hours": "billing-h"}
 
@@ -70,7 +71,7 @@ def _jobs(report: Report, jobs: Sequence[JobUsage], unit: Unit, top: int, width:
         row += [known(found.elapsed, format_clock), known(getattr(found, unit), amount)]
         row += [known(each, percent) for each in (found.cpu_efficiency, found.memory_efficiency, found.time_efficiency)]
         rows.append([*row, [(" · ".join(FLAG_TITLES[name] for name in flags), "warning")]])
-    return table(columns, rows, width) + _more(len(jobs) - top)
+    return table(columns, rows, width) + more(len(jobs) - top)
 
 
 def _ranking(groups: Sequence[Hours], period: Period, rank: str, top: int, style: str, width: int) -> list[Row]:
@@ -96,14 +97,10 @@ def _ranking(groups: Sequence[Hours], period: Period, rank: str, top: int, style
         row += [percent(size(group) / whole), f"{group.runs:,}"]
         row += [known(getattr(group, unit), amount) for unit in units]
         rows.append([*row, known(group.cpu_efficiency, percent)])
-    return table(columns, rows, width) + _more(len(groups) - top)
+    return table(columns, rows, width) + more(len(groups) - top)
 
 
 def _units(period: Period) -> dict[Unit, str]:
     """The unit of cost first. Where billing is not that, it only repeats the CPU-hours."""
     shown: list[Unit] = [period.unit, "gpu_hours", "cpu_hours"]
     return {unit: UNITS[unit] for unit in shown if period.total.cost(unit)}
-
-
-def _more(count: int) -> list[Row]:
-    return [[(f" and {count:,} more", "muted")]] if count > 0 else []

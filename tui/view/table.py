@@ -39,5 +39,10 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[Row | str]], width:
     return lines
 
 
+def more(count: int) -> list[Row]:
+    """Below a table that was cut short."""
+    return [[(f" and {count:,} more", "muted")]] if count > 0 else []
+
+
 def _spans(cell: Row | str) -> Row:
     return [(cell, "")] if isinstance(cell, str) else cell

@@ -5,9 +5,12 @@ from collections.abc import Callable
 
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import format_clock, format_duration, format_size
-from svigil.backend.model.usage import JobUsage
+from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.usage.figures import Figures, figures, next_request, spread
 from svigil.backend.usage.flags import Flags, Judge
+from svigil.backend.usage.hardware_flags import ADVICE
+from svigil.tui.view.amounts import UNKNOWN, amount, energy_words, flops_words, known, percent, traffic_words
+from svigil.tui.view.hardware import gpu_rows, node_rows
 from svigil.tui.view.spans import Row, Span, bar, joined, rule
 from svigil.tui.view.table import Column, table
 
@@ -19,20 +22,15 @@ FLAG_TITLES = {
     "oversubscribed": "Too many threads",
     "imbalance": "Imbalance",
     "metadata_storm": "Metadata storm",
+    "high_cpi": "High CPI",
+    "stalled_cycles": "Stalled cycles",
+    "memory_bound": "Memory-bound",
+    "idle_gpu": "Unused GPU",
+    "gpu_throttled": "Throttled GPU",
+    "gpu_errors": "GPU errors",
+    "gpu_spinning": "Spinning GPUs",
 }
-UNKNOWN: Span = ("unknown", "muted")
-
-
-def percent(share: float) -> str:
-    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
-
-
-def amount(hours: float) -> str:
-    return "<0.01" if 0 < hours < 0.005 else f"{hours:,.{0 if hours >= 100 or not hours else 1 if hours >= 1 else 2}f}"
-
-
-def known(value: float | None, spell: Callable[[float], str]) -> Row:
-    return [UNKNOWN if value is None else (spell(value), "")]
+MOST_ROWS = 16  # of GPUs, nodes or processes
 
 
 def wrapped(text: str, style: str, width: int, lead: Span = (" ", "")) -> list[Row]:
@@ -50,10 +48,33 @@ def job_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
     rows = [rule([(job.id, ""), ("  ", ""), *joined((fact, "") for fact in facts)], width)]
     if found.elapsed is None:
         return [*rows, [(" It has not run.", "muted")]]
-    rows += gauge_rows(job, judge, width) + cost_rows(job, judge, width) + flag_rows(judge.job_flags(job), width)
+    rows += gauge_rows(job, judge, width) + count_rows(job, width) + cost_rows(job, judge, width)
+    rows += flag_rows(judge.job_flags(job), width)
     if not any(judge.can_judge(run) or run.sampled for run in job.runs):
         rows += wrapped(f"Too short to judge: under {format_duration(judge.shortest)}.", "muted", width)
-    return [*rows, [], *_spread_rows(job, width)] if len(job.runs) > 1 else rows
+    return [*rows, [], *_spread_rows(job, width)] if len(job.runs) > 1 else rows + part_rows(job.runs[0], width)
+
+
+def part_rows(run: AttemptUsage, width: int) -> list[Row]:
+    """Its GPUs and its nodes, where they are known one by one."""
+    rows = [[], *gpu_rows(run.each_gpu, MOST_ROWS, width)] if run.each_gpu else []
+    if run.jobstats and len(run.jobstats.nodes) > 1:
+        rows += [[], *node_rows(run.jobstats.nodes, run.elapsed, MOST_ROWS, width)]
+    return rows
+
+
+def count_rows(job: JobUsage, width: int) -> list[Row]:
+    found = figures(job)
+    if found.cpi is None:
+        return []
+    facts = [f"{found.cpi:.2f} cycles an instruction"]
+    if found.stalled_share is not None:
+        facts.append(f"{percent(found.stalled_share)} stalled")
+    if found.flops is not None:
+        facts.append(f"{flops_words(found.flops)} flop/s")
+    if found.memory_traffic is not None:
+        facts.append(f"{traffic_words(found.memory_traffic)} from memory")
+    return wrapped(" · ".join(facts), "", width, _label("counts"))
 
 
 def gauge_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
@@ -73,19 +94,19 @@ def gauge_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
     memory = _memory_words(found) + (", the fullest task" if job.is_array else "")
     return [
         gauge("CPU", found.cpu_efficiency, cores, "low_cpu", "oversubscribed"),
-        *([gauge("GPU", found.gpu_use, _gpu_words(job, found), "low_gpu")] if found.gpus else []),
+        *([gauge("GPU", found.gpu_use, _gpu_words(job, found), "low_gpu", "idle_gpu")] if found.gpus else []),
         gauge("memory", found.memory_efficiency, memory, "memory_overasked", "memory_near_limit"),
         gauge("time", found.time_efficiency, clock) if found.time_limit else [_label("time"), (clock, "muted")],
     ]
 
 
-def brief_rows(job: JobUsage, judge: Judge) -> list[Row]:
-    """For a low screen: the gauges in one row, and a row for each flag."""
+def brief_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
+    """For a low screen: the gauges in one row, and the flags without their advice."""
     found = figures(job)
     shares = {"CPU": found.cpu_efficiency, **({"GPU": found.gpu_use} if found.gpus else {})}
     shares |= {"memory": found.memory_efficiency, "time": found.time_efficiency}
     row = [span for name, each in shares.items() for span in ((f" {name} ", "muted"), *known(each, percent), (" ", ""))]
-    return [row, *flag_rows(judge.job_flags(job), 1000)]
+    return [row, *flag_rows(judge.job_flags(job), width, with_advice=False)]
 
 
 def cost_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
@@ -94,6 +115,7 @@ def cost_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
     request = next_request(job, judge)
     spent = ((found.gpu_hours, "GPU"), (found.cpu_hours, "CPU"), (found.billing_hours, "billing"))
     cost = [f"{amount(hours)} {unit}-hours" for hours, unit in spent if hours]
+    cost += [f"{energy_words(found.gpu_energy)} on GPUs while sampled"] if found.gpu_energy else []
     cost += [f"with {counted(len(job.attempts), 'earlier attempt')}"] if job.attempts else []
     cost += [] if found.queue_wait is None else [f"waited {format_duration(found.queue_wait)}"]
     options = " ".join(f"--{name}={value}" for name, value in (("mem", request.mem), ("time", request.time)) if value)
@@ -101,13 +123,19 @@ def cost_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
     return wrapped(" · ".join(cost), "", width, _label("cost")) + wrapped(advice, "accent", width, _label("next"))
 
 
-def flag_rows(flags: Flags, width: int) -> list[Row]:
+def flag_rows(flags: Flags, width: int, with_advice: bool = True) -> list[Row]:
     indent = max((len(FLAG_TITLES[name]) for name in flags), default=0) + 5
-    return [
-        row
-        for name, evidence in flags.items()
-        for row in wrapped(evidence, "", width, (f" ! {FLAG_TITLES[name]}".ljust(indent), "warning"))
-    ]
+    rows = []
+    for name, evidence in flags.items():
+        rows += wrapped(evidence, "", width, (f" ! {FLAG_TITLES[name]}".ljust(indent), "warning"))
+        if with_advice:
+            rows += wrapped(ADVICE.get(name, ""), "muted", width, (" " * indent, ""))
+    return rows
+
+
+def advice_rows(flags: Flags, width: int) -> list[Row]:
+    advice = {name: ADVICE[name] for name in flags if name in ADVICE}
+    return [[], *flag_rows(advice, width, with_advice=False)] if advice else []
 
 
 def _label(name: str) -> Span:
@@ -120,9 +148,9 @@ def _memory_words(found: Figures) -> str:
 
 
 def _gpu_words(job: JobUsage, found: Figures) -> str:
-    sampled = any(run.sampled and run.sampled.gpu_use is not None for run in job.runs)
+    is_mean = any(run.mean_gpu_use is not None for run in job.runs)
     memory = f", {format_size(found.gpu_memory)} of memory" if found.gpu_memory else ""
-    return f"{'mean' if sampled else 'peak'} of {counted(found.gpus, 'GPU')}{memory}"
+    return f"{'mean' if is_mean else 'peak'} of {counted(found.gpus, 'GPU')}{memory}"
 
 
 def _spread_rows(job: JobUsage, width: int) -> list[Row]:

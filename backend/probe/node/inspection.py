@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional
 
-from svigil.backend.probe.node import processes, ranks, stacks
+from svigil.backend.probe.node import ranks, stacks
 from svigil.backend.probe.node.processes import TICKS, JobProcesses, read
-from svigil.backend.probe.node.sampler import lacks_room
+from svigil.backend.probe.node.room import lacks_room
 from svigil.backend.probe.node.stacks import Frame
 from svigil.backend.probe.runtime.wire import raw, unraw
 
@@ -42,7 +42,7 @@ def look(py_spy_folders: List[str], memory_limit: float) -> Iterator[Dict[str, A
     for pid, process in list(job.members().items())[:MOST_PROCESSES]:
         with suppress(OSError, IndexError):  # it has just ended
             first[pid] = _glance(pid)
-            members[pid] = _member(pid, process.parent, first[pid].cpu_time)
+            members[pid] = ranks.member_of(pid, process.parent, first[pid].cpu_time)
     glanced = time.monotonic()
     numbered = ranks.ranks_of(members)
     leads = ranks.leads(members, numbered)
@@ -95,15 +95,6 @@ def _glance(pid: str) -> Glance:
     wakes = re.search(rb"\nvoluntary_ctxt_switches:\s*(\d+)", read("/proc/{}/status".format(pid)))
     cpu_time = (int(fields[11]) + int(fields[12])) / TICKS
     return Glance(time.monotonic(), fields[0].decode(), cpu_time, int(wakes.group(1)) if wakes else 0)
-
-
-def _member(pid: str, parent: str, cpu_time: float) -> ranks.Member:
-    environment = {}
-    program = ""
-    with suppress(OSError):
-        environment = processes.environment(pid)
-        program = os.path.basename(os.readlink("/proc/{}/exe".format(pid)))
-    return ranks.Member(parent, processes.words(pid, "cmdline"), environment, cpu_time, "python" in program)
 
 
 def _program_folders(member: ranks.Member) -> List[str]:

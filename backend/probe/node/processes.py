@@ -16,6 +16,7 @@ class Process(NamedTuple):
     parent: str
     born: int
     cpu_time: float  # with that of the children that it has waited for, like `io`
+    own_time: float
     io: int
     memory: int
     threads: int
@@ -55,21 +56,21 @@ class JobProcesses:
         self._variables = {"SLURM_JOB_ID={}".format(job).encode(), "SLURMD_NODENAME={}".format(node).encode()}
         lines = read(root + "/proc/self/cgroup").splitlines()
         self._cgroups = [line.partition(b"/step_")[0] for line in lines if b"/step_" in line]
-        self._members: Dict[str, Process] = {}
+        self.latest: Dict[str, Process] = {}  # by pid
         self._doubted: Set[str] = set()
         self._strangers: Set[str] = set()
         self._cpu_time = self._io = 0.0
 
     def look(self) -> Dict[str, float]:
         """`cpu` and `io` are counters; the rest is as of now."""
-        before = self._members
+        before = self.latest
         now = self._find()
         survivors = {pid for pid in before if pid in now and now[pid].born == before[pid].born}
         # What a process used lives on in the parent that waits for it, and is otherwise lost from the sums.
         counted = [process for pid, process in before.items() if _has_heir(pid, before, survivors)]
         self._cpu_time += max(0, sum(p.cpu_time for p in now.values()) - sum(p.cpu_time for p in counted))
         self._io += max(0, sum(p.io for p in now.values()) - sum(p.io for p in counted))
-        self._members = now
+        self.latest = now
         busy = [self._running_threads(pid, process, before.get(pid)) for pid, process in now.items()]
         return {
             "cpu": self._cpu_time,
@@ -81,8 +82,8 @@ class JobProcesses:
 
     def members(self) -> Dict[str, Process]:
         """By pid, as of now."""
-        self._members = self._find()
-        return self._members
+        self.latest = self._find()
+        return self.latest
 
     def _find(self) -> Dict[str, Process]:
         present = {name for name in os.listdir(self._root + "/proc") if name.isdigit()}
@@ -91,10 +92,10 @@ class JobProcesses:
         doubted = set()
         for pid in sorted(present - self._strangers, key=int):
             with suppress(OSError, IndexError, ValueError):  # it has just ended
-                known = self._members.get(pid)
+                known = self.latest.get(pid)
                 if known or os.stat(self._path(pid, "")).st_uid == os.getuid():
                     process = self._process(pid)
-                    adopted = process.parent in members or process.parent in self._members
+                    adopted = process.parent in members or process.parent in self.latest
                     if (known and known.born == process.born) or self._belongs(pid, adopted):
                         members[pid] = process
                         continue
@@ -123,7 +124,9 @@ class JobProcesses:
             io = sum(map(int, read(self._path(pid, "io")).split()[1:4:2]))  # rchar and wchar see NFS and Lustre too
         cpu_time = sum(map(int, fields[11:15])) / TICKS
         memory = int(fields[21]) * PAGE
-        return Process(fields[1].decode(), int(fields[19]), cpu_time, io, memory, int(fields[17]), fields[0] == b"R")
+        own_time = sum(map(int, fields[11:13])) / TICKS
+        parent = fields[1].decode()
+        return Process(parent, int(fields[19]), cpu_time, own_time, io, memory, int(fields[17]), fields[0] == b"R")
 
     def _running_threads(self, pid: str, process: Process, before: Optional[Process]) -> int:
         if process.threads == 1 or not before or before.cpu_time == process.cpu_time:

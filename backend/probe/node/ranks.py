@@ -2,7 +2,10 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
+
+from svigil.backend.probe.node import processes
 
 # Each with the variable that counts the ranks. The first that is set decides, since launchers run inside srun's tasks.
 NUMBERED_BY = (
@@ -27,6 +30,15 @@ class Rank(NamedTuple):
     source: str  # the variable
     step: str
     size: Optional[int]  # how many there should be
+
+
+def member_of(pid: str, parent: str, cpu_time: float) -> Member:
+    environment = {}
+    program = ""
+    with suppress(OSError):
+        environment = processes.environment(pid)
+        program = os.path.basename(os.readlink("/proc/{}/exe".format(pid)))
+    return Member(parent, processes.words(pid, "cmdline"), environment, cpu_time, "python" in program)
 
 
 def ranks_of(members: Dict[str, Member]) -> Dict[str, Rank]:

@@ -19,9 +19,10 @@ from svigil.backend.slurm.client import NEUTRAL, Slurm, failure_of
 from svigil.backend.slurm.queue import sacct
 from svigil.backend.slurm.queue.periods import shorter_period
 from svigil.backend.slurm.resources import sstat
+from svigil.backend.slurm.resources.jobstats import filled_in, jobstats_in
 from svigil.backend.slurm.resources.steps import USE_FIELDS, Step, measured, step_in
 
-FIELDS = (*sacct.FIELDS, "Eligible", "ElapsedRaw", "TotalCPU", *USE_FIELDS)
+FIELDS = (*sacct.FIELDS, "Eligible", "ElapsedRaw", "TotalCPU", "AdminComment", *USE_FIELDS)
 TIMEOUT = 600
 IDS_AT_ONCE = 500
 MOST_WINDOWS = 50  # the queries that one report may make for its period
@@ -82,22 +83,23 @@ class UsageRows:
         if run.task.phase is Phase.RUNNING:
             self._open.append((run, steps))
         else:  # a step that was lost with its node never ends
-            self._done.append(measured(run, [step for step in steps if step.use]))
+            self._done.append(filled_in(measured(run, [step for step in steps if step.use])))
 
 
 async def runs_of_period(slurm: Slurm, seconds: float) -> list[AttemptUsage]:
-    """Every attempt that ran in that time, whole. The use of those that still run is unknown."""
+    """Every attempt that ran in that time, whole. The use of those that still run is known if they are few."""
     found: dict[tuple[str, float | None], AttemptUsage] = {}
     early = set()
     async for start, runs in _windows(slurm, seconds):
         found |= {(run.task.id, run.task.started): run for run in runs if run.task.started}
         # sacct leaves out the steps that ended before a window, so what straddles its start is asked for again.
         early |= {run.task.id for run in runs if (run.task.started or inf) < start and run.task.ended}
-    ids = sorted(early)
+    running = {run.task.id for run in found.values() if run.task.phase is Phase.RUNNING}
+    ids = sorted(early | running if len(running) <= MOST_ASKED_LIVE else early)
     whole = UsageRows()
     for first in range(0, len(ids), IDS_AT_ONCE):
         await _read(slurm, sacct.of_jobs(ids[first : first + IDS_AT_ONCE]), whole)
-    by_attempt = {(run.task.id, run.task.started): run for run in whole.all()}
+    by_attempt = {(run.task.id, run.task.started): run for run in await whole.with_live_use(slurm, 0)}
     return [by_attempt.get(attempt, run) for attempt, run in found.items()]
 
 
@@ -184,4 +186,5 @@ def _run(row: Row) -> AttemptUsage | None:
         billing=values.integer(billing) if billing else None,
         # The steps' sum replaces this, which counts svigil's sampler. It stands where a site stores no steps.
         cpu_time=values.duration(row["TotalCPU"]) or None if task.ended else None,
+        jobstats=jobstats_in(row["AdminComment"], task.ended - task.started) if task.started and task.ended else None,
     )

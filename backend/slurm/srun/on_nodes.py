@@ -1,9 +1,10 @@
-"""Runs a function of the probe on all the nodes of a running job, in one overlapping step."""
+"""Runs a function of the probe on all the nodes of a running job, in an overlapping step."""
 
+import asyncio
 import json
 import re
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from typing import ParamSpec, TypeVar
 
@@ -16,7 +17,8 @@ from svigil.backend.probe.node import runner
 from svigil.backend.probe.node.processes import CLUSTER, MARK
 from svigil.backend.slurm.client import Site, Slurm
 from svigil.backend.slurm.queue.sacct import OWN_STEP_NAME
-from svigil.backend.slurm.srun.gpus import gpus_on_every_node
+from svigil.backend.slurm.srun.gpus import nodes_by_gpus
+from svigil.backend.slurm.values import hosts
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,10 +53,9 @@ async def on_nodes(
     program = bundle.program(runner.__name__, bundle.needed_by(runner.__name__, function.__module__))
     call = json.dumps([function.__module__, function.__name__, by_name(function, ordered, named)])
     pieces: dict[str, str] = defaultdict(str)
-    argv = command(task, site, await gpus_on_every_node(slurm, task))
-    async with aclosing(
-        slurm.link.stream(node_step.step)(argv, f"{program}{call}\n", {MARK: "1", CLUSTER: site.name})
-    ) as output:
+    env = {MARK: "1", CLUSTER: site.name}
+    steps = [slurm.link.stream(node_step.step)(argv, f"{program}{call}\n", env) for argv in await commands(slurm, task)]
+    async with aclosing(_interleaved(steps)) as output:
         async for text in output:
             results = []
             for line in text.splitlines():
@@ -70,17 +71,47 @@ async def on_nodes(
                 yield results
 
 
-def command(task: Task, site: Site, gpus_per_node: int) -> list[str]:
+async def _interleaved(streams: Sequence[AsyncGenerator[str]]) -> AsyncGenerator[str]:
+    waiting = {asyncio.ensure_future(anext(stream, None)): stream for stream in streams}
+    try:
+        while waiting:
+            done, _ = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+            for future in done:
+                stream = waiting.pop(future)
+                if (text := future.result()) is not None:
+                    waiting[asyncio.ensure_future(anext(stream, None))] = stream
+                    yield text
+    finally:
+        for future in waiting:
+            future.cancel()
+        await asyncio.gather(*waiting, return_exceptions=True)
+        for stream in streams:
+            await stream.aclose()
+
+
+async def commands(slurm: Slurm, task: Task) -> list[list[str]]:
+    """One, unless the job's nodes have different numbers of GPUs."""
+    site = await slurm.site()
+    groups = await nodes_by_gpus(slurm, task)
+    return [command(task, site, gpus, nodes if len(groups) > 1 else ()) for gpus, nodes in groups.items()]
+
+
+def command(task: Task, site: Site, gpus_per_node: int, only: Sequence[str] = ()) -> list[str]:
+    """`only` names some of the job's nodes."""
+    count = len(only) or task.node_count
     where = [f"--jobid={task.raw_id}"]
     if task.component is not None:
         where = [f"--jobid={task.leader_id}", f"--het-group={task.component}"]
     # A step that inherits --gpus-per-task or --gpus gets only some of a node's GPUs, or is refused.
-    gpus = [f"--gres=gpu:{gpus_per_node}"] if gpus_per_node else []
+    gpus = [f"--gres=gpu:{gpus_per_node}"] if gpus_per_node else ["--gres=none"] if only else []
+    # With --nodelist, 22.05 still holds the request against the GPUs of the other nodes.
+    others = [f"--exclude={','.join(sorted({*hosts(task.nodes)} - {*only}))}"] if only else []
     # Slingshot has few VNIs, and this step sends nothing between its nodes.
     network = ["--network=no_vni"] if site.has_slingshot and site.features.has_no_vni else []
     return [
         *("srun", "--overlap", *where, f"--job-name={OWN_STEP_NAME}", "--immediate=60"),
-        *(f"--nodes={task.node_count}", f"--ntasks={task.node_count}", "--ntasks-per-node=1"),
+        *(f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1"),
+        *others,
         *gpus,
         *network,
         *("--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--chdir=/", "--quiet"),

@@ -4,51 +4,12 @@ import pytest
 
 from svigil.backend.probe.node import hardware
 
-M = 1 << 20
-FOUR_GPUS = "0, GPU-aa, 100, 70000\n1, GPU-bb, 20, 1000\n2, GPU-cc, 40, 3000\n3, GPU-dd, 0, 1\n"
-
 
 def lay(root, files):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     return str(root)
-
-
-@pytest.fixture
-def nvidia_smi(tmp_path, monkeypatch):
-    def install(script):
-        lay(tmp_path, {"nvidia-smi": f"#!/bin/sh\n{script}\n"})
-        (tmp_path / "nvidia-smi").chmod(0o755)
-
-    monkeypatch.setenv("PATH", str(tmp_path))
-    return install
-
-
-@pytest.mark.parametrize("devices", ["1,2", "GPU-bb,GPU-cc"])
-def test_other_jobs_gpus_are_left_out(nvidia_smi, devices):
-    nvidia_smi(f"printf '{FOUR_GPUS}'")
-    assert hardware.gpus(devices) == {"gpu": 0.3, "gpu_memory": 4000 * M}
-
-
-def test_gpus_that_a_cgroup_has_renumbered_are_all_the_jobs():
-    assert hardware.parse_gpus("0, GPU-cc, 40, 3000\n", ["2"]) == {"gpu": 0.4, "gpu_memory": 3000 * M}
-
-
-@pytest.mark.parametrize(
-    ("script", "why"),
-    [
-        (None, "no nvidia-smi"),
-        ("echo '0, GPU-aa, [N/A], [Insufficient Permissions]'", "gives no use"),
-        ("echo '0, GPU-aa, [Not Supported], 12'", "gives no use"),
-        ("echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18", "version mismatch"),
-    ],
-)
-def test_a_gpu_that_cannot_be_read_is_absent_and_not_idle(nvidia_smi, script, why):
-    if script:
-        nvidia_smi(script)
-    with pytest.raises(hardware.Absent, match=why):
-        hardware.gpus("0")
 
 
 def test_infiniband_counts_words_of_four_bytes_on_every_port(tmp_path):

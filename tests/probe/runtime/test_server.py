@@ -101,8 +101,9 @@ async def test_every_module_loads(link):
 
 
 def test_a_node_gets_what_its_function_imports_and_no_more():
-    names = {name.removeprefix(f"{probe.__name__}.") for name in bundle.needed_by(f"{probe.__name__}.node.sampler")}
-    assert names == {"node.sampler", "node.hardware", "node.processes", "runtime.wire"}
+    needed = bundle.needed_by(f"{probe.__name__}.node.process_list")
+    names = {name.removeprefix(f"{probe.__name__}.") for name in needed}
+    assert names == {"node.process_list", "node.ranks", "node.processes", "runtime.wire"}
 
 
 async def test_a_login_shells_environment_is_adopted(python, monkeypatch, tmp_path):

@@ -6,8 +6,7 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
 from svigil.backend.probe.host import node_step
 from svigil.backend.slurm.client import Site
-from svigil.backend.slurm.srun.gpus import gpus_on_every_node
-from svigil.backend.slurm.srun.on_nodes import command
+from svigil.backend.slurm.srun.on_nodes import command, commands
 from tests.waiting import eventually, until
 
 
@@ -32,7 +31,7 @@ def test_a_step_leaves_slingshots_resources_to_the_job(switch, version, passed):
     [
         ("--nodes=2 --ntasks-per-node=3 --gpus-per-task=1", [3, 3]),
         ("--nodes=2 --ntasks-per-node=2 --gpus-per-task=gh200:1", [2, 2]),
-        ("--nodes=2 --ntasks=5 --gpus-per-task=1", [1, 1]),  # the job has 4 and 1
+        ("--nodes=2 --ntasks=5 --gpus-per-task=1", [4, 1]),
         ("--nodes=2 --gpus=8", [4, 4]),
         ("--nodes=2 --gres=gpu:gh200:2", [2, 2]),
         ("--nodes=2 --gres=gpu:2 --exclusive", [4, 4]),
@@ -44,9 +43,9 @@ async def test_a_step_sees_the_gpus_of_its_job_beside_one_that_uses_them(lab, cl
     job = lab.submit(*options.split(), "--wrap", "srun sh -c 'touch started; sleep 600'")
     until((lab.work / "started").exists)
     *_, (_, [task]) = await cluster.find([JobRef.parse(job)])
-    argv = command(task, await cluster.slurm.site(), await gpus_on_every_node(cluster.slurm, task))
-
-    lines = lab.run(*argv[: argv.index("/bin/sh")], "printenv", "CUDA_VISIBLE_DEVICES").splitlines()
+    lines = []
+    for argv in await commands(cluster.slurm, task):
+        lines += lab.run(*argv[: argv.index("/bin/sh")], "printenv", "CUDA_VISIBLE_DEVICES").splitlines()
 
     assert [len(line.split(",")) for line in lines] == seen
 

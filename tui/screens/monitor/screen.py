@@ -190,6 +190,8 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         task = self.selection.task
         if about is About.NOTHING:
             screen = factory(self.session)
+        elif about is About.ANY_TASK:
+            screen = factory(self.session, task)
         elif not (job and task):
             self.remark("There is no job to show.")
             return

@@ -5,10 +5,12 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from svigil.backend.errors import SvigilError
+from svigil.backend.model.jobs import Task
 from svigil.backend.model.units import DAY, format_duration
 from svigil.backend.usage.losses import lost_runs
-from svigil.backend.usage.period import Period, period_of
+from svigil.backend.usage.period import By, Period, period_of
 from svigil.backend.usage.report import Report, report_on_period
+from svigil.tui.screens.pages.peers import PeersScreen
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.history import period_rows
@@ -22,15 +24,17 @@ ALL = 200
 
 class HistoryScreen(Sheet):
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("v", "peers"),
         Binding("p", "next_period"),
         Binding("b", "switch('executable')"),
         Binding("o", "switch('count')"),
         Binding("a", "switch('all')"),
     ]
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, task: Task | None) -> None:
         super().__init__("History")
         self._session = session
+        self._task_id = task.parent_id if task else ""
         self._seconds = PERIODS[-1]
         self._switches: set[str] = set()
         self._found: dict[float, tuple[Report, Period] | str] = {}
@@ -45,9 +49,11 @@ class HistoryScreen(Sheet):
             waiting = f"Reading the last {format_duration(self._seconds)} from accounting…"
             return [[], *wrapped(found or waiting, "bad" if found else "muted", width)]
         if width not in self._drawn:
-            by = "executable" if "executable" in self._switches else "name"
             rank = "count" if "count" in self._switches else "cost"
-            self._drawn[width] = [[], *period_rows(*found, by, rank, ALL if "all" in self._switches else TOP, width)]
+            self._drawn[width] = [
+                [],
+                *period_rows(*found, self._by, rank, ALL if "all" in self._switches else TOP, width),
+            ]
         return self._drawn[width]
 
     def action_next_period(self) -> None:
@@ -61,6 +67,15 @@ class HistoryScreen(Sheet):
         self._switches ^= {name}
         self._redraw()
 
+    def action_peers(self) -> None:
+        found = self._found.get(self._seconds)
+        if isinstance(found, tuple):
+            self.app.push_screen(PeersScreen(found[0], self._by, self._task_id))
+
+    @property
+    def _by(self) -> By:
+        return "executable" if "executable" in self._switches else "name"
+
     def _next_period(self) -> int:
         return PERIODS[(PERIODS.index(self._seconds) + 1) % len(PERIODS)]
 
@@ -68,6 +83,7 @@ class HistoryScreen(Sheet):
         on = self._switches
         self.set_keys(
             [
+                ("v", "peers"),
                 ("p", f"last {format_duration(self._next_period())}"),
                 ("b", "by name" if "executable" in on else "by executable"),
                 ("o", "by cost" if "count" in on else "by count"),

@@ -9,15 +9,31 @@ from textual.worker import Worker
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.samples import Recording
+from svigil.backend.usage.gpus import gpus_in
 from svigil.backend.usage.live import POLL_EVERY, LiveUsage
+from svigil.backend.usage.recording import MOST_PROCESSES, processes_in
+from svigil.backend.usage.report import with_silences
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
-from svigil.tui.view.samples import MODES, MOST_NAMED, figures_of, stacked, unplotted_rows
-from svigil.tui.view.spans import Row, rule
-from svigil.tui.view.usage import brief_rows, cost_rows, flag_rows, gauge_rows, wrapped
+from svigil.tui.view.hardware import gpu_rows, process_rows
+from svigil.tui.view.samples import MODES, MOST_NAMED, TOPICS, figures_of, stacked, unplotted_rows
+from svigil.tui.view.spans import Row, joined, rule
+from svigil.tui.view.usage import (
+    MOST_ROWS,
+    advice_rows,
+    brief_rows,
+    cost_rows,
+    count_rows,
+    flag_rows,
+    gauge_rows,
+    part_rows,
+    wrapped,
+)
 from svigil.tui.widgets.chart import draw
 
 ROOMY = 28  # rows from which there is space for gauges above the plots
+TABS = (*TOPICS, "processes")
 SECOND_POLL = 10  # seconds; it takes two to tell a rate
 
 
@@ -28,6 +44,8 @@ class UsageScreen(Sheet):
         Binding("s", "sample"),
         Binding("m", "next_mode"),
         Binding("v", "other_view"),
+        Binding("tab,right,l", "turn_to(1)", priority=True),
+        Binding("shift+tab,left,h", "turn_to(-1)", priority=True),
         Binding("u", "leave"),
     ]
 
@@ -40,6 +58,7 @@ class UsageScreen(Sheet):
         self._refusal = ""
         self._mode = "lines" if task.node_count <= MOST_NAMED else "band"
         self._by_node = not task.executing
+        self._tab = TABS[0]
         self._picture: list[Row] = []
 
     def on_mount(self) -> None:
@@ -62,6 +81,17 @@ class UsageScreen(Sheet):
 
     def action_other_view(self) -> None:
         self._by_node = not self._by_node
+
+    def action_turn_to(self, step: int) -> None:
+        if self._live.view.sampled.nodes:
+            tabs = self._tabs
+            self._tab = tabs[(tabs.index(self._tab) + step) % len(tabs)]
+            self._by_node = True
+            self.slide_to(0)
+
+    @property
+    def _tabs(self) -> list[str]:
+        return [tab for tab in TABS if tab != "GPUs" or self._live.task.gpus]
 
     @property
     def _sampling(self) -> bool:
@@ -89,7 +119,9 @@ class UsageScreen(Sheet):
     async def _keep_drawing(self) -> None:
         drawn = None
         while True:
-            state = self._live.view, self._mode, self._by_node, self._sampling, self._refusal, self.size
+            is_silent = bool(self._session.snapshot.reading(self._live.task).silence)
+            choices = self._mode, self._tab, self._by_node, self._sampling
+            state = self._live.view, choices, self._refusal, is_silent, self.size
             if state != drawn:
                 drawn = state
                 self._picture = await asyncio.to_thread(self._draw, self.size.width, self.size.height - 2)
@@ -102,6 +134,8 @@ class UsageScreen(Sheet):
         keys = []
         if self._sampling or (self._live.task.executing and not self._session.cluster.config.read_only):
             keys.append(("s", "stop sampling" if self._sampling else "sample each node"))
+        if view.sampled.nodes:
+            keys.append(("tab", self._tabs[(self._tabs.index(self._tab) + 1) % len(self._tabs)]))
         if view.polled.nodes or view.sampled.nodes:
             keys.append(("m", self._next_mode))
         if view.polled.nodes and view.sampled.nodes:
@@ -116,33 +150,49 @@ class UsageScreen(Sheet):
         rows += wrapped("" if self._refusal else view.remark, "warning", width)
         if not task.started:
             return [*rows, [(" It has not started, so there is nothing to measure.", "muted")]]
+        advice: list[Row] = []  # where the flags have no room for it
         if report:
-            job = report.jobs[0]
+            job = with_silences(report, self._session.snapshot).jobs[0]
             judge = report.judge
             if task.active and height < ROOMY:
-                rows += brief_rows(job, judge)
+                rows += brief_rows(job, judge, width)
+                advice = advice_rows(judge.job_flags(job), width)
             else:
-                rows += [[], *gauge_rows(job, judge, width), *([] if task.active else cost_rows(job, judge, width))]
+                rows += [[], *gauge_rows(job, judge, width), *count_rows(job, width)]
+                rows += [] if task.active else cost_rows(job, judge, width)
                 rows += [*flag_rows(judge.job_flags(job), width), []]
         by_node = bool(view.sampled.nodes) and (self._by_node or not view.polled.nodes)
         recording = view.sampled if by_node else view.polled
         if not recording.nodes and not self._sampling:
             if report and not task.active:
+                rows += [*part_rows(report.jobs[0].runs[0], width)[1:], []]
                 waiting = "It was not sampled."
             elif view.problem:
                 waiting = ""
             else:
                 waiting = "Asking Slurm…"
             return rows + wrapped(waiting, "muted", width)
-        title = "By node" if by_node else "Whole job"
         status = ("● sampling" if by_node else "starting the sampler…", "accent")
-        rows.append(rule([(title, "")], width, status=[status if self._sampling else (_source(by_node), "muted")]))
-        notes = unplotted_rows(recording, width)
+        title: Row = self._tab_row() if by_node else [("Whole job", "")]
+        rows.append(rule(title, width, status=[status if self._sampling else (_source(by_node), "muted")]))
+        return rows + self._page(recording, self._tab if by_node else TABS[0], width, height - len(rows)) + advice
+
+    def _tab_row(self) -> Row:
+        names = [(tab[0].upper() + tab[1:], "accent bold" if tab == self._tab else "muted") for tab in self._tabs]
+        return [("", ""), *joined(names, "  ")]
+
+    def _page(self, recording: Recording, tab: str, width: int, height: int) -> list[Row]:
+        if tab == "processes":
+            rows = process_rows(processes_in(recording), MOST_PROCESSES, width)
+            return rows or wrapped("The last sample has no processes.", "muted", width)
+        task = self._live.task
+        rows = [*table, []] if tab == "GPUs" and (table := gpu_rows(gpus_in(recording), MOST_ROWS, width)) else []
+        notes = unplotted_rows(recording, width, tab)
         ascii_only = getattr(self.app, "ascii_only", False)
-        figures = figures_of(recording, task, self._mode)
+        figures = figures_of(recording, task, self._mode, tab)
         for figure, tall in stacked(figures, height - len(rows) - len(notes)):
             rows += draw(figure, width, tall, ascii_only)
-        if not figures and task.active:
+        if task.active and all(len(node.samples) < 2 for node in recording.nodes.values()):
             rows += wrapped("The plots begin with the second reading.", "muted", width)
         return rows + notes
 

@@ -60,3 +60,28 @@ async def test_each_screen_opens_on_the_demo(key, text):
         await user.press(key)
         await user.sees(text)
         await user.until(lambda: "Asking Slurm" not in user.screen)
+
+
+async def test_the_demo_shows_a_starved_gpu_its_cause_and_its_peers():
+    async with demo(size=(80, 24)) as user:
+        await user.sees("Will time out", "logs/sweep-812_2.out")
+        await user.until(lambda: user.board.selection.move_to("812_12"))
+        await user.press("u")
+        await user.sees("Usage of sweep 812_12", "from sstat", "CPU 94%")
+        assert "unknown" not in user.screen
+        await user.press("s")
+        await user.sees("Memory-bound", "CPU, cores")
+        for text in ("limit 700W", "Cycles an instruction", "python train.py --seed 12"):
+            await user.press("tab")
+            await user.sees(text)
+        await user.press("escape", "A")
+        await user.sees("Top job names")
+        await user.press("v")
+        await user.sees("runs of this name", "● 812_12", "764_12")
+        for size in [(1, 1), (30, 8), (200, 50)]:
+            await user.pilot.resize_terminal(*size)
+            await user.press("down", "x", "right")
+        await user.press("n")
+        await user.sees("1 run of this name")
+        await user.press("b")
+        await user.sees("of this executable")
