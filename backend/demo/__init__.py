@@ -59,7 +59,8 @@ async def _simulate(folder: Path, door: socket.socket) -> None:
         return json.dumps(said).encode() + b"\n"
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(ValueError):  # a command that was killed sends nothing
+        # A command that was killed sends nothing, and the demo may end while it is sampling.
+        with closing(writer), suppress(ValueError, asyncio.CancelledError):
             argv, stdin = json.loads(await reader.readline())
             writer.write(reply(argv, stdin))
             while argv[0] == "srun" and is_sampler(stdin):

@@ -43,7 +43,7 @@ def story(folder: Path, now: float) -> Scheduler:
     steps = [SimulatedTask(811, f"run_{'abcd'[n]}", start, workload, step=n) for n, workload in enumerate(workloads)]
     runs = [
         SimulatedTask(809, "tokenize", start - 12 * MINUTE, Workload(600, 1.3), gpus=0),
-        SimulatedTask(811, "packed", start, steps=steps, gpus=4),
+        SimulatedTask(811, "packed", start, steps=steps, gpus=4, memory=256 * 1024),
         *(SimulatedTask(812, "sweep", start + 1, _sweep_run(n), index=n) for n in range(24)),
         SimulatedTask(813, "evaluate", start + 3, Workload(300), after="812_3"),
         SimulatedTask(

@@ -12,7 +12,7 @@ from svigil.backend.usage.period import By
 from svigil.backend.usage.report import Report
 from svigil.tui.screens.base import Page
 from svigil.tui.view.peers import box_rows, first_pair, heading, outlier_rows, scatter, telling_figures
-from svigil.tui.view.spans import Row
+from svigil.tui.view.spans import Row, spread
 from svigil.tui.view.usage import wrapped
 from svigil.tui.widgets.chart import draw
 from svigil.tui.widgets.rows import Rows
@@ -110,7 +110,9 @@ class PeersScreen(Page[None]):
         first = max(0, min(figures.index(self._y) - room // 2, len(figures) - room))
         rows = [heading(peers, selected, width), *box_rows(peers, figures, selected, width, self._y)]
         rows[2:] = rows[2 + first : 2 + first + room]
-        rows += [[], *outlier_rows(peers, list(dict.fromkeys([self._y, self._x])), width), []]
+        below = len(figures) - first - room
+        rows.append(spread([], [(f"↓ {below} more " if below else "", "muted")], width))
+        rows += [*outlier_rows(peers, list(dict.fromkeys([self._y, self._x])), width), []]
         ascii_only = getattr(self.app, "ascii_only", False)
         return rows + draw(scatter(peers, self._y, self._x, selected), width, height - len(rows), ascii_only)
 
