@@ -13,11 +13,12 @@ from statistics import median
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError
 from svigil.backend.forecast.expectations import Expectation, read_comment
-from svigil.backend.forecast.history import History, PastRun, rate_key
+from svigil.backend.forecast.history import History, PastRun, rate_key, typical
 from svigil.backend.forecast.measurements import estimate_for_job
 from svigil.backend.model.jobs import Job, Phase, Task
-from svigil.backend.model.progress import Estimate
+from svigil.backend.model.progress import Estimate, Prior
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.text import counted
 from svigil.backend.slurm.batch.submissions import SUBMISSIONS
 from svigil.backend.store import JobShelf
 
@@ -41,6 +42,7 @@ class Estimates:
         self._expected: dict[str, dict[str, Expectation]] = {}
         self._measured: dict[str, Estimate | None] = {}
         self._siblings: dict[tuple[str, bool, str], Estimate] = {}
+        self._finished: dict[tuple[str, str], Prior] = {}  # by array and unit
         self._rate_keys: dict[tuple[str, str], str | None] = {}
         self._read_at = -math.inf
 
@@ -63,11 +65,13 @@ class Estimates:
     def for_task(self, job: Job, task: Task) -> Estimate | None:
         """The rate and the total each come from the first source that has one."""
         sources = [estimate for estimate in self._sources(job, task) if estimate and (estimate.rate or estimate.total)]
+        priors = (self._finished.get((job.id, self._units.get(task.id, ""))), *(each.prior for each in sources))
+        prior = next(filter(None, priors), None) if task.active and task.step is None else None
         if not sources:
-            return None
+            return Estimate(source=prior.source, prior=prior) if prior else None
         paced = next((estimate for estimate in sources if estimate.rate), sources[0])
         sized = next((estimate for estimate in sources if estimate.total), sources[0])
-        return Estimate(rate=paced.rate, total=sized.total, source=paced.source, firm=sized.firm)
+        return Estimate(rate=paced.rate, total=sized.total, source=paced.source, firm=sized.firm, prior=prior)
 
     def expected(self, job: Job, scope: str) -> Expectation | None:
         """What the user set for the job or the task with that id."""
@@ -107,7 +111,8 @@ class Estimates:
     def _compare(self, readings: Mapping[str, Reading]) -> dict[str, list[PastRun]]:
         """Work out the siblings' medians. Gives the rates of the jobs that have ended, by their keys."""
         siblings: dict[tuple[str, bool, str], list[float]] = defaultdict(list)
-        ended: dict[tuple[str, str, float], list[float]] = defaultdict(list)
+        done: dict[tuple[str, str], list[Prior]] = defaultdict(list)
+        ended: dict[tuple[str, str, float], list[Prior]] = defaultdict(list)
         for task_id, reading in readings.items():
             (job, task) = self._tasks[task_id]
             unit = self._units[task_id]
@@ -115,19 +120,24 @@ class Estimates:
                 self._rate_keys[task_id, unit] = rate_key(job, task, unit)
             if not (reading.forecast and reading.forecast.settled and (rate := reading.forecast.rate)):
                 continue
+            run = Prior(rate, reading.forecast.pauses, "")
+            if task.step is None and _ran_its_course(task):
+                done[job.id, unit].append(run)
             # Steps that follow one another are different programs.
             if task.phase is Phase.RUNNING or (task.step is None and _ran_its_course(task)):
                 siblings[job.id, task.step is None, unit].append(rate)
             if not job.active and _ran_its_course(task) and (key := self._rate_keys[task_id, unit]):
-                ended[key, job.id, job.submitted].append(rate)
+                ended[key, job.id, job.submitted].append(run)
         self._siblings = {
             kin: Estimate(rate=float(f"{median(rates):.3g}"), source="siblings' median")
             for kin, rates in siblings.items()
             if len(rates) >= FEWEST_SIBLINGS
         }
+        self._finished = {kin: typical(runs, counted(len(runs), "finished sibling")) for kin, runs in done.items()}
         finished = defaultdict(list)
-        for (key, job_id, submitted), rates in ended.items():
-            finished[key].append(PastRun(job_id, submitted, float(f"{median(rates):.3g}")))
+        for (key, job_id, submitted), runs in ended.items():
+            usual = typical(runs)
+            finished[key].append(PastRun(job_id, submitted, usual.rate, usual.pauses))
         return finished
 
     async def _read_measurements(self) -> None:

@@ -1,6 +1,6 @@
 """The rates of finished runs, remembered by name for the next run of that name."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from statistics import median
 from typing import Final
@@ -8,7 +8,7 @@ from typing import Final
 from msgspec import Struct
 
 from svigil.backend.model.jobs import Job, Task
-from svigil.backend.model.progress import Estimate
+from svigil.backend.model.progress import Estimate, Pauses, Prior
 from svigil.backend.store import Store
 
 KIND: Final = "rates"
@@ -20,6 +20,14 @@ class PastRun(Struct, frozen=True):
     job_id: str
     submitted: float
     rate: float  # of an array, its tasks' median
+    pauses: Pauses = Pauses()
+
+
+def typical(runs: Sequence[Prior | PastRun], source: str = "") -> Prior:
+    """Rounded, so that what is stored does not change with every look."""
+    columns = zip(*((run.rate, run.pauses.overhead, run.pauses.period) for run in runs), strict=True)
+    rate, overhead, period = (float(f"{median(column):.3g}") for column in columns)
+    return Prior(rate, Pauses(overhead, period), source)
 
 
 def rate_key(job: Job, task: Task, unit: str) -> str | None:
@@ -56,4 +64,4 @@ class History:
         if not earlier:
             return None
         source = f"earlier run {earlier[0].job_id}" if len(earlier) == 1 else f"{len(earlier)} earlier runs"
-        return Estimate(rate=median(run.rate for run in earlier), source=source)
+        return Estimate(rate=median(run.rate for run in earlier), source=source, prior=typical(earlier, source))

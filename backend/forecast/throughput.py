@@ -3,16 +3,17 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import median_low
+from statistics import median_low, pstdev
 from typing import NamedTuple
 
-from svigil.backend.model.progress import Sample
+from svigil.backend.model.progress import Pauses, Sample
 
 STRETCHES = 64  # a run is cut into one to two times as many
 CLOCK_GRAIN = 1.0  # seconds; tqdm and most timestamps count no finer
 TOLERANCE = 0.25  # a stretch this much slower than its neighbours holds a pause
 NEIGHBOURS = 4
 SHIFT = 0.12  # a lasting change of pace by this much makes the earlier pace obsolete
+CREEP = 0.02  # a pace that worsens by this much in each quarter of a run is taken to go on doing so
 OVERDUE = 2.5  # a pause that has not come again in this many of its periods was a one-off
 
 
@@ -39,6 +40,10 @@ class Throughput(NamedTuple):
     stretches: int  # how much evidence there is
     seconds: float
     longest_pause: float
+    counts: float
+    pauses: Pauses
+    scatter: float  # of the pace from one part of the run to another, relative to its mean
+    slowing: float  # by how many seconds each count takes longer than the one before
 
 
 def stretches(samples: Sequence[Sample], shortest: float = CLOCK_GRAIN) -> list[Stretch]:
@@ -75,9 +80,14 @@ def steady_throughput(samples: Sequence[Sample]) -> Throughput | None:
             pauses.append(Pause(covered, part.seconds - usual * part.counts))
             part = Stretch(part.end, part.counts, usual * part.counts)
         busy.append(part)
+    quarters = _quarters(busy)
+    slowing = _slowing(quarters)
     pace = _current_pace(busy)
+    if slowing:  # any mean lags behind
+        pace = _mean_pace(quarters[-1]) + slowing * sum(part.counts for part in quarters[-1]) / 2
     recurring = _recurring(pauses, covered)
-    cost = _cost_per_count(recurring, covered)
+    period = max((b - a for a, b in pairwise([0, *(pause.after for pause in recurring)])), default=0)
+    cost = _cost_per_count(recurring, period, covered)
     seconds = sum(part.seconds for part in steady)
     return Throughput(
         rate=1 / (pace + cost),
@@ -85,6 +95,10 @@ def steady_throughput(samples: Sequence[Sample]) -> Throughput | None:
         stretches=len(steady),
         seconds=seconds,
         longest_pause=max((pause.seconds for pause in pauses), default=0),
+        counts=covered,
+        pauses=Pauses(cost / pace, period),
+        scatter=pstdev(map(_mean_pace, quarters)) / _mean_pace(busy),
+        slowing=slowing,
     )
 
 
@@ -123,6 +137,20 @@ def _current_pace(busy: Sequence[Stretch]) -> float:
     return _mean_pace(busy[-count:])
 
 
+def _quarters(parts: Sequence[Stretch]) -> list[Sequence[Stretch]]:
+    return [parts[a:b] for a, b in pairwise(len(parts) * i // 4 for i in range(5)) if b > a]
+
+
+def _slowing(quarters: Sequence[Sequence[Stretch]]) -> float:
+    """0 unless it is gradual. One step down is a change of pace, and says nothing of another."""
+    paces = [_mean_pace(quarter) for quarter in quarters]
+    rises = [b - a for a, b in pairwise(paces)]
+    if len(quarters) < 4 or len(quarters[0]) < 3 or min(rises) < max(CREEP * paces[0], sum(rises) / 8):
+        return 0
+    counts = [sum(part.counts for part in quarter) for quarter in quarters]
+    return sum(rises) / (sum(counts) - (counts[0] + counts[-1]) / 2)
+
+
 def _recurring(pauses: Sequence[Pause], covered: float) -> list[Pause]:
     """Without those, such as a late compilation, that would have come again by now if they were periodic."""
     kept: list[Pause] = []
@@ -134,9 +162,8 @@ def _recurring(pauses: Sequence[Pause], covered: float) -> list[Pause]:
     return kept[::-1]
 
 
-def _cost_per_count(pauses: Sequence[Pause], covered: float) -> float:
+def _cost_per_count(pauses: Sequence[Pause], period: float, covered: float) -> float:
     """Over whole periods only: counting the one under way would make the run look faster just before each pause."""
     if not pauses:
         return 0
-    period = max(b - a for a, b in pairwise([0, *(pause.after for pause in pauses)]))
     return sum(pause.seconds for pause in pauses) / max(pauses[-1].after, covered - period)

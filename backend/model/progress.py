@@ -35,6 +35,7 @@ class Trace(Struct, frozen=True, kw_only=True):
     samples: tuple[Sample, ...]  # oldest first; the last is `latest`
     goal: float | None = None  # the position at which the whole run ends
     reached_at: float | None = None  # the epoch time of the last sample
+    under_way: int = 0  # by how much a position is ahead of the work done: 1 where epochs are named as they begin
 
 
 class Outlook(StrEnum):
@@ -44,6 +45,21 @@ class Outlook(StrEnum):
     STALLED = "stalled"
 
 
+class Pauses(Struct, frozen=True):
+    """Those that keep coming back, for evaluation or checkpoints."""
+
+    overhead: float = 0  # their time, over that of the steps between them
+    period: float = 0  # the most counts from one to the next
+
+
+class Prior(Struct, frozen=True):
+    """How finished runs of the same kind went."""
+
+    rate: float
+    pauses: Pauses
+    source: str
+
+
 class Estimate(Struct, frozen=True, kw_only=True):
     """What a run was expected to do."""
 
@@ -51,6 +67,7 @@ class Estimate(Struct, frozen=True, kw_only=True):
     total: float | None = None
     source: str  # in a few words, for the screen
     firm: bool = False  # the user's own total, which outranks the one in the log
+    prior: Prior | None = None
 
 
 class Forecast(Struct, frozen=True, kw_only=True):
@@ -61,9 +78,11 @@ class Forecast(Struct, frozen=True, kw_only=True):
     goal: float | None = None  # the position at which the run ends, by the log or the estimate
     needed_rate: float | None = None  # to finish within the time limit
     runtime: float | None = None  # to its projected finish, from its start; for a step, from its job's
+    range: tuple[float, float] | None = None  # in which the runtime most likely lies
     enough_limit: float | None = None  # the runtime with slack
     gap: float | None = None  # the usual time from one line of progress to the next
     longest_pause: float = 0  # that it has gone on from
+    pauses: Pauses = Pauses()  # of its own
     deadline: float | None = None  # from its start, where a signal ends it before its limit
     legs: int | None = None  # further runs that it needs, if it continues itself
 

@@ -52,6 +52,14 @@ def format_duration(seconds: float) -> str:
     return f"{days}d {hours}h" if hours else f"{days}d"
 
 
+def format_range(least: float, most: float) -> str:
+    """`31–36m`, or `3h 50m–4h 10m`."""
+    low, high = format_duration(least), format_duration(most)
+    if low == high:
+        return low
+    return f"{low[:-1] if low[:-1].isdecimal() and high[:-1].isdecimal() and low[-1] == high[-1] else low}–{high}"
+
+
 def format_clock(seconds: float) -> str:
     """`4:12`, `1:04:12` or `2-01:04:12`, which Slurm reads back as the same time."""
     minutes, second = divmod(max(0, round(seconds)), 60)

@@ -103,6 +103,7 @@ def _forecast_json(forecast: Forecast | None) -> dict[str, Any] | None:
         "rate": _number(forecast.rate),
         "needed_rate": _number(forecast.needed_rate),
         "runtime": _number(forecast.runtime),
+        "range": forecast.range and [_number(seconds) for seconds in forecast.range],
         "enough_limit": _number(forecast.enough_limit),
         "deadline": _number(forecast.deadline),
         "legs": forecast.legs,

@@ -87,7 +87,7 @@ def reading_of(
             silence = silence_of(quiet, now, patience, around.activity(task, since))
     if silence and silence.reason is not Reason.BUFFERED:
         outlook = Outlook.STALLED
-        forecast = forecast and structs.replace(forecast, runtime=None, enough_limit=None, legs=None)
+        forecast = forecast and structs.replace(forecast, runtime=None, range=None, enough_limit=None, legs=None)
     # A step that shares its job's log is diagnosed only if it failed. Otherwise those lines count for the job.
     diagnosable = not task.shares_log or task.phase is Phase.FAILED
     diagnosis = _diagnosis(task, logs, earlier, trace, around) or _diverged(run) if diagnosable else None

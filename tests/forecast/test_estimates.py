@@ -8,7 +8,7 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.forecast.estimates import Estimates
 from svigil.backend.forecast.expectations import Expectation
-from svigil.backend.model.progress import Estimate, Forecast
+from svigil.backend.model.progress import Estimate, Forecast, Pauses, Prior
 from svigil.backend.model.reading import Reading
 from svigil.backend.slurm.batch.submissions import SUBMISSIONS, Submission
 from svigil.backend.store import Store
@@ -76,6 +76,18 @@ async def test_a_total_alone_leaves_the_rate_to_the_next_source(here):
     assert await estimate(here, now, rates(now, 1, 2, 9)) == Estimate(
         rate=2, total=50_000, source="siblings' median", firm=True
     )
+
+
+async def test_the_prior_is_a_finished_siblings_or_else_an_earlier_runs(here):
+    def paused(overhead):
+        return Reading(trace=trace([(1, 1)]), forecast=Forecast(rate=2, settled=True, pauses=Pauses(overhead, 500)))
+
+    await estimate(here, job(task("3", "COMPLETED", submitted=START - 999)), {"3": paused(0.2)})
+    now = job(task("7_0"), task("7_1", "COMPLETED"))
+    alone = await estimate(here, now, {"7_0": going_at(1)})
+    assert alone.prior == Prior(2, Pauses(0.2, 500), "earlier run 3")
+    beside = await estimate(here, now, {"7_0": going_at(1), "7_1": paused(0.5)})
+    assert beside.prior == Prior(2, Pauses(0.5, 500), "1 finished sibling")
 
 
 async def test_siblings_that_are_still_starting_set_no_standard(here):

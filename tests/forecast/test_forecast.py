@@ -7,7 +7,7 @@ from msgspec import structs
 
 from svigil.backend.forecast.forecast import assess
 from svigil.backend.model.jobs import Phase, Task
-from svigil.backend.model.progress import Estimate, Outlook, Progress, Sample, Trace
+from svigil.backend.model.progress import Estimate, Outlook, Pauses, Prior, Progress, Sample, Trace
 from svigil.backend.model.setup import Setup
 from tests.forecast.synthetic import START, accuracy, task, trace
 
@@ -148,6 +148,48 @@ def test_a_task_that_continues_itself_needs_more_legs_and_no_more_time():
     assert (outlook, forecast.legs, forecast.enough_limit) == (Outlook.ON_TRACK, 3, None)
 
 
+def test_a_run_will_time_out_only_if_all_of_its_range_is_over_the_limit():
+    verdicts = [judge(trace(steady(100), goal)) for goal in (605, 700)]
+    assert [(forecast.range[0] > 600, outlook) for forecast, outlook in verdicts] == [
+        (False, Outlook.AT_RISK),
+        (True, Outlook.WILL_TIME_OUT),
+    ]
+
+
+def test_the_range_narrows_with_evidence_and_the_limit_to_ask_for_covers_it():
+    early, late = (judge(trace(steady(steps, 100), 2000), task(limit=HOUR * 90))[0] for steps in (5, 1500))
+    assert early.range[0] < late.range[0] < 200_000 < late.range[1] < early.range[1] <= early.enough_limit
+
+
+def test_a_run_that_keeps_slowing_down_is_expected_to_go_on():
+    ends = [(i, i + i * i / 2000) for i in range(1001)]  # its last step takes twice as long as its first
+    forecast, _ = judge(trace(ends[:401], 1000))
+    assert forecast.runtime == pytest.approx(1500, rel=0.04) and forecast.range[1] > 1500
+
+
+def test_one_step_down_in_pace_foretells_no_other():
+    forecast, _ = judge(trace(steady(300) + steady(200, 2, first=300, at=300), 1000))
+    assert forecast.runtime == pytest.approx(1700, rel=0.02)
+
+
+def test_finished_siblings_tell_of_the_pauses_before_the_first_one_comes():
+    sibling, _ = judge(trace(with_pauses(1000, 200, 100), 1000), task(state="COMPLETED", ended=START + 1500))
+    known = Estimate(source="", prior=Prior(sibling.rate, sibling.pauses, "1 finished sibling"))
+    running = task(limit=1200)
+    forecast, outlook = judge(trace(steady(100), 1000), running, known)
+    assert forecast.runtime == pytest.approx(1500, rel=0.05) and "pauses of 1 finished sibling" in forecast.basis
+    assert outlook is Outlook.AT_RISK
+    assert judge(trace(steady(300), 1000), running, known)[0].runtime == 1000  # this one makes none
+    assert judge(trace(with_pauses(210, 200, 100), 1000), running, known)[0].rate == pytest.approx(2 / 3, rel=0.05)
+
+
+def test_a_prior_forecasts_a_run_in_its_first_step_but_raises_no_alarm():
+    known = Estimate(source="", prior=Prior(1, Pauses(), "earlier run 3"))
+    forecast, _ = judge(trace([(0, 0), (1, 90)], 400, rate=1 / 90), estimate=known)
+    assert (forecast.runtime, forecast.basis) == (489, "as in earlier run 3")
+    assert judge(trace([(0, 0), (1, 90)], 4000, rate=1 / 90), estimate=known)[1] is None
+
+
 numbers = st.integers(0, 10**7) | st.sampled_from([0, 1, 2, 0.5, 1e15])
 
 
@@ -157,6 +199,7 @@ def test_any_trace_gives_finite_figures(points, goal, rate, ordered):
         points = list(zip(sorted(p for p, _ in points), sorted(t or 0 for _, t in points), strict=True))
     forecast, _ = judge(trace(points, goal, rate, reached_at=START + 100))
     figures = (forecast.rate, forecast.runtime, forecast.needed_rate, forecast.enough_limit) if forecast else ()
+    assert not (forecast and forecast.runtime) or forecast.range[0] <= forecast.runtime <= forecast.range[1]
     assert all(0 <= figure < math.inf for figure in figures if figure is not None)
 
 

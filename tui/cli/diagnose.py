@@ -24,7 +24,7 @@ from svigil.backend.model.reading import Reading
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.silence import Reason
 from svigil.backend.model.text import counted, listed, plain
-from svigil.backend.model.units import format_duration
+from svigil.backend.model.units import format_duration, format_range
 from svigil.backend.monitor.export import dumps, progress_json, silence_json
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.names import AmbiguousNameError, is_group, refs_of
@@ -199,13 +199,13 @@ def _task_rows(task: Task, reading: Reading) -> dict[str, str]:
     from svigil.backend.slurm.reasons import why_waiting
 
     on_its_way = reading.outlook not in (None, Outlook.STALLED) or task.timed_out
-    runtime = reading.forecast.runtime if reading.forecast and on_its_way else None
+    needs = reading.forecast.range if reading.forecast and on_its_way else None
     legs = reading.forecast and reading.forecast.legs
     finding = reading.diagnosis and reading.diagnosis.finding
     limit = f", and its limit is {format_duration(task.time_limit)}" if task.time_limit else ""
     return {
         **_rows(reading),
-        "Forecast": f"It needs {format_duration(runtime)} in all{limit}" if runtime else "",
+        "Forecast": f"It needs {format_range(*needs)} in all{limit}" if needs else "",
         "Legs": f"It goes on by itself, for about {counted(legs, 'more leg')}" if legs else "",
         "Waiting": plain(why_waiting(task)) if task.phase is Phase.PENDING else "",
         "Log": reading.problem

@@ -14,7 +14,7 @@ from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Reason
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
-from svigil.backend.model.units import MINUTE, format_duration, format_size
+from svigil.backend.model.units import MINUTE, format_duration, format_range, format_size
 from svigil.tui.view.jobs import exit_words, time_used, waiting_row
 from svigil.tui.view.looks import ERRING, look_of, moment, state_words
 from svigil.tui.view.spans import Row, Span, bar, fit, joined
@@ -168,10 +168,12 @@ def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) 
             (f"{format_duration(runtime - spent)} to go", "muted"),
         ]
         return [_label("finish"), *bar([(spent / runtime, "accent")], gauge), (" ", ""), *joined(facts)]
+    needs = format_range(*forecast.range or (runtime, runtime))
     if not limit:
-        return [_label("finish"), *bar([(spent / runtime, "accent")], gauge), (f" {arrival}", "")]
+        facts = [(arrival, ""), (f"{needs} in all", "muted")]
+        return [_label("finish"), *bar([(spent / runtime, "accent")], gauge), (" ", ""), *joined(facts)]
     scale = max(runtime, limit)
-    verdict = f"{format_duration(runtime)} of {format_duration(limit)}{' to its signal' if forecast.deadline else ''}"
+    verdict = f"{needs} of {format_duration(limit)}{' to its signal' if forecast.deadline else ''}"
     fine = reading.outlook is Outlook.ON_TRACK
     shares = [
         (min(runtime, limit) / scale, "good" if fine else "warning"),

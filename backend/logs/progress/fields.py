@@ -2,21 +2,15 @@
 
 import math
 import re
-from datetime import date
 from functools import lru_cache
 
 from svigil.backend.logs.progress.tick import Role
-from svigil.backend.model.units import DAY
 
 COUNT = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15}"
 REAL = r"\d{1,15}(?:\.\d{1,20})?(?:[eE][-+]?\d{1,2})?"
 MOST_METRICS = 12
 
 _SCALE = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
-_TIME = re.compile(
-    r"(?:(?:(\d{4})[-/])?(\d\d)[-/](\d\d)(?:/(\d{4}))?[ T_,-]{1,2}|\b[IWE](\d\d)(\d\d) |^|(?<=\[)|(?<=\d ))"
-    r"(\d\d):(\d\d):(\d\d(?:[.,]\d{1,6})?)(?![\d<])"
-)
 _EPOCH = re.compile(
     r"(?<![a-z_/-])(?:epoch|ep(?=[ :=]))(?:\(train\))?['\"]?[ :=#\[(]{0,8}(\d{1,7}(?:\.\d+)?)(?![\d%]|\.\d|:\d\d)"
     r"(?:\]? {0,4}(?:/|of|out of|\|(?= \d+\])) {0,4}(\d{1,7})\b)?"
@@ -56,20 +50,6 @@ def maybe(text: str | None) -> float | None:
 def seconds(clock: str) -> float:
     """`04:12` or `1:04:12`."""
     return sum(int(part) * 60**power for power, part in enumerate(reversed(clock.split(":"))))
-
-
-def timestamp(line: str) -> float | None:
-    """The time at the start of a line, in seconds from any origin. With no date, from midnight."""
-    if not (found := _TIME.search(line, 0, 64)) or "eta" in line[: found.start()].lower():
-        return None
-    year = found[1] or found[4] or 2000
-    month = found[2] or found[5]
-    day = found[3] or found[6]
-    try:
-        days = date(int(year), int(month), int(day)).toordinal() if month else 0
-    except ValueError:
-        days = 0
-    return days * DAY + int(found[7]) * 3600 + int(found[8]) * 60 + float(found[9].replace(",", "."))
 
 
 def epoch_in(lowered: str) -> re.Match[str] | None:

@@ -17,6 +17,7 @@ class Loop:
         self._capacity = capacity
         self.role = tick.role
         self.moves = 0
+        self.under_way = 0
         self.longest_pause = 0.0
         self.metrics: dict[str, float] = {}
         self.reached_at: float | None = None
@@ -160,7 +161,8 @@ class Loop:
             unit=tick.unit,
             metrics=self.metrics,
         )
-        return Trace(latest=latest, samples=tuple(self._samples), goal=goal, reached_at=self.reached_at)
+        samples = tuple(self._samples)
+        return Trace(latest=latest, samples=samples, goal=goal, reached_at=self.reached_at, under_way=self.under_way)
 
     def _epochs_done(self, tick: Tick) -> float | None:
         """None unless the counter is one within an epoch."""
@@ -206,7 +208,7 @@ class Loop:
         steps = at - then_at
         if stamp is not None and then_stamp is not None:
             passed = stamp - then_stamp
-            if -60 < passed < 30 * DAY:
+            if -60 < passed < 27 * DAY:  # a month would be the next day, written before its month
                 return max(0, passed)
             if not now.elapsed:
                 return passed % DAY  # past midnight, in a log with no dates

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from svigil.backend.logs.catalog import LAUNCHER
 from svigil.backend.logs.progress import bars, counters, fields
+from svigil.backend.logs.progress.clock import Clock
 from svigil.backend.logs.progress.loop import Loop
 from svigil.backend.logs.progress.main_loop import takes_over
 from svigil.backend.logs.progress.programs import programs
@@ -44,6 +45,7 @@ class ProgressReader:
         self._loops: dict[tuple[str, float | None], Loop] = {}
         self._lead = 0  # how often the latest loop has moved since the main one did
         self._programs = programs()
+        self._clock = Clock()
         self._total: float | None = None
         self._epochs: float | None = None
         self._epoch: float | None = None  # the current one, where a separate line names it
@@ -80,6 +82,7 @@ class ProgressReader:
         """Some of the log is left out here. `epoch_is_told`: if it names an epoch, that line comes next."""
         self._gapped = set(self._loops.values())
         self._epoch = self._epoch if epoch_is_told else None
+        self._clock.skip()
         for program in self._programs:
             program.skip()
 
@@ -132,8 +135,9 @@ class ProgressReader:
         if groups:
             own = groups.keys() - {"done", "total", "epoch", "epochs"}
             metrics |= {name: value for name in own if (value := fields.maybe(groups[name])) is not None}
+        stamp = self._clock.read(line, tick)
         if tick:
-            self._follow(tick, fields.timestamp(line), offset, summary=bool(metrics.keys() - {"lr", "learning_rate"}))
+            self._follow(tick, stamp, offset, summary=bool(metrics.keys() - {"lr", "learning_rate"}))
         aside = tick and tick.role <= Role.EVALUATION and (tick.role is Role.CHORE or self._main is not self._latest)
         if metrics and not aside and (tick or len(line) < 600):
             self._note(metrics, offset, own=bool(tick and tick.role is not Role.EPOCHS))
@@ -177,6 +181,8 @@ class ProgressReader:
             del self._loops[next(old for old, each in self._loops.items() if each is not self._main)]
         if moved:
             self._moved.add(loop)
+            if tick.loop == "epoch":
+                loop.under_way = self._first_epoch - summary
             self._lead = self._lead + 1 if loop is self._latest else 1
             self._latest = loop
             if not self._main or (loop is not self._main and takes_over(loop, self._main, self._lead)):
