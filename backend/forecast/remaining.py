@@ -6,7 +6,7 @@ from svigil.backend.forecast.speed import Speed
 
 # Shares of the remaining time, chosen on real runs so that the range holds the truth at least 8 times in 10.
 DRIFT = 0.02  # that even the steadiest run shows
-UNSEEN = 0.05  # for what the part that has not run may hold. It only ever slows a run
+UNSEEN = 0.15  # for what the part that has not run may hold. It only ever slows a run
 FEW = 0.15  # for a single stretch, and less for each further one
 UNTIMED = 0.25  # for a rate that svigil has not timed
 
@@ -29,5 +29,5 @@ def remaining(left: float, speed: Speed) -> Remaining:
     horizon = min(left, steady.counts)
     slower = steady.slowing * horizon * (left - horizon / 2)
     slowest = steady.slowing * left**2 / 2
-    unseen = UNSEEN * left / (left + steady.counts)
+    unseen = (UNSEEN + steady.roughness) * left / (left + steady.counts)
     return Remaining(least, plain + slower, (plain + slowest) * (1 + doubt + unseen))

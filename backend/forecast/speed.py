@@ -11,6 +11,7 @@ from svigil.backend.model.units import MINUTE
 
 START_UP = 10 * MINUTE  # what loading and compiling may take, where the log cannot tell
 LEAP = 20  # counts in a bar's first second
+REPLAY = 20  # seconds in which no real run does a quarter of its work
 WARM_COUNTS = 20  # after which a log's own running average has forgotten the first step
 FIRST_COUNTS = 2  # which say less than a finished run does
 PRINTED_DOUBT = 0.1
@@ -46,7 +47,7 @@ def _measured(trace: Trace, samples: Sequence[Sample], elapsed: float) -> Speed 
     steady = steady_throughput(samples)
     if steady and (steady.stretches >= 3 or steady.seconds >= START_UP * (3 - steady.stretches)):
         return Speed(steady.rate, steady.best, "steady state", steady)
-    if _has_just_resumed(samples):
+    if _has_just_resumed(samples, trace.goal):
         return None
     advance = samples[-1].position - (samples[0].position if len(samples) > 1 else 0)
     printed = trace.latest.rate
@@ -69,12 +70,13 @@ def _is_from_the_start(samples: Sequence[Sample]) -> bool:
     return samples[0].position <= stride
 
 
-def _has_just_resumed(samples: Sequence[Sample]) -> bool:
+def _has_just_resumed(samples: Sequence[Sample], goal: float | None) -> bool:
     """Its bar has leapt from 0 to a checkpoint, and counts that leap in its rate."""
-    if len(samples) < 2 or samples[0].position or samples[1].seconds is None or samples[1].seconds > 1:
+    if len(samples) < 2 or samples[0].position or samples[1].seconds is None:
         return False
     leap = samples[1].position
-    return leap >= LEAP and samples[-1].position - leap < leap / 2
+    is_sudden = samples[1].seconds <= 1 or (samples[1].seconds <= REPLAY and leap > (goal or math.inf) / 4)
+    return is_sudden and leap >= LEAP and samples[-1].position - leap < leap / 2
 
 
 def _of_this_attempt(samples: Sequence[Sample], elapsed: float) -> Sequence[Sample]:

@@ -14,6 +14,7 @@ TOLERANCE = 0.25  # a stretch this much slower than its neighbours holds a pause
 NEIGHBOURS = 4
 SHIFT = 0.12  # a lasting change of pace by this much makes the earlier pace obsolete
 CREEP = 0.02  # a pace that worsens by this much in each quarter of a run is taken to go on doing so
+WINDOW = 60 * CLOCK_GRAIN  # the least from which a change of pace is told
 OVERDUE = 2.5  # a pause that has not come again in this many of its periods was a one-off
 
 
@@ -43,6 +44,7 @@ class Throughput(NamedTuple):
     counts: float
     pauses: Pauses
     scatter: float  # of the pace from one part of the run to another, relative to its mean
+    roughness: float  # the share of the time by which its stretches stray from that mean, pauses and all
     slowing: float  # by how many seconds each count takes longer than the one before
 
 
@@ -89,6 +91,7 @@ def steady_throughput(samples: Sequence[Sample]) -> Throughput | None:
     period = max((b - a for a, b in pairwise([0, *(pause.after for pause in recurring)])), default=0)
     cost = _cost_per_count(recurring, period, covered)
     seconds = sum(part.seconds for part in steady)
+    mean = _mean_pace(steady)
     return Throughput(
         rate=1 / (pace + cost),
         best=(1 + CLOCK_GRAIN / seconds) / (pace + (cost if len(recurring) > 1 else 0)),
@@ -98,6 +101,7 @@ def steady_throughput(samples: Sequence[Sample]) -> Throughput | None:
         counts=covered,
         pauses=Pauses(cost / pace, period),
         scatter=pstdev(map(_mean_pace, quarters)) / _mean_pace(busy),
+        roughness=sum(max(0, abs(part.seconds - mean * part.counts) - CLOCK_GRAIN) for part in steady) / seconds,
         slowing=slowing,
     )
 
@@ -131,6 +135,8 @@ def _mean_pace(parts: Sequence[Stretch]) -> float:
 def _current_pace(busy: Sequence[Stretch]) -> float:
     """The mean over the longest recent window that agrees with the latest quarter."""
     count = max(2 * NEIGHBOURS, len(busy) // 4)
+    while count < len(busy) and sum(part.seconds for part in busy[-count:]) < WINDOW:
+        count *= 2
     recent = _mean_pace(busy[-count:])
     while count < len(busy) and abs(_mean_pace(busy[-2 * count : -count]) / recent - 1) < SHIFT:
         count *= 2

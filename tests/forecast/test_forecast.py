@@ -190,6 +190,10 @@ def test_a_prior_forecasts_a_run_in_its_first_step_but_raises_no_alarm():
     assert judge(trace([(0, 0), (1, 90)], 4000, rate=1 / 90), estimate=known)[1] is None
 
 
+def test_a_bar_that_took_some_seconds_to_reach_its_checkpoint_gives_no_rate_either():
+    assert judge(trace([(0, 0), (1600, 5)], 3200, rate=320))[0].runtime is None
+
+
 numbers = st.integers(0, 10**7) | st.sampled_from([0, 1, 2, 0.5, 1e15])
 
 

@@ -28,6 +28,8 @@ def _succeeds(loop: Loop, main: Loop, lead: int) -> bool:
     if lead < 3 or loop.role <= Role.EVALUATION or main.role > Role.TRAINING:
         return False
     over = main.finished and not main.laps and main.tick.epoch is None
+    if loop.role is Role.EPOCHS and loop.tick.total and not main.tick.total and main.tick.epoch is None:
+        return True  # an open-ended bar that came before the epochs, and has not moved in three of them
     return not main.moves or (over and (loop.role is Role.EPOCHS or loop.span > main.span / 2))
 
 

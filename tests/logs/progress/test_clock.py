@@ -72,3 +72,8 @@ def test_what_only_looks_like_a_clock_is_none(text):
 def test_an_epoch_that_has_only_begun_is_still_to_do(line, first, left):
     trace = read("".join(line.format(first + n) + "\n" for n in range(3))).progress.trace
     assert trace.goal - trace.samples[-1].position + trace.under_way == left
+
+
+def test_an_open_ended_bar_of_the_start_up_gives_way_to_the_epochs():
+    chunks = "".join(f"\rProcessing chunks: {n}it [00:0{n},  1.00it/s]" for n in range(6))
+    assert read(chunks + "\n" + "".join(f"Epoch {n}/9 loss 0.5\n" for n in EPOCHS)).progress.trace.goal == 9
