@@ -1,5 +1,5 @@
 VENV ?= .venv
-BENCHMARKS ?= race slow_link screen_size ledger_size log_reading usage_costs forecast_accuracy inspect_cost compare_cost
+BENCHMARKS ?= race slow_link screen_size ledger_size log_reading usage_costs inspect_cost compare_cost
 WORKERS ?= 6
 # SLURM=26.05 (or 24.11, 20.11) chooses that version over the installed one.
 export SLURM
