@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from svigil.backend.diagnosis.troubles import STALLS, Trouble
-from svigil.backend.diagnosis.wording import concern_for, subject
+from svigil.backend.diagnosis.wording import concerns_for, subject
 from svigil.backend.model.findings import Cause, Concern, Detail
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.lineage import HandedOver
@@ -16,7 +16,7 @@ _OF_TIME = (Cause.TIME_LIMIT, "will_time_out", "at_risk")
 ORDER = (
     *(Cause.DISK_FULL, *(cause for cause in _FAILURES if cause is not Cause.DISK_FULL), "failed", Cause.NAN_LOSS),
     *(Detail.ENDED_EARLY, *STALLS.values(), "will_time_out", "never_starts", "held", Detail.HUNG_AFTER_FINISHING),
-    *("disagreement", "at_risk", "idle", "over_cap", "buffered"),
+    *("gpu_unused", "disagreement", "at_risk", "idle", "over_cap", "buffered"),
 )
 
 
@@ -28,7 +28,7 @@ class Concerns:
         self._store = store
         self._groups: dict[str, dict[str, Trouble]] = {kind: {} for kind in ORDER}
         self._kinds: dict[str, str] = {}  # by task id
-        self._worded: dict[str, Concern | None] = {}
+        self._worded: dict[str, list[Concern]] = {}
         self._dismissed: dict[str, set[str]] = {}  # by job id
         self._handed_over = HandedOver()
         self._gpus = (0, 0)
@@ -62,18 +62,19 @@ class Concerns:
     def concerns(self) -> tuple[Concern, ...]:
         for kind in self._groups.keys() - self._worded.keys():
             self._worded[kind] = self._word(kind)
-        return tuple(concern for kind in ORDER if (concern := self._worded[kind]))
+        return tuple(concern for kind in ORDER for concern in self._worded[kind])
 
     async def dismiss(self, concern: Concern) -> None:
         """It is hidden here at once, even if it cannot be stored."""
-        group = self._groups[concern.key]
+        kind = concern.key.partition(" ")[0]
+        group = self._groups[kind]
         job_ids = set()
         named = set(concern.task_ids)
         for trouble in group.values():
             if trouble.task.id in named or trouble.task.parent_id in named:
                 job_ids.add(trouble.task.job_id)
                 self._dismissed.setdefault(trouble.task.job_id, set()).add(_token(trouble))
-        self._worded.pop(concern.key, None)
+        self._worded.pop(kind, None)
         jobs = [self.jobs[job_id] for job_id in job_ids]
         await self._recall(jobs)
         await DISMISSALS.write(self._store, [(job, sorted(self._dismissed.get(job.id, ()))) for job in jobs])
@@ -93,7 +94,7 @@ class Concerns:
                 known.update(tokens)
                 self._worded = {}
 
-    def _word(self, kind: str) -> Concern | None:
+    def _word(self, kind: str) -> list[Concern]:
         group = self._groups[kind]
         handed_over = self._handed_over.rerun
         if kind in _OF_TIME:
@@ -106,16 +107,15 @@ class Concerns:
             and not (trouble.task.step is not None and self._parent_speaks_for(trouble))
         ]
         if not shown:
-            return None
+            return []
         shown.sort(key=lambda each: (-self.jobs[each.task.job_id].submitted, each.task.job_id, each.task.index or 0))
         if kind != "over_cap":
-            return concern_for(kind, shown, self.jobs)
+            return concerns_for(kind, shown, self.jobs)
         tasks = [trouble.task for trouble in shown]
         note = "{} in use, cap {}".format(*self._gpus)
         ids = tuple(task.id for task in tasks)
-        return Concern(
-            key=kind, kind=kind, title="Over the GPU cap", subject=subject(tasks, self.jobs), note=note, task_ids=ids
-        )
+        title = "Over the GPU cap"
+        return [Concern(key=kind, kind=kind, title=title, subject=subject(tasks, self.jobs), note=note, task_ids=ids)]
 
     def _parent_speaks_for(self, step: Trouble) -> bool:
         parents = self._kinds.get(step.task.parent_id)

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from svigil.backend.diagnosis.causes import MEANINGS
 from svigil.backend.diagnosis.culprit import dead_rank
-from svigil.backend.diagnosis.root import failed_by_itself
+from svigil.backend.diagnosis.kinds import diagnosis_of
+from svigil.backend.diagnosis.root import cause_of_exception, failed_by_itself
 from svigil.backend.diagnosis.silence import announces_a_pause, has_finished, last_own_line
 from svigil.backend.logs.log import Log, main_log
-from svigil.backend.logs.rules import rule_for
 from svigil.backend.model.findings import Cause, Detail, Diagnosis
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Trace
@@ -50,10 +49,9 @@ def corrected(diagnosis: Diagnosis | None, ending: Ending) -> Diagnosis | None:
     if timeout := _submitits_timeout(ending) or _warning_signal(ending):
         return timeout
     if ending.exception:
-        rule = rule_for(ending.exception, raised=True)
-        cause = rule.cause if rule and rule.cause and rule.cause is not Cause.CANCELLED else Cause.EXCEPTION
-        advice = f"{MEANINGS[cause].advice} Slurm calls it completed because its launcher caught the exception."
-        return Diagnosis(cause, ending.exception, advice, proven=True)
+        caught = diagnosis_of(cause_of_exception(ending.exception), ending.exception)
+        advice = f"{caught.advice} Slurm calls it completed because its launcher caught the exception."
+        return structs.replace(caught, advice=advice, proven=True)
     return diagnosis or _ended_early(ending)
 
 
@@ -66,13 +64,12 @@ def ended_when_warned(task: Task, warning_time: float) -> bool:
 def _after_a_hang(diagnosis: Diagnosis | None, ending: Ending) -> Diagnosis | None:
     if dead := dead_rank(ending.task, ending.steps, ending.logs):
         has_cause = diagnosis and diagnosis.cause not in (Cause.TIME_LIMIT, Cause.CANCELLED)
-        if diagnosis and has_cause and diagnosis.detail is not Detail.KILLED:
-            return structs.replace(diagnosis, detail=Detail.DEAD_RANK)
-        advice = "The other ranks waited for it until the end, so a longer limit will not help: find why it died."
-        return Diagnosis(Cause.EXCEPTION, dead.finding.line, advice, dead.finding, Detail.DEAD_RANK, dead.culprit)
+        if diagnosis and has_cause and diagnosis.kind != Detail.KILLED:
+            return structs.replace(diagnosis, kind=Detail.DEAD_RANK)
+        died = diagnosis_of(Cause.EXCEPTION, dead.finding.line, dead.finding, Detail.DEAD_RANK)
+        return structs.replace(died, culprit=dead.culprit)
     if diagnosis and diagnosis.cause is Cause.TIME_LIMIT and _only_waited(ending):
-        advice = "It had reached its last step, and did not exit. Check its results: a longer limit will not help."
-        return structs.replace(diagnosis, advice=advice, detail=Detail.HUNG_AFTER_FINISHING)
+        return diagnosis_of(diagnosis.cause, diagnosis.evidence, diagnosis.finding, Detail.HUNG_AFTER_FINISHING)
     return diagnosis
 
 
@@ -93,8 +90,7 @@ def _submitits_timeout(ending: Ending) -> Diagnosis | None:
     if not (line := next(told, ending.exception if NOT_REQUEUED in ending.exception else "")):
         return None
     evidence = plain(line[line.index(NOT_REQUEUED) :])
-    advice = MEANINGS[Cause.TIME_LIMIT].advice
-    return Diagnosis(Cause.TIME_LIMIT, evidence, advice, detail=Detail.WARNING_SIGNAL, proven=True)
+    return structs.replace(diagnosis_of(Cause.TIME_LIMIT, evidence, kind=Detail.WARNING_SIGNAL), proven=True)
 
 
 def _warning_signal(ending: Ending) -> Diagnosis | None:
@@ -116,8 +112,7 @@ def _warning_signal(ending: Ending) -> Diagnosis | None:
     left = max(0, (task.time_limit or 0) - task.elapsed(task.ended or 0))
     how = f"signal {task.signal}" if task.signal else f"exit code {task.exit_code or 0}"
     evidence = f"It ended with {how} when its warning signal was due, {format_duration(left)} before its limit"
-    advice = MEANINGS[Cause.TIME_LIMIT].advice
-    return Diagnosis(Cause.TIME_LIMIT, evidence, advice, detail=Detail.WARNING_SIGNAL, proven=True)
+    return structs.replace(diagnosis_of(Cause.TIME_LIMIT, evidence, kind=Detail.WARNING_SIGNAL), proven=True)
 
 
 def _ended_early(ending: Ending) -> Diagnosis | None:
@@ -135,8 +130,7 @@ def _ended_early(ending: Ending) -> Diagnosis | None:
     if not is_outrun and (went_on or any(_SAYS_DONE.search(last_own_line(each)) for each in ending.logs)):
         return None
     evidence = f"It exited with 0 at {trace.latest.unit} {position:,.10g} of {trace.goal:,.10g}"
-    advice = "Its log gives no reason: look for an exception that is caught, or data that ran out."
-    return Diagnosis(Cause.EXCEPTION, evidence, advice, detail=Detail.ENDED_EARLY)
+    return diagnosis_of(Cause.EXCEPTION, evidence, kind=Detail.ENDED_EARLY)
 
 
 def _says_why(logs: Sequence[Log]) -> bool:

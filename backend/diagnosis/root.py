@@ -1,22 +1,26 @@
 """Weighs a task's error lines and Slurm's record against each other. Pure."""
 
-import math
 import posixpath
 import re
 import signal
 from collections.abc import Sequence
 
-from svigil.backend.diagnosis import causes
-from svigil.backend.logs.catalog import KILLED, Rank
+from msgspec import structs
+
+from svigil.backend.diagnosis.kinds import diagnosis_of
+from svigil.backend.diagnosis.standing import BUFFER, explains, is_report, standing
+from svigil.backend.logs.catalog import Block, Rank
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.marks import Mark
-from svigil.backend.model.findings import Cause, Detail, Diagnosis
+from svigil.backend.logs.rules import rule_for
+from svigil.backend.model.findings import Cause, Detail, Diagnosis, Finding
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.text import plain
-from svigil.backend.model.units import MINUTE, format_duration, format_size
+from svigil.backend.model.units import format_duration, format_size
 
-BUFFER = 8192  # a program's buffered output can land this far behind the error that killed it
-AFTERMATH = 1 << 18  # and the other ranks' complaints this far
+SILENT_FAILURE = "The log shows no error: look at the program's own output, or run the script with `set -x`."
+EXITED_ZERO = " Slurm calls it completed because the script went on after the error: add `set -e -o pipefail`."
+HIDDEN_BY_A_PIPE = " Slurm calls it completed because a pipe ends with tee's status: add `set -o pipefail`."
 _STATES = {
     "OUT_OF_MEMORY": Cause.HOST_OOM,
     "TIMEOUT": Cause.TIME_LIMIT,
@@ -28,27 +32,42 @@ _STATES = {
 }
 _SIGNALS = {11: Cause.SEGFAULT, 7: Cause.SEGFAULT}
 _LAUNCH_FAILED = 53  # the signal that Slurm records when it cannot open a job's log
-_LAST_WORD = re.compile(r"^(?!.*(?:wandb|slurmstepd)).*(?:ERROR|FATAL|CRITICAL|[Ff]atal|Error|Permission denied)")
-_HARDWARE = re.compile(r"ECC|NVLink|fallen off|busy or unavailable|launch failure|unknown error|driver init")
+_EXCEPTION = re.compile(r"^(?!Exception in thread|ERROR).*\w(?:Error|Exception): ")
+_CONSEQUENCES = (Cause.MISSING_FILE, Cause.MISSING_MODULE)  # after a crash, the next command misses its output
 
 
 def diagnose_logs(logs: Sequence[Log]) -> Diagnosis | None:
     """From the logs alone, with no word of how the job ended or whether it has."""
-    return _told(_root(_standing(logs)))
+    marks = standing(logs)
+    return _told(_root_of_failure(logs) if any(map(is_report, marks)) else _root(marks))
+
+
+def diagnose_rule(workflows: Diagnosis, log: Log) -> Diagnosis:
+    """From the log of the rule that a workflow says has failed."""
+    if own := _told(_root_of_failure([log])):
+        return own
+    if not log.last_lines:
+        return workflows
+    line = plain(log.last_lines[-1].strip())
+    finding = Finding(None, line, log.path, max(0, log.size - len(log.last_lines[-1].encode()) - 1))
+    return diagnosis_of(cause_of_exception(line), f"{workflows.evidence} {line}", finding)
+
+
+def gpu_unused(logs: Sequence[Log]) -> Finding | None:
+    return next((mark.finding for log in logs for mark in log.marks.kept if mark.rank is Rank.WARNING), None)
 
 
 def diagnose(task: Task, logs: Sequence[Log] = (), earlier: Sequence[Task] = ()) -> Diagnosis | None:
     """`earlier` are the task's previous attempts. With no logs, this is what Slurm's record alone can tell."""
     said = _STATES.get(task.state)
-    marks = _standing(logs, task)
+    marks = standing(logs, task)
     if task.phase in (Phase.RUNNING, Phase.COMPLETED):
         return _while_slurm_is_content(task, _root([mark for mark in marks if mark.rank >= Rank.PEER]))
     if said:
         return _when_slurm_ended_it(task, said, marks, earlier)
     if task.phase is not Phase.FAILED:
         return _told(_root(marks))
-    # It did fail, so a weak sign is worth more than none.
-    root = _root(marks) or _root(_standing(logs, task, failed=True))
+    root = _root_of_failure(logs, task)
     recorded = _recorded(task, logs)
     if not root or root.cause is Cause.CANCELLED:
         return recorded
@@ -57,14 +76,14 @@ def diagnose(task: Task, logs: Sequence[Log] = (), earlier: Sequence[Task] = ())
 
 def failed_by_itself(task: Task, logs: Sequence[Log]) -> bool:
     """Whether the logs show an error that no signal from outside explains."""
-    return any(Rank.CRASH <= mark.rank < Rank.STOP for mark in _standing(logs, task))
+    return any(Rank.CRASH <= mark.rank < Rank.STOP for mark in standing(logs, task))
 
 
 def _while_slurm_is_content(task: Task, root: Mark | None) -> Diagnosis | None:
     if root and root.cause is Cause.CANCELLED:
         return None  # a step that the script ended
     if root and task.phase is Phase.COMPLETED and root.cause is not Cause.NAN_LOSS:
-        return _told(root, " " + causes.EXITED_ZERO)
+        return _told(root, HIDDEN_BY_A_PIPE if task.setup.tees_without_pipefail else EXITED_ZERO)
     return _told(root)
 
 
@@ -77,8 +96,8 @@ def _when_slurm_ended_it(task: Task, said: Cause, marks: list[Mark], earlier: Se
         if stopped_in_time:
             return _told(root)
     again = said is Cause.TIME_LIMIT and any(attempt.timed_out for attempt in earlier)
-    advice = causes.TIMED_OUT_AGAIN if again else causes.MEANINGS[said].advice
-    return Diagnosis(said, notice.finding.line if notice else _record(task), advice, notice.finding if notice else None)
+    evidence = notice.finding.line if notice else _record(task)
+    return diagnosis_of(said, evidence, notice.finding if notice else None, Detail.TIMED_OUT_AGAIN if again else None)
 
 
 def _recorded(task: Task, logs: Sequence[Log]) -> Diagnosis:
@@ -86,13 +105,13 @@ def _recorded(task: Task, logs: Sequence[Log]) -> Diagnosis:
     if task.signal == _LAUNCH_FAILED or (task.reason == "JobLaunchFailure" and all(log.missing for log in logs)):
         path = next((log.path for log in logs if log.missing), task.stdout)
         where = f"in {plain(posixpath.dirname(path))}" if path else "file"
-        return Diagnosis(Cause.MISSING_FILE, f"Slurm could not create its log {where}", causes.NO_LOG_FOLDER)
+        return diagnosis_of(Cause.MISSING_FILE, f"Slurm could not create its log {where}")
     code = task.exit_code or 0
     if (task.signal or code - 128) == signal.SIGKILL:
-        return Diagnosis(Cause.EXCEPTION, _record(task), KILLED, detail=Detail.KILLED)
+        return diagnosis_of(Cause.EXCEPTION, _record(task), kind=Detail.KILLED)
     cause = _SIGNALS.get(task.signal or code - 128) or (Cause.MISSING_MODULE if code == 127 else Cause.EXCEPTION)
-    advice = causes.SILENT_FAILURE if cause is Cause.EXCEPTION and logs else causes.MEANINGS[cause].advice
-    return Diagnosis(cause, _record(task), advice)
+    diagnosis = diagnosis_of(cause, _record(task))
+    return structs.replace(diagnosis, advice=SILENT_FAILURE) if logs and not diagnosis.kind else diagnosis
 
 
 def _record(task: Task) -> str:
@@ -110,101 +129,62 @@ def _record(task: Task) -> str:
     return f"Slurm recorded {task.state}{detail}"
 
 
-def _standing(logs: Sequence[Log], task: Task | None = None, *, failed: bool = False) -> list[Mark]:
-    """The marks of this attempt that the run did not outlive."""
-    moved_at = max((loop.reached_at or 0 for log in logs if (loop := log.progress.main)), default=0)
-    phase = Phase.FAILED if failed else Phase.RUNNING if task and task.executing else None
-    standing = []
-    for log in logs:
-        left_behind = not failed and moved_at > (log.changed_at or 0) + MINUTE  # stdout went on after stderr's error
-        marks = _this_attempts(log.marks.kept, task) if task else log.marks.kept
-        marks = [mark for mark in marks if not _outlived(mark, log, phase)]
-        if log.ranks.killed_by_torchrun:
-            marks = [mark for mark in marks if mark.rank is not Rank.KILL]
-        standing += _before_the_end([mark for mark in marks if not left_behind or mark.cause is Cause.NAN_LOSS])
-    return standing
-
-
-def _this_attempts(marks: Sequence[Mark], task: Task) -> Sequence[Mark]:
-    """In a log that is appended to, Slurm's notice that the job is over may be about an earlier run."""
-    ends = [index for index, mark in enumerate(marks) if mark.rank >= Rank.STOP and "*** JOB " in mark.finding.line]
-    if (
-        ends
-        and not task.executing
-        and task.phase is not Phase.COMPLETED
-        and not (task.exited_with_error and task.restarts)
-    ):
-        ends.pop()
-    return marks[ends[-1] + 1 :] if ends else marks
-
-
-def _before_the_end(marks: list[Mark]) -> list[Mark]:
-    """Without what only follows from the job's being ended."""
-    exited = min((mark.offset for mark in marks if "Exited with exit code" in mark.finding.line), default=math.inf)
-    marks = [mark for mark in marks if mark.rank is not Rank.KILL or mark.offset < exited]  # srun kills the other tasks
-    for index, mark in enumerate(marks):
-        if mark.rank >= Rank.STOP or mark.cause is Cause.CANCELLED:
-            most = Rank.USERS if mark.rank >= Rank.STOP else Rank.KILL
-            return marks[: index + 1] + [later for later in marks[index + 1 :] if later.rank > most]
-    return marks
-
-
-def _outlived(mark: Mark, log: Log, phase: Phase | None) -> bool:
-    """Whether the run went on after the line. `phase` is FAILED to keep even weak signs."""
-    loop = log.progress.main
-    if mark.cause is Cause.NAN_LOSS:
-        reported = loop and not all(map(math.isfinite, loop.metrics.values()))
-        passing = loop and not reported and loop.moved_offset > log.marks.last_nan + BUFFER
-        return bool(log.progress.sane_offset >= mark.offset or passing)
-    moved_on = loop.moved_offset - mark.offset if loop and (loop.moves or mark.rank <= Rank.HINT) else 0
-    if phase is Phase.FAILED:
-        return moved_on > BUFFER
-    after = log.size - mark.offset - len(mark.finding.line)
-    if mark.rank is Rank.NOTE:  # unless it is the program's last word
-        return moved_on > 0 or after > 200 or not _LAST_WORD.search(mark.finding.line)
-    if moved_on > BUFFER:
-        return True
-    last = next(each for each in reversed(log.marks.kept) if each.rank > Rank.NOTE)
-    if loop and moved_on > 0 and mark.rank < Rank.STOP:  # other steps can outlast Slurm's notice
-        unbuffered = loop.tick.loop.startswith("bar") and moved_on > 256
-        recovered = last.offset < loop.moved_offset and (loop.finished or not mark.raised)
-        if unbuffered or recovered or mark.rank is Rank.HINT or phase is Phase.RUNNING:
-            return True
-    # With no progress to go by: it went on to write other things.
-    if phase is Phase.RUNNING and (log.changed_at or 0) > (log.erred_at or 0) + 2 * MINUTE:
-        return True
-    if mark.rank is Rank.HINT:
-        return after > 1000 and not any(_explains(mark, other) for other in log.marks.kept)
-    return log.size - last.offset > (AFTERMATH if loop or mark.rank is Rank.PEER else 4 * BUFFER)
-
-
-def _explains(hint: Mark, report: Mark) -> bool:
-    """Whether a hint stands beside a report of failure that gives no reason of its own."""
-    distance = hint.offset - report.offset
-    near = -300 < distance < 2000 if report.rule.heading else report.rank is Rank.ECHO and abs(distance) < 1000
-    return near and hint.rank is Rank.HINT and hint.finding.path == report.finding.path
+def _root_of_failure(logs: Sequence[Log], task: Task | None = None) -> Mark | None:
+    """It did fail, so a weak sign is worth more than none, and more than a launcher's report."""
+    root = _root(standing(logs, task))
+    if root and not is_report(root):
+        return root
+    weak = _root(standing(logs, task, failed=True))
+    return weak if weak and (not root or weak.rank >= Rank.CRASH) else root
 
 
 def _root(marks: Sequence[Mark]) -> Mark | None:
-    """The weightiest, and of those the first: what comes later is mostly its echo."""
-    best = max(marks, key=lambda mark: (mark.rank, mark.cause in (Cause.GPU_OOM, Cause.NCCL)), default=None)
-    if best and best.rank is Rank.NOTE:
-        return marks[-1]
-    if best and best.rank is Rank.STOP:
+    """The weightiest, and of those the first: what comes later is mostly its consequence."""
+    best = max(marks, key=_weight, default=None)
+    if not best:
+        return None
+    if best.rank is Rank.NOTE:
+        return _first_of_the_last(marks)
+    if best.rank is Rank.STOP:
         fatal = [mark for mark in marks if Rank.PEER <= mark.rank < Rank.STOP and mark.cause is not Cause.NAN_LOSS]
         # A job that hangs after an error writes little more.
         hung = any(mark.finding.path != best.finding.path or best.offset - mark.offset < 2 * BUFFER for mark in fatal)
         return _root(fatal) if hung else best
-    if best and best.rule.heading:
-        return next((mark for mark in marks if _explains(mark, best) and mark.cause is not Cause.NCCL), best)
-    return best
+    if is_report(best):
+        reasons = [mark for mark in marks if any(explains(mark, report) for report in marks)]
+        return _root(reasons) or next((mark for mark in marks if mark.rule.block is Block.RULE), best)
+    # A library's own complaint comes before the traceback that shows where the program met it.
+    raised = (mark for mark in marks if mark.raised and mark.cause is best.cause and mark.rank is Rank.CAUSE)
+    return next(raised, best) if best.rank is Rank.CAUSE else best
+
+
+def _weight(mark: Mark) -> tuple[Rank, bool, bool]:
+    rank = Rank.CRASH if mark.rank is Rank.CAUSE and mark.cause in _CONSEQUENCES else mark.rank
+    # A program that prints an exception has caught it.
+    is_printed = mark.caught or not (mark.raised or mark.rule.block or not _EXCEPTION.search(mark.finding.line))
+    return rank, mark.cause in (Cause.GPU_OOM, Cause.NCCL), rank is not Rank.CRASH or not is_printed
+
+
+def _first_of_the_last(notes: Sequence[Mark]) -> Mark:
+    """Of the error lines that stand together at the end."""
+    first = notes[-1]
+    for note in reversed(notes[:-1]):
+        if note.finding.path != first.finding.path or first.start - note.end > 200:
+            break
+        first = note
+    return first
 
 
 def _told(mark: Mark | None, more: str = "") -> Diagnosis | None:
     if not mark:
         return None
-    cause = mark.cause or Cause.EXCEPTION
-    line = mark.finding.line
-    faulty = cause is Cause.CUDA_ERROR and _HARDWARE.search(line)
-    advice = mark.rule.advice or (causes.FAULTY_GPU if faulty else causes.MEANINGS[cause].advice)
-    return Diagnosis(cause, line, advice + more, mark.finding, Detail.KILLED if mark.rank is Rank.KILL else None)
+    cause = mark.cause or cause_of_exception(mark.finding.line)
+    diagnosis = diagnosis_of(cause, mark.finding.line, mark.finding, Detail.KILLED if mark.rank is Rank.KILL else None)
+    return structs.replace(diagnosis, advice=(mark.rule.advice or diagnosis.advice) + more)
+
+
+def cause_of_exception(text: str) -> Cause:
+    """For words that are known to be what ended a program."""
+    rule = rule_for(f"Error: {text}", raised=True)
+    names_one = rule and rule.cause not in (None, Cause.CANCELLED) and rule.rank < Rank.STOP and not rule.block
+    return rule.cause if rule and rule.cause and names_one else Cause.EXCEPTION

@@ -45,6 +45,8 @@ def trouble_of(task: Task, reading: Reading, now: float, idle: float) -> Trouble
         return Trouble(STALLS[silence.reason], task, reading, silence.seconds)
     if reading.outlook in (Outlook.WILL_TIME_OUT, Outlook.AT_RISK):
         return Trouble(reading.outlook, task, reading)
+    if reading.gpu_unused and task.gpus and not task.shares_log:
+        return Trouble("gpu_unused", task, reading)
     if reading.run and reading.run.disagreement:
         return Trouble("disagreement", task, reading)
     if silence and not task.shares_log:
@@ -55,8 +57,8 @@ def trouble_of(task: Task, reading: Reading, now: float, idle: float) -> Trouble
 def _kind_of_failure(task: Task, diagnosis: Diagnosis, reading: Reading) -> str | None:
     if diagnosis.cause is Cause.CANCELLED:
         return "failed" if task.phase is Phase.FAILED else None
-    if reading.successor and (diagnosis.cause is Cause.TIME_LIMIT or diagnosis.detail is Detail.ENDED_EARLY):
+    if reading.successor and (diagnosis.cause is Cause.TIME_LIMIT or diagnosis.kind == Detail.ENDED_EARLY):
         return None  # the end of a leg
-    if diagnosis.detail in (Detail.ENDED_EARLY, Detail.HUNG_AFTER_FINISHING):
-        return diagnosis.detail
-    return "failed" if diagnosis.is_unexplained else diagnosis.cause
+    if diagnosis.kind in (Detail.ENDED_EARLY, Detail.HUNG_AFTER_FINISHING):
+        return str(diagnosis.kind)
+    return "failed" if diagnosis.is_unexplained or diagnosis.unusual else diagnosis.cause

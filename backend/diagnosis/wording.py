@@ -4,9 +4,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from svigil.backend.diagnosis import causes
 from svigil.backend.diagnosis.environment import NOT_ITS_OWN
+from svigil.backend.diagnosis.same_error import TOLD_BY_THEIR_ERROR, by_error, error_of, shape_of
+from svigil.backend.diagnosis.siblings import healthy_siblings
 from svigil.backend.diagnosis.troubles import STALLS, Trouble
 from svigil.backend.model.findings import Cause, Concern, Detail
 from svigil.backend.model.ids import format_indices
@@ -23,17 +26,23 @@ from svigil.backend.slurm.values import hosts
 LONGEST_SUBJECT = 120
 SAMPLE = 200  # tasks of a group that its note is drawn from
 _THE_CLUSTERS_DOING = (Cause.PREEMPTED, Cause.NODE_FAILURE)
-_PREFIX = re.compile(r"^(?:\[[^\]]*\]:?\s*|\d+: |\S*slurm_script: line \d+: )*(?:[a-z_]\w*\.)*")
 
 
-def concern_for(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) -> Concern:
+def concerns_for(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) -> list[Concern]:
+    """A line for each error, where the cause alone says too little."""
+    if kind not in ("failed", *TOLD_BY_THEIR_ERROR):
+        return [_concern(str(kind), kind, group, jobs)]
+    return [_concern(f"{kind} {shape}", kind, alike, jobs) for shape, alike in by_error(group).items()]
+
+
+def _concern(key: str, kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) -> Concern:
     tasks = [trouble.task for trouble in group]
     if kind == "failed" or kind in causes.MEANINGS:
         title, note, action = _failure(kind, group)
         notes = [_culprit(group), note, _shared_node(tasks, jobs), _yet_to_run(kind, tasks, jobs)]
         note = " · ".join(filter(None, notes))
     elif kind in (Detail.ENDED_EARLY, Detail.HUNG_AFTER_FINISHING):
-        title = causes.DETAIL_TITLES[Detail(kind)]
+        title = causes.KIND_TITLES[kind]
         note = _commonest(group[:SAMPLE]) if kind == Detail.ENDED_EARLY else "a longer limit will not help"
         action = None
     elif first := group[0].reading.silence if kind in (*STALLS.values(), "buffered") else None:
@@ -44,7 +53,7 @@ def concern_for(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) ->
         dict.fromkeys(parent for task in tasks for parent in failed_parents(task)) if kind == "never_starts" else {}
     )
     return Concern(
-        key=str(kind),
+        key=key,
         kind="stalled" if kind in STALLS.values() else str(kind),
         title=title,
         subject=subject(tasks, jobs),
@@ -90,23 +99,25 @@ def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]
             note += " · no log to tell why"
         return "Failed", note, "requeue"
     meaning = causes.MEANINGS[Cause(kind)]
-    note = meaning.note or _commonest(sample)
+    kinds = {trouble.reading.diagnosis.kind for trouble in sample if trouble.reading.diagnosis}
+    has_its_own_words = kind == Cause.NCCL and not kinds <= {"lost_contact", Detail.DEAD_RANK}
+    note = meaning.note if meaning.note and not has_its_own_words else _commonest(sample)
     if kind == Cause.NAN_LOSS:
         onsets = [onset for trouble in sample if (onset := _onset(trouble.reading))]
         note = f"since {onsets[0]}" if len(set(onsets)) == 1 and len(onsets) == len(group) else "it diverged"
         return meaning.title, note, "cancel" if any(trouble.task.active for trouble in group) else None
     if kind == Cause.TIME_LIMIT:
-        again = any(t.reading.diagnosis and t.reading.diagnosis.advice == causes.TIMED_OUT_AGAIN for t in sample)
+        again = any(t.reading.diagnosis and t.reading.diagnosis.kind == Detail.TIMED_OUT_AGAIN for t in sample)
         note = _need(sample, "needed") + (", and not for the first time" if again else "")
     if all(each.reading.diagnosis and each.reading.diagnosis.advice.startswith(NOT_ITS_OWN) for each in sample):
         return meaning.title, f"{note} · rerun in another environment than its first", "requeue"
-    details = {trouble.reading.diagnosis.detail for trouble in sample if trouble.reading.diagnosis}
-    if kind == Cause.EXCEPTION and details <= {Detail.DEAD_RANK, Detail.KILLED} and not still_running:
-        return causes.DETAIL_TITLES[Detail.KILLED if Detail.KILLED in details else Detail.DEAD_RANK], note, "requeue"
+    if kind == Cause.EXCEPTION and kinds <= {Detail.DEAD_RANK, Detail.KILLED} and not still_running:
+        return causes.KIND_TITLES[Detail.KILLED if Detail.KILLED in kinds else Detail.DEAD_RANK], note, "requeue"
     if still_running:
         hung = all(trouble.reading.outlook is Outlook.STALLED for trouble in group)
         return meaning.title, f"{note} · {'hung since' if hung else 'still running'}", "cancel" if hung else None
-    return meaning.title, note, meaning.action
+    may_pass = all(trouble.reading.diagnosis and trouble.reading.diagnosis.rerun_helps for trouble in sample)
+    return meaning.title, note, "requeue" if may_pass else meaning.action
 
 
 def _culprit(group: Sequence[Trouble]) -> str:
@@ -143,6 +154,9 @@ def _warning(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]
         gpus = sum(trouble.task.gpus for trouble in group)
         held = counted(gpus, "GPU") if gpus else counted(sum(trouble.task.cpus for trouble in group), "CPU")
         return f"Idle for {least}", f"holds {held}, and nothing is running", "cancel"
+    if kind == "gpu_unused" and (fallback := first.reading.gpu_unused):
+        is_running = any(trouble.task.active for trouble in group)
+        return f"{'Runs' if is_running else 'Ran'} without its GPU", fallback.line, "cancel" if is_running else None
     if kind == "disagreement" and (run := first.reading.run):
         return f"{run.source} disagrees", run.disagreement, None
     reasons = dict.fromkeys(why_waiting(trouble.task).removeprefix("never starts: ") for trouble in group)
@@ -155,8 +169,8 @@ def _coarse(seconds: float) -> float:
 
 
 def _commonest(group: Sequence[Trouble]) -> str:
-    lines = [_PREFIX.sub("", trouble.reading.diagnosis.evidence) for trouble in group if trouble.reading.diagnosis]
-    shapes = [re.sub(r"\d+", "", line) for line in lines]
+    lines = [error_of(trouble.reading.diagnosis) for trouble in group if trouble.reading.diagnosis]
+    shapes = [*map(shape_of, lines)]
     [(commonest, _), *others] = Counter(shapes).most_common()
     line = lines[shapes.index(commonest)]
     line = re.sub(r"^FileNotFoundError: \[Errno 2\] No such file or directory: |^ModuleNotFoundError: ", "", line)
@@ -194,16 +208,17 @@ def _onset_in(trace: Trace) -> str | None:
 
 
 def _shared_node(tasks: Sequence[Task], jobs: Mapping[str, Job]) -> str:
-    """Worth saying only when their siblings ran elsewhere and did not fail."""
+    """Only where healthy siblings ran elsewhere, and none there."""
     if len({task.parent_id for task in tasks}) < 2:
         return ""
     shared = set(hosts(tasks[0].nodes))
     for nodes in {task.nodes for task in tasks}:
         if not (shared := shared.intersection(hosts(nodes))):
             return ""
-    job_ids = {task.job_id for task in tasks}
-    others = {task.nodes for job_id in job_ids for task in jobs[job_id].tasks[:2000] if task.nodes}
-    if len(job_ids) < len(tasks) and all(shared.intersection(hosts(nodes)) for nodes in others):
+    failed = {task.parent_id for task in tasks}
+    siblings = islice(healthy_siblings({task.job_id for task in tasks}, jobs), 2000)
+    others = {task.nodes for task in siblings if task.nodes and task.id not in failed}
+    if not others or not (shared := shared.difference(*map(hosts, others))):
         return ""
     return f"all on {plain(listed(sorted(shared), 2))}"
 

@@ -4,7 +4,8 @@ A rule fits a line that holds one of its words, exactly as spelled, and in which
 The words are all that the login host searches for, so they should be rare in a healthy log.
 """
 
-from enum import IntEnum
+import re
+from enum import Enum, IntEnum, auto
 
 from msgspec import Struct
 
@@ -14,6 +15,7 @@ from svigil.backend.model.findings import Cause
 class Rank(IntEnum):
     """How much a line says about why a run failed."""
 
+    WARNING = -1  # it went on without its GPU
     NOTE = 0  # an error that programs often outlive
     ECHO = 1  # a launcher's word that something else failed
     HINT = 2  # names a cause, but a script may carry on after it
@@ -27,13 +29,24 @@ class Rank(IntEnum):
     VERDICT = 10  # Slurm ended the job, and whatever else went wrong followed from that
 
 
+class Block(Enum):
+    """Where the message is, of an error that spans several lines."""
+
+    BELOW = auto()
+    ABOVE = auto()
+    ABORT = auto()  # above, if the program gave one
+    BOX = auto()
+    PROCESS = auto()  # Nextflow's report
+    RULE = auto()  # Snakemake's
+
+
 class Rule(Struct, frozen=True):
     cause: Cause | None
     rank: Rank
     words: tuple[str, ...]
     pattern: str = ""
-    heading: bool = False  # the lines beside it tell what went wrong
-    advice: str | None = None  # where the cause's usual advice would mislead
+    block: Block | None = None
+    advice: str | None = None  # of the user's own rule
 
 
 ERROR = ("rror", "RROR")
@@ -54,15 +67,12 @@ _EQUALS = r"['\"]?(?:\s{0,32}[:=|]\s{0,12}|\s{1,12})(?:tensor\(|\[|['\"])?"
 _NAN = r"[-+]?(?:nan|inf(?:inity)?)\b(?! *-+>| to )"
 _MEASURED = r"[ :=]*[-+]?\d*\.\d"  # after "error", it makes that the name of a metric
 _PATH = r"(?:/[\w.-]{1,80}/?|\w\.[a-z]\w{0,4})"  # the end of a path
-_SHARED_MEMORY = "Shared memory ran out: use fewer data loader workers, or ask for more with --mem."
-KILLED = (
-    "Something killed it with signal 9, and nothing shows that this was for its memory. "
-    "Compare its peak memory with its limit, and look for a watchdog or a launcher that ends it."
-)
+BORDER = r"[|*#!\u2502\u2551]"
+_FATAL_BOX = ("I REFUSE TO CONTINUE", "[ABORT]", "EEEEEEE  RRRRRR")
 
 
-def _words(cause: Cause | None, rank: Rank, *words: str) -> Rule:
-    return Rule(cause, rank, words)
+def _words(cause: Cause | None, rank: Rank, *words: str, block: Block | None = None) -> Rule:
+    return Rule(cause, rank, words, block=block)
 
 
 RULES = (
@@ -75,6 +85,14 @@ RULES = (
     _words(Cause.EXCEPTION, Rank.ECHO, "DUE TO TASK FAILURE"),
     Rule(Cause.CANCELLED, Rank.STOP, ("CANCELLED AT",), r"\*\*\* JOB "),
     Rule(Cause.CANCELLED, Rank.ECHO, ("CANCELLED AT",), r"\*\*\* STEP "),
+    Rule(
+        None,
+        Rank.WARNING,
+        ("CPU instead", "ack to cpu", "ack to CPU", "Detection of GPUs failed", "CUDA initialization: "),
+        r"[Rr]un(?:ning)? on (?:the )?CPU instead|Detection of GPUs failed|UserWarning: CUDA initialization: "
+        r"|(?i:(?:no gpu|gpu may be present|(?:cuda|gpus?) (?:is |are )?(?:not |un)available).*falling back to cpu)",
+    ),
+    _words(Cause.EXCEPTION, Rank.CRASH, *_FATAL_BOX, block=Block.BOX),
     # Launchers, whose reports quote signals and other errors.
     Rule(
         Cause.CANCELLED, Rank.ECHO, ("KeyboardInterrupt", "SignalException"), START + r"[\w.]*(?:Interrupt|Exception)"
@@ -89,6 +107,7 @@ RULES = (
         r"|torch\.(?:cuda\.)?OutOfMemoryError|cupy\S*OutOfMemory|_STATUS_ALLOC_FAILED|(?:cuda|hip)ErrorMemoryAllocation"
         r"|OOM when allocating|RESOURCE_EXHAUSTED: (?:Out of memory|.*allocat)|Resource exhausted: Out of memory"
         r"|No available memory for the cache blocks|Out of GPU memory|Free memory on device .{0,60} is less than"
+        r"|Error allocating \d+ bytes of device memory"
         r"|larger than the (?:available|maximum number of tokens that can be stored in) KV cache"
         r"|ResourceExhaustedError:(?:\s+Graph exec|.*failed to a)|failed to allocate memory.*\b(?:Cuda|HIP)",
     ),
@@ -97,17 +116,17 @@ RULES = (
         Rank.CAUSE,
         ("shared memory", *ERROR),
         r"(?:insufficient|out of|unable to (?:allocate|open)) shared memory(?!:)|unable to write to file </torch_",
-        advice=_SHARED_MEMORY,
     ),
     Rule(
         Cause.HOST_OOM,
         Rank.CAUSE,
         (
             *("bad_alloc", "not allocate memory", "ut of memory", "insufficient virtual memory", "memory exhausted"),
-            *("memory pressure (OOM)", "bytes failed", *ERROR),
+            *("memory pressure (OOM)", "bytes failed", "memory quota", "ould exceed memory", *ERROR),
         ),
         r"MemoryError\b|std::bad_alloc|[Cc]an(?:no|')t allocate (?:memory|vector)|insufficient virtual memory"
         r"|DefaultCPUAllocator|killed by signal: Killed|killed due to (?:the node running low on )?memory"
+        r"|exceeded its memory quota|Allocation would exceed memory|GC overhead limit|exceeds maximum array size"
         r"|: (?:vector )?memory exhausted|^memory allocation of \d+ bytes failed"
         r"|(?i:(?:error|fatal).{0,60}(?:out of memory|(?:failed|unable) to allocate \S+ bytes))|^Out of memory",
     ),
@@ -140,7 +159,7 @@ RULES = (
         (*ERROR, "No module named", "no package called", " in @INC", "ClassNotFound", "NotFound", "not found:"),
         r"\b(?:ModuleNotFound|Import|PackageNotFound|NoClassDefFound|UnsatisfiedLink)Error\b(?::| in )"
         r"|python[\d.]*: No module named|Error.*there is no package called|error while loading shared libraries"
-        r"|symbol lookup error|Can't locate \S+ in @INC|ClassNotFoundException:|\w not found in (?:current )?path"
+        r"|symbol lookup error|^Can't locate \S+ in @INC|ClassNotFoundException:|\w not found in (?:current )?path"
         r"|Error: (?:Could not find or load main class|Cannot find module)|: module '\S+' not found:"
         r"|Error: .*cannot open shared object file|DistributionNotFound:|package or namespace load failed",
     ),
@@ -154,32 +173,35 @@ RULES = (
             "no package called",
             "conda environment",
             "are unknown",
+            "bad interpreter",
             "No such file",
         ),
         r"module\(s\) are unknown|These module\(s\).{0,30} exist|Unable to locate a modulefile"
-        r"|: command not found|: \d+: \S+: not found|^No module named \S+$|there is no package called"
+        r"|: command not found|: \d+: \S+: not found|: bad interpreter|exec: \S+ not found|^No module named \S+$"
+        r"|there is no package called"
         r"|CommandNotFoundError|CondaError: Run|\.so[\d.]*: cannot open shared object|/env: \S+ No such file"
         r"|Could not find conda environment|Not a conda environment|version `\w+_[\d.]+' not found",
     ),
     Rule(
         Cause.MISSING_FILE,
         Rank.CAUSE,
-        ("No such file", "NotFound", "MissingInput", "MissingOutput", "cannot find file", *ERROR),
+        ("No such file", "NotFound", "MissingInput", "MissingOutput", "MissingConfig", "cannot find file", *ERROR),
         r"FileNotFound(?:Error|Exception)\b(?::| in )|NoSuchFileException|Missing(?:In|Out)putException"
         r"|^\s*cannot find file |errors_impl\.NotFoundError: .*(?:matching files|No such file)"
-        r"|SystemError: opening file .*No such file"
+        r"|MissingConfigException|SystemError: opening file .*No such file"
         r"|can't open file .*No such file|execve\(\).*No such file|forrtl: severe \(29\)|cannot open the connection"
         r"|Fortran runtime error: (?:Cannot open file|File .* does not exist)|ERROR.{0,14}: Cannot open .*No such file",
     ),
     Rule(
         Cause.MISSING_FILE,
         Rank.HINT,
-        ("No such file", "does not exist", "not accessible", "Unable to find file", "FATAL", *ERROR),
-        r"[Nn]o such file or directory|^\s*File '.*' does not exist|^Unable to find file"
+        ("No such file", "does not exist", "not accessible", "Unable to find file", "Can't open", "FATAL", *ERROR),
+        r"[Nn]o such file or directory|^\s*File '.*' does not exist|Unable to find file|: \.: Can't open "
         rf"|Error: .{{0,80}}(?:{_PATH}|[Dd]ataset)['\"]? (?:does not exist|(?:was |is )?not found)"
         r"|Error: .{0,200}(?:not appear to have a file named|No file or directory found)"
         r"|(?i:error\b.{0,200}\b(?:file|directory|path|folder)\b.{0,200}(?:does not|doesn't) exist"
-        r"|error.{0,80}(?:file not found|no file named|(?:cannot|could not|can't|couldn't) find (?:the )?file))",
+        r"|error.{0,80}(?:file not found|no file named|(?:cannot|could not|can't|couldn't) find (?:the )?file"
+        r"|\bfile \S+ (?:was )?not found|not present or accessible|cannot be opened. It does not exist))",
     ),
     Rule(
         Cause.SEGFAULT,
@@ -212,7 +234,6 @@ RULES = (
         ("Killed", "SIGKILL", "exitcode: -9", "return code = -9"),
         r"\d+ Killed(?:\s|$)|(?:^|\]|task.? [\d,-]+: )Killed\s*$|[Ss](?:ignal|IGNAL):? 9 \((?:Killed|SIGKILL)\)"
         r"|(?:exitcode:|return code =) -9\b|(?:with|by) (?:signal |<Signals\.)SIGKILL|SIGKILL\(-9\)",
-        advice=KILLED,
     ),
     Rule(
         Cause.NCCL,
@@ -230,7 +251,7 @@ RULES = (
         r"|An error occurred in MPI_|HorovodInternalError"
         r"|RuntimeError: (?:Connection reset by peer|Broken pipe)",
     ),
-    Rule(Cause.EXCEPTION, Rank.PEER, ("terminate called ",), heading=True),
+    Rule(Cause.EXCEPTION, Rank.PEER, ("terminate called ",), block=Block.BELOW),
     Rule(
         Cause.EXCEPTION,
         Rank.PEER,
@@ -239,31 +260,39 @@ RULES = (
         r"|\b(?:BrokenPipe|ConnectionReset)Error: "
         r"|Error: DataLoader worker .* exited unexpectedly|(?:\d |: |^)Floating point exception\s*(?:$|\s\s)",
     ),
-    Rule(
-        Cause.NCCL,
-        Rank.HINT,
-        ("MPI_Abort", "MPI_ABORT"),
-        r"called MPI_Abort|MPI_ABORT was invoked",
-        advice="The program stopped itself, so do not just run it again: look for its reason above, or in its output.",
-    ),
+    Rule(Cause.NCCL, Rank.HINT, ("MPI_Abort", "MPI_ABORT"), r"called MPI_Abort|MPI_ABORT was invoked", Block.ABORT),
+    Rule(Cause.EXCEPTION, Rank.ECHO, ERROR, START + r"Error in (?:rule|group) \S+(?::|, jobid)", Block.RULE),
     Rule(
         Cause.EXCEPTION,
         Rank.ECHO,
-        (*ERROR, "xception", "exitcode", "BAD TERMINATION", "non-zero", "exited on signal", "job execution failed"),
+        (
+            *(*ERROR, "xception", "exitcode", "BAD TERMINATION", "non-zero", "exited on signal"),
+            *("job execution failed", "Execution halted", "Error termination"),
+        ),
         r"ChildFailedError|failed \(exitcode: |srun: error: .*(?:Exited with exit code|Aborted)|BAD TERMINATION OF"
         r"|exits with return code|returned non-zero exit status|exited with non-zero status|exited on signal"
         r"|Process(?:Raised|Exited)Exception:|Worker unexpectedly exits"
         r"|RemoteTraceback|Exiting because a job execution failed"
-        r"|Error executing job with overrides|^RuleException|^Error in rule |^make\S*: \*\*\* .*Error \d",
+        r"|EngineDeadError|Error: (?:Engine (?:core|process)|WorkerProc) .{0,20}(?:failed|died)|CalledProcessError in "
+        r"|At least one job did not complete|^Execution halted|^Error termination\. Backtrace|^ERROR ~ Pipeline failed"
+        r"|Error executing job with overrides|\bRuleException|^make\S*: \*\*\* .*Error \d",
+    ),
+    _words(Cause.EXCEPTION, Rank.CRASH, "Error executing process >", block=Block.PROCESS),
+    Rule(
+        Cause.EXCEPTION,
+        Rank.CRASH,
+        (*ERROR, *FATAL, "xception"),
+        r"FOAM FATAL|^\s*Fatal [Ee]rror:$|^(?:Error in user input|Inconsistency in user input|Range checking error):$"
+        r"|^\{?Error using |^\s*Error in routine |^\s*FATAL CALLED FROM FILE|[Ff]atal error occurred in "
+        r"|^\w+(?:Error|Exception) in (?:rule|line|file) .*:$",
+        Block.BELOW,
     ),
     Rule(
         Cause.EXCEPTION,
         Rank.CRASH,
-        (*ERROR, *FATAL, "halted", "stack traceback:", "Stacktrace:"),
-        r"FOAM FATAL|^\s*Fatal error:|^ERROR ~ |Error executing process >|^Error in user input:"
-        r"|^Error in .{1,200} :$|^Execution halted|^\{?Error using |^Error in \S+ \(line \d+\)"
-        r"|^stack traceback:|^Stacktrace:",
-        heading=True,
+        (*ERROR, "stack traceback:", "Stacktrace:"),
+        r"^\{?Error in \S+ \(line \d+\)|^stack traceback:|^Stacktrace:|^\s*Error termination via",
+        Block.ABOVE,
     ),
     Rule(
         Cause.EXCEPTION,
@@ -279,6 +308,11 @@ RULES = (
             "forrtl",
             "Check failed",
             "Died at ",
+            "NOT achieved",
+            "Fpe::sig",
+            "icense checkout",
+            "not enough slots",
+            "was unable to ",
         ),
         START + r"(?:Caused by: )?(?:[a-z_]\w*\.)*(?:[A-Z_]\w*(?:Error|Exception)|Exception)"
         r"(?::\s+(?!-?\d*\.\d+\s*(?:$|[,%]))|$)"
@@ -286,20 +320,46 @@ RULES = (
         r"|Fatal Python error: (?!Aborted)"
         r"|forrtl: (?:severe|error (?!\(78|\(69))|Fortran runtime error"
         r"|Check failed: |^Died at |^\*\*\* Error in `"
-        r"|^Error in .{1,200} : |^ERROR(?: on proc \d+)?: .*\.cpp:\d+\)|^ERROR: LoadError"
-        r"|^\s*Error in routine |^Error termination"
+        r"|^ERROR(?: on proc \d+)?: .*\.cpp:\d+\)|^ERROR: LoadError"
+        r"|^ERROR ~ |^ERROR STOP|convergence NOT achieved after|sigFpe::sigHandler|^License checkout failed"
+        r"|There are not enough slots|^(?:mpi|prte)\w+ was unable to (?:launch|find|start)|EXITING because of"
+        r"|A USER ERROR has occurred|^FATAL ERROR: "
         r"|^\S+: error: (?:the foll|unrecog|argum)|^FATAL:  "
         r"|line \d+: (?:\w+: unbound variable|syntax error)|srun: (?:error: Unable to (?:create step|allocate)|fatal)",
+    ),
+    Rule(None, Rank.NOTE, ("VERY BAD NEWS",), block=Block.BELOW),
+    Rule(
+        None,
+        Rank.NOTE,
+        (*ERROR, *FATAL),
+        rf"^\s*{BORDER}[^|]{{0,200}}\b(?:ERROR|FATAL|Error|(?:[Ff]atal|[Ii]nternal) error)\b(?!{_MEASURED})[^"
+        rf"|]*{BORDER}$"
+        r"|^\s*\u256d\u2500+ .{0,30}[Ee]rror",
+        Block.BOX,
     ),
     Rule(
         None,
         Rank.NOTE,
-        (*ERROR, *FATAL, "CRITICAL", "Permission denied", "NCCL WARN"),
-        r"(?<![='\"])\b(?:ERROR|FATAL|CRITICAL)\b(?![ _]*(?:RATE|[:=] *[-\d.]+ *(?:$|[,%])))"
+        (
+            *(*ERROR, *FATAL, "CRITICAL", "Permission denied", "NCCL WARN", "[E::", "(ERR)", "slurm_script: "),
+            *("Stale file", "Read-only file", "already in use", "Too many open", "Illegal instruction"),
+            *("double free", "(): invalid", "stack smashing"),
+        ),
+        r"(?<![='\"!])\b(?:ERROR|FATAL|CRITICAL)\b(?![ _]*(?:RATE|SUMMARY|[:=] *[-\d.]+ *(?:$|[,%])))"
         rf"(?!{_MEASURED})"
-        r"|: Permission denied|NCCL WARN"
-        r"|(?:^\s*|[:\]] )(?:[Ee]rror|[Ff]atal(?: error)?)(?:: +(?![-\d.]+(?:e-?\d+)? *(?:$|[,%(|])|nan|-?\d*\.\d)|! )",
+        r"|: (?:Permission denied|Input/output error|Stale file handle|Read-only file system|Address already in use"
+        r"|Too many open files|Illegal instruction)|NCCL WARN|^double free or|^\w+\(\): invalid |stack smashing"
+        r"|^\[E::|^\(ERR\): |slurm_script: (?:line )?\d+: (?!\s*\d)"
+        r"|\b(?:[Ff]atal|[Ii]nternal) error\b|^\s*Error (?:in|at|while|during|[a-z]+ing|[A-Z]{4,}\w*:) "
+        r"|(?:^\s*|[:\]] )(?:[Ee]rror|[Ff]atal)(?:: +(?![-\d.]+(?:e-?\d+)? *(?:$|[,%(|])|nan|-?\d*\.\d)|:$|! )",
     ),
+)
+# The lines that the probe sends with those around them: what may open a block, or ends in a colon.
+BLOCKS = "|".join(
+    [
+        rf"^\s*(?:{BORDER}|\u256d)|[:*=-]$",
+        *(rule.pattern or "|".join(map(re.escape, rule.words)) for rule in RULES if rule.block),
+    ]
 )
 
 # A line is harmless if one of these stands before the words that looked like an error.

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import shutil
 import sys
 import tempfile
@@ -38,6 +39,12 @@ def read_file(path: Path, settings: LogSettings) -> tuple[Log, list[str]]:
     if log.problem:
         raise InputError(f"Cannot read {path}: {log.problem}", "Give the path of a log file, or a job id.")
     return log, runaways
+
+
+def find_beside(log: Path, name: str) -> Path | None:
+    """A file that a log names. Snakemake runs in the log's folder, or keeps its own log two folders below."""
+    folders = [*log.absolute().parents[:3], Path()] if name else []
+    return next((folder / name for folder in folders if os.path.isfile(folder / name)), None)
 
 
 @contextmanager

@@ -9,7 +9,9 @@ from msgspec import structs
 
 from svigil.backend.config.logs import LogSettings
 from svigil.backend.logs import ranks
+from svigil.backend.logs.catalog import BLOCKS
 from svigil.backend.logs.marks import Marks, mark_for
+from svigil.backend.logs.openings import Openings
 from svigil.backend.logs.progress import ProgressReader
 from svigil.backend.logs.rules import WORDS
 from svigil.backend.model.findings import Cause
@@ -25,10 +27,11 @@ STEP_WAITS = re.compile(r"srun: .*(?:step creation (?:temporarily|still) disable
 Cursor = dict[str, Any]  # how far a file has been read; the probe makes it
 
 
-def sought(settings: LogSettings, hint_words: Sequence[str] = ()) -> dict[str, list[str]]:
+def sought(settings: LogSettings, hint_words: Sequence[str] = ()) -> dict[str, Any]:
     """What the probe is to look for."""
     return {
         "words": [*WORDS, *ranks.WORDS, *hint_words],
+        "blocks": BLOCKS,
         "errors": [*(rule.pattern for rule in settings.rules), *settings.errors],
         "ignore": list(settings.ignore),
         "progress": list(settings.progress),
@@ -63,6 +66,7 @@ class Log:
         self.hints: dict[str, str] = {}  # the latest lines that hold a hint word, oldest first, each with its word
         self.ranks = ranks.Ranks()
         self.last_lines: list[str] = []
+        self.openings = Openings()
         self.spoke_at: float | None = None  # like `changed_at`, but for srun's word that a step still waits
         self.last_growth = 0  # bytes, between the last two looks that differed
         self.backlog: list[range] = []  # bytes that have yet to be searched for errors
@@ -114,6 +118,7 @@ class Log:
             if index:
                 self.progress.skip(epoch_is_told=len(excerpts) == 2)
             lines = [line for line in excerpt["lines"] if begins <= line[0] < whole_until]
+            self.openings.read(lines)
             at = self.changed_at if excerpt is excerpts[-1] else None
             self.progress.read(lines, dict(excerpt["counters"]), at)
         if unsearched := range(max(begins, report["start"]), report["searched"]):

@@ -7,25 +7,34 @@ from typing import Any
 from msgspec import Struct, structs
 
 from svigil.backend.config.logs import LogRule
-from svigil.backend.logs.catalog import LOW_LEVEL, Rank, Rule
-from svigil.backend.logs.rules import TRACEBACK, compiled, rule_for
+from svigil.backend.logs import blocks
+from svigil.backend.logs.catalog import LAUNCHER, LOW_LEVEL, Block, Rank, Rule
+from svigil.backend.logs.rules import compiled, rule_for
 from svigil.backend.model.findings import Cause, Finding
 from svigil.backend.model.text import plain
+from svigil.backend.probe.logs import tracebacks
 
 # How many of a log's first and last findings are kept, besides the first and last of each kind.
 FIRST = 100
 LAST = 100
-LONGEST_TRACEBACK = 1 << 16
-_TRACEBACK = Rule(Cause.EXCEPTION, Rank.CRASH, ())
+_CRASH = Rule(Cause.EXCEPTION, Rank.CRASH, ())
 _UNFINISHED = Rule(Cause.EXCEPTION, Rank.PEER, ())  # a traceback with no last line, which may be only a launcher's
 _ERROR = Rule(None, Rank.NOTE, ())
+# A traceback that ended its process begins in one of these. Hydra and others print theirs from further in.
+_ENTRIES = ("", "<module>", "_run_module_as_main", "_bootstrap", "_wrap", "_run_code")
+_REPORTS = re.compile(r"Error executing job|terminated with the following|Original Traceback|triggered an exception")
+_MAY_HEAD = (Rank.NOTE, Rank.CRASH, Rank.CAUSE)
+_HEADER = r":$|^\W*(?:(?:FATAL|[Ff]atal) )?(?:ERROR|Error|error)\W*[*=-]$"
 _BAR = re.compile(r".*(?:it/s|s/it)[^\]]*\](?=.*[A-Za-z]{4})")
 
 
 class Mark(Struct, frozen=True, gc=False):
     finding: Finding
     rule: Rule
+    start: int  # the bytes of its whole block
+    end: int
     raised: bool = False  # it ends a traceback
+    caught: bool = False  # which the program printed itself
     chained: bool = False  # its traceback goes on from the one before
 
     @property
@@ -46,21 +55,73 @@ def mark_for(hit: Mapping[str, Any], path: str, users: Sequence[LogRule]) -> Mar
     line = hit["line"]
     lead = hit.get("lead")
     rule = _raised(line, lead) if lead else rule_for(line)
+    quote = _quote(hit, rule) if rule and "below" in hit else None
+    if rule and quote:
+        rule = _in_view_of(rule, quote.text, hit)
     if (index := hit.get("rule")) is not None:
         own = users[index] if index < len(users) else None
         rule = Rule(own.cause, Rank.USERS, (), advice=own.advice) if own else rule or _ERROR
     if not rule:
         return None
+    end = hit["offset"] + len(line)
     if rule.cause is not Cause.NAN_LOSS and (bar := _BAR.match(line)):
         line = line[bar.end() :]  # it was written over the end of a progress bar
-    chained = bool(lead) and bool(re.search(r"above exception|Original Traceback", " ".join(lead or ())))
-    finding = Finding(rule.cause, plain(line.expandtabs(1).strip()), path, hit["offset"])
-    return Mark(finding, rule, bool(lead), chained)
+    if quote and index is None:
+        prefix = compiled(LAUNCHER).match(line)  # which names the rank
+        line = (prefix[0] if prefix else "") + quote.text
+    finding = Finding(
+        rule.cause,
+        plain(line.expandtabs(1).strip()),
+        path,
+        hit["offset"],
+        frame=plain(_place(*hit["frame"])) if hit.get("frame") else "",
+        leads_to=quote.leads_to if quote else "",
+    )
+    led_up = " ".join(lead or ())
+    return Mark(
+        finding,
+        rule,
+        start=hit.get("start", hit["offset"]),
+        end=quote.end if quote else end,
+        raised=bool(lead),
+        caught=hit.get("outermost", "") not in _ENTRIES and not _REPORTS.search(led_up),
+        chained=bool(re.search(r"above exception|Original Traceback", led_up)),
+    )
+
+
+def _place(file: str, line: str, function: str) -> str:
+    return f"{file}:{line} in {function}" if function else f"{file}:{line}"
+
+
+def _quote(hit: Mapping[str, Any], rule: Rule) -> blocks.Quote | None:
+    is_header = rule.rank in _MAY_HEAD and compiled(_HEADER).search(hit["line"])
+    block = rule.block or (Block.BELOW if is_header else None)
+    return block and blocks.quote(block, (hit["offset"], hit["line"]), hit["above"], hit["below"])
+
+
+def _in_view_of(rule: Rule, text: str, hit: Mapping[str, Any]) -> Rule | None:
+    """The rule for a block, now that its message is known."""
+    if rule.block is Block.RULE:
+        return rule
+    if rule.block is Block.BOX and rule.rank is Rank.NOTE and blocks.is_warning_box((0, hit["line"]), hit["above"]):
+        return None
+    told = rule_for(f"Error: {text}", raised=True)
+    if told and told.rank is Rank.ECHO:
+        return told
+    if rule.rank is Rank.NOTE:
+        return Rule(told.cause, Rank.HINT, (), block=rule.block) if told and _names_a_cause(told) else rule
+    if told and _names_a_cause(told) and rule.cause in (Cause.EXCEPTION, Cause.NCCL):
+        return Rule(told.cause, Rank.CAUSE if told.rank is Rank.HINT else told.rank, (), block=rule.block)
+    return rule if rule.cause not in (Cause.EXCEPTION, Cause.NCCL) else structs.replace(_CRASH, block=rule.block)
+
+
+def _names_a_cause(rule: Rule) -> bool:
+    return rule.cause not in (None, Cause.EXCEPTION) and not rule.block
 
 
 def _raised(line: str, lead: list[str]) -> Rule | None:
     *before, header = lead
-    if compiled(LOW_LEVEL).search(header.partition(TRACEBACK)[0] + " "):
+    if compiled(LOW_LEVEL).search(header.partition(tracebacks.HEADER)[0] + " "):
         return None
     if before and re.search(r"Exception ignored|Logging error|Error in atexit", before[-1]):
         return None  # Python says that it carried on
@@ -68,7 +129,7 @@ def _raised(line: str, lead: list[str]) -> Rule | None:
         return None  # multiprocessing could not tidy up a folder on NFS, which stops nothing
     rule = rule_for(line, raised=True)
     if not rule or not rule.cause:
-        return _UNFINISHED if TRACEBACK in line else _TRACEBACK
+        return _UNFINISHED if tracebacks.HEADER in line else _CRASH
     return Rule(rule.cause, Rank.CAUSE, ()) if rule.rank is Rank.HINT else rule
 
 
@@ -99,8 +160,9 @@ class Marks:
             elif folded and _continues(folded[-1], mark):
                 earlier = folded.pop()
                 explains = earlier.rank > mark.rank or earlier.rank is mark.rank is Rank.CAUSE
-                best = earlier if explains and mark.chained else mark
-                mark = structs.replace(best, chained=False)
+                wraps = "Error: Caught " in earlier.finding.line  # PyTorch's word for what a worker raised
+                best = earlier if explains and mark.chained and not wraps else mark
+                mark = structs.replace(best, chained=False, start=earlier.start, end=mark.end, caught=mark.caught)
             folded.append(mark)
         kept = _bounded(folded)
         self._dropped += repeats + len(folded) - len(kept)
@@ -110,9 +172,9 @@ class Marks:
 
 
 def _continues(earlier: Mark, mark: Mark) -> bool:
-    unfinished = TRACEBACK in earlier.finding.line  # its last line had not been written when it was read
+    unfinished = tracebacks.HEADER in earlier.finding.line  # its last line had not been written when it was read
     same = (mark.chained and earlier.rank > Rank.NOTE) or (unfinished and mark.rank > Rank.NOTE)
-    return same and mark.offset - earlier.offset < LONGEST_TRACEBACK
+    return same and mark.offset - earlier.offset < tracebacks.LONGEST
 
 
 def _bounded(marks: list[Mark]) -> tuple[Mark, ...]:

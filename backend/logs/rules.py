@@ -5,9 +5,9 @@ from functools import cache, lru_cache
 
 from svigil.backend.config.logs import LogSettings
 from svigil.backend.logs.catalog import HARMLESS, LAUNCHER, LOW_LEVEL, QUOTED, RULES, Rank, Rule
+from svigil.backend.probe.logs.tracebacks import HEADER
 
 LONGEST_LINE = 1000  # characters of a line that rules look at
-TRACEBACK = "Traceback (most recent call last)"
 WORDS = tuple(dict.fromkeys(word for rule in RULES for word in rule.words))
 
 compiled = cache(re.compile)  # on first use: most logs need few of the patterns
@@ -15,13 +15,17 @@ compiled = cache(re.compile)  # on first use: most logs need few of the patterns
 
 def rule_for(line: str, *, raised: bool = False) -> Rule | None:
     """The built-in rule that fits a line. `raised`: the line ends a traceback, so it is no look-alike."""
-    line = line[prefix.end() :] if (prefix := compiled(LAUNCHER).match(line)) else line
+    line = without_launcher(line)
     for rule in RULES:
         word = next((word for word in rule.words if word in line), None)
         if word and (found := compiled(rule.pattern or re.escape(word)).search(line)):
-            harmless = rule.rank < Rank.STOP and not raised and _is_harmless(line, found.start(), rule)
+            harmless = Rank.NOTE <= rule.rank < Rank.STOP and not raised and _is_harmless(line, found.start(), rule)
             return None if harmless else rule
     return None
+
+
+def without_launcher(line: str) -> str:
+    return line[prefix.end() :] if (prefix := compiled(LAUNCHER).match(line)) else line
 
 
 def _is_harmless(line: str, position: int, rule: Rule) -> bool:
@@ -43,7 +47,7 @@ class Rules:
 
     def _decide(self, line: str) -> bool:
         start = line[:200]
-        looks_wrong = TRACEBACK in line or rule_for(line) or any(pattern.search(start) for pattern in self._added)
+        looks_wrong = HEADER in line or rule_for(line) or any(pattern.search(start) for pattern in self._added)
         return bool(looks_wrong) and not any(pattern.search(start) for pattern in self._ignored)
 
 

@@ -23,21 +23,31 @@ class Cause(StrEnum):
 
 
 class Finding(Struct, frozen=True):
-    """One error in a log. A whole traceback is one finding."""
+    """One error in a log. A whole traceback, or a box, is one finding."""
 
     cause: Cause | None  # None: an error line that names no cause
     line: str
     path: str
     offset: int  # of the line's first byte
+    frame: str = ""  # the last one in the user's own Python: `train.py:88 in step`
+    leads_to: str = ""  # the log of the workflow's rule that failed, as the workflow names it
+
+
+class Blame(StrEnum):
+    CODE = "code"
+    ENVIRONMENT = "environment"
+    REQUEST = "request"
+    CLUSTER = "cluster"
 
 
 class Detail(StrEnum):
-    """A finer name than the cause. The JSON calls it `kind`."""
+    """The kinds of failure that take more than one line's words to tell. `diagnosis.kinds` has them all."""
 
     DEAD_RANK = "dead_rank"  # one rank ended, and the others waited for it
     KILLED = "killed"  # by signal 9, with no sign of who sent it
     ENDED_EARLY = "ended_early"
     HUNG_AFTER_FINISHING = "hung_after_finishing"
+    TIMED_OUT_AGAIN = "timed_out_again"
     WARNING_SIGNAL = "warning_signal"  # it ended on the signal that comes before the time limit
 
 
@@ -53,20 +63,28 @@ class Culprit(Struct, frozen=True):
 
 
 class Diagnosis(Struct, frozen=True):
-    """The root cause of one task's trouble."""
+    """The root cause of one task's trouble. `diagnosis.kinds.diagnosis_of` makes one."""
 
     cause: Cause
     evidence: str  # a log line, or what Slurm recorded
     advice: str
     finding: Finding | None = None  # where the evidence lies, if in a log
-    detail: Detail | None = None
+    kind: str | None = None  # a finer name than the cause
+    blame: Blame | None = None
+    rerun_helps: bool | None = None  # with nothing changed
+    unusual: tuple[Finding, ...] = ()  # where no rule fits: lines like none of its healthy siblings'
     culprit: Culprit | None = None
     proven: bool = False  # it has failed, even if Slurm calls it completed
 
     @property
     def is_unexplained(self) -> bool:
         """Nothing but an exit code or a signal tells of it."""
-        return self.cause is Cause.EXCEPTION and not (self.finding or self.proven or self.detail is Detail.ENDED_EARLY)
+        return self.cause is Cause.EXCEPTION and not (self.finding or self.proven or self.kind == Detail.ENDED_EARLY)
+
+    @property
+    def names_no_error(self) -> bool:
+        """The log has at most a launcher's word that it failed."""
+        return self.cause is Cause.EXCEPTION and not self.kind and (self.is_unexplained or "srun: " in self.evidence)
 
 
 class Concern(Struct, frozen=True, kw_only=True):

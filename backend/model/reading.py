@@ -10,6 +10,7 @@ from svigil.backend.model.silence import Reason, Silence
 class Reading(Struct, frozen=True, kw_only=True):
     diagnosis: Diagnosis | None = None
     findings: tuple[Finding, ...] = ()  # a bounded number, in file order
+    gpu_unused: Finding | None = None  # the program's word that it fell back to the CPU
     error_count: int = 0  # may exceed len(findings)
     trace: Trace | None = None  # from the log, or else from its run
     forecast: Forecast | None = None
@@ -34,7 +35,7 @@ class Reading(Struct, frozen=True, kw_only=True):
     @property
     def failure(self) -> Diagnosis | None:
         """The diagnosis to show. Of a rank that was killed, it says more that the others now wait for it."""
-        is_killed = self.diagnosis and self.diagnosis.detail is Detail.KILLED
+        is_killed = self.diagnosis and self.diagnosis.kind == Detail.KILLED
         return None if is_killed and self.silence and self.silence.reason is Reason.DEAD_RANK else self.diagnosis
 
     @property

@@ -30,6 +30,7 @@ class Setup(Struct, frozen=True, kw_only=True, gc=False):
     patterns: tuple[LogPattern, ...] = ()
     problem: str = ""  # why the script could not be followed
     buffers: bool = False  # it runs Python with a buffered stdout
+    tees_without_pipefail: bool = False
     warning_signal: int | None = None  # of `--signal`
     warning_time: float = 0  # before the limit
     continues: bool = False  # it requeues or submits itself

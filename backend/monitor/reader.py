@@ -13,6 +13,7 @@ from svigil.backend.diagnosis.activity import Activities
 from svigil.backend.diagnosis.concerns import Concerns
 from svigil.backend.diagnosis.environment import with_environment_advice
 from svigil.backend.diagnosis.idle import Allocations
+from svigil.backend.diagnosis.leads import Leads
 from svigil.backend.diagnosis.results import Results
 from svigil.backend.diagnosis.root import diagnose
 from svigil.backend.diagnosis.troubles import trouble_of
@@ -49,6 +50,7 @@ class Reader:
         self._activities = Activities(cluster.slurm)
         self._spins = Spins(cluster)
         self._results = Results(cluster.link)
+        self._leads = Leads(cluster)
         self._furthest: dict[str, float] = {}  # by array: the largest share of its run that a task has reached
         self._runs = RunTracker(cluster)
         self._cluster = cluster
@@ -141,6 +143,7 @@ class Reader:
             self._concerns.put(task_id, None)
             self._activities.forget(task_id)
             self._results.forget(task_id)
+            self._leads.forget(task_id)
         self._furthest = {job_id: share for job_id, share in self._furthest.items() if job_id in self._schedule.jobs}
         self._concerns.set_queue(self._schedule.jobs, queue.gpus_in_use, self._cluster.profile.max_gpus)
         for task in changes.updated:
@@ -198,6 +201,9 @@ class Reader:
         for each in read:
             if measured or each.task.phase is Phase.COMPLETED or self._is_outdated(each):
                 self._update_reading(each)
+        for task in await self._leads.refresh(self._schedule.jobs, thorough=thorough):
+            if self._schedule.tasks.get(task.id) == task:
+                self._put(task, self._reading(task.id))
         if self._concerns.troubled > self._recalled[0] or thorough or now - self._recalled[1] >= 30:
             with suppress(HostError):
                 await self._concerns.recall()
@@ -274,6 +280,8 @@ class Reader:
             self._put(task, abridged(self._reading(task.id)))
 
     def _put(self, task: Task, reading: Reading) -> None:
+        if reading.diagnosis and reading.moved_at:
+            reading = structs.replace(reading, diagnosis=self._leads.followed(task, reading.diagnosis))
         if reading.diagnosis and (parent := self._lineage.guessed_environments.get(task.job_id)):
             diagnosis = with_environment_advice(reading.diagnosis, task.job_id, parent)
             reading = structs.replace(reading, diagnosis=diagnosis)

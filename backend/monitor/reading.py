@@ -7,9 +7,9 @@ from msgspec import Struct, structs
 
 from svigil.backend.diagnosis import endings, legs
 from svigil.backend.diagnosis.activity import Activity
-from svigil.backend.diagnosis.causes import MEANINGS
 from svigil.backend.diagnosis.culprit import with_culprit
-from svigil.backend.diagnosis.root import diagnose
+from svigil.backend.diagnosis.kinds import diagnosis_of
+from svigil.backend.diagnosis.root import diagnose, gpu_unused
 from svigil.backend.diagnosis.silence import SOONEST, Quiet, patience_for, silence_of, why_buffered
 from svigil.backend.forecast.forecast import assess
 from svigil.backend.logs.log import Log, main_log, main_trace
@@ -95,6 +95,7 @@ def reading_of(
     return Reading(
         diagnosis=diagnosis,
         findings=findings,
+        gpu_unused=gpu_unused(logs),
         error_count=sum(log.marks.count for log in logs),
         trace=trace,
         forecast=forecast,
@@ -171,9 +172,7 @@ def _diverged(run: TrackedRun | None) -> Diagnosis | None:
     metrics = run.trace.latest.metrics
     for name in TRAINING_LOSSES:
         if not math.isfinite(metrics.get(name, 0)):
-            return Diagnosis(
-                Cause.NAN_LOSS, f"In {run.source}, {name} is {metrics[name]}", MEANINGS[Cause.NAN_LOSS].advice
-            )
+            return diagnosis_of(Cause.NAN_LOSS, f"In {run.source}, {name} is {metrics[name]}")
     return None
 
 

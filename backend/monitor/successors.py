@@ -19,7 +19,7 @@ def observed_origins(jobs: Sequence[Job], readings: Mapping[str, Reading]) -> di
     for job in jobs:
         reading = readings.get(job.id, UNREAD)
         diagnosis = reading.diagnosis
-        is_a_leg = not diagnosis or diagnosis.cause is Cause.TIME_LIMIT or diagnosis.detail is Detail.ENDED_EARLY
+        is_a_leg = not diagnosis or diagnosis.cause is Cause.TIME_LIMIT or diagnosis.kind == Detail.ENDED_EARLY
         if reading.successor and is_a_leg:
             made = by_id.get(reading.successor, job).submitted
             origins[reading.successor] = Origin(kind="follow-on", parent=job.id, made=made, guessed_environment=False)

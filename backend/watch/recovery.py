@@ -12,11 +12,14 @@ from svigil.backend.actions.registry import VERBS, complete_plan, look
 from svigil.backend.actions.rerun.rerun import rerun
 from svigil.backend.actions.rerun.suggestions import faulty_nodes
 from svigil.backend.cluster import Cluster
+from svigil.backend.diagnosis.kinds import is_gpu_fault
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.history.journal import Entry, Result, write_entry
+from svigil.backend.model.findings import Blame
 from svigil.backend.model.ids import JobRef, leader_of
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.launchers import manager_of
+from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.slurm import control
@@ -47,7 +50,7 @@ class Recovery:
             for job in snapshot.jobs
             if job.tally.get(Phase.FAILED)
             for task in job.tasks
-            if self._mishap(task, now) and not snapshot.reading(task).successor
+            if self._mishap(task, snapshot.reading(task), now) and not snapshot.reading(task).successor
             if self._not_before.get((task.id, task.started), 0) <= now
         )
         said = []
@@ -57,7 +60,7 @@ class Recovery:
                     said += await self._recover(tasks, snapshot) if ours else []
         return said
 
-    def _mishap(self, task: Task, now: float) -> str:
+    def _mishap(self, task: Task, reading: Reading, now: float) -> str:
         """What befell it, if that is a reason to run it again."""
         settings = self._settings
         if task.phase is not Phase.FAILED or not task.batch or (task.ended or 0) < now - settings.within:
@@ -70,6 +73,8 @@ class Recovery:
             return "was preempted"
         if task.lost_node and settings.node_failure:
             return "lost its node"
+        if task.exited_with_error and is_gpu_fault(reading) and settings.node_failure:
+            return "met a faulty GPU"
         if task.timed_out and settings.timeout:
             return "timed out"
         return ""
@@ -85,47 +90,50 @@ class Recovery:
         failed = [
             task
             for task in context.targets
-            if self._mishap(task, now)
+            if self._mishap(task, snapshot.reading(task), now)
             and not context.lineage.taken_over_by(task)
             and not snapshot.reading(task).successor
         ]
+        mishaps = {task: self._mishap(task, snapshot.reading(task), now) for task in failed}
         spent, tasks = split(failed, lambda task: context.runs(task) > self._settings.max_reruns)
-        said = await self._leave(spent, f"it has had {counted(self._settings.max_reruns, 'rerun')}", now)
+        said = await self._leave(spent, mishaps, f"it has had {counted(self._settings.max_reruns, 'rerun')}", now)
+        hopeless, tasks = split(tasks, lambda task: _will_fail_again(task, snapshot.reading(task)))
+        said += await self._leave(hopeless, mishaps, "its log shows an error in its code", now)
         # A preemption or a lost node says nothing about the job.
         own = (task for task in tasks if task.exited_with_error or task.timed_out)
-        failures = {task: await failure_of(self._cluster, context, task, self._mishap(task, now)) for task in own}
+        failures = {task: await failure_of(self._cluster, context, task, mishaps[task]) for task in own}
         stuck = await repeated(self._cluster, context, failures)
-        said += await self._leave(stuck, "it did so before, and has made no progress since", now)
+        said += await self._leave(stuck, mishaps, "it did so before, and has made no progress since", now)
         tasks = [task for task in tasks if task not in stuck]
         try:
             if tasks:
-                plan = await complete_plan(self._cluster, context, lambda: self._plan(context, tasks))
+                plan = await complete_plan(self._cluster, context, lambda: self._plan(context, tasks, mishaps))
                 entry = await carry_out(self._cluster, context, plan, "recovery")
-                said.append(f"{label(tasks)} {self._mishap(tasks[0], now)}. {entry.summary}.")
+                said.append(f"{label(tasks)} {mishaps[tasks[0]]}. {entry.summary}.")
         except ChangedError:
             put_off(0)
         except InputError as obstacle:
-            said += await self._leave(tasks, obstacle.message, now)
+            said += await self._leave(tasks, mishaps, obstacle.message, now)
         except SvigilError as error:
             said.append(str(error))
         else:
             put_off(float("inf"))
         return said
 
-    def _plan(self, context: ActionContext, tasks: list[Task]) -> Plan:
+    def _plan(self, context: ActionContext, tasks: list[Task], mishaps: dict[Task, str]) -> Plan:
         faulty = (task for task in tasks if task.exited_with_error or task.lost_node)
         change = Change(excluded=tuple(sorted({n for task in faulty for n in faulty_nodes(context, task)})) or None)
         plan = Plan(verb="requeue", reruns=True, tasks=context.targets if tasks[0].component is not None else tasks)
-        plan.effects.append(f"{label(tasks)} {self._mishap(tasks[0], context.now)}.")
+        plan.effects.append(f"{label(tasks)} {mishaps[tasks[0]]}.")
         rerun(plan, context, dict.fromkeys((task.id for task in plan.tasks), change), Requeue())
         if plan.doubts:
             raise InputError("its command line is in doubt, which `svigil requeue` lets you settle")
         return plan
 
-    async def _leave(self, tasks: list[Task], why: str, now: float) -> list[str]:
+    async def _leave(self, tasks: list[Task], mishaps: dict[Task, str], why: str, now: float) -> list[str]:
         if not tasks:
             return []
-        result = Result(label(tasks), False, f"{self._mishap(tasks[0], now)}, and is not rerun: {why}")
+        result = Result(label(tasks), False, f"{mishaps[tasks[0]]}, and is not rerun: {why}")
         # The same for every instance, so that the journal has it once.
         key = f"left-{zlib.crc32(ascii([(task.id, task.started) for task in tasks]).encode()):08x}"
         if key in self._said:
@@ -134,3 +142,10 @@ class Recovery:
         entry = Entry(id=key, at=now, title=f"Leave {label(tasks)}", by="recovery", results=(result,))
         await write_entry(self._cluster.store, entry)
         return [f"{result}."]
+
+
+def _will_fail_again(task: Task, reading: Reading) -> bool:
+    """Any other exit code is the job's own word that it wants to run again."""
+    diagnosis = reading.diagnosis
+    is_in_the_code = diagnosis and diagnosis.blame is Blame.CODE and diagnosis.rerun_helps is False
+    return bool(is_in_the_code and task.exited_with_error and task.exit_code in (1, 2))

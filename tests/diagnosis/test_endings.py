@@ -23,7 +23,7 @@ def verdict(tmp_path):
         ended = task("7", state, log.path, started=now - ran, ended=now, **fields)
         around = Surroundings(furthest_sibling=siblings)
         diagnosis = reading_of(job(ended), ended, [log], now=now, around=around).diagnosis
-        return diagnosis and (diagnosis.detail or diagnosis.cause)
+        return diagnosis and (diagnosis.kind or diagnosis.cause)
 
     return verdict
 
@@ -59,7 +59,7 @@ def test_a_run_that_stops_far_short_ended_early_unless_it_says_why(verdict, text
         (upto(60), "COMPLETED", {"ran": 3490, "setup": WARNED}, "warning_signal"),
         (upto(100), "COMPLETED", {"ran": 3490, "setup": WARNED}, None),
         ("", "COMPLETED", {"ran": 3490, "setup": WARNED}, None),
-        (traceback("KeyError: 1"), "FAILED", {"ran": 3490, "exit_code": 1, "setup": WARNED}, "exception"),
+        (traceback("KeyError: 1"), "FAILED", {"ran": 3490, "exit_code": 1, "setup": WARNED}, "missing_key"),
         ("", "FAILED", {"ran": 600, "exit_code": 140, "setup": WARNED}, "exception"),
         ("", "FAILED", {"ran": 3590, "exit_code": 1}, "exception"),
         ("", "FAILED", {"signal": 9}, "killed"),
@@ -73,9 +73,9 @@ def test_an_end_by_the_warning_signal_is_a_timeout(verdict, text, state, fields,
     ("text", "expected"),
     [
         (bars(0, 50, 50) + "\n", "hung_after_finishing"),
-        (bars(3560, 3590, 3590) + "\n", "time_limit"),
-        (bars(0, 50, 50) + "\nSaving the model\n", "time_limit"),
-        (bars(0, 40, 50) + "\n", "time_limit"),
+        (bars(3560, 3590, 3590) + "\n", "out_of_time"),
+        (bars(0, 50, 50) + "\nSaving the model\n", "out_of_time"),
+        (bars(0, 40, 50) + "\n", "out_of_time"),
     ],
 )
 def test_a_timeout_long_after_the_last_step_needs_no_longer_limit(verdict, text, expected):

@@ -173,13 +173,13 @@ def test_an_error_in_stderr_that_stdout_outlived_is_not_held_against_a_running_t
 
 def test_a_second_timeout_blames_the_estimate():
     timed_out = task("TIMEOUT")
-    assert diagnose(timed_out).advice != causes.TIMED_OUT_AGAIN
-    assert diagnose(structs.replace(timed_out, restarts=1), earlier=[timed_out]).advice == causes.TIMED_OUT_AGAIN
+    assert diagnose(timed_out).kind == "out_of_time"
+    assert diagnose(structs.replace(timed_out, restarts=1), earlier=[timed_out]).kind == "timed_out_again"
 
 
 def test_a_hardware_fault_is_not_blamed_on_the_code():
     log = read(traceback("RuntimeError: CUDA error: uncorrectable ECC error encountered"))
-    assert diagnose_logs([log]).advice == causes.FAULTY_GPU
+    assert diagnose_logs([log]).blame == "cluster"
 
 
 def test_a_users_rule_gives_its_cause_and_advice():

@@ -159,7 +159,7 @@ FATAL = {
         "error: *** STEP 7.0 ON n1 CANCELLED AT 2025-03-01T10:00:00 DUE TO TASK FAILURE ***",
         "terminate called after throwing an instance of 'std::out_of_range'",
         "[n1:4242] Signal: Aborted (6)",
-        "Error in simulate (line 12)",
+        "--> I REFUSE TO CONTINUE WITH THIS SICK JOB ... BYE!!! <--",
         "12: Execution halted",
         "Program received signal SIGFPE: Floating-point exception - erroneous arithmetic operation.",
         "F0301 10:00:00.1 77 net.cpp:56] Check failed: rows == 2 (3 vs. 2)",
@@ -275,7 +275,7 @@ def test_tasks_that_srun_killed_after_another_failed_did_not_run_out_of_memory()
 
 def test_a_traceback_that_is_cut_short_gives_way_to_a_kill():
     text = "failed (exitcode: -9) local_rank: 0\nTraceback (most recent call last):\n"
-    assert diagnose_logs([read(text)]).detail == "killed"
+    assert diagnose_logs([read(text)]).kind == "killed"
 
 
 def test_of_two_chained_causes_the_first_counts():
@@ -290,7 +290,7 @@ def test_a_program_that_called_mpi_abort_is_not_to_be_run_again_as_it_is():
 
 def test_every_rule_that_names_a_cause_has_an_example():
     shown = {rule_for(line) for lines in FATAL.values() for line in lines}
-    assert [rule for rule in RULES if rule.cause and rule not in shown] == []
+    assert [rule for rule in RULES if rule.cause and not rule.block and rule not in shown] == []
 
 
 def test_grep_finds_in_a_large_log_all_that_python_finds_in_a_small_one():

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from svigil.backend.diagnosis.causes import title_of
+from svigil.backend.diagnosis.causes import evidence_rows, title_of
 from svigil.backend.diagnosis.culprit import with_culprit
-from svigil.backend.diagnosis.root import diagnose_logs
+from svigil.backend.diagnosis.root import diagnose_logs, diagnose_rule, gpu_unused
+from svigil.backend.diagnosis.same_error import TOLD_BY_THEIR_ERROR, error_of, shape_of
 from svigil.backend.errors import InputError, SvigilError
-from svigil.backend.logs.local import read_file
+from svigil.backend.logs.local import find_beside, read_file
 from svigil.backend.logs.log import runaway_notice
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.ids import array_id
@@ -81,18 +82,22 @@ def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
     for pattern in runaways:
         click.echo(f"svigil: {runaway_notice(pattern)}", err=True)
     diagnosis = diagnose_logs([log])
+    if diagnosis and diagnosis.finding and (rules_log := find_beside(path, diagnosis.finding.leads_to)):
+        diagnosis = diagnose_rule(diagnosis, read_file(rules_log, invocation.config.logs)[0])
+    elsewhere = diagnosis.finding.path if diagnosis and diagnosis.finding and diagnosis.finding.path != log.path else ""
     reading = Reading(
         diagnosis=diagnosis and with_culprit(diagnosis, [log]),
         findings=log.marks.findings,
+        gpu_unused=gpu_unused([log]),
         error_count=log.marks.count,
         trace=log.progress.trace,
     )
     if as_json:
-        has_evidence = reading.diagnosis and str(path) != "-"
-        click.echo(dumps(_json(reading) | {"log": os.path.abspath(path) if has_evidence else None}))
+        has_evidence = elsewhere or (reading.diagnosis and str(path) != "-")
+        click.echo(dumps(_json(reading) | {"log": os.path.abspath(elsewhere or path) if has_evidence else None}))
         return
     title = title_of(reading.diagnosis) if reading.diagnosis else "No sign of failure"
-    _print(title if log.size else "The log is empty", "", reading, _rows(reading))
+    _print(title if log.size else "The log is empty", "", reading, _rows(reading) | {"Log": plain(elsewhere)})
 
 
 def _diagnose_jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool) -> None:
@@ -111,14 +116,14 @@ def _diagnose_jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool
             cases += [(task, snapshot.reading(task)) for task in (*tasks, *steps)]
         return cases
 
-    groups: dict[str, list[Case]] = {}
+    groups: dict[tuple[str, str], list[Case]] = {}
     for case in sorted(invocation.run(read), key=_urgency):
-        groups.setdefault(_title(*case), []).append(case)
+        groups.setdefault((_title(*case), _error(case[1])), []).append(case)
     if as_json:
         tasks = [{"id": task.id, "state": task.state, **_json(r)} for cases in groups.values() for task, r in cases]
         click.echo(dumps({**tasks[0], "tasks": tasks}))
         return
-    for number, (title, cases) in enumerate(groups.items()):
+    for number, ((title, _), cases) in enumerate(groups.items()):
         task, reading = cases[0]
         click.echo("\n" if number else "", nl=False)
         detailed = len(cases) == 1 or _urgency(cases[0])[0] < 3
@@ -146,6 +151,11 @@ def _title(task: Task, reading: Reading) -> str:
     return {Phase.UNKNOWN: "Ended, but Slurm has not said how"}.get(task.phase, task.phase.capitalize())
 
 
+def _error(reading: Reading) -> str:
+    diagnosis = reading.diagnosis
+    return shape_of(error_of(diagnosis)) if diagnosis and diagnosis.cause in TOLD_BY_THEIR_ERROR else ""
+
+
 def _ids(tasks: list[Task]) -> str:
     whole = [task for task in tasks if task.spans and task.step is None]
     arrays = dict.fromkeys(task.job_id for task in whole)
@@ -159,7 +169,12 @@ def _json(reading: Reading) -> dict[str, Any]:
     culprit = reading.culprit
     return {
         "cause": diagnosis and diagnosis.cause,
-        "kind": diagnosis and diagnosis.detail,
+        "kind": diagnosis and diagnosis.kind,
+        "blame": diagnosis and diagnosis.blame,
+        "rerun_helps": diagnosis and diagnosis.rerun_helps,
+        "frame": (diagnosis and diagnosis.finding and diagnosis.finding.frame) or None,
+        "unusual": [finding.line for finding in diagnosis.unusual] if diagnosis else [],
+        "warning": _warning(reading) or None,
         "culprit": culprit and {"rank": culprit.rank, "node": culprit.node},
         "silence": silence_json(reading.silence),
         "evidence": diagnosis and diagnosis.evidence,
@@ -179,17 +194,22 @@ def _advice(reading: Reading) -> str:
     return diagnosis.advice if diagnosis else ""
 
 
+def _warning(reading: Reading) -> str:
+    return f"It ran without its GPU: {reading.gpu_unused.line}" if reading.gpu_unused else ""
+
+
 def _rows(reading: Reading) -> dict[str, str]:
     silence = reading.silence
     diagnosis = reading.diagnosis
-    outlived = reading.findings and not diagnosis
+    outlived = [finding for finding in reading.findings if finding != reading.gpu_unused] if not diagnosis else []
     return {
-        "Evidence": diagnosis.evidence if diagnosis else "",
+        **(evidence_rows(diagnosis) if diagnosis else {}),
+        "Warning": _warning(reading),
         "Culprit": plain(str(reading.culprit)) if reading.failure and reading.culprit else "",
         "Silence": plain(f"{format_duration(silence.seconds)}: {silence.evidence}") if silence else "",
         "Advice": plain(_advice(reading)),
         "Progress": _progress(reading.progress) if reading.progress else "",
-        "Errors": f"{counted(reading.error_count, 'line')} that it went on from. The last: {reading.findings[-1].line}"
+        "Errors": f"{counted(reading.error_count, 'line')} that it went on from. The last: {outlived[-1].line}"
         if outlived
         else "",
     }
@@ -233,7 +253,8 @@ def _print(title: str, subject: str, reading: Reading, rows: dict[str, str]) -> 
     width = max(40, min(120, shutil.get_terminal_size().columns)) - 12
     for label, text in rows.items():
         # Paths are left whole, to be copied.
-        lines = textwrap.wrap(text, width, max_lines=4, break_long_words=False, break_on_hyphens=False)
+        wrapper = textwrap.TextWrapper(width, max_lines=4, break_long_words=False, break_on_hyphens=False)
+        lines = [line for paragraph in text.split("\n") for line in wrapper.wrap(paragraph)]
         for index, line in enumerate(lines):
             heading = "" if index else label
             click.echo(f"  {click.style(f'{heading:<10}', dim=True)}{line}")

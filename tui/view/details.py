@@ -2,6 +2,7 @@
 
 import time
 
+from svigil.backend.diagnosis.causes import evidence_rows
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.slurm.batch.scripts import script_path
@@ -19,7 +20,7 @@ def details(job: Job, task: Task, snapshot: Snapshot) -> dict[str, str]:
         "State": ", ".join(filter(None, [task.state, whereabouts(task) if task.elsewhere else "", exit_words(task)])),
         "Waiting": waiting,
         "Depends on": task.dependency,
-        "Evidence": diagnosis.evidence if diagnosis else "",
+        **(evidence_rows(diagnosis) if diagnosis else {}),
         "Advice": diagnosis.advice if diagnosis else "",
         "Related": relatives(snapshot.lineage, job.id),
         "Resources": resources_words(task),

@@ -37,6 +37,8 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
     if diagnosis := reading.failure:
         rank = 5 if task.active else 1
         ranked.append((rank, [(diagnosis.evidence, look_of(task, reading).style)]))
+        if diagnosis.finding and diagnosis.finding.frame:
+            ranked.append((rank + 2, [(f"at {diagnosis.finding.frame}", "muted")]))
         ranked += [(rank + 1, line) for line in _wrapped((diagnosis.advice, ""), width)]
         if diagnosis.culprit:
             ranked.insert(1, (rank, [(str(diagnosis.culprit), "bold")]))

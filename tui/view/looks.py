@@ -57,7 +57,7 @@ def look_of(task: Task, reading: Reading) -> Look:
         return PHASES[task.phase]
     if task.phase is Phase.COMPLETED and reading.proves_failure:
         return PHASES[Phase.FAILED]
-    if reading.diagnosis and reading.diagnosis.detail is Detail.ENDED_EARLY:
+    if reading.diagnosis and reading.diagnosis.kind == Detail.ENDED_EARLY:
         return ENDED_EARLY
     if task.phase in (Phase.RUNNING, Phase.COMPLETED) and cause and cause is not Cause.CANCELLED:
         return DIVERGED if cause is Cause.NAN_LOSS else ERRING

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.rerun.limits import longest_time, required_nodes, shape_of
+from svigil.backend.diagnosis.kinds import is_gpu_fault
 from svigil.backend.history.attempts import cause_of
 from svigil.backend.model.findings import Cause, Detail
 from svigil.backend.model.jobs import Task
@@ -31,12 +32,12 @@ def suggest(context: ActionContext, task: Task, asked: Change) -> Change:
         had = task.memory // task.node_count
         more = min(2 * had, context.limits.most_memory(shape) or 2 * had)
         return Change(memory=more if more > had else None)
-    if reading.diagnosis and reading.diagnosis.detail is Detail.HUNG_AFTER_FINISHING:
+    if reading.diagnosis and reading.diagnosis.kind == Detail.HUNG_AFTER_FINISHING:
         return Change()
     if task.time_limit and (cause is Cause.TIME_LIMIT or reading.outlook is Outlook.WILL_TIME_OUT):
         longer = min(enough_time(context, task) or 2 * task.time_limit, longest_time(context, shape))
         return Change(time_limit=longer if longer > task.time_limit else None)
-    if cause is Cause.NODE_FAILURE:
+    if cause is Cause.NODE_FAILURE or is_gpu_fault(reading):
         return Change(excluded=faulty_nodes(context, task) or None)
     return Change()
 
@@ -54,6 +55,7 @@ def faulty_nodes(context: ActionContext, task: Task) -> tuple[str, ...]:
     nodes = hosts(task.nodes)
     # Slurm's own last words name the node of the batch script, whichever node failed.
     words = set(re.findall(r"[\w-]+", re.sub(r"\bON \S+", "", diagnosis.evidence))) if diagnosis else set()
+    words |= {diagnosis.culprit.node} if diagnosis and diagnosis.culprit else set()
     faulty = [node for node in nodes if node in words] or nodes
     partition = context.limits.partitions.get(task.partition)
     too_few = partition and 0 < partition.node_count < len(faulty) + task.node_count

@@ -3,11 +3,13 @@
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from svigil.backend.locators.script.arguments import folders_of, parameters_of
 from svigil.backend.locators.script.commands import Command, follow
-from svigil.backend.locators.script.logs import log_patterns
-from svigil.backend.locators.script.syntax import shell_of
+from svigil.backend.locators.script.logs import UTILITIES, log_patterns
+from svigil.backend.locators.script.statements import statements
+from svigil.backend.locators.script.syntax import shebang_of, shell_of
 from svigil.backend.locators.script.words import Variables
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.setup import NODE, UNKNOWN, Setup
@@ -34,6 +36,7 @@ def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Na
         patterns=log_patterns(commands, task, naming),
         problem=problem and f"Logs that its script redirects may be missed: {problem}",
         buffers=any(map(buffers, commands)),
+        tees_without_pipefail="tee" in script and bool(unguarded_tee(script)),
         warning_signal=_signal_number(warning[1]) if warning else None,
         warning_time=int(warning[2] or DEFAULT_WARNING) if warning else 0,
         continues=_submits_itself(commands, task, words) or _requeues_itself(commands, task, bool(warning)),
@@ -70,6 +73,18 @@ def _variables(task: Task, options: Mapping[str, str], words: Sequence[str], log
 
 def _signal_number(name: str) -> int | None:
     return int(name[:3]) if name.isdecimal() else SIGNALS.get(name.upper())
+
+
+@lru_cache(64)
+def unguarded_tee(script: str) -> int | None:
+    """The line of the first program whose failure a pipe into tee would hide."""
+    written = [*statements(script)]
+    words = (word for each in written for word in each.words)
+    if any(re.search("(?i)pipefail|pipestatus", word) for word in (*words, *shebang_of(script))):
+        return None
+    return next(
+        (each.line for each in written if each.teed and each.argv and not UTILITIES.fullmatch(each.program)), None
+    )
 
 
 def buffers(command: Command) -> bool:

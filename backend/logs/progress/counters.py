@@ -37,7 +37,7 @@ _ODD_STEP = re.compile(
 _BARE_EPOCH = re.compile(r"(?:^|\s)\[(\d{1,5})/(\d{1,5})\](?=\s?\[\s*\d+/)")
 _COUNTED = re.compile(rf"(?:^|[\s\[(])(?P<done>{COUNT}){_OF}[\])]?(?: (?P<name>[a-z]{{3,12}}))?")
 _PERCENT = re.compile(r"(?:progress|completed?)\W{1,4}([\d.]{1,7}) ?%|(?<![\d.])([\d.]{1,7}) ?% (?:complete|done)")
-_MAY_COUNT = re.compile(r"^\W*(?!rank|gpu|node|proc|thread)(?:[a-z]+:? )?\W*\d+ ?(?:/|of) ?\d|\beta\b|━")
+_MAY_COUNT = re.compile(r"^\W*(?!rank|gpu|node|proc|thread)(?:[a-z]+:? )?\W*\d+ ?(?:/|of|out of) ?\d|\beta\b|━")
 _SCORE = re.compile(r"(?:acc|correct)[^|,]{0,24}$")  # before `981/1000`
 _WORKING = re.compile(r"process|progress|complete|finished|done|running|simulat|loss")
 # Lines that mention a step without being at it, and settings that look like counters.

@@ -18,6 +18,8 @@ class Loop:
         self.role = tick.role
         self.moves = 0
         self.under_way = 0
+        self.has_results = False  # a line of it has reported a loss or the like
+        self.first_offset = offset
         self.longest_pause = 0.0
         self.metrics: dict[str, float] = {}
         self.reached_at: float | None = None
@@ -25,7 +27,7 @@ class Loop:
 
     def restart(self, tick: Tick, stamp: float | None, offset: int) -> None:
         self.tick = tick
-        self.moved_offset = offset
+        self.moved_offset = self._offset_before = offset
         self.laps = 0  # how often its counter has started again
         self._first_epoch = 0 if tick.epoch == 0 else tick.first_epoch
         self._per_epoch: bool | None = None  # whether its counter starts again with each epoch, once that is seen
@@ -46,6 +48,11 @@ class Loop:
             return False
         slack = 1 if self.tick.total > 20 else 0  # a loop that counts from 0 never prints its total
         return self.tick.done >= self.tick.total - slack
+
+    @property
+    def worked_at(self) -> int:
+        """The offset of its last sign of work. A bar is drawn once more when it is closed, also after a crash."""
+        return self._offset_before if self._clock_restarts else self.moved_offset
 
     @property
     def standing(self) -> tuple[bool, bool, Role]:
@@ -86,6 +93,7 @@ class Loop:
         if lapped:
             self._lap(tick, after_gap)
         self.tick = tick
+        self._offset_before = self.moved_offset
         self.moved_offset = offset
         self.moves += 1
         self._stragglers = set()

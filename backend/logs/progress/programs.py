@@ -5,6 +5,7 @@ from typing import Protocol
 
 from svigil.backend.logs.progress.bars import bar
 from svigil.backend.logs.progress.fields import REAL, maybe, metrics_in
+from svigil.backend.logs.progress.simulations import NamedSteps, Wrf
 from svigil.backend.logs.progress.tick import Role, Tick
 
 
@@ -74,25 +75,42 @@ class Ultralytics:
 
 
 class Table:
-    """A row for each epoch or step under a heading, as fastai, skorch and Chainer print."""
+    """A row for each epoch or step under a heading, as fastai, skorch, Chainer, OpenMM and many solvers print."""
 
-    _HEADING = re.compile(r"[\s|]*(?i:(epoch)|step|iter(?:ation)?)[\s|]+(?=.*[Ll]oss)[A-Za-z_/|\s]+$")
+    _HEADING = re.compile(
+        r"[\s|#\"]*(?:[A-Za-z]+ +)?(?i:epoch|step|iter(?:ation)?|time\[\w+\])[\s|\",]+[^=:\d]+\d?[^=:]*$"
+    )
+    _COUNTERS = ("epoch", "step", "iter", "time[")
 
     def __init__(self) -> None:
         self._names: list[str] = []
+        self._column = 0
 
     def read(self, line: str) -> Tick | None:
-        if self._HEADING.match(line):
-            self._names = re.findall(r"(?:(?:train|val|test)[a-z]* (?=\w))?[^\s|]+", line.lower())
-        elif self._names and len(cells := line.replace("|", " ").split()) == len(self._names):
-            if not re.fullmatch(r"\d{1,12}", cells[0]) or not re.fullmatch(rf"-?{REAL}|nan", cells[1]):
-                return None
-            row = zip(self._names, cells, strict=True)
-            metrics = metrics_in(" ".join(f"{name}={cell}" for name, cell in row))
-            if self._names[0] == "epoch":
-                return Tick(loop="epoch", role=Role.EPOCHS, done=float(cells[0]), unit="epoch", metrics=metrics)
-            return Tick(loop="table", role=Role.TRAINING, done=float(cells[0]), metrics=metrics)
+        if self._HEADING.match(line) and not re.search(r"(?<![\w\[(/@-])\d", line):
+            quoted = re.findall(r'"([^"]+)"', line.lower())
+            self._names = quoted or re.findall(r"(?:(?:train|val|test)[a-z]* (?=\w))?[^\s|#,]+", line.lower())
+            self._column = 0 if self._names[0].startswith(self._COUNTERS) else 1
+        elif len(self._names) > 1 and len(cells := line.replace("|", " ").replace(",", " ").split()) == len(
+            self._names
+        ):
+            return self._row(cells)
         return None
+
+    def _row(self, cells: list[str]) -> Tick | None:
+        counter = self._names[self._column]
+        done, *values = cells[self._column :]
+        is_time = counter.startswith("time")
+        if not re.fullmatch(REAL if is_time else r"\d{1,12}", done) or not re.fullmatch(
+            rf"-?{REAL}|nan", [*values, ""][0]
+        ):
+            return None
+        metrics = metrics_in(" ".join(f"{name}={cell}" for name, cell in zip(self._names, cells, strict=True)))
+        if counter == "epoch":
+            return Tick(loop="epoch", role=Role.EPOCHS, done=float(done), unit="epoch", metrics=metrics)
+        if any("loss" in name for name in self._names):
+            return Tick(loop="table", role=Role.TRAINING, done=float(done), metrics=metrics)
+        return Tick(loop="table", role=Role.EVALUATION, done=float(done), unit="time" if is_time else "step")
 
     def skip(self) -> None:
         pass
@@ -238,4 +256,5 @@ class Nextflow:
 
 
 def programs() -> list[Program]:
-    return [StableBaselines(), Ultralytics(), Gromacs(), Lammps(), OpenFoam(), Snakemake(), Nextflow(), Table()]
+    simulations: list[Program] = [Gromacs(), Lammps(), OpenFoam(), NamedSteps(), Wrf()]
+    return [StableBaselines(), Ultralytics(), *simulations, Snakemake(), Nextflow(), Table()]

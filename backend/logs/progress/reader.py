@@ -60,9 +60,9 @@ class ProgressReader:
         main = self._main
         if not main or (main.role is Role.PREPARATION and main.span < 5 * MINUTE):
             return None
-        # One line that happens to hold a number is not yet a loop.
-        sure = main.moves or main.role > Role.PLAIN or main.metrics or (main.tick.total and main.tick.loop != "count")
-        return main if sure or main.tick.elapsed is not None else None
+        # A counter repeats and advances. One line is enough only if it has a total, a clock or results of its own.
+        has_total = main.tick.total and main.tick.loop != "count"
+        return main if main.moves or has_total or main.has_results or main.tick.elapsed is not None else None
 
     @property
     def trace(self) -> Trace | None:
@@ -176,6 +176,7 @@ class ProgressReader:
         else:
             loop = Loop(tick, stamp, offset, self._samples)
             moved = True
+        loop.has_results |= summary
         self._loops[key] = loop
         if len(self._loops) > MOST_LOOPS:
             del self._loops[next(old for old, each in self._loops.items() if each is not self._main)]

@@ -2,28 +2,36 @@
 
 import os
 import re
-from typing import Any, Dict, Iterator, List, Set, Tuple
+from typing import Any, Dict, Iterator, List, Tuple
 
-from svigil.backend.probe.logs import words
-from svigil.backend.probe.logs.loglines import LONGEST, Line, after_first_break, after_last_break, clean, leash, split
+from svigil.backend.probe.logs import tracebacks, words
+from svigil.backend.probe.logs.loglines import (
+    LONGEST,
+    Line,
+    after_first_break,
+    after_last_break,
+    clean,
+    leash,
+    lines_above,
+    split,
+)
 
-TRACEBACK = "Traceback (most recent call last)"
-LONGEST_TRACEBACK = 1 << 16
+BLOCKS = 12  # of a part's first and of its last, which are sent with the lines around them
+ABOVE = 24  # lines
+BELOW = 1 << 13  # bytes
 # Of lines that differ only in their digits, this many of the first and the last are sent.
 FIRST = 16
 LAST = 4
 Hit = Dict[str, Any]
 
-_DIGITS = str.maketrans("0123456789", "0" * 10)
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 _RANK_THAT_WAITS = re.compile(r"(?=.*(?:Watchdog|ast enqueued|Timed out|MEMBER: )).*?(?:[Rr]ank ?|RANK: |^ *)(\d+)")
-_RAISED = re.compile(r" {0,2}(?:  \| )?(?:(?:\w+\.)+\w+|_?[A-Z]+[a-z]\w*[A-Z]\w*|\w*Exception|\w*Error)(?::|$)")
 
 
 def hits(fd: int, start: int, end: int, sought: Dict[str, Any]) -> List[Hit]:
-    """In file order. `sought` has the built-in `words`, and the user's patterns as `errors` and `ignore`."""
+    """In file order. `sought` has the built-in `words` and `blocks`, and the user's `errors` and `ignore`."""
     found: Dict[int, Hit] = {}
-    wanted = (*sought["words"], TRACEBACK)
+    wanted = (*sought["words"], tracebacks.HEADER)
     seen_until = -1
     for position in words.find(fd, start, end, wanted):
         if position > seen_until:
@@ -36,7 +44,20 @@ def hits(fd: int, start: int, end: int, sought: Dict[str, Any]) -> List[Hit]:
     for pattern in sought["ignore"]:
         with leash(pattern):
             kept = [hit for hit in kept if not re.search(pattern, hit["line"])]
-    return _without_repeats(kept)
+    kept = _without_repeats(kept)
+    blocks = [hit for hit in kept if re.search(sought["blocks"], hit["line"])]
+    for hit in _first_and_last(blocks, BLOCKS):
+        hit["above"] = _brief(lines_above(fd, hit["offset"], ABOVE))
+        hit["below"] = _brief(split(os.pread(fd, BELOW, hit["offset"]), hit["offset"])[1:])
+    return kept
+
+
+def _first_and_last(items: List[Any], count: int) -> List[Any]:
+    return items[:count] + items[count:][-count:]
+
+
+def _brief(lines: List[Line]) -> List[Line]:
+    return [(offset, text[:300]) for offset, text in lines]
 
 
 def _line_at(fd: int, position: int) -> Tuple[int, int, str]:
@@ -50,33 +71,14 @@ def _line_at(fd: int, position: int) -> Tuple[int, int, str]:
 
 def _fold_tracebacks(fd: int, found: Dict[int, Hit]) -> None:
     """Make each traceback one hit: the line that names the exception, with the lines that led up to it."""
-    headers = [offset for offset, hit in found.items() if TRACEBACK in hit["line"]]
-    for offset in headers[: words.FLOOD // 2] + headers[words.FLOOD // 2 :][-words.FLOOD // 2 :]:
+    headers = [offset for offset, hit in found.items() if tracebacks.HEADER in hit["line"]]
+    for offset in _first_and_last(headers, words.FLOOD // 2):
         header = found.pop(offset, None)
         if header:
-            first = max(0, offset - LONGEST)
-            before = split(os.pread(fd, offset - first, first), first)[-2:]
-            frames, (last, line) = _follow(fd, offset, header["line"])
-            for frame in frames:
-                found.pop(frame, None)
-            lead = [text[-200:] for _, text in before] + [header["line"]]
-            found[last] = {"offset": last, "line": line, "lead": lead}
-
-
-def _follow(fd: int, offset: int, header: str) -> Tuple[Set[int], Line]:
-    """The offsets of a traceback's frames, and its last line: the header itself if that has not come."""
-    prefix = header[: header.index(TRACEBACK)].replace("Original ", "").rstrip().translate(_DIGITS)
-    frames: Set[int] = set()
-    for size in (LONGEST_TRACEBACK // 16, LONGEST_TRACEBACK):
-        data = os.pread(fd, size, offset)
-        whole = data if len(data) < size else data[: after_last_break(data, size)]
-        for start, line in split(whole, offset)[1:]:
-            body = line[len(prefix) :] if line[: len(prefix)].translate(_DIGITS) == prefix else line
-            if _RAISED.match(body):
-                return frames, (start, line)
-            if body.startswith(("  ", "\u2502", " \u2502")):
-                frames.add(start)
-    return set(), (offset, header)
+            hit, inside = tracebacks.read(fd, offset, header["line"])
+            for line in inside:
+                found.pop(line, None)
+            found[hit["offset"]] = hit
 
 
 def _users_errors(fd: int, start: int, end: int, patterns: List[str]) -> Iterator[Tuple[int, Line]]:

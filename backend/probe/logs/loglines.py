@@ -1,5 +1,6 @@
 """A log's bytes as lines of plain text, and the user's patterns on a leash."""
 
+import os
 import re
 import signal
 from contextlib import contextmanager
@@ -30,6 +31,12 @@ def split(data: bytes, offset: int) -> List[Line]:
             lines.append((offset, text))
         offset += len(part)
     return lines
+
+
+def lines_above(fd: int, offset: int, count: int) -> List[Line]:
+    first = max(0, offset - 2 * LONGEST)
+    lines = split(os.pread(fd, offset - first, first), first)
+    return lines[1 if first else 0 :][-count:]
 
 
 def after_last_break(data: bytes, end: int) -> int:

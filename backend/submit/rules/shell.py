@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from svigil.backend.locators.script.logs import UTILITIES
-from svigil.backend.locators.script.setup import buffers
+from svigil.backend.locators.script.setup import buffers, unguarded_tee
 from svigil.backend.locators.script.syntax import shebang_of
 from svigil.backend.submit.check_context import TASK_INDEX, CheckContext
 from svigil.backend.submit.invocations import invocation_of
@@ -80,16 +80,10 @@ def array_index(at: CheckContext) -> Iterator[Fault]:
 
 
 def pipefail(at: CheckContext) -> Iterator[Fault]:
-    statements = at.script.statements
-    words = (word for each in statements for word in each.words)
-    if any(re.search("(?i)pipefail|pipestatus", word) for word in (*words, *shebang_of(at.script.runnable))):
-        return
-    if teed := next(
-        (each for each in statements if each.teed and each.argv and not UTILITIES.fullmatch(each.program)), None
-    ):
+    if line := unguarded_tee(at.script.runnable):
         message = "A pipe into tee ends with tee's status, so a crash here would count as success."
         fix = "set -o pipefail" if at.script.shell != "sh" else "#!/bin/bash\nset -o pipefail"
-        yield Fault(WARNING, message, fix, teed.line)
+        yield Fault(WARNING, message, fix, line)
 
 
 def buffered_python(at: CheckContext) -> Iterator[Fault]:

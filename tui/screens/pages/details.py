@@ -33,7 +33,7 @@ class DetailsScreen(Sheet):
     def lines(self, width: int) -> list[Row]:
         rows: list[Row] = [[]]
         for name, value in self._facts.items():
-            pieces = chop_cells(plain(value), max(10, width - 14))
+            pieces = [piece for line in value.split("\n") for piece in chop_cells(plain(line), max(10, width - 14))]
             rows += [[(f" {'' if number else name:12}", "muted"), (piece, "")] for number, piece in enumerate(pieces)]
         rows += [[], rule([("Script as submitted", "")], width)]
         for line, style in self._script:
