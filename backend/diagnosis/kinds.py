@@ -181,10 +181,14 @@ KINDS = (
          r"(?i:namelist|user input|input (?:stream|file|error)|reading|cannot read|invalid (?:value|keyword)|unknown "
          r"(?:key|sub|comm)|(?:unrecognized|illegal) .{0,20}(?:style|command)|not found in dict|does not match topology"
          r"|symmetry|incommensurate|too many warnings|case file)|INCAR|POSCAR|POTCAR|KPOINTS|FATAL IO|USER ERROR"
-         r"|NCORE|NBANDS|SYMPREC|IBZKPT|SGRCON|ValidationError|Misconfiguration|WorkflowError"
+         r"| not set$|forrtl: severe \((?:24|59|64|67)\)|End of file|NCORE|NBANDS|SYMPREC|IBZKPT|SGRCON"
+         r"|ValidationError|Misconfiguration|WorkflowError"
          r"|ImproperlyConf", (Cause.EXCEPTION,)),
     Kind("failed_assertion", CODE, False, "One of the program's own checks failed: see what that line demands.",
-         r"(?i:assert|internal error)|Check failed|is not TRUE", (Cause.EXCEPTION,)),
+         r"(?i:assert|internal error)|Error in routine|FATAL CALLED|^Fatal error: |FOAM FATAL|Check failed"
+         r"|is not TRUE", (Cause.EXCEPTION,)),
+    Kind("database_error", None, None, "The database refused it: check the query, and who else has it open.",
+         r"sqlite3\.|psycopg|sqlalchemy\.|lmdb\.|OperationalError"),
     Kind("already_exists", ENVIRONMENT, False, "An earlier run left it there: remove it, or write elsewhere.",
          r"FileExistsError|already exists|LockException"),
     Kind("bad_value", CODE, False, "The code refuses a value: the message says which.",
@@ -200,6 +204,10 @@ KINDS = (
     Kind("aborted", CODE, None,
          "The program stopped itself, so do not just run it again: look for its reason above, or in its output.",
          r"MPI_A(?:bort|BORT)|\bAborted\b|SIGABRT|^ERROR STOP ?\d*$"),
+    Kind(Detail.NO_REASON, None, None, "A process failed, and gave no reason here: look in its own output or stderr.",
+         r"srun: error: |exits with return code|BAD TERMINATION|ChildFailed|\(exitcode: |exited (?:with|on)"
+         r"|died by signal",
+         (Cause.EXCEPTION,)),
     _of(Cause.NCCL, "lost_contact", None, True,
         "A rank died or hung, or the network failed. Set NCCL_DEBUG=INFO if it happens twice."),
     _of(Cause.CUDA_ERROR, "kernel_error", CODE, None,

@@ -23,7 +23,7 @@ _GRAVE = re.compile(r"FATAL|CRITICAL|[Ff]atal|internal error|BAD NEWS")
 # A script goes on after a failed copy. R says "Execution halted" if it does not go on.
 _OFTEN_OUTLIVED = re.compile(r"(?:cp|mkdir|ln|tar|rsync|cat|tail|head): |Error in .* : ")
 _SUCCESS = re.compile(
-    r"(?i)successfully|(?:training|run|simulation|analysis) (?:complete|finished|done)|JOB DONE"
+    r"(?i)successfully|without errors|(?:training|run|simulation|analysis) (?:complete|finished|done)|JOB DONE"
     r"|normal (?:termination|end)|\ball .{0,30}(?:done|complete|processed)"
 )
 

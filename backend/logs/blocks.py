@@ -73,7 +73,7 @@ def _above(footer: Line, above: Sequence[Line]) -> Quote | None:
     worded = [text for _, text in above[-2 * MOST_LINES :] if compiled(_WORDS).search(text)]
     if not worded:
         return None
-    told = next((text for text in reversed(worded) if text.startswith("ERROR")), worded[-1])
+    told = next((text for text in reversed(worded) if re.search(r"ERROR|\berror\b|^ ?Bad ", text)), worded[-1])
     return Quote(told.strip(), _end(footer))
 
 

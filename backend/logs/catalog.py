@@ -156,7 +156,7 @@ RULES = (
     Rule(
         Cause.MISSING_MODULE,
         Rank.CAUSE,
-        (*ERROR, "No module named", "no package called", " in @INC", "ClassNotFound", "NotFound", "not found:"),
+        (*ERROR, "No module named", "no package called", " in @INC", "ClassNotFound", "NotFound", "' not found:"),
         r"\b(?:ModuleNotFound|Import|PackageNotFound|NoClassDefFound|UnsatisfiedLink)Error\b(?::| in )"
         r"|python[\d.]*: No module named|Error.*there is no package called|error while loading shared libraries"
         r"|symbol lookup error|^Can't locate \S+ in @INC|ClassNotFoundException:|\w not found in (?:current )?path"
@@ -172,7 +172,7 @@ RULES = (
             "No module named",
             "no package called",
             "conda environment",
-            "are unknown",
+            ") are unknown",
             "bad interpreter",
             "No such file",
         ),
@@ -195,8 +195,18 @@ RULES = (
     Rule(
         Cause.MISSING_FILE,
         Rank.HINT,
-        ("No such file", "does not exist", "not accessible", "Unable to find file", "Can't open", "FATAL", *ERROR),
-        r"[Nn]o such file or directory|^\s*File '.*' does not exist|Unable to find file|: \.: Can't open "
+        (
+            "No such file",
+            "does not exist",
+            "not accessible",
+            "Unable to find file",
+            "Can't open",
+            "Could not locate",
+            "FATAL",
+            *ERROR,
+        ),
+        r"[Nn]o such file or directory|^\s*File '.*' does not exist|Unable to find file"
+        r"|^Could not locate .{0,40}(?:index|file)|: \.: Can't open "
         rf"|Error: .{{0,80}}(?:{_PATH}|[Dd]ataset)['\"]? (?:does not exist|(?:was |is )?not found)"
         r"|Error: .{0,200}(?:not appear to have a file named|No file or directory found)"
         r"|(?i:error\b.{0,200}\b(?:file|directory|path|folder)\b.{0,200}(?:does not|doesn't) exist"
@@ -233,7 +243,8 @@ RULES = (
         Rank.KILL,
         ("Killed", "SIGKILL", "exitcode: -9", "return code = -9"),
         r"\d+ Killed(?:\s|$)|(?:^|\]|task.? [\d,-]+: )Killed\s*$|[Ss](?:ignal|IGNAL):? 9 \((?:Killed|SIGKILL)\)"
-        r"|(?:exitcode:|return code =) -9\b|(?:with|by) (?:signal |<Signals\.)SIGKILL|SIGKILL\(-9\)",
+        r"|(?:exitcode:|return code =) -9\b|(?:with|by) (?:signal |<Signals\.)SIGKILL|SIGKILL\(-9\)"
+        r"|Killed \(signal 9\)",
     ),
     Rule(
         Cause.NCCL,
@@ -267,10 +278,11 @@ RULES = (
         Rank.ECHO,
         (
             *(*ERROR, "xception", "exitcode", "BAD TERMINATION", "non-zero", "exited on signal"),
-            *("job execution failed", "Execution halted", "Error termination"),
+            *("job execution failed", "Execution halted", "Error termination", "died by signal"),
         ),
         r"ChildFailedError|failed \(exitcode: |srun: error: .*(?:Exited with exit code|Aborted)|BAD TERMINATION OF"
         r"|exits with return code|returned non-zero exit status|exited with non-zero status|exited on signal"
+        r"|error: .* died by signal"
         r"|Process(?:Raised|Exited)Exception:|Worker unexpectedly exits"
         r"|RemoteTraceback|Exiting because a job execution failed"
         r"|EngineDeadError|Error: (?:Engine (?:core|process)|WorkerProc) .{0,20}(?:failed|died)|CalledProcessError in "
@@ -291,7 +303,7 @@ RULES = (
         Cause.EXCEPTION,
         Rank.CRASH,
         (*ERROR, "stack traceback:", "Stacktrace:"),
-        r"^\{?Error in \S+ \(line \d+\)|^stack traceback:|^Stacktrace:|^\s*Error termination via",
+        r"^\{?Error in \S+ \(line \d+\)|^stack traceback:|^Stacktrace:|^\s*Error termination (?:via|in)",
         Block.ABOVE,
     ),
     Rule(
@@ -303,7 +315,7 @@ RULES = (
             "xception",
             "unbound variable",
             "Assertion ",
-            "panicked",
+            "panicked at",
             "panic: ",
             "forrtl",
             "Check failed",

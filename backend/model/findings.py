@@ -47,6 +47,7 @@ class Detail(StrEnum):
     KILLED = "killed"  # by signal 9, with no sign of who sent it
     ENDED_EARLY = "ended_early"
     HUNG_AFTER_FINISHING = "hung_after_finishing"
+    NO_REASON = "failed_process"  # only its launcher says that it failed
     TIMED_OUT_AGAIN = "timed_out_again"
     WARNING_SIGNAL = "warning_signal"  # it ended on the signal that comes before the time limit
 
@@ -84,7 +85,7 @@ class Diagnosis(Struct, frozen=True):
     @property
     def names_no_error(self) -> bool:
         """The log has at most a launcher's word that it failed."""
-        return self.cause is Cause.EXCEPTION and not self.kind and (self.is_unexplained or "srun: " in self.evidence)
+        return self.kind == Detail.NO_REASON or (self.is_unexplained and not self.kind)
 
 
 class Concern(Struct, frozen=True, kw_only=True):

@@ -1,7 +1,8 @@
-"""What reading logs costs, with the probe, on Linux: `PYTHONPATH=.dev:. python -m tests.benchmarks.log_reading`."""
+"""What reading logs costs, with the probe, on Linux. The large log repeats the files in $LOGS, if that is set."""
 
 import asyncio
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -9,7 +10,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from svigil.backend.config.logs import LogSettings
 from svigil.backend.link import Link, LocalTransport
+from svigil.backend.logs.log import sought
 from svigil.backend.monitor.reader import Reader
 from svigil.backend.probe.runtime import wire
 from tests.logs.samples import OOM, bar, bars, traceback
@@ -29,17 +32,22 @@ def cpu(pid=None):
 
 async def large_log(link, folder):
     with (path := folder / "large.out").open("wb") as file:
-        file.writelines([LINE * 10_000] * 1000)
+        real = sorted(Path(os.environ["LOGS"]).iterdir()) if "LOGS" in os.environ else []
+        text = b"".join(each.read_bytes() for each in real) or LINE * 10_000
+        file.writelines([text] * (10**9 // len(text)))
     received, unpack = [], wire.unpack
     wire.unpack = lambda body: received.append(len(body)) or unpack(body)
-    costs = {"Error|Traceback|nan|Killed": [], "error|Traceback|out of memory": [], "svigil": []}
+    words = "|".join(re.sub(r"([][().*+?{}|^$])", r"\\\1", word) for word in sought(LogSettings())["words"])
+    costs = {"grep -cE, the same words": [], "svigil": []}
     for _ in range(5):
         for name, seconds in costs.items():
             began = cpu()
             if name == "svigil":
                 await Reader(cluster_on(link)).read_all(queue(task("1", log=path)))
             else:
-                subprocess.run(["grep", "-cE", name, path], stdout=subprocess.PIPE)
+                subprocess.run(
+                    ["grep", "-acE", "-e", words, path], stdout=subprocess.PIPE, env={"LC_ALL": "C"}, check=False
+                )
             seconds.append(cpu() - began)
     wire.unpack = unpack
     for name, seconds in costs.items():

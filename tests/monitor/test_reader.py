@@ -321,3 +321,43 @@ async def test_a_job_of_512_ranks_stays_within_the_budget_of_files(reader, log, 
     await tick_until(reader, jobs, lambda: cause(reader, "7"), focus="7")
     assert reader.readings["7"].diagnosis.finding.path == logs[400].path
     assert max(requests) <= 100
+
+
+async def test_unrelated_crashes_get_a_line_each_and_are_dismissed_alone(reader, log):
+    errors = [f"{name}: {word} is wrong" for name in ("ValueError", "KeyError") for word in ("a", "b", "c", "d")]
+    same = [f"IndexError: /data/s{index}.bin has no row {index}" for index in range(3)]
+    failed = [task(f"{20 + n}", "FAILED", log(traceback(error), 120)) for n, error in enumerate(errors + same)]
+    await reader.read_all(queue(*failed))
+    assert [len(concern.task_ids) for concern in reader.concerns] == [3] + [1] * 8
+    assert {concern.note for concern in reader.concerns[1:]} == set(errors)
+
+    await reader.dismiss(reader.concerns[0])
+    assert len(reader.concerns) == 8
+
+
+async def test_a_node_is_not_named_without_healthy_siblings_elsewhere(reader, log):
+    failed = [task(f"{20 + n}", "FAILED", log(traceback("KeyError: 1"), 120), nodes="node1") for n in range(5)]
+    for healthy, named in [([], False), (["node1"], False), (["node1", "node2"], False), (["node2"], True)]:
+        siblings = [task(f"{30 + n}", "COMPLETED", nodes=node) for n, node in enumerate(healthy)]
+        await reader.read_all(queue(*failed, *siblings))
+        assert ("all on node1" in reader.concerns[0].note) is named
+
+
+async def test_where_no_rule_fits_the_lines_that_no_healthy_sibling_wrote_are_shown(reader, log):
+    start, end = "Run 3 on /data/3, Mon 10:00\nreading the mesh\n", "Job over at Tue 11:02\n"
+    failed = task("12_1", "FAILED", log(f"{start}cell 41 folds over\n{end}", 120), exit_code=3)
+    await reader.read_all(queue(failed, task("12_0", "RUNNING")))
+    assert reader.readings["12_1"].diagnosis.is_unexplained
+
+    healthy = task("12_0", "COMPLETED", log(f"{start.replace('3', '14')}solved\n{end.replace('Tue', 'Wed')}", 120))
+    await reader.read_all(queue(failed, healthy))
+    assert [finding.line for finding in reader.readings["12_1"].diagnosis.unusual] == ["cell 41 folds over"]
+    assert [(concern.title, concern.note) for concern in reader.concerns] == [("Failed", "cell 41 folds over")]
+
+
+async def test_a_workflows_failed_rule_leads_to_its_own_log(reader, log, tmp_path):
+    own = write(tmp_path / "align.log", traceback("ModuleNotFoundError: No module named 'pysam'"), 120)
+    report = "Error in rule align:\n    jobid: 1\n    log: align.log (check log file(s) for error details)\n"
+    await reader.read_all(queue(task("7", "FAILED", log(report, 120), exit_code=1, work_dir=str(tmp_path))))
+    diagnosis = reader.readings["7"].diagnosis
+    assert (diagnosis.cause, diagnosis.finding.path) == ("missing_module", str(own))

@@ -128,3 +128,18 @@ async def test_a_failure_that_recurs_with_no_progress_ends_recovery(lab, flags, 
 
     assert ("has had 3 reruns" if expected == 4 else "has made no progress since") in said
     assert field(lab, job, "RestartCnt") == str(expected - 1)
+
+
+async def test_a_faulty_gpu_moves_a_job_and_an_error_in_its_code_stops_its_reruns(lab):
+    says = '#!/bin/bash\n[ -n "$SLURM_RESTART_COUNT" ] && exit\necho "$1"; exit $2\n'
+    lab.write("says.sh", says)
+    faulty = lab.submit("says.sh", "RuntimeError: CUDA error: uncorrectable ECC error encountered", "3")
+    wrong = lab.submit("says.sh", "SyntaxError: invalid syntax", "1")
+    ended(lab, faulty)
+    ended(lab, wrong)
+    node = field(lab, faulty, "NodeList")
+    async with instance(lab, exit_codes=(1,)) as cluster:
+        said = " ".join(await considered(cluster, faulty, wrong))
+
+    assert "met a faulty GPU" in said and "is not rerun: its log shows an error in its code" in said
+    assert (field(lab, faulty, "ExcNodeList"), field(lab, wrong, "RestartCnt")) == (node, "0")

@@ -15,7 +15,7 @@ _NAMES = (
     r"|updates?|episode|round|trial|generation|frame(?! #)|tick"
 )
 _NAMED = re.compile(
-    rf"(?<![\w/-])(?P<name>{_NAMES})['\"]?[\s:=#\[(]{{0,14}}['\"]?(?P<done>(?:{COUNT})k?)"
+    rf"(?<![\w/-])(?P<name>{_NAMES})(?: n(?==)| no\.| number)?['\"]?[\s:=#\[(]{{0,14}}['\"]?(?P<done>(?:{COUNT})k?)"
     rf"(?:th|st|nd|rd)?(?![\w%]|\.\d|:\d\d|-\d)(?:\]?{_OF})?"
 )
 # `[3][ 40/500]` after an epoch, or timm's `Train: 3 [ 40/500 (8%)]`.

@@ -21,15 +21,19 @@ ABOVE = 24  # lines
 BELOW = 1 << 13  # bytes
 # Of lines that differ only in their digits, this many of the first and the last are sent.
 FIRST = 16
-LAST = 4
+LAST = 2
 Hit = Dict[str, Any]
 
 _NO_DIGITS = str.maketrans("", "", "0123456789")
-_RANK_THAT_WAITS = re.compile(r"(?=.*(?:Watchdog|ast enqueued|Timed out|MEMBER: )).*?(?:[Rr]ank ?|RANK: |^ *)(\d+)")
+_RANK = re.compile(r"(?:[Rr]ank ?|RANK: |^ *)(\d+)")
+_WAITS = ("Watchdog", "ast enqueued", "Timed out", "MEMBER: ")
 
 
-def hits(fd: int, start: int, end: int, sought: Dict[str, Any]) -> List[Hit]:
-    """In file order. `sought` has the built-in `words` and `blocks`, and the user's `errors` and `ignore`."""
+def hits(fd: int, start: int, end: int, sought: Dict[str, Any], alike: int = FIRST) -> List[Hit]:
+    """In file order. `sought` has the built-in `words` and `blocks`, and the user's `errors` and `ignore`.
+
+    A smaller `alike` sends fewer of the lines that repeat, of the tracebacks and of the blocks.
+    """
     found: Dict[int, Hit] = {}
     wanted = (*sought["words"], tracebacks.HEADER)
     seen_until = -1
@@ -37,16 +41,16 @@ def hits(fd: int, start: int, end: int, sought: Dict[str, Any]) -> List[Hit]:
         if position > seen_until:
             offset, seen_until, line = _line_at(fd, position)
             found[offset] = {"offset": offset, "line": line}
-    _fold_tracebacks(fd, found)
+    _fold_tracebacks(fd, found, 6 * alike)
     for index, (offset, line) in _users_errors(fd, start, end, sought["errors"]):
         found.setdefault(offset, {"offset": offset, "line": line}).setdefault("rule", index)
     kept = [found[offset] for offset in sorted(found)]
     for pattern in sought["ignore"]:
         with leash(pattern):
             kept = [hit for hit in kept if not re.search(pattern, hit["line"])]
-    kept = _without_repeats(kept)
-    blocks = [hit for hit in kept if re.search(sought["blocks"], hit["line"])]
-    for hit in _first_and_last(blocks, BLOCKS):
+    kept = _without_repeats(kept, alike)
+    blocks = [hit for hit in _first_and_last(kept, 6 * alike) if re.search(sought["blocks"], hit["line"])]
+    for hit in _first_and_last(blocks, min(BLOCKS, alike)):
         hit["above"] = _brief(lines_above(fd, hit["offset"], ABOVE))
         hit["below"] = _brief(split(os.pread(fd, BELOW, hit["offset"]), hit["offset"])[1:])
     return kept
@@ -69,16 +73,18 @@ def _line_at(fd: int, position: int) -> Tuple[int, int, str]:
     return first + begin, first + end - 1, clean(data[begin:end]).rstrip()
 
 
-def _fold_tracebacks(fd: int, found: Dict[int, Hit]) -> None:
+def _fold_tracebacks(fd: int, found: Dict[int, Hit], most: int) -> None:
     """Make each traceback one hit: the line that names the exception, with the lines that led up to it."""
     headers = [offset for offset, hit in found.items() if tracebacks.HEADER in hit["line"]]
-    for offset in _first_and_last(headers, words.FLOOD // 2):
+    for offset in _first_and_last(headers, most):
         header = found.pop(offset, None)
         if header:
             hit, inside = tracebacks.read(fd, offset, header["line"])
             for line in inside:
                 found.pop(line, None)
             found[hit["offset"]] = hit
+    for offset in headers[most:-most]:
+        found.pop(offset, None)  # it would pass for one that was cut short
 
 
 def _users_errors(fd: int, start: int, end: int, patterns: List[str]) -> Iterator[Tuple[int, Line]]:
@@ -99,15 +105,16 @@ def _users_errors(fd: int, start: int, end: int, patterns: List[str]) -> Iterato
         start += len(block) or end
 
 
-def _without_repeats(found: List[Hit]) -> List[Hit]:
+def _without_repeats(found: List[Hit], first: int) -> List[Hit]:
     alike: Dict[str, List[Hit]] = {}
     for hit in found:
-        rank = _RANK_THAT_WAITS.match(hit["line"])  # the one that is missing among these is the suspect
+        # The rank that is missing among those that wait is the suspect.
+        rank = any(word in hit["line"] for word in _WAITS) and _RANK.search(hit["line"])
         alike.setdefault((rank.group(1) if rank else "") + hit["line"].translate(_NO_DIGITS), []).append(hit)
     kept = []
     for group in alike.values():
-        if len(group) > FIRST + LAST:
-            group[-1]["count"] = len(group) - FIRST - LAST + 1
-            del group[FIRST:-LAST]
+        if len(group) > first + LAST:
+            group[-1]["count"] = len(group) - first - LAST + 1
+            del group[first:-LAST]
         kept += group
     return sorted(kept, key=lambda hit: hit["offset"])

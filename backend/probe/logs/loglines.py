@@ -23,14 +23,16 @@ def clean(data: bytes) -> str:
 
 
 def split(data: bytes, offset: int) -> List[Line]:
+    return list(each_line(data, offset))
+
+
+def each_line(data: bytes, offset: int) -> Iterator[Line]:
     """The lines that are not blank. A carriage return ends one too, so each state of a progress bar is a line."""
-    lines = []
     for part in data.splitlines(True):
         text = clean(part[:LONGEST]).rstrip()
         if text:
-            lines.append((offset, text))
+            yield offset, text
         offset += len(part)
-    return lines
 
 
 def lines_above(fd: int, offset: int, count: int) -> List[Line]:

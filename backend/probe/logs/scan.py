@@ -52,7 +52,7 @@ def _attempt(work: Any, path: str, sought: Dict[str, Any], **arguments: Any) -> 
 
 
 def _search(fd: int, sought: Dict[str, Any], start: int, end: int) -> Report:
-    return {"hits": error_lines.hits(fd, start, end + words.OVERLAP, sought)}
+    return {"hits": error_lines.hits(fd, start, end + words.OVERLAP, sought, alike=2)}
 
 
 def _read(fd: int, sought: Dict[str, Any], cursor: Optional[Dict[str, Any]], budget: int, rerun: bool) -> Report:

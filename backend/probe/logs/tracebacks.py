@@ -2,12 +2,14 @@
 
 import os
 import re
+from itertools import islice
 from typing import Any, Dict, List, Set, Tuple
 
-from svigil.backend.probe.logs.loglines import after_last_break, lines_above, split
+from svigil.backend.probe.logs.loglines import after_last_break, each_line, lines_above
 
 HEADER = "Traceback (most recent call last)"
 LONGEST = 1 << 16
+MOST_LINES = 600
 
 _DIGITS = str.maketrans("0123456789", "0" * 10)
 _RAISED = re.compile(r" {0,2}(?:  \| )?(?:(?:\w+\.)+\w+|_?[A-Z]+[a-z]\w*[A-Z]\w*|\w*Exception|\w*Error)(?::|$)")
@@ -25,13 +27,13 @@ def read(fd: int, offset: int, header: str) -> Tuple[Dict[str, Any], Set[int]]:
         data = os.pread(fd, size, offset)
         whole = data if len(data) < size else data[: after_last_break(data, size)]
         frames: List[Tuple[str, ...]] = []
-        for start, line in split(whole, offset)[1:]:
-            body = line[len(prefix) :] if line[: len(prefix)].translate(_DIGITS) == prefix else line
+        for start, line in islice(each_line(whole, offset), 1, MOST_LINES):
+            body = line[len(prefix) :] if prefix and line[: len(prefix)].translate(_DIGITS) == prefix else line
             if _RAISED.match(body):
                 return dict(_places(frames), offset=start, line=line, lead=lead, start=offset), inside
             if body.startswith(("  ", "\u2502", " \u2502")):
                 inside.add(start)
-            frame = _FRAME.search(body)
+            frame = (".py" in body or "File" in body) and _FRAME.search(body)
             if frame:
                 frames.append(frame.groups("")[:3] if frame.group(1) else frame.groups()[3:])
     return {"offset": offset, "line": header, "lead": lead}, set()

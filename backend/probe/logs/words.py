@@ -13,7 +13,7 @@ END = 1 << 14  # the last bytes of a part, which are searched even for a word th
 OVERLAP = 64  # longer than any word
 FLOOD = 200  # finds of one word in one part, after which it is no longer sought there
 # grep races over bytes that begin no word, so each word is sought from the rarest letter that leaves enough of it.
-_RARE_FIRST = (b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"fxqwybvk", b"hu", b"rni")
+_RARE_FIRST = (b"ABCDEFGHIJKLMNOPQRSTUVWXYZ()'", b"fxqwybvk", b"hu", b"rni")
 
 
 def find(fd: int, start: int, end: int, words: Tuple[str, ...]) -> List[int]:
@@ -29,7 +29,7 @@ def find(fd: int, start: int, end: int, words: Tuple[str, ...]) -> List[int]:
 
 def _stem(word: str) -> bytes:
     data = word.encode()
-    least = min(5, len(data.lstrip(b" =:-")))
+    least = min(6, len(data.lstrip(b" =:-")))
     starts = (index for letters in _RARE_FIRST for index in range(len(data) - least + 1) if data[index] in letters)
     return data[next(starts, 0) :]
 
@@ -90,7 +90,7 @@ def _grep(fd: int, start: int, end: int, words: FrozenSet[bytes], found: List[in
                 offset, _, word = row[:-1].partition(b":")
                 found.append(start + int(offset))
                 counts[word] += 1
-                if counts[word] >= FLOOD:
+                if counts[word] >= FLOOD // 2:
                     return word
             if grep.wait() not in (0, 1):
                 raise OSError("grep failed")
