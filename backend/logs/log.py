@@ -19,7 +19,7 @@ from svigil.backend.model.progress import Trace
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE
 
-SLICE = 32 << 20  # of the backlog, searched by one request
+SLICE = 64 << 20  # of the backlog, searched by one request
 HINTS = 8  # lines kept for each hint word
 LAST_LINES = 12
 # srun says this again every minute or so, which is no sign of life.
