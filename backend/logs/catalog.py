@@ -316,7 +316,7 @@ RULES = (
             "unbound variable",
             "Assertion ",
             "panicked at",
-            "panic: ",
+            "nic: ",  # of Go's panic
             "forrtl",
             "Check failed",
             "Died at ",

@@ -294,7 +294,7 @@ def test_every_rule_that_names_a_cause_has_an_example():
 
 
 def test_grep_finds_in_a_large_log_all_that_python_finds_in_a_small_one():
-    errors = "".join(f"{line}\n" for lines in FATAL.values() for line in lines)
+    errors = "".join(f"{line}\nsrun: next\n" for lines in FATAL.values() for line in lines)
     small, large = read(errors), read(errors + "step 1 loss 2.0\n" * 100_000)
     fatal = [finding.line for finding in small.marks.findings if finding.cause != "nan_loss"]
     assert len(fatal) > 70
