@@ -22,7 +22,7 @@ def pytest_collection_modifyitems(items):
         if "worker_lab" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
     # Together, because a worker has one lab, and a change of profile starts it afresh.
-    items.sort(key=lambda item: "strict_lab" in item.fixturenames)
+    items.sort(key=lambda item: ("strict_lab" in item.fixturenames, "shared_lab" in item.fixturenames))
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -88,6 +88,14 @@ async def strict_cluster(strict_lab):
     cluster = strict_lab.cluster()
     yield cluster
     await cluster.close()
+
+
+@pytest.fixture
+def shared_lab(worker_lab):
+    """Like `lab`, with fair share, enforced limits and a second user, who is called nobody."""
+    worker_lab.reset("shared")
+    yield worker_lab
+    worker_lab.admin("scancel", "--user", "nobody")
 
 
 @pytest.fixture(scope="session")

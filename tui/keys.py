@@ -42,7 +42,7 @@ GROUPS = {
         Key("extend", "e", "act('extend')", "Extend the time limit", "extend"),
         Key("hold", "H", "act('hold')", "Hold"),
         Key("release", "U", "act('release')", "Release"),
-        Key("update", "m", "act('update')", "Throttle, dependency, partition"),
+        Key("update", "m", "act('update')", "Change a waiting job"),
         Key("mark", "space", "mark", "Mark, to act on several", "mark"),
         Key("dismiss", "d", "dismiss_concern", "Dismiss a line of Needs you"),
     ),
@@ -78,6 +78,7 @@ GROUPS = {
         Key("plot", "p", "open('plot')", "Plots and W&B", "plot"),
         Key("details", "i", "open('details')", "Details and script", "info"),
         Key("inspect", "I", "open('inspection')", "Look inside: ranks and stacks"),
+        Key("why", "W", "open('waiting')", "Why it waits"),
         Key("usage", "u", "open('usage')", "Live CPU, memory and GPU use"),
         Key("estimate", "E", "open('estimate')", "Set the expected rate"),
         Key("filter", "f", "filter", "Filter the jobs", "filter"),
@@ -95,7 +96,7 @@ GROUPS = {
         Key("quit", "q ctrl+c", "app.quit", "Quit", "quit"),
     ),
 }
-_ADDED_LATER = frozenset({"inspect", "compare", "fold"})
+_ADDED_LATER = frozenset({"why", "inspect", "compare", "fold"})
 # Which keys keep their place in a narrow footer.
 FOOTER_PRIORITY = (
     "help",

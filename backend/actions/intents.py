@@ -93,6 +93,8 @@ class Update(Intent, frozen=True, kw_only=True):
     dependency: str | None = None
     replace: bool = False  # the dependency, instead of adding to it
     partition: str | None = None
+    time_limit: float | None = None
+    gpus: int | None = None
 
 
 NO_SUGGESTIONS = frozenset(Change.__struct_fields__)
@@ -165,3 +167,9 @@ def parse_throttle(text: str) -> int:
     if not re.fullmatch(r"%?\d{1,7}", text.strip()):
         raise InputError(f"{text!r} is not a number of tasks", "Write it like 8, or 0 for no throttle.")
     return int(text.strip().lstrip("%"))
+
+
+def parse_gpus(text: str) -> int:
+    if not re.fullmatch(r"[1-9]\d{0,5}", text.strip()):
+        raise InputError(f"{text!r} is not a number of GPUs", "Write it like 2.")
+    return int(text)

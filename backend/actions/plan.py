@@ -161,6 +161,7 @@ def expect(
         memory=first.memory // first.node_count if change.memory and first.memory else None,
         partition=first.partition if change.partition else None,
         qos=first.qos if change.qos else None,
+        gpu_request=first.gpu_request if change.gpus else None,
     )
     return Expectation(goal, tuple(names(tasks)), change, count, before, new_jobs=tuple(new_jobs))
 

@@ -79,6 +79,7 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     node_count: int = 1
     cpus: int = 0
     gpus: int = 0
+    gpu_request: str = ""  # as `scontrol update` takes it, if that is for the job or for each node
     memory: int | None = None  # of all nodes together
 
     work_dir: str = ""

@@ -114,6 +114,10 @@ class Limits(Struct, frozen=True, kw_only=True):
         """Empty if it is not known."""
         return self._job_qos(Shape(account=account), partition)
 
+    def accounts_above(self, shape: Shape) -> tuple[str, ...]:
+        association = self._association(shape, shape.partition.partition(",")[0])
+        return association.parents if association else ()
+
     def unknown(self, shape: Shape, *, grows: bool) -> list[str]:
         """The limits that may bind it but could not be read. Those on its size matter only if it `grows`."""
         found = list(self.unread)
@@ -122,7 +126,7 @@ class Limits(Struct, frozen=True, kw_only=True):
         if grows and association and not association.is_whole:
             found.append(f"the group limits of account {association.account}, which the site hides")
         if grows:
-            relative = (qos for qos in self._qos_names(shape, name) if self.qos[qos].is_relative)
+            relative = (qos for qos in self.qos_names(shape, name) if self.qos[qos].is_relative)
             found += [f"the limits of QOS {qos}, which are shares of the cluster" for qos in relative]
         if grows and name in self.partitions and not self.partitions[name].node_kinds:
             found.append("the memory of the nodes, which the site hides")
@@ -158,7 +162,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     def _caps(self, shape: Shape, name: str) -> list[Cap]:
         """Of each kind of limit, Slurm takes the first that is set: in either QOS, and else in the association."""
         association = self._association(shape, name)
-        sources = [self.qos[qos].caps for qos in self._qos_names(shape, name)]
+        sources = [self.qos[qos].caps for qos in self.qos_names(shape, name)]
         caps: list[Cap] = []
         for source in [*sources, association.caps if association else ()]:
             taken = {(cap.per, cap.resource) for cap in caps}
@@ -174,7 +178,7 @@ class Limits(Struct, frozen=True, kw_only=True):
                 caps.append(Cap("node", MEMORY, partition.max_memory, owner))
         return caps
 
-    def _qos_names(self, shape: Shape, name: str) -> list[str]:
+    def qos_names(self, shape: Shape, name: str) -> list[str]:
         """The partition's and the job's, the one that counts first."""
         own = self._job_qos(shape, name)
         names = [self.partitions[name].qos if name in self.partitions else "", own]

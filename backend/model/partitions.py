@@ -49,6 +49,7 @@ class Partition(Struct, frozen=True, kw_only=True):
     qos_rule: AccessRule = AccessRule()
     account_rule: AccessRule = AccessRule()
     group_rule: AccessRule = AccessRule()
+    nodes: str = ""
     node_kinds: tuple[NodeKind, ...] = ()  # none where the site hides its nodes
 
     @property

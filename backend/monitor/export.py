@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec import to_builtins
+
 from svigil.backend.forecast.finish import finish_of
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Forecast, Progress
@@ -14,7 +16,7 @@ from svigil.backend.slurm.reasons import why_waiting
 
 
 def dumps(value: object) -> str:
-    return json.dumps(value, allow_nan=False)
+    return json.dumps(to_builtins(value), allow_nan=False)
 
 
 def progress_json(progress: Progress | None) -> dict[str, Any] | None:

@@ -20,7 +20,7 @@ from svigil.backend.store import Store
 
 # What makes Slurm's commands answer the same for everyone. Not for sbatch or srun, which pass their environment on.
 NEUTRAL: dict[str, Any] = {
-    "unset": ["SQUEUE_", "SACCT_", "SINFO_", "SCANCEL_", "SCONTROL_", "SSTAT_", "SLURM_CLUSTERS"],
+    "unset": ["SQUEUE_", "SACCT_", "SINFO_", "SCANCEL_", "SCONTROL_", "SSTAT_", "SPRIO_", "SSHARE_", "SLURM_CLUSTERS"],
     "env": {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"},
 }
 _NO_CLUSTER = "This machine is not part of a cluster: use --host ALIAS, or try `svigil demo`."

@@ -19,6 +19,7 @@ Command = tuple[str, ...]
 INDICES_PER_WORD = 10_000  # scancel takes no range over 65,536, and the kernel no argument over 128 KiB
 TASKS_PER_CANCEL = 60_000  # that of 24.11 passes over all after the first 65,535 without a word
 SIGNAL_AIMS = {"script": ("--batch",), "steps": (), "all": ("--full",)}
+_GPUS = re.compile(r"\b(gpu(?::(?!\d+(?:,|$))[^:,=]+)?)(?:[:=]\d+)?(?=,|$)")
 _MINE = (*squeue.MINE, "--array")
 
 
@@ -32,6 +33,8 @@ class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):
     excluded: tuple[str, ...] | None = None  # every node that it must avoid
     dependency: str | None = None
     comment: str | None = None
+    gpus: int | None = None  # of all its nodes
+    gpu_request: str | None = None  # the setting that asks for them
 
     def __bool__(self) -> bool:
         return self != Change()
@@ -105,7 +108,19 @@ def update(ids: Sequence[str], change: Change, *, start_now: bool = False) -> Co
         "StartTime": "now+3" if start_now else None,
     }
     spelled = (f"{name}={value}" for name, value in settings.items() if value is not None)
-    return ("scontrol", "update", f"JobId={','.join(ids)}", *spelled)
+    return ("scontrol", "update", f"JobId={','.join(ids)}", *spelled, *filter(None, [change.gpu_request]))
+
+
+def with_gpus(task: Task, gpus: int) -> Change | None:
+    """In the words in which Slurm prints the job's request, which differ by version. None if it cannot be put so."""
+    each, rest = divmod(gpus, task.node_count if task.gpu_request.startswith("TresPerNode") else 1)
+    request, count = _GPUS.subn(rf"\1:{each}", task.gpu_request)
+    return Change(gpus=gpus, gpu_request=request) if count == 1 and not rest and gpus >= task.node_count else None
+
+
+def gpu_model(task: Task) -> str:
+    found = _GPUS.search(task.gpu_request)
+    return found[1].partition(":")[2] if found else ""
 
 
 def batch(commands: Iterable[Command]) -> tuple[Command, str]:

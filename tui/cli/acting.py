@@ -161,10 +161,7 @@ async def _input(prompt: str) -> str:
 
 
 def _extend_command(running: list[Task], intent: Extend) -> str:
-    """With the flags that chose the cluster, since another one may have a job with the same id."""
     invocation: Invocation = click.get_current_context().obj
-    flags = {"--host": invocation.host, "--ssh-config": invocation.ssh_config, "--config": invocation.config_path}
-    where = [word for flag, value in flags.items() if value for word in (flag, str(value))]
     times = {"--by": intent.by, "--to": intent.to}
     time = [word for flag, seconds in times.items() if seconds for word in (flag, spell_time(seconds))]
-    return shlex.join(["svigil", *where, "extend", *control.names(running), *time])
+    return shlex.join(["svigil", *invocation.cluster_flags, "extend", *control.names(running), *time])

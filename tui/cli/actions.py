@@ -163,11 +163,22 @@ def release() -> Intent:
 @click.option("--dependency", metavar="SPEC", help="Also wait for this, like 812 or afterany:812.")
 @click.option("--replace", is_flag=True, help="Wait only for --dependency; for nothing, without it.")
 @click.option("--partition", metavar="NAMES", help="Start in whichever of these has room first, like gpu,short.")
-def update(throttle: str | None, dependency: str | None, replace: bool, partition: str | None) -> Intent:
-    """Change the throttle, the dependency or the partitions of pending jobs."""
+@click.option("--time", metavar="TIME", help="Another time limit, like 90m.")
+@click.option("--gpus", metavar="N", help="Fewer GPUs, on all its nodes together.")
+def update(
+    throttle: str | None,
+    dependency: str | None,
+    replace: bool,
+    partition: str | None,
+    time: str | None,
+    gpus: str | None,
+) -> Intent:
+    """Change the throttle, the dependency, the partitions, the time limit or the GPUs of pending jobs."""
     return Update(
         throttle=given(intents.parse_throttle, throttle),
         dependency=dependency or "" if replace else dependency,
         replace=replace,
         partition=given(intents.parse_partitions, partition),
+        time_limit=given(intents.parse_limit, time),
+        gpus=given(intents.parse_gpus, gpus),
     )

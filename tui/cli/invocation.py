@@ -31,6 +31,12 @@ class Invocation:
         """Flags that were given after the command rather than before it."""
         vars(self).update({name: value for name, value in flags.items() if value})
 
+    @property
+    def cluster_flags(self) -> list[str]:
+        """For a command that is suggested, since another cluster may have a job with the same id."""
+        flags = {"--host": self.host, "--ssh-config": self.ssh_config, "--config": self.config_path}
+        return [word for flag, value in flags.items() if value for word in (flag, str(value))]
+
     @cached_property
     def config(self) -> Config:
         """The config file, with the flags laid over it."""

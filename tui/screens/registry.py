@@ -38,5 +38,6 @@ SCREENS = {
     "inspection": Entry(lazy("pages.inspection:InspectionScreen"), About.TASK),
     "journal": Entry(lazy("pages.journal:JournalScreen"), About.NOTHING),
     "plot": Entry(lazy("pages.plot:PlotScreen"), About.TASKS),
+    "waiting": Entry(lazy("pages.waiting:WaitingScreen"), About.TASK),
     "usage": Entry(lazy("pages.usage:UsageScreen"), About.TASK),
 }

@@ -12,7 +12,7 @@ from svigil.backend.history.journal import Result
 from svigil.backend.model.ids import JobRef, array_id
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.scope import Scope
-from svigil.backend.model.text import listed
+from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.dependencies import Dependency
@@ -119,6 +119,8 @@ def _settings(change: Change, task: Task, placement: Placement | None) -> Iterat
         now = set(task.partition.split(","))
         wanted = set(change.partition.split(","))
         yield verdict(now == wanted or (bool(task.started) and now <= wanted), f"in {task.partition}")
+    if change.gpus:
+        yield verdict(task.gpus == change.gpus, f"with {counted(task.gpus, 'GPU')}")
     if change.qos:
         yield verdict(task.qos == change.qos, f"under QOS {task.qos}")
     if change.excluded and placement:

@@ -24,7 +24,7 @@ def shape_of(task: Task, change: Change) -> Shape:
         time_limit=change.time_limit or task.time_limit,
         nodes=task.node_count,
         cpus=task.cpus,
-        gpus=task.gpus,
+        gpus=change.gpus or task.gpus,
         memory=change.memory * task.node_count if change.memory else task.memory,
     )
 

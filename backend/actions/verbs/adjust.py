@@ -1,5 +1,6 @@
 """The small actions on jobs that wait: hold, release and update."""
 
+import math
 from collections.abc import Callable
 
 from svigil.backend.actions.context import ActionContext
@@ -9,6 +10,8 @@ from svigil.backend.actions.rerun.dependents import kept_dependency
 from svigil.backend.actions.rerun.limits import gpus_free, shape_of, validate
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.text import counted
+from svigil.backend.model.units import format_duration
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.control import Change
@@ -40,17 +43,10 @@ def plan_update(context: ActionContext, intent: Update) -> Plan:
         _throttle(plan, context, intent.throttle)
     if intent.dependency is not None:
         _depend(plan, context, Dependency.typed(intent.dependency), intent.replace)
-    if intent.partition:
-        change = Change(partition=intent.partition)
-        for tasks in grouped(plan.tasks, lambda task: (task.job_id, task.time_limit)).values():
-            validate(plan, context, tasks[0], change, shape_of(tasks[0], change))
-        where = intent.partition.replace(",", " or ")
-        if "," in intent.partition:
-            where += ", whichever has room first"
-        plan.effects.append(f"Let {label(plan.tasks)} start in {where}.")
-        plan.run(control.update(control.names(plan.tasks), change), expect("changed", plan.tasks, change))
+    if intent.partition or intent.time_limit or intent.gpus:
+        _reshape(plan, context, intent)
     if not plan.steps:
-        raise NothingAskedError("Nothing to change yet", "Give a throttle, a dependency or partitions.")
+        raise NothingAskedError("Nothing to change yet", "Give a throttle, a dependency, partitions, a time or GPUs.")
     return plan
 
 
@@ -67,6 +63,41 @@ _PAST = {"hold": "held", "release": "released", "update": "changed"}
 
 def _is_pending(task: Task) -> bool:
     return task.phase is Phase.PENDING and task.step is None
+
+
+def _reshape(plan: Plan, context: ActionContext, intent: Update) -> None:
+    asked = Change(partition=intent.partition, time_limit=intent.time_limit)
+    changes: dict[str, Change] = {}
+    for tasks in grouped(plan.tasks, lambda task: (task.job_id, task.time_limit, task.gpus)).values():
+        change = asked | _fewer_gpus(tasks[0], intent.gpus) if intent.gpus else asked
+        validate(plan, context, tasks[0], change, shape_of(tasks[0], change))
+        changes |= {task.id: change for task in tasks}
+    for change, tasks in grouped(plan.tasks, lambda task: changes[task.id]).items():
+        plan.run(control.update(control.names(tasks), change), expect("changed", tasks, change))
+    whom = label(plan.tasks)
+    if intent.partition:
+        where = intent.partition.replace(",", " or ") + (
+            ", whichever has room first" if "," in intent.partition else ""
+        )
+        plan.effects.append(f"Let {whom} start in {where}.")
+    if intent.time_limit:
+        plan.effects.append(f"Set the time limit of {whom} to {format_duration(intent.time_limit)}.")
+        if any(intent.time_limit < (task.time_limit or math.inf) for task in plan.tasks):
+            plan.warn("It will be stopped at that limit. Once it runs, only an administrator can raise it again.")
+    if intent.gpus:
+        plan.effects.append(f"Give {whom} {counted(intent.gpus, 'GPU')}.")
+        plan.warn("Its script is not changed: it must use the GPUs that it gets, and its results may differ.")
+
+
+def _fewer_gpus(task: Task, gpus: int) -> Change:
+    if gpus >= task.gpus:
+        raise InputError(f"{task.id} asks for {counted(task.gpus, 'GPU')}", "This can only lower that number.")
+    if not (change := control.with_gpus(task, gpus)):
+        raise InputError(
+            f"Slurm cannot change {task.id} to {counted(gpus, 'GPU')} on {counted(task.node_count, 'node')}",
+            "Submit it again with fewer.",
+        )
+    return change
 
 
 def _throttle(plan: Plan, context: ActionContext, throttle: int) -> None:

@@ -17,6 +17,7 @@ FIELDS = (
     *("WorkDir", "Command", "Comment", "StdOut", "StdErr"),
     *("AllocSID", "SiblingsActive"),
 )
+_GPU_REQUESTS = {"tres-per-job": "TresPerJob", "tres-per-node": "TresPerNode"}
 _CLOCK_SLACK = 30  # less than this between the wall clock and Slurm's count is lag, not a suspension
 # scrontab alone submits a job without the id of a shell's session. The field CronJob came only with 25.05.
 _NO_SESSION = ("-2", "4294967294")
@@ -83,10 +84,8 @@ def _task(row: dict[str, str], now: float, grace: float) -> Task | None:
         nodes="" if waiting else nodes,
         node_count=node_count,
         cpus=cpus,
-        gpus=gpus  # which tres-alloc has only where the site accounts for GPUs
-        or values.gpus_asked(row["tres-per-job"])
-        or values.gpus_asked(row["tres-per-node"]) * node_count
-        or values.gpus_asked(row["tres-per-task"]) * integer(row["NumTasks"]),
+        gpus=gpus or gpus_asked(row),
+        gpu_request=next((f"{name}={row[field]}" for field, name in _GPU_REQUESTS.items() if "gpu" in row[field]), ""),
         memory=memory,
         work_dir=row["WorkDir"],
         command=text(row["Command"]),
@@ -97,6 +96,15 @@ def _task(row: dict[str, str], now: float, grace: float) -> Task | None:
     if task.state == values.REVOKED:
         return _elsewhere(task, row, siblings, now)
     return task.respelled()
+
+
+def gpus_asked(row: dict[str, str]) -> int:
+    """tres-alloc has them only where the site accounts for GPUs."""
+    return (
+        values.gpus_asked(row["tres-per-job"])
+        or values.gpus_asked(row["tres-per-node"]) * (integer(row["NumNodes"]) or 1)
+        or values.gpus_asked(row["tres-per-task"]) * integer(row["NumTasks"])
+    )
 
 
 def _elsewhere(task: Task, row: dict[str, str], siblings: str, now: float) -> Task:

@@ -16,7 +16,7 @@ EVERY = MINUTE
 # Neither power saving nor a plan of the backfill scheduler's stops a job. A planned node is an idle one.
 _TAKES_JOBS = re.compile(r"(idle|planned|mixed|allocated|completing)[~#%!+-]*")
 _OUT_OF_SERVICE = re.compile(r"drain|down|fail|maint|inval|reboot|unknown|\*|\$")
-_NOT_COMPETING = ("Dependency", "JobHeld", "BeginTime", "JobArrayTaskLimit", "PartitionTimeLimit", "launch failed")
+NOT_COMPETING = ("Dependency", "JobHeld", "BeginTime", "JobArrayTaskLimit", "PartitionTimeLimit", "launch failed")
 
 Row = dict[str, str]
 
@@ -45,7 +45,7 @@ def pending(output: str) -> Counter[str]:
     """By partition. A job that names several counts in each."""
     counts: Counter[str] = Counter()
     for row in values.rows(output, QUEUE_FIELDS):
-        if not row["Reason"].startswith(_NOT_COMPETING) and (parts := values.split_id(row["JobArrayID"])):
+        if not row["Reason"].startswith(NOT_COMPETING) and (parts := values.split_id(row["JobArrayID"])):
             counts.update(dict.fromkeys(row["Partition"].split(","), sum(map(len, parts[1])) or 1))
     return counts
 

@@ -75,6 +75,7 @@ def parse(limits: str, kinds: str, site: Site) -> dict[str, Partition]:
             qos_rule=_rule(row, "Qos"),
             account_rule=_rule(row, "Accounts"),
             group_rule=_rule(row, "Groups"),
+            nodes=values.text(row.get("Nodes", "")),
             node_kinds=tuple(kinds_of[row["PartitionName"]]),
         )
         for row in (dict(re.findall(r"(\w+)=(\S*)", line)) for line in lines)

@@ -201,6 +201,9 @@ class UpdateForm(Form):
         super().__init__(context)
         task = context.targets[-1]
         self.fields = {"partition": Field("p", "partitions", task.partition), "after": Field("d", "depend on", "a job")}
+        self.fields["time"] = Field("l", "time limit", _time(task.time_limit))
+        if task.gpus > 1:
+            self.fields["gpus"] = Field("g", "GPUs", str(task.gpus))
         if task.spans:
             self.fields["throttle"] = Field("t", "throttle", str(context.jobs[task.job_id].throttle or ""))
         if any(task.dependency for task in context.targets if task.active):
@@ -212,6 +215,8 @@ class UpdateForm(Form):
             dependency=self.fields["after"].value(str) or ("" if self.is_on("replace") else None),
             replace=self.is_on("replace"),
             partition=self.fields["partition"].value(intents.parse_partitions),
+            time_limit=self.fields["time"].value(intents.parse_limit),
+            gpus=self.fields["gpus"].value(intents.parse_gpus) if "gpus" in self.fields else None,
         )
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import ClassVar
 
@@ -56,10 +56,14 @@ class ActionScreen(Dialog[Entry]):
     """
     leave_label = "leave"
 
-    def __init__(self, session: Session, verb: str, refs: Sequence[JobRef], snapshot: Snapshot) -> None:
+    def __init__(
+        self, session: Session, verb: str, refs: Sequence[JobRef], snapshot: Snapshot, typed: Mapping[str, str] = {}
+    ) -> None:
+        """`typed` fills fields of the form, by name."""
         super().__init__(f"{verb.capitalize()} {listed([short(str(ref)) for ref in merged(refs)], 3)}")
         self._session = session
         self._verb = verb
+        self._typed = typed
         self._refs = refs
         self._snapshot = snapshot
         self._contexts: dict[str, ActionContext] = {}
@@ -169,7 +173,10 @@ class ActionScreen(Dialog[Entry]):
         self._draw()
 
     async def _new_form(self) -> Form:
-        return FORMS[self._verb](await self._context_for(self._verb))
+        form = FORMS[self._verb](await self._context_for(self._verb))
+        for name in self._typed.keys() & form.fields.keys():
+            form.set_text(name, self._typed[name])
+        return form
 
     async def _planned(self, intent: Intent) -> tuple[ActionContext, Plan]:
         context = await self._context_for(intent.verb)

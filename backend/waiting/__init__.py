@@ -1,0 +1,1 @@
+"""Why a job waits, and what would start it sooner. Slurm is asked only on request."""

@@ -1,0 +1,184 @@
+"""What keeps a job from starting, with the figures. Pure."""
+
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from svigil.backend.model.text import counted, listed
+from svigil.backend.model.units import format_duration, format_size
+from svigil.backend.slurm.batch.dependencies import Dependency
+from svigil.backend.slurm.reasons import never_starts, why_waiting
+from svigil.backend.slurm.resources.rivals import Reservation, Rival
+from svigil.backend.slurm.values import hosts
+from svigil.backend.waiting.facts import Facts
+from svigil.backend.waiting.usage_limits import binding, holders, limit_words
+
+_CONDITIONS = {"afterok": "succeed", "aftercorr": "succeed", "afternotok": "fail", "after": "start"}
+_NODES_AWAY = ("ReqNodeNotAvail", "Nodes required for job", "NodeDown")
+
+
+class Blocker(StrEnum):
+    HELD = "held"
+    DEPENDENCY = "dependency"
+    NEVER = "never"
+    LIMIT = "limit"
+    THROTTLE = "throttle"
+    RESERVATION = "reservation"
+    NODES = "nodes"
+    PRIORITY = "priority"
+    RESOURCES = "resources"
+    OTHER = "other"
+
+
+class Verdict(NamedTuple):
+    blocker: Blocker
+    summary: str
+    details: Sequence[str] = ()
+
+
+def verdict_of(facts: Facts) -> Verdict:
+    task = facts.task
+    plainly = why_waiting(task)
+    reason = task.reason
+    if task.held:
+        return Verdict(Blocker.HELD, plainly)
+    if reason.startswith("Dependency"):
+        return Verdict(Blocker.DEPENDENCY, plainly, _awaited(facts))
+    if never_starts(task):
+        return Verdict(Blocker.NEVER, plainly, [each.words for each in facts.limits.objections(facts.shape)])
+    if re.match(r"(Assoc|Association|QOS|)(Grp|Max)", reason):
+        limits = binding(facts)
+        return Verdict(
+            Blocker.LIMIT,
+            plainly,
+            [said for each in limits for said in (limit_words(each, facts), holders(each, facts)) if said],
+        )
+    if reason == "JobArrayTaskLimit":
+        return Verdict(
+            Blocker.THROTTLE, plainly, [f"at most {task.throttle} of its tasks run at once"] if task.throttle else []
+        )
+    if reservation := in_the_way(facts):
+        return _reserved(facts, reservation)
+    if reason.startswith(_NODES_AWAY):
+        return Verdict(Blocker.NODES, plainly, _outages(facts))
+    if reason == "Priority":
+        return Verdict(Blocker.PRIORITY, plainly, [*_ahead(facts), *_room(facts)])
+    if reason == "Resources":
+        return Verdict(Blocker.RESOURCES, plainly, _room(facts))
+    return Verdict(Blocker.OTHER, plainly)
+
+
+def in_the_way(facts: Facts) -> Reservation | None:
+    """Its own, that has not begun; or the first of those that its time limit runs into, if they leave too few nodes."""
+    task = facts.task
+    own = facts.own.reservation.split(",") if facts.own else []
+    if task.reason == "Reservation":
+        return next((each for each in facts.reservations if each.name in own), None)
+    if task.reason not in ("Priority", "Resources") and not task.reason.startswith(_NODES_AWAY):
+        return None
+    known = facts.limits.partitions
+    nodes = {node for name in facts.partitions & known.keys() for node in hosts(known[name].nodes)}
+    until = facts.now + (task.time_limit or math.inf)
+    met = [
+        each
+        for each in facts.reservations
+        if each.name not in own and each.start < until and each.end > facts.now and each.nodes & nodes
+    ]
+    left = nodes.difference(*(each.nodes for each in met))
+    return met[0] if met and (len(left) < task.node_count or "eserved" in task.reason) else None
+
+
+def ahead_of(facts: Facts) -> list[Rival]:
+    own = facts.own
+    return [each for each in competitors(facts) if own and _turn(each) < _turn(own)]
+
+
+def competitors(facts: Facts) -> list[Rival]:
+    """Those that wait for their turn on the same nodes, and for GPUs if it does."""
+    known = facts.limits.partitions
+    nodes = {node for name in facts.partitions & known.keys() for node in hosts(known[name].nodes)}
+    shared = facts.partitions | {name for name, each in known.items() if nodes.intersection(hosts(each.nodes))}
+    return [
+        each
+        for each in facts.rivals
+        if each.competes and each.partitions & shared and (each.gpus or not facts.task.gpus)
+    ]
+
+
+def when(moment: float, now: float) -> str:
+    return f"{time.strftime('%a %H:%M', time.localtime(moment))} (in {format_duration(max(0, moment - now))})"
+
+
+def _turn(rival: Rival) -> tuple[int, int]:
+    return -rival.priority, int(rival.raw_id)
+
+
+def _awaited(facts: Facts) -> list[str]:
+    said = []
+    for term in Dependency.printed(facts.task.dependency).terms:
+        awaited = [each for each in facts.rivals if re.match(rf"{term.target}(?!\d)", each.id)]
+        ends = max((each.ends or 0 for each in awaited), default=0)
+        if not term.job_id:
+            said.append("an earlier job of the same name has to end")
+            continue
+        if term.failed:
+            state = "which it no longer can"
+        elif not all(each.is_running for each in awaited):
+            state = "and has yet to start in full" if ends else "and is itself waiting"
+        else:
+            state = f"and runs until {when(ends, facts.now)} at the latest" if ends else "and is ending"
+        said.append(f"{term.target} has to {_CONDITIONS.get(term.kind, 'end')}, {state}")
+    return said
+
+
+def _reserved(facts: Facts, reservation: Reservation) -> Verdict:
+    what = f"{'the maintenance ' if reservation.is_maintenance else ''}reservation {reservation.name}"
+    until = f"until {when(reservation.end, facts.now)}"
+    held = f"{what} holds {counted(len(reservation.nodes), 'node')}"
+    if reservation.start <= facts.now:
+        return Verdict(Blocker.RESERVATION, f"its nodes are in {what}", [f"{held} {until}"])
+    details = [f"{held} from {when(reservation.start, facts.now)} {until}"]
+    if facts.task.reason == "Reservation":
+        return Verdict(Blocker.RESERVATION, f"its {what} has not begun", details)
+    limit = f" of {format_duration(facts.task.time_limit)}" if facts.task.time_limit else ""
+    return Verdict(Blocker.RESERVATION, f"its time limit{limit} runs into {what}", details)
+
+
+def _outages(facts: Facts) -> list[str]:
+    return [
+        f"{listed(each.nodes)}: {', '.join(filter(None, [each.state, each.reason]))}"
+        for each in (facts.capacity.outages if facts.capacity else ())
+        if facts.partitions.intersection(each.partitions)
+    ][:3]
+
+
+def _ahead(facts: Facts) -> Iterable[str]:
+    ahead = ahead_of(facts)
+    if not ahead:
+        return []
+    by_user = Counter[str]()
+    for each in ahead:
+        by_user[each.user] += each.count
+    users = listed([f"{user} has {count:,}" for user, count in by_user.most_common()], 3)
+    gpus = sum(each.gpus * each.count for each in ahead)
+    wants = counted(gpus, "GPU") if gpus else counted(sum(each.cpus * each.count for each in ahead), "CPU")
+    return [f"ahead of it: {counted(by_user.total(), 'job')}, for {wants} ({users})"]
+
+
+def _room(facts: Facts) -> list[str]:
+    task = facts.task
+    wants = [counted(task.gpus, "GPU") if task.gpus else "", counted(task.cpus, "CPU")]
+    wants.append(f"{format_size(task.memory)} of memory" if task.memory else "")
+    said = [f"it needs {', '.join(filter(None, wants))}, on {counted(task.node_count, 'node')}"]
+    for room in facts.capacity.rooms if facts.capacity and not facts.capacity.nodes_hidden else ():
+        if room.partition.name in facts.partitions:
+            gpus = f"{room.free_gpus:,} of {room.gpus:,} GPUs and " if task.gpus else ""
+            said.append(f"free in {room.partition.name}: {gpus}{room.free_cpus:,} of {room.cpus:,} CPUs")
+    running = (each for each in facts.rivals if each.partitions & facts.partitions and (each.gpus or not task.gpus))
+    if facts.sees_others and (first := min(filter(None, (each.ends for each in running)), default=None)):
+        said.append(f"the first job that holds some there ends by {when(first, facts.now)}")
+    return said

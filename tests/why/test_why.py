@@ -1,0 +1,96 @@
+"""`svigil why` on a site with fair share, limits and a second user."""
+
+import time
+
+from tests.actions.scenes import field
+from tests.waiting import until
+
+SLEEP = "--wrap=sleep 900"
+
+
+def theirs(lab, *options):
+    become = ("setpriv", "--reuid", "nobody", "--regid", "nogroup", "--clear-groups")
+    return lab.admin(*become, "sbatch", "--parsable", "--chdir=/tmp", "--output=/dev/null", *options, SLEEP)
+
+
+def why(lab, job, reason):
+    until(lambda: reason in lab.admin("squeue", "-h", "-j", job, "-o", "%r"))
+    return lab.json("why", job)
+
+
+def test_a_qos_limit_is_told_with_who_uses_it_and_the_gpus_that_would_fit(shared_lab):
+    site = shared_lab
+    limits = ("MaxTRESPerUser=gres/gpu=6", "GrpTRESMins=gres/gpu=60000")
+    site.admin("sacctmgr", "-i", "add", "qos", "few", *limits)
+    site.admin("sacctmgr", "-i", "modify", "user", "labuser", "set", "QOS+=few")
+    until(lambda: "few" in site.admin("scontrol", "show", "assoc_mgr", "flags=qos"))
+    until(lambda: site.run("sh", "-c", "sbatch --test-only --qos=few --wrap=true 2>&1 | grep 'to start'", check=False))
+    running = site.submit("--qos=few", "--gpus=4", "-t10", SLEEP)
+    site.wait_for(running, "RUNNING")
+    job = site.submit("--qos=few", "--gres=gpu:4", "-t10", SLEEP)
+
+    found = why(site, job, "QOSMaxGRESPerUser")
+
+    assert (found["blocker"], found["details"]) == (
+        "limit",
+        ["QOS few allows you 6 GPUs, with 4 GPUs in use; this job needs 4 GPUs", f"in use by your {running}"],
+    )
+    assert "left of 1,000 GPU-hours" in found["budgets"][0]
+    assert f"svigil update {job} --gpus=2" in site.svigil("why", job).stdout
+    result = site.svigil("update", job, "--gpus=2", "--yes")
+    assert result.returncode == 0, result.stdout + result.stderr
+    site.wait_for(job, "RUNNING")
+
+
+def test_a_maintenance_is_told_with_the_limit_that_fits_before_it(shared_lab):
+    site = shared_lab
+    window = ("StartTime=now+2hours", "Duration=60", "Nodes=ALL", "Users=root", "Flags=maint")
+    site.admin("scontrol", "create", "reservation", "ReservationName=upgrade", *window)
+    try:
+        job = site.submit("-t4:00:00", SLEEP)
+        found = why(site, job, "ReqNodeNotAvail")
+
+        assert found["summary"] == "its time limit of 4h runs into the maintenance reservation upgrade"
+        [option] = found["sooner"]
+        assert option["options"] == {"time": "1h40m"} and option["start"] < time.time() + 120
+        assert site.svigil("update", job, "--time=1h40m", "--yes").returncode == 0
+        site.wait_for(job, "RUNNING")
+    finally:
+        site.admin("scontrol", "delete", "ReservationName=upgrade")
+
+
+def test_resources_priority_and_a_dependency_are_told_apart(shared_lab):
+    site = shared_lab
+    site.wait_for(holder := theirs(site, "-pshort", "-N2", "--gpus=6", "-t50"), "RUNNING")
+    first = site.submit("-pshort", "-N2", "--gpus=8", "-t30", SLEEP)
+
+    found = why(site, first, "Resources")
+
+    assert (found["blocker"], found["place"]) == ("resources", {"position": 1, "of": 1})
+    assert "free in short: 2 of 8 GPUs" in found["details"][1]
+    assert found["priority"]["parts"]["fair share"] > 0 and found["fair_share"]["account"] == "project"
+    assert {"partition": "short,workq"} in [option["options"] for option in found["sooner"]]
+    assert "a limit of 15m" in found["no_sooner"]
+
+    theirs(site, "-pshort", "-N2", "--gpus=8", "-t30", "--array=0-1")
+    last = site.submit("-pshort", "-N2", "--gpus=8", "-t30", "--nice=20000", SLEEP)
+    after = site.submit(f"--dependency=afterok:{holder}", SLEEP)
+    found = why(site, last, "Priority")
+
+    assert (found["blocker"], found["place"]) == ("priority", {"position": 4, "of": 4})
+    assert found["details"][0] == "ahead of it: 3 jobs, for 24 GPUs (nobody has 2, labuser has 1)"
+    found = why(site, after, "Dependency")
+    assert found["blocker"] == "dependency" and found["details"][0].startswith(f"{holder} has to succeed, and runs")
+    assert found["sooner"] == [] and found["place"] is None
+
+    assert site.svigil("update", last, "--gpus=4", "--yes").returncode == 0
+    assert field(site, last, "tres-per-job").endswith("4")
+
+
+def test_what_the_site_hides_is_named_and_a_doomed_limit_gets_the_longest_that_fits(strict_lab):
+    job = strict_lab.submit("-t3:00:00", SLEEP)
+
+    found = why(strict_lab, job, "QOSMaxWall")
+
+    assert (found["blocker"], found["place"], found["unread"]) == ("never", None, [])
+    assert "other users' jobs" in found["hidden"] and found["sooner"][0]["options"] == {"time": "2h"}

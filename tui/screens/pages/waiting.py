@@ -1,0 +1,67 @@
+"""Why a task waits. Slurm is asked when this opens, and again only on request."""
+
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from svigil.backend.errors import SvigilError
+from svigil.backend.model.ids import JobRef
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.waiting.explanation import Explanation, explain
+from svigil.tui.screens.pages.sheet import Sheet
+from svigil.tui.session import Session
+from svigil.tui.view.spans import Row
+from svigil.tui.view.usage import wrapped
+from svigil.tui.view.waiting import waiting_rows
+
+
+class WaitingScreen(Sheet):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("R,ctrl+r", "ask"),
+        *(Binding(str(number), f"choose({number})") for number in range(1, 10)),
+    ]
+
+    def __init__(self, session: Session, job: Job, task: Task) -> None:
+        self._ref = JobRef.parse(task.id if task.phase is Phase.PENDING else job.id)
+        super().__init__(f"Why {task.name} {self._ref} waits")
+        self._session = session
+        self._found: Explanation | None = None
+        self._problem = ""
+
+    def on_mount(self) -> None:
+        self.action_ask()
+
+    def lines(self, width: int) -> list[Row]:
+        if not self._found:
+            return [[], *(wrapped(self._problem, "bad", width) or [[(" Asking Slurm…", "muted")]])]
+        now = self._session.cluster.link.now()
+        return [[], *waiting_rows(self._found, now, width, lambda number, _: f"{number} shows the plan")]
+
+    def action_ask(self) -> None:
+        self._found = None
+        self._problem = ""
+        self.set_keys([("R", "ask again")])
+        self.action_slide(0)
+        self.run_worker(self._ask(), exclusive=True)
+
+    def action_choose(self, number: int) -> None:
+        from svigil.tui.screens.action.screen import ActionScreen
+
+        found = self._found
+        if found and number <= len(found.sooner) and (option := found.sooner[number - 1]).verb:
+            refs = [JobRef.parse(found.id)]
+            screen = ActionScreen(self._session, option.verb, refs, self._session.snapshot, option.options)
+            self.app.push_screen(screen, self._acted)
+
+    def _acted(self, outcome: object) -> None:
+        if outcome:  # what is on screen is no longer so
+            self.call_later(self.action_leave)
+
+    async def _ask(self) -> None:
+        try:
+            self._found = await self._session.call(explain(self._session.cluster, self._ref))
+        except SvigilError as error:
+            self._problem = str(error)
+        if self._found and (count := len(self._found.sooner)):
+            self.set_keys([(f"1-{count}" if count > 1 else "1", "plan"), ("R", "ask again")])
+        self.action_slide(0)
