@@ -4,6 +4,8 @@
 class SvigilError(Exception):
     """What went wrong, and the next step."""
 
+    kind = "other"  # for the JSON
+
     def __init__(self, message: str, hint: str = "", *, option: str = "") -> None:
         super().__init__(message)
         self.option = option  # the flag that lifts this refusal
@@ -17,13 +19,19 @@ class SvigilError(Exception):
 class InputError(SvigilError):
     """A bad argument, config key or file."""
 
+    kind = "input"
+
 
 class LinkError(SvigilError):
     """The login host cannot be reached."""
 
+    kind = "link"
+
 
 class HostError(SvigilError):
     """The login host was reached, but a piece of work there failed."""
+
+    kind = "host"
 
     def __init__(self, message: str, hint: str = "", errno: int | None = None) -> None:
         super().__init__(message, hint)
@@ -36,6 +44,8 @@ class HostTimeoutError(HostError):
 
 class SlurmError(SvigilError):
     """A Slurm command failed."""
+
+    kind = "slurm"
 
 
 class NoSlurmError(SlurmError):

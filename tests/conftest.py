@@ -92,10 +92,10 @@ async def strict_cluster(strict_lab):
 
 @pytest.fixture
 def shared_lab(worker_lab):
-    """Like `lab`, with fair share, enforced limits and a second user, who is called nobody."""
+    """Like `lab`, with fair share, enforced limits and a second user, who is called labmate."""
     worker_lab.reset("shared")
     yield worker_lab
-    worker_lab.admin("scancel", "--user", "nobody")
+    worker_lab.admin("scancel", "--user", "labmate")
 
 
 @pytest.fixture(scope="session")

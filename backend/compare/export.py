@@ -3,15 +3,48 @@
 import csv
 import io
 import math
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypedDict
 
 from svigil.backend.compare.ranking import Ranked, Ranking
+from svigil.backend.model.findings import Cause
+from svigil.backend.model.progress import Parameter
 from svigil.backend.model.text import plain
 
 _COLUMNS = ("best", "best_step", "last", "step", "source")
 
 
-def ranking_json(ranking: Ranking) -> dict[str, Any]:
+class RankedJson(TypedDict):
+    id: str
+    state: str
+    cause: Cause | None
+    parameters: Mapping[str, Parameter]
+    best: float | None
+    best_step: float | None
+    last: float | None
+    step: float | None
+    source: str | None
+    problem: str | None
+
+
+class GroupJson(TypedDict):
+    parameters: Mapping[str, Parameter]
+    ids: list[str]
+    mean: float | None
+    spread: float | None
+
+
+class RankingJson(TypedDict):
+    metric: str | None
+    goal: Literal["min", "max"] | None
+    at_step: float | None
+    finish: int | None
+    findings: Sequence[str]
+    runs: list[RankedJson]
+    groups: list[GroupJson]
+
+
+def ranking_json(ranking: Ranking) -> RankingJson:
     return {
         "metric": ranking.metric,
         "goal": ranking.goal,
@@ -32,16 +65,16 @@ def ranking_csv(ranking: Ranking) -> str:
     writer.writerow(map(_cell, ["id", "state", "cause", *ranking.names, *_COLUMNS]))
     for run in map(_run_json, ranking.runs):
         parameters = (run["parameters"].get(name) for name in ranking.names)
-        writer.writerow(map(_cell, [run["id"], run["state"], run["cause"], *parameters, *(run[c] for c in _COLUMNS)]))
+        writer.writerow(map(_cell, [run["id"], run["state"], run["cause"], *parameters, *map(run.get, _COLUMNS)]))
     return text.getvalue()
 
 
-def _run_json(run: Ranked) -> dict[str, Any]:
+def _run_json(run: Ranked) -> RankedJson:
     step, last = run.curve[-1] if run.curve else (None, None)
     return {
         "id": run.task.id,
         "state": run.task.state,
-        "cause": run.reading.diagnosis and run.reading.diagnosis.cause,
+        "cause": run.reading.diagnosis.cause if run.reading.diagnosis else None,
         "parameters": run.parameters,
         "best": run.best,
         "best_step": _number(run.best_step),

@@ -9,7 +9,20 @@ from svigil.backend.model.units import MINUTE
 from svigil.backend.slurm.queue.sacct import FIELDS
 
 # All of them, so that nothing in the demo can reach a real cluster.
-PROGRAMS = ("squeue", "sacct", "sinfo", "scontrol", "scancel", "sbatch", "srun", "salloc", "sstat", "sacctmgr")
+PROGRAMS = (
+    "squeue",
+    "sacct",
+    "sinfo",
+    "scontrol",
+    "scancel",
+    "sbatch",
+    "srun",
+    "salloc",
+    "sstat",
+    "sacctmgr",
+    "sprio",
+    "sshare",
+)
 
 
 def carry_out(scheduler: Scheduler, argv: list[str], stdin: str) -> str:
@@ -43,6 +56,8 @@ def carry_out(scheduler: Scheduler, argv: list[str], stdin: str) -> str:
             return answers.CONFIG
         case ["scontrol", "show", "partition"]:
             return answers.PARTITIONS
+        case ["scontrol", "show", "reservation"]:
+            pass
         case ["scontrol", "show", "job", job]:
             return f"JobId={job} ArrayTaskThrottle={scheduler.throttles.get(int(job), 0)}\n"
         case ["scontrol", "write", "batch_script", raw_id, "-"]:
@@ -81,8 +96,8 @@ def is_sampler(stdin: str) -> bool:
 
 
 def _squeue(scheduler: Scheduler, flags: dict[str, str]) -> str:
-    states = flags.get("states", "all").replace("PD", "PENDING")
-    runs = [run for run in _chosen(scheduler.runs, flags) if states in ("all", run.state)]
+    states = flags.get("states", "all").replace("PD", "PENDING").replace(",R", ",RUNNING").split(",")
+    runs = [run for run in _chosen(scheduler.runs, flags) if "all" in states or run.state in states]
     if "format" in flags:
         return "".join(f"{run.id} {run.memory}M {run.excluded}\n" for run in runs)
     return answers.table(answers.queue(scheduler, runs, fold="array" not in flags), flags["Format"])

@@ -29,6 +29,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     commands: tuple[str, ...] = ()  # without their secrets
     results: tuple[Result, ...] | None = None  # None until they have been checked
     complaints: tuple[str, ...] = ()  # what Slurm's commands said
+    new_jobs: tuple[str, ...] = ()
     denied: bool = False  # for want of a privilege
 
     @property

@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 from msgspec import Struct, structs
@@ -96,7 +96,30 @@ async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Insp
     return Inspection(tuple(groups_of(processes, is_whole=not silent)), tuple(processes), tuple(notes))
 
 
-def inspection_json(found: Inspection) -> dict[str, Any]:
+class AlikeJson(TypedDict):
+    ranks: Sequence[int]
+    state: str
+    stack: list[str] | None
+
+
+class ProcessJson(TypedDict):
+    node: str
+    pid: int
+    rank: int | None
+    command: str
+    state: str
+    cpu: float | None
+    files: Sequence[str]
+
+
+class InspectionJson(TypedDict):
+    suspects: Sequence[int]
+    groups: list[AlikeJson]
+    processes: list[ProcessJson]
+    notes: Sequence[str]
+
+
+def inspection_json(found: Inspection) -> InspectionJson:
     return {
         "suspects": found.suspects,
         "groups": [

@@ -17,6 +17,8 @@ class Progress(Struct, frozen=True, kw_only=True):
     fraction: float | None = None  # of the whole run, which may be many epochs
     rate: float | None = None  # counts per second
     unit: str = "step"
+    epoch: float | None = None  # as the log prints it
+    epochs: float | None = None
     metrics: dict[str, float] = field(default_factory=dict)  # may hold NaN
 
 

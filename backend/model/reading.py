@@ -39,6 +39,16 @@ class Reading(Struct, frozen=True, kw_only=True):
         return None if is_killed and self.silence and self.silence.reason is Reason.DEAD_RANK else self.diagnosis
 
     @property
+    def advice(self) -> str:
+        if self.silence and not self.failure:
+            return self.silence.advice
+        return self.diagnosis.advice if self.diagnosis else ""
+
+    @property
+    def warning(self) -> str:
+        return f"It ran without its GPU: {self.gpu_unused.line}" if self.gpu_unused else ""
+
+    @property
     def proves_failure(self) -> bool:
         return bool(self.diagnosis and self.diagnosis.proven)
 

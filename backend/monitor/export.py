@@ -1,25 +1,30 @@
 """A snapshot as JSON. Keys may be added; none is ever removed or changed. Unknown is null, times are seconds."""
 
-import json
 import math
 from collections.abc import Iterable
-from typing import Any
-
-from msgspec import to_builtins
+from typing import cast
 
 from svigil.backend.forecast.finish import finish_of
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Forecast, Progress
+from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Silence
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.monitor.documents import (
+    DiagnosisJson,
+    ForecastJson,
+    JobJson,
+    NotFinite,
+    ProgressJson,
+    ReadingJson,
+    SilenceJson,
+    SnapshotJson,
+    TaskJson,
+)
 from svigil.backend.slurm.reasons import why_waiting
 
 
-def dumps(value: object) -> str:
-    return json.dumps(to_builtins(value), allow_nan=False)
-
-
-def progress_json(progress: Progress | None) -> dict[str, Any] | None:
+def _progress_json(progress: Progress | None) -> ProgressJson | None:
     if not progress:
         return None
     return {
@@ -28,23 +33,28 @@ def progress_json(progress: Progress | None) -> dict[str, Any] | None:
         "fraction": _number(progress.fraction),
         "rate": _number(progress.rate),
         "unit": progress.unit,
+        "epoch": _number(progress.epoch),
+        "epochs": _number(progress.epochs),
         "metrics": {name: _number(value) for name, value in progress.metrics.items()},
+        "not_finite": {
+            name: cast("NotFinite", str(value)) for name, value in progress.metrics.items() if not math.isfinite(value)
+        },
     }
 
 
-def silence_json(silence: Silence | None) -> dict[str, Any] | None:
+def _silence_json(silence: Silence | None) -> SilenceJson | None:
     if not silence:
         return None
     return {"seconds": round(silence.seconds), "reason": silence.reason, "evidence": silence.evidence}
 
 
-def snapshot_json(snapshot: Snapshot, selection: Iterable[tuple[Job, Iterable[Task]]]) -> dict[str, Any]:
+def snapshot_json(snapshot: Snapshot, selection: Iterable[tuple[Job, Iterable[Task]]]) -> SnapshotJson:
     queue = snapshot.queue
     return {
         "cluster": snapshot.cluster,
         "polled_at": queue.polled_at,
-        "outage": queue.outage and str(queue.outage),
-        "accounting_outage": queue.accounting_outage and str(queue.accounting_outage),
+        "outage": str(queue.outage) if queue.outage else None,
+        "accounting_outage": str(queue.accounting_outage) if queue.accounting_outage else None,
         "gpus_in_use": queue.gpus_in_use,
         "needs_you": [
             {"kind": concern.kind, "title": concern.title, "note": concern.note, "tasks": concern.task_ids}
@@ -54,7 +64,7 @@ def snapshot_json(snapshot: Snapshot, selection: Iterable[tuple[Job, Iterable[Ta
     }
 
 
-def _job_json(snapshot: Snapshot, job: Job, tasks: Iterable[Task]) -> dict[str, Any]:
+def _job_json(snapshot: Snapshot, job: Job, tasks: Iterable[Task]) -> JobJson:
     finish = finish_of(job.tasks, snapshot)
     return {
         "id": job.id,
@@ -66,7 +76,7 @@ def _job_json(snapshot: Snapshot, job: Job, tasks: Iterable[Task]) -> dict[str, 
     }
 
 
-def _task_json(snapshot: Snapshot, task: Task) -> dict[str, Any]:
+def _task_json(snapshot: Snapshot, task: Task) -> TaskJson:
     reading = snapshot.reading(task)
     return {
         "id": task.id,
@@ -87,30 +97,59 @@ def _task_json(snapshot: Snapshot, task: Task) -> dict[str, Any]:
         "stderr": task.stderr,
         "logs": [{"path": log.path, "label": log.label} for log in task.logs],
         "parameters": snapshot.parameters(task.id),
-        "cause": reading.diagnosis and reading.diagnosis.cause,
-        "evidence": reading.diagnosis and reading.diagnosis.evidence,
-        "kind": reading.diagnosis and reading.diagnosis.kind,
-        "blame": reading.diagnosis and reading.diagnosis.blame,
-        "silence": silence_json(reading.silence),
-        "progress": progress_json(reading.progress),
-        "outlook": reading.outlook,
-        "forecast": _forecast_json(reading.forecast),
-        "wandb": reading.wandb and {"url": reading.wandb.url, "state": reading.wandb.state, "step": reading.wandb.step},
+        **_reading_json(reading),
+        "wandb": {"url": reading.wandb.url, "state": reading.wandb.state, "step": reading.wandb.step}
+        if reading.wandb
+        else None,
     }
 
 
-def _forecast_json(forecast: Forecast | None) -> dict[str, Any] | None:
+def diagnosis_json(reading: Reading, log: str | None) -> DiagnosisJson:
+    """`log` is the file with the evidence, or else the one that tells the most."""
+    diagnosis = reading.diagnosis
+    culprit = reading.culprit
+    return {
+        **_reading_json(reading),
+        "rerun_helps": diagnosis.rerun_helps if diagnosis else None,
+        "frame": diagnosis.finding.frame or None if diagnosis and diagnosis.finding else None,
+        "unusual": [finding.line for finding in diagnosis.unusual] if diagnosis else [],
+        "warning": reading.warning or None,
+        "culprit": {"rank": culprit.rank, "node": culprit.node} if culprit else None,
+        "log": log,
+        "advice": reading.advice or None,
+        "errors": reading.error_count,
+        "problem": reading.problem or None,
+    }
+
+
+def _reading_json(reading: Reading) -> ReadingJson:
+    diagnosis = reading.diagnosis
+    return {
+        "cause": diagnosis.cause if diagnosis else None,
+        "kind": diagnosis.kind if diagnosis else None,
+        "blame": diagnosis.blame if diagnosis else None,
+        "evidence": diagnosis.evidence if diagnosis else None,
+        "silence": _silence_json(reading.silence),
+        "progress": _progress_json(reading.progress),
+        "outlook": reading.outlook,
+        "forecast": _forecast_json(reading.forecast),
+    }
+
+
+def _forecast_json(forecast: Forecast | None) -> ForecastJson | None:
     if not forecast:
         return None
     return {
         "rate": _number(forecast.rate),
         "needed_rate": _number(forecast.needed_rate),
         "runtime": _number(forecast.runtime),
-        "range": forecast.range and [_number(seconds) for seconds in forecast.range],
+        "range": [_number(seconds) for seconds in forecast.range] if forecast.range else None,
         "enough_limit": _number(forecast.enough_limit),
         "deadline": _number(forecast.deadline),
         "legs": forecast.legs,
-        "estimate": forecast.estimate and {"rate": _number(forecast.estimate.rate), "source": forecast.estimate.source},
+        "estimate": {"rate": _number(forecast.estimate.rate), "source": forecast.estimate.source}
+        if forecast.estimate
+        else None,
     }
 
 

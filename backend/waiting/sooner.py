@@ -20,12 +20,13 @@ from svigil.backend.waiting.facts import Facts
 from svigil.backend.waiting.usage_limits import binding
 
 GAIN = 2 * MINUTE  # less is within Slurm's own uncertainty
+SCRIPT = "#!/bin/sh\n"
 PARTITIONS = 3  # that are tried
 
 
 class Option(Struct, frozen=True, kw_only=True):
     change: str
-    start: float | None  # as Slurm expects it for a new job of that shape
+    start: float | None  # by Slurm's trials; None where they cannot tell
     verb: str  # the action that makes the change, and its options; empty if it takes a new job
     options: dict[str, str] = {}
 
@@ -39,20 +40,33 @@ async def sooner(slurm: Slurm, facts: Facts, blocker: Blocker) -> tuple[list[Opt
         return [], []
     changes = [*_fitting_gpus(facts)] if blocker is Blocker.LIMIT else [*_changes(facts, blocker)]
     changes = [change for change in changes if not facts.limits.objections(shape_of(facts.task, change))]
-    # A trial heeds no limit, and knows nothing of how long the job has waited.
-    present = math.inf
-    if changes and blocker not in (Blocker.LIMIT, Blocker.NEVER):
-        present = min((await _trial(slurm, facts, Change())).start or math.inf, facts.task.expected_start or math.inf)
+    is_barred = blocker in (Blocker.LIMIT, Blocker.NEVER)
+    unchanged = await _trial(slurm, facts, Change()) if changes and not is_barred else sbatch.Trial()
     found = []
     in_vain = []
     for change in changes:
         start = (await _trial(slurm, facts, change)).start
-        option = _option(facts, change, start)
-        if start and start <= present - GAIN:
-            found.append(option)
+        if start and is_barred:  # a trial heeds no limit, so it tells only that Slurm would take the job
+            found.append(_option(facts, change, None))
+        elif start and (start := _if_sooner(start, unchanged.start or math.inf, change, facts)):
+            found.append(_option(facts, change, start))
         else:
-            in_vain.append(option.change)
+            in_vain.append(_option(facts, change, None).change)
     return sorted(found, key=lambda option: (option.start or 0) // MINUTE), in_vain
+
+
+def _if_sooner(start: float, unchanged: float, change: Change, facts: Facts) -> float | None:
+    """Slurm puts off a trial by the work that is queued in its partition, and that includes the job itself."""
+    task = facts.task
+    if not change.partition:
+        own = facts.limits.partitions.get(task.partition.partition(",")[0])
+        delay = (task.time_limit or 0) * task.node_count / own.node_count if own and own.node_count else 0
+        if start - delay >= facts.now - MINUTE:
+            start -= delay
+            unchanged -= delay
+        if reservation := in_the_way(facts):
+            unchanged = max(unchanged, reservation.end)
+    return start if start <= min(unchanged, task.expected_start or math.inf) - GAIN else None
 
 
 def _changes(facts: Facts, blocker: Blocker) -> Iterator[Change]:
@@ -125,4 +139,8 @@ async def _trial(slurm: Slurm, facts: Facts, change: Change) -> sbatch.Trial:
     }
     given = {name: str(value) for name, value in options.items() if value}
     home = (await slurm.link.host()).home
-    return await sbatch.try_out(slurm, sbatch.Request(script="#!/bin/sh\n", directory=home, options=given))
+    trial = await sbatch.try_out(slurm, sbatch.Request(script=SCRIPT, directory=home, options=given))
+    if trial.refusal and not change.partition and (await slurm.site()).filters_jobs:
+        del given["partition"]  # the site may have chosen it, and refuse a job that names it
+        return await sbatch.try_out(slurm, sbatch.Request(script=SCRIPT, directory=home, options=given))
+    return trial

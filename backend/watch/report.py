@@ -78,6 +78,9 @@ class Report(Struct, frozen=True, kw_only=True):
         return " ".join(ids[:MOST_DETAILED]) + (" ..." if ids[MOST_DETAILED:] else "")
 
 
+WatchJson = msgspec.defstruct("WatchJson", [("reason", str), ("next_step", str)], bases=(Report,), kw_only=True)
+
+
 def as_json(report: Report) -> str:
     fields: dict[str, Any] = msgspec.to_builtins(report)
     return json_line({"reason": report.exit_code.name.lower(), **fields, "next_step": report.next_step})

@@ -18,6 +18,8 @@ from filelock import FileLock, Timeout
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.link import Link, LocalTransport
+from svigil.tui.cli.agents import DOCUMENTS
+from tests.schemas import assert_fits
 from tests.waiting import until
 
 HERE = Path(__file__).resolve().parent
@@ -210,9 +212,12 @@ class Lab:
         return [str(w) for w in ("env", "-i", "-C", home, *variables, "TERM=xterm-256color", self.program, *argv)]
 
     def json(self, *argv):
-        result = self.svigil(*argv, "--json")
+        end = argv.index("--") if "--" in argv else len(argv)
+        result = self.svigil(*argv[:end], "--json", *argv[end:])
         assert result.returncode == 0, result.stderr
-        return json.loads(result.stdout)
+        document = json.loads(result.stdout)
+        assert_fits(next(word for word in argv if word in DOCUMENTS), document)
+        return document
 
     def cluster(self, config=None, profile=None):
         """A Cluster for this process, whose probe runs on the login host as the user. Close it."""

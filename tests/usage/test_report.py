@@ -27,7 +27,7 @@ def test_with_accounting_off_there_is_one_clear_message(tmp_path):
 def test_a_refused_query_is_an_error_and_not_an_empty_report(tmp_path):
     refusal = "echo 'sacct: error: Too wide of a date range in query' >&2; exit 1"
     result = Accounts(tmp_path, sacct=refusal).svigil("report", "--since", "1000d", "--json")
-    assert (result.returncode, result.stdout) == (1, "")
+    assert (result.returncode, json.loads(result.stdout).keys()) == (1, {"error"})
     assert "Too wide of a date range in query. Ask for a shorter time with --since." in result.stderr
 
 

@@ -142,4 +142,5 @@ async def test_a_faulty_gpu_moves_a_job_and_an_error_in_its_code_stops_its_rerun
         said = " ".join(await considered(cluster, faulty, wrong))
 
     assert "met a faulty GPU" in said and "is not rerun: its log shows an error in its code" in said
-    assert (field(lab, faulty, "ExcNodeList"), field(lab, wrong, "RestartCnt")) == (node, "0")
+    lab.wait_for(faulty, "COMPLETED")
+    assert field(lab, faulty, "NodeList") != node and field(lab, wrong, "RestartCnt") == "0"

@@ -3,13 +3,14 @@
 import time
 
 from tests.actions.scenes import field
+from tests.cluster.terminal import Terminal
 from tests.waiting import until
 
 SLEEP = "--wrap=sleep 900"
 
 
 def theirs(lab, *options):
-    become = ("setpriv", "--reuid", "nobody", "--regid", "nogroup", "--clear-groups")
+    become = ("setpriv", "--reuid", "labmate", "--regid", "labmate", "--clear-groups")
     return lab.admin(*become, "sbatch", "--parsable", "--chdir=/tmp", "--output=/dev/null", *options, SLEEP)
 
 
@@ -78,7 +79,7 @@ def test_resources_priority_and_a_dependency_are_told_apart(shared_lab):
     found = why(site, last, "Priority")
 
     assert (found["blocker"], found["place"]) == ("priority", {"position": 4, "of": 4})
-    assert found["details"][0] == "ahead of it: 3 jobs, for 24 GPUs (nobody has 2, labuser has 1)"
+    assert found["details"][0] == "ahead of it: 3 jobs, for 24 GPUs (labmate has 2, labuser has 1)"
     found = why(site, after, "Dependency")
     assert found["blocker"] == "dependency" and found["details"][0].startswith(f"{holder} has to succeed, and runs")
     assert found["sooner"] == [] and found["place"] is None
@@ -94,3 +95,18 @@ def test_what_the_site_hides_is_named_and_a_doomed_limit_gets_the_longest_that_f
 
     assert (found["blocker"], found["place"], found["unread"]) == ("never", None, [])
     assert "other users' jobs" in found["hidden"] and found["sooner"][0]["options"] == {"time": "2h"}
+
+
+def test_the_screen_turns_an_option_into_a_plan(lab):
+    lab.wait_for(lab.submit("-pshort", "-N2", "--gpus=8", "-t50", SLEEP), "RUNNING")
+    job = lab.submit("-pshort", "--gpus=1", "-t30", SLEEP)
+    until(lambda: field(lab, job, "Reason") == "Resources")
+    with Terminal((80, 24)) as terminal:
+        terminal.start(lab.as_user(lab.program, job))
+        terminal.sees("next in line")
+        terminal.press("W")
+        terminal.sees("With partition workq, it could start now")
+        terminal.press("1")
+        terminal.sees("start in short or workq")
+        terminal.press("y")
+        lab.wait_for(job, "RUNNING")

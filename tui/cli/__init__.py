@@ -4,7 +4,7 @@ import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import click
 
 from svigil.backend.errors import SvigilError
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.output import print_error
 
 # name: (module in this package, summary). The module has a click command of that name.
 COMMANDS = {
@@ -37,6 +38,8 @@ COMMANDS = {
     "report": ("report", "What was used and wasted."),
     "status": ("status", "One line for tmux's status bar."),
     "doctor": ("doctor", "What works here, and how to fix the rest."),
+    "skill": ("agents", "Print a SKILL.md that teaches svigil to a coding agent."),
+    "schema": ("agents", "Print the JSON schema of a command's output."),
 }
 
 
@@ -75,32 +78,34 @@ class Commands(click.Group):
         is_job = args[0][:1].isdigit()
         return super().resolve_command(ctx, ["monitor", *args] if is_job else args)
 
-    def main(self, args: Any = None, *rest: Any, **options: Any) -> Any:
-        try:
-            return super().main(args, *rest, **options)
-        except SvigilError as error:
-            from svigil.backend.model.text import plain_lines
-
-            click.echo(f"svigil: {plain_lines(str(error))}", err=True)
-            sys.exit(1)
-
     def make_context(self, info_name: str | None, args: list[str], *rest: Any, **options: Any) -> click.Context:
-        with _usage_errors(args):
-            return super().make_context(info_name, args, *rest, **options)
+        words = list(args)
+        with _errors(words, {}):
+            context = super().make_context(info_name, args, *rest, **options)
+        context.meta["words"] = words
+        return context
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _usage_errors(sys.argv):
+        with _errors(ctx.meta["words"], ctx.meta.setdefault("so_far", {})):
             return super().invoke(ctx)
 
 
 @contextmanager
-def _usage_errors(words: list[str]) -> Iterator[None]:
-    """`watch` keeps exit code 2 for an unreachable cluster, even when it is a flag before it that is wrong."""
-    watching = "watch" in words
+def _errors(words: list[str], so_far: dict[str, Any]) -> Iterator[None]:
+    wants_json = "--json" in takewhile(lambda word: word != "--", words)
     try:
         yield
+    except SvigilError as error:
+        from svigil.backend.model.text import plain_lines
+
+        click.echo(f"svigil: {plain_lines(str(error))}", err=True)
+        if wants_json:
+            print_error(error.kind, error.message, error.hint, so_far)
+        sys.exit(1)
     except click.UsageError as error:
-        if watching:
+        if wants_json:
+            print_error("usage", error.format_message(), "", so_far)
+        if "watch" in words:  # which keeps exit code 2 for an unreachable cluster
             error.show()
             sys.exit(1)
         raise
@@ -126,7 +131,7 @@ def main(context: click.Context, /, debug: bool, **options: Any) -> None:
 
     JOB is 812, 812_3, 812_[3,9], 811.2 or 43+1.
     """
-    context.obj = Invocation(**options)
+    context.obj = Invocation(**options, so_far=context.meta["so_far"])
     if debug:
         from svigil.tui.cli.debug import start_debug_log
 

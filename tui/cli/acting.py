@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from typing import Any
 
 import click
 from msgspec import structs
@@ -12,6 +13,7 @@ from msgspec import structs
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.execution.execute import carry_out, refuse_if_read_only
 from svigil.backend.actions.execution.preflight import ChangedError, check_with_slurm
+from svigil.backend.actions.export import ActionJson, outcome_json, plan_json
 from svigil.backend.actions.intents import Extend, Intent, Requeue, spell_time
 from svigil.backend.actions.plan import Plan
 from svigil.backend.actions.registry import VERBS, look, plan_action
@@ -36,9 +38,19 @@ REPLANS = 2  # with --yes, for tasks that start or end between planning and carr
 
 
 async def act(
-    cluster: Cluster, refs: Sequence[JobRef], intent: Intent, *, dry_run: bool, yes: bool, are_named: bool = True
+    cluster: Cluster,
+    refs: Sequence[JobRef],
+    intent: Intent,
+    *,
+    dry_run: bool,
+    yes: bool,
+    are_named: bool = True,
+    report: dict[str, Any] | None = None,
 ) -> bool:
-    """Whether all of it took effect. Unless the tasks `are_named`, it is no fault if it does not apply to some."""
+    """Whether all of it took effect. Unless the tasks `are_named`, it is no fault if it does not apply to some.
+
+    With a `report`, the plan and the outcome go into that, and nothing is printed or asked.
+    """
     verb = VERBS[intent.verb]
     if not dry_run and not (isinstance(intent, Extend) and intent.how == "request"):
         refuse_if_read_only(cluster)
@@ -48,13 +60,15 @@ async def act(
         context = await look(cluster, verb, refs, snapshot)
         if not are_named and not isinstance(intent, Requeue):
             context.named = set()
+        if report is not None:
+            return await _act_quietly(cluster, context, intent, dry_run, yes, report)
         return await _act(cluster, context, intent, dry_run, yes)
 
     for _ in range(REPLANS if yes else 0):
         try:
             return await attempt()
         except ChangedError as change:
-            click.echo(f"{plain(change.message)}. Planning again.\n")
+            click.echo(f"{plain(change.message)}. Planning again.\n", err=report is not None)
     return await attempt()
 
 
@@ -69,10 +83,9 @@ async def _act(cluster: Cluster, context: ActionContext, intent: Intent, dry_run
         await check_with_slurm(cluster, context, plan)
         click.echo("Nothing was done (--dry-run).")
         return True
-    if yes and plan.doubts:
-        hint = "Run it in a terminal." if plan.drafts else "Say what is right, or run it in a terminal."
-        raise InputError("Nothing was done, since --yes does not guess", hint)
-    if not yes:
+    if yes:
+        _refuse_to_guess(plan)
+    else:
         if not sys.stdin.isatty():
             raise InputError("Nothing was done, since there is no terminal to ask on", "Add --yes.")
         plan = await _review(cluster, context, intent, plan)
@@ -85,6 +98,30 @@ async def _act(cluster: Cluster, context: ActionContext, intent: Intent, dry_run
         command = _extend_command(running, intent)
         print_rows(lambda width: [[], *other_way_rows(lambda flag: f"{command} {flag:<11}  #", width)], glyphs)
     return entry.ok
+
+
+async def _act_quietly(
+    cluster: Cluster, context: ActionContext, intent: Intent, dry_run: bool, yes: bool, report: dict[str, Any]
+) -> bool:
+    plan = await plan_action(cluster, context, intent)
+    report.update(ActionJson(plan=plan_json(plan), outcome=None))
+    if not plan.steps:
+        return True
+    if dry_run:
+        await check_with_slurm(cluster, context, plan)
+        return True
+    if not yes:
+        raise InputError("Nothing was done, since --json does not ask", "Add --yes, or --dry-run.")
+    _refuse_to_guess(plan)
+    entry = await _carry_out(cluster, context, plan)
+    report["outcome"] = outcome_json(entry)
+    return entry.ok
+
+
+def _refuse_to_guess(plan: Plan) -> None:
+    if plan.doubts:
+        hint = "Run it in a terminal." if plan.drafts else "Say what is right, or run it in a terminal."
+        raise InputError("Nothing was done, since --yes does not guess", hint)
 
 
 async def _carry_out(cluster: Cluster, context: ActionContext, plan: Plan) -> Entry:

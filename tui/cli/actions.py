@@ -15,6 +15,7 @@ from svigil.backend.slurm.control import SIGNAL_AIMS, Change
 from svigil.tui.cli.acting import act
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.names import is_group, refs_of
+from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.where import WHERE, refs_where
 
 T = TypeVar("T")
@@ -29,7 +30,9 @@ def action(intend: Callable[..., Intent]) -> click.Command:
     """A command from a function that turns its own options into an intent."""
 
     @click.pass_obj
-    def run(invocation: Invocation, /, names: tuple[str, ...], dry_run: bool, yes: bool, **options: Any) -> None:
+    def run(
+        invocation: Invocation, /, names: tuple[str, ...], dry_run: bool, yes: bool, as_json: bool, **options: Any
+    ) -> None:
         invocation.read_only |= options.pop("read_only")
         has_group = bool([name for name in names if is_group(name)])
         where = options.pop("where")
@@ -45,9 +48,13 @@ def action(intend: Callable[..., Intent]) -> click.Command:
         async def work(cluster: Cluster) -> bool:
             refs = await refs_of(cluster, names)
             chosen = refs if where is None else await refs_where(cluster, refs, where)
-            return await act(cluster, chosen, intent, dry_run=dry_run, yes=yes, are_named=are_named)
+            report = invocation.so_far if as_json else None
+            return await act(cluster, chosen, intent, dry_run=dry_run, yes=yes, are_named=are_named, report=report)
 
-        if not invocation.run(work):
+        took_effect = invocation.run(work)
+        if as_json:
+            print_json(invocation.so_far)
+        if not took_effect:
             sys.exit(1)
 
     command = click.command(intend.__name__)(intend)
@@ -59,7 +66,7 @@ def action(intend: Callable[..., Intent]) -> click.Command:
         click.Option(["--yes", "-y"], is_flag=True, help="Do not ask."),
         click.Option(["--read-only"], is_flag=True, hidden=True),
     ]
-    return command
+    return JSON(command)
 
 
 def given(parse: Callable[[str], T], text: str | None) -> T | None:

@@ -1,6 +1,5 @@
 """`svigil check`."""
 
-import json
 import shutil
 import sys
 import textwrap
@@ -24,6 +23,7 @@ from svigil.backend.submit.check_context import gather
 from svigil.backend.submit.checklist import Verdict, judge
 from svigil.backend.submit.script import Script
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.passing import TIME, ScriptCommand
 from svigil.tui.cli.terminal import suited
 
@@ -60,7 +60,7 @@ def load_script(path: Path, arguments: Sequence[str], passed: Sequence[str]) -> 
 @click.command(cls=ScriptCommand, options_metavar="")
 @click.argument("path", metavar="SCRIPT", type=Path)
 @click.argument("arguments", metavar="[ARG]... [OPTIONS] [-- SBATCH OPTIONS]", nargs=-1)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@JSON
 @limit_options
 @click.pass_obj
 def check(
@@ -85,7 +85,7 @@ def check(
 
     verdict, now = invocation.run(checked)
     if as_json:
-        click.echo(json.dumps(msgspec.to_builtins(verdict)))
+        print_json(verdict)
     else:
         lines = [*verdict_lines(verdict), summary(script, verdict, now)]
         click.echo(suited("\n".join(lines), invocation.config.glyphs))

@@ -14,10 +14,10 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.parameters import parse_where
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import listed, plain
-from svigil.backend.monitor.export import dumps
 from svigil.backend.monitor.monitor import snapshot_with_parameters
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.names import refs_of
+from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.cli.where import WHERE
 from svigil.tui.view import ranking as view
@@ -38,7 +38,7 @@ from svigil.tui.view.usage import wrapped
     "--over", metavar="PARAMETER", multiple=True, help="Fold the runs that differ only in this. Default: the seed."
 )
 @click.option("--pivot", metavar="A,B", help="A grid of two parameters.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@JSON
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each run.")
 @click.pass_obj
 def compare(
@@ -85,7 +85,10 @@ def compare(
     if as_json or as_csv:
         for note in notes:
             click.echo(f"svigil: {plain(note)}", err=True)
-        click.echo(dumps(ranking_json(ranking)) if as_json else ranking_csv(ranking).rstrip("\n"))
+    if as_json:
+        print_json(ranking_json(ranking))
+    elif as_csv:
+        click.echo(ranking_csv(ranking), nl=False)
     else:
         print_rows(lambda width: _rows(ranking, notes, axes, width), invocation.config.glyphs)
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -26,9 +26,11 @@ from svigil.backend.model.scope import Scope
 from svigil.backend.model.silence import Reason
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration, format_range
-from svigil.backend.monitor.export import dumps, progress_json, silence_json
+from svigil.backend.monitor.documents import TaskDiagnosisJson
+from svigil.backend.monitor.export import diagnosis_json
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.names import AmbiguousNameError, is_group, refs_of
+from svigil.tui.cli.output import JSON, print_json
 
 if TYPE_CHECKING:
     from svigil.backend.cluster import Cluster
@@ -47,7 +49,7 @@ _OUTLOOKS = {Outlook.STALLED: "Stalled", Outlook.WILL_TIME_OUT: "Will time out",
 
 @click.command()
 @click.argument("targets", metavar="FILE|JOB...", nargs=-1, required=True)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@JSON
 @click.pass_obj
 def diagnose(invocation: Invocation, targets: tuple[str, ...], as_json: bool) -> None:
     """Why a job or a log failed, and how far it got.
@@ -93,8 +95,9 @@ def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
         trace=log.progress.trace,
     )
     if as_json:
-        has_evidence = elsewhere or (reading.diagnosis and str(path) != "-")
-        click.echo(dumps(_json(reading) | {"log": os.path.abspath(elsewhere or path) if has_evidence else None}))
+        print_json(
+            diagnosis_json(reading, os.path.abspath(elsewhere or path) if elsewhere or str(path) != "-" else None)
+        )
         return
     title = title_of(reading.diagnosis) if reading.diagnosis else "No sign of failure"
     _print(title if log.size else "The log is empty", "", reading, _rows(reading) | {"Log": plain(elsewhere)})
@@ -120,8 +123,8 @@ def _diagnose_jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool
     for case in sorted(invocation.run(read), key=_urgency):
         groups.setdefault((_title(*case), _error(case[1])), []).append(case)
     if as_json:
-        tasks = [{"id": task.id, "state": task.state, **_json(r)} for cases in groups.values() for task, r in cases]
-        click.echo(dumps({**tasks[0], "tasks": tasks}))
+        tasks = [_task_json(*case) for cases in groups.values() for case in cases]
+        print_json({**tasks[0], "tasks": tasks})
         return
     for number, ((title, _), cases) in enumerate(groups.items()):
         task, reading = cases[0]
@@ -164,38 +167,16 @@ def _ids(tasks: list[Task]) -> str:
     return textwrap.shorten(listed(ids + others), 400)
 
 
-def _json(reading: Reading) -> dict[str, Any]:
-    diagnosis = reading.diagnosis
-    culprit = reading.culprit
-    return {
-        "cause": diagnosis and diagnosis.cause,
-        "kind": diagnosis and diagnosis.kind,
-        "blame": diagnosis and diagnosis.blame,
-        "rerun_helps": diagnosis and diagnosis.rerun_helps,
-        "frame": (diagnosis and diagnosis.finding and diagnosis.finding.frame) or None,
-        "unusual": [finding.line for finding in diagnosis.unusual] if diagnosis else [],
-        "warning": _warning(reading) or None,
-        "culprit": culprit and {"rank": culprit.rank, "node": culprit.node},
-        "silence": silence_json(reading.silence),
-        "evidence": diagnosis and diagnosis.evidence,
-        "log": diagnosis and diagnosis.finding and diagnosis.finding.path,
-        "advice": _advice(reading) or None,
-        "progress": progress_json(reading.progress),
-        "outlook": reading.outlook,
-        "errors": reading.error_count,
-        "problem": reading.problem or None,
-    }
+def _task_json(task: Task, reading: Reading) -> TaskDiagnosisJson:
+    from svigil.backend.slurm.reasons import why_waiting
+
+    reason = why_waiting(task) if task.phase is Phase.PENDING else None
+    return {"id": task.id, "state": task.state, "reason": reason, **diagnosis_json(reading, _log(task, reading))}
 
 
-def _advice(reading: Reading) -> str:
-    diagnosis = reading.diagnosis
-    if reading.silence and not reading.failure:
-        return reading.silence.advice
-    return diagnosis.advice if diagnosis else ""
-
-
-def _warning(reading: Reading) -> str:
-    return f"It ran without its GPU: {reading.gpu_unused.line}" if reading.gpu_unused else ""
+def _log(task: Task, reading: Reading) -> str | None:
+    finding = reading.diagnosis and reading.diagnosis.finding
+    return finding.path if finding else (reading.main_log or task.stdout) if task.started else None
 
 
 def _rows(reading: Reading) -> dict[str, str]:
@@ -204,10 +185,10 @@ def _rows(reading: Reading) -> dict[str, str]:
     outlived = [finding for finding in reading.findings if finding != reading.gpu_unused] if not diagnosis else []
     return {
         **(evidence_rows(diagnosis) if diagnosis else {}),
-        "Warning": _warning(reading),
+        "Warning": reading.warning,
         "Culprit": plain(str(reading.culprit)) if reading.failure and reading.culprit else "",
         "Silence": plain(f"{format_duration(silence.seconds)}: {silence.evidence}") if silence else "",
-        "Advice": plain(_advice(reading)),
+        "Advice": plain(reading.advice),
         "Progress": _progress(reading.progress) if reading.progress else "",
         "Errors": f"{counted(reading.error_count, 'line')} that it went on from. The last: {outlived[-1].line}"
         if outlived
@@ -221,22 +202,20 @@ def _task_rows(task: Task, reading: Reading) -> dict[str, str]:
     on_its_way = reading.outlook not in (None, Outlook.STALLED) or task.timed_out
     needs = reading.forecast.range if reading.forecast and on_its_way else None
     legs = reading.forecast and reading.forecast.legs
-    finding = reading.diagnosis and reading.diagnosis.finding
     limit = f", and its limit is {format_duration(task.time_limit)}" if task.time_limit else ""
     return {
         **_rows(reading),
         "Forecast": f"It needs {format_range(*needs)} in all{limit}" if needs else "",
         "Legs": f"It goes on by itself, for about {counted(legs, 'more leg')}" if legs else "",
         "Waiting": plain(why_waiting(task)) if task.phase is Phase.PENDING else "",
-        "Log": reading.problem
-        or (
-            plain(finding.path if finding else reading.main_log or task.stdout or task.log_note) if task.started else ""
-        ),
+        "Log": reading.problem or plain(_log(task, reading) or (task.log_note if task.started else "")),
     }
 
 
 def _progress(progress: Progress) -> str:
     parts = [f"{progress.unit} {progress.done:,.10g}" + (f" of {progress.total:,.10g}" if progress.total else "")]
+    if progress.epoch is not None and progress.unit != "epoch":
+        parts.append(f"epoch {progress.epoch:g}" + (f" of {progress.epochs:g}" if progress.epochs else ""))
     if progress.fraction is not None:
         parts.append(f"{int(progress.fraction * 100)}% of the run")
     if rate := progress.rate:

@@ -1,15 +1,14 @@
 """`svigil doctor`."""
 
 import asyncio
-import json
 import os
 import sys
 import textwrap
 from contextlib import suppress
 from functools import partial
+from typing import TypedDict
 
 import click
-import msgspec
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, config_dir
@@ -18,6 +17,7 @@ from svigil.backend.doctor.wandb import check_wandb
 from svigil.backend.errors import InputError
 from svigil.themes.glyphs import wants_ascii
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.view.spans import Row
 
@@ -26,8 +26,12 @@ INDENT = 15
 SMALLEST = (60, 15)
 
 
+class DoctorJson(TypedDict):
+    checks: list[Check]
+
+
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@JSON
 @click.pass_obj
 def doctor(invocation: Invocation, as_json: bool) -> None:
     """Check the config, the link, Slurm, accounting, W&B and the terminal, and say how to fix each.
@@ -58,7 +62,7 @@ def doctor(invocation: Invocation, as_json: bool) -> None:
     note(asyncio.run(check_wandb(config.wandb)))
     note(_terminal(config.glyphs))
     if as_json:
-        click.echo(json.dumps({"checks": msgspec.to_builtins(checks)}))
+        print_json(DoctorJson(checks=checks))
     sys.exit(any(check.status == "error" for check in checks))
 
 

@@ -1,8 +1,7 @@
 """`svigil estimate`."""
 
-import json
 import sys
-from typing import Any
+from typing import TypedDict
 
 import click
 from msgspec import structs
@@ -19,8 +18,21 @@ from svigil.backend.slurm.batch.options import read_options
 from svigil.backend.submit.job_shape import JobShapes
 from svigil.backend.submit.measure import measure, plan
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.passing import Parsed, PassingCommand
 from svigil.tui.cli.terminal import SignalledError, Signals, StatusLine
+
+
+class EstimateJson(TypedDict):
+    commit_id: str
+    settings: str
+    hardware: str
+    rate: float
+    unit: str
+    total: float | None
+    runtime: float | None
+    limit: float | None
+    cached: bool
 
 
 @click.command(
@@ -34,7 +46,7 @@ from svigil.tui.cli.terminal import SignalledError, Signals, StatusLine
 @click.option("--settings", metavar="TEXT", help="The settings to file it under. Default: the command.")
 @click.option("--hardware", metavar="TEXT", help="The hardware to file it under. Default: like `1x gh200, 72 CPUs`.")
 @click.option("--fresh", is_flag=True, help="Measure even if the cache has it.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@JSON
 @click.pass_obj
 def estimate(
     invocation: Invocation,
@@ -86,7 +98,7 @@ def estimate(
     finally:
         status.say()
     if as_json:
-        click.echo(json.dumps(_json(found, cached)))
+        print_json(_json(found, cached))
     else:
         click.echo("\n".join(f"{name:<11}{plain(value)}" for name, value in _rows(found, cached, cache, limits)))
 
@@ -95,7 +107,7 @@ def _of_length(found: Measurement, total: float | None) -> Measurement:
     return structs.replace(found, extent=structs.replace(found.extent, total=total or found.extent.total))
 
 
-def _json(found: Measurement, cached: bool) -> dict[str, Any]:
+def _json(found: Measurement, cached: bool) -> EstimateJson:
     return {
         "commit_id": found.key.commit,
         "settings": found.key.settings,

@@ -9,8 +9,8 @@ from svigil.backend.errors import InputError
 from svigil.backend.inspection.look import Inspection, inspection_json, look_inside
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
-from svigil.backend.monitor.export import dumps
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.view.inspection import detail_rows, group_rows, note_rows
 from svigil.tui.view.spans import Row, joined
@@ -18,7 +18,7 @@ from svigil.tui.view.spans import Row, joined
 
 @click.command()
 @click.argument("name", metavar="JOB")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@JSON
 @click.pass_obj
 def inspect(invocation: Invocation, name: str, as_json: bool) -> None:
     """Look at a running job's processes on every node, and name the rank that differs.
@@ -39,7 +39,7 @@ def inspect(invocation: Invocation, name: str, as_json: bool) -> None:
 
     task, found = invocation.run(look)
     if as_json:
-        click.echo(dumps(inspection_json(found)))
+        print_json(inspection_json(found))
     else:
         print_rows(lambda width: _rows(task, found, width), invocation.config.glyphs)
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from svigil.backend.cluster import Cluster
@@ -26,6 +26,7 @@ class Invocation:
     since: str | None = None
     read_only: bool = False
     recover: bool = False
+    so_far: dict[str, Any] = field(default_factory=dict)  # what `--json` prints beside an error
 
     def add(self, **flags: str | bool | None) -> None:
         """Flags that were given after the command rather than before it."""

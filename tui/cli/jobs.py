@@ -7,17 +7,18 @@ from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import plain
-from svigil.backend.monitor.export import dumps, snapshot_json
+from svigil.backend.monitor.export import snapshot_json
 from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.watch import status
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.names import refs_of
+from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.where import WHERE, refs_where
 
 
 @click.command(params=[WHERE])
 @click.argument("names", metavar="[JOB]...", nargs=-1)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@JSON
 @click.option("--since", metavar="TIME", help="How long ended jobs stay, like 3d. Default: a day.")
 @click.option("--fresh", is_flag=True, help="Ask Slurm even if another svigil has just done so.")
 @click.pass_obj
@@ -44,7 +45,7 @@ def jobs(
         click.echo(f"svigil: {plain(str(notice))}", err=True)
     if as_json:
         shown = [(job, {task.id: task for task in named.get(job.id, job.cells)}.values()) for job in snapshot.jobs]
-        click.echo(dumps(snapshot_json(snapshot, shown)))
+        print_json(snapshot_json(snapshot, shown))
     else:
         from svigil.tui.cli.printing import print_rows
         from svigil.tui.view.listing import listing

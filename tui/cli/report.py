@@ -28,6 +28,7 @@ from svigil.backend.usage.report import Report, report_on_jobs, report_on_period
 from svigil.backend.usage.saved_samples import kept
 from svigil.themes.glyphs import wants_ascii
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.output import JSON
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.view.hardware import process_rows
 from svigil.tui.view.history import period_rows
@@ -54,7 +55,7 @@ SCATTER_HEIGHT = 14
 @click.option("--peers", is_flag=True, help="Set JOB among the period's runs of its name, or --by executable.")
 @click.option("--of", metavar="NAME", help="Like --peers, for the runs of that name or executable.")
 @click.option("--plot", metavar="Y[,X]", help="With --peers: figures to plot, like gpu_use,cpi. Two give a scatter.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@JSON
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each task.")
 @click.pass_obj
 def report(

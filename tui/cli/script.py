@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import click
 from msgspec import structs
@@ -29,11 +29,19 @@ from svigil.backend.submit.placement import backfill_partitions
 from svigil.backend.submit.script import Script
 from svigil.tui.cli.check import apply_limits, limit_options, verdict_lines
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.passing import SIZE, TIME, PassingCommand
 from svigil.tui.cli.terminal import suited
 
 COUNT = click.IntRange(1, 1_000_000)
 _RUNNERS = re.compile(r"python[\d.]*|torchrun|uv|run|bash|sh|env|mpirun|Rscript|julia|-.*|\d+|.*=.*")
+
+
+class ScriptJson(TypedDict):
+    script: str
+    path: str | None
+    why: str | None  # it has that shape
+    check: Verdict
 
 
 @click.command(
@@ -56,9 +64,16 @@ _RUNNERS = re.compile(r"python[\d.]*|torchrun|uv|run|bash|sh|env|mpirun|Rscript|
 @click.option("--logs", metavar="DIR", help="The folder for logs.")
 @click.option("--sbatch", "more", multiple=True, metavar="OPTION", help="Another directive, like --sbatch=--qos=long.")
 @click.option("-o", "--output", type=Path, metavar="FILE", help="Write a new file rather than print.")
+@JSON
 @click.pass_obj
 def script(
-    invocation: Invocation, /, output: Path | None, max_gpus: int | None, max_time: float | None, **told: Any
+    invocation: Invocation,
+    /,
+    output: Path | None,
+    max_gpus: int | None,
+    max_time: float | None,
+    as_json: bool,
+    **told: Any,
 ) -> None:
     """Write a batch script for one COMMAND, for a file of commands, or for a fair benchmark of a pair.
 
@@ -86,7 +101,12 @@ def script(
         return result, judge(found, [*cluster.config.check.ignore, "shape", "missing_file"])
 
     result, verdict = invocation.run(built)
-    _write(result.text, output)
+    if output or not as_json:
+        _write(result.text, output)
+    if as_json:
+        print_json(
+            ScriptJson(script=result.text, path=str(output) if output else None, why=result.why or None, check=verdict)
+        )
     if notes := [*verdict_lines(verdict), *filter(None, [plain(result.why)])]:
         click.echo(suited("\n".join(notes), invocation.config.glyphs), err=True)
     sys.exit(1 if verdict.errors else 0)

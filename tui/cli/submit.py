@@ -1,14 +1,13 @@
 """`svigil submit` and `svigil fetch`."""
 
-import json
 import shlex
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
+from typing import Any, TypedDict
 
 import click
-import msgspec
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, LinkError, SvigilError
@@ -19,12 +18,13 @@ from svigil.backend.model.units import format_size
 from svigil.backend.slurm.batch.submissions import SUBMISSIONS
 from svigil.backend.submit import fetching
 from svigil.backend.submit.check_context import gather
-from svigil.backend.submit.checklist import judge
+from svigil.backend.submit.checklist import Verdict, judge
 from svigil.backend.submit.launch import Launch, Launched
 from svigil.backend.submit.staging import collect
 from svigil.tui.cli.check import apply_limits, limit_options, load_script, verdict_lines
 from svigil.tui.cli.following import Follower
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.passing import ScriptCommand
 from svigil.tui.cli.terminal import SignalledError, Signals, StatusLine
 
@@ -36,6 +36,18 @@ target_option = click.option(
     metavar="DIR",
     help="Where fetched files go, replacing any of the same name. Default: here.",
 )
+
+
+class SubmitJson(TypedDict):
+    id: str | None
+    directory: str | None
+    exit_code: int | None  # with --wait
+    check: Verdict | None
+    fetched: list[str] | None
+
+
+class FetchJson(TypedDict):
+    fetched: list[str] | None  # below --to
 
 
 @click.command(cls=ScriptCommand, options_metavar="")
@@ -79,7 +91,8 @@ def submit(
     script = load_script(path, arguments, passed)
     artefacts = fetching.artefact_patterns(get)
     status = StatusLine(invocation.config.glyphs)
-    report: dict[str, object] = dict.fromkeys(("id", "directory", "exit_code", "check"))
+    report = invocation.so_far  # after a failure, it matters most whether there is a job
+    report.update(dict.fromkeys(SubmitJson.__annotations__))
 
     async def submitted(cluster: Cluster) -> int:
         apply_limits(cluster, max_gpus, max_time)
@@ -94,7 +107,7 @@ def submit(
             status.say("An earlier run of this command was cut short; finding out whether it made a job.")
         else:
             verdict = judge(context, cluster.config.check.ignore)
-            report["check"] = msgspec.to_builtins(verdict)
+            report["check"] = verdict
             if lines := list(verdict_lines(verdict, skips=bool(context.unavailable))):
                 status.say("\n".join(lines))
             if verdict.errors and not force:
@@ -112,16 +125,12 @@ def submit(
         if ended_with or not get:
             return ended_with
         try:
-            return await signals.race(_fetch(cluster, job.directory, artefacts, target, status))
+            return await signals.race(_fetch(cluster, job.directory, artefacts, target, status, report))
         except (LinkError, HostError, SignalledError):
             status.say(plain(f"The job has succeeded, and `{later}` tries again."))
             raise
 
-    try:
-        _run(invocation, submitted, status)
-    finally:
-        if as_json:  # after a failure too, when it matters most whether there is a job
-            click.echo(json.dumps(report))
+    _run(invocation, submitted, status, as_json)
 
 
 @click.command()
@@ -129,11 +138,13 @@ def submit(
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @target_option
 @click.option("--force", is_flag=True, help="Fetch even if the job has not succeeded.")
+@JSON
 @click.pass_obj
-def fetch(invocation: Invocation, name: str, paths: tuple[str, ...], target: Path, force: bool) -> None:
+def fetch(invocation: Invocation, name: str, paths: tuple[str, ...], target: Path, force: bool, as_json: bool) -> None:
     """Fetch files from the folder that JOB ran in: the PATHs, or else what its --get named."""
     ref = JobRef.parse(name)
     named = fetching.artefact_patterns(paths)
+    invocation.so_far["fetched"] = None
     status = StatusLine(invocation.config.glyphs)
 
     async def fetched(cluster: Cluster) -> int:
@@ -147,18 +158,21 @@ def fetch(invocation: Invocation, name: str, paths: tuple[str, ...], target: Pat
         records = {} if named else await SUBMISSIONS.read(cluster.store, [job])
         if not (patterns := named or (records[job.id].artefacts if records else ())):
             raise InputError(f"Job {ref} was submitted with no --get", f"Name what to fetch: svigil fetch {ref} PATH")
-        return await Signals().race(_fetch(cluster, job.tasks[0].work_dir, patterns, target, status))
+        return await Signals().race(_fetch(cluster, job.tasks[0].work_dir, patterns, target, status, invocation.so_far))
 
-    _run(invocation, fetched, status)
+    _run(invocation, fetched, status, as_json)
 
 
-def _run(invocation: Invocation, work: Callable[[Cluster], Awaitable[int]], status: StatusLine) -> None:
+def _run(invocation: Invocation, work: Callable[[Cluster], Awaitable[int]], status: StatusLine, as_json: bool) -> None:
     try:
-        sys.exit(invocation.run(work))
+        code = invocation.run(work)
     except SignalledError as signalled:
-        sys.exit(signalled.status)
+        code = signalled.status
     finally:
         status.say()
+    if as_json:
+        print_json(invocation.so_far)
+    sys.exit(code)
 
 
 def _announce(job: Launched, status: StatusLine, as_json: bool) -> None:
@@ -187,9 +201,12 @@ async def _wait(
         raise
 
 
-async def _fetch(cluster: Cluster, directory: str, patterns: Sequence[str], target: Path, status: StatusLine) -> int:
+async def _fetch(
+    cluster: Cluster, directory: str, patterns: Sequence[str], target: Path, status: StatusLine, report: dict[str, Any]
+) -> int:
     status.show(f"Fetching {listed(patterns)}")
     got = await fetching.fetch(cluster, directory, patterns, target, status.meter("Fetching"))
+    report["fetched"] = [item.name for item in got.files]
     size = format_size(sum(item.size for item in got.files))
     status.say(plain(f"Fetched {counted(len(got.files), 'file')} ({size}) to {target}/"))
     if got.skipped:

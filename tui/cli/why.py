@@ -6,10 +6,10 @@ import click
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.model.ids import JobRef
-from svigil.backend.monitor.export import dumps
 from svigil.backend.waiting.explanation import Explanation, explain
 from svigil.backend.waiting.sooner import Option
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.view.spans import Row
 from svigil.tui.view.waiting import waiting_rows
@@ -17,7 +17,7 @@ from svigil.tui.view.waiting import waiting_rows
 
 @click.command()
 @click.argument("name", metavar="JOB")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@JSON
 @click.pass_obj
 def why(invocation: Invocation, name: str, as_json: bool) -> None:
     """Why a job waits, and what would start it sooner. It changes nothing."""
@@ -33,7 +33,7 @@ def why(invocation: Invocation, name: str, as_json: bool) -> None:
         return shlex.join(["svigil", *invocation.cluster_flags, option.verb, found.id, *flags])
 
     if as_json:
-        click.echo(dumps(found))
+        print_json(found)
     else:
         title: Row = [(f"{found.name} {found.id}", "bold")]
         print_rows(lambda width: [title, *waiting_rows(found, now, width, command)], invocation.config.glyphs)

@@ -44,7 +44,7 @@ def waiting_rows(found: Explanation, now: float, width: int, offer: Callable[[in
 
 def _option(option: Option, now: float) -> str:
     if option.start is None:
-        return _sentence(option.change)
+        return f"With {option.change}, it would be within the limits" if option.options else _sentence(option.change)
     return f"With {option.change}, it could start {'now' if option.start <= now + 60 else when(option.start, now)}"
 
 
@@ -53,7 +53,9 @@ def _priority(found: Explanation) -> str:
         return "First come, first served" if found.by_arrival else ""
     parts = sorted(found.priority.parts.items(), key=lambda part: -part[1])
     return (
-        f"{found.priority.total:,}" + (": " if parts else "") + DOT.join(f"{name} {value:,}" for name, value in parts)
+        f"{found.priority.total:,}"
+        + (", from " if parts else "")
+        + DOT.join(f"{name} {value:,}" for name, value in parts)
     )
 
 

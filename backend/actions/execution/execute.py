@@ -176,6 +176,7 @@ async def _finish(cluster: Cluster, work: Unfinished, progress: Progress, sent: 
         work.entry,
         results=tuple(results),
         complaints=tuple(complaints),
+        new_jobs=tuple(jobs[step.name] for step in work.launches if step.name in jobs),
         denied=any(map(control.is_denial, complaints)),
     )
     with suppress(HostError):

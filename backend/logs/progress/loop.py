@@ -167,6 +167,8 @@ class Loop:
             fraction=min(1, position / goal) if goal else None,
             rate=tick.rate or self._recent_rate(),
             unit=tick.unit,
+            epoch=tick.done if tick.unit == "epoch" else tick.epoch,
+            epochs=total if tick.unit == "epoch" else epochs,
             metrics=self.metrics,
         )
         samples = tuple(self._samples)

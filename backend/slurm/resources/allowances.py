@@ -32,6 +32,7 @@ async def allowances(slurm: Slurm, user: str, accounts: Sequence[str], qos: Sequ
 
 def parse(output: str, user: str, own_account: str) -> Iterator[Allowance]:
     qos = account = holder = ""  # the holder is the user or the account that the lines below it are about
+    names = [user, *re.findall(rf" UserName={re.escape(user)}\((\d+)\)", output)]  # older versions give only the uid
     for line in output.splitlines():
         if found := re.match(r"ClusterName=\S+ Account=(\S+) UserName=([^\s(]*)", line):
             qos = ""
@@ -43,7 +44,7 @@ def parse(output: str, user: str, own_account: str) -> Iterator[Allowance]:
             holder = found[1]
         for scope, name, suffix, amounts in _LIMIT.findall(line):
             per: Per = "account" if suffix == "PA" else "user" if holder else "group"
-            if holder not in ("", own_account if per == "account" else user) or (scope == "Max" and not holder):
+            if holder not in ("", *([own_account] if per == "account" else names)) or (scope == "Max" and not holder):
                 continue
             for resource, limit, used in _AMOUNT.findall(amounts):
                 yield Allowance(

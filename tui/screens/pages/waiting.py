@@ -35,7 +35,7 @@ class WaitingScreen(Sheet):
         if not self._found:
             return [[], *(wrapped(self._problem, "bad", width) or [[(" Asking Slurm…", "muted")]])]
         now = self._session.cluster.link.now()
-        return [[], *waiting_rows(self._found, now, width, lambda number, _: f"{number} shows the plan")]
+        return [[], *waiting_rows(self._found, now, width, lambda number, _: f"Press {number} for the plan")]
 
     def action_ask(self) -> None:
         self._found = None

@@ -1,0 +1,163 @@
+"""The types of the JSON about jobs. Their schemas are published, so keys may only be added."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NotRequired, TypedDict
+
+from svigil.backend.model.findings import Blame, Cause
+from svigil.backend.model.progress import Outlook, Parameter
+from svigil.backend.model.silence import Reason
+
+NotFinite = Literal["nan", "inf", "-inf"]
+
+
+class ProgressJson(TypedDict):
+    done: float | None
+    total: float | None
+    fraction: float | None
+    rate: float | None
+    unit: str
+    epoch: float | None
+    epochs: float | None
+    metrics: dict[str, float | None]
+    not_finite: dict[str, NotFinite]  # the metrics that are null for this reason
+
+
+class SilenceJson(TypedDict):
+    seconds: int
+    reason: Reason
+    evidence: str
+
+
+class ExpectedJson(TypedDict):
+    rate: float | None
+    source: str
+
+
+class ForecastJson(TypedDict):
+    rate: float | None
+    needed_rate: float | None
+    runtime: float | None
+    range: list[float | None] | None
+    enough_limit: float | None
+    deadline: float | None
+    legs: int | None
+    estimate: ExpectedJson | None
+
+
+class LogJson(TypedDict):
+    path: str
+    label: str
+
+
+class WandbJson(TypedDict):
+    url: str | None
+    state: str | None
+    step: int | None
+
+
+class ReadingJson(TypedDict):
+    cause: Cause | None
+    kind: str | None
+    blame: Blame | None
+    evidence: str | None
+    silence: SilenceJson | None
+    progress: ProgressJson | None
+    outlook: Outlook | None
+    forecast: ForecastJson | None
+
+
+class TaskJson(ReadingJson):
+    id: str
+    name: str
+    state: str
+    count: int
+    reason: str | None
+    submitted: float | None
+    expected_start: float | None
+    started: float | None
+    ended: float | None
+    time_limit: float | None
+    exit_code: int | None
+    signal: int | None
+    nodes: str | None
+    gpus: int
+    log: str | None
+    stderr: str | None
+    logs: list[LogJson]
+    parameters: Mapping[str, Parameter] | None
+    wandb: WandbJson | None
+
+
+class JobJson(TypedDict):
+    id: str
+    name: str
+    state: str
+    campaign: str | None
+    finish: int | None
+    tasks: list[TaskJson]
+
+
+class ConcernJson(TypedDict):
+    kind: str
+    title: str
+    note: str
+    tasks: Sequence[str]
+
+
+class SnapshotJson(TypedDict):
+    cluster: str
+    polled_at: float | None
+    outage: str | None
+    accounting_outage: str | None
+    gpus_in_use: int
+    needs_you: list[ConcernJson]
+    jobs: list[JobJson]
+
+
+class CulpritJson(TypedDict):
+    rank: int
+    node: str | None
+
+
+class DiagnosisJson(ReadingJson):
+    rerun_helps: bool | None
+    frame: str | None
+    unusual: list[str]
+    warning: str | None
+    culprit: CulpritJson | None
+    log: str | None
+    advice: str | None
+    errors: int
+    problem: str | None
+
+
+class TaskDiagnosisJson(DiagnosisJson):
+    id: str
+    state: str
+    reason: str | None
+
+
+class VerdictJson(DiagnosisJson):
+    """The worst task's, and every task's. A FILE has none of these keys."""
+
+    id: NotRequired[str]
+    state: NotRequired[str]
+    reason: NotRequired[str | None]
+    tasks: NotRequired[list[TaskDiagnosisJson]]
+
+
+class StatusJson(TypedDict):
+    format: int
+    cluster: str | None
+    job: str | None
+    polled_at: float
+    running: int
+    pending: int
+    failed: int
+    completed: int
+    cancelled: int
+    needs_you: int
+    outage: str | None
+
+
+LastStatusJson = StatusJson | None
