@@ -44,7 +44,7 @@ def wants_ascii(setting: str) -> bool:
 
 def to_ascii(text: str) -> str:
     """The same number of cells."""
-    return text if text.isascii() else "".join(map(_character, text))
+    return text if text.isascii() else "".join(each if each.isascii() else _character(each) for each in text)
 
 
 @cache

@@ -7,6 +7,7 @@ import pytest
 
 from svigil.backend.errors import InputError
 from svigil.backend.submit.script import Script
+from svigil.tui.cli.terminal import suited
 
 GOOD = "#!/bin/bash\n#SBATCH -t 10 -G1 -c8 -o logs/%j.out\ntrue\n"
 
@@ -111,3 +112,8 @@ def test_submit_hands_other_options_to_the_script_and_reports_in_json(lab):
     assert (result.returncode, report["exit_code"], report["directory"]) == (3, 3, str(lab.work))
     assert lab.states(report["id"]) == {report["id"]: "FAILED"} and "--nodes=2 goes to the script" in result.stderr
     assert (lab.work / "told/said").read_text() == "--out x --nodes=2\n"
+
+
+def test_findings_keep_their_lines_and_colours_in_ascii(monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert suited("\x1b[31m✗ error\x1b[0m\n  fix", "ascii") == "\x1b[31mx error\x1b[0m\n  fix"
