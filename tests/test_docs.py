@@ -1,9 +1,11 @@
 import re
+import shlex
+from itertools import takewhile
 
 import pytest
 
 from svigil.backend.config import load_config
-from svigil.tui.cli import COMMANDS
+from svigil.tui.cli import COMMANDS, main
 from tests.cluster.harness import ROOT
 from tests.tools.reference import pages
 
@@ -68,3 +70,28 @@ def test_config_examples_load(tmp_path):
     for example in examples:
         (tmp_path / "config.toml").write_text(example)
         load_config(tmp_path / "config.toml")
+
+
+def commands_in(page):
+    """The words of each `svigil ...` in a block or between backticks. A word in capitals stands for a value."""
+    text = page.read_text()
+    blocks = "".join(re.findall(r"```(?:sh|console)\n(.*?)```", text, re.DOTALL))
+    spelled = [*re.findall(r"^[ $]*svigil (.*)", blocks, re.MULTILINE), *re.findall(r"`svigil ([^`]*)`", prose(page))]
+    return [
+        list(takewhile(lambda word: word not in ("--", ">", ">>", "|"), shlex.split(each, True))) for each in spelled
+    ]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "tui/cli/SKILL.md"], ids=lambda page: page.name)
+def test_the_commands_and_flags_that_a_page_shows_exist(page):
+    for words in commands_in(page):
+        name = next((word for word in words if word in COMMANDS), "monitor")
+        command = main.get_command(None, name)
+        known = {flag for option in (*main.params, *command.params) for flag in option.opts} | {"--help"}
+        flags = {word.partition("=")[0] for word in words if word.startswith("-")}
+        assert flags <= known or name == "estimate", words  # which passes srun's options on
+        assert name != "monitor" or not words or not words[0].isalpha() or words[0].isupper(), words
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) <= 16_300

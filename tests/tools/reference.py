@@ -6,10 +6,9 @@ from msgspec import NODEFAULT, inspect
 
 from svigil.backend.config import Config
 from svigil.backend.config.table import Duration
-from svigil.backend.diagnosis.kinds import KINDS as FAILURES
+from svigil.backend.diagnosis.kinds import KINDS
 from svigil.backend.model.findings import Blame
 from svigil.backend.model.units import format_duration
-from svigil.backend.store.kinds import KINDS, LOCAL
 from svigil.tui.keys import GROUPS
 from tests.cluster.harness import ROOT
 
@@ -44,14 +43,8 @@ def kind_table():
     yield "\n| `blame` | A plain rerun | `kind` |\n|---|---|---|"
     for blame in (*Blame, None):
         for helps, words in {True: "can help", False: "will not help", None: "may or may not help"}.items():
-            if names := [f"`{kind.name}`" for kind in FAILURES if (kind.blame, kind.rerun_helps) == (blame, helps)]:
+            if names := [f"`{kind.name}`" for kind in KINDS if (kind.blame, kind.rerun_helps) == (blame, helps)]:
                 yield f"| `{blame or 'null'}` | {words} | {', '.join(names)} |"
-
-
-def state_tables():
-    for title, kinds in {"On the cluster": KINDS, "On the user's machine": LOCAL}.items():
-        yield f"\n### {title}\n\n| Kind | Holds |\n|---|---|"
-        yield from (f"| `{kind}` | {holds} |" for kind, holds in kinds.items())
 
 
 def pages():
@@ -59,7 +52,6 @@ def pages():
         "reference/config": config_tables(inspect.type_info(Config)),
         "reference/kinds": kind_table(),
         "reference/keys": key_tables(),
-        "dev/architecture": state_tables(),
     }
     for name, lines in generated.items():
         path = ROOT / f"docs/{name}.md"
