@@ -126,7 +126,7 @@ def _awaited(facts: Facts) -> list[str]:
             said.append("an earlier job of the same name has to end")
             continue
         if term.failed:
-            state = "which it no longer can"
+            state = "which it no longer can unless it is requeued"
         elif not all(each.is_running for each in awaited):
             state = "and has yet to start in full" if ends else "and is itself waiting"
         else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from svigil.backend.forecast.throughput import stretches
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.progress import Sample, Trace, TrackedRun
+from svigil.backend.model.progress import WANDB, Sample, Trace, TrackedRun
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.units import HOUR, MINUTE
 from svigil.tui.view.charts import BEHIND
@@ -97,17 +97,20 @@ def tab_row(names: Sequence[str], chosen: str, width: int) -> Row:
 def run_rows(subject: Subject, width: int) -> list[Row]:
     """The run's pane, with what matters most first."""
     if not (run := subject.reading.run):
-        return [rule([("W&B", ""), (f"  no run found for {subject.label}", "muted")], width)]
+        return [rule([("Tracker", ""), (f"  no run found for {subject.label}", "muted")], width)]
     facts = [
         (subject.label, "muted"),
         (run.name, ""),
-        (run.state or ("" if run.problem else "reading…"), STATE_STYLES.get(run.state or "", "muted")),
+        (run.state or ("" if run.problem or run.trace else "reading…"), STATE_STYLES.get(run.state or "", "muted")),
         ("" if run.step is None else f"step {run.step:,}", "muted"),
     ]
     rows = [rule([(run.source, ""), ("  ", ""), *joined(facts)], width)]
     for trouble in (run.disagreement, run.problem):
         rows += [[(f" {line}", "warning")] for line in textwrap.wrap(trouble, max(10, width - 2))]
-    rows.append([(" ", ""), (run.url, "underline") if run.url else ("No link: the log names no online run.", "muted")])
+    if run.url:
+        rows.append([(" ", ""), (run.url, "underline")])
+    elif run.source == WANDB:
+        rows.append([(" No link: the log names no online run.", "muted")])
     return rows + _metric_rows(run, width)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import median_low
 from typing import NamedTuple
 
 from svigil.backend.compare.ranking import Group, Ranked, Ranking
@@ -34,6 +35,17 @@ class Line(NamedTuple):
     def ids(self) -> list[str]:
         return [run.task.id for run in self.runs]
 
+    @property
+    def last(self) -> float | None:
+        """A mean, like its value: one run's last would often beat the group's best."""
+        values = [run.curve[-1][1] for run in self.runs if run.curve]
+        return sum(values) / len(values) if values else None
+
+    @property
+    def best_step(self) -> float | None:
+        steps = [run.best_step for run in self.runs if run.best_step is not None]
+        return median_low(steps) if steps else None
+
 
 def lines_of(ranking: Ranking, *, folded: bool) -> list[Line]:
     groups = ranking.groups
@@ -63,16 +75,15 @@ def columns(names: Sequence[str]) -> list[Column]:
 
 
 def cells(line: Line, names: Sequence[str]) -> list[Row]:
-    lead = line.runs[0]
     in_order = sorted(line.runs, key=lambda run: (run.task.job_id, run.task.index or 0))
     looks = [look_of(run.task, run.reading) for run in in_order[:MOST_GLYPHS]]
     runs: Row = [(look.glyph, look.style) for look in looks]
     if len(line.runs) == 1:
-        runs.append((f" {lead.task.id}", "muted"))
+        runs.append((f" {line.ids[0]}", "muted"))
     elif len(line.runs) > MOST_GLYPHS:
         runs.append((f" +{len(line.runs) - MOST_GLYPHS}", "muted"))
     best: Row = [("" if line.value is None else _value(line.value), "bold" if line.place == 1 else "")]
-    last = lead.curve[-1][1] if lead.curve else None
+    last = line.last
     settings: list[Row] = [[(spelled(line.parameters.get(name, "")), "")] for name in names]
     return [
         [(str(line.place or ""), "muted")],
@@ -80,7 +91,7 @@ def cells(line: Line, names: Sequence[str]) -> list[Row]:
         runs,
         best,
         [("" if line.spread is None else f"± {line.spread:.2g}", "muted")],
-        [("" if lead.best_step is None else f"{lead.best_step:,.10g}", "muted")],
+        [("" if line.best_step is None else f"{line.best_step:,.10g}", "muted")],
         [("" if last is None else _value(last), "" if last is None or math.isfinite(last) else "warning")],
         _trend(line),
     ]

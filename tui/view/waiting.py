@@ -24,7 +24,9 @@ def waiting_rows(found: Explanation, now: float, width: int, offer: Callable[[in
         return
     yield []
     yield from section("Because", [_sentence(line) for line in found.details])
-    yield from section("Place", [f"{found.place.position:,} of the {found.place.of:,} in line"] if found.place else [])
+    yield from section(
+        "Place", [f"Number {found.place.position:,} of {found.place.of:,} waiting"] if found.place else []
+    )
     yield from section("Priority", [_priority(found)])
     yield from section("Fair share", [_fair_share(found)])
     yield from section("Budget", found.budgets)

@@ -133,7 +133,7 @@ def _title(job: Job, snapshot: Snapshot) -> Row:
     if job.is_array or job.is_campaign:
         size = counted(job.size, "job" if job.is_campaign else "task")
         finish = finish_of(job.tasks, snapshot) if job.active else None
-    ends = f"ends in about {format_duration(MINUTE * ceil(finish.seconds / MINUTE))}" if finish else ""
+    ends = f"ends in ~{format_duration(MINUTE * ceil(finish.seconds / MINUTE))}" if finish else ""
     throttle = f"{job.throttle} at a time" if job.throttle and job.active else ""
     facts = [(text, "muted") for text in (size, throttle, ends)]
     return [(job.name, ""), (" ", ""), *joined([(job.id, "muted"), (relatives(snapshot.lineage, job.id), ""), *facts])]

@@ -131,7 +131,8 @@ class ProgressReader:
         return None if not (tick and tick.total) and self._read_settings(lowered) else tick
 
     def _take(self, tick: Tick | None, line: str, offset: int, groups: Groups | None) -> None:
-        metrics = (tick and tick.metrics) or fields.metrics_in(line.lower())
+        is_exception = not tick and "Error: " in line  # such as `KeyError: 0.1`
+        metrics = {} if is_exception else (tick and tick.metrics) or fields.metrics_in(line.lower())
         if groups:
             own = groups.keys() - {"done", "total", "epoch", "epochs"}
             metrics |= {name: value for name in own if (value := fields.maybe(groups[name])) is not None}

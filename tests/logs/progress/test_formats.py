@@ -262,3 +262,9 @@ def test_a_users_pattern_outranks_every_other_loop():
     pattern = r"shot (?P<done>\d+) of (?P<total>\d+), misfit (?P<misfit>\S+)"
     latest = read(text, progress=(pattern,)).progress.trace.latest
     assert (latest.done, latest.total, latest.fraction, latest.metrics) == (20, 80, 0.25, {"misfit": 0.25})
+
+
+@pytest.mark.parametrize("raised", ["KeyError: 0.1", "ValueError: nan", "[rank0]: AssertionError: loss 7 is too high"])
+def test_an_exception_is_no_metric(raised):
+    text = lines("step {}/80 loss=0.5 rel_error=0.25", (19, 20)) + f"{raised}\n"
+    assert read(text).progress.trace.latest.metrics == {"loss": 0.5, "rel_error": 0.25}

@@ -83,6 +83,7 @@ class CompareScreen(Page[str]):
         self._problem = ""
         self._lines: list[view.Line] = []
         self._chosen = ""  # a task of the cursor's line, which the cursor stays with when the order changes
+        self._is_whole = False  # until then the order is of the runs read so far, and the cursor stays on top
         self._marks: set[str] = set()
         self._switches: set[str] = set()
         self._sorted_by = ""
@@ -104,7 +105,7 @@ class CompareScreen(Page[str]):
 
     def on_data_table_row_highlighted(self, event: DataTable.RowHighlighted) -> None:
         if (line := self._line) and event.cursor_row == self._table.cursor_row and self._chosen not in line.ids:
-            self._chosen = line.ids[0]
+            self._chosen = line.ids[0] if self._is_whole or event.cursor_row else ""
             self._draw()
 
     def on_data_table_row_selected(self) -> None:
@@ -205,6 +206,8 @@ class CompareScreen(Page[str]):
             try:
                 question = structs.replace(self._question, where=parse_where(self._filter) if self._filter else ())
                 self._show(await self._session.call(read(not self._ranking, question)))
+                self._is_whole = True
+                self._chosen = self._chosen or (self._line.ids[0] if self._line else "")
             except SvigilError as error:
                 self._problem = str(error)
                 if isinstance(error, InputError) and self._ranking:  # rows that ignore the filter must not be acted on
@@ -236,8 +239,7 @@ class CompareScreen(Page[str]):
         self._top.redraw()
 
     def _order(self, line: view.Line) -> tuple[int, float, str]:
-        lead = line.runs[0]
-        values = {"at step": lead.best_step, "last": lead.curve[-1][1] if lead.curve else None, **line.parameters}
+        values = {"at step": line.best_step, "last": line.last, **line.parameters}
         return view.in_order(values.get(self._sorted_by))
 
     def _cells(self, line: view.Line, names: Sequence[str]) -> list[Row]:

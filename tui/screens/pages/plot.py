@@ -116,7 +116,7 @@ class PlotScreen(Page[None]):
         (width, height) = self.app.size
         subject = picture.subject
         run = picture.subject.reading.run
-        about = counted(len(self._tasks), "task") if len(self._tasks) > 1 else f"{subject.task.id} {subject.task.name}"
+        about = counted(len(self._tasks), "task") if len(self._tasks) > 1 else f"{subject.task.name} {subject.task.id}"
         self.set_title(f"Plots of {about}")
         self._upper.display = picture.upper is not None
         self._upper.show(picture.upper)
@@ -163,6 +163,8 @@ def _picture(snapshot: Snapshot, tasks: Sequence[Task], choice: Choice, tall: bo
     upper = None
     lower = figure(view, chosen, front, behind)
     if THROUGHPUT not in tabs:
-        upper, lower = aligned(figure(View(by_time=view.by_time), chosen, front, behind), lower)
+        throughput = figure(View(by_time=view.by_time), chosen, front, behind)
+        if any(series.points for series in throughput.series):
+            upper, lower = aligned(throughput, lower)
     others = list(given) if len(given) > 1 else plottable
     return Picture(chosen, others, tabs, view.metric, upper, lower)

@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+
+from svigil.tui.view.ranking import Line
 from tests.tui.driver import demo
 
 
@@ -11,6 +14,8 @@ async def test_the_demos_sweep_is_ranked_filtered_and_its_losers_are_cancelled()
             "64",
             "adam",
         ]
+
+        await user.sees("━━ 812_6, ")  # the cursor is on the winner, whichever run was read first
 
         await user.press("equals_sign")
         await user.sees("up to step")
@@ -28,3 +33,10 @@ async def test_the_demos_hung_task_can_be_looked_into():
         await user.sees("812_7")
         await user.press("I")
         await user.sees("it is blocked on a file", "__getitem__ (data.py:41)")
+
+
+def test_a_groups_last_is_a_mean_like_its_best():
+    curves = ([(1, 3.0), (2, 1.0)], [(1, 2.0), (2, 4.0)], [])
+    runs = [SimpleNamespace(curve=curve, best_step=step) for curve, step in zip(curves, (2, 1, None), strict=True)]
+    line = Line(1, {}, runs, 1.5)
+    assert (line.last, line.best_step) == (2.5, 1)

@@ -39,7 +39,7 @@ async def test_plots_show_throughput_and_metrics_and_keep_up_with_the_log(lab):
     async with monitor(lab.cluster, f"{job}_1", size=(80, 24)) as user:
         await user.sees("40 of 400")
         await user.press("p")
-        await user.sees(f"Plots of {job}_1", "throughput, step/s", "┄┄ 1.4 (the job's comment)", "no run found")
+        await user.sees("Plots of", f" {job}_1", "throughput, step/s", "┄┄ 1.4 (the job's comment)", "no run found")
         await user.press("right", "s")
         await user.sees("loss by step, log scale", "× NaN or inf")
         await user.press("o")
