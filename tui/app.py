@@ -37,8 +37,8 @@ class Svigil(App[SvigilError | None]):
     CSS_PATH = FOLDER / "svigil.tcss"
     COMMAND_PALETTE_BINDING: ClassVar[str] = "ctrl+p"
 
-    def __init__(self, session: Session, others: dict[str, Callable[[], Session]] | None = None) -> None:
-        config = session.cluster.config
+    def __init__(self, sessions: list[Session], others: dict[str, Callable[[], Session]] | None = None) -> None:
+        config = sessions[0].cluster.config
         self.keys = keymap(config.keys)
         self._palettes = load_palettes()
         theme = starting_theme(self._palettes, config.theme)
@@ -48,7 +48,9 @@ class Svigil(App[SvigilError | None]):
             os.environ.pop("NO_COLOR", None)  # an empty one means nothing, but Textual takes it as set
         self._ascii = [AsciiFilter()] if wants_ascii(config.glyphs) else []
         super().__init__(ansi_color=colorless or None)
-        self.session = session
+        self.sessions = sessions
+        self._prompting = asyncio.Lock()
+        self.has_own_title = False
         self._others = others or {}
         self._inks = {name: Inks(palette) for name, palette in self._palettes.items()}
         for name, palette in self._palettes.items():
@@ -69,12 +71,13 @@ class Svigil(App[SvigilError | None]):
 
     def on_mount(self) -> None:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit, None, 128 + signal.SIGTERM)
-        self.push_screen(self._watch(self.session))
+        self.push_screen(self._watch(self.sessions))
         self.set_timer(1, gc.enable)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown | events.MouseScrollDown | events.MouseScrollUp):
-            self.session.touch()
+            for session in self.sessions:
+                session.touch()
         if isinstance(event, events.Key) and not event.is_forwarded and isinstance(self.screen, MonitorScreen):
             self.screen.remark("")
             self.clear_notifications()
@@ -100,13 +103,13 @@ class Svigil(App[SvigilError | None]):
         async def switch(name: str | None) -> None:
             if name:
                 try:
-                    left = self.session
-                    self.session = self._others[name]()
+                    left = self.sessions
+                    self.sessions = [self._others[name]()]
                 except SvigilError as error:
                     self.notify(str(error), severity="error", markup=False)
                     return
-                await self.switch_screen(self._watch(self.session))
-                await asyncio.to_thread(left.close)
+                await self.switch_screen(self._watch(self.sessions))
+                await asyncio.gather(*(asyncio.to_thread(session.close) for session in left))
 
         if self._others:
             self.push_screen(ChoiceScreen("Switch to", list(self._others)), switch)
@@ -123,8 +126,15 @@ class Svigil(App[SvigilError | None]):
         self.theme = name
         self.run_worker(lambda: remember_theme(name), thread=True)
 
-    def _watch(self, session: Session) -> MonitorScreen:
-        screen = monitor_screen(session, self.keys)
+    def _watch(self, sessions: Sequence[Session]) -> MonitorScreen:
+        for session in sessions if sessions[1:] else ():
+            session.place = session.cluster.name
+        screen = monitor_screen(sessions, self.keys)
+        for session in sessions:
+            self._listen(session, screen)
+        return screen
+
+    def _listen(self, session: Session, screen: MonitorScreen) -> None:
         loop = asyncio.get_running_loop()
 
         @cache
@@ -140,7 +150,7 @@ class Svigil(App[SvigilError | None]):
 
         def ask(question: str, secret: bool) -> Future[str | None]:
             answer: Future[str | None] = Future()
-            self.call_later(self._prompt, question, secret, answer)
+            self.call_later(self.run_worker, self._prompt(session, question, secret, answer))
             return answer
 
         def crashed(running: Future[None]) -> None:
@@ -148,13 +158,13 @@ class Svigil(App[SvigilError | None]):
                 self.call_later(running.result)  # a bug: stop loudly rather than show a frozen queue
 
         def tell(sentence: str) -> None:
-            self.notify(plain(sentence), severity="warning", timeout=15, markup=False)
+            words = f"{session.place}: {sentence}" if session.place else sentence
+            self.notify(plain(words), severity="warning", timeout=15, markup=False)
 
         session.attach(Listener(published, tell, ask))
         session.running.add_done_callback(crashed)
-        return screen
 
-    def _prompt(self, question: str, secret: bool, answer: Future[str | None]) -> None:
+    async def _prompt(self, session: Session, question: str, secret: bool, answer: Future[str | None]) -> None:
         from svigil.tui.screens.dialogs.prompt import PromptScreen
 
         def withdraw() -> None:
@@ -162,5 +172,10 @@ class Svigil(App[SvigilError | None]):
                 prompt.dismiss(None)
 
         prompt = PromptScreen(question, secret)
-        self.push_screen(prompt, lambda text: None if answer.done() else answer.set_result(text))
-        answer.add_done_callback(lambda _: self.call_later(withdraw))
+        prompt.place = session.place
+        async with self._prompting:  # one at a time, or half of a password could go to another cluster
+            if not answer.done():
+                answer.add_done_callback(lambda _: self.call_later(withdraw))
+                text = await self.push_screen_wait(prompt)
+                if not answer.done():
+                    answer.set_result(text)

@@ -82,6 +82,7 @@ GROUPS = {
         Key("usage", "u", "open('usage')", "Live CPU, memory and GPU use"),
         Key("estimate", "E", "open('estimate')", "Set the expected rate"),
         Key("filter", "f", "filter", "Filter the jobs", "filter"),
+        Key("colleagues", "@", "colleagues", "List colleagues' jobs too"),
         Key("sort", "s", "sort", "Sort the jobs another way"),
         Key("history", "A", "open('history')", "History and efficiency"),
         Key("capacity", "P", "open('capacity')", "Partitions and free capacity"),
@@ -96,7 +97,7 @@ GROUPS = {
         Key("quit", "q ctrl+c", "app.quit", "Quit", "quit"),
     ),
 }
-_ADDED_LATER = frozenset({"why", "inspect", "compare", "fold"})
+_ADDED_LATER = frozenset({"why", "inspect", "compare", "fold", "colleagues"})
 # Which keys keep their place in a narrow footer.
 FOOTER_PRIORITY = (
     "help",

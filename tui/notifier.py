@@ -6,9 +6,8 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
-from textual.app import App
 from textual.notifications import SeverityLevel
 
 from svigil.backend.errors import SvigilError
@@ -21,6 +20,9 @@ from svigil.backend.watch.announcer import Announcer
 from svigil.backend.watch.hook import run_hook
 from svigil.tui.session import Session
 
+if TYPE_CHECKING:
+    from svigil.tui.app import Svigil
+
 MOST_AT_ONCE = 3  # on the screen and the desktop; the command gets every event
 SAVE_TITLE = "\x1b[22;2t"
 RESTORE_TITLE = "\x1b[23;2t"
@@ -28,7 +30,7 @@ _SEVERITY: dict[Kind, SeverityLevel] = {Kind.FAILED: "error", Kind.ERRORS: "warn
 
 
 class Notifier:
-    def __init__(self, app: App[Any], session: Session) -> None:
+    def __init__(self, app: "Svigil", session: Session) -> None:
         self._app = app
         self._session = session
         self._settings = session.cluster.config.notify
@@ -36,50 +38,54 @@ class Notifier:
         self._stored: object = None
         self._title = ""
         self._hooks = asyncio.Lock()
+        self._running_hooks: set[asyncio.Task[None]] = set()
 
     def observe(self, snapshot: Snapshot) -> None:
         """On the backend's thread. The screen's is troubled only when there is news."""
         if events := [event for event in self._announcer.consider(snapshot) if event.kind in self._settings.events]:
-            self._app.call_later(self._announce, events, snapshot.cluster)
+            self._app.call_later(self._announce, events)
+            if self._settings.command and not self._session.simulated:  # here, since the screen may be suspended
+                hook = asyncio.create_task(self._run_command(self._settings.command, events, snapshot.cluster))
+                self._running_hooks.add(hook)
+                hook.add_done_callback(self._running_hooks.discard)
         if snapshot.queue.polled_at is None:
             return
         summary = status.summary_of(snapshot)
         if (summary, snapshot.queue.polled_at) != self._stored and not self._session.simulated:
             self._stored = summary, snapshot.queue.polled_at
             status.store_aside(snapshot, self._session.cluster.label)
-        stale = " (stale)" if summary["outage"] else ""
-        title = plain(f"svigil {snapshot.cluster}: {status.words(summary)}{stale}")
+        title = plain("svigil " + " | ".join(_tally(session.snapshot) for session in self._app.sessions))
         if self._settings.title and title != self._title:
-            self._app.call_later(self._set_title, title, is_first=not self._title)
+            self._app.call_later(self._set_title, title)
             self._title = title
 
-    def _set_title(self, title: str, is_first: bool) -> None:
-        if is_first and not self._app.is_headless:
+    def _set_title(self, title: str) -> None:
+        if not self._app.has_own_title and not self._app.is_headless:
+            self._app.has_own_title = True
             self._write(SAVE_TITLE)
             atexit.register(_restore_title)
         self._write(f"\x1b]2;{title}\x07")
 
-    def _announce(self, events: list[Event], cluster: str) -> None:
+    def _announce(self, events: list[Event]) -> None:
         notes = [(event.kind, event.title, _body(event)) for event in events]
         if len(notes) > MOST_AT_ONCE:
             rest = events[MOST_AT_ONCE - 1 :]
             notes[MOST_AT_ONCE - 1 :] = [(rest[0].kind, f"{len(rest)} more events", f"{rest[0].subject}, and others")]
-        for kind, title, body in notes:
+        for kind, what, body in notes:
+            title = f"{self._session.place}: {what}" if self._session.place else what
             if self._settings.toast:
                 self._app.notify(f"{title}: {body}", severity=_SEVERITY.get(kind, "information"), markup=False)
             if kind is not Kind.CANCELLED:  # most likely the user's own doing
                 self._write(desktop_sequence(self._settings.desktop, title, body, os.environ))
         if self._settings.bell and any(event.kind is not Kind.CANCELLED for event in events):
             self._app.bell()
-        if self._settings.command and not self._session.simulated:
-            self._app.run_worker(self._run_command(self._settings.command, events, cluster))
 
     async def _run_command(self, command: str | tuple[str, ...], events: list[Event], cluster: str) -> None:
         problem = None
         async with self._hooks:
             for event in events:
                 try:
-                    await self._session.call(run_hook(command, event, cluster))
+                    await run_hook(command, event, cluster)
                 except SvigilError as error:
                     problem = error
         if problem:
@@ -108,6 +114,13 @@ def desktop_sequence(style: str, title: str, body: str, environment: Mapping[str
         "osc99": f"\x1b]99;;{title}: {body}\x07",
     }.get(style, "")
     return f"\x1bPtmux;\x1b{sequence}\x1b\\" if sequence and "TMUX" in environment else sequence
+
+
+def _tally(snapshot: Snapshot) -> str:
+    if snapshot.queue.polled_at is None:
+        return f"{snapshot.cluster}: no data"
+    stale = " (stale)" if snapshot.queue.outage else ""
+    return f"{snapshot.cluster}: {status.words(status.summary_of(snapshot))}{stale}"
 
 
 def _restore_title() -> None:

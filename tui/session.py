@@ -7,14 +7,18 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from msgspec import structs
+
 from svigil.backend.cluster import Cluster
 from svigil.backend.link import Prompter
 from svigil.backend.model.findings import Concern
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.scope import Scope
-from svigil.backend.model.snapshot import Snapshot
-from svigil.backend.slurm.queue.ledger import ATTENDED, Ledger
+from svigil.backend.model.snapshot import Queue, Snapshot
+from svigil.backend.slurm.queue import colleagues
+from svigil.backend.slurm.queue.colleagues import Colleagues
+from svigil.backend.slurm.queue.ledger import ATTENDED, UNATTENDED, Ledger
 
 if TYPE_CHECKING:
     from svigil.backend.forecast.expectations import Expectation
@@ -41,12 +45,17 @@ class Session:
         *,
         recover: bool = False,
         interval: float | None = None,
+        whose: Colleagues | None = None,
         simulation: Callable[[], Coroutine[Any, Any, None]] | None = None,
     ) -> None:
         self.cluster = connect(self._ask)
         self.refs = refs
         self.simulated = simulation is not None
         self.snapshot = Snapshot(cluster=self.cluster.name, taken_at=self.cluster.link.now())
+        self.colleagues = self.snapshot  # their jobs, kept apart from all that acts, stores or raises a concern
+        self.whose = whose or Colleagues()
+        self.place = ""  # the cluster's name, where it is one of several
+        self._colleagues_due = asyncio.Event()
         self._scope = Scope.recent(self.cluster.config.since, refs)
         self._recover = recover
         self._interval = interval
@@ -82,7 +91,12 @@ class Session:
     def retry(self) -> None:
         """The user asks, so even a login that was refused is tried again."""
         self._loop.call_soon_threadsafe(self.cluster.link.retry)
+        self._loop.call_soon_threadsafe(self._colleagues_due.set)
         self.refresh()
+
+    def show_colleagues(self, whose: Colleagues) -> None:
+        self.whose = whose
+        self._loop.call_soon_threadsafe(self._colleagues_due.set)
 
     def touch(self) -> None:
         if self._monitor:
@@ -119,6 +133,7 @@ class Session:
                 group.create_task(simulation())
             await self._show_queue()
             await self._painted.wait()
+            group.create_task(self._follow_colleagues())
             # Not before now: the log rules and the actions would double the time that the start takes.
             from svigil.backend.monitor.monitor import Monitor
             from svigil.backend.watch.upkeep import full_upkeep
@@ -138,8 +153,32 @@ class Session:
                 )
             )
 
+    async def _follow_colleagues(self) -> None:
+        cluster = self.cluster
+        shown = Colleagues()
+        while True:
+            self._colleagues_due.clear()
+            whose = self.whose
+            if whose != shown:
+                self._publish_colleagues(Queue(), ())
+            if shown := whose:
+                queue = await colleagues.read_queue(cluster.slurm, whose, with_own=False, last=self.colleagues.queue)
+                self._publish_colleagues(queue, colleagues.notices(cluster.slurm))
+                await asyncio.sleep(1)  # even for a key that is held down
+            pause = max(cluster.profile.poll_floor, self._interval or UNATTENDED)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._colleagues_due.wait(), pause if whose else None)
+
+    def _publish_colleagues(self, queue: Queue, notices: tuple[str, ...]) -> None:
+        now = self.cluster.link.now()
+        self.colleagues = Snapshot(cluster=self.cluster.name, taken_at=now, queue=queue, notices=notices)
+        if self._listener.done():
+            self._listener.result().published()
+
     def _publish(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+        if self.colleagues.jobs:  # their clocks run too
+            self.colleagues = structs.replace(self.colleagues, taken_at=snapshot.taken_at)
         if self._listener.done():
             listener = self._listener.result()
             listener.published()

@@ -49,6 +49,7 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     spans: tuple[range, ...] = ()  # its array indices; several only while they wait as one range
     step: int | None = None
     name: str = ""
+    owner: str = ""  # only in a list of colleagues' jobs
     state: str = "PENDING"
     phase: Phase = Phase.PENDING
     reason: str = ""  # Slurm's code, or its free text

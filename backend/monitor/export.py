@@ -1,7 +1,7 @@
 """A snapshot as JSON. Keys may be added; none is ever removed or changed. Unknown is null, times are seconds."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 from svigil.backend.forecast.finish import finish_of
@@ -11,6 +11,7 @@ from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Silence
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.monitor.documents import (
+    ClusterJson,
     DiagnosisJson,
     ForecastJson,
     JobJson,
@@ -50,17 +51,45 @@ def _silence_json(silence: Silence | None) -> SilenceJson | None:
 
 def snapshot_json(snapshot: Snapshot, selection: Iterable[tuple[Job, Iterable[Task]]]) -> SnapshotJson:
     queue = snapshot.queue
-    return {
+    cluster: ClusterJson = {
         "cluster": snapshot.cluster,
         "polled_at": queue.polled_at,
         "outage": str(queue.outage) if queue.outage else None,
         "accounting_outage": str(queue.accounting_outage) if queue.accounting_outage else None,
         "gpus_in_use": queue.gpus_in_use,
+    }
+    return {
+        **cluster,
+        "clusters": [cluster],
         "needs_you": [
-            {"kind": concern.kind, "title": concern.title, "note": concern.note, "tasks": concern.task_ids}
+            {
+                "cluster": snapshot.cluster,
+                "kind": concern.kind,
+                "title": concern.title,
+                "note": concern.note,
+                "tasks": concern.task_ids,
+            }
             for concern in snapshot.concerns
         ],
         "jobs": [_job_json(snapshot, job, tasks) for job, tasks in selection],
+    }
+
+
+def clusters_json(each: Sequence[SnapshotJson]) -> SnapshotJson:
+    """Several in the shape of one. `clusters` has what each says of itself."""
+
+    def joined(outages: Iterable[tuple[str, str | None]]) -> str | None:
+        return " ".join(f"{cluster}: {outage}" for cluster, outage in outages if outage) or None
+
+    return {
+        "cluster": ",".join(own["cluster"] for own in each),
+        "polled_at": min((own["polled_at"] for own in each if own["polled_at"]), default=None),
+        "outage": joined((own["cluster"], own["outage"]) for own in each),
+        "accounting_outage": joined((own["cluster"], own["accounting_outage"]) for own in each),
+        "gpus_in_use": sum(own["gpus_in_use"] for own in each),
+        "clusters": [cluster for own in each for cluster in own["clusters"]],
+        "needs_you": [concern for own in each for concern in own["needs_you"]],
+        "jobs": [job for own in each for job in own["jobs"]],
     }
 
 
@@ -68,6 +97,8 @@ def _job_json(snapshot: Snapshot, job: Job, tasks: Iterable[Task]) -> JobJson:
     finish = finish_of(job.tasks, snapshot)
     return {
         "id": job.id,
+        "cluster": snapshot.cluster,
+        "user": job.tasks[0].owner or None,
         "name": job.name,
         "state": job.state,
         "campaign": snapshot.campaign_of[job.id].name if job.id in snapshot.campaign_of else None,

@@ -60,6 +60,7 @@ DISPOSABLE: frozenset[Kind] = frozenset({"polls", "sample-summaries", "doctor"})
 LOCAL = {
     "theme.json": "The theme that was last chosen",
     "status": "The line of `svigil status`, for each cluster",
+    "job-ids": "The ids and names of the last poll, for the shell to complete",
     "watch": "What each watcher has reported",
     "measurements.csv": "The measurement cache",
     "extents.json": "The total and start-up time of each measurement",

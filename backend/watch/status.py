@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 PRECEDENCE = 150  # seconds for which a line about all jobs is not replaced by one about a single job
-_storing = threading.Lock()
+MOST_IDS = 200
+_storing: dict[str | None, threading.Lock] = {}  # by cluster
 
 
 def summary_of(snapshot: Snapshot) -> dict[str, Any]:
@@ -43,18 +44,24 @@ def store(snapshot: Snapshot, label: str | None, only_job: str | None = None) ->
     record = {"format": FORMAT, "cluster": label, "job": only_job, "polled_at": polled_at, **summary_of(snapshot)}
     with suppress(OSError):
         write_atomically(_path(label), json.dumps(record).encode())
+        if not only_job:
+            newest = sorted(snapshot.jobs, key=lambda job: (job.active, job.submitted))[-MOST_IDS:]
+            if (names := {job.id: plain(job.name) for job in newest}) != known_jobs(label):
+                write_atomically(_path(label, "job-ids"), json.dumps({"format": FORMAT, "jobs": names}).encode())
 
 
 def store_aside(snapshot: Snapshot, label: str | None, only_job: str | None = None) -> None:
     """Like `store`, on a thread that nothing waits for: this folder too may be on a home that hangs."""
 
+    storing = _storing.setdefault(label, threading.Lock())
+
     def work() -> None:
         try:
             store(snapshot, label, only_job)
         finally:
-            _storing.release()
+            storing.release()
 
-    if _storing.acquire(blocking=False):
+    if storing.acquire(blocking=False):
         threading.Thread(target=work, daemon=True).start()
 
 
@@ -62,6 +69,15 @@ def load() -> list[dict[str, Any]]:
     """One for each cluster, the one that was polled last first."""
     records = filter(None, map(_read, _path(None).parent.glob("[!.]*.json")))
     return sorted(records, key=lambda record: record["polled_at"], reverse=True)
+
+
+def known_jobs(label: str | None) -> dict[str, str]:
+    """The names of the last poll's jobs, by id."""
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        record = json.loads(_path(label, "job-ids").read_bytes())
+        if record["format"] == FORMAT:
+            return {plain(job_id): plain(name) for job_id, name in record["jobs"].items()}
+    return {}
 
 
 def words(summary: dict[str, Any]) -> str:
@@ -76,17 +92,17 @@ def words(summary: dict[str, Any]) -> str:
     return ", ".join(parts) or "no jobs"
 
 
-def line(record: dict[str, Any] | None, now: float) -> str:
+def line(record: dict[str, Any] | None, now: float, label: str = "svigil") -> str:
     if not record:
-        return "svigil: no snapshot yet"
+        return f"{plain(label)}: no snapshot yet"
     about = " ".join(filter(None, (record["cluster"], record["job"] and f"job {record['job']}")))
     age = f"{format_duration(now - record['polled_at'])} ago" + (", no answer since" if record["outage"] else "")
     return plain(f"{about + ': ' if about else ''}{words(record)} ({age})").replace("#", "##")  # tmux's escape
 
 
-def _path(label: str | None) -> Path:
+def _path(label: str | None, kind: str = "status") -> Path:
     home = os.environ.get("XDG_STATE_HOME", "").strip() or os.path.expanduser("~/.local/state")
-    return Path(home, "svigil/local/status", f"cluster-{os.fsencode(label or '').hex()[:200]}.json")
+    return Path(home, "svigil/local", kind, f"cluster-{os.fsencode(label or '').hex()[:200]}.json")
 
 
 def _read(path: Path) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Queue, Snapshot
+from svigil.tui.view.board import Board
 from svigil.tui.view.selection import Selection
 from svigil.tui.widgets.grid import TaskGrid
 
@@ -31,13 +32,14 @@ def milliseconds(work):
 def measure(size):
     first = snapshot(size)
     selection = Selection(first)
-    grid = TaskGrid(selection)
+    board = Board([selection])
+    grid = TaskGrid(board)
     later = structs.replace(first, queue=Queue(jobs=(structs.replace(first.jobs[0]),), polled_at=2))
     grid.rows(62, 16)
     poll = milliseconds(lambda: (selection.update(later), grid.rows(62, 16)))
     key = milliseconds(lambda: (grid.move(0, -1), grid.rows(62, 16)))
     selection.move_to_cell(0)
-    trouble = milliseconds(lambda: (selection.move_to_trouble(), grid.rows(62, 16)))
+    trouble = milliseconds(lambda: (board.move_to_trouble(), grid.rows(62, 16)))
     assert selection.task.id == f"7_{size - 2}"
     print(f"{size:7,} tasks: a changed job {poll:.0f} ms, a cursor key {key:.1f} ms, `t` across all {trouble:.0f} ms")
 

@@ -116,4 +116,4 @@ async def announce(cluster):
 
 
 if __name__ == "__main__":
-    asyncio.run(announce(Invocation(host="lab", ssh_config=sys.argv[1]).cluster()))
+    asyncio.run(announce(Invocation(hosts=("lab",), ssh_config=sys.argv[1]).cluster()))

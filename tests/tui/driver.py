@@ -47,11 +47,11 @@ async def monitor(connect, job=None, size=(120, 35), interval=1, others=None, **
     session = Session(lambda _: connect(), [JobRef.parse(job)] if job else [], interval=interval, **options)
     app = None
     try:
-        app = Svigil(session, others)
+        app = Svigil([session], others)
         async with app.run_test(size=size, notifications=True) as pilot:
             yield User(app, pilot)
     finally:
-        await asyncio.to_thread((app.session if app else session).close)
+        await asyncio.to_thread((app.sessions[0] if app else session).close)
 
 
 @asynccontextmanager

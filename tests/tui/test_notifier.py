@@ -21,7 +21,7 @@ async def test_tasks_failing_alike_make_one_toast_one_bell_and_one_run_of_the_co
         monkeypatch.setattr(user.app._driver, "write", written.append)
         monkeypatch.setattr(user.app, "bell", lambda: written.append("\a"))
         await user.until(
-            lambda: any(each.id == job and each.state == "RUNNING" for each in user.app.session.snapshot.jobs)
+            lambda: any(each.id == job and each.state == "RUNNING" for each in user.board.session.snapshot.jobs)
         )
         lab.write("go", "")
         await user.until(lambda: log.exists() and log.read_text().endswith("\n"))

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
-from svigil.backend.errors import SvigilError
-from svigil.tui.cli.invocation import Invocation
+from svigil.backend.errors import InputError, SvigilError
+from svigil.tui.cli.invocation import ACCOUNT, USER, Invocation
+from svigil.tui.cli.job_argument import complete_job, equip
 from svigil.tui.cli.output import print_error
 
 # name: (module in this package, summary). The module has a click command of that name.
@@ -51,7 +53,15 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{COMMANDS[cmd_name][0]}"), cmd_name)
-        return command
+        return equip(command)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """From the table, where click would import every command."""
+        names = [
+            CompletionItem(name, help=about) for name, (_, about) in COMMANDS.items() if name.startswith(incomplete)
+        ]
+        flags = click.Command.shell_complete(self, ctx, incomplete)
+        return names + flags or complete_job(ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -65,9 +75,11 @@ class Commands(click.Group):
         for word in words:
             if word in ("--", "estimate", "script"):
                 rest += [word, *words]
+            elif word == "--all-clusters":
+                shared.append(word)
             elif word.partition("=")[0] in ("--host", "--ssh-config", "--config"):
                 value = [*islice(words, "=" not in word)]
-                if not value and "=" not in word:
+                if not value and "=" not in word and not ctx.resilient_parsing:
                     raise click.UsageError(f"Option {word!r} requires an argument.", ctx)
                 shared += [word, *value]
             else:
@@ -75,7 +87,7 @@ class Commands(click.Group):
         return super().parse_args(ctx, shared + rest)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        is_job = args[0][:1].isdigit()
+        is_job = args[0][:1].isdigit() or ":" in args[0]
         return super().resolve_command(ctx, ["monitor", *args] if is_job else args)
 
     def make_context(self, info_name: str | None, args: list[str], *rest: Any, **options: Any) -> click.Context:
@@ -113,11 +125,19 @@ def _errors(words: list[str], so_far: dict[str, Any]) -> Iterator[None]:
 
 @click.group(
     cls=Commands,
+    params=[USER, ACCOUNT],
     invoke_without_command=True,
     subcommand_metavar="[JOB | COMMAND ...]",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.option("--host", metavar="ALIAS", help="An ssh alias, or a cluster in the config. Default: this machine.")
+@click.option(
+    "--host",
+    "hosts",
+    metavar="ALIAS",
+    multiple=True,
+    help="An ssh alias, or a cluster in the config; may be repeated. Default: this machine.",
+)
+@click.option("--all-clusters", is_flag=True, help="Every cluster in the config.")
 @click.option("--ssh-config", metavar="FILE", help="An ssh config file other than ~/.ssh/config.")
 @click.option("--config", "config_path", metavar="FILE", type=Path, help="A config file other than the default.")
 @click.option("--since", metavar="TIME", help="How long ended jobs stay, like 3d. Default: a day.")
@@ -129,9 +149,11 @@ def _errors(words: list[str], so_far: dict[str, Any]) -> Iterator[None]:
 def main(context: click.Context, /, debug: bool, **options: Any) -> None:
     """Keep watch over your Slurm jobs: what needs you, why, and which key fixes it.
 
-    JOB is 812, 812_3, 812_[3,9], 811.2 or 43+1.
+    JOB is 812, 812_3, 812_[3,9], 811.2 or 43+1, and hpc:812 on the cluster hpc.
     """
     context.obj = Invocation(**options, so_far=context.meta["so_far"])
+    if (options["users"] or options["accounts"]) and context.invoked_subcommand not in (None, "monitor", "jobs"):
+        raise InputError("Colleagues' jobs are only listed", "Give --user and --account to the monitor or to `jobs`.")
     if debug:
         from svigil.tui.cli.debug import start_debug_log
 

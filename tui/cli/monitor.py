@@ -5,7 +5,7 @@ import os
 import select
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import click
@@ -13,28 +13,34 @@ import click
 from svigil.backend.errors import InputError
 from svigil.backend.link.routes import cluster_names
 from svigil.backend.model.ids import JobRef
-from svigil.tui.cli.invocation import Invocation
+from svigil.backend.slurm.queue.colleagues import Colleagues
+from svigil.tui.cli.clusters import by_cluster
+from svigil.tui.cli.invocation import ACCOUNT, USER, Invocation
 from svigil.tui.session import Session
 
 
-@click.command()
-@click.argument("job", required=False)
+@click.command(params=[USER, ACCOUNT])
+@click.argument("job", metavar="[JOB]", required=False)
 @click.option("--since", metavar="TIME", help="How long ended jobs stay, like 3d. Default: a day.")
 @click.option("--read-only", is_flag=True, help="Disable every action.")
 @click.option("--recover", is_flag=True, help="Rerun preempted tasks, and those whose node failed.")
 @click.pass_obj
-def monitor(invocation: Invocation, job: str | None, since: str | None, read_only: bool, recover: bool) -> None:
+def monitor(invocation: Invocation, /, job: str | None, **flags: object) -> None:
     """The monitor, with the cursor on JOB."""
-    invocation.add(since=since, read_only=read_only, recover=recover)
-    refs = [JobRef.parse(job)] if job else []
+    invocation.add(**flags)
+    whose = Colleagues.of(invocation.users, invocation.accounts)
+    named = by_cluster(invocation, [job]) if job else {}
+    refs = {host: [JobRef.parse(name) for name in names] for host, names in named.items()}
+    if not invocation.chosen[1:] and named:
+        invocation.choose(named)
 
-    def session_on(host: str) -> Session:
-        return Session(partial(invocation.cluster, host=host), recover=invocation.recover)
+    def session_on(host: str | None, refs: Sequence[JobRef] = ()) -> Session:
+        return Session(partial(invocation.cluster, host=host), refs, recover=invocation.recover, whose=whose)
 
     others: dict[str, Callable[[], Session]] = {
         n: partial(session_on, n) for n in cluster_names(invocation.config, invocation.ssh_config)
     }
-    _show(lambda: Session(invocation.cluster, refs, recover=invocation.recover), others)
+    _show(lambda: [session_on(host, refs.get(host, ())) for host in invocation.chosen], others)
 
 
 @click.command()
@@ -44,26 +50,27 @@ def demo(invocation: Invocation) -> None:
     from svigil.backend.demo import simulated_cluster
 
     with simulated_cluster(invocation.config) as (cluster, simulation):
-        _show(lambda: Session(lambda _: cluster, interval=3, simulation=simulation), {})
+        _show(lambda: [Session(lambda _: cluster, interval=3, simulation=simulation)], {})
 
 
-def _show(start: Callable[[], Session], others: dict[str, Callable[[], Session]]) -> None:
+def _show(start: Callable[[], list[Session]], others: dict[str, Callable[[], Session]]) -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
         raise InputError(
             "The monitor needs a terminal", "In a script use `svigil jobs` or `svigil watch`; with ssh add -t."
         )
     threading.Thread(target=_exit_on_hangup, daemon=True).start()
     gc.disable()  # starting makes much that lasts and little garbage; the app turns it on again
-    session = start()
+    sessions = start()
     try:
         os.environ.setdefault("TEXTUAL_FPS", "240")  # a frame waits for the next tick, and there are none while idle
         from svigil.tui.app import Svigil
 
-        app = Svigil(session, others)
+        app = Svigil(sessions, others)
         error = app.run()
-        session = app.session
+        sessions = app.sessions
     finally:
-        session.close()
+        for session in sessions:
+            session.close()
     if error:
         raise error
     sys.exit(app.return_code)

@@ -18,19 +18,23 @@ def status(invocation: Invocation, as_json: bool) -> None:
 
     In ~/.tmux.conf: set -g status-right '#(svigil status)'
     """
-    record = _meant({record["cluster"]: record for record in load()}, invocation)
-    click.echo(json.dumps(record) if as_json else line(record, time.time()))
+    records = {record["cluster"]: record for record in load()}
+    hosts = invocation.chosen
+    each = {host: _meant(records, invocation, host) for host in hosts}
+    if hosts[1:]:
+        lines = (line(record, time.time(), host or "") for host, record in each.items())
+        click.echo(json.dumps({"clusters": each}) if as_json else " | ".join(lines))
+    else:
+        click.echo(json.dumps(each[hosts[0]]) if as_json else line(each[hosts[0]], time.time()))
 
 
-def _meant(records: dict[str | None, dict[str, Any]], invocation: Invocation) -> dict[str, Any] | None:
+def _meant(
+    records: dict[str | None, dict[str, Any]], invocation: Invocation, host: str | None
+) -> dict[str, Any] | None:
     """That of --host, or else of the default cluster, or else the latest. The config is slow to load, so comes last."""
-    host = invocation.host
     latest = next(iter(records.values()), None)
     if host in records and host:
         return records[host]
     if not records or (not host and len(records) == 1):
         return latest
-    from svigil.backend.link.routes import choose_profile
-
-    label, _ = choose_profile(invocation.config, host, invocation.ssh_config)
-    return records.get(label, None if host else latest)
+    return records.get(invocation.label_of(host), None if host else latest)

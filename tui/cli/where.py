@@ -13,8 +13,12 @@ from svigil.backend.model.text import counted
 WHERE = click.Option(["--where"], metavar="CONDITIONS", help="Only the runs that match, like 'lr=0.01 bs>64'.")
 
 
+class NoMatchError(InputError):
+    """No run meets the conditions."""
+
+
 async def refs_where(cluster: Cluster, refs: Sequence[JobRef], where: str) -> list[JobRef]:
-    """Raises InputError if none matches, so that nothing is done."""
+    """Raises NoMatchError if none matches, so that nothing is done."""
     from svigil.backend.actions.fetch_context import merged
     from svigil.backend.compare.sweep import Sweep
     from svigil.backend.model.scope import Scope
@@ -30,5 +34,5 @@ async def refs_where(cluster: Cluster, refs: Sequence[JobRef], where: str) -> li
             f"svigil: the parameters of {counted(unknown, 'run')} are not known, so --where leaves them out.", err=True
         )
     if not ids:
-        raise InputError(f"No run matches {where!r}", "`svigil compare` shows their parameters.")
+        raise NoMatchError(f"No run matches {where!r}", "`svigil compare` shows their parameters.")
     return merged([JobRef.parse(task_id) for task_id in ids])

@@ -21,12 +21,17 @@ class Framed(ModalScreen[T | None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "leave", show=False)]
     leave_label = "back"
+    place = ""  # the cluster that it is about, where that is one of several
 
     def __init__(self, title: str, keys: Sequence[tuple[str, str]] = ()) -> None:
         super().__init__()
         self.heading = title
         self._key_hints = keys
         self._hint_row = Rows(self._draw_hints, id="hints")
+
+    @property
+    def full_title(self) -> str:
+        return plain(f"{self.place}: {self.heading}" if self.place else self.heading)
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
@@ -61,13 +66,13 @@ class Dialog(Framed[T]):
 
     def compose(self) -> ComposeResult:
         with Vertical(id="frame") as frame:
-            frame.border_title = Content(plain(self.heading))
+            frame.border_title = Content(self.full_title)
             yield from self.body()
             yield self._hint_row
 
     def set_title(self, title: str) -> None:
         self.heading = title
-        self.query_one("#frame").border_title = Content(plain(title))
+        self.query_one("#frame").border_title = Content(self.full_title)
 
 
 class Page(Framed[T]):
@@ -78,7 +83,7 @@ class Page(Framed[T]):
 
     def compose(self) -> ComposeResult:
         yield Rows(
-            lambda width, _: [on(fit([(" svigil  ", "accent bold"), (self.heading, "bold")], width), "surface")],
+            lambda width, _: [on(fit([(" svigil  ", "accent bold"), (self.full_title, "bold")], width), "surface")],
             id="title",
         )
         with Vertical(id="frame"):

@@ -17,6 +17,7 @@ def details(job: Job, task: Task, snapshot: Snapshot) -> dict[str, str]:
     waiting = f"{why_waiting(task)} ({task.reason})" if task.phase is Phase.PENDING and task.reason else ""
     facts = {
         "Name": task.name,
+        "User": task.owner,
         "State": ", ".join(filter(None, [task.state, whereabouts(task) if task.elsewhere else "", exit_words(task)])),
         "Waiting": waiting,
         "Depends on": task.dependency,

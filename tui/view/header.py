@@ -2,6 +2,7 @@
 
 import textwrap
 from collections import Counter
+from collections.abc import Sequence
 
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.snapshot import Snapshot
@@ -9,11 +10,23 @@ from svigil.backend.model.units import HOUR, format_duration
 from svigil.tui.view.looks import PHASES
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, on, spread, width_of
 
+TITLE = " svigil "
+Notice = tuple[str, str]  # a sentence and its style
 
-def header_row(snapshot: Snapshot, flags: Row, width: int) -> Row:
+
+def header_rows(clusters: Sequence[tuple[Snapshot, Row]], width: int) -> list[Row]:
+    """A row for each cluster and its flags, since each has its own GPUs and its own age."""
+    longest = max(len(snapshot.cluster) for snapshot, _ in clusters)
+    rows: list[Row] = []
+    for snapshot, flags in clusters:
+        lead = (" " * len(TITLE) if rows else TITLE, "accent bold")
+        rows.append(_header_row(snapshot, [lead, (f" {snapshot.cluster:{longest}}", "bold"), *flags], width))
+    return rows
+
+
+def _header_row(snapshot: Snapshot, name: Row, width: int) -> Row:
     """The fullest wording that fits."""
     queue = snapshot.queue
-    name: Row = [(" svigil ", "accent bold"), (f" {snapshot.cluster}", "bold"), *flags]
     if queue.polled_at is None:
         return on(spread(name, [("no data " if queue.outage else "connecting… ", "muted")], width), "surface")
     age = format_duration(snapshot.taken_at - queue.polled_at)
@@ -33,16 +46,26 @@ def header_row(snapshot: Snapshot, flags: Row, width: int) -> Row:
     return on(spread(left, [(freshness, style)], width), "surface")
 
 
-def notice_rows(snapshot: Snapshot, expires_at: float | None, renew: str | None, width: int) -> list[Row]:
-    """What is down, and what svigil is doing without."""
+def notices_of(snapshot: Snapshot, expires_at: float | None, renew: str | None, *, is_alone: bool) -> list[Notice]:
+    """What is down, and what svigil is doing without. An empty list of jobs tells of a lone cluster's outage."""
     queue = snapshot.queue
-    notices = [(str(queue.outage), "bad")] if queue.outage and queue.jobs else []
+    notices = [(str(queue.outage), "bad")] if queue.outage and (queue.jobs or not is_alone) else []
     if queue.accounting_outage and not queue.outage:
         notices.append((str(queue.accounting_outage), "warning"))
     if expires_at and 0 < (left := expires_at - snapshot.taken_at) < HOUR:
         advice = f" Run `{renew}`." if renew else ""
         notices.append((f"Your ssh certificate expires in {format_duration(left)}.{advice}", "warning"))
-    notices += [(notice, "warning") for notice in snapshot.notices]
+    return notices + [(notice, "warning") for notice in snapshot.notices]
+
+
+def colleagues_notices(snapshot: Snapshot) -> list[Notice]:
+    queue = snapshot.queue
+    age = f"are {format_duration(snapshot.taken_at - queue.polled_at)} old" if queue.polled_at else "are unknown"
+    outages = [f"Colleagues' jobs {age}. {queue.outage}"] if queue.outage else []
+    return [(notice, "warning") for notice in (*outages, *snapshot.notices)]
+
+
+def notice_rows(notices: Sequence[Notice], width: int) -> list[Row]:
     return [
         fit([(f" {' ' if number else '!'} {line}", style)], width)
         for text, style in notices

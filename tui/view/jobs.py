@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rich.cells import cell_len
 
@@ -13,23 +14,39 @@ from svigil.backend.model.units import format_clock, format_duration
 from svigil.backend.slurm.reasons import never_starts, why_waiting
 from svigil.tui.view.lineage import relatives
 from svigil.tui.view.looks import PHASES, Look, look_of, moment, state_words
-from svigil.tui.view.selection import job_ids
+from svigil.tui.view.selection import Selection, job_ids
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, width_of
 
 _TALLY_WORDS = {Phase.RUNNING: "run", Phase.FAILED: "failed", Phase.PENDING: "wait"}
 
 
-def column_widths(jobs: Sequence[Job], width: int) -> tuple[int, int]:
-    """Of the id and of the name."""
-    longest_name = max((cell_len(plain(label_of(job))) for job in jobs), default=0)
-    return max((len(job.id) for job in jobs), default=0), min(longest_name, max(8, width // 4))
+class Widths(NamedTuple):
+    id: int
+    name: int
+    cluster: int = 0
 
 
-def job_row(job: Job, snapshot: Snapshot, columns: tuple[int, int], width: int) -> Row:
+def column_widths(rows: Sequence[tuple[Selection, Job]], width: int) -> Widths:
+    longest_name = max((cell_len(plain(label_of(job))) for _, job in rows), default=0)
+    longest_place = max((len(part.place) for part, _ in rows), default=0)
+    return Widths(
+        id=max((len(job.id) for _, job in rows), default=0),
+        name=min(longest_name, max(8, width // 4)),
+        cluster=min(longest_place, max(4, width // 8)),
+    )
+
+
+def job_row(job: Job, snapshot: Snapshot, columns: Widths, width: int) -> Row:
     look = _look(job, snapshot)
-    lead: Row = [(look.glyph, look.style), (f" {job.id:>{columns[0]}} ", "muted")]
-    lead += fit([(label_of(job), "" if job.active else "muted")], columns[1])
-    room = width - sum(columns) - 5
+    lead: Row = [(look.glyph, look.style)]
+    if columns.cluster:
+        lead += [(" ", ""), *fit([(snapshot.cluster, "accent")], columns.cluster)]
+    lead.append((f" {job.id:>{columns.id}} ", "muted"))
+    lead += fit([(label_of(job), "" if job.active else "muted")], columns.name)
+    lead.append(("  ", ""))
+    if owner := job.tasks[0].owner:
+        lead += [(owner, "accent"), (" ", "")]
+    room = width - width_of(lead)
     summary = (
         _array_summary(job, snapshot, room) if job.is_array or job.is_campaign else _single_summary(job, snapshot, room)
     )
@@ -41,7 +58,7 @@ def job_row(job: Job, snapshot: Snapshot, columns: tuple[int, int], width: int) 
             if job.phase is Phase.PENDING
             else [*summary, (DOT, "faint"), (link, "muted")]
         )
-    return fit([*lead, ("  ", ""), *summary], width)
+    return fit([*lead, *summary], width)
 
 
 def waiting_row(task: Task, now: float) -> Row:

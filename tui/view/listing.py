@@ -1,32 +1,39 @@
-"""A snapshot as `svigil jobs` prints it."""
+"""Snapshots as `svigil jobs` prints them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.snapshot import Snapshot
+from svigil.tui.view.board import Board
 from svigil.tui.view.concerns import concern_row
 from svigil.tui.view.gauges import task_rows
-from svigil.tui.view.header import header_row
+from svigil.tui.view.header import header_rows
 from svigil.tui.view.jobs import column_widths, job_row
-from svigil.tui.view.selection import in_order
+from svigil.tui.view.selection import Selection
 from svigil.tui.view.spans import Row, rule
 
 RULE = 100
+Named = Mapping[str, Sequence[Task]]  # the tasks to spell out, by job id
 
 
-def listing(snapshot: Snapshot, named: Mapping[str, Sequence[Task]], width: int) -> Iterator[Row]:
-    """`named` holds the tasks to spell out, by job id."""
-    yield header_row(snapshot, [], min(RULE, width))
-    if snapshot.concerns:
+def listing(looks: Sequence[tuple[Snapshot, Named]], width: int, if_none: str) -> Iterator[Row]:
+    named = {
+        Selection(snapshot, {job.id for job in snapshot.jobs}, snapshot.cluster if looks[1:] else ""): tasks
+        for snapshot, tasks in looks
+    }
+    board = Board(list(named))
+    yield from header_rows([(snapshot, []) for snapshot, _ in looks], min(RULE, width))
+    if concerns := board.concerns:
         yield rule([("Needs you", "")], min(RULE, width))
-    for concern in snapshot.concerns:
-        yield [(" ", ""), *concern_row(concern, snapshot.concerns, [], width - 1, snapshot)]
+    for part, concern in concerns:
+        yield [(" ", ""), *concern_row(concern, [each for _, each in concerns], [], width - 1, part.snapshot)]
     yield rule([("Jobs", "")], min(RULE, width))
-    columns = column_widths(snapshot.jobs, width)
-    for job in in_order(snapshot.jobs):
-        yield [(" ", ""), *job_row(job, snapshot, columns, width - 1)]
-        for task in named.get(job.id, ()):
-            for number, row in enumerate(task_rows(task, snapshot, width - 5, 4 if len(named[job.id]) > 1 else 12)):
+    columns = column_widths(board.rows, width)
+    for part, job in board.rows:
+        yield [(" ", ""), *job_row(job, part.snapshot, columns, width - 1)]
+        tasks = named[part].get(job.id, ())
+        for task in tasks:
+            for number, row in enumerate(task_rows(task, part.snapshot, width - 5, 4 if len(tasks) > 1 else 12)):
                 yield [("     " if number else "   ", ""), *row]
-    if not snapshot.jobs:
-        yield [(" You have no jobs.", "muted")]
+    if not board.rows and not any(snapshot.queue.outage for snapshot, _ in looks):
+        yield [(f" {if_none}", "muted")]

@@ -29,9 +29,13 @@ def in_order(jobs: Iterable[Job], order: str = "state") -> list[Job]:
 
 
 class Selection:
-    def __init__(self, snapshot: Snapshot, named: Set[str] = frozenset()) -> None:
+    def __init__(
+        self, snapshot: Snapshot, named: Set[str] = frozenset(), place: str = "", *, is_own: bool = True
+    ) -> None:
         """`named` are the jobs that the user asked for, whose campaigns begin unfolded."""
         self.snapshot = snapshot
+        self.place = place  # the cluster's name, where it is one of several
+        self.is_own = is_own  # or else these are colleagues' jobs
         self.order = "state"
         self.filter = ""
         self.jobs: list[Job] = []  # the rows: a campaign that is folded is one
@@ -121,19 +125,6 @@ class Selection:
         if ids:
             self.move_to(ids[number % len(ids)])
 
-    def move_to_trouble(self) -> bool:
-        """The next troubled cell of this job, and then of the jobs below it."""
-        here = self.position
-        count = len(self.jobs)
-        for offset in range(count + bool(count)):
-            row = (self.row + offset) % count
-            found = next(self.cells_of(self.jobs[row]).troubled(self.snapshot, -1 if offset else here), None)
-            if found is not None and (offset or found > here):
-                self.row = row
-                self.move_to_cell(found)
-                return True
-        return False
-
     def set_filter(self, words: str) -> None:
         self.filter = words
         self._arrange()
@@ -174,7 +165,7 @@ class Selection:
 
     def _fits(self, job: Job, word: str) -> bool:
         """A word such as `lr=0.01` is a condition, which one of its tasks has to meet."""
-        if word in _searchable(job):
+        if word in f"{self.place}:{_searchable(job)}".casefold():
             return True
         with suppress(InputError):
             [condition] = parse_where(word)
@@ -194,4 +185,4 @@ def _holds(row: Job, job_id: str) -> bool:
 def _searchable(job: Job) -> str:
     states = " ".join(f"{phase} {PHASES[phase].word}" for phase in job.tally)
     names = f"{job.name} {label_of(job)} {workflow_of(job.tasks[0])}"
-    return f"{job.id} {names} {job.state} {states} {job.tasks[0].partition}".casefold()
+    return f"{job.id} {names} {job.state} {states} {job.tasks[0].partition} {job.tasks[0].owner}"

@@ -10,6 +10,7 @@ from svigil.backend.model.jobs import Job
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import MINUTE, format_duration
+from svigil.tui.view.board import Board
 from svigil.tui.view.cells import Cells
 from svigil.tui.view.gauges import task_rows
 from svigil.tui.view.lineage import relatives
@@ -52,10 +53,14 @@ def shape_of(cells: Cells, width: int, height: int) -> Shape:
 
 
 class TaskGrid(Pane):
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, board: Board) -> None:
         super().__init__()
-        self._selection = selection
+        self._board = board
         self._shape = Shape(1, 0, 0, 0)
+
+    @property
+    def _selection(self) -> Selection:
+        return self._board.current
 
     @property
     def room(self) -> int:
@@ -71,7 +76,7 @@ class TaskGrid(Pane):
         status: Row = [(f"{cursor + 1:,} of {len(cells):,}", "muted")] if total > shape.rows > 0 else []
         if height < 6 and len(cells) > 1:  # too low for the line that names the task
             status = [(cells.task(cursor).id, "bold")]
-        rows = [rule(_title(cells.job, selection.snapshot), width, self.active, status)]
+        rows = [rule(_title(cells.job, selection.snapshot, selection.place), width, self.active, status)]
         if shape.rows:
             rows += [self._row(cells, n, cursor) for n in self.window(cursor // shape.columns, total, shape.rows)]
             if height - len(rows) > GAUGE_ROWS:
@@ -127,7 +132,7 @@ class TaskGrid(Pane):
         return row
 
 
-def _title(job: Job, snapshot: Snapshot) -> Row:
+def _title(job: Job, snapshot: Snapshot, place: str) -> Row:
     size = counted(len(job.steps), "step") if job.steps else ""
     finish = None
     if job.is_array or job.is_campaign:
@@ -136,4 +141,5 @@ def _title(job: Job, snapshot: Snapshot) -> Row:
     ends = f"ends in ~{format_duration(MINUTE * ceil(finish.seconds / MINUTE))}" if finish else ""
     throttle = f"{job.throttle} at a time" if job.throttle and job.active else ""
     facts = [(text, "muted") for text in (size, throttle, ends)]
-    return [(job.name, ""), (" ", ""), *joined([(job.id, "muted"), (relatives(snapshot.lineage, job.id), ""), *facts])]
+    name = [(f"{place}:{job.id}" if place else job.id, "muted"), (job.tasks[0].owner, "accent")]
+    return [(job.name, ""), (" ", ""), *joined([*name, (relatives(snapshot.lineage, job.id), ""), *facts])]

@@ -69,8 +69,9 @@ class LogView(Pane):
     def fetch(self) -> None:
         self._stale.set()
 
-    def show(self, task: Task | None, reading: Reading) -> None:
-        known = self._subject
+    def show(self, session: Session, task: Task | None, reading: Reading) -> None:
+        known = self._subject if session is self._session else None  # another cluster may have the same id and path
+        self._session = session
         self._subject = task
         self._reading = reading
         finding = reading.diagnosis.finding if reading.diagnosis and task and not task.active else None

@@ -25,19 +25,22 @@ _NO_SESSION = ("-2", "4294967294")
 
 def command(job_ids: Iterable[str] = (), *, one_row_per_task: bool = False) -> list[str]:
     """Without `one_row_per_task`, Slurm folds held and requeued tasks into their array's pending range."""
-    layout = ",".join(f"{field}:{values.SEPARATOR}" for field in FIELDS)
-    argv = [*MINE, "--states=all", f"--Format={layout}"]
+    argv = [*MINE, "--states=all", layout(FIELDS)]
     if jobs := ",".join(job_ids):
         argv.append(f"--jobs={jobs}")
     return [*argv, "--array"] if one_row_per_task else argv
 
 
+def layout(fields: Iterable[str]) -> str:
+    return "--Format=" + ",".join(f"{field}:{values.SEPARATOR}" for field in fields)
+
+
 def parse(output: str, now: float, grace: float = 0) -> list[Task]:
     """`now` is when Slurm was asked, and `grace` is the site's OverTimeLimit."""
-    return [task for row in values.rows(output, FIELDS) if (task := _task(row, now, grace))]
+    return [task for row in values.rows(output, FIELDS) if (task := task_in(row, now, grace))]
 
 
-def _task(row: dict[str, str], now: float, grace: float) -> Task | None:
+def task_in(row: dict[str, str], now: float, grace: float) -> Task | None:
     if not (parts := values.split_id(row["JobArrayID"])):
         return None
     job_id, spans, throttle, _ = parts

@@ -22,7 +22,7 @@ async def monitor_of(site, size=(80, 24)):
     site.account.write(".profile", "PATH=~/bin:$PATH\n")
     session = Session(lambda ask: Cluster(link_to(profile, ask), Config(), profile, "login"))
     try:
-        async with (app := Svigil(session, None)).run_test(size=size) as pilot:
+        async with (app := Svigil([session], None)).run_test(size=size) as pilot:
             yield User(app, pilot)
     finally:
         await asyncio.to_thread(session.close)

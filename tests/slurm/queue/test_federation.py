@@ -11,7 +11,7 @@ from svigil.backend.monitor.events import take_events
 from svigil.backend.monitor.reading import reading_of
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue.ledger import Ledger
-from svigil.tui.view.jobs import job_row
+from svigil.tui.view.jobs import Widths, job_row
 from tests.slurm.queue.simulated import SimulatedSlurm, sacct_row, squeue_row
 
 SUBMITTED = 1_700_000_000 - 100
@@ -60,7 +60,7 @@ async def calm_row(origin, ledger):
     assert (task.logs, job.attempts, queue.gpus_in_use) == ((), (), 0)
     assert trouble_of(task, reading, origin.time, 0) is None
     assert take_events(snapshot, job, {}) == []
-    return task.phase, "".join(text for text, _ in job_row(job, snapshot, (1, 5), 80)).split("sweep")[1].strip()
+    return task.phase, "".join(text for text, _ in job_row(job, snapshot, Widths(1, 5), 80)).split("sweep")[1].strip()
 
 
 async def test_a_job_is_followed_from_the_queue_of_a_sibling_to_its_end_there(origin, ledger):

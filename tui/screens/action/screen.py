@@ -61,6 +61,7 @@ class ActionScreen(Dialog[Entry]):
     ) -> None:
         """`typed` fills fields of the form, by name."""
         super().__init__(f"{verb.capitalize()} {listed([short(str(ref)) for ref in merged(refs)], 3)}")
+        self.place = session.place
         self._session = session
         self._verb = verb
         self._typed = typed
@@ -206,7 +207,9 @@ class ActionScreen(Dialog[Entry]):
         self._session.refresh()
         if not self.is_current:
             words = self._entry.summary if self._entry else again or self._problem
-            self.app.notify(plain(f"{plan.title}: {words}"), markup=False, timeout=15)
+            self.app.notify(
+                plain(f"{self.full_title if self.place else plan.title}: {words}"), markup=False, timeout=15
+            )
             return
         if self._entry and self._form and (running := denied(self._form.intent(), plan, self._entry)):
             del self._form.switches["in-place"]  # and no other way is chosen for the user

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import structs
 from textual.app import ComposeResult
@@ -17,7 +17,8 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import format_duration
 from svigil.tui.keys import FOOTER_PRIORITY, Key
 from svigil.tui.session import Session
-from svigil.tui.view.header import header_row, notice_rows
+from svigil.tui.view.board import Board
+from svigil.tui.view.header import colleagues_notices, header_rows, notice_rows, notices_of
 from svigil.tui.view.layout import SIDE_BY_SIDE, Heights, share_out
 from svigil.tui.view.selection import Selection
 from svigil.tui.view.spans import Row, fit, hints, on, width_of
@@ -47,15 +48,23 @@ class MonitorLayout(Screen[None]):
         def can_replace(self, message: Message) -> bool:
             return isinstance(message, type(self))
 
-    def __init__(self, session: Session, keys: Mapping[str, Key]) -> None:
+    def __init__(self, sessions: Sequence[Session], keys: Mapping[str, Key]) -> None:
         super().__init__()
-        self.session = session
+        self.sessions = sessions
         self.keys = keys
-        self.selection = Selection(session.snapshot, {ref.job_id for ref in session.refs})
-        self.concerns = ConcernList(self.selection, keys)
-        self.jobs = JobList(self.selection, session.cluster.config.since, keys["refresh"].shown[0])
-        self.grid = TaskGrid(self.selection)
-        self.log_view = LogView(session, self._log_fetched)
+        self.session_of = {
+            part: session
+            for session in sessions
+            for part in (
+                Selection(session.snapshot, {ref.job_id for ref in session.refs}, session.place),
+                Selection(session.colleagues, place=session.place, is_own=False),
+            )
+        }
+        self.board = Board(list(self.session_of))
+        self.concerns = ConcernList(self.board, keys)
+        self.jobs = JobList(self.board, sessions[0].cluster.config.since, keys["refresh"].shown[0])
+        self.grid = TaskGrid(self.board)
+        self.log_view = LogView(sessions[0], self._log_fetched)
         self.panes: tuple[Pane, ...] = (self.concerns, self.jobs, self.grid, self.log_view)
         self.pane: Pane = self.jobs
         self.zoomed = False
@@ -65,33 +74,46 @@ class MonitorLayout(Screen[None]):
         self._middle = Container(self.jobs, self.grid, id="middle")
         self._arranged: tuple[Heights, int, bool] | None = None
         self._pending_redraw: asyncio.TimerHandle | None = None
-        self._sought = list(session.refs)
+        self._sought = [(part, ref) for part in self.board.own for ref in self.session_of[part].refs]
+        self._shown = self.selection
         self._remark = ""
         self._remark_ends = 0.0
+
+    @property
+    def selection(self) -> Selection:
+        return self.board.current
+
+    @property
+    def session(self) -> Session:
+        """That of the job under the cursor."""
+        return self.session_of[self.selection]
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self.concerns, self._middle, self.log_view, self._footer)
 
     def on_mount(self) -> None:
-        self._adopt(self.session.snapshot)
+        self._adopt()
         self.redraw()
-        self.set_timer(0.08, self.session.painted)  # by then the queue and the first log have been drawn
+        for session in self.sessions:
+            self.set_timer(0.08, session.painted)  # by then the queue and the first log have been drawn
 
     def on_resize(self) -> None:
         self.redraw()
 
     def on_monitor_layout_published(self) -> None:
         self.log_view.fetch()  # which redraws, so that one frame serves both; a slow link is not waited for
-        shown = self.selection.snapshot
-        snapshot = self.session.snapshot
-        has_news = structs.replace(snapshot, taken_at=shown.taken_at) != shown
-        if has_news or abs(snapshot.taken_at - shown.taken_at) >= CLOCK_STEP:
-            self._adopt(snapshot)
+        if any(_is_worth_drawing(self._latest(part), part.snapshot) for part in self.board.parts):
+            self._adopt()
 
-    def _adopt(self, snapshot: Snapshot) -> None:
-        self.selection.update(snapshot)
-        if isinstance(snapshot.queue.outage, NoSlurmError) and not self.session.cluster.profile.host:
-            self.app.exit(snapshot.queue.outage)
+    def _latest(self, part: Selection) -> Snapshot:
+        return self.session_of[part].snapshot if part.is_own else self.session_of[part].colleagues
+
+    def _adopt(self) -> None:
+        for part in self.board.parts:
+            part.update(self._latest(part))
+        outage = self.board.parts[0].snapshot.queue.outage
+        if isinstance(outage, NoSlurmError) and not (self.session.cluster.profile.host or self.sessions[1:]):
+            self.app.exit(outage)
         self._seek()
         self._pending_redraw = self._pending_redraw or asyncio.get_running_loop().call_later(0.05, self.redraw)
 
@@ -102,8 +124,8 @@ class MonitorLayout(Screen[None]):
         self.pane = pane
         if pane in (self.grid, self.log_view):
             self.selection.move_to_cell(self.selection.position)  # from now on it stays there
-        if pane is self.concerns and (concerns := self.selection.snapshot.concerns):
-            self.selection.choose_concern(self.selection.concern or concerns[0])
+        if pane is self.concerns and self.board.concerns:
+            self.board.choose_line(self.board.line or 0)
             self.redraw()
             diagnosis = self.selection.task and self.selection.snapshot.reading(self.selection.task).diagnosis
             self.log_view.go_to(diagnosis.finding if diagnosis else None)
@@ -126,10 +148,14 @@ class MonitorLayout(Screen[None]):
         elif self.pane is self.concerns and not selection.concern:
             self.pane = self.grid  # never the list, where the next key would mean the whole array
         task = selection.task
-        if self.attempt and not (task and task.id == self.attempt.id):
+        if self.attempt and not (task and task.id == self.attempt.id and selection is self._shown):
             self.attempt = None
-        self.session.focus(task.id if task else None)
-        self.log_view.show(self.attempt or task, snapshot.reading(task) if task and not self.attempt else UNREAD)
+        self._shown = selection
+        for own in self.board.own:
+            self.session_of[own].focus(task.id if task and own is selection else None)
+        reading = snapshot.reading(task) if task and not self.attempt else UNREAD
+        self.log_view.show(self.session, self.attempt or task, reading)
+        self.jobs.colleagues = str(self.session.whose)
         self._arrange()
         for pane in self.panes:
             pane.active = pane is self.pane
@@ -148,14 +174,15 @@ class MonitorLayout(Screen[None]):
 
     def _seek(self) -> None:
         """Put the cursor on the JOB of the command line, once it is known whether there is one."""
-        queue = self.selection.snapshot.queue
-        jobs = self.selection.jobs
-        for ref in self._sought:
+        for part, ref in self._sought:
+            queue = part.snapshot.queue
+            jobs = part.jobs
             if found := next(((job, tasks) for job in jobs if (tasks := job.select(ref))), None):
                 whole = ref.spans is None and ref.step is None
-                self.selection.move_to_row(jobs.index(found[0]))
+                self.board.enter(part)
+                part.move_to_row(jobs.index(found[0]))
                 if not whole:
-                    self.selection.move_to(found[1][0].id)
+                    part.move_to(found[1][0].id)
                 self.pane = self.jobs if whole else self.grid
                 self._sought = []
             elif ref in queue.unknown:
@@ -174,7 +201,7 @@ class MonitorLayout(Screen[None]):
         if self.zoomed:
             heights = Heights(*(rows if pane is self.pane else 0 for pane in self.panes))
         else:
-            heights = share_out(width, rows, len(self.selection.snapshot.concerns), len(self.selection.jobs))
+            heights = share_out(width, rows, len(self.board.concerns), len(self.board.rows))
         wide = width >= SIDE_BY_SIDE and bool(heights.jobs and heights.grid)
         if (heights, head, wide) != self._arranged:
             self._arranged = (heights, head, wide)
@@ -185,18 +212,16 @@ class MonitorLayout(Screen[None]):
                 pane.styles.height = share
 
     def _header_rows(self, width: int, _: int) -> list[Row]:
-        session = self.session
-        snapshot = self.selection.snapshot
-        flags: Row = []
-        if session.simulated:
-            flags += [(" ", ""), (" simulated ", "warning reverse")]
-        if session.cluster.config.read_only:
-            flags.append(("  read-only", "warning"))
-        expires_at = session.cluster.link.expires_at
-        if expires_at and expires_at > snapshot.taken_at and width >= 100:
-            flags.append((f"  certificate {format_duration(expires_at - snapshot.taken_at)}", "muted"))
-        notices = notice_rows(snapshot, expires_at, session.cluster.profile.renew, width)
-        return [header_row(snapshot, flags, width), *notices[: max(3, self.app.size.height // 8)]]
+        notices = []
+        for part, session in self.session_of.items():
+            cluster = session.cluster
+            if part.is_own:
+                own = notices_of(part.snapshot, cluster.link.expires_at, cluster.profile.renew, is_alone=not part.place)
+            else:
+                own = [] if session.snapshot.queue.outage else colleagues_notices(part.snapshot)
+            notices += [(f"{part.place}: {text}" if part.place else text, style) for text, style in own]
+        clusters = [(part.snapshot, _flags(self.session_of[part], part.snapshot, width)) for part in self.board.own]
+        return [*header_rows(clusters, width), *notice_rows(notices, width)[: max(3, self.app.size.height // 8)]]
 
     def _footer_rows(self, width: int, _: int) -> list[Row]:
         if self._remark and time.monotonic() < self._remark_ends:
@@ -204,7 +229,7 @@ class MonitorLayout(Screen[None]):
         labels = {name: key.footer for name, key in self.keys.items() if key.footer}
         if self.log_view.search:
             labels["next_error"] = "next match"
-        if marked := len(self.selection.marks):
+        if marked := self.board.marked:
             labels["cancel"] = f"cancel {marked:,} marked"  # they may be out of sight, and they outrank the cursor
         names = list(FOOTER_PRIORITY)
         while (
@@ -215,3 +240,20 @@ class MonitorLayout(Screen[None]):
         return [
             on(fit(row if width_of(row) <= width else [*row[:-1], (row[-1][0].rstrip(), "muted")], width), "surface")
         ]
+
+
+def _is_worth_drawing(snapshot: Snapshot, shown: Snapshot) -> bool:
+    has_news = structs.replace(snapshot, taken_at=shown.taken_at) != shown
+    return has_news or abs(snapshot.taken_at - shown.taken_at) >= CLOCK_STEP
+
+
+def _flags(session: Session, snapshot: Snapshot, width: int) -> Row:
+    flags: Row = []
+    if session.simulated:
+        flags += [(" ", ""), (" simulated ", "warning reverse")]
+    if session.cluster.config.read_only:
+        flags.append(("  read-only", "warning"))
+    expires_at = session.cluster.link.expires_at
+    if expires_at and expires_at > snapshot.taken_at and width >= 100:
+        flags.append((f"  certificate {format_duration(expires_at - snapshot.taken_at)}", "muted"))
+    return flags

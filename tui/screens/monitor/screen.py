@@ -1,14 +1,15 @@
 """What each key of the monitor does."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from svigil.backend.errors import SvigilError
+from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.text import counted
+from svigil.backend.slurm.queue.colleagues import Colleagues
 from svigil.tui.keys import Key
 from svigil.tui.screens.monitor.layout import MonitorLayout
 from svigil.tui.screens.registry import SCREENS, About
@@ -21,7 +22,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
     def action_move(self, across: int, down: int) -> None:
         exits = {
             (self.concerns, 0, 1): self.jobs,
-            (self.jobs, 0, -1): self.concerns if self.selection.snapshot.concerns else self.jobs,
+            (self.jobs, 0, -1): self.concerns if self.board.concerns else self.jobs,
             (self.jobs, 1, 0): self.grid,
             (self.grid, -1, 0): self.jobs,
         }
@@ -37,7 +38,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         self.activate(self.pane)
 
     def action_cycle(self, step: int) -> None:
-        panes = self.panes if self.selection.snapshot.concerns else self.panes[1:]
+        panes = self.panes if self.board.concerns else self.panes[1:]
         self.activate(panes[(panes.index(self.pane) + step) % len(panes)])
 
     def action_enter(self) -> None:
@@ -55,15 +56,15 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
             self.pane = self.grid if len(self.selection.cells or ()) > 1 else self.jobs
         elif self.pane is not self.jobs:
             self.pane = self.jobs
-        elif self.selection.marks:
-            self.selection.marks.clear()
+        elif self.board.marked:
+            self.board.clear_marks()
         else:
-            self.selection.set_filter("")
+            self.board.set_filter("")
         self.redraw()
 
     def action_concern(self, number: int) -> None:
-        for concern in self.selection.snapshot.concerns[number : number + 1]:
-            self.selection.choose_concern(concern, step=self.pane is self.concerns)
+        if number < len(self.board.concerns):
+            self.board.choose_line(number, step=self.pane is self.concerns)
             self.activate(self.concerns)
 
     def action_dismiss_concern(self) -> None:
@@ -73,7 +74,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
             self.remark("First choose a line of Needs you, by its number.")
 
     def action_trouble(self) -> None:
-        if self.selection.move_to_trouble():
+        if self.board.move_to_trouble():
             self.activate(self.grid)
         else:
             self.remark("No task is in trouble.")
@@ -88,43 +89,69 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         self.redraw()
 
     def action_sort(self) -> None:
-        self.selection.next_order()
+        self.board.next_order()
         self.redraw()
 
     async def action_filter(self) -> None:
         from svigil.tui.screens.dialogs.ask import AskScreen
 
         def apply(words: str | None) -> None:
-            self.selection.set_filter(words or "")
+            self.board.set_filter(words or "")
             self.activate(self.jobs)
 
         await self.app.push_screen(
             AskScreen("Filter", self.selection.filter, "name, id, state, partition or lr=0.01", apply), apply
         )
 
+    async def action_colleagues(self) -> None:
+        from svigil.tui.screens.dialogs.ask import AskScreen
+
+        def show(words: str | None) -> None:
+            try:
+                for session in self.sessions if words is not None else ():
+                    session.show_colleagues(Colleagues.parse(words or ""))
+            except InputError as error:
+                self.remark(str(error))
+            self.redraw()
+
+        if self.session.simulated:
+            self.remark("The simulated cluster has nobody else on it.")
+        else:
+            example = "user names or account=NAME; empty for none"
+            await self.app.push_screen(AskScreen("Colleagues", str(self.session.whose), example), show)
+
     def action_mark(self) -> None:
+        if self._is_a_colleagues():
+            return
         self.selection.marks ^= set(self._pointed_at())
         if self.pane in (self.jobs, self.grid):
             self.pane.move(*((0, 1) if self.pane is self.jobs else (1, 0)))
         self.redraw()
 
     def action_poll(self) -> None:
-        self.session.retry()
+        for session in self.sessions:
+            session.retry()
         self.remark("Asked Slurm.")
 
     def action_act(self, verb: str) -> None:
         from svigil.tui.screens.action.screen import ActionScreen
 
+        part = next((part for part in self.board.own if part.marks), self.selection)
+
         def finished(outcome: object) -> None:
             if outcome:
-                self.selection.marks.clear()
+                part.marks.clear()
+            if outcome and self.board.marked:  # each cluster's marks get a plan of their own
+                self.action_act(verb)
             self.redraw()
 
+        if not part.marks and self._is_a_colleagues():
+            return
         if self.session.cluster.config.read_only:
             self.remark("svigil is read-only, so actions are off.")
-        elif ids := sorted(self.selection.marks) or self._pointed_at(verb):
+        elif ids := sorted(part.marks) or self._pointed_at(verb):
             refs = [JobRef.parse(name) for name in ids]
-            self.app.push_screen(ActionScreen(self.session, verb, refs, self.selection.snapshot), finished)
+            self.app.push_screen(ActionScreen(self.session_of[part], verb, refs, part.snapshot), finished)
         else:
             self.remark(f"There is nothing here to {verb}.")
 
@@ -185,13 +212,18 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         self.app.push_screen(HelpScreen(self.keys))
 
     def action_open(self, name: str) -> None:
+        from svigil.tui.screens.base import Framed
+
         factory, about = SCREENS[name]
         job = self.selection.own_job
-        task = self.selection.task
+        part = self.selection
+        task = part.task
         if about is About.NOTHING:
             screen = factory(self.session)
         elif about is About.ANY_TASK:
-            screen = factory(self.session, task)
+            screen = factory(self.session, task if part.is_own else None)
+        elif name != "details" and self._is_a_colleagues():
+            return
         elif not (job and task):
             self.remark("There is no job to show.")
             return
@@ -206,10 +238,18 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
             if isinstance(result, Task):
                 self.attempt = result
                 self.activate(self.log_view)
-            elif isinstance(result, str) and self.selection.move_to(result):
+            elif isinstance(result, str) and self.board.move_to(part, result):
                 self.activate(self.log_view)
 
+        if isinstance(screen, Framed):
+            screen.place = part.place
         self.app.push_screen(screen, closed)
+
+    def _is_a_colleagues(self) -> bool:
+        """Tells the user, if the job under the cursor is."""
+        if task := not self.selection.is_own and self.selection.task:
+            self.remark(f"This job is {task.owner}'s: svigil only shows it and its log.")
+        return bool(task)
 
     def _pointed_at(self, verb: str = "") -> list[str]:
         """A whole group, a whole job or one task, by the active pane."""
@@ -253,7 +293,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         self.remark(f"Copied {what}." if text else "There is nothing to copy.")
 
 
-def monitor_screen(session: Session, keys: Mapping[str, Key]) -> MonitorScreen:
+def monitor_screen(sessions: Sequence[Session], keys: Mapping[str, Key]) -> MonitorScreen:
     """Textual takes bindings from a class, and these depend on the config."""
     actions = {word: key.action for key in keys.values() for word in key.keys.split()}
     actions |= {str(number): f"concern({number - 1})" for number in range(1, 10)}
@@ -264,4 +304,4 @@ def monitor_screen(session: Session, keys: Mapping[str, Key]) -> MonitorScreen:
             Binding(word.replace(",", "comma"), action, priority=True) for word, action in actions.items()
         ]
 
-    return BoundScreen(session, keys)
+    return BoundScreen(sessions, keys)

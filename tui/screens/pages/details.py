@@ -28,7 +28,10 @@ class DetailsScreen(Sheet):
         self._script: list[tuple[str, str]] = [("Fetching…", "muted")]
 
     def on_mount(self) -> None:
-        self.run_worker(self._fetch_script())
+        if self._job.tasks[0].owner:
+            self._script = [("svigil does not read a colleague's script.", "muted")]
+        else:
+            self.run_worker(self._fetch_script())
 
     def lines(self, width: int) -> list[Row]:
         rows: list[Row] = [[]]

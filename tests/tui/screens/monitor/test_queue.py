@@ -129,7 +129,7 @@ async def test_a_failure_that_has_been_rerun_as_a_new_job_no_longer_needs_you(la
     until(lambda: lab.accounted(job).get(job) == "FAILED")
 
     def is_listed():
-        return any(job in concern.task_ids for concern in user.app.session.snapshot.concerns)
+        return any(job in concern.task_ids for concern in user.board.session.snapshot.concerns)
 
     async with monitor(lab.cluster, job) as user:
         await user.until(is_listed)
