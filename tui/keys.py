@@ -71,6 +71,7 @@ GROUPS = {
         Key("wrap", "w", "wrap", "Wrap long lines"),
         Key("copy", "y", "copy", "Copy the found or shown lines"),
         Key("copy_path", "Y", "copy_path", "Copy the log's path"),
+        Key("pager", "O", "pager", "Open the log in $PAGER"),
         Key("attempts", "a", "open('attempts')", "Earlier attempts and their logs"),
     ),
     "Look": (
@@ -79,6 +80,7 @@ GROUPS = {
         Key("details", "i", "open('details')", "Details and script", "info"),
         Key("inspect", "I", "open('inspection')", "Look inside: ranks and stacks"),
         Key("why", "W", "open('waiting')", "Why it waits"),
+        Key("shell", "!", "shell", "A shell in the job, on its node"),
         Key("usage", "u", "open('usage')", "Live CPU, memory and GPU use"),
         Key("estimate", "E", "open('estimate')", "Set the expected rate"),
         Key("filter", "f", "filter", "Filter the jobs", "filter"),
@@ -97,7 +99,7 @@ GROUPS = {
         Key("quit", "q ctrl+c", "app.quit", "Quit", "quit"),
     ),
 }
-_ADDED_LATER = frozenset({"why", "inspect", "compare", "fold", "colleagues"})
+_ADDED_LATER = frozenset({"why", "inspect", "compare", "fold", "colleagues", "shell", "pager"})
 # Which keys keep their place in a narrow footer.
 FOOTER_PRIORITY = (
     "help",

@@ -75,6 +75,10 @@ class Session:
         """Await backend work from the screen's loop. Cancelling the caller cancels the work."""
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
+    def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        """Like `call`, but the screen's loop stands still: for when it has lent out the terminal."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
     @property
     def is_painted(self) -> bool:
         return self._painted.is_set()

@@ -60,7 +60,7 @@ class Requeue(Intent, frozen=True, kw_only=True):
     siblings: bool = False  # so do the array's tasks that have yet to start
     arguments: str | None = None  # quoted as for a shell, like the next
     line: str | None = None  # all that follows `sbatch`
-    scripts: dict[str, str] = field(default_factory=dict)  # by step id, once the user has reviewed them
+    scripts: dict[str, str] = field(default_factory=dict)  # by step or job id, as the user has edited them
     over_cap: bool = False
     settings: dict[str, str] = field(default_factory=dict)  # arguments to change, by name
     new: bool = False  # as a new job, even where Slurm could requeue it

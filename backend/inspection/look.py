@@ -62,16 +62,21 @@ def py_spy_folders(cluster: Cluster) -> list[str]:
     return [] if cluster.link.transport.remote else [os.path.dirname(sys.executable), os.path.dirname(sys.argv[0])]
 
 
-async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Inspection:
-    """`jobs` holds the task's own, and the other components if that is heterogeneous."""
+def task_to_enter(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Task:
+    """The task itself, or a step's. Raises unless svigil may start a step in it."""
     if cluster.config.look_inside == "never":
         raise InputError('The config has `look_inside = "never"`', "Change that to let svigil start a step in a job.")
     if cluster.config.read_only:
         raise InputError("svigil is read-only, so it starts no step in a job", "Start it without --read-only.")
-    [job] = (job for job in jobs if job.id == task.job_id)
-    task = next((own for own in job.tasks if own.id == task.parent_id), task)
+    task = next((own for job in jobs if job.id == task.job_id for own in job.tasks if own.id == task.parent_id), task)
     if not task.executing or task.elsewhere:
         raise InputError(f"{task.id} is not running here", "Only a running job has processes to look at.")
+    return task
+
+
+async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Inspection:
+    """`jobs` holds the task's own, and the other components if that is heterogeneous."""
+    task = task_to_enter(cluster, jobs, task)
     parts = [task]
     if task.component is not None:
         parts = [own.tasks[0] for own in jobs if own.leader_id == task.leader_id and own.tasks[0].executing]

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import time
 import zlib
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +15,7 @@ from svigil.backend.probe.runtime import wire
 PING_EVERY = 10.0
 PATIENCE = 15.0  # for the answer to a ping
 NAP = 2.0
+FED_AHEAD = 16  # values; more could fill a worker's channel, and the probe would stand still
 
 
 class Connection:
@@ -24,33 +25,45 @@ class Connection:
         self.failure: LinkError | None = None
         self._pipe = pipe
         self._numbers = itertools.count(1)
-        self._inboxes: dict[int, asyncio.Queue[tuple[int, bytes] | LinkError]] = {}
+        self._inboxes: dict[int, asyncio.Queue[tuple[int, bytes] | Exception]] = {}
         self._heard = asyncio.Event()
         self._failed = asyncio.Event()
         self._life = asyncio.create_task(self._live(lapsed))
 
-    async def request(self, kind: int, function: str, arguments: dict[str, Any]) -> AsyncGenerator[Any]:
-        """A generator's items, or a plain function's one result. Leaving early ends the work on the host."""
+    async def request(
+        self, kind: int, function: str, arguments: dict[str, Any], feed: AsyncIterator[Any] | None = None
+    ) -> AsyncGenerator[Any]:
+        """A generator's items, or a plain function's one result. Leaving early ends the work on the host.
+
+        What `feed` gives is sent to the function as it runs, and what it raises is raised here.
+        """
         if self.failure:
             raise self.failure.with_traceback(None)
         number = next(self._numbers)
         self._send(number, kind, [function, arguments])
         inbox = self._inboxes[number] = asyncio.Queue()
         reply_kind = wire.ITEM
+        room = asyncio.Semaphore(FED_AHEAD)
+        feeding = feed and asyncio.create_task(self._feed(number, feed, room))
         try:
             while reply_kind == wire.ITEM:
-                if isinstance(reply := await inbox.get(), LinkError):
+                if isinstance(reply := await inbox.get(), Exception):
                     raise reply
                 reply_kind = reply[0]
                 value = self._unpack(reply[1])
                 if reply_kind == wire.ERROR:
                     raise HostError(value[0], errno=value[1])
-                if reply_kind == wire.ITEM or value is not None:
+                if feeding and value == wire.TAKEN:
+                    room.release()
+                elif reply_kind == wire.ITEM or value is not None:
                     yield value
         finally:
             del self._inboxes[number]
             if reply_kind == wire.ITEM:
                 self._send(number, wire.CANCEL)
+            if feeding:
+                feeding.cancel()
+                await asyncio.wait([feeding])
 
     async def check(self) -> None:
         """Raise LinkError unless the probe answers."""
@@ -70,6 +83,15 @@ class Connection:
     async def close(self) -> None:
         self._fail(LinkError("The link was closed"))
         await asyncio.wait([self._life])
+
+    async def _feed(self, number: int, feed: AsyncIterator[Any], room: asyncio.Semaphore) -> None:
+        inbox = self._inboxes[number]
+        try:
+            async for value in feed:
+                await room.acquire()
+                self._send(number, wire.FEED, value)
+        except Exception as error:
+            inbox.put_nowait(error)
 
     def _send(self, number: int, kind: int, value: Any = None) -> None:
         if not self.failure:

@@ -99,11 +99,13 @@ class Link:
 
         return run
 
-    def stream(self, function: Callable[P, Iterator[T]], lane: Lane = Lane.COMMAND) -> Callable[P, AsyncGenerator[T]]:
+    def stream(
+        self, function: Callable[P, Iterator[T]], lane: Lane = Lane.COMMAND, feed: AsyncIterator[Any] | None = None
+    ) -> Callable[P, AsyncGenerator[T]]:
         """Like `remote`, for a generator. Closing what it gives ends the generator: use `contextlib.aclosing`."""
 
         def run(*ordered: P.args, **named: P.kwargs) -> AsyncGenerator[T]:
-            return self.items(_name(function), lane, **by_name(function, ordered, named))
+            return self.items(_name(function), lane, feed, **by_name(function, ordered, named))
 
         return run
 
@@ -119,10 +121,12 @@ class Link:
             raise HostTimeoutError(f"The {what} did not answer within {within:g} s") from None
         return results[0] if results else None
 
-    async def items(self, function: str, /, lane: Lane = Lane.COMMAND, **arguments: Any) -> AsyncGenerator[Any]:
+    async def items(
+        self, function: str, /, lane: Lane = Lane.COMMAND, feed: AsyncIterator[Any] | None = None, **arguments: Any
+    ) -> AsyncGenerator[Any]:
         """The request behind `stream`."""
         connection, _ = await self._connected()
-        async with aclosing(connection.request(lane, function, arguments)) as items:
+        async with aclosing(connection.request(lane, function, arguments, feed)) as items:
             async for item in items:
                 yield item
 

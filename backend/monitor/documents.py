@@ -90,6 +90,8 @@ class TaskJson(ReadingJson):
 
 class JobJson(TypedDict):
     id: str
+    cluster: str
+    user: str | None
     name: str
     state: str
     campaign: str | None
@@ -98,18 +100,23 @@ class JobJson(TypedDict):
 
 
 class ConcernJson(TypedDict):
+    cluster: str
     kind: str
     title: str
     note: str
     tasks: Sequence[str]
 
 
-class SnapshotJson(TypedDict):
+class ClusterJson(TypedDict):
     cluster: str
     polled_at: float | None
     outage: str | None
     accounting_outage: str | None
     gpus_in_use: int
+
+
+class SnapshotJson(ClusterJson):
+    clusters: list[ClusterJson]
     needs_you: list[ConcernJson]
     jobs: list[JobJson]
 
@@ -160,4 +167,8 @@ class StatusJson(TypedDict):
     outage: str | None
 
 
-LastStatusJson = StatusJson | None
+class StatusesJson(TypedDict):
+    clusters: dict[str, StatusJson | None]
+
+
+LastStatusJson = StatusJson | StatusesJson | None

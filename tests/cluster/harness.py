@@ -204,6 +204,10 @@ class Lab:
             command = self.as_client(*argv)
         return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout, input=input)
 
+    def client(self, *argv):
+        """The finished process of `svigil ARGV...` on a laptop."""
+        return subprocess.run(self.as_client(*argv), capture_output=True, text=True, timeout=120, input="")
+
     def as_client(self, *argv):
         """The command line of svigil on a laptop: no Slurm settings, and a home of its own."""
         home = self.dir / "user/laptop"

@@ -1,9 +1,10 @@
 import pytest
 
-from svigil.backend.config import config_dir
+from svigil.backend.config import Config, config_dir
 from svigil.backend.errors import InputError
 from svigil.themes.palette import load_palettes, starting_theme
 from svigil.tui.keys import keymap
+from tests.tui.driver import demo
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,10 @@ def test_a_mistyped_theme_is_reported():
         starting_theme(load_palettes(), "lihgt")
 
 
-def test_a_key_that_the_user_has_bound_wins_over_a_later_default():
-    keys = keymap({"details": "I"})
-    assert (keys["details"].keys, keys["inspect"].keys) == ("I", "")
+@pytest.mark.parametrize(("key", "name"), [("I", "inspect"), ("!", "shell"), ("O", "pager"), ("@", "colleagues")])
+async def test_a_key_that_the_user_has_bound_wins_over_a_later_default(key, name):
+    assert keymap({"details": key})[name].keys == ""
+    async with demo(Config(keys={"details": key})) as user:
+        await user.sees("sweep")
+        await user.press(key)
+        await user.sees("Script as submitted")

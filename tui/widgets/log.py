@@ -47,6 +47,10 @@ class LogView(Pane):
         return self._pager.path if self._pager else None
 
     @property
+    def is_empty(self) -> bool:
+        return not self._page.lines
+
+    @property
     def subject(self) -> Task | None:
         return self._subject
 

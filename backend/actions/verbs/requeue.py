@@ -1,9 +1,14 @@
 """Requeue: which tasks are meant, and what changes for each."""
 
+from collections.abc import Iterable
+
+from msgspec import structs
+
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Requeue
 from svigil.backend.actions.plan import Plan, grouped, label, split
 from svigil.backend.actions.rerun.changes import shortens
+from svigil.backend.actions.rerun.recipes import Recipe, script_job
 from svigil.backend.actions.rerun.rerun import rerun
 from svigil.backend.actions.rerun.step_job import rerun_step
 from svigil.backend.actions.rerun.suggestions import WHY, combined, suggest, without
@@ -18,6 +23,9 @@ from svigil.backend.slurm.control import Change
 
 def plan_requeue(context: ActionContext, intent: Requeue) -> Plan:
     plan = Plan(verb="requeue")
+    if rewritten := _rewritten(plan, context, intent):
+        context = structs.replace(context, recipes={**context.recipes, **rewritten})
+        intent = structs.replace(intent, edited=True)
     plan.tasks = chosen(context, intent, plan)
     steps, tasks = split(plan.tasks, lambda task: task.step is not None)
     suggested = suggestions(context, plan.tasks, intent)
@@ -102,9 +110,28 @@ def chosen(context: ActionContext, intent: Requeue, plan: Plan) -> list[Task]:
 
 def siblings(context: ActionContext) -> list[Task]:
     """The tasks that have yet to start, of the arrays whose script has been edited."""
-    edited = (job_id for job_id, recipe in context.recipes.items() if recipe.edited)
-    tasks = (task for job_id in edited for task in context.tasks[job_id].values() if task.spans)
+    return waiting_tasks(context, (job_id for job_id, recipe in context.recipes.items() if recipe.edited))
+
+
+def waiting_tasks(context: ActionContext, job_ids: Iterable[str]) -> list[Task]:
+    tasks = (task for job_id in job_ids for task in context.tasks[job_id].values() if task.spans)
     return [task for task in tasks if task.phase is Phase.PENDING and not task.held]
+
+
+def _rewritten(plan: Plan, context: ActionContext, intent: Requeue) -> dict[str, Recipe]:
+    """The recipes whose scripts the user has edited for this plan. Such a script stems from no file."""
+    rewritten = {}
+    for job_id, recipe in context.recipes.items():
+        script = intent.scripts.get(script_job(job_id))
+        if script is None or script == recipe.request.script:
+            continue
+        if not script.startswith("#!"):
+            raise InputError("A script has to begin with a line such as #!/bin/bash")
+        if source := recipe.submission.source:
+            plan.note(f"Your edit is for the new job only: {source} stays as it is.")
+        submission = structs.replace(recipe.submission, source=None)
+        rewritten[job_id] = structs.replace(recipe, edited=script, submission=submission)
+    return rewritten
 
 
 def _offer_edits(plan: Plan, context: ActionContext, tasks: list[Task], intent: Requeue) -> None:

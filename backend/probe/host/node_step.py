@@ -15,19 +15,22 @@ KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")  # the rest would shape 
 RELAY = ["/bin/sh", "-c", "exec 2>/dev/null; cat; exec cat >/dev/null"]
 
 
+def step_environment() -> Dict[str, str]:
+    return {k: v for k, v in os.environ.items() if k in KEPT or not k.startswith(("SLURM", "SRUN_", "CUDA_"))}
+
+
 def step(argv: List[str], stdin: str, env: Dict[str, str]) -> Iterator[str]:
     """Its output, some whole lines at a time. This Python's path is added to `argv`.
 
     A step that is killed changes the job's derived exit code. So srun is kept out of reach of the signal that ends
     this worker, and the step leaves by itself when its input closes.
     """
-    inherited = {k: v for k, v in os.environ.items() if k in KEPT or not k.startswith(("SLURM", "SRUN_", "CUDA_"))}
     process = subprocess.Popen(
         [*STAND_INS.get(argv[0], argv[:1]), *argv[1:], sys.executable],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        env=dict(inherited, **env),
+        env=dict(step_environment(), **env),
         start_new_session=True,
     )
     assert process.stdin and process.stdout

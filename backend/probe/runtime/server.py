@@ -161,6 +161,11 @@ class Server:
         elif kind == wire.CANCEL:
             for worker in [worker for worker in self.workers.values() if worker.request == number]:
                 self.dismiss(worker)
+        elif kind == wire.FEED:
+            for worker in self.workers.values():
+                if worker.request == number:
+                    with suppress(OSError):
+                        relay(worker.fd, frame)
         elif kind == wire.FILES and self.stuck() >= STUCK_LIMIT:
             write(1, failure(number, "The filesystem is not answering"))
         else:

@@ -16,10 +16,12 @@ COMMAND = 2
 COMMIT = 3  # to its end, even if the link closes
 CANCEL = 4
 PING = 5
+FEED = 9  # a value for a request that is under way, which reads it from its standard input and yields TAKEN
 # From the probe.
 ITEM = 6
 RESULT = 7
 ERROR = 8
+TAKEN = {"taken": True}
 
 SILENCE_LIMIT = 120  # seconds without a frame after which the probe takes its client for dead
 

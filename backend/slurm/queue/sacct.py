@@ -9,7 +9,9 @@ from svigil.backend.slurm import values
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.values import epoch, integer, text
 
-OWN_STEP_NAME = "svigil-sampler"  # svigil's own steps are not the user's work
+OWN_STEP_NAME = "svigil-sampler"
+SHELL_STEP_NAME = "svigil-shell"
+OWN_STEP_NAMES = (OWN_STEP_NAME, SHELL_STEP_NAME)  # these are not the job's work
 FIELDS = (
     *("JobID", "JobIDRaw", "JobName", "State", "Submit", "Start", "End", "Suspended", "Timelimit", "ExitCode"),
     *("Partition", "Account", "QOS", "NodeList", "AllocTRES", "ReqTRES", "WorkDir", "Comment"),
@@ -49,7 +51,7 @@ def task_in(row: dict[str, str]) -> Task | None:
     if not (parts := values.split_id(row["JobID"])):
         return None
     job_id, spans, throttle, step = parts
-    if step is not None and (not step.isdecimal() or row["JobName"] == OWN_STEP_NAME):
+    if step is not None and (not step.isdecimal() or row["JobName"] in OWN_STEP_NAMES):
         return None  # batch, extern and interactive only repeat their job
     if step is None and row["JobName"] == "allocation" and not row["Partition"]:
         return None  # holds a new job's place for some seconds, under its raw id: a task would pass for its array

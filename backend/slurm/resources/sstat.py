@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from svigil.backend.model.jobs import Task
 from svigil.backend.slurm import values
 from svigil.backend.slurm.client import Slurm
-from svigil.backend.slurm.queue.sacct import OWN_STEP_NAME
+from svigil.backend.slurm.queue.sacct import OWN_STEP_NAMES
 from svigil.backend.slurm.resources.steps import USE_FIELDS, Use, use_in
 
 FIELDS = ("JobID", *USE_FIELDS, "TRESUsageOutTot")
@@ -38,5 +38,7 @@ async def users_own(slurm: Slurm, task: Task) -> dict[str, bool]:
     output = await slurm.ask(["squeue", "--steps", "--all", "--noheader", f"--jobs={task.id}", f"--Format={layout}"])
     steps = ((*row["StepID"].partition(".")[::2], row["StepName"]) for row in values.rows(output, STEP_FIELDS))
     return {
-        f"{task.raw_id}.{step}": name != OWN_STEP_NAME for job, step, name in steps if job in (task.id, task.raw_id)
+        f"{task.raw_id}.{step}": name not in OWN_STEP_NAMES
+        for job, step, name in steps
+        if job in (task.id, task.raw_id)
     }

@@ -47,7 +47,7 @@ class UsageRows:
             if not step_name:
                 self._close()
                 self._current = (run, []) if (run := _run(row)) else None
-            elif self._current and self._current[0].task.id == parent and row["JobName"] != sacct.OWN_STEP_NAME:
+            elif self._current and self._current[0].task.id == parent and row["JobName"] not in sacct.OWN_STEP_NAMES:
                 job, steps = self._current
                 steps.append(step_in(row))
                 if row["State"] == "OUT_OF_MEMORY":  # the job itself may be merely FAILED, or even COMPLETED

@@ -44,12 +44,7 @@ async def on_nodes(
     Closing this closes the function's standard input, as does the link's end. One that runs for long must then return.
     """
     site = await slurm.site()
-    features = site.features
-    if not features.has_full_overlap:
-        raise SlurmError(
-            f"In Slurm {features.release} a step of svigil's could hold up the job's own steps",
-            "Looking inside a job needs 22.05 or later.",
-        )
+    require_overlap(site, "Looking inside a job")
     program = bundle.program(runner.__name__, bundle.needed_by(runner.__name__, function.__module__))
     call = json.dumps([function.__module__, function.__name__, by_name(function, ordered, named)])
     pieces: dict[str, str] = defaultdict(str)
@@ -69,6 +64,14 @@ async def on_nodes(
                     yield re.sub(r"^srun: (error: )?", "", line)
             if results:
                 yield results
+
+
+def require_overlap(site: Site, what: str) -> None:
+    if not site.features.has_full_overlap:
+        raise SlurmError(
+            f"In Slurm {site.features.release} a step of svigil's could hold up the job's own steps",
+            f"{what} needs 22.05 or later.",
+        )
 
 
 async def _interleaved(streams: Sequence[AsyncGenerator[str]]) -> AsyncGenerator[str]:
@@ -97,7 +100,12 @@ async def commands(slurm: Slurm, task: Task) -> list[list[str]]:
 
 
 def command(task: Task, site: Site, gpus_per_node: int, only: Sequence[str] = ()) -> list[str]:
-    """`only` names some of the job's nodes."""
+    options = step_options(task, site, gpus_per_node, only)
+    return ["srun", *options, f"--job-name={OWN_STEP_NAME}", "/bin/sh", "-c", _SHELL, OWN_STEP_NAME]
+
+
+def step_options(task: Task, site: Site, gpus_per_node: int, only: Sequence[str] = ()) -> list[str]:
+    """For one task on each of the job's nodes, or on `only` some."""
     count = len(only) or task.node_count
     where = [f"--jobid={task.raw_id}"]
     if task.component is not None:
@@ -109,11 +117,10 @@ def command(task: Task, site: Site, gpus_per_node: int, only: Sequence[str] = ()
     # Slingshot has few VNIs, and this step sends nothing between its nodes.
     network = ["--network=no_vni"] if site.has_slingshot and site.features.has_no_vni else []
     return [
-        *("srun", "--overlap", *where, f"--job-name={OWN_STEP_NAME}", "--immediate=60"),
+        *("--overlap", *where, "--immediate=60"),
         *(f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1"),
         *others,
         *gpus,
         *network,
         *("--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--chdir=/", "--quiet"),
-        *("/bin/sh", "-c", _SHELL, OWN_STEP_NAME),
     ]

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
+from svigil.backend.demo import simulated_cluster
 from svigil.backend.link.routes import link_to
 from svigil.tui.app import Svigil
 from svigil.tui.screens.dialogs.prompt import PromptScreen
@@ -16,16 +17,17 @@ PASSWORD = "AuthenticationMethods password"
 
 
 @asynccontextmanager
-async def monitor_of(site, size=(80, 24)):
+async def monitor_of(site, size=(80, 24), beside=()):
     profile = Profile(host="login", ssh_config=str(site.config), transport=site.transport)
     site.account.write("bin/scontrol", "#!/bin/sh\necho 'past the login' >&2; exit 1\n")
     site.account.write(".profile", "PATH=~/bin:$PATH\n")
     session = Session(lambda ask: Cluster(link_to(profile, ask), Config(), profile, "login"))
     try:
-        async with (app := Svigil([session], None)).run_test(size=size) as pilot:
+        async with (app := Svigil([session, *beside], None)).run_test(size=size) as pilot:
             yield User(app, pilot)
     finally:
-        await asyncio.to_thread(session.close)
+        for each in (session, *beside):
+            await asyncio.to_thread(each.close)
 
 
 async def test_a_declined_password_is_asked_for_again_on_refresh_and_never_shown(either):
@@ -40,6 +42,16 @@ async def test_a_declined_password_is_asked_for_again_on_refresh_and_never_shown
         assert either.account.password[-6:] not in user.screen
         await user.press("enter")
         await user.sees("past the login")
+
+
+async def test_a_login_that_waits_for_an_answer_holds_up_no_other_cluster(site):
+    site.serve("login", PASSWORD)
+    with simulated_cluster(Config()) as (cluster, simulation):
+        other = Session(lambda _: cluster, interval=1, simulation=simulation)
+        async with monitor_of(site, (120, 35), [other]) as user:
+            await user.sees("login: ssh", "password:", "GPU out of memory")
+            await user.press("escape")
+            await user.sees("! login: ", "got no answer", "sweep")
 
 
 async def test_a_fingerprint_can_be_read_and_accepted_on_a_small_screen(site):

@@ -6,8 +6,12 @@ import sys
 
 import pytest
 
+from svigil.backend.model.jobs import Task
+from svigil.backend.model.snapshot import Queue, Snapshot
+from svigil.backend.watch import status
 from svigil.tui.cli import COMMANDS
 from tests.cluster.harness import ROOT
+from tests.jobs import job_of
 from tests.waiting import until
 
 
@@ -27,6 +31,10 @@ def imports_of(*argv):
         ([], "needs a terminal"),
         (["jobs"], "No Slurm here"),
         (["jobs", "sweep"], "is not a job id"),
+        (["jobs", "--all-clusters"], "The config names no cluster"),
+        (["cancel", "hpc:812"], "Add --host hpc"),
+        (["report", "--host", "a", "--host", "b"], "one cluster at a time"),
+        (["jobs", "--user=-x"], "is not the name of a user"),
         (["--since", "soon", "jobs"], "is not a duration"),
         (["--config", "/nowhere.toml", "jobs"], "Cannot read /nowhere.toml"),
         (["jobs", "--config", "/nowhere.toml"], "Cannot read /nowhere.toml"),
@@ -48,11 +56,27 @@ def test_heavy_libraries_are_imported_only_when_used():
     assert imports_of("-c", f"import {others}") & {*heavy, "textual", "click"} == {"click"}
 
 
-def test_the_shell_completes_commands_and_flags():
-    def completions(line):
-        words = {"COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1)}
-        return python("-m", "svigil.tui", _SVIGIL_COMPLETE="bash_complete", **words).stdout.split()
+def completions(line, shell="bash"):
+    words = {"COMP_WORDS": line, "COMP_CWORD": str(len(line.split(" ")) - 1)}
+    result = python("-m", "svigil.tui", _SVIGIL_COMPLETE=f"{shell}_complete", PATH="/nowhere", **words)
+    assert not result.stderr
+    return result.stdout.split()
 
+
+def test_the_shell_completes_job_ids_from_the_last_poll():
+    for label, job_id in ((None, "812"), ("a", "813"), ("b", "814")):
+        job = job_of([Task(id=job_id, job_id=job_id, name="odd\nname")])
+        status.store(Snapshot(cluster="", taken_at=1, queue=Queue(jobs=(job,), polled_at=1)), label)
+    assert completions("svigil cancel 8") == completions("svigil 8") == ["plain,812"]
+    assert completions("svigil why 9") == completions("svigil --host ") == []
+    assert completions("svigil diagnose --host a 8") == ["plain,813"]
+    assert completions("svigil diagnose lo") == ["file,lo"]
+    assert completions("svigil --host a --host b jobs ") == ["plain,a:813", "plain,b:814"]
+    assert completions("svigil cancel b : 8") == completions("svigil cancel b :") == ["plain,814"]
+    assert completions("svigil cancel b:", "zsh") == ["plain", "b:814", r"odd\nname"]
+
+
+def test_the_shell_completes_commands_and_flags():
     assert completions("svigil req") == ["plain,requeue"]
     assert completions("svigil jobs --js") == ["plain,--json"]
 

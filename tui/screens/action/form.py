@@ -8,9 +8,10 @@ from svigil.backend.actions import intents
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Cancel, Extend, Hold, How, Intent, Release, Requeue, Update
 from svigil.backend.actions.plan import Plan
+from svigil.backend.actions.rerun.recipes import script_job
 from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.actions.verbs.extend import extendable, forecast_limit
-from svigil.backend.actions.verbs.requeue import candidates, siblings, suggestions
+from svigil.backend.actions.verbs.requeue import candidates, siblings, suggestions, waiting_tasks
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.units import MINUTE, format_size
 from svigil.backend.slurm import control
@@ -60,6 +61,13 @@ class Form:
 
     def set_text(self, name: str, text: str) -> None:
         self.fields[name].text = text
+
+    def editable(self) -> dict[str, str]:
+        """By job id, the script that would run."""
+        return {}
+
+    def set_script(self, name: str, text: str) -> None:
+        self.scripts[name] = text
 
     def flip(self, name: str) -> None:
         chosen = self.switches[name]
@@ -135,12 +143,31 @@ class RequeueForm(Form):
             self._add_arguments(context)
             if any(recipe.edited for recipe in context.recipes.values()):
                 self.switches["edited"] = Switch("s", "edited script", "--edited")
-            if siblings(context):
-                self.switches["siblings"] = Switch("w", "for waiting tasks too", "--siblings")
+            if waiting_tasks(context, {task.job_id for task in context.targets}):
+                self.switches["siblings"] = Switch(
+                    "w", "for waiting tasks too", "--siblings", hidden=not siblings(context)
+                )
             if any(task.queued for task in context.targets):
                 self.switches["new"] = Switch("a", "new job", "--new")
         if context.profile.max_gpus and task.gpus:
             self.switches["over_cap"] = Switch("o", "over the cap", "--over-cap", hidden=True)
+        self._job_id = script_job(task.job_id)
+        self._recipe = context.only_recipe if task.step is None and task.batch else None
+
+    def editable(self) -> dict[str, str]:
+        if not (recipe := self._recipe):
+            return {}
+        is_file_meant = self.is_on("edited") or self.is_on("siblings") or not recipe.request.script
+        script = recipe.edited if is_file_meant and recipe.edited else recipe.request.script
+        return {self._job_id: self.scripts.get(self._job_id, script)} if script else {}
+
+    def set_script(self, name: str, text: str) -> None:
+        if self.editable().get(name) == text:
+            return
+        super().set_script(name, text)
+        if name == self._job_id:
+            self.offer("--siblings")
+            self.switches.pop("edited", None)  # the choice between the two other scripts
 
     def intent(self) -> Intent:
         """A suggestion that is left as it is goes only to the tasks whose cause calls for it."""

@@ -1,17 +1,14 @@
-"""The parts of an action's dialog: its settings, its text, and the editor for a step's script."""
+"""The parts of an action's dialog: its settings and its text."""
 
 from collections.abc import Callable, Iterable
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Grid, Horizontal
 from textual.content import Content
-from textual.widgets import Input, Label, TextArea
+from textual.widgets import Input, Label
 
 from svigil.backend.model.text import plain
 from svigil.tui.screens.action.form import Form
-from svigil.tui.screens.base import Page
 from svigil.tui.view.spans import Row, fit, on, spread
 from svigil.tui.widgets.rows import Rows
 
@@ -94,22 +91,3 @@ class Passage(Rows):
 
     def on_mouse_scroll_up(self) -> None:
         self.slide(-3)
-
-
-class ScriptScreen(Page[str]):
-    """Dismisses with the script as edited."""
-
-    AUTO_FOCUS = "TextArea"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "keep", priority=True)]
-    DEFAULT_CSS = "ScriptScreen #frame TextArea { border: none; background: $background; }"
-    leave_label = "done"
-
-    def __init__(self, step_id: str, script: str) -> None:
-        super().__init__(f"The script for {step_id}")
-        self._editor = TextArea("\n".join(plain(line.expandtabs()) for line in script.split("\n")))
-
-    def body(self) -> ComposeResult:
-        yield self._editor
-
-    def action_keep(self) -> None:
-        self.dismiss(self._editor.text)

@@ -27,8 +27,9 @@ from svigil.backend.model.partitions import Capacity
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import listed, plain
 from svigil.backend.slurm.resources.capacity import capacity
+from svigil.tui.away.editor import edited
 from svigil.tui.screens.action.form import FORMS, Form
-from svigil.tui.screens.action.parts import Passage, ScriptScreen, Settings
+from svigil.tui.screens.action.parts import Passage, Settings
 from svigil.tui.screens.base import Dialog
 from svigil.tui.session import Session
 from svigil.tui.view.plans import capacity_rows, other_way_rows, outcome_rows, plan_rows, said
@@ -98,8 +99,8 @@ class ActionScreen(Dialog[Entry]):
             if event.key == switch.key:
                 self._form.flip(name)
                 self._replan()
-        if event.key == "e" and self._plan:
-            self.run_worker(self._edit(self._form, self._plan[1].drafts))
+        if event.key == "e" and (scripts := self._editable()):
+            self._edit(self._form, scripts)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._form and event.input.name and event.value != self._form.fields[event.input.name].text:
@@ -142,11 +143,21 @@ class ActionScreen(Dialog[Entry]):
             self._notice = "Copied."
         self._draw()
 
-    async def _edit(self, form: Form, drafts: dict[str, str]) -> None:
-        for step_id, script in drafts.items():
-            edited: str | None = await self.app.push_screen_wait(ScriptScreen(step_id, script))
-            form.scripts[step_id] = edited or script
+    def _editable(self) -> dict[str, str]:
+        drafts = self._plan[1].drafts if self._plan else {}
+        return drafts or (self._form.editable() if self._form else {})
+
+    def _edit(self, form: Form, scripts: dict[str, str]) -> None:
+        try:
+            for name, script in scripts.items():
+                form.set_script(name, edited(self.app, script))
+            self._notice = ""
+        except SvigilError as error:
+            self._notice = str(error)
+        self._plan = None
+        self._not_before = time.monotonic() + FIRST_PAUSE
         self._replan()
+        self._draw()
 
     def _replan(self) -> None:
         self._planning = True
@@ -269,10 +280,10 @@ class ActionScreen(Dialog[Entry]):
     def _keys(self) -> list[tuple[str, str]]:
         if self.focused:
             return [("enter", "done"), ("tab", "next field")]
-        if self._sent or not self._plan:
+        if self._sent:
             return [("enter", "close")] if self._entry else []
+        edit = [("e", "edit the script")] if self._editable() else []
+        if not self._plan:
+            return edit
         plan = self._plan[1]
-        keys = [("y", plan.verb if plan.steps else "copy")]
-        if plan.drafts:
-            keys.append(("e", "edit the script"))
-        return [*keys, ("↑↓", "scroll")]
+        return [("y", plan.verb if plan.steps else "copy"), *edit, ("↑↓", "scroll")]

@@ -206,6 +206,27 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
     def action_copy_path(self) -> None:
         self._copy(self.log_view.path or "", "the path")
 
+    def action_pager(self) -> None:
+        from svigil.tui.away.pager import open_in_pager
+
+        if not (path := self.log_view.path) or self.log_view.is_empty:
+            self.remark("There is no log to open.")
+            return
+        try:
+            open_in_pager(self.app, self.session, path)
+        except SvigilError as error:
+            self.remark(str(error))
+
+    def action_shell(self) -> None:
+        from svigil.tui.away.shell import open_shell
+
+        if not (task := self.selection.task):
+            self.remark("There is no job to open a shell in.")
+        elif self.session.simulated:
+            self.remark("The simulated cluster has no nodes to open a shell on.")
+        elif not self._is_a_colleagues():
+            self.run_worker(open_shell(self.app, self.session, task), group="shell", exclusive=True)
+
     def action_help(self) -> None:
         from svigil.tui.screens.pages.help import HelpScreen
 

@@ -10,6 +10,7 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.units import format_duration
+from svigil.backend.slurm.values import hosts
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.inspection import detail_rows, group_rows, note_rows
@@ -23,6 +24,7 @@ class InspectionScreen(Sheet):
         Binding("down,j", "choose(1)"),
         Binding("enter", "unfold"),
         Binding("R,ctrl+r", "look"),
+        Binding("!", "shell"),
         Binding("r", "act('requeue')"),
         Binding("c", "act('cancel')"),
     ]
@@ -38,9 +40,7 @@ class InspectionScreen(Sheet):
         self._unfolded = True
 
     def on_mount(self) -> None:
-        self.set_keys(
-            [("r", "requeue"), ("c", "cancel"), ("enter", "whole stack"), ("R", "look again"), ("↑↓", "choose")]
-        )
+        self._show_keys()
         self.action_look()
 
     def lines(self, width: int) -> list[Row]:
@@ -62,6 +62,7 @@ class InspectionScreen(Sheet):
         count = len(self._found.groups) if self._found else 0
         self._cursor = max(0, min(self._cursor + down, count - 1))
         self.slide_to(max(0, self._cursor - 3))
+        self._show_keys()
 
     def action_unfold(self) -> None:
         self._unfolded = not self._unfolded
@@ -81,6 +82,26 @@ class InspectionScreen(Sheet):
         if self._found:
             screen = ActionScreen(session, verb, [JobRef.parse(self._subject.parent_id)], session.snapshot)
             self.app.push_screen(screen, self._acted)
+
+    def action_shell(self) -> None:
+        from svigil.tui.away.shell import open_shell
+
+        if (node := self._node) and not self._session.simulated:
+            # In a heterogeneous job, the node may be another component's.
+            parts = (job.tasks[0] for job in self._session.snapshot.jobs if job.leader_id == self._subject.leader_id)
+            task = next((own for own in parts if own.component is not None and node in hosts(own.nodes)), self._subject)
+            self.run_worker(open_shell(self.app, self._session, task, node), group="shell", exclusive=True)
+
+    @property
+    def _node(self) -> str | None:
+        """The first of the chosen ranks', or else of the task's."""
+        groups = self._found.groups[self._cursor :] if self._found else ()
+        return next(iter((groups and groups[0].nodes) or hosts(self._subject.nodes)), None)
+
+    def _show_keys(self) -> None:
+        shell = [("!", f"shell on {self._node}")] if self._node and not self._session.simulated else []
+        acts = [("r", "requeue"), ("c", "cancel")]
+        self.set_keys([*acts, ("enter", "whole stack"), *shell, ("R", "look again"), ("↑↓", "choose")])
 
     def _acted(self, outcome: object) -> None:
         if outcome:  # what is on screen is no longer so
@@ -103,3 +124,4 @@ class InspectionScreen(Sheet):
         self._looking = False
         self._cursor = 0
         self.action_slide(0)
+        self._show_keys()

@@ -81,7 +81,8 @@ async def test_y_agrees_only_to_a_plan_that_is_on_the_screen(lab, monkeypatch):
     assert field(lab, job, "RestartCnt") == "0"
 
 
-async def test_a_steps_script_can_be_edited_before_it_is_submitted(lab):
+async def test_a_steps_script_can_be_edited_before_it_is_submitted(lab, monkeypatch):
+    monkeypatch.setenv("VISUAL", "sed -i '$a echo x >runs'")
     lab.needs("submit_line")
     job = lab.submit("--wrap=srun -o step.out false; sleep 600")
     until(lambda: {job: "RUNNING", f"{job}.0": "FAILED"}.items() <= lab.accounted(job).items())
@@ -90,8 +91,6 @@ async def test_a_steps_script_can_be_edited_before_it_is_submitted(lab):
         await user.press("r")
         await user.sees("review its script", "srun --output=step.out false")
         await user.press("e")
-        await user.sees("esc done")
-        await user.press("pagedown", *"echo x >runs", "escape")
         await user.sees("echo x >runs", "y requeue")
         await user.press("y")
         await user.sees("submitted")
