@@ -66,7 +66,7 @@ class Concerns:
 
     async def dismiss(self, concern: Concern) -> None:
         """It is hidden here at once, even if it cannot be stored."""
-        kind = concern.key.partition(" ")[0]
+        kind = concern.group
         group = self._groups[kind]
         job_ids = set()
         named = set(concern.task_ids)

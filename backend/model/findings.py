@@ -99,3 +99,8 @@ class Concern(Struct, frozen=True, kw_only=True):
     task_ids: tuple[str, ...]
     action: str | None = None  # cancel, requeue, extend, release or inspect
     action_ids: tuple[str, ...] = ()  # what the action applies to, if not to the tasks themselves
+
+    @property
+    def group(self) -> str:
+        """Its entry in `diagnosis.concerns.ORDER`."""
+        return self.key.partition(" ")[0]

@@ -167,8 +167,4 @@ class StatusJson(TypedDict):
     outage: str | None
 
 
-class StatusesJson(TypedDict):
-    clusters: dict[str, StatusJson | None]
-
-
-LastStatusJson = StatusJson | StatusesJson | None
+LastStatusJson = StatusJson | list[StatusJson | None] | None  # a list for several clusters

@@ -76,8 +76,9 @@ def _homes(invocation: Invocation, names: Sequence[str]) -> dict[str, str | None
     having: dict[str, list[str | None]] = {name: [] for name in names}
     for host, answer in invocation.run_on_each(dict.fromkeys(invocation.chosen, present)).items():
         if isinstance(answer, SvigilError):
-            message = f"{host} cannot say whether it has {names[0]}: {answer.message}"
-            raise type(answer)(message, f"Name the job's cluster, as in CLUSTER:{names[0]}.")
+            answer.message = f"{host} cannot say whether it has {names[0]}: {answer.message}"
+            answer.hint = f"Name the job's cluster, as in CLUSTER:{names[0]}."
+            raise answer
         for name in answer:
             having[name].append(host)
     for name, hosts in having.items():

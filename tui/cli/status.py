@@ -23,7 +23,7 @@ def status(invocation: Invocation, as_json: bool) -> None:
     each = {host: _meant(records, invocation, host) for host in hosts}
     if hosts[1:]:
         lines = (line(record, time.time(), host or "") for host, record in each.items())
-        click.echo(json.dumps({"clusters": each}) if as_json else " | ".join(lines))
+        click.echo(json.dumps([*each.values()]) if as_json else " | ".join(lines))
     else:
         click.echo(json.dumps(each[hosts[0]]) if as_json else line(each[hosts[0]], time.time()))
 

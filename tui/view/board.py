@@ -56,7 +56,7 @@ class Board:
             return found
         from svigil.backend.diagnosis.concerns import ORDER  # too slow for the start, and loaded by now
 
-        found.sort(key=lambda line: ORDER.index(line[1].key))
+        found.sort(key=lambda line: ORDER.index(line[1].group))
         return [(part, structs.replace(each, subject=f"{part.place}: {each.subject}")) for part, each in found]
 
     @property

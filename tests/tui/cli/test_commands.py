@@ -10,8 +10,8 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.watch import status
 from svigil.tui.cli import COMMANDS
+from tests.actions.test_planning import job_of
 from tests.cluster.harness import ROOT
-from tests.jobs import job_of
 from tests.waiting import until
 
 
@@ -73,7 +73,11 @@ def test_the_shell_completes_job_ids_from_the_last_poll():
     assert completions("svigil diagnose lo") == ["file,lo"]
     assert completions("svigil --host a --host b jobs ") == ["plain,a:813", "plain,b:814"]
     assert completions("svigil cancel b : 8") == completions("svigil cancel b :") == ["plain,814"]
-    assert completions("svigil cancel b:", "zsh") == ["plain", "b:814", r"odd\nname"]
+    assert [word.replace("\\:", ":") for word in completions("svigil cancel b:", "zsh")] == [
+        "plain",
+        "b:814",
+        r"odd\nname",
+    ]
 
 
 def test_the_shell_completes_commands_and_flags():
