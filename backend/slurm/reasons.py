@@ -58,6 +58,7 @@ _RESOURCES = {
     "bb": "burst buffer",
 }
 _LIMIT = re.compile(r"(Assoc|Association|QOS|)(Grp|Max|Min)(\w+)")
+_OF_A_COLLEAGUE = {"you are": "they are", "your": "their", "you": "its owner"}
 
 
 def never_starts(task: Task) -> str | None:
@@ -88,6 +89,11 @@ def whereabouts(task: Task) -> str:
 
 
 def why_waiting(task: Task) -> str:
+    words = _why_waiting(task)
+    return re.sub(r"\b(you are|your|you)\b", lambda found: _OF_A_COLLEAGUE[found[0]], words) if task.owner else words
+
+
+def _why_waiting(task: Task) -> str:
     if never := never_starts(task):
         return f"never starts: {never}"
     if task.elsewhere:

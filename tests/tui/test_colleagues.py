@@ -9,9 +9,11 @@ from tests.tui.driver import monitor
 def colleague(worker_lab):
     jobs = []
 
-    def submit(name, script):
+    def submit(name, script, *options):
         log = f"{worker_lab.dir}/log/%u-%x.out"
-        jobs.append(worker_lab.admin("sbatch", "--parsable", "-J", name, "-D", "/tmp", "-o", log, "--wrap", script))
+        jobs.append(
+            worker_lab.admin("sbatch", "--parsable", *options, "-J", name, "-D", "/tmp", "-o", log, "--wrap", script)
+        )
         return jobs[-1]
 
     yield submit
@@ -22,6 +24,7 @@ async def test_their_queue_and_logs_are_shown_and_nothing_else_is_done(lab, coll
     script = 'chmod {} "$(readlink /proc/$$/fd/1)"; echo "CUDA out of memory, says the log"; {}'
     running = colleague("theirs", script.format(644, "sleep 600"))
     failed = colleague("private", script.format(600, "exit 1"))
+    held = colleague("later", "true", "--hold")
     lab.wait_for(failed, "FAILED")
     lab.submit("-J", "mine", "--begin=now+1hour", "--wrap", "true")
     async with monitor(lab.cluster) as user:
@@ -41,6 +44,7 @@ async def test_their_queue_and_logs_are_shown_and_nothing_else_is_done(lab, coll
 
     listed = {job["id"]: job for job in lab.json("jobs", "--user", "root")["jobs"]}
     assert (listed[running]["user"], listed[failed]["state"]) == ("root", "FAILED")
+    assert listed[held]["tasks"][0]["reason"] == "held by its owner"
     account = lab.admin("squeue", "-h", "-j", running, "-o", "%a")
     assert "theirs" in lab.svigil("jobs", "--account", account).stdout
     assert "You have no job" in lab.svigil("cancel", "--yes", running).stderr

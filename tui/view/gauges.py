@@ -55,10 +55,9 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
         ranked.append((2, _rate(reading.forecast, progress.unit if progress else "step", gauge, width)))
         ranked.append((1, _finish(task, reading, now, gauge, _allocation(task, snapshot).elapsed(now))))
     elif task.phase is Phase.RUNNING and not progress:
-        ranked += [
-            (1, _clock(task, reading, now, gauge)),
-            (7, [("No progress line seen yet, so no forecast.", "muted")]),
-        ]
+        ranked.append((1, _clock(task, reading, now, gauge)))
+        if not task.owner:  # a colleague's log is only shown
+            ranked.append((7, [("No progress line seen yet, so no forecast.", "muted")]))
     if run := reading.run:
         step = "" if run.step is None else f"step {run.step:,}"
         facts = [
