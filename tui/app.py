@@ -21,10 +21,12 @@ from svigil.backend.errors import SvigilError
 from svigil.backend.model.text import plain, plain_lines
 from svigil.themes.glyphs import wants_ascii
 from svigil.themes.palette import FOLDER, load_palettes, remember_theme, starting_theme
+from svigil.tui.driver import SleepingDriver
 from svigil.tui.keys import keymap
 from svigil.tui.screens.monitor.screen import MonitorScreen, monitor_screen
 from svigil.tui.session import Listener, Session
 from svigil.tui.styling import AsciiFilter, Inks
+from svigil.tui.tmux import TmuxPane
 
 if TYPE_CHECKING:
     from svigil.tui.notifier import Notifier
@@ -47,11 +49,12 @@ class Svigil(App[SvigilError | None]):
         else:
             os.environ.pop("NO_COLOR", None)  # an empty one means nothing, but Textual takes it as set
         self._ascii = [AsciiFilter()] if wants_ascii(config.glyphs) else []
-        super().__init__(ansi_color=colorless or None)
+        super().__init__(SleepingDriver, ansi_color=colorless or None)
         self.sessions = sessions
         self._prompting = asyncio.Lock()
         self.has_own_title = False
         self._others = others or {}
+        self._pane = TmuxPane(self._set_hidden)
         self._inks = {name: Inks(palette) for name, palette in self._palettes.items()}
         for name, palette in self._palettes.items():
             self.register_theme(palette.as_theme(name))
@@ -73,6 +76,11 @@ class Svigil(App[SvigilError | None]):
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit, None, 128 + signal.SIGTERM)
         self.push_screen(self._watch(self.sessions))
         self.set_timer(1, gc.enable)
+        if not self.is_headless:
+            self._pane.start()
+
+    def watch_app_focus(self, has_focus: bool) -> None:
+        self._pane.set_focus(has_focus)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown | events.MouseScrollDown | events.MouseScrollUp):
@@ -122,6 +130,10 @@ class Svigil(App[SvigilError | None]):
         report = "".join(traceback.format_exception(self._exception))
         self.panic(Text(plain_lines(f"{report}\nThis is a bug in svigil. Your jobs are not affected.")))
 
+    def _set_hidden(self, hidden: bool) -> None:
+        for session in self.sessions:
+            session.set_hidden(hidden)
+
     def _choose_theme(self, name: str) -> None:
         self.theme = name
         self.run_worker(lambda: remember_theme(name), thread=True)
@@ -136,6 +148,7 @@ class Svigil(App[SvigilError | None]):
 
     def _listen(self, session: Session, screen: MonitorScreen) -> None:
         loop = asyncio.get_running_loop()
+        drawn_poll: float | None = None
 
         @cache
         def notifier() -> "Notifier":
@@ -144,7 +157,11 @@ class Svigil(App[SvigilError | None]):
             return Notifier(self, session)
 
         def published() -> None:
-            screen.post_message(screen.Published())
+            nonlocal drawn_poll
+            polled_at = session.snapshot.queue.polled_at
+            if session.is_seen or polled_at != drawn_poll:  # unseen, only for whatever captures a hidden pane
+                drawn_poll = polled_at
+                screen.post_message(screen.Published())
             if session.is_painted:
                 notifier().observe(session.snapshot)
 

@@ -60,6 +60,7 @@ class Session:
         self._recover = recover
         self._interval = interval
         self._focus: str | None = None
+        self._hidden = False
         self._painted = asyncio.Event()
         self._monitor: Monitor | None = None  # until the screen is up
         self._listener: Future[Listener] = Future()
@@ -101,6 +102,20 @@ class Session:
     def show_colleagues(self, whose: Colleagues) -> None:
         self.whose = whose
         self._loop.call_soon_threadsafe(self._colleagues_due.set)
+
+    @property
+    def is_attended(self) -> bool:
+        return not self._monitor or self._monitor.is_attended
+
+    @property
+    def is_seen(self) -> bool:
+        return not self._monitor or self._monitor.is_seen
+
+    def set_hidden(self, hidden: bool) -> None:
+        """From any thread."""
+        self._hidden = hidden
+        if self._monitor:
+            self._loop.call_soon_threadsafe(self._monitor.set_hidden, hidden)
 
     def touch(self) -> None:
         if self._monitor:
@@ -144,6 +159,7 @@ class Session:
 
             self._monitor = Monitor(self.cluster, self._scope, full_upkeep(self.cluster, self._recover), self._interval)
             self._monitor.focus = self._focus
+            self._monitor.set_hidden(self._hidden)
             await self._monitor.run(self._publish)
 
     async def _show_queue(self) -> None:

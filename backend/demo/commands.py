@@ -54,6 +54,8 @@ def carry_out(scheduler: Scheduler, argv: list[str], stdin: str) -> str:
             return "".join(carry_out(scheduler, ["scontrol", *line.split()], "") for line in stdin.splitlines())
         case ["scontrol", "show", "config"]:
             return answers.CONFIG
+        case ["scontrol", "show", "federation"]:
+            return ""
         case ["scontrol", "show", "partition"]:
             return answers.PARTITIONS
         case ["scontrol", "show", "reservation"]:

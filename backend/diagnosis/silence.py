@@ -17,7 +17,7 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Forecast, Trace
 from svigil.backend.model.silence import Reason, Silence
 from svigil.backend.model.text import listed, plain
-from svigil.backend.model.units import MINUTE, format_duration, format_size
+from svigil.backend.model.units import MINUTE, format_size
 
 STALL_FLOOR = 10 * MINUTE
 STALL_FACTOR = 3  # times the task's own longest pause
@@ -203,9 +203,3 @@ def why_buffered(task: Task, logs: Sequence[Log]) -> str:
     is_a_bar = bool(log.progress.main and log.progress.main.tick.loop.startswith("bar"))  # bars go to stderr
     in_blocks = blocks > 0 and abs(log.last_growth - blocks * PYTHON_BLOCK) <= min(slack + 200, PYTHON_BLOCK / 8)
     return "Python writes its log in blocks" if is_pythons and in_blocks and not is_a_bar else ""
-
-
-def usual_words(silence: Silence) -> str:
-    if not silence.usual:
-        return ""
-    return f"usually {silence.usual:.2g}s" if silence.usual < 10 else f"usually {format_duration(silence.usual)}"

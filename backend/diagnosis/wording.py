@@ -17,7 +17,7 @@ from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.launchers import label_of
 from svigil.backend.model.progress import Outlook, Trace
 from svigil.backend.model.reading import Reading
-from svigil.backend.model.silence import Reason, Silence
+from svigil.backend.model.silence import Reason, Silence, silence_title
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration
 from svigil.backend.slurm.reasons import failed_parents, why_waiting
@@ -132,17 +132,6 @@ def _silence(first: Silence, group: Sequence[Trouble]) -> tuple[str, str, str | 
     evidence = plain(first.evidence) + (f" (and {counted(len(others), 'other')})" if others else "")
     actions = {trouble.reading.silence.action for trouble in group if trouble.reading.silence}
     return title, note or evidence, first.action if len(actions) == 1 else "inspect"
-
-
-def silence_title(reason: Reason, seconds: float) -> str:
-    words = {
-        Reason.BUFFERED: ", buffered",
-        Reason.STUCK: ", stuck",
-        Reason.DEAD_RANK: ", rank died",
-        Reason.STEP_WAITING: ", step waits",
-        Reason.FINISHED: ", finished",
-    }
-    return f"Silent for {format_duration(seconds)}{words.get(reason, '')}"
 
 
 def _warning(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import median_low, pstdev
+from statistics import median_low
 from typing import NamedTuple
 
 from svigil.backend.model.progress import Pauses, Sample
@@ -100,7 +100,7 @@ def steady_throughput(samples: Sequence[Sample]) -> Throughput | None:
         longest_pause=max((pause.seconds for pause in pauses), default=0),
         counts=covered,
         pauses=Pauses(cost / pace, period),
-        scatter=pstdev(map(_mean_pace, quarters)) / _mean_pace(busy),
+        scatter=_deviation([_mean_pace(quarter) for quarter in quarters]) / _mean_pace(busy),
         roughness=sum(max(0, abs(part.seconds - mean * part.counts) - CLOCK_GRAIN) for part in steady) / seconds,
         slowing=slowing,
     )
@@ -130,6 +130,11 @@ def _keeps(part: Stretch, pace: float) -> bool:
 
 def _mean_pace(parts: Sequence[Stretch]) -> float:
     return sum(part.seconds for part in parts) / sum(part.counts for part in parts)
+
+
+def _deviation(values: Sequence[float]) -> float:
+    """Like `statistics.pstdev`, whose exact fractions would take a quarter of a forecast's time."""
+    return math.dist(values, [sum(values) / len(values)] * len(values)) / math.sqrt(len(values))
 
 
 def _current_pace(busy: Sequence[Stretch]) -> float:

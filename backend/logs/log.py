@@ -51,6 +51,7 @@ class Log:
         self.path = path
         self.problem = ""  # why it could not be read the last time
         self.errno: int | None = None
+        self.skimmed = False  # it has grown, by nothing that looks like an error, and that is yet to be read
         self._longest_silence = 0.0
         self._silence = 0.0  # since its last change, when it was last looked at
         self._settings = settings
@@ -93,15 +94,16 @@ class Log:
         """Whether nothing has been read of it yet."""
         return self.cursor is None or self._rerun
 
-    def request(self, budget: int) -> dict[str, Any]:
-        return {"path": self.path, "cursor": self.cursor, "budget": budget, "rerun": self._rerun}
+    def request(self, budget: int, skim: float = 0) -> dict[str, Any]:
+        return {"path": self.path, "cursor": self.cursor, "budget": budget, "rerun": self._rerun, "skim": skim}
 
     def take(self, report: Mapping[str, Any], now: float, *, final: bool, hint_words: Sequence[str] = ()) -> None:
         """`final`: nothing more will be written, so a last line with no end is whole."""
         self.problem = report.get("problem", "")
         self.errno = report.get("errno")
+        self.skimmed = "skimmed" in report
         if "cursor" not in report:
-            if self.cursor and not self.problem and not self._rerun:
+            if self.cursor and not (self.problem or self._rerun or self.skimmed):
                 self._silence = now - self.cursor["mtime"]
             return
         if self.cursor and report["anew"]:
@@ -128,6 +130,7 @@ class Log:
     def fail(self, problem: str) -> None:
         """The probe gave no report. What is known stays."""
         self.problem = problem
+        self.skimmed = False
         self.errno = None
 
     def next_slice(self) -> range:

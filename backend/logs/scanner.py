@@ -23,6 +23,7 @@ class Visit(NamedTuple):
     log: Log
     budget: int  # the bytes of its text to fetch for progress
     final: bool  # its task has ended
+    skim: float = 0  # it may be left unread if it has written in the last so many seconds, and no error
 
 
 class Scanner:
@@ -55,7 +56,7 @@ class Scanner:
                 waiting.append(visit)
         if not waiting:
             return
-        requests = [visit.log.request(visit.budget) for visit in waiting]
+        requests = [visit.log.request(visit.budget, visit.skim) for visit in waiting]
         waiting.reverse()
         # After a hang, each file is reported as soon as it is read, which shows which one hangs.
         batches = self._link.stream(scan.read, Lane.FILES)(

@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from svigil.backend.model.findings import Culprit
+from svigil.backend.model.units import format_duration
 
 
 class Reason(StrEnum):
@@ -25,3 +26,20 @@ class Silence(Struct, frozen=True, kw_only=True):
     advice: str
     action: str | None = None  # cancel, requeue or inspect
     culprit: Culprit | None = None
+
+
+def silence_title(reason: Reason, seconds: float) -> str:
+    words = {
+        Reason.BUFFERED: ", buffered",
+        Reason.STUCK: ", stuck",
+        Reason.DEAD_RANK: ", rank died",
+        Reason.STEP_WAITING: ", step waits",
+        Reason.FINISHED: ", finished",
+    }
+    return f"Silent for {format_duration(seconds)}{words.get(reason, '')}"
+
+
+def usual_words(silence: Silence) -> str:
+    if not silence.usual:
+        return ""
+    return f"usually {silence.usual:.2g}s" if silence.usual < 10 else f"usually {format_duration(silence.usual)}"

@@ -10,14 +10,13 @@ from msgspec import structs
 
 from svigil.backend.diagnosis.causes import title_of
 from svigil.backend.diagnosis.root import diagnose
-from svigil.backend.diagnosis.wording import silence_title
 from svigil.backend.model.events import Event, Incident, Kind, Summary
 from svigil.backend.model.findings import Cause, Finding
 from svigil.backend.model.ids import JobRef, array_id, is_step
 from svigil.backend.model.jobs import Job, Phase, Task, total_tally
 from svigil.backend.model.parameters import shared
 from svigil.backend.model.reading import UNREAD, Reading
-from svigil.backend.model.silence import Reason
+from svigil.backend.model.silence import Reason, silence_title
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.slurm.reasons import why_waiting

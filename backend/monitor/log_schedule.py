@@ -14,9 +14,14 @@ from svigil.backend.model.jobs import Job, Phase, Task
 
 FILES_PER_TICK = 100
 FILES_PER_TASK = 50  # in one tick, so that a job of many ranks leaves room for the others
+ENDED_PER_TICK = 20
 FEW_LOGS = 8
-TURN = 8  # the least seconds between looks at a log that is not on screen
+TURN = 7.5  # the least seconds between looks at a log that is not on screen
 SHOWN_TURN = 1.5  # and at the one that is: every other tick, since its pane fetches and marks the lines by itself
+# The most seconds for which a log that tells of no trouble is left: one that talks is only skimmed for errors
+# meanwhile, and a quiet one is not looked at. Less than MEASURE_AHEAD, so that a stall is still told on time.
+REST = 23
+CROWDED_SKIM = 55  # seconds for which a talking log is only skimmed, when it is one of a crowd
 # Of the tasks that have ended unread, this many of the latest are read.
 MOST_FAILED = 5000
 MOST_ENDED = 1000
@@ -34,6 +39,16 @@ class Followed:
     read_as_of: float | None = None  # on the cluster's clock
     unread: list[Log] = field(default_factory=list)  # the rest of a round through its logs
     round_began: float | None = None  # on the cluster's clock
+    size_read: int = 0  # of its logs together, as of its reading
+    rests_until: float = -math.inf  # on the monotonic clock
+
+    @property
+    def size(self) -> int:
+        return sum(log.size for log in self.logs)
+
+    @property
+    def was_only_skimmed(self) -> bool:
+        return any(log.skimmed for log in self.logs) and self.size == self.size_read
 
 
 class Turn(NamedTuple):
@@ -99,7 +114,7 @@ class LogSchedule:
             signs += step.started, step.ended
             if step.active and not step.shares_log:
                 logs = own.logs if (own := self.followed.get(step.id)) else []
-                signs += [now if log.fresh or log.problem else log.spoke_at for log in logs] or [now]
+                signs += [now if log.fresh or log.problem or log.skimmed else log.spoke_at for log in logs] or [now]
         return max(filter(None, signs), default=None)
 
     def is_sole_writer(self, task: Task) -> bool:
@@ -144,12 +159,12 @@ class LogSchedule:
         if shown and len(shown.logs) <= FEW_LOGS and now - shown.looked_at >= SHOWN_TURN:
             turns[shown] = self._turn(shown, now, room)
             room -= len(turns[shown].logs)
-        overdue = (each for each in self.followed.values() if each.unread or now - each.looked_at >= TURN)
+        overdue = (each for each in self.followed.values() if each.unread or _is_due(each, now))
         in_turn = [*islice(overdue, room)]
         for source, leave in (
             (self._first_reads(self._failed), min(room * 3 // 4, len(in_turn))),
             (iter(in_turn), 0),
-            (islice(self._first_reads(self._ended), 20), 0),
+            (islice(self._first_reads(self._ended), ENDED_PER_TICK), 0),
         ):
             while room - leave >= 2 and (each := next(source, None)):
                 if each not in turns:
@@ -215,7 +230,7 @@ class LogSchedule:
                 followed.logs = self._logs(task, followed.logs)
                 followed.unread = []
                 followed.task = task
-                followed.looked_at = -math.inf
+                followed.looked_at = followed.rests_until = -math.inf
                 if not task.active:  # it has just ended: before all others
                     self._failed[task.id] = None
 
@@ -233,6 +248,10 @@ class LogSchedule:
             self._set_aside(task.id)
             del self.tasks[task.id]
         return [task.id for task in tasks]
+
+
+def _is_due(followed: Followed, now: float) -> bool:
+    return now - followed.looked_at >= TURN and now >= followed.rests_until
 
 
 def _has_log(task: Task) -> bool:

@@ -24,6 +24,11 @@ from svigil.backend.slurm.queue.lag import CATCHING_UP, lacks_submit_line, young
 from svigil.backend.slurm.queue.ledger import ATTENDED, UNATTENDED, Ledger
 
 IDLE_AFTER = 120
+# Seconds between snapshots. What svigil costs is mostly how often it wakes.
+QUICK_BEAT = 1  # while logs wait to be read, and just after a key or a change in the queue
+BEAT = 2
+IDLE_BEAT = 4
+SETTLING = 4  # seconds; enough to read a new failure's logs and announce it
 RECONNECT = 2  # the link has a backoff of its own, and trying it costs Slurm nothing
 LEAST_PAUSE = 1  # even for a key that is held down
 
@@ -48,6 +53,9 @@ class Monitor:
         self._fixed_interval = interval
         self._touched_at = time.monotonic()
         self._wake = asyncio.Event()
+        self._stirred = asyncio.Event()
+        self._hidden = False
+        self._stirred_at = self._touched_at
         self._requested = False
         self._origins: dict[str, Origin] = {}
         self._origins_read_for: set[str] = set()
@@ -60,16 +68,30 @@ class Monitor:
         return self._ledger.asked_at
 
     @property
+    def is_attended(self) -> bool:
+        return time.monotonic() - self._touched_at < IDLE_AFTER
+
+    @property
+    def is_seen(self) -> bool:
+        """Keys count even in a hidden pane: whatever sends them reads the screen too."""
+        return self.is_attended or not self._hidden
+
+    @property
     def interval(self) -> float:
-        attended = time.monotonic() - self._touched_at < IDLE_AFTER
-        return max(self.cluster.profile.poll_floor, self._fixed_interval or (ATTENDED if attended else UNATTENDED))
+        usual = ATTENDED if self.is_attended else UNATTENDED
+        return max(self.cluster.profile.poll_floor, self._fixed_interval or usual)
 
     def touch(self) -> None:
         """A person is at the keys."""
-        was = self.interval
-        self._touched_at = time.monotonic()
-        if self.interval != was:
+        if not self.is_attended:
             self._wake.set()
+        self._touched_at = time.monotonic()
+        self._stir()
+
+    def set_hidden(self, hidden: bool) -> None:
+        if self._hidden and not hidden:
+            self.touch()
+        self._hidden = hidden
 
     def request_poll(self) -> None:
         """Ask Slurm now: after an action, or because the user said so."""
@@ -94,7 +116,7 @@ class Monitor:
         return await self._after_upkeep()
 
     async def run(self, publish: Publish) -> None:
-        """Publish a snapshot each second and after each poll, until cancelled."""
+        """Publish a snapshot at each beat and after each poll, until cancelled."""
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._keep_polling(publish))
@@ -104,6 +126,10 @@ class Monitor:
 
     async def aclose(self) -> None:
         await self.reader.close()
+
+    def _stir(self) -> None:
+        self._stirred_at = time.monotonic()
+        self._stirred.set()
 
     def _snapshot(self) -> Snapshot:
         notices = [*self._queue.notices, *self.reader.notices, *map(str, self._locators.problems)]
@@ -146,7 +172,10 @@ class Monitor:
             self._campaigns = campaigns
 
     def _adopt(self, queue: Queue) -> None:
-        self._whole_jobs = jobs = self._locators.apply(queue.jobs)
+        jobs = self._locators.apply(queue.jobs)
+        if jobs != self._whole_jobs:
+            self._stir()
+        self._whole_jobs = jobs
         if ref := self._scope.part:
             jobs = tuple(part for job in jobs if (part := narrowed(job, ref)))
         self._queue = queue if jobs is queue.jobs else structs.replace(queue, jobs=jobs)
@@ -186,18 +215,27 @@ class Monitor:
 
     async def _keep_reading(self, publish: Publish) -> None:
         while True:
-            due = time.monotonic() + 1
+            began = time.monotonic()
             if self._queue.polled_at is None:
                 await asyncio.sleep(0.05 if self._queue.outage is None else 1)
                 continue
             try:
-                await self.reader.tick(self._queue, self.focus)
+                await self.reader.tick(self._queue, self.focus if self.is_seen else None)
             except LinkError:
                 if self._queue.outage is None:  # the poll finds out whether the link is back
                     self._adopt(await self._ledger.poll_queue(self.interval))
                     self._wake.set()
             publish(self._snapshot())
-            await asyncio.sleep(max(0.05, due - time.monotonic()))
+            await self._next_beat(began)
+
+    async def _next_beat(self, last: float) -> None:
+        if self.reader.is_behind or last - self._stirred_at < SETTLING:
+            await asyncio.sleep(max(0.05, last + QUICK_BEAT - time.monotonic()))
+        else:
+            self._stirred.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(last + (BEAT if self.is_attended else IDLE_BEAT) - time.monotonic()):
+                    await self._stirred.wait()
 
 
 async def one_snapshot(cluster: Cluster, scope: Scope, max_age: float | None = None) -> Snapshot:

@@ -27,7 +27,18 @@ from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
-from svigil.backend.monitor.log_schedule import CROWD, FEW_LOGS, FILES_PER_TICK, Followed, LogSchedule, Turn
+from svigil.backend.monitor.log_schedule import (
+    CROWD,
+    CROWDED_SKIM,
+    ENDED_PER_TICK,
+    FEW_LOGS,
+    FILES_PER_TASK,
+    FILES_PER_TICK,
+    REST,
+    Followed,
+    LogSchedule,
+    Turn,
+)
 from svigil.backend.monitor.reading import HINT_WORDS, LATE_FILE, Surroundings, abridged, reading_of
 from svigil.backend.monitor.spins import Spins
 from svigil.backend.trackers.tracker import RunTracker
@@ -66,6 +77,12 @@ class Reader:
         self._search: asyncio.Task[None] | None = None
         self._recalled = (0, -math.inf)
         self._estimated_at = -math.inf
+        self._had_no_room = False
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the next tick has work that the last one left."""
+        return bool(self._had_no_room or self._round or self._search)
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -162,18 +179,27 @@ class Reader:
 
     async def _read_in_turn(self) -> None:
         due = self._schedule.due(time.monotonic(), self._focus)
-        await self._read(due)
+        self._had_no_room = len(due) >= ENDED_PER_TICK or sum(len(turn.logs) for turn in due) >= FILES_PER_TASK
+        await self._read(due, may_skim=True)
         await self._consult([turn.followed for turn in due], thorough=False)
 
-    async def _read(self, turns: Sequence[Turn], files_per_second: int | None = None) -> None:
+    async def _read(
+        self, turns: Sequence[Turn], files_per_second: int | None = None, *, may_skim: bool = False
+    ) -> None:
         count = sum(len(turn.logs) for turn in turns)
         share = min(FULL_BUDGET, SHARED_BUDGET // max(1, min(count, files_per_second or count)))
+        asked_at = self._cluster.link.now()
+        is_crowded = len(self._schedule.followed) > CROWD
         visits = {}
         for followed, logs in turns:
             is_shown = followed.task.id == self._focus and len(followed.logs) <= FEW_LOGS
+            rest = self._rest(followed) if may_skim else 0
+            skim = rest if asked_at - (followed.read_as_of or 0) < (CROWDED_SKIM if is_crowded else rest) else 0
             for file in logs:
-                visits[file] = Visit(file, _budget(file, FULL_BUDGET if is_shown else share), not followed.task.active)
-        asked_at = self._cluster.link.now()
+                if skim and file in visits:
+                    continue  # a step and its job share it, and the other may need it read
+                budget = _budget(file, FULL_BUDGET if is_shown else share)
+                visits[file] = Visit(file, budget, not followed.task.active, skim)
         waiting = [*visits.values()]
         size = files_per_second or len(waiting) or 1
         for first in range(0, len(waiting), size):
@@ -181,9 +207,19 @@ class Reader:
             await self._scanner.read(waiting[first : first + size])
         for followed, _ in turns:
             followed.round_began = followed.round_began or asked_at
-            if not followed.unread:
+            if not followed.unread and not followed.was_only_skimmed:
                 followed.read_as_of = followed.round_began
+                followed.size_read = followed.size
                 self._update_reading(followed)
+                quiet_for = asked_at - max((file.changed_at or asked_at for file in followed.logs), default=asked_at)
+                followed.rests_until = followed.looked_at + min(self._rest(followed), quiet_for / 2)
+
+    def _rest(self, followed: Followed) -> float:
+        """Seconds for which its reading may wait. None for a task that is on screen, over, or suspected of a stall."""
+        task = followed.task
+        if task.id == self._focus or not task.executing or self._reading(task.id).quiet_since:
+            return 0
+        return min(REST, task.elapsed(self._cluster.link.now()) / 2, (self._cluster.config.stall_after or math.inf) / 4)
 
     async def _consult(self, read: Sequence[Followed], *, thorough: bool) -> None:
         """Refresh runs, CPU time, estimates and dismissals. Then stop following the tasks that are over."""
@@ -199,6 +235,8 @@ class Reader:
             self._estimated_at = now
             await self.estimates.refresh(self._queue.jobs, self._current())
         for each in read:
+            if each.was_only_skimmed:
+                continue
             if measured or each.task.phase is Phase.COMPLETED or self._is_outdated(each):
                 self._update_reading(each)
         for task in await self._leads.refresh(self._schedule.jobs, thorough=thorough):

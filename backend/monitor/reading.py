@@ -61,7 +61,8 @@ def reading_of(
     needs_attempts = task.timed_out or task.setup.warning_signal
     earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if needs_attempts else ()
     trace = _freshest(main_trace(logs) if around.sole_writer else None, run.trace if run else None)
-    moved_at = max(filter(None, [*(log.spoke_at for log in logs), run.moved_at if run else None]), default=None)
+    spoke_at = [now if log.skimmed else log.spoke_at for log in logs]
+    moved_at = max(filter(None, [*spoke_at, run.moved_at if run else None]), default=None)
     moved_at = moved_at and max(moved_at, around.stirred_at or 0)
     is_visible = not any(log.problem for log in logs)  # an unreadable log is no stall
     continues = legs.continues(task, earlier, logs)

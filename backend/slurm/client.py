@@ -39,10 +39,11 @@ class Site(Struct, frozen=True):
     """What `scontrol show config` says."""
 
     settings: dict[str, str]
+    stands_alone: bool = False  # it is known to be in no federation
 
     @classmethod
-    def parse(cls, config: str) -> "Site":
-        return cls(dict(re.findall(r"^(\w+) += (.*)$", config, re.MULTILINE)))
+    def parse(cls, config: str, stands_alone: bool = False) -> "Site":
+        return cls(dict(re.findall(r"^(\w+) += (.*)$", config, re.MULTILINE)), stands_alone)
 
     @property
     def name(self) -> str:
@@ -155,8 +156,10 @@ class Slurm:
     async def site(self) -> Site:
         if not self.known_site:
             # Until this answers the cluster has no name, so the answer is filed under the login host's.
-            config = await self.fact(["scontrol", "show", "config"], self.store.beside(self._host_folder))
-            self.known_site = Site.parse(config)
+            store = self.store.beside(self._host_folder)
+            config = await self.fact(["scontrol", "show", "config"], store)
+            federation = await self._shared(store, ["scontrol", "show", "federation"], DAY)
+            self.known_site = Site.parse(config, stands_alone=not federation.failure and not federation.stdout.strip())
         return self.known_site
 
     async def _cluster_folder(self) -> str:

@@ -23,7 +23,7 @@ class Announcer:
     def __init__(self, quiet_for: float) -> None:
         self._quiet_for = quiet_for
         self._began: float | None = None
-        self._horizon = self._cut_at = 0.0
+        self._horizon = self._cut_at = self._considered_at = 0.0
         self._jobs: dict[str, tuple[Job, Job]] = {}  # each as it came, and cut down to what may be news
         self._followed: tuple[Job, ...] = ()
         self._lively: list[tuple[Job, Job]] = []  # those of them of which something is left
@@ -40,7 +40,9 @@ class Announcer:
         if self._began is None:
             self._began = self._horizon = int(now)
         if not queue.outage and not queue.accounting_outage:
-            self._horizon = max(self._horizon, min(self._horizon + 2, now - LOOK_BACK))
+            stride = 2 * min(max(1, now - self._considered_at), 5)  # after an outage it catches up only slowly
+            self._horizon = max(self._horizon, min(self._horizon + stride, now - LOOK_BACK))
+        self._considered_at = now
         self._follow(snapshot.jobs)
         events = [event for whole, recent in self._lively for event in self._ripe(snapshot, whole, recent)]
         for event in (*events, *self._warnings(snapshot)):

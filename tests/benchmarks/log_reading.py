@@ -56,24 +56,27 @@ async def large_log(link, folder):
 
 
 async def growing_logs(link, folder, count):
-    """Each grows by one state of a bar a second. The first 20 s, in which all are first read, are left out."""
+    """Each grows by one state of a bar a second. After 20 s for the first reads, each reports an error within
+    20 s. Then all is calm for two minutes."""
     logs = [write(folder / f"{index}.out", bars(0, 300, 9000, postfix="loss=0.5")) for index in range(count)]
     reader, jobs = Reader(cluster_on(link)), queue(*(task(f"1_{index}", log=log) for index, log in enumerate(logs)))
-    written, delays, spent = {}, [], 0
-    for second in range(60):
+    written, delays, spent = {}, [], {}
+    writing = 0
+    for second in range(181):
         began, own = time.monotonic(), time.process_time()
         for index, log in enumerate(logs):
             append(log, bar(301 + second, 9000, postfix="loss=0.5"))
             if index % 20 == second - 20:
                 append(log, "\nERROR: a sample is corrupt\n")
                 written[f"1_{index}"] = began
-        spent = cpu() if second == 20 else spent + time.process_time() - own
+        writing += time.process_time() - own
+        if second in (20, 60, 180):
+            spent[second] = cpu() - writing
         await reader.tick(jobs, "1_0")
         delays += [time.monotonic() - written.pop(key) for key in [*written] if reader.readings[key].findings]
         await asyncio.sleep(began + 1 - time.monotonic())
-    print(
-        f"{count} growing logs: {(cpu() - spent) / 40:.1%} of a core, {len(delays)} errors within {max(delays):.1f} s"
-    )
+    print(f"{count} growing logs: {(spent[180] - spent[60]) / 120:.1%} of a core")
+    print(f"{count} errors in them: {(spent[60] - spent[20]) / 40:.1%}, {len(delays)} known within {max(delays):.1f} s")
     await reader.close()
 
 
@@ -98,7 +101,7 @@ async def large_array(link, folder, count):
 
 
 async def main():
-    runs = [(large_log,), (growing_logs, 16), (growing_logs, 1000), (large_array, 10_000), (large_array, 100_000)]
+    runs = [(large_log,), (growing_logs, 1000), (large_array, 10_000), (large_array, 100_000)]
     for measure, *arguments in runs:
         with tempfile.TemporaryDirectory() as folder:
             os.environ["XDG_STATE_HOME"] = folder

@@ -1,6 +1,6 @@
 """svigil beside turm, lazyslurm and a bare Textual app, on a real cluster. One JSON object for each measurement.
 
-python -m tests.benchmarks.race [sweep|idle|biglog|crowd|commands]... [--only NAME] [--window SECONDS]
+python -m tests.benchmarks.race [sweep|changing|biglog|crowd|commands]... [--alone] [--window SECONDS]
 """
 
 import argparse
@@ -14,11 +14,13 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from svigil.backend.monitor.monitor import IDLE_AFTER
 from tests.cluster.harness import ROOT, Lab
 from tests.cluster.terminal import Terminal
+from tests.waiting import until
 
 VENV = Path("/tmp/svigil-bench")  # where the lab's user can run it
-BARE = """
+BARE_APP = """
 from textual.app import App
 from textual.widgets import Static
 class Bare(App):
@@ -26,103 +28,131 @@ class Bare(App):
         yield Static("sw" "eep")
 Bare().run()
 """
+BARE = [VENV / "bin/python", "-c", BARE_APP]
 RUNNERS = {
     "turm": [VENV / "bin/turm", "--me"],
     "lazyslurm": [VENV / "bin/lazyslurm", "--no-live"],  # or it would ssh to the nodes, which the lab has none of
     "svigil": [VENV / "bin/svigil"],
 }
-LAUNCHES = 5
+LAUNCHES = 7
 
 
 class Race:
-    def __init__(self, lab, only, window):
+    def __init__(self, lab, alone, window):
         self.lab, self.window = lab, window
-        self.runners = {name: argv for name, argv in RUNNERS.items() if only in (None, name)}
+        self.runners = {name: argv for name, argv in RUNNERS.items() if name == "svigil" or not alone}
 
     def sweep(self):
-        self.scene("sweep", "RUNNING")
-        for name, argv in (self.runners | {"bare Textual": [VENV / "bin/python", "-c", BARE]}).items():
-            report("sweep", name, launch_s=self.launch(argv, "sweep"))
-        for name, argv in self.runners.items():
-            self.scene("sweep", "RUNNING")
-            report("sweep", name, **self.left_alone(argv, "sweep"))
+        self.scene("sweep")
+        for name, seconds in self.launches(self.runners | {"bare Textual": BARE}, "sweep").items():
+            report("sweep", name, launch_s=seconds)
+        self.scene("sweep")
+        with ExitStack() as stack:
+            terminals = {name: self.opened(stack, argv, "sweep") for name, argv in self.runners.items()}
+            unseen = self.out_of_sight(stack)
+            began = time.monotonic()
+            time.sleep(10)
+            self.side_by_side("sweep", terminals)
+            time.sleep(max(0, began + IDLE_AFTER + 10 - time.monotonic()))
+            self.side_by_side("sweep, idle", terminals | unseen)
+            for name in terminals.keys() - {"svigil"}:
+                terminals[name].hang_up()
+            report("sweep, idle", "svigil", requests_per_minute=self.request_rate() / (1 + len(unseen)))
 
-    def idle(self):
-        self.scene("sweep", "RUNNING")
-        report("sweep, idle", "svigil", **self.left_alone(RUNNERS["svigil"], "sweep", settle=130))
-        self.scene("sweep", "RUNNING")
-        report("sweep, ten instances", "svigil", **self.left_alone(RUNNERS["svigil"], "sweep", instances=10))
+    def changing(self):
+        """From the first frame on, while the sweep's tasks start, fail and hang."""
+        runs = {name: [argv] for name, argv in self.runners.items()} | {"ten svigils": [RUNNERS["svigil"]] * 10}
+        for name, instances in runs.items():
+            self.scene("sweep", settle=0)
+            with ExitStack() as stack:
+                terminals = [self.opened(stack, argv, "sweep") for argv in instances]
+                rate = self.request_rate()
+                terminals[0].hang_up()
+                time.sleep(3)
+                report("changing queue", name, requests_per_minute=rate, orphans=len(terminals[0].survivors()))
 
     def biglog(self):
-        self.scene("biglog", "RUNNING")
-        for name, argv in self.runners.items():
-            launch = self.launch(argv, "END-OF-BIG-LOG")
-            report(
-                "1 GB log", name, launch_s=launch, rss_mb=self.left_alone(argv, "END-OF-BIG-LOG", window=10)["rss_mb"]
-            )
+        self.scene("biglog", settle=0)
+        for name, seconds in self.launches(self.runners, "END-OF-BIG-LOG").items():
+            with ExitStack() as stack:
+                terminal = self.opened(stack, self.runners[name], "END-OF-BIG-LOG")
+                time.sleep(10)
+                report("1 GB log", name, launch_s=seconds, rss_mb=round(terminal.cost()[1]))
 
     def crowd(self):
-        self.scene("crowd", "RUNNING")
-        for name, argv in self.runners.items():
-            report(
-                "11,000 tasks", name, **self.left_alone(argv, "single" if name == "lazyslurm" else "crowd", keys=True)
-            )
-        with Terminal() as terminal:
-            terminal.start(self.lab.as_user(*RUNNERS["svigil"]))
-            terminal.sees("10,000 tasks")
-            terminal.press("Right")
-            report("11,000 tasks, in the grid", "svigil", key_ms=key_ms(terminal))
+        self.scene("crowd")
+        with ExitStack() as stack:
+            terminals = {}
+            for name, argv in self.runners.items():
+                terminals[name] = self.opened(stack, argv, "single" if name == "lazyslurm" else "crowd")
+                report("11,000 tasks", name, key_ms=key_ms(terminals[name]))
+            time.sleep(10)
+            self.side_by_side("11,000 tasks", terminals)
+            terminals["svigil"].press("Right")
+            report("11,000 tasks, in the grid", "svigil", key_ms=key_ms(terminals["svigil"]))
 
     def commands(self):
-        self.scene("sweep", "RUNNING")
-        report("start", "monitor", launch_s=self.launch(RUNNERS["svigil"], "sweep"))
-        for word in ("--help", "status"):
-            argv = ["sh", "-c", f"{RUNNERS['svigil'][0]} {word}; echo FINI''SHED"]
-            report("start", word, launch_s=self.launch(argv, "FINISHED", cold=False))
+        self.scene("sweep", settle=0)
+        self.launches({"monitor": RUNNERS["svigil"]}, "sweep")  # which leaves a status
+        script = f"{RUNNERS['svigil'][0]} $0; echo FINI''SHED"
+        runs = {word: ["sh", "-c", script, word] for word in ("--help", "status")}
+        for word, seconds in self.launches(runs, "FINISHED", cold=False).items():
+            report("start", word, launch_s=seconds)
 
-    def scene(self, name, state):
+    def scene(self, name, settle=10):
         # In a new cluster, so that no tool has the jobs of an earlier scene to list.
         self.lab.control("down")
         self.lab.control("up")
         self.lab.reset()
         ids = self.lab.scene(name)
-        while state not in self.lab.states(ids[0]).values():
-            time.sleep(0.5)
-        time.sleep(15)
+        until(lambda: "RUNNING" in self.lab.states(ids[0]).values())
+        time.sleep(settle)
 
-    def launch(self, argv, text, cold=True):
-        """The median, with nothing stored by an earlier run."""
-        samples = []
-        for _ in range(LAUNCHES):
+    def launches(self, runs, text, cold=True):
+        """The medians, with nothing stored by an earlier run. They take turns, so that other load hits all alike."""
+        samples = {name: [] for name in runs}
+        for name in [*runs] * LAUNCHES:
             if cold:
                 shutil.rmtree(self.lab.state, ignore_errors=True)
             with Terminal() as terminal:
-                terminal.press(f"clear; read; {' '.join(map(quoted, self.lab.as_user(*argv)))}", "Enter")
+                terminal.press(f"clear; read; {' '.join(map(quoted, self.lab.as_user(*runs[name])))}", "Enter")
                 time.sleep(0.3)
                 start = time.perf_counter()
                 terminal.press("Enter")
                 terminal.sees(text, every=0.01)
-                samples.append(time.perf_counter() - start)
-        return round(statistics.median(samples), 2)
+                samples[name].append(time.perf_counter() - start)
+        return {name: round(statistics.median(seconds), 2) for name, seconds in samples.items()}
 
-    def left_alone(self, argv, text, settle=10, instances=1, keys=False, window=None):
-        window = window or self.window
-        with ExitStack() as stack:
-            terminals = [stack.enter_context(Terminal()) for _ in range(instances)]
-            for terminal in terminals:
-                terminal.start(self.lab.as_user(*argv))
-                terminal.sees(text)
-            first = terminals[0]
-            figures = {"key_ms": key_ms(first)} if keys else {}
-            time.sleep(settle)
-            cpu, requests = first.cost()[0], self.requests()
-            time.sleep(window)
-            figures["cpu_percent"] = round((first.cost()[0] - cpu) / window * 100, 2)
-            figures["requests_per_minute"] = round((self.requests() - requests) / window * 60, 1)
-            figures["rss_mb"] = round(first.cost()[1])
-            first.hang_up()
-            time.sleep(3)
-            return figures | {"orphans": len(first.survivors())}
+    def opened(self, stack, argv, text):
+        terminal = stack.enter_context(Terminal())
+        terminal.start(self.lab.as_user(*argv))
+        terminal.sees(text)
+        return terminal
+
+    def out_of_sight(self, stack):
+        """Two more of svigil, in tmux servers of the user's. Each has its own state, and so pays for its own polls."""
+        detached, hidden = (stack.enter_context(Terminal(owner=self.lab.as_user())) for _ in range(2))
+        hidden.tmux("set", "-s", "focus-events", "on")
+        stack.enter_context(Terminal()).attach(hidden)
+        for terminal in (detached, hidden):
+            terminal.start(["env", f"XDG_STATE_HOME={self.lab.state}/{terminal.pid}", *RUNNERS["svigil"]])
+            terminal.sees("sweep")
+        hidden.tmux("new-window")
+        return {"svigil, detached": detached, "svigil, in a hidden window": hidden}
+
+    def side_by_side(self, work, terminals):
+        """All at once, so that the ratios hold on a busy host."""
+        before = {name: terminal.cost()[0] for name, terminal in terminals.items()}
+        time.sleep(self.window)
+        for name, terminal in terminals.items():
+            seconds, megabytes = terminal.cost()
+            share = (seconds - before[name]) / self.window
+            report(work, name, cpu_percent=round(share * 100, 2), rss_mb=round(megabytes))
+
+    def request_rate(self):
+        before = self.requests()
+        time.sleep(self.window)
+        return round((self.requests() - before) / self.window * 60, 1)
 
     def requests(self):
         found = re.search(r"labuser\s.*?count:(\d+)", self.lab.control("admin", "sdiag"))
@@ -154,16 +184,16 @@ def install():
 
 
 def main():
-    scenes = ["sweep", "idle", "biglog", "crowd", "commands"]
+    scenes = ["sweep", "changing", "biglog", "crowd", "commands"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("scenes", nargs="*", default=scenes)
-    parser.add_argument("--only", choices=RUNNERS)
+    parser.add_argument("--alone", action="store_true", help="leave out the other monitors")
     parser.add_argument("--window", type=float, default=60, help="seconds for which each is left alone")
     arguments = parser.parse_args()
     install()
     lab = Lab()
     try:
-        race = Race(lab, arguments.only, arguments.window)
+        race = Race(lab, arguments.alone, arguments.window)
         for scene in arguments.scenes:
             getattr(race, scene)()
     finally:

@@ -15,8 +15,9 @@ _numbers = itertools.count()
 
 
 class Terminal:
-    def __init__(self, size=(120, 35)):
-        self._tmux = ["tmux", "-u", "-L", f"svigil-{os.getpid()}-{next(_numbers)}", "-f", "/dev/null"]
+    def __init__(self, size=(120, 35), owner=()):
+        """With `lab.as_user()` as its `owner`, it is the user's own tmux, which what runs in it can ask."""
+        self._tmux = [*owner, "tmux", "-u", "-L", f"svigil-{os.getpid()}-{next(_numbers)}", "-f", "/dev/null"]
         self.tmux("new-session", "-d", "-x", str(size[0]), "-y", str(size[1]), "env PS1='$ ' bash --norc")
         self.pid = int(self.tmux("display", "-p", "#{pane_pid}"))
         self._seen = set()
@@ -36,6 +37,11 @@ class Terminal:
 
     def start(self, argv, then='echo "exit $?"'):
         self.press(f"clear; {shlex.join(map(str, argv))}; {then}", "Enter")
+
+    def attach(self, other):
+        """Show the session of another Terminal in this one."""
+        self.start([*other._tmux, "attach"])
+        until(lambda: other.tmux("list-clients"))
 
     def press(self, *keys):
         self.tmux("send-keys", *keys)

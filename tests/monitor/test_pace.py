@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import pytest
 
@@ -10,6 +11,7 @@ from svigil.backend.monitor import monitor as module
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.monitor.upkeep import ScriptSaving
 from svigil.backend.slurm.batch.scripts import SCRIPTS
+from svigil.backend.slurm.queue.ledger import Ledger
 from tests.waiting import eventually
 
 
@@ -19,6 +21,17 @@ def test_polls_slow_down_when_nobody_is_at_the_keys(link, monkeypatch, floor, at
     assert monitor.interval == attended
     monkeypatch.setattr(module, "IDLE_AFTER", 0)
     assert monitor.interval == idle
+
+
+async def test_a_poll_outside_a_federation_does_not_ask_about_one(lab, cluster):
+    def questions():
+        return re.findall(r"REQUEST_FED_INFO.*?count:(\d+)", lab.admin("sdiag"))
+
+    ledger = Ledger(cluster.slurm, Scope.recent(60))
+    await ledger.poll_queue(0)
+    before = questions()
+    assert (await ledger.poll_queue(0)).outage is None
+    assert before and questions() == before
 
 
 async def test_between_polls_only_a_request_asks_slurm(lab, cluster):

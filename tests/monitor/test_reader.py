@@ -10,6 +10,7 @@ from svigil.backend.config.table import Duration
 from svigil.backend.model.jobs import LogFile
 from svigil.backend.model.lineage import Lineage, Origin
 from svigil.backend.monitor import log_schedule
+from svigil.backend.monitor import reader as reader_module
 from svigil.backend.monitor.reader import Reader
 from tests.logs.samples import OOM, bars, lines, notice, traceback
 from tests.monitor.queues import append, cluster_on, queue, task, write
@@ -243,6 +244,32 @@ async def test_the_focused_log_is_read_on_every_tick(reader, log, monkeypatch):
     await tick_until(reader, jobs, lambda: reader.readings["7_0"].findings, focus="7_0")
     assert not reader.readings["7_1"].findings
     assert not before["7_0"].findings  # another thread may be holding it
+
+
+async def test_a_talking_log_is_only_skimmed_until_it_errs_or_has_rested(reader, log, monkeypatch):
+    monkeypatch.setattr(log_schedule, "TURN", 0)
+    monkeypatch.setattr(reader_module, "REST", 100)
+    calm, erring = log("step 1/9\n"), log("step 1/9\n")
+    jobs = queue(task("7_0", log=calm), task("7_1", log=erring))
+    await reader.read_all(jobs)
+    append(calm, "step 2/9\n")
+    append(erring, "step 2/9\nERROR: x\n")
+    await tick_until(reader, jobs, lambda: reader.readings["7_1"].findings)
+    assert [reader.readings[name].progress.done for name in ("7_0", "7_1")] == [1, 2]
+    monkeypatch.setattr(reader_module, "REST", 0)
+    await tick_until(reader, jobs, lambda: reader.readings["7_0"].progress.done == 2)
+
+
+async def test_a_quiet_log_is_looked_at_less_often_unless_it_is_on_screen(reader, log, requests, monkeypatch):
+    monkeypatch.setattr(log_schedule, "TURN", 0)
+    quiet = log("hello\n", age=20)
+    suspect = log("hello\n", age=45)  # of a stall, which must be told on time
+    jobs = queue(task("7_0", log=quiet), task("7_1", log=suspect))
+    await reader.read_all(jobs)
+    await tick_until(reader, jobs, lambda: requests[1:])
+    assert requests == [2, 1]
+    append(quiet, "ERROR: x\n")
+    await tick_until(reader, jobs, lambda: reader.readings["7_0"].findings, focus="7_0")
 
 
 async def test_many_logs_take_turns_with_the_failed_first(reader, log, requests):

@@ -20,17 +20,30 @@ from tests.waiting import until
 
 NOISE = "RuntimeError: CUDA error: an illegal memory access was encountered"
 SCRIPT = f"""#!/bin/bash
-#SBATCH -J soak -o logs/%x-%A_%a.out -t 60
+#SBATCH -J soak -o logs/%x-%A_%a.out -t 60 -n 2
 read -r fate seconds < <(sed -n "$((SLURM_ARRAY_TASK_ID + 1))p" fates)
-for step in $(seq "$seconds"); do echo "step $step/$seconds"; sleep 1; done
+name=${{SLURM_ARRAY_JOB_ID}}_$SLURM_ARRAY_TASK_ID
+[[ $fate == metrics ]] && mkdir -p "runs/$name" && echo step,loss > "runs/$name/metrics.csv"
+for step in $(seq "$seconds"); do
+  echo "step $step/$seconds"
+  [[ $fate == metrics ]] && echo "$step,0.$((99 - step))" >> "runs/$name/metrics.csv"
+  sleep 1
+done
 case $fate in
   oom) echo "torch.OutOfMemoryError: CUDA out of memory."; exit 1 ;;
   noisy) echo "{NOISE}" ;;
+  redirected) ./rank.sh 1 &> "logs/soak-$name.redirected.log" ;;
+  ranks) srun -o logs/soak-%A_%a.rank%t.out ./rank.sh ;;
   step) srun false ;;
   last) until [ -e over ]; do sleep 1; done ;;
 esac
 true
 """
+RANK = f"""#!/bin/bash
+echo "step 1/1"
+if [[ ${{1:-$SLURM_PROCID}} == 1 ]]; then echo "{NOISE}"; fi
+"""
+FATES = {"fine": 2, "oom": 2, "noisy": 1, "step": 1, "redirected": 1, "ranks": 1, "metrics": 1}
 MOST_GROWTH = 0.1  # of the monitor's memory, from the second quarter of the run to the last
 
 
@@ -45,15 +58,20 @@ def truth(lab, job, cancelled):
     return ends
 
 
-def judge(lab, job, witness, ends, noisy):
+def written(lab, task):
+    """All that a task wrote, in any of its logs."""
+    return "".join(path.read_text() for path in lab.work.glob(f"logs/soak-{task}.*"))
+
+
+def judge(lab, witness, ends, noisy):
     """The witness's faults, in words."""
     told = witness.ends()
     repeated = witness.repeats()
-    lines = {(task["id"], line) for event in witness.events() for task in event["tasks"] for line in task["lines"]}
-    logs = {task: (lab.work / f"logs/soak-{task.partition('.')[0]}.out").read_text() for task, _ in lines}
+    tasks = [task for event in witness.events() for task in event["tasks"]]
+    lines = {(task["id"].partition(".")[0], line) for task in tasks for line in task["lines"]}
     findings = {
         "lost": [*(ends - told - repeated), *(task for task in noisy if (task, NOISE) not in lines)],
-        "invented or repeated": [*(told - ends), *(task for task, line in lines if line not in logs[task])],
+        "invented or repeated": [*(told - ends), *(task for task, line in lines if line not in written(lab, task))],
         "finished too soon": witness.too_soon,
     }
     return [f"{witness.name}: {what}: {tasks}" for what, tasks in findings.items() if tasks]
@@ -61,8 +79,9 @@ def judge(lab, job, witness, ends, noisy):
 
 def soak(lab, random, count):
     size = count * 3 // 2
-    fates = ["last", *random.choices(["fine", "oom", "noisy", "step"], [5, 2, 1, 1], k=size - 1)]
+    fates = ["last", *random.choices(list(FATES), FATES.values(), k=size - 1)]
     lab.write("fates", "".join(f"{fate} {random.randint(4, 16)}\n" for fate in fates))
+    lab.write("rank.sh", RANK)
     lab.run("mkdir", lab.work / "tmp")
     lab.control("set", "MinJobAge=20")
     job = lab.submit(f"--array=0-{size - 1}%6", lab.write("soak.sh", SCRIPT))
@@ -89,11 +108,16 @@ def soak(lab, random, count):
         for witness in witnesses:
             witness.stop()
     ends = truth(lab, job, faults.cancelled)
-    noisy = [task for index, fate in enumerate(fates) if fate == "noisy" and (task := f"{job}_{index}") not in ends]
-    complaints = [complaint for watcher in watchers for complaint in judge(lab, job, watcher, ends, noisy)]
+    completed = {task: fate for index, fate in enumerate(fates) if (task := f"{job}_{index}") not in ends}
+    noisy = [task for task in completed if NOISE in written(lab, task)]
+    complaints = [complaint for watcher in watchers for complaint in judge(lab, watcher, ends, noisy)]
     # The monitor does not ring for every error line, and a cancellation during a long outage leaves it no trace.
     unseen = Counter(faults.cancelled) - monitor.ends()
-    complaints += judge(lab, job, monitor, ends - unseen, [])
+    complaints += judge(lab, monitor, ends - unseen, [])
+    complaints += [f"{task} was given the run {path}" for task, path in monitor.runs if f"/{task}/" not in path]
+    measured = {task for task, fate in completed.items() if fate == "metrics"}
+    if unread := measured - {task for task, _ in monitor.runs}:
+        complaints.append(f"metrics never read: {sorted(unread)}")
     early, late = (max(sizes[len(sizes) * quarter // 4 : len(sizes) * (quarter + 1) // 4]) for quarter in (1, 3))
     if late > early * (1 + MOST_GROWTH):
         complaints.append(f"memory grew from {early} to {late} MB")
@@ -102,7 +126,8 @@ def soak(lab, random, count):
         "tasks": size,
         "faults": dict(faults.caused),
         "bad_ends": ends.total(),
-        "error_lines": len(noisy),
+        "error_lines": Counter(completed[task] for task in noisy),
+        "metric_files": len(measured),
         "exits": {watcher.name: dict(watcher.exits) for watcher in watchers},
         "repeated_after_a_kill": {watcher.name: watcher.repeats().total() for watcher in watchers},
         "cancellations_unseen_by_the_monitor": unseen.total(),

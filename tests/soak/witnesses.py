@@ -88,6 +88,7 @@ class WatchLoop(Witness):
 class Bystander(Witness):
     def __init__(self, lab):
         super().__init__("monitor")
+        self.runs = set()  # each task whose metrics it has read, with their file
         home = lab.dir / "user/desktop"
         environment = {**os.environ, "XDG_STATE_HOME": str(home), "XDG_CONFIG_HOME": str(home)}
         command = [sys.executable, "-m", __name__, lab.ssh_config]
@@ -102,7 +103,11 @@ class Bystander(Witness):
 
     def _run(self):
         for line in self.process.stdout:
-            self._delivered.append(event := json.loads(line))
+            event = json.loads(line)
+            if "run" in event:
+                self.runs.add(tuple(event["run"]))
+                continue
+            self._delivered.append(event)
             if event["kind"] == "finished":
                 self._finish(line)
 
@@ -112,7 +117,17 @@ async def announce(cluster):
     announcer = Announcer(0)
     announcer.consider(await monitor.poll())
     print("watching", flush=True)
-    await monitor.run(lambda snapshot: [print(json_line(event), flush=True) for event in announcer.consider(snapshot)])
+    told = set()
+
+    def tell(snapshot):
+        for event in announcer.consider(snapshot):
+            print(json_line(event), flush=True)
+        runs = {(task, each.run.location) for task, each in snapshot.readings.items() if each.run and each.run.trace}
+        for run in runs - told:
+            print(json.dumps({"run": run}), flush=True)
+        told.update(runs)
+
+    await monitor.run(tell)
 
 
 if __name__ == "__main__":

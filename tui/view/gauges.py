@@ -5,13 +5,11 @@ import textwrap
 
 from msgspec import structs
 
-from svigil.backend.diagnosis.silence import usual_words
-from svigil.backend.diagnosis.wording import silence_title
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.parameters import words
 from svigil.backend.model.progress import Forecast, Outlook, Progress
 from svigil.backend.model.reading import Reading
-from svigil.backend.model.silence import Reason
+from svigil.backend.model.silence import Reason, silence_title, usual_words
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import MINUTE, format_duration, format_range, format_size

@@ -4,6 +4,7 @@ import asyncio
 import posixpath
 from bisect import bisect_right
 from collections.abc import Callable
+from contextlib import suppress
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.logs.pager import Page, Pager
@@ -18,6 +19,7 @@ from svigil.tui.view.log import line_rows
 from svigil.tui.view.spans import Row, fit, joined, on, rule, shortened_path
 from svigil.tui.widgets.rows import Pane
 
+FOLLOW_EVERY = 1  # seconds
 MARGIN = 150  # lines held on either side while scrolling, so that a key need not wait for the link
 
 
@@ -210,7 +212,9 @@ class LogView(Pane):
 
     async def _keep_fetching(self) -> None:
         while True:
-            await self._stale.wait()
+            with suppress(TimeoutError):  # it follows more closely while it has the keys
+                async with asyncio.timeout(FOLLOW_EVERY if self.active and self._session.is_attended else None):
+                    await self._stale.wait()
             self._stale.clear()
             if not (pager := self._pager):
                 continue

@@ -55,8 +55,13 @@ def _search(fd: int, sought: Dict[str, Any], start: int, end: int) -> Report:
     return {"hits": error_lines.hits(fd, start, end + words.OVERLAP, sought, alike=2)}
 
 
-def _read(fd: int, sought: Dict[str, Any], cursor: Optional[Dict[str, Any]], budget: int, rerun: bool) -> Report:
-    """`budget`: the bytes of text to send. `rerun`: the task has started again since the cursor was made."""
+def _read(
+    fd: int, sought: Dict[str, Any], cursor: Optional[Dict[str, Any]], budget: int, rerun: bool, skim: float = 0
+) -> Report:
+    """`budget`: the bytes of text to send. `rerun`: the task has started again since the cursor was made.
+
+    A log that grew in the last `skim` seconds, by nothing that looks like an error, is left for a later visit.
+    """
     status = os.fstat(fd)
     size = status.st_size
     start = 0
@@ -68,10 +73,13 @@ def _read(fd: int, sought: Dict[str, Any], cursor: Optional[Dict[str, Any]], bud
         if grown and _checksum(fd, cursor["size"]) == cursor["checksum"]:
             start = cursor["size"] if rerun else cursor["resume"]
             anew = False
+    searched = start if size - start <= AT_ONCE else size - TAIL
+    hits = error_lines.hits(fd, searched, size, sought)
+    if abs(time.time() - status.st_mtime) < skim and size - start <= budget and not (hits or anew or rerun):
+        return {"skimmed": True}
     last = os.pread(fd, min(LONGEST_OPEN_LINE, size - start), max(start, size - LONGEST_OPEN_LINE))
     open_length = len(last) - after_last_break(last, len(last))
     resume = size if open_length == LONGEST_OPEN_LINE else size - open_length
-    searched = start if size - start <= AT_ONCE else size - TAIL
     parts = _parts(start, size, budget)
     if not (anew or rerun):
         del parts[1:-1]  # its history grows with each visit
@@ -81,7 +89,7 @@ def _read(fd: int, sought: Dict[str, Any], cursor: Optional[Dict[str, Any]], bud
         "start": start,
         "searched": searched,
         "redrawn": resume > 0 and os.pread(fd, 1, resume - 1) == b"\r",
-        "hits": error_lines.hits(fd, searched, size, sought),
+        "hits": hits,
         "excerpts": [_excerpt(fd, *part, start, size, sought["progress"]) for part in parts],
     }
 

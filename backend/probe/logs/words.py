@@ -23,7 +23,7 @@ def find(fd: int, start: int, end: int, words: Tuple[str, ...]) -> List[int]:
         with suppress(OSError):  # no grep, or no more processes allowed
             found = _with_grep(fd, start, end - END + OVERLAP, frozenset(_shortest(frozenset(map(_stem, words)))))
             start = end - END
-    found += _without_grep(fd, start, end, _shortest(frozenset(word.encode() for word in words)))
+    found += _without_grep(fd, start, end, _encoded(words))
     return sorted(found)
 
 
@@ -35,6 +35,11 @@ def _stem(word: str) -> bytes:
 
 
 @lru_cache(8)
+def _encoded(words: Tuple[str, ...]) -> List[bytes]:
+    return _shortest(frozenset(word.encode() for word in words))
+
+
+@lru_cache(8)
 def _shortest(words: FrozenSet[bytes]) -> List[bytes]:
     return [word for word in words if not any(other != word and other in word for other in words)]
 
@@ -42,7 +47,7 @@ def _shortest(words: FrozenSet[bytes]) -> List[bytes]:
 def _without_grep(fd: int, start: int, end: int, words: List[bytes]) -> Iterator[int]:
     for first in range(start, end, BLOCK):
         block = os.pread(fd, min(BLOCK + OVERLAP, end - first), first)
-        for word in words:
+        for word in [word for word in words if word in block]:
             yield from (first + index for index in _occurrences(block, word))
 
 

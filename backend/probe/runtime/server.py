@@ -109,6 +109,7 @@ def end_if_deserted(*_: object) -> None:
 class Worker:
     def __init__(self, kind: int) -> None:
         self.kind = kind
+        self.born_at = time.monotonic()
         self.request: Optional[int] = None
         ours, theirs = (end.detach() for end in socket.socketpair())
         self.fd = ours
@@ -187,10 +188,12 @@ class Server:
             return
         relay(1, frame)
         if frame[1] != wire.ITEM:
-            keep = worker.kind == wire.FILES and not self.idle(wire.FILES)
+            other = self.idle(wire.FILES)
             worker.request = None
-            if not keep:
+            if worker.kind != wire.FILES:
                 self.dismiss(worker)
+            elif other:  # one is kept: the elder, which has compiled more of the probe
+                self.dismiss(max(worker, other, key=lambda each: each.born_at))
 
     def stuck(self) -> int:
         long_ago = time.monotonic() - STUCK_AFTER

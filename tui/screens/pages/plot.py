@@ -70,7 +70,7 @@ class PlotScreen(Page[None]):
         yield from (self._upper, self._tabs, self._lower, self._run)
 
     def on_mount(self) -> None:
-        self.set_interval(1, self._outdated.set)
+        self.set_interval(1, lambda: self._outdated.set() if self._session.is_seen else None)
         self.run_worker(self._keep_current())
 
     def on_resize(self) -> None:
