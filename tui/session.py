@@ -74,11 +74,11 @@ class Session:
 
     async def call(self, work: Coroutine[Any, Any, T]) -> T:
         """Await backend work from the screen's loop. Cancelling the caller cancels the work."""
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+        return await asyncio.wrap_future(self.start(work))
 
-    def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
-        """Like `call`, but the screen's loop stands still: for when it has lent out the terminal."""
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+    def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        """For a caller that cannot await, since the screen's loop stands still while the terminal is lent out."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     @property
     def is_painted(self) -> bool:

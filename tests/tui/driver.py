@@ -42,16 +42,17 @@ class User:
 
 
 @asynccontextmanager
-async def monitor(connect, job=None, size=(120, 35), interval=1, others=None, **options):
+async def monitor(connect, job=None, size=(120, 35), interval=1, others=None, beside=(), **options):
     """`connect` makes the Cluster, as `lab.cluster` does. It polls each `interval` seconds; None is the real pace."""
     session = Session(lambda _: connect(), [JobRef.parse(job)] if job else [], interval=interval, **options)
     app = None
     try:
-        app = Svigil([session], others)
+        app = Svigil([session, *beside], others)
         async with app.run_test(size=size, notifications=True) as pilot:
             yield User(app, pilot)
     finally:
-        await asyncio.to_thread((app.sessions[0] if app else session).close)
+        for each in app.sessions if app else [session]:
+            await asyncio.to_thread(each.close)
 
 
 @asynccontextmanager

@@ -4,8 +4,12 @@ import json
 
 import pytest
 
+from svigil.backend.config import Config
+from svigil.backend.demo import simulated_cluster
+from svigil.tui.session import Session
 from tests.cluster.harness import Lab
 from tests.cluster.terminal import Terminal
+from tests.tui.driver import monitor
 from tests.waiting import until
 
 OOM = 'echo "torch.OutOfMemoryError: CUDA out of memory."; exit 1'
@@ -66,3 +70,20 @@ def test_two_labs_with_the_same_ids_are_kept_apart_and_one_may_stop(lab, other):
     partly = svigil("jobs")
     assert (partly.returncode, "lonely" in partly.stdout, "svigil: b: " in partly.stderr) == (1, True, True)
     assert "b cannot say" in svigil("cancel", "--yes", only_on_a).stderr
+
+
+async def test_marks_on_two_clusters_get_a_plan_each():
+    with simulated_cluster(Config()) as (first, one), simulated_cluster(Config()) as (second, other):
+        first.label, second.label = "a", "b"
+        beside = Session(lambda _: second, interval=1, simulation=other)
+        async with monitor(lambda: first, simulation=one, beside=[beside]) as user:
+            await user.sees("a 814", "b 814")
+            await user.press("f", *"finetune", "enter", "home", "space", "space")
+            await user.sees("cancel 2 marked")
+            await user.press("c")
+            for name in "ab":
+                await user.sees(f"{name}: Cancel 814", "y cancel")
+                await user.press("y")
+                await user.sees("enter close")
+                await user.press("enter")
+            await user.until(lambda: user.screen.count("finetune  cancelled") == 2)

@@ -24,18 +24,26 @@ def open_in_pager(app: App[Any], session: Session, path: str) -> None:
     with lent(app), subprocess.Popen(command, shell=True, stdin=subprocess.PIPE, bufsize=0, env=env) as pager:
         assert pager.stdin
         with suppress(BrokenPipeError):
-            for text in _text(session, path):
+            for text in _text(session, path, pager):
                 while text:
                     text = text[pager.stdin.write(text) :]
     if pager.returncode == NOT_FOUND:
         raise InputError(f"The pager `{command}` was not found", "Set $PAGER.")
 
 
-def _text(session: Session, path: str) -> Iterator[bytes]:
-    read = session.cluster.link.remote(files.read)
+def _text(session: Session, path: str, pager: subprocess.Popen[bytes]) -> Iterator[bytes]:
+    def read(offset: int) -> bytes:
+        """Leaving the pager ends the wait: a link that has dropped may need the screen to ask for a password."""
+        reading = session.start(session.cluster.link.remote(files.read)(path, offset, CHUNK))
+        while pager.poll() is None:
+            with suppress(TimeoutError):
+                return bytes(reading.result(0.2)["data"])
+        reading.cancel()
+        return b""
+
     offset = 0
     rest = b""
-    while data := session.wait_for(read(path, offset, CHUNK))["data"]:
+    while data := read(offset):
         offset += len(data)
         *lines, rest = (rest + data).split(b"\n")
         if len(rest) > CHUNK and b"\r" in rest:  # a bar that has been redrawn for days

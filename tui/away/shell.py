@@ -35,6 +35,7 @@ async def open_shell(app: App[Any], session: Session, task: Task, node: str | No
 
     async def prepare() -> tuple[Task, str, list[str]]:
         whole = task_to_enter(cluster, session.snapshot.jobs, task)
+        await cluster.link.host()  # a login may have a question, which needs the screen
         where = node or next(iter(hosts(task.nodes) or hosts(whole.nodes)), "")
         return whole, where, await shell_command(cluster.slurm, whole, where)
 
@@ -48,7 +49,7 @@ async def open_shell(app: App[Any], session: Session, task: Task, node: str | No
             greeting = f"A shell on {where} in {whole.name} {name}, which shares its memory and GPUs."
             tty.setraw(STDIN)
             write(f"\r\n{plain(greeting)}\r\n`exit` returns to svigil, as does Ctrl-] three times.\r\n".encode())
-            session.wait_for(_converse(cluster.link, argv))
+            session.start(_converse(cluster.link, argv)).result()
     except SvigilError as error:
         app.notify(plain(str(error)), severity="error", timeout=15, markup=False)
 

@@ -56,6 +56,8 @@ def _choose_cluster(context: click.Context, param: click.Parameter, value: Any) 
     names: Sequence[str] = [value] if isinstance(value, str) else value
     if context.resilient_parsing or not names or (_takes_files(param) and _is_file(names[0])):
         return value
+    if names[-1].startswith("/"):  # the positional form of `watch`, which has a host and a job's name among its words
+        return value
     from svigil.tui.cli.clusters import on_one_cluster
 
     bare = on_one_cluster(context.obj, names)
