@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 from svigil.backend.compare.ranking import Ranked, Ranking
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.progress import Parameter
-from svigil.backend.model.text import plain
+from svigil.backend.model.text import spreadsheet_cell
 
 _COLUMNS = ("best", "best_step", "last", "step", "source")
 
@@ -62,10 +62,12 @@ def ranking_json(ranking: Ranking) -> RankingJson:
 def ranking_csv(ranking: Ranking) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, ["id", "state", "cause", *ranking.names, *_COLUMNS]))
+    writer.writerow(map(spreadsheet_cell, ["id", "state", "cause", *ranking.names, *_COLUMNS]))
     for run in map(_run_json, ranking.runs):
         parameters = (run["parameters"].get(name) for name in ranking.names)
-        writer.writerow(map(_cell, [run["id"], run["state"], run["cause"], *parameters, *map(run.get, _COLUMNS)]))
+        writer.writerow(
+            map(spreadsheet_cell, [run["id"], run["state"], run["cause"], *parameters, *map(run.get, _COLUMNS)])
+        )
     return text.getvalue()
 
 
@@ -87,11 +89,3 @@ def _run_json(run: Ranked) -> RankedJson:
 
 def _number(step: float | None) -> float | None:
     return int(step) if step is not None and step == int(step) else step
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would take text that begins with one of these for a formula."""
-    if not isinstance(value, str):
-        return value
-    text = plain(value)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

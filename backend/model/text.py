@@ -16,6 +16,13 @@ def plain_lines(text: str) -> str:
     return "\n".join(plain(line.expandtabs(4)) for line in text.split("\n"))
 
 
+def spreadsheet_cell(value: object) -> object:
+    """Text that starts with one of these signs would be taken for a formula."""
+    if not isinstance(value, str):
+        return value
+    return f"'{plain(value)}" if value.lstrip().startswith(tuple("=+-@＝＋－＠")) else plain(value)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

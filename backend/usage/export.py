@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import structs
 
 from svigil.backend.model.samples import GpuUse, Sampled
-from svigil.backend.model.text import plain
+from svigil.backend.model.text import spreadsheet_cell
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.usage.figures import Figures, figures, next_request, spread
 from svigil.backend.usage.flags import Judge
@@ -46,7 +46,7 @@ def csv_lines(report: Report, peers: Peers | None = None) -> Iterator[str]:
             row |= {"attempt": attempts[run.task.id], "flags": " ".join(row["flags"])}
             row |= _gpu_extremes(run.each_gpu)
             row["outlier_in"] = " ".join(peers.outlier_in(run.task.id)) if peers else None
-            yield _csv_line([_cell(row[column]) for column in COLUMNS])
+            yield _csv_line([spreadsheet_cell(row[column]) for column in COLUMNS])
 
 
 def _gpu_extremes(gpus: Sequence[GpuUse]) -> dict[str, float | None]:
@@ -146,13 +146,6 @@ def _fields(record: Any) -> dict[str, Any]:
 
 def _number(value: float | None) -> float | None:
     return None if value is None else int(value) if value >= 1e6 or value == int(value) else round(value, 6)
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would take text that starts with one of these signs for a formula."""
-    if not isinstance(value, str):
-        return value
-    return f"'{plain(value)}" if value.lstrip().startswith(tuple("=+-@＝＋－＠")) else plain(value)
 
 
 def _csv_line(cells: Any) -> str:

@@ -21,9 +21,8 @@ from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.cli.where import WHERE
 from svigil.tui.view import ranking as view
-from svigil.tui.view.spans import DOT, Row
+from svigil.tui.view.spans import DOT, Row, wrapped
 from svigil.tui.view.table import table
-from svigil.tui.view.usage import wrapped
 
 
 @click.command(params=[WHERE])

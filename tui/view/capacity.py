@@ -4,9 +4,8 @@ from svigil.backend.model.partitions import Capacity, Outage, Room
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration, format_size
 from svigil.tui.view.amounts import UNKNOWN
-from svigil.tui.view.spans import Row, bar, joined, rule
+from svigil.tui.view.spans import Row, bar, joined, rule, wrapped
 from svigil.tui.view.table import Column, table
-from svigil.tui.view.usage import wrapped
 
 
 def capacity_rows(capacity: Capacity, now: float, width: int) -> list[Row]:

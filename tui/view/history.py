@@ -13,9 +13,9 @@ from svigil.backend.usage.figures import figures
 from svigil.backend.usage.period import Hours, Period, Unit
 from svigil.backend.usage.report import Report
 from svigil.tui.view.amounts import amount, known, percent
-from svigil.tui.view.spans import Row, bar, rule
+from svigil.tui.view.spans import Row, bar, rule, wrapped
 from svigil.tui.view.table import Column, more, table
-from svigil.tui.view.usage import FLAG_TITLES, wrapped
+from svigil.tui.view.usage import FLAG_TITLES
 
 UNITS: dict[Unit, str] = {"gpu_hours": "GPU-h", "cpu_hours": "CPU-h", "billing_hours": "billing-h"}
 

@@ -8,8 +8,7 @@ from svigil.backend.inspection.look import Inspection, spelled_ranks
 from svigil.backend.inspection.processes import Process
 from svigil.backend.inspection.ranks import Group
 from svigil.backend.model.text import listed
-from svigil.tui.view.spans import Row, fit, shortened_path, width_of
-from svigil.tui.view.usage import wrapped
+from svigil.tui.view.spans import Row, fit, shortened_path, width_of, wrapped
 
 WIDEST_RANKS = 22
 MOST_PROCESSES = 12

@@ -8,9 +8,8 @@ from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.usage.peers import FEWEST, USUAL, Box, Peers
 from svigil.tui.view.amounts import amount, energy_words, flops_words, percent, watts
 from svigil.tui.view.figures import Dot, Scale, Scatter, time_words
-from svigil.tui.view.spans import Row, Span, rule
+from svigil.tui.view.spans import Row, Span, rule, wrapped
 from svigil.tui.view.table import Column, table
-from svigil.tui.view.usage import wrapped
 
 RUN: Span = ("•", "text")
 OUTLIER: Span = ("○", "warning")

@@ -1,6 +1,5 @@
 """What the plot screen shows of some tasks: their throughput, their metrics and their W&B run."""
 
-import textwrap
 from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from svigil.backend.model.reading import Reading
 from svigil.backend.model.units import HOUR, MINUTE
 from svigil.tui.view.charts import BEHIND
 from svigil.tui.view.figures import Lines, Point, Series, number_words, time_words
-from svigil.tui.view.spans import Row, joined, rule, width_of
+from svigil.tui.view.spans import Row, joined, rule, width_of, wrapped
 
 THROUGHPUT = ""  # stands among the metrics' names, none of which is empty
 MARGIN = 7
@@ -106,7 +105,7 @@ def run_rows(subject: Subject, width: int) -> list[Row]:
     ]
     rows = [rule([(run.source, ""), ("  ", ""), *joined(facts)], width)]
     for trouble in (run.disagreement, run.problem):
-        rows += [[(f" {line}", "warning")] for line in textwrap.wrap(trouble, max(10, width - 2))]
+        rows += wrapped(trouble, "warning", width)
     if run.url:
         rows.append([(" ", ""), (run.url, "underline")])
     elif run.source == WANDB:

@@ -10,8 +10,7 @@ from svigil.backend.model.samples import Metric, Recording
 from svigil.backend.usage.recording import absent, by_gpu, by_time, latest_stretch
 from svigil.tui.view.amounts import flops_words, watts
 from svigil.tui.view.figures import Figure, Histogram, Lines, Series, number_words, time_words
-from svigil.tui.view.spans import Row
-from svigil.tui.view.usage import wrapped
+from svigil.tui.view.spans import Row, wrapped
 
 MODES = ("lines", "band", "histogram")
 MOST_NAMED = 6

@@ -1,5 +1,6 @@
 """Rows of styled text. A style is a few words, such as `bad bold` or `accent on-cursor`, that the theme resolves."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len, set_cell_size
@@ -60,6 +61,14 @@ def joined(parts: Iterable[Span], separator: str = DOT) -> Row:
         if part[0]:
             row += [(separator, "faint"), part] if row else [part]
     return row
+
+
+def wrapped(text: str, style: str, width: int, lead: Span = (" ", "")) -> list[Row]:
+    """Later lines are indented as far as `lead` reaches. Short items between dots are kept whole."""
+    text = " · ".join(item.replace(" ", "\0") if len(item) < 32 else item for item in plain(text).split(" · "))
+    margin: Span = (" " * len(lead[0]), "")
+    lines = textwrap.wrap(text, max(12, width - len(lead[0]) - 1), break_on_hyphens=False)
+    return [[margin if number else lead, (line.replace("\0", " "), style)] for number, line in enumerate(lines)]
 
 
 def on(row: Row, background: str) -> Row:

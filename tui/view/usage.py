@@ -1,9 +1,8 @@
 """What one job used."""
 
-import textwrap
 from collections.abc import Callable
 
-from svigil.backend.model.text import counted, plain
+from svigil.backend.model.text import counted
 from svigil.backend.model.units import format_clock, format_duration, format_size
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.usage.figures import Figures, figures, next_request, spread
@@ -11,7 +10,7 @@ from svigil.backend.usage.flags import Flags, Judge
 from svigil.backend.usage.hardware_flags import ADVICE
 from svigil.tui.view.amounts import UNKNOWN, amount, energy_words, flops_words, known, percent, traffic_words
 from svigil.tui.view.hardware import gpu_rows, node_rows
-from svigil.tui.view.spans import Row, Span, bar, joined, rule
+from svigil.tui.view.spans import Row, Span, bar, joined, rule, wrapped
 from svigil.tui.view.table import Column, table
 
 FLAG_TITLES = {
@@ -31,14 +30,6 @@ FLAG_TITLES = {
     "gpu_spinning": "Spinning GPUs",
 }
 MOST_ROWS = 16  # of GPUs, nodes or processes
-
-
-def wrapped(text: str, style: str, width: int, lead: Span = (" ", "")) -> list[Row]:
-    """Later lines are indented as far as `lead` reaches. Short items between dots are kept whole."""
-    text = " · ".join(item.replace(" ", "\0") if len(item) < 32 else item for item in plain(text).split(" · "))
-    margin: Span = (" " * len(lead[0]), "")
-    lines = textwrap.wrap(text, max(12, width - len(lead[0]) - 1), break_on_hyphens=False)
-    return [[margin if number else lead, (line.replace("\0", " "), style)] for number, line in enumerate(lines)]
 
 
 def job_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:

@@ -6,8 +6,7 @@ from svigil.backend.model.text import listed
 from svigil.backend.waiting.blockers import when
 from svigil.backend.waiting.explanation import Explanation
 from svigil.backend.waiting.sooner import Option
-from svigil.tui.view.spans import DOT, Row
-from svigil.tui.view.usage import wrapped
+from svigil.tui.view.spans import DOT, Row, wrapped
 
 LABEL = 12
 

@@ -10,8 +10,7 @@ from svigil.backend.slurm.resources.capacity import EVERY, capacity
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.capacity import capacity_rows
-from svigil.tui.view.spans import Row
-from svigil.tui.view.usage import wrapped
+from svigil.tui.view.spans import Row, wrapped
 
 
 class CapacityScreen(Sheet):

@@ -21,9 +21,8 @@ from svigil.tui.screens.base import Page
 from svigil.tui.screens.dialogs.ask import AskScreen
 from svigil.tui.session import Session
 from svigil.tui.view import ranking as view
-from svigil.tui.view.spans import Row, hints, spread
+from svigil.tui.view.spans import Row, hints, spread, wrapped
 from svigil.tui.view.table import table
-from svigil.tui.view.usage import wrapped
 from svigil.tui.widgets.chart import Chart
 from svigil.tui.widgets.rows import Rows
 from svigil.tui.widgets.runs import RunTable

@@ -14,8 +14,7 @@ from svigil.tui.screens.pages.peers import PeersScreen
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.history import period_rows
-from svigil.tui.view.spans import Row
-from svigil.tui.view.usage import wrapped
+from svigil.tui.view.spans import Row, wrapped
 
 PERIODS = (7 * DAY, 30 * DAY, DAY)
 TOP = 8

@@ -14,8 +14,7 @@ from svigil.backend.slurm.values import hosts
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.inspection import detail_rows, group_rows, note_rows
-from svigil.tui.view.spans import Row, joined, on
-from svigil.tui.view.usage import wrapped
+from svigil.tui.view.spans import Row, joined, on, wrapped
 
 
 class InspectionScreen(Sheet):

@@ -12,8 +12,7 @@ from svigil.backend.usage.period import By
 from svigil.backend.usage.report import Report
 from svigil.tui.screens.base import Page
 from svigil.tui.view.peers import box_rows, first_pair, heading, outlier_rows, scatter, telling_figures
-from svigil.tui.view.spans import Row, spread
-from svigil.tui.view.usage import wrapped
+from svigil.tui.view.spans import Row, spread, wrapped
 from svigil.tui.widgets.chart import draw
 from svigil.tui.widgets.rows import Rows
 

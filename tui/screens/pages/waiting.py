@@ -10,8 +10,7 @@ from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.waiting.explanation import Explanation, explain
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
-from svigil.tui.view.spans import Row
-from svigil.tui.view.usage import wrapped
+from svigil.tui.view.spans import Row, wrapped
 from svigil.tui.view.waiting import waiting_rows
 
 
