@@ -28,7 +28,7 @@ class Key(NamedTuple):
     keys: str  # separated by spaces; the first is the one shown
     action: str  # of the monitor's screen
     help: str
-    footer: str = ""  # its label there, if it has a place
+    footer: str = ""  # its label, when the selection gives it a place there
 
     @property
     def shown(self) -> list[str]:
@@ -41,10 +41,10 @@ GROUPS = {
         Key("requeue", "r", "act('requeue')", "Requeue, with changes", "requeue"),
         Key("extend", "e", "act('extend')", "Extend the time limit", "extend"),
         Key("hold", "H", "act('hold')", "Hold"),
-        Key("release", "U", "act('release')", "Release"),
-        Key("update", "m", "act('update')", "Change a waiting job"),
+        Key("release", "U", "act('release')", "Release", "release"),
+        Key("update", "m", "act('update')", "Change a waiting job", "change"),
         Key("mark", "space", "mark", "Mark, to act on several", "mark"),
-        Key("dismiss", "d", "dismiss_concern", "Dismiss a line of Needs you"),
+        Key("dismiss", "d", "dismiss_concern", "Dismiss a line of Needs you", "dismiss"),
     ),
     "Move": (
         Key("up", "up k", "move(0, -1)", "Up"),
@@ -57,37 +57,37 @@ GROUPS = {
         Key("last", "end G", "leap(1)", "To the end; in the log, follow"),
         Key("next_pane", "tab", "cycle(1)", "Next pane"),
         Key("previous_pane", "shift+tab", "cycle(-1)", "Previous pane"),
-        Key("enter", "enter", "enter", "Into the grid, then the log"),
-        Key("back", "escape", "back", "Back, or clear marks or filter"),
+        Key("enter", "enter", "enter", "Into the grid, then the log", "open"),
+        Key("back", "escape", "back", "Back, or clear marks or filter", "back"),
         Key("trouble", "t", "trouble", "Next troubled task", "trouble"),
         Key("fold", "F", "fold", "Unfold or fold a campaign"),
-        Key("zoom", "z", "zoom", "Zoom this pane"),
+        Key("zoom", "z", "zoom", "Zoom this pane", "zoom"),
     ),
     "Log": (
         Key("next_error", "n", "jump(False)", "Next error, or next match", "next error"),
         Key("previous_error", "N", "jump(True)", "Previous error or match"),
         Key("find", "/", "find", "Search the whole log", "find"),
-        Key("stream", "o", "stream", "Other logs: stderr, ranks"),
-        Key("wrap", "w", "wrap", "Wrap long lines"),
+        Key("stream", "o", "stream", "Other logs: stderr, ranks", "other logs"),
+        Key("wrap", "w", "wrap", "Wrap long lines", "wrap"),
         Key("copy", "y", "copy", "Copy the found or shown lines"),
         Key("copy_path", "Y", "copy_path", "Copy the log's path"),
-        Key("pager", "O", "pager", "Open the log in $PAGER"),
-        Key("attempts", "a", "open('attempts')", "Earlier attempts and their logs"),
+        Key("pager", "O", "pager", "Open the log in $PAGER", "pager"),
+        Key("attempts", "a", "open('attempts')", "Earlier attempts and their logs", "attempts"),
     ),
     "Look": (
         Key("compare", "v", "open('compare')", "Compare the runs of a sweep", "compare"),
         Key("plot", "p", "open('plot')", "Plots and W&B", "plot"),
         Key("details", "i", "open('details')", "Details and script", "info"),
-        Key("inspect", "I", "open('inspection')", "Look inside: ranks and stacks"),
-        Key("why", "W", "open('waiting')", "Why it waits"),
-        Key("shell", "!", "shell", "A shell in the job, on its node"),
-        Key("usage", "u", "open('usage')", "Live CPU, memory and GPU use"),
+        Key("inspect", "I", "open('inspection')", "Look inside: ranks and stacks", "inspect"),
+        Key("why", "W", "open('waiting')", "Why it waits", "why"),
+        Key("shell", "!", "shell", "A shell in the job, on its node", "shell"),
+        Key("usage", "u", "open('usage')", "Live CPU, memory and GPU use", "usage"),
         Key("estimate", "E", "open('estimate')", "Set the expected rate"),
         Key("filter", "f", "filter", "Filter the jobs", "filter"),
-        Key("colleagues", "@", "colleagues", "List colleagues' jobs too"),
+        Key("colleagues", "@", "colleagues", "List colleagues' jobs too", "colleagues"),
         Key("sort", "s", "sort", "Sort the jobs another way"),
-        Key("history", "A", "open('history')", "History and efficiency"),
-        Key("capacity", "P", "open('capacity')", "Partitions and free capacity"),
+        Key("history", "A", "open('history')", "History and efficiency", "history"),
+        Key("capacity", "P", "open('capacity')", "Partitions and free capacity", "capacity"),
         Key("journal", "J", "open('journal')", "Journal of actions"),
     ),
     "svigil": (
@@ -100,22 +100,6 @@ GROUPS = {
     ),
 }
 _ADDED_LATER = frozenset({"why", "inspect", "compare", "fold", "colleagues", "shell", "pager"})
-# Which keys keep their place in a narrow footer.
-FOOTER_PRIORITY = (
-    "help",
-    "quit",
-    "cancel",
-    "requeue",
-    "extend",
-    "compare",
-    "next_error",
-    "find",
-    "plot",
-    "trouble",
-    "mark",
-    "details",
-    "filter",
-)
 
 
 def keymap(remapped: Mapping[str, str]) -> dict[str, Key]:

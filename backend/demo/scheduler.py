@@ -115,7 +115,7 @@ class Scheduler:
             return "Dependency" if awaited <= {"PENDING", "RUNNING"} else "DependencyNeverSatisfied"
         if 0 < self.throttles.get(run.job, 0) <= siblings:
             return "JobArrayTaskLimit"
-        return "Priority" if run.not_before > self.now else ""
+        return "BeginTime" if run.not_before > self.now else ""
 
     def _start(self, run: SimulatedTask) -> str:
         node = next((n for n in NODES if n not in run.excluded and self.free_gpus(n) >= run.gpus), None)

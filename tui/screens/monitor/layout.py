@@ -15,13 +15,14 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.reading import UNREAD
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import format_duration
-from svigil.tui.keys import FOOTER_PRIORITY, Key
+from svigil.tui.keys import Key
 from svigil.tui.session import Session
+from svigil.tui.view import footer
 from svigil.tui.view.board import Board
 from svigil.tui.view.header import colleagues_notices, header_rows, notice_rows, notices_of
 from svigil.tui.view.layout import SIDE_BY_SIDE, Heights, share_out
 from svigil.tui.view.selection import Selection
-from svigil.tui.view.spans import Row, fit, hints, on, width_of
+from svigil.tui.view.spans import Row, fit, on
 from svigil.tui.widgets.concerns import ConcernList
 from svigil.tui.widgets.grid import TaskGrid
 from svigil.tui.widgets.jobs import JobList
@@ -226,20 +227,23 @@ class MonitorLayout(Screen[None]):
     def _footer_rows(self, width: int, _: int) -> list[Row]:
         if self._remark and time.monotonic() < self._remark_ends:
             return [on(fit([(f" {self._remark}", "warning")], width), "surface")]
-        labels = {name: key.footer for name, key in self.keys.items() if key.footer}
-        if self.log_view.search:
-            labels["next_error"] = "next match"
+        selection = self.selection
+        labels = {"next_error": "next match"} if self.log_view.search else {}
         if marked := self.board.marked:
             labels["cancel"] = f"cancel {marked:,} marked"  # they may be out of sight, and they outrank the cursor
-        names = list(FOOTER_PRIORITY)
-        while (
-            width_of(row := hints((self.keys[n].shown[0], labels[n]) for n in labels if n in names)) > width + 1
-            and names
-        ):
-            names.pop()
-        return [
-            on(fit(row if width_of(row) <= width else [*row[:-1], (row[-1][0].rstrip(), "muted")], width), "surface")
-        ]
+            labels["back"] = "unmark" if self.pane is self.jobs else "back"
+            names = footer.for_marks()
+        elif self.pane is self.log_view or self.log_view.search:
+            names = footer.for_log(selection, searching=bool(self.log_view.search))
+        elif self.pane is self.concerns:
+            names = footer.for_concern(selection)
+        elif self.pane is self.grid:
+            names = footer.for_task(selection)
+        else:
+            names = footer.for_job(selection)
+        off = footer.ACTIONS if self.session.cluster.config.read_only else frozenset()
+        off = off if selection.is_own else footer.OWN_ONLY
+        return [on(footer.row([name for name in names if name not in off], self.keys, labels, width), "surface")]
 
 
 def _is_worth_drawing(snapshot: Snapshot, shown: Snapshot) -> bool:

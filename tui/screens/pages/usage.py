@@ -18,7 +18,7 @@ from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.hardware import gpu_rows, process_rows
 from svigil.tui.view.samples import MODES, MOST_NAMED, TOPICS, figures_of, stacked, unplotted_rows
-from svigil.tui.view.spans import Row, joined, rule
+from svigil.tui.view.spans import Row, joined, rule, wrapped
 from svigil.tui.view.usage import (
     MOST_ROWS,
     advice_rows,
@@ -28,7 +28,6 @@ from svigil.tui.view.usage import (
     flag_rows,
     gauge_rows,
     part_rows,
-    wrapped,
 )
 from svigil.tui.widgets.chart import draw
 

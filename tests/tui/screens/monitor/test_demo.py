@@ -26,10 +26,26 @@ async def test_every_trouble_shows_with_no_key_and_its_evidence_with_one():
 async def test_a_small_terminal_keeps_every_part(size):
     async with demo(size=size) as user:
         await user.sees("Needs you", "3 failed", "24 tasks", "finish", "logs/sweep-812_2.out", "/2000 [")
-        await user.sees("c cancel  r requeue  e extend", "? help", "q quit")
+        await user.sees("r requeue  t trouble  v compare", "? help", "q quit")
         await user.press("tab", "tab", "z")
         await user.sees("evaluation at 200:")
         assert "Needs you" not in user.screen
+
+
+async def test_the_footer_has_the_keys_for_what_is_selected():
+    async def footer_after(*keys, starts):
+        await user.press(*keys)
+        await user.until(lambda: user.screen.splitlines()[-1].startswith(f" {starts}"))
+        return user.screen.splitlines()[-1]
+
+    async with demo() as user:
+        await user.sees(*TROUBLES)
+        assert "requeue" not in await footer_after("down", "down", starts="W why  m change  c cancel")
+        assert "cancel" not in await footer_after("end", starts="p plot")
+        await footer_after("3", starts="I inspect  d dismiss")
+        assert "extend" not in await footer_after("1", starts="d dismiss  r requeue")
+        await footer_after("enter", starts="n next error  / find")
+        await footer_after("escape", "space", starts="c cancel 1 marked")
 
 
 async def test_no_size_is_too_small_or_too_large():
@@ -86,8 +102,9 @@ async def test_details_help_and_the_palette_open_and_close():
 
 
 async def test_a_remapped_key_works_and_shows_while_the_old_one_does_nothing():
-    async with demo(Config(keys={"sort": "ctrl+o", "cancel": "x"}, read_only=True)) as user:
-        await user.sees("sweep", "x cancel", "read-only")
+    async with demo(Config(keys={"sort": "ctrl+o", "cancel": "x", "compare": "V"}, read_only=True)) as user:
+        await user.sees("sweep", "V compare", "read-only")
+        assert "cancel" not in user.screen.splitlines()[-1]
         await user.press("s", "ctrl+o", "x")
         await user.sees("by newest", "actions are off")
 

@@ -1,0 +1,94 @@
+"""The few keys that matter for what is selected."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.reading import Reading
+from svigil.tui.keys import Key
+from svigil.tui.view.selection import Selection
+from svigil.tui.view.spans import Row, fit, hints, width_of
+
+MOST = 7  # besides help and quit
+ACTIONS = frozenset({"cancel", "requeue", "extend", "release", "update"})
+OWN_ONLY = ACTIONS | {"why", "compare", "plot", "inspect", "usage", "shell", "attempts", "trouble", "mark"}
+
+
+def for_marks() -> Iterator[str]:
+    yield from ("cancel", "requeue", "extend", "mark", "back")
+
+
+def for_concern(selection: Selection) -> Iterator[str]:
+    if selection.concern and selection.concern.action:
+        yield selection.concern.action
+    yield "dismiss"
+    yield from for_task(selection)
+
+
+def for_job(selection: Selection) -> Iterator[str]:
+    if not (job := selection.job):
+        yield from ("back",) if selection.filter else ("history", "capacity", "colleagues")
+    elif len(selection.cells or ()) == 1:
+        yield from for_task(selection)
+    else:
+        if Phase.FAILED in job.tally or any(task.phase is Phase.FAILED for task in job.steps):
+            yield from ("requeue", "trouble")
+        if job.phase is Phase.PENDING:
+            yield from ("why", "update")
+        elif job.is_array or job.is_campaign:
+            yield "compare"
+        if job.phase in (Phase.PENDING, Phase.RUNNING):
+            yield "cancel"
+        if job.phase is Phase.RUNNING:
+            yield "extend"
+        yield from ("enter", "back" if selection.filter else "filter")
+
+
+def for_task(selection: Selection) -> Iterator[str]:
+    if task := selection.task:
+        yield from _for_state(task, selection.snapshot.reading(task))
+        yield from ("enter", "details", "mark")
+
+
+def for_log(selection: Selection, *, searching: bool) -> Iterator[str]:
+    if task := selection.task:
+        if searching or selection.snapshot.reading(task).error_count:
+            yield "next_error"
+        yield "find"
+        if len(task.logs) > 1:
+            yield "stream"
+    yield from ("back", "zoom", "pager", "wrap")
+
+
+def _for_state(task: Task, reading: Reading) -> Iterator[str]:
+    if task.phase is Phase.PENDING:
+        yield from ("release",) if task.held else ("why", "update")
+        yield "cancel"
+    elif task.phase is Phase.RUNNING:
+        if reading.silence:
+            yield "inspect"
+        if reading.silence or reading.proves_failure:
+            yield "requeue"
+        yield from ("cancel", "extend")
+    elif task.phase is not Phase.COMPLETED or reading.proves_failure:
+        yield "requeue"
+    if reading.error_count:
+        yield "next_error"
+    if reading.trace:
+        yield "plot"
+    if task.executing:
+        yield from ("usage", "shell")
+    if task.restarts:
+        yield "attempts"
+
+
+def row(names: Sequence[str], keys: Mapping[str, Key], labels: Mapping[str, str], width: int) -> Row:
+    """The first names that fit. `labels` replace the keys' own."""
+    shown = [name for name in dict.fromkeys(names) if keys[name].keys][:MOST]
+
+    def hinted() -> Row:
+        return hints((keys[name].shown[0], labels.get(name, keys[name].footer)) for name in (*shown, "help", "quit"))
+
+    while shown and width_of(hinted()) > width + 1:
+        shown.pop()
+    *spans, (last, style) = hinted()
+    return fit([*spans, (last.rstrip(), style)], width)
