@@ -53,8 +53,7 @@ async def fetch_context(
     matches = structs.replace(ledger.queue, jobs=tuple(jobs.values())).resolve(refs)
     failed = [task for _, tasks in matches for task in tasks if task.phase in (Phase.FAILED, Phase.CANCELLED)]
     seeks_killed = Need.KILLED_DEPENDENTS in needs and bool(failed)
-    polled = await slurm.shared(squeue.poll_command(await slurm.site()), 0 if seeks_killed else 30)
-    queue = squeue.parse(polled.stdout, slurm.link.now())
+    queue = squeue.parse((await slurm.shared(squeue.command(), 0 if seeks_killed else 30)).stdout, slurm.link.now())
     killed = await killed_by(slurm, failed, queue) if seeks_killed else {}
     if others := {*killed, *(term.job_id for each in killed.values() for term in each.terms if term.job_id)} - family:
         jobs |= {job.id: job for job in (await Ledger(slurm, Scope.only([*map(JobRef, sorted(others))])).poll(0)).jobs}

@@ -129,7 +129,7 @@ def _keeps(part: Stretch, pace: float) -> bool:
 
 
 def _mean_pace(parts: Sequence[Stretch]) -> float:
-    return sum(part.seconds for part in parts) / sum(part.counts for part in parts)
+    return sum([part.seconds for part in parts]) / sum([part.counts for part in parts])
 
 
 def _deviation(values: Sequence[float]) -> float:

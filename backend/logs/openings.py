@@ -17,10 +17,12 @@ class Openings:
         self._shape = ""
 
     def read(self, lines: Sequence[Line]) -> None:
-        for offset, text in lines:
-            if self._word is None:
-                if word := _WORD.search(text):
-                    self._word = word[0]
-                    self._shape = "" if HEADER in text else _VARIES.sub("", text)
-            elif self._word in text and _VARIES.sub("", text) == self._shape:
+        rest = iter(lines)
+        while self._word is None and (line := next(rest, None)):
+            if word := _WORD.search(text := line[1]):
+                self._word = word[0]
+                self._shape = "" if HEADER in text else _VARIES.sub("", text)
+        for offset, text in reversed([*rest]):
+            if self._word and self._word in text and _VARIES.sub("", text) == self._shape:
                 self.latest = offset
+                break

@@ -21,7 +21,7 @@ SHOWN_TURN = 1.5  # and at the one that is: every other tick, since its pane fet
 # The most seconds for which a log that tells of no trouble is left: one that talks is only skimmed for errors
 # meanwhile, and a quiet one is not looked at. Less than MEASURE_AHEAD, so that a stall is still told on time.
 REST = 23
-CROWDED_SKIM = 55  # seconds for which a talking log is only skimmed, when it is one of a crowd
+UNWATCHED_SKIM = 55  # seconds for which a talking log is only skimmed, in a crowd or when nobody looks
 # Of the tasks that have ended unread, this many of the latest are read.
 MOST_FAILED = 5000
 MOST_ENDED = 1000

@@ -29,12 +29,12 @@ from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
 from svigil.backend.monitor.log_schedule import (
     CROWD,
-    CROWDED_SKIM,
     ENDED_PER_TICK,
     FEW_LOGS,
     FILES_PER_TASK,
     FILES_PER_TICK,
     REST,
+    UNWATCHED_SKIM,
     Followed,
     LogSchedule,
     Turn,
@@ -189,12 +189,12 @@ class Reader:
         count = sum(len(turn.logs) for turn in turns)
         share = min(FULL_BUDGET, SHARED_BUDGET // max(1, min(count, files_per_second or count)))
         asked_at = self._cluster.link.now()
-        is_crowded = len(self._schedule.followed) > CROWD
+        is_unwatched = len(self._schedule.followed) > CROWD or self._focus is None
         visits = {}
         for followed, logs in turns:
             is_shown = followed.task.id == self._focus and len(followed.logs) <= FEW_LOGS
             rest = self._rest(followed) if may_skim else 0
-            skim = rest if asked_at - (followed.read_as_of or 0) < (CROWDED_SKIM if is_crowded else rest) else 0
+            skim = rest if asked_at - (followed.read_as_of or 0) < (UNWATCHED_SKIM if is_unwatched else rest) else 0
             for file in logs:
                 if skim and file in visits:
                     continue  # a step and its job share it, and the other may need it read

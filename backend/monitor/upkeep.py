@@ -42,6 +42,17 @@ class ScriptSaving:
         return []
 
 
+class FederationCheck:
+    """Makes later polls cheaper. The first does not wait for it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._slurm = cluster.slurm
+
+    async def after_poll(self, snapshot: Snapshot) -> list[str]:
+        await self._slurm.learn_of_federation()
+        return []
+
+
 class Pruning:
     """Removes old records, in the background: on a slow home that can take longer than a poll may wait."""
 

@@ -39,11 +39,10 @@ class Site(Struct, frozen=True):
     """What `scontrol show config` says."""
 
     settings: dict[str, str]
-    stands_alone: bool = False  # it is known to be in no federation
 
     @classmethod
-    def parse(cls, config: str, stands_alone: bool = False) -> "Site":
-        return cls(dict(re.findall(r"^(\w+) += (.*)$", config, re.MULTILINE)), stands_alone)
+    def parse(cls, config: str) -> "Site":
+        return cls(dict(re.findall(r"^(\w+) += (.*)$", config, re.MULTILINE)))
 
     @property
     def name(self) -> str:
@@ -121,6 +120,7 @@ class Slurm:
         self.poll_floor = poll_floor
         self.store = Store(link, self._cluster_folder)
         self.known_site: Site | None = None
+        self._stands_alone = False  # it is known to be in no federation
         self._queries: dict[str, SharedQuery] = {}
 
     @property
@@ -156,11 +156,17 @@ class Slurm:
     async def site(self) -> Site:
         if not self.known_site:
             # Until this answers the cluster has no name, so the answer is filed under the login host's.
-            store = self.store.beside(self._host_folder)
-            config = await self.fact(["scontrol", "show", "config"], store)
-            federation = await self._shared(store, ["scontrol", "show", "federation"], DAY)
-            self.known_site = Site.parse(config, stands_alone=not federation.failure and not federation.stdout.strip())
+            config = await self.fact(["scontrol", "show", "config"], self.store.beside(self._host_folder))
+            self.known_site = Site.parse(config)
         return self.known_site
+
+    async def learn_of_federation(self) -> None:
+        """One of each squeue's three requests asks whether there is one. Once a day is enough."""
+        answer = await self.shared(["scontrol", "show", "federation"], DAY)
+        self._stands_alone = not answer.failure and not answer.stdout.strip()
+
+    def _cheapest(self, argv: Sequence[str]) -> Sequence[str]:
+        return [*argv, "--local"] if argv[0] == "squeue" and self._stands_alone else argv
 
     async def _cluster_folder(self) -> str:
         return f"cluster-{(await self.site()).name}"  # on a login host it lies beside `local`, a name it may have
@@ -172,7 +178,7 @@ class Slurm:
     async def _shared(self, store: Store, argv: Sequence[str], max_age: float) -> Answer:
         await store.root()  # connects, which sets the clock
         key = f"{argv[0]}-{_digest(argv)}"
-        query = self._queries.setdefault(key, SharedQuery(store, key, lambda: self.ask(argv)))
+        query = self._queries.setdefault(key, SharedQuery(store, key, lambda: self.ask(self._cheapest(argv))))
         return await query.answer(max_age)
 
 

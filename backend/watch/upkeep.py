@@ -2,7 +2,7 @@
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.inspection.when_silent import SilentTasks
-from svigil.backend.monitor.upkeep import Pruning, ScriptSaving, Upkeep
+from svigil.backend.monitor.upkeep import FederationCheck, Pruning, ScriptSaving, Upkeep
 from svigil.backend.watch.attempt_archive import AttemptArchive
 from svigil.backend.watch.recovery import Recovery
 
@@ -13,5 +13,6 @@ def full_upkeep(cluster: Cluster, recover: bool) -> list[Upkeep]:
         AttemptArchive(cluster),
         Recovery(cluster, recover),
         SilentTasks(cluster),
+        FederationCheck(cluster),
         Pruning(cluster),
     ]

@@ -28,7 +28,7 @@ async def test_a_poll_outside_a_federation_does_not_ask_about_one(lab, cluster):
         return re.findall(r"REQUEST_FED_INFO.*?count:(\d+)", lab.admin("sdiag"))
 
     ledger = Ledger(cluster.slurm, Scope.recent(60))
-    await ledger.poll_queue(0)
+    await cluster.slurm.learn_of_federation()
     before = questions()
     assert (await ledger.poll_queue(0)).outage is None
     assert before and questions() == before

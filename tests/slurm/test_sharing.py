@@ -58,7 +58,7 @@ async def test_ten_instances_cost_the_controller_what_one_does(lab):
         await asyncio.gather(*(cluster.close() for cluster in clusters))
 
     assert len({queue.polled_at for queue in queues}) == 1 and all(queue.jobs for queue in queues)
-    assert requests(lab) - before == 2 * one - 1  # a poll does not ask about a federation
+    assert requests(lab) - before == 2 * one
 
 
 async def test_the_floor_holds_for_timed_queries_but_not_for_the_check_of_an_action(lab):

@@ -217,6 +217,7 @@ class LogView(Pane):
                     await self._stale.wait()
             self._stale.clear()
             if not (pager := self._pager):
+                self._fetched(False)
                 continue
             anchor = self._anchor
             room = super().room

@@ -99,7 +99,7 @@ class Ledger:
         self._naming = Naming(host.user, site.features, self._naming.hostnames)
         self._min_job_age = site.min_job_age
         self._feed.exist = site.has_accounting
-        answer = await self._slurm.shared(squeue.poll_command(site), max_age)
+        answer = await self._slurm.shared(squeue.command(), max_age)
         if (now := answer.answered_at) and now != self._polled_at:
             parse = partial(squeue.parse, now=now, grace=site.over_time)
             rows, _ = self._rows.parse(answer.stdout, len(squeue.FIELDS), parse)

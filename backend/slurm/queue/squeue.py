@@ -6,7 +6,6 @@ from msgspec import structs
 
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.slurm import values
-from svigil.backend.slurm.client import Site
 from svigil.backend.slurm.values import epoch, integer, text
 
 MINE = ("squeue", "--me", "--all", "--noheader")  # the user's jobs, hidden partitions included
@@ -34,11 +33,6 @@ def command(job_ids: Iterable[str] = (), *, one_row_per_task: bool = False) -> l
 
 def layout(fields: Iterable[str]) -> str:
     return "--Format=" + ",".join(f"{field}:{values.SEPARATOR}" for field in fields)
-
-
-def poll_command(site: Site) -> list[str]:
-    """Without `--local`, one of squeue's three requests asks whether the cluster is in a federation."""
-    return [*command(), "--local"] if site.stands_alone else command()
 
 
 def parse(output: str, now: float, grace: float = 0) -> list[Task]:
