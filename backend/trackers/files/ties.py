@@ -147,6 +147,7 @@ def _by_time(seekers: Sequence[Seeker], runs: Sequence[RunFolder]) -> dict[str, 
             and (run.began or run.changed_at) >= seeker.since - SLACK
             and f"{run.folder}/".startswith(f"{seeker.task.work_dir.rstrip('/')}/")
             and (run.host not in named or run.host in nodes[seeker.task.id])
+            and not _names_a_sibling(seeker.task, run)
         ]
         for task_id in writers:
             possible[task_id].append(run)
@@ -154,6 +155,12 @@ def _by_time(seekers: Sequence[Seeker], runs: Sequence[RunFolder]) -> dict[str, 
             doubted.update(writers)
     sure = {task_id: own for task_id, own in possible.items() if task_id not in doubted}
     return {task_id: Tie(chain, True) for task_id, own in sure.items() if (chain := _one_after_another(own))}
+
+
+def _names_a_sibling(task: Task, run: RunFolder) -> bool:
+    """A task that has ended is no longer among the seekers, but its run is still its own."""
+    named = re.findall(rf"(?<![\d.-]){re.escape(task.job_id)}_\d+(?![\d.])", run.folder.removeprefix(task.work_dir))
+    return bool(task.spans and named) and task.id not in named
 
 
 def _could_have_written(seeker: Seeker, run: RunFolder) -> bool:

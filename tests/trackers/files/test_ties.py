@@ -31,6 +31,11 @@ def test_a_node_or_a_time_of_its_own_is_a_guess():
     assert tied(seekers, runs) == {"7": ["/w/b", "?"], "8": ["/w/a", "?"], "9": ["/w/c", "?"]}
 
 
+def test_the_last_task_of_an_array_is_not_given_the_run_of_a_sibling_that_has_ended():
+    assert tied([seeker("2_0")], [run("/w/runs/2_18")]) == {}
+    assert tied([seeker("2_0")], [run("/w/runs/a")]) == {"2_0": ["/w/runs/a", "?"]}
+
+
 def test_a_named_folder_an_id_and_parameters_each_tell():
     seekers = [
         seeker("8120", ["/w/out"]),
