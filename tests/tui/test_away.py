@@ -12,8 +12,8 @@ def steps(lab, job):
     return lab.admin("squeue", "--steps", "-h", "-j", job, "-o", "%j").split()
 
 
-@pytest.mark.parametrize("where", ["login host", "laptop"])
-def test_a_shell_is_in_the_tasks_allocation_and_leaves_no_mark(lab, where):
+@pytest.mark.parametrize("where", ["login host", "laptop", "laptop with ssh"])
+def test_a_shell_is_in_the_tasks_allocation_and_leaves_no_mark(lab, where, tmp_path):
     lab.needs("full_overlap")
     folder = lab.write("it's $(here)/job.sh", "#!/bin/sh\necho going; until [ -e stop ]; do sleep 0.2; done\n")
     job = lab.submit("--array=0-1", "--gpus=1", "-w", "node3", "-D", folder.parent, folder)
@@ -21,7 +21,10 @@ def test_a_shell_is_in_the_tasks_allocation_and_leaves_no_mark(lab, where):
     raw_id = lab.admin("squeue", "-h", "-j", f"{job}_0", "-o", "%A")
     with Terminal((100, 30)) as terminal:
         task = f"{job}_0"
-        terminal.start(lab.as_user(lab.program, task) if where == "login host" else lab.as_client(*lab.remote, task))
+        config = tmp_path / "config.toml"
+        config.write_text('[clusters.lab]\nhost = "lab"\ntransport = "ssh"\n' if where == "laptop with ssh" else "")
+        from_laptop = lab.as_client(*lab.remote, "--config", str(config), task)
+        terminal.start(lab.as_user(lab.program, task) if where == "login host" else from_laptop)
         terminal.sees("going")
         terminal.press("!")
         terminal.sees("A shell on node3", "here)$")
@@ -39,7 +42,7 @@ def test_a_shell_is_in_the_tasks_allocation_and_leaves_no_mark(lab, where):
         terminal.press("echo $((6 * 7))nd; sleep 600", "Enter")
         terminal.sees("42nd")
         assert "svigil-shell" in steps(lab, job)
-        if where == "laptop":
+        if where != "login host":
             lab.control("cut")
         else:
             terminal.press("C-]", "C-]", "C-]")
@@ -87,6 +90,20 @@ def test_the_pager_gets_the_whole_log_as_text_and_the_screen_survives_it(lab):
         terminal.sees("q quit", "200000")
         terminal.press("q")
         terminal.sees(" icanon iexten echo ")
+
+
+def test_a_failure_is_announced_while_the_pager_is_open(lab):
+    job = lab.submit("--wrap", "echo going; until [ -e fail ]; do sleep 0.2; done; exit 1")
+    lab.configure(f'[notify]\nevents = ["failed"]\ncommand = "cat >> {lab.work}/events"\n')
+    pager = lab.write("pager", "#!/bin/sh\ntouch fail; until [ -e leave ]; do sleep 0.2; done\n")
+    with Terminal() as terminal:
+        terminal.start(lab.as_user("env", f"PAGER={pager}", lab.program, job))
+        terminal.sees("going", "running")
+        terminal.press("O")
+        events = lab.work / "events"
+        until(lambda: events.exists() and job in events.read_text())
+        lab.write("leave", "")
+        terminal.sees("q quit", "1 failed")
 
 
 def test_a_script_that_is_edited_from_the_dialog_runs_and_its_file_stays(lab):
