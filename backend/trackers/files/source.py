@@ -54,6 +54,7 @@ class MetricFiles(RunSource):
         self._runs: dict[tuple[str, float | None], FileRun] = {}  # by task and start
         self._sought: set[tuple[str, float | None, bool]] = set()
         self._sought_at = -math.inf
+        self._ended: dict[str, Task] = {}  # the latest, whose runs must not be taken for those of the tasks that remain
 
     def name_of(self, run: FoundRun) -> str:
         return run.history.tracker if isinstance(run.history, FileRun) else self.name
@@ -62,11 +63,12 @@ class MetricFiles(RunSource):
         whole = [task for task in tasks if task.step is None]
         ended = heapq.nlargest(MOST_ENDED, (task for task in whole if not task.active), key=lambda t: t.ended or 0)
         wanted = [*(task for task in whole if task.active), *ended]
+        rivals = self._rivals(wanted)
         keys = {(task.id, task.started) for task in wanted}
         self._runs = {key: run for key, run in self._runs.items() if key in keys}
         if self._is_due(wanted):
             with suppress(HostError, LinkError):
-                tied = await self._finder.find(wanted, {})
+                tied = await self._finder.find([*wanted, *rivals], {})
                 for task in (task for task in wanted if task.id in tied):
                     tie = tied[task.id]
                     run = self._runs.setdefault((task.id, task.started), FileRun())
@@ -101,6 +103,15 @@ class MetricFiles(RunSource):
         if run := self._runs.get((task.id, task.started)):
             return run.may_have_changed(task, 0)
         return task.step is None and (task.id, task.started, False) not in self._sought
+
+    def _rivals(self, wanted: Sequence[Task]) -> list[Task]:
+        """Tasks that are no longer asked about, but ran while one of these did."""
+        since = min((task.started or 0 for task in wanted), default=math.inf)
+        known = self._ended | {task.id: task for task in wanted}
+        overlapping = (task for task in known.values() if not task.active and (task.ended or 0) >= since)
+        self._ended = {task.id: task for task in heapq.nlargest(MOST_ENDED, overlapping, key=lambda t: t.ended or 0)}
+        ids = {task.id for task in wanted}
+        return [task for task in self._ended.values() if task.id not in ids]
 
     def _is_due(self, tasks: Sequence[Task]) -> bool:
         """A Trainer's state moves to each new checkpoint, so those runs are sought again too."""

@@ -3,7 +3,10 @@
 import math
 import time
 
+from msgspec import structs
+
 from svigil.backend.monitor.reader import Reader
+from svigil.backend.trackers.files import source
 from tests.monitor.queues import cluster_on, queue, task, write
 from tests.trackers.files.test_formats import SummaryWriter
 
@@ -33,3 +36,16 @@ async def test_a_loss_that_the_log_has_yet_to_print_is_the_trackers(link, tmp_pa
     found, _ = await reading(link, tmp_path, bars, [1, 1, 1, 1, 0.25])
 
     assert (found.progress.done, found.progress.metrics["loss"]) == (55, 0.25)
+
+
+async def test_the_task_that_runs_longest_is_not_given_the_run_of_one_that_has_ended(link, tmp_path, monkeypatch):
+    monkeypatch.setattr(source.MetricFiles, "_is_due", lambda *_: True)
+    with SummaryWriter(str(tmp_path / "runs/brisk-otter")) as writer:
+        writer.add_scalar("loss", 1, 1)
+    both = {"work_dir": str(tmp_path), "started": time.time() - 60}
+    running = structs.replace(task("7", "RUNNING", None), **both)
+    ended = structs.replace(task("8", "COMPLETED", None), **both, ended=time.time())
+
+    assert [run.task.id for run in await source.MetricFiles(cluster_on(link)).find([running], {})] == ["7"]
+    files = source.MetricFiles(cluster_on(link))
+    assert await files.find([running, ended], {}) == await files.find([running], {}) == []
