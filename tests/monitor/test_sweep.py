@@ -61,7 +61,8 @@ def test_a_cancelled_job_gets_the_verdict_that_its_log_gets(lab):
     lab.wait_for(job, "CANCELLED")
     of_job, of_file = lab.json("diagnose", job), lab.json("diagnose", "job.out")
     assert of_file["cause"] == "cancelled"
-    assert of_file.items() <= of_job.items()
+    del of_file["forecast"]  # which needs the job's clock and limit
+    assert of_file == {key: of_job[key] for key in of_file}
 
 
 def test_a_job_that_does_not_exist_is_an_error(lab):
