@@ -1,4 +1,5 @@
 import os
+import signal
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,6 +13,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# A run started with `&` inherits an ignored Ctrl-C, and would pass that on to its jobs and terminals.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 HAS_LAB = os.geteuid() == 0 and Path("/etc/debian_version").exists()
 NO_LAB = "the tests on a real Slurm cluster need root on Debian"
