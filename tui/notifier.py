@@ -34,7 +34,7 @@ class Notifier:
         self._app = app
         self._session = session
         self._settings = session.cluster.config.notify
-        self._announcer = Announcer(self._settings.quiet_for)
+        self._announcer = Announcer(self._settings.quiet_for, since=session.first_polled_at)
         self._stored: object = None
         self._title = ""
         self._hooks = asyncio.Lock()

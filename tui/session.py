@@ -55,6 +55,7 @@ class Session:
         self.colleagues = self.snapshot  # their jobs, kept apart from all that acts, stores or raises a concern
         self.whose = whose or Colleagues()
         self.place = ""  # the cluster's name, where it is one of several
+        self.first_polled_at: float | None = None  # unless it began in an outage
         self._colleagues_due = asyncio.Event()
         self._scope = Scope.recent(self.cluster.config.since, refs)
         self._recover = recover
@@ -118,6 +119,7 @@ class Session:
             self._loop.call_soon_threadsafe(self._monitor.set_hidden, hidden)
 
     def touch(self) -> None:
+        self.painted()  # the key may lend the terminal out, which stops the screen's timers
         if self._monitor:
             self._loop.call_soon_threadsafe(self._monitor.touch)
 
@@ -166,6 +168,7 @@ class Session:
         """The monitor's first poll finds this answer shared, and so costs Slurm nothing."""
         cluster = self.cluster
         queue = await Ledger(cluster.slurm, self._scope).poll_queue(self._interval or ATTENDED)
+        self.first_polled_at = None if queue.outage else queue.polled_at
         if queue.jobs or queue.outage:
             self._publish(
                 Snapshot(

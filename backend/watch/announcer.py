@@ -20,8 +20,10 @@ Likeness = tuple[str, Kind, str | None]
 
 
 class Announcer:
-    def __init__(self, quiet_for: float) -> None:
+    def __init__(self, quiet_for: float, since: float | None = None) -> None:
+        """Ends are news from `since` on, or else from the first snapshot."""
         self._quiet_for = quiet_for
+        self._since = since
         self._began: float | None = None
         self._horizon = self._cut_at = self._considered_at = 0.0
         self._jobs: dict[str, tuple[Job, Job]] = {}  # each as it came, and cut down to what may be news
@@ -38,7 +40,8 @@ class Announcer:
         if queue.polled_at is None:
             return []
         if self._began is None:
-            self._began = self._horizon = int(now)
+            self._began = int(now)
+            self._horizon = int(self._since or now)
         if not queue.outage and not queue.accounting_outage:
             stride = 2 * min(max(1, now - self._considered_at), 5)  # after an outage it catches up only slowly
             self._horizon = max(self._horizon, min(self._horizon + stride, now - LOOK_BACK))

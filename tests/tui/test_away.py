@@ -103,7 +103,7 @@ def test_a_failure_is_announced_while_the_pager_is_open(lab):
         events = lab.work / "events"
         until(lambda: events.exists() and job in events.read_text())
         lab.write("leave", "")
-        terminal.sees("q quit", "1 failed")
+        terminal.sees("q quit", "failed · exit 1")
 
 
 def test_a_script_that_is_edited_from_the_dialog_runs_and_its_file_stays(lab):

@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -7,6 +8,7 @@ from svigil.backend.config.notify import NotifySettings
 from svigil.backend.model.events import Kind
 from svigil.backend.watch import status
 from svigil.tui.notifier import desktop_sequence
+from svigil.tui.screens.monitor.layout import MonitorLayout
 from tests.tui.driver import monitor
 
 
@@ -32,6 +34,22 @@ async def test_tasks_failing_alike_make_one_toast_one_bell_and_one_run_of_the_co
     assert (event["kind"], event["cause"], event["name"]) == ("failed", "gpu_oom", "[/b]x")
     assert written.count("\a") == sum("]777;notify;svigil: GPU out of memory;" in text for text in written) == 1
     assert any(text.startswith("\x1b]2;svigil") and "failed" in text for text in written)
+
+
+async def test_a_job_that_fails_while_the_monitor_is_still_starting_is_announced(lab, tmp_path, monkeypatch):
+    job = lab.submit("--wrap", "until [ -e go ]; do sleep 0.2; done; exit 1")
+    lab.wait_for(job, "RUNNING")
+    log = tmp_path / "events"
+    config = Config(notify=NotifySettings(events=(Kind.FAILED,), command=f"cat >> {log}"))
+    monkeypatch.setattr(MonitorLayout, "set_timer", lambda *_: None)  # as when the first key lends the terminal out
+    async with monitor(lambda: lab.cluster(config), job) as user:
+        await user.sees("1 running")
+        lab.write("go", "")
+        lab.wait_for(job, "FAILED")
+        next_second = int(time.time()) + 1
+        await user.until(lambda: time.time() > next_second)
+        await user.press("w")
+        await user.until(lambda: log.exists() and f'"kind": "failed", "job": "{job}"' in log.read_text())
 
 
 @pytest.mark.parametrize(
