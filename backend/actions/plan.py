@@ -102,6 +102,7 @@ class Plan(Struct, kw_only=True):
 
     verb: str
     reruns: bool = False  # as its verb does
+    needs_last_look: bool = False  # its commands would harm a task that has changed since; a rerun always gets one
     tasks: list[Task] = field(default_factory=list)  # as they were when it was made
     effects: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -71,8 +71,9 @@ def megabytes(size: float) -> int:
     return math.ceil(size / (1 << 20))
 
 
-def cancel(ids: Sequence[str], *, pending_only: bool = False, cron: bool = False) -> Command:
-    options = {"--state=PENDING": pending_only, "--cron": cron}
+def cancel(ids: Sequence[str], *, pending_only: bool = False, ctld: bool = False, cron: bool = False) -> Command:
+    """`ctld` has the controller apply the filter, which otherwise can cost a request for each task."""
+    options = {"--ctld": pending_only and ctld, "--state=PENDING": pending_only, "--cron": cron}
     return ("scancel", *(option for option, is_given in options.items() if is_given), *ids)
 
 

@@ -57,6 +57,11 @@ class Features(Struct, frozen=True):
         return self.version >= (23, 11)
 
     @property
+    def filters_cancels(self) -> bool:
+        """`scancel --ctld` has the controller apply a filter, task by task and in one request."""
+        return self.version >= (24, 5, 1)
+
+    @property
     def expands_name_at_start(self) -> bool:
         """`%x` in a log's name is the job's name when it starts, and not the one that it was submitted with."""
         return self.version >= (24, 5, 2)

@@ -70,6 +70,8 @@ async def carry_out(
         raise InputError(f"{WITHHELD} stands for a secret that was not stored", "Put the value in its place.")
     await check_with_slurm(cluster, context, plan)
     await check_with_filter(cluster, context, plan)
+    if plan.needs_last_look:
+        await check_unchanged(cluster, context, plan)
     on_begin()
     work, recorded = await _begin(cluster, context, plan, by)
     spelled = [await _spelled(cluster, step, work.entry.id) for step in plan.steps]

@@ -66,13 +66,7 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
     )
     if follow_ons:  # first, or the end of their job would start them
         plan.run(control.cancel(control.names(follow_ons)), expect("cancelled", follow_ons))
-    cron = "explicit_scancel" in context.site.settings.get("ScronParameters", "")
-    for first in range(0, len(plan.tasks), control.TASKS_PER_CANCEL):
-        some = plan.tasks[first : first + control.TASKS_PER_CANCEL]
-        argv = control.cancel(
-            whole_jobs(context, some), pending_only=pending_only, cron=cron and any(t.cron for t in some)
-        )
-        plan.run(argv, expect("cancelled", some))
+    _add_commands(plan, context, pending_only)
     if entries := [task for task in plan.tasks if task.cron]:
         plan.warnings.append(
             f"This also disables the scrontab entry of {label(entries)}; `scrontab -e` enables it again."
@@ -94,6 +88,30 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
     for kind, effect in (("afterok", "will never start"), ("afternotok", "may start"), ("afterany", "may start")):
         if waiting := [task for task in waiting_for(context, plan.tasks, kind) if task.id not in gone]:
             plan.warnings.append(f"{label(waiting)} depends on it ({kind}), and {effect}.")
+
+
+def _add_commands(plan: Plan, context: ActionContext, pending_only: bool) -> None:
+    """Given a filter or a step, scancel before 24.05 takes the whole pending range of any task that is named."""
+    cron = "explicit_scancel" in context.site.settings.get("ScronParameters", "")
+    ctld = context.site.features.filters_cancels
+    # Where the filter cannot be used, svigil looks for itself that none of the tasks has started.
+    plan.needs_last_look = pending_only and not ctld and _spares_pending(context, plan.tasks)
+    for tasks in split(plan.tasks, lambda task: task.step is not None):
+        for first in range(0, len(tasks), control.TASKS_PER_CANCEL):
+            some = tasks[first : first + control.TASKS_PER_CANCEL]
+            argv = control.cancel(
+                whole_jobs(context, some),
+                pending_only=pending_only and not plan.needs_last_look,
+                ctld=ctld,
+                cron=cron and any(task.cron for task in some),
+            )
+            plan.run(argv, expect("cancelled", some))
+
+
+def _spares_pending(context: ActionContext, tasks: list[Task]) -> bool:
+    chosen = {task.id for task in tasks}
+    siblings = (task for job_id in {task.job_id for task in tasks} for task in context.tasks[job_id].values())
+    return any(task.phase is Phase.PENDING and task.id not in chosen for task in siblings)
 
 
 def _signal(plan: Plan, context: ActionContext, signal: str, aim: str | None) -> None:

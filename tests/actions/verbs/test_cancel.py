@@ -1,9 +1,21 @@
+import re
+
 import pytest
 
+from svigil.backend.actions.execution.execute import carry_out
+from svigil.backend.actions.execution.preflight import ChangedError
 from svigil.backend.actions.intents import Cancel, Hold, Release, Update
 from svigil.backend.errors import InputError
-from tests.actions.scenes import await_runs, done, field, flag, planned, runs, script
+from tests.actions.scenes import await_runs, done, field, flag, planned, runs, script, unflag
 from tests.waiting import until
+
+
+def kill_requests(lab):
+    return sum(map(int, re.findall(r"REQUEST_KILL_JOBS? .*? count:(\d+)", lab.admin("sdiag"))))
+
+
+def in_queue(lab, job):
+    return sorted(map(int, lab.run("squeue", "-hr", "-j", job, "-o", "%K").split()))
 
 
 async def test_cancelling_the_task_whose_raw_id_is_the_arrays_spares_the_others(lab, cluster):
@@ -24,11 +36,54 @@ async def test_seventy_thousand_pending_tasks_go_in_two_commands_and_the_running
     flag(lab, "slow")
     job = lab.submit("--array=0-70000%1", script(lab))
     await_runs(lab, 1)
+    before = kill_requests(lab)
 
     entry = await done(cluster, Cancel(pending_only=True), job)
 
+    assert 1 <= kill_requests(lab) - before <= 2
     assert len(entry.commands) == 2 and entry.summary == f"{job}_[1-70000]: cancelled"
     assert lab.run("squeue", "-hr", "-j", job, "-o", "%i") == f"{job}_0"
+
+
+@pytest.mark.parametrize("held", [[], [2], [1, 2, 3, 4, 5]], ids=["one range", "one apart", "all apart"])
+async def test_cancelling_some_pending_tasks_spares_the_other_pending_ones(lab, cluster, held):
+    flag(lab, "slow")
+    job = lab.submit("--array=0-5%1", script(lab))
+    await_runs(lab, 1)
+    for index in held:
+        lab.run("scontrol", "hold", f"{job}_{index}")
+
+    for chosen, left in (("3", [0, 1, 2, 4, 5]), ("[0-1,4]", [0, 2, 5]), ("5", [0, 2]), ("2", [0])):
+        await done(cluster, Cancel(pending_only=True), f"{job}_{chosen}")
+        assert in_queue(lab, job) == left
+
+
+@pytest.mark.parametrize(("chosen", "left"), [("[1-2]", {1, 3, 4}), ("[1-4]", {1})], ids=["some", "all"])
+async def test_a_pending_task_that_starts_after_the_plan_is_left_to_run(lab, cluster, chosen, left):
+    flag(lab, "slow-0", "slow-1")
+    job = lab.submit("--array=0-4%1", script(lab))
+    await_runs(lab, 1)
+    context, plan = await planned(cluster, Cancel(pending_only=True), f"{job}_{chosen}")
+    unflag(lab, "slow-0")
+    await_runs(lab, 2)
+
+    try:
+        await carry_out(cluster, context, plan, "command")
+    except ChangedError:  # with an older Slurm; the command and the monitor then plan again
+        await done(cluster, Cancel(pending_only=True), f"{job}_{chosen}")
+
+    assert field(lab, f"{job}_1", "State") == "RUNNING"
+    assert set(in_queue(lab, job)) - {0} == left
+
+
+async def test_pending_jobs_of_every_shape_are_cancelled_together(lab, cluster):
+    plain, spared = (lab.submit("--hold", "--wrap=true") for _ in range(2))
+    array = lab.submit("--hold", "--array=0-3", "--wrap=true")
+    het = lab.submit("--hold", lab.write("het.sh", "#!/bin/bash\n#SBATCH -n1\n#SBATCH hetjob\n#SBATCH -n1\ntrue\n"))
+
+    await done(cluster, Cancel(pending_only=True), plain, array, het)
+
+    assert lab.run("squeue", "-h", "-o", "%i") == spared
 
 
 async def test_a_signal_goes_to_whoever_is_ready_for_it(lab, cluster):
@@ -52,6 +107,16 @@ async def test_a_step_is_cancelled_without_its_job(lab, cluster):
     await done(cluster, Cancel(), f"{job}.0")
 
     assert await_runs(lab, 1) == ["on"] and field(lab, job, "State") == "RUNNING"
+
+
+async def test_cancelling_a_step_and_a_pending_task_at_once_spares_the_other_pending_ones(lab, cluster):
+    array = lab.submit("--hold", "--array=0-3", "--wrap=true")
+    job = lab.submit("--wrap=srun sleep 600; sleep 600")
+    until(lambda: lab.accounted(job).get(f"{job}.0") == "RUNNING")
+
+    await done(cluster, Cancel(), f"{array}_2", f"{job}.0")
+
+    assert in_queue(lab, array) == [0, 1, 3]
 
 
 async def test_hold_release_and_update_reach_just_the_named_tasks(lab, cluster):
