@@ -139,6 +139,9 @@ class Lab:
         """`lab WORDS...`, such as `stop slurmctld`, `cut`, `cert -2h:-1h` or `admin sdiag`."""
         return _output([HERE / "lab", *words], check, env=self.env, **options)
 
+    def pid(self, daemon):
+        return int(self.control("pid", daemon))
+
     def admin(self, *argv, check=True):
         """Run a command as Slurm's administrator, who sees every job and spends none of the user's requests."""
         return self.control("admin", *argv, check=check)

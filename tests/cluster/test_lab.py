@@ -1,6 +1,8 @@
 """The lab's settings have the effects that other tests rely on."""
 
+import errno
 import re
+import socket
 import subprocess
 
 from tests.waiting import until
@@ -10,6 +12,17 @@ def refusal(lab, *argv):
     result = subprocess.run(lab.as_user(*argv), capture_output=True, text=True, timeout=60)
     assert result.returncode != 0
     return result.stderr
+
+
+def test_a_daemon_is_stopped_though_its_pid_file_has_the_end_of_a_longer_id(lab):
+    (lab.dir / "run/slurmctld.pid").write_text(f"{lab.pid('slurmctld')}\n4\n")
+
+    lab.control("stop", "slurmctld")
+    try:
+        with socket.socket() as probe:
+            assert probe.connect_ex(("127.0.0.1", lab.port)) == errno.ECONNREFUSED
+    finally:
+        lab.control("start", "slurmctld")
 
 
 def field(lab, job, name):

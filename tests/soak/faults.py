@@ -73,7 +73,7 @@ class Faults:
         self._stop("sshd-login", cut=True)
 
     def stall_the_link(self):
-        sessions = _children(self._pid("sshd-jump"))
+        sessions = _children(self._lab.pid("sshd-jump"))
         self._freeze([pid for session in sessions for pid in _children(session)])
 
     def expire_the_certificate(self):
@@ -86,13 +86,13 @@ class Faults:
         self._stop("slurmctld")
 
     def hang_the_controller(self):
-        self._freeze([self._pid("slurmctld")])
+        self._freeze([self._lab.pid("slurmctld")])
 
     def stop_accounting(self):
         self._stop("slurmdbd")
 
     def hang_accounting(self):
-        self._freeze([self._pid("slurmdbd")])
+        self._freeze([self._lab.pid("slurmdbd")])
 
     def corrupt_the_state(self):
         whole = {}
@@ -129,9 +129,6 @@ class Faults:
 
     def _one_of(self, choices):
         return choices[self._pick % len(choices)] if choices else None
-
-    def _pid(self, daemon):
-        return int((self._lab.dir / f"run/{daemon}.pid").read_text())
 
     def _freeze(self, pids):
         with frozen(pids):

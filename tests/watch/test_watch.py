@@ -180,7 +180,7 @@ def test_with_accounting_down_a_job_that_has_ended_is_not_called_finished(lab):
 
 def test_a_controller_that_hangs_is_waited_for(lab):
     job = lab.submit("--wrap", f"{GATE}; exit 1")
-    controller = int((lab.dir / "run/slurmctld.pid").read_text())
+    controller = lab.pid("slurmctld")
     with watching(lab, job) as watcher:
         until(lambda: memories(lab))
         os.kill(controller, signal.SIGSTOP)

@@ -42,7 +42,7 @@ async def test_the_id_is_found_whatever_sbatch_prints(lab, cluster, option):
 
 async def test_a_controller_that_answers_too_late_yields_one_job_and_its_id(lab, cluster):
     await cluster.slurm.site()
-    controller = int((lab.dir / "run/slurmctld.pid").read_text())
+    controller = lab.pid("slurmctld")
     os.kill(controller, signal.SIGSTOP)
     try:
         submitting = asyncio.create_task(sbatch.submit(cluster.slurm, request(lab, options={"hold": ""})))
