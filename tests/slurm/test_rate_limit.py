@@ -10,6 +10,8 @@ def test_a_list_of_many_tasks_spends_few_requests(strict_lab):
     job = lab.submit("--array=1-40", "--wrap", "sleep 600")
     lab.wait_for(job, "RUNNING")
     until(lambda: len(list(lab.work.glob("*.out"))) == 40)
+    for verb in ("stop", "start"):  # which forgets the requests that this test and earlier ones have made
+        lab.control(verb, "slurmctld")
     before = log.read_text().count("rate limit exceeded")
 
     [listed] = lab.json("jobs", job, "--fresh")["jobs"]
