@@ -9,7 +9,6 @@ from svigil.backend import probe
 
 BOOT = "import sys;exec(eval(sys.stdin.buffer.readline()))"  # runs the Python source on the first line of its input
 _ROOT = Path(probe.__file__).parent
-# Not by ast.parse, which in Python 3.11 can fail while another thread parses.
 _IMPORT = re.compile(r"^ *from (\S+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 

@@ -27,8 +27,11 @@ def shell_of(script: str) -> str | None:
 @lru_cache(64)
 def parsed(script: str) -> Node:
     # The parser cuts a word like `$a-$b.log` in two, but not `${a}-${b}.log`.
-    script = re.sub(r"(?<![\\$])\$([A-Za-z_]\w*|\d)", r"${\1}", script)
-    return Parser(Language(tree_sitter_bash.language())).parse(script.encode("utf-8", "surrogateescape")).root_node
+    return tree_of(re.sub(r"(?<![\\$])\$([A-Za-z_]\w*|\d)", r"${\1}", script))
+
+
+def tree_of(source: str) -> Node:
+    return Parser(Language(tree_sitter_bash.language())).parse(source.encode("utf-8", "surrogateescape")).root_node
 
 
 def text_of(node: Node) -> str:

@@ -1,14 +1,13 @@
 """Expands a shell's words as far as that can be done without running anything. The rest is UNKNOWN."""
 
-import ast
-import operator
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from tree_sitter import Node
 
+from svigil.backend.locators.script.arithmetic import evaluate
 from svigil.backend.locators.script.syntax import text_of
 from svigil.backend.model.setup import NODE, PLACEHOLDERS, UNKNOWN
 
@@ -21,13 +20,6 @@ _EXPANSION = re.compile(
     r"\$\{(?P<length>#)?(?P<name>\w+|[@*])(?:\[(?P<index>(?:\[[@*]\]|[^\]])*)\])?(?P<rest>.*)\}", re.DOTALL
 )
 _OPERATION = re.compile(r"(:?[-=?]|##?|%%?|//?)(.*)", re.DOTALL)
-_ARITHMETIC: dict[type, Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: lambda a, b: int(a / b),
-    ast.Mod: operator.mod,
-}
 
 
 def is_known(text: str) -> bool:
@@ -162,21 +154,9 @@ def _edited(value: str, operation: str, operand: str) -> str:
 
 
 def _arithmetic(text: str, variables: Variables) -> str:
-    def number(node: ast.expr) -> int:
-        if isinstance(node, ast.Constant) and isinstance(node.value, int):
-            return node.value
-        if isinstance(node, ast.Name):
-            return int(_variable(node.id, variables))
-        if isinstance(node, ast.BinOp):
-            return _ARITHMETIC[type(node.op)](number(node.left), number(node.right))
-        raise ValueError(node)
-
     text = re.sub(r"\$\{#\w+\[[@*]\]\}", lambda found: _expansion(found[0], variables), text)
     text = _substituted(text.replace("$((", "(("), variables).strip()
-    try:
-        return str(number(ast.parse(text, mode="eval").body)) if len(text) <= 200 else UNKNOWN
-    except (SyntaxError, ValueError, KeyError, ArithmeticError):
-        return UNKNOWN
+    return evaluate(text, lambda name: _variable(name, variables))
 
 
 def _output(node: Node, variables: Variables) -> str:
