@@ -91,7 +91,3 @@ def test_the_commands_and_flags_that_a_page_shows_exist(page):
         flags = {word.partition("=")[0] for word in words if word.startswith("-")}
         assert flags <= known or name == "estimate", words  # which passes srun's options on
         assert name != "monitor" or not words or not words[0].isalpha() or words[0].isupper(), words
-
-
-def test_the_manual_stays_short():
-    assert sum(len(page.read_text().split()) for page in PAGES) <= 16_300

@@ -7,7 +7,9 @@ from typing import TypeVar
 
 from msgspec import Struct, field
 
+from svigil.backend.actions.rerun.later_runs import LaterRuns
 from svigil.backend.actions.rerun.originals import Original
+from svigil.backend.actions.rerun.overwritten_logs import Login
 from svigil.backend.actions.rerun.recipes import Recipe
 from svigil.backend.config import Profile
 from svigil.backend.history.attempts import Attempt, numbers
@@ -20,6 +22,7 @@ from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.batch.environments import Environment
 from svigil.backend.slurm.client import Site
+from svigil.backend.slurm.queue.log_paths import Naming
 
 V = TypeVar("V")
 
@@ -34,6 +37,9 @@ class Need(Flag):
     SUBMIT_LINES = auto()
     EARLIER_CHANGES = auto()
     KILLED_DEPENDENTS = auto()
+    PLACEMENTS = auto()
+    LATER_RUNS = auto()
+    LOGIN = auto()
 
 
 class Undeclared(Mapping[str, V]):
@@ -73,18 +79,26 @@ class ActionContext(Struct, kw_only=True, dict=True):
     fetched_limits: Limits | None = None
     killed: Mapping[str, Dependency] = Undeclared(Need.KILLED_DEPENDENTS)  # by job id: what each waited for
     recipes: Mapping[str, Recipe] = Undeclared(Need.RECIPES)
-    placements: Mapping[str, control.Placement] = Undeclared(Need.EARLIER_CHANGES)
+    placements: Mapping[str, control.Placement] = Undeclared(Need.PLACEMENTS)
     attempts: Mapping[str, list[Attempt]] = Undeclared(Need.EARLIER_CHANGES)
+    later_runs: LaterRuns = LaterRuns()
     log_folder: str = ""
-    # These two are filled in once a plan turns out to submit a job.
     shell: Environment = Environment()  # svigil's own
+    overtaken: bool = False  # an earlier plan for these tasks was outdated before it could be carried out
+    # These two are filled in once a plan turns out to need them.
     originals: dict[str, Original] = field(default_factory=dict)  # by job id
+    log_writers: Mapping[str, list[Task]] | None = None  # by path
 
     @property
     def limits(self) -> Limits:
         if self.fetched_limits is None:
             raise RuntimeError(f"This verb does not declare {Need.LIMITS}")
         return self.fetched_limits
+
+    @property
+    def login(self) -> Login:
+        folders = {name: value for name, value in self.shell.variables.items() if value.startswith("/")}
+        return Login(Naming(self.user, self.site.features, {}), folders | {"USER": self.user})
 
     @cached_property
     def tasks(self) -> dict[str, dict[int | None, Task]]:

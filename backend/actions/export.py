@@ -41,7 +41,7 @@ def plan_json(plan: Plan) -> PlanJson:
         "warnings": plan.warnings,
         "notes": plan.notes,
         "refusals": plan.refusals,
-        "doubts": plan.doubts,
+        "doubts": [doubt.words for doubt in plan.doubts],
         "documents": plan.documents,
         "commands": plan.commands,
     }

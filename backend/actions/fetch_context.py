@@ -9,6 +9,7 @@ from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext, Need
 from svigil.backend.actions.rerun.killed_dependents import as_of_now, killed_by
+from svigil.backend.actions.rerun.later_runs import fetch_later_runs
 from svigil.backend.actions.rerun.recipes import fetch_recipes
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
@@ -21,9 +22,9 @@ from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.slurm import control
+from svigil.backend.slurm.batch import environments
 from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.client import Site, Slurm
-from svigil.backend.slurm.queue import squeue
 from svigil.backend.slurm.queue.lag import CATCHING_UP, lacks_submit_line, young_jobs
 from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.resources.limits import read_limits
@@ -53,7 +54,7 @@ async def fetch_context(
     matches = structs.replace(ledger.queue, jobs=tuple(jobs.values())).resolve(refs)
     failed = [task for _, tasks in matches for task in tasks if task.phase in (Phase.FAILED, Phase.CANCELLED)]
     seeks_killed = Need.KILLED_DEPENDENTS in needs and bool(failed)
-    queue = squeue.parse((await slurm.shared(squeue.command(), 0 if seeks_killed else 30)).stdout, slurm.link.now())
+    queue = await control.whole_queue(slurm, 0 if Need.LATER_RUNS in needs else 30)
     killed = await killed_by(slurm, failed, queue) if seeks_killed else {}
     if others := {*killed, *(term.job_id for each in killed.values() for term in each.terms if term.job_id)} - family:
         jobs |= {job.id: job for job in (await Ledger(slurm, Scope.only([*map(JobRef, sorted(others))])).poll(0)).jobs}
@@ -91,8 +92,14 @@ async def fetch_context(
         context.killed = {job_id: as_of_now(each, jobs) for job_id, each in killed.items() if job_id in jobs}
     if Need.RECIPES in needs:
         context.recipes = await fetch_recipes(slurm, chosen)
-    if Need.EARLIER_CHANGES in needs:
+    if Need.LATER_RUNS in needs:
+        ended = [*context.targets, *(task for job_id in killed.keys() & jobs.keys() for task in jobs[job_id].tasks)]
+        context.later_runs = await fetch_later_runs(slurm, ended, jobs, context.recipes, queue, origins)
+    if Need.LOGIN in needs:
+        context.shell = await environments.present(slurm)
+    if Need.PLACEMENTS in needs:
         context.placements = await control.placements(slurm, (job.id for job in chosen))
+    if Need.EARLIER_CHANGES in needs:
         context.attempts = {}
         with suppress(HostError):
             context.attempts = await ATTEMPTS.read(store, chosen)

@@ -1,7 +1,10 @@
 """What the user asks for. An intent names no job, and means the same from the screen and from a command."""
 
+import os
 import re
+import shlex
 import signal as signals
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct, field
@@ -17,8 +20,8 @@ _NAME = r"[\w.-]+"
 
 
 class GivenEnvironment(Struct, frozen=True):
-    name: str  # `current`, or a file's
-    variables: dict[str, str] | None = None  # the file's
+    name: str  # `current`, a file's, or none for variables that were given one by one
+    variables: dict[str, str] | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -65,6 +68,7 @@ class Requeue(Intent, frozen=True, kw_only=True):
     settings: dict[str, str] = field(default_factory=dict)  # arguments to change, by name
     new: bool = False  # as a new job, even where Slurm could requeue it
     environment: GivenEnvironment | None = None
+    again: bool = False  # although it may have been rerun already
 
     @property
     def is_filter(self) -> bool:
@@ -143,7 +147,15 @@ def parse_setting(text: str) -> tuple[str, str]:
 
 
 def parse_environment(text: str) -> GivenEnvironment:
-    return GivenEnvironment(text, None if text == "current" else read_file(text))
+    if text == "current":
+        return GivenEnvironment(text)
+    if not re.match(r"\w+=", text, re.ASCII) or os.path.exists(text):
+        return GivenEnvironment(text, read_file(text))
+    with suppress(ValueError):
+        pairs = [word.partition("=") for word in shlex.split(text)]
+        if all(equals and name.isidentifier() for name, equals, _ in pairs):
+            return GivenEnvironment("", {name: value for name, _, value in pairs})
+    raise InputError(f"{text!r} is not a list of variables", """Write it like "LR=0.3 TAG='a b'".""")
 
 
 def parse_nodes(text: str) -> tuple[str, ...]:

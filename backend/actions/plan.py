@@ -4,21 +4,24 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct, field, structs
 
 from svigil.backend.history.attempts import Attempt, Log
 from svigil.backend.model.ids import MAX_INDEX, format_indices
-from svigil.backend.model.jobs import Task
+from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.limits import Shape
 from svigil.backend.model.lineage import Origin
 from svigil.backend.model.text import listed, plain
+from svigil.backend.probe.secrets import mask_words
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.batch.submissions import Submission
 from svigil.backend.slurm.control import Change, Command, names
 
 NAME_WIDTH = 30
+STATE = ("phase", "restarts")
+STATE_AND_LIMIT = (*STATE, "time_limit")
 K = TypeVar("K", bound=Hashable)
 Goal = Literal["cancelled", "signalled", "requeued", "submitted", "held", "released", "changed", "throttled"]
 
@@ -64,7 +67,7 @@ class Launch(BaseStep, frozen=True, tag="Launch"):
     origin: Origin
 
     def __str__(self) -> str:
-        return sbatch_line(self.request)
+        return shlex.join(["sbatch", *mask_words(self.request.words)])
 
 
 Step = RunCommand | AwaitStop | KeepLogs | Launch
@@ -97,18 +100,29 @@ class Expectation(Struct, frozen=True, omit_defaults=True):
         return structs.replace(self, ids=tuple(map(spelled, self.ids)), change=change, new_jobs=())
 
 
+class Doubt(NamedTuple):
+    """What only a person can settle. With `--yes` it is a refusal."""
+
+    words: str
+    option: str = ""  # the flag that settles it
+
+
 class Plan(Struct, kw_only=True):
     """Planners add to one; nothing changes it once it has been shown."""
 
     verb: str
     reruns: bool = False  # as its verb does
-    needs_last_look: bool = False  # its commands would harm a task that has changed since; a rerun always gets one
     tasks: list[Task] = field(default_factory=list)  # as they were when it was made
+    # The facts that it rests on, which are checked again before it is carried out.
+    rests_on: tuple[str, ...] = STATE_AND_LIMIT  # attributes of its tasks
+    follow_ons: list[Task] = field(default_factory=list)  # further tasks that it cancels
+    may_start: set[str] = field(default_factory=set)  # the pending tasks for whose start it provides
+    shared_logs: set[str] = field(default_factory=set)  # what a rerun writes to that another job could write to as well
     effects: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)  # named tasks that it cannot act on
-    doubts: list[str] = field(default_factory=list)  # what only a person can settle
+    doubts: list[Doubt] = field(default_factory=list)
     documents: dict[str, str] = field(default_factory=dict)  # by title: a difference or a letter
     drafts: dict[str, str] = field(default_factory=dict)  # by step id: scripts that the user can edit
     steps: list[Step] = field(default_factory=list)
@@ -146,6 +160,15 @@ class Plan(Struct, kw_only=True):
         if sentence not in self.notes:
             self.notes.append(sentence)
 
+    def allow_for_starts(self, tasks: Iterable[Task], consequence: str) -> None:
+        """Say what becomes of array tasks that start before the plan is carried out, so that it need not be made anew.
+
+        Without this, no plan for an array of short tasks would hold for long enough to be agreed to.
+        """
+        if waiting := [task for task in tasks if task.spans and task.phase is Phase.PENDING]:
+            self.may_start |= {task.id for task in waiting}
+            self.warn(f"The tasks of {label(waiting)} are starting. One that has started by then {consequence}.")
+
     def next_job(self) -> str:
         """What stands for the id of the next job to be submitted."""
         return f"<new{len(self.launches) + 1 if self.launches else ''}>"
@@ -165,10 +188,6 @@ def expect(
         gpu_request=first.gpu_request if change.gpus else None,
     )
     return Expectation(goal, tuple(names(tasks)), change, count, before, new_jobs=tuple(new_jobs))
-
-
-def sbatch_line(request: Request) -> str:
-    return shlex.join(["sbatch", *request.option_words, request.name, *request.arguments])
 
 
 def label(tasks: Iterable[Task]) -> str:

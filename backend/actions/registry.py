@@ -8,8 +8,9 @@ from svigil.backend.actions.context import ActionContext, Need
 from svigil.backend.actions.execution.execute import settle
 from svigil.backend.actions.fetch_context import fetch_context
 from svigil.backend.actions.intents import Intent
-from svigil.backend.actions.plan import Plan, label, short
+from svigil.backend.actions.plan import STATE, STATE_AND_LIMIT, Plan, label, short
 from svigil.backend.actions.rerun.originals import fetch_original
+from svigil.backend.actions.rerun.overwritten_logs import fetch_writers
 from svigil.backend.actions.rerun.recipes import script_job
 from svigil.backend.actions.verbs.adjust import plan_hold, plan_release, plan_update
 from svigil.backend.actions.verbs.cancel import plan_cancel
@@ -20,7 +21,6 @@ from svigil.backend.errors import HostError, InputError
 from svigil.backend.model.ids import JobRef, leader_of
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.snapshot import Snapshot
-from svigil.backend.slurm.batch import environments
 from svigil.backend.slurm.reasons import whereabouts
 from svigil.backend.store.store import Unreadable
 
@@ -28,6 +28,7 @@ from svigil.backend.store.store import Unreadable
 class Verb(NamedTuple):
     name: str
     planner: Callable[[ActionContext, Any], Plan]  # takes the intent whose `verb` is this one's name
+    rests_on: tuple[str, ...]  # the attributes of a task that must not have changed when its plan is carried out
     needs: Need = Need.NOTHING
     reruns: bool = False  # it may run a task again, which must never happen twice
 
@@ -35,13 +36,15 @@ class Verb(NamedTuple):
 VERBS = {
     verb.name: verb
     for verb in (
-        Verb("cancel", plan_cancel),
-        Verb("signal", plan_cancel, Need.STEPS | Need.RECIPES),
-        Verb("requeue", plan_requeue, ~Need.NOTHING, reruns=True),
-        Verb("extend", plan_extend, ~Need.NOTHING, reruns=True),
-        Verb("hold", plan_hold),
-        Verb("release", plan_release),
-        Verb("update", plan_update, Need.LIMITS),
+        Verb("cancel", plan_cancel, STATE),
+        Verb("signal", plan_cancel, STATE, Need.STEPS | Need.RECIPES),
+        Verb("requeue", plan_requeue, STATE_AND_LIMIT, ~Need.NOTHING, reruns=True),
+        Verb("extend", plan_extend, STATE_AND_LIMIT, ~Need.NOTHING, reruns=True),
+        Verb("hold", plan_hold, STATE),
+        Verb("release", plan_release, ("held",)),
+        Verb(
+            "update", plan_update, (*STATE_AND_LIMIT, "partition", "gpus", "dependency"), Need.LIMITS | Need.PLACEMENTS
+        ),
     )
 }
 
@@ -62,24 +65,28 @@ async def plan_action(cluster: Cluster, context: ActionContext, intent: Intent) 
 async def complete_plan(
     cluster: Cluster, context: ActionContext, planner: Callable[[], Plan], *, may_look_inside: bool = False
 ) -> Plan:
-    """Plans once to see which jobs are submitted anew, and again with what those need to know of their originals."""
+    """Plan, fetch whatever that plan turns out to depend on, and plan again until nothing more is needed."""
     plan = planner()
-    parents = {script_job(step.origin.ref.job_id) for step in plan.launches} - context.originals.keys()
-    if parents:
-        context.shell = await environments.present(cluster.slurm)
-        for job_id in sorted(parents):
-            recipe = context.recipes[job_id]
-            original = await fetch_original(cluster, context.jobs[job_id], recipe, may_look_inside=may_look_inside)
-            components = [each for each in context.recipes if script_job(each) == job_id]
-            context.originals |= dict.fromkeys(components, original)
-            context.recipes = {
-                **context.recipes,
-                **dict.fromkeys(components, recipe.with_arguments(original.arguments)),
-            }
+    while True:
+        if plan.shared_logs and context.log_writers is None:
+            context.log_writers = await fetch_writers(cluster, context.login, context.queue, context.targets)
+        elif parents := {script_job(step.origin.ref.job_id) for step in plan.launches} - context.originals.keys():
+            for job_id in sorted(parents):
+                await _add_original(cluster, context, job_id, may_look_inside)
+        else:
+            break
         plan = planner()
     if plan.launches or any(expected.goal == "requeued" for expected in plan.expectations):
         _mind_records(plan, context, cluster.store.unreadable.values())
     return plan
+
+
+async def _add_original(cluster: Cluster, context: ActionContext, job_id: str, may_look_inside: bool) -> None:
+    recipe = context.recipes[job_id]
+    original = await fetch_original(cluster, context.jobs[job_id], recipe, may_look_inside=may_look_inside)
+    components = [each for each in context.recipes if script_job(each) == job_id]
+    context.originals |= dict.fromkeys(components, original)
+    context.recipes = {**context.recipes, **dict.fromkeys(components, recipe.with_arguments(original.arguments))}
 
 
 def make_plan(context: ActionContext, intent: Intent) -> Plan:
@@ -89,6 +96,7 @@ def make_plan(context: ActionContext, intent: Intent) -> Plan:
         _refuse_foreign(context.targets)
     plan = verb.planner(context, intent)
     plan.reruns = verb.reruns
+    plan.rests_on = verb.rests_on
     if not intent.is_filter:
         plan.refusals += [f"{short(name)} is not in the queue." for name in context.absent]
     return plan

@@ -20,7 +20,7 @@ from svigil.backend.model.ids import format_indices
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.text import listed
 from svigil.backend.probe.node import inspection
-from svigil.backend.slurm.batch.secrets import arguments_without_secrets
+from svigil.backend.probe.secrets import mask_words
 from svigil.backend.slurm.srun.on_nodes import on_nodes
 from svigil.backend.slurm.values import hosts
 
@@ -88,7 +88,7 @@ async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Insp
     if not answers:
         raise SlurmError(f"No node of {task.id} answered: {said[0] if said else f'not within {PATIENCE} s'}")
     processes = [
-        structs.replace(process, node=node, command=tuple(arguments_without_secrets(process.command)))
+        structs.replace(process, node=node, command=tuple(mask_words(process.command)))
         for node, answer in sorted(answers.items())
         for process in msgspec.convert(answer["processes"], list[Process])
     ]

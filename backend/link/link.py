@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import shlex
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
@@ -132,7 +133,7 @@ class Link:
 
     async def run(self, argv: Sequence[str], timeout: float = 45, lane: Lane = Lane.COMMAND, **options: Any) -> Output:
         """Run a command. The options are `stdin`, `cwd`, `env`, `unset` and `job`."""
-        log.debug("run %s", argv)
+        log.debug("run %s", shlex.join(argv))
         return Output(**await self.remote(commands.run, lane, timeout + 10)(list(argv), timeout, **options))
 
     @asynccontextmanager

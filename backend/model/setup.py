@@ -28,6 +28,7 @@ class LogPattern(Struct, frozen=True, gc=False):
 
 class Setup(Struct, frozen=True, kw_only=True, gc=False):
     patterns: tuple[LogPattern, ...] = ()
+    appended: tuple[str, ...] = ()  # the paths that the script adds to, and never empties
     problem: str = ""  # why the script could not be followed
     buffers: bool = False  # it runs Python with a buffered stdout
     tees_without_pipefail: bool = False

@@ -3,17 +3,28 @@
 import re
 from collections.abc import Sequence
 
+from svigil.backend.probe.secrets import mask
+
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def plain(text: str) -> str:
+def printable(text: str) -> str:
     """One line with nothing that a terminal would act on: such characters are spelled out, as in `\\x1b`."""
     return text if text.isprintable() else _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def printable_lines(text: str) -> str:
+    """Like `printable`, for text whose line breaks and tabs are meant."""
+    return "\n".join(printable(line.expandtabs(4)) for line in text.split("\n"))
+
+
+def plain(text: str) -> str:
+    """Like `printable`, with any secret masked. A log itself, and a login's question, are shown without that."""
+    return printable(mask(text))
+
+
 def plain_lines(text: str) -> str:
-    """Like `plain`, for text whose line breaks and tabs are meant."""
-    return "\n".join(plain(line.expandtabs(4)) for line in text.split("\n"))
+    return printable_lines(mask(text))
 
 
 def spreadsheet_cell(value: object) -> object:

@@ -103,13 +103,22 @@ def update(ids: Sequence[str], change: Change, *, start_now: bool = False) -> Co
         "MinMemoryNode": change.memory and megabytes(change.memory),
         "Partition": change.partition,
         "QOS": change.qos,
-        "ExcNodeList": change.excluded and ",".join(change.excluded),
+        "ExcNodeList": None if change.excluded is None else ",".join(change.excluded),
         "Dependency": change.dependency,
         "Comment": change.comment,
         "StartTime": "now+3" if start_now else None,
     }
     spelled = (f"{name}={value}" for name, value in settings.items() if value is not None)
     return ("scontrol", "update", f"JobId={','.join(ids)}", *spelled, *filter(None, [change.gpu_request]))
+
+
+def only_if_pending(change: Change, placement: Placement) -> Change:
+    """Return a change that Slurm refuses as a whole for a task that has started.
+
+    scontrol has no filter by state, and would lower a running task's limit. But it lets only a pending task change
+    its excluded nodes, and looks at those first. So they are set to what they are, in a spelling that is new to it.
+    """
+    return change | Change(excluded=placement.excluded + placement.excluded[:1])
 
 
 def with_gpus(task: Task, gpus: int) -> Change | None:
@@ -152,6 +161,11 @@ def complaints(stderr: str) -> str:
         re.sub(r"^s\w+: (error: )?(lua: )?|^[\d_,+\[\]-]+: | for job \S+$", "", line) for line in stderr.splitlines()
     )
     return "; ".join(list(dict.fromkeys(line for line in lines if line.strip() not in ("", "No error")))[:3])
+
+
+async def whole_queue(slurm: Slurm, max_age: float) -> list[Task]:
+    """All that the controller has of the user's, in squeue's folded rows."""
+    return squeue.parse((await slurm.shared(squeue.command(), max_age)).stdout, slurm.link.now())
 
 
 async def queued_tasks(slurm: Slurm, job_ids: Iterable[str]) -> dict[str, Task]:

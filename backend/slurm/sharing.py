@@ -9,6 +9,8 @@ from msgspec import Struct, structs
 
 from svigil.backend.errors import HostError, NoSlurmError, SlurmError
 from svigil.backend.probe.runtime.wire import raw, unraw
+from svigil.backend.probe.secrets import mask
+from svigil.backend.slurm.values import SEPARATOR
 from svigil.backend.store import Store
 
 TURN = 20  # seconds that an instance may take over a query before another one tries
@@ -106,7 +108,7 @@ class SharedQuery:
         # A failure must not wipe the last good output that others stored.
         if self.latest.answered_at is None and (stored := await self._stored()):
             self.latest = structs.replace(self.latest, stdout=stored.stdout, answered_at=stored.answered_at)
-        record = Stored(structs.replace(self.latest, stdout=""), zlib.compress(raw(self.latest.stdout), 1))
+        record = Stored(structs.replace(self.latest, stdout=""), zlib.compress(raw(_masked(self.latest.stdout)), 1))
         await self._store.write("polls", {self._key: record, self._stamp: self.latest.asked_at})
 
     async def _stored(self) -> Answer | None:
@@ -114,3 +116,10 @@ class SharedQuery:
             with suppress(zlib.error):
                 return structs.replace(record.answer, stdout=unraw(zlib.decompress(record.deflated)))
         return None
+
+
+def _masked(output: str) -> str:
+    """Mask a query's output field by field. Most fields repeat from row to row, so each value is looked at once."""
+    fields = output.split(SEPARATOR)
+    changed = {field: safe for field in set(fields) if (safe := mask(field)) != field}
+    return SEPARATOR.join(changed.get(field, field) for field in fields) if changed else output

@@ -15,6 +15,7 @@ from svigil.backend.link import Link
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.units import DAY
 from svigil.backend.probe.host import records
+from svigil.backend.probe.secrets import masked
 from svigil.backend.store.kinds import DISPOSABLE, Kind
 
 log = logging.getLogger(__name__)
@@ -164,7 +165,9 @@ def _decode(data: bytes, shape: type[T]) -> T:
 
 
 def _encode(record: object | None) -> bytes | None:
-    # The standard encoder, because a path that is not UTF-8 holds surrogates, which msgspec's refuses.
     if record is None:
         return None
-    return json.dumps({"format": FORMAT, "data": msgspec.to_builtins(record, str_keys=True)}).encode()
+    # Bytes become base64 only after the masking, which could take that for a token.
+    data = masked(msgspec.to_builtins(record, str_keys=True, builtin_types=(bytes,)))
+    # The standard encoder, because a path that is not UTF-8 holds surrogates, which msgspec's refuses.
+    return json.dumps({"format": FORMAT, "data": msgspec.to_builtins(data)}).encode()

@@ -18,8 +18,8 @@ from svigil.backend.model.progress import Sample, Trace
 from svigil.backend.model.text import plain_lines
 from svigil.backend.model.units import HOUR, MINUTE, format_duration
 from svigil.backend.probe.host import project
+from svigil.backend.probe.secrets import mask_words
 from svigil.backend.slurm.batch.demand import demand_of, limit_seconds, malformed, spell_limit
-from svigil.backend.slurm.batch.secrets import arguments_without_secrets
 from svigil.backend.slurm.resources.limits import read_limits
 from svigil.backend.slurm.srun import allocation
 from svigil.backend.submit.defaults import profile_options
@@ -63,7 +63,7 @@ async def plan(cluster: Cluster, given: Mapping[str, str], command: Sequence[str
     commit = await cluster.link.remote(project.commit, within=40)(directory=directory)
     hardware = hardware_of(asked.gpus, asked.cpus, limits.partition, asked.gpu_type)
     line = len(command) == 1 and re.search(r"\s", command[0])  # a whole line in quotes is for a shell
-    words = list(arguments_without_secrets(command[0].split() if line else command))
+    words = mask_words(command[0].split() if line else command)
     key = Key(commit or NO_COMMIT, " ".join(words) if line else shlex.join(words), hardware)
     argv = ("bash", "-c", command[0]) if line else ("env", *command) if "=" in command[0] else tuple(command)
     return Rehearsal(key, options, argv, directory, limits)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Parameter, Progress, Sample, Trace
-from svigil.backend.slurm.batch.secrets import is_secret_parameter
+from svigil.backend.probe.secrets import is_secret
 
 ROWS = 160  # kept of one kind; rows are of a kind if they have the same metrics
 KINDS = 12
@@ -52,9 +52,7 @@ class RunHistory:
         """Each kind of row is thinned by itself, so that a rare evaluation, or the first NaN, is kept."""
         if parameters:
             merged = {**self.parameters, **parameters}
-            self.parameters = {
-                intern(name): value for name, value in merged.items() if not is_secret_parameter(name, value)
-            }
+            self.parameters = {intern(name): value for name, value in merged.items() if not is_secret(name, str(value))}
         for row in sorted((row for row in rows if math.isfinite(row.step + row.time)), key=_order):
             metrics = {intern(name): value for name, value in row.metrics.items()}
             kind = tuple(sorted((name, math.isfinite(value)) for name, value in metrics.items()))

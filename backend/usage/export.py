@@ -12,6 +12,7 @@ from msgspec import structs
 from svigil.backend.model.samples import GpuUse, Sampled
 from svigil.backend.model.text import spreadsheet_cell
 from svigil.backend.model.usage import AttemptUsage, JobUsage
+from svigil.backend.probe.secrets import mask, masked
 from svigil.backend.usage.figures import Figures, figures, next_request, spread
 from svigil.backend.usage.flags import Judge
 from svigil.backend.usage.hardware_flags import ADVICE
@@ -74,7 +75,7 @@ def _entry(job: JobUsage, judge: Judge) -> dict[str, Any]:
         "evidence": flags,
         "advice": {name: ADVICE[name] for name in flags if name in ADVICE},
     }
-    return {"id": job.id, "name": job.name, **_fields(figures(job)), **verdict}
+    return {"id": job.id, "name": mask(job.name), **_fields(figures(job)), **verdict}
 
 
 def _run(run: AttemptUsage, judge: Judge) -> dict[str, Any]:
@@ -82,7 +83,7 @@ def _run(run: AttemptUsage, judge: Judge) -> dict[str, Any]:
     return _entry(JobUsage(task.id, (run,)), judge) | {
         "partition": task.partition,
         "account": task.account or None,
-        "executable": run.executable or None,
+        "executable": mask(run.executable) or None,
         "started": _number(task.started),
         "judged": judge.can_judge(run),
         "sampled": run.sampled and _sampled(run.sampled),
@@ -114,13 +115,13 @@ def _peers(peers: Peers) -> dict[str, Any]:
         figure: _fields(box) | {"values": {task: _number(value) for task, value in box.values.items()}}
         for figure, box in peers.boxes.items()
     }
-    return {"by": peers.by, "name": peers.name, "seconds": _number(peers.seconds), "figures": boxes}
+    return {"by": peers.by, "name": mask(peers.name), "seconds": _number(peers.seconds), "figures": boxes}
 
 
 def _period(period: Period) -> dict[str, Any]:
     lists = {"names": period.names, "executables": period.executables, "lost": period.lost}
     head = {"seconds": _number(period.seconds), "cost_unit": period.unit, "total": _fields(period.total)}
-    return head | {key: map(_fields, rows) for key, rows in lists.items()}
+    return head | {key: map(masked, map(_fields, rows)) for key, rows in lists.items()}
 
 
 def _pieces(value: Any) -> Iterator[str]:

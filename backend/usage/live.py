@@ -17,7 +17,7 @@ from svigil.backend.model.samples import Metric, NodeSample, NodeSamples, Record
 from svigil.backend.model.usage import AttemptUsage, JobUsage, share
 from svigil.backend.probe.node import sampler
 from svigil.backend.probe.node.room import NO_ROOM, lacks_room
-from svigil.backend.slurm.batch.secrets import arguments_without_secrets
+from svigil.backend.probe.secrets import mask_words
 from svigil.backend.slurm.resources import sstat
 from svigil.backend.slurm.resources.steps import Use, fullest_node
 from svigil.backend.slurm.srun.on_nodes import on_nodes
@@ -192,7 +192,5 @@ class LiveUsage:
 
 def _received(sampled: object) -> NodeSamples:
     node = msgspec.convert(sampled, NodeSamples)
-    processes = (
-        structs.replace(each, command=tuple(arguments_without_secrets(each.command))) for each in node.processes
-    )
+    processes = (structs.replace(each, command=tuple(mask_words(each.command))) for each in node.processes)
     return structs.replace(node, processes=tuple(processes))

@@ -21,7 +21,7 @@ from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.launchers import manager_of
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Snapshot
-from svigil.backend.model.text import counted
+from svigil.backend.model.text import counted, listed
 from svigil.backend.slurm import control
 from svigil.backend.slurm.control import Change
 from svigil.backend.watch.repeats import failure_of, repeated
@@ -97,6 +97,9 @@ class Recovery:
         mishaps = {task: self._mishap(task, snapshot.reading(task), now) for task in failed}
         spent, tasks = split(failed, lambda task: context.runs(task) > self._settings.max_reruns)
         said = await self._leave(spent, mishaps, f"it has had {counted(self._settings.max_reruns, 'rerun')}", now)
+        repeated_by_hand, tasks = split(tasks, lambda task: task.id in context.later_runs.of)
+        later = listed(sorted({context.later_runs.of[task.id].leader_id for task in repeated_by_hand}))
+        said += await self._leave(repeated_by_hand, mishaps, f"it has been submitted again, as {later}", now)
         hopeless, tasks = split(tasks, lambda task: _will_fail_again(task, snapshot.reading(task)))
         said += await self._leave(hopeless, mishaps, "its log shows an error in its code", now)
         # A preemption or a lost node says nothing about the job.
@@ -127,7 +130,8 @@ class Recovery:
         plan.effects.append(f"{label(tasks)} {mishaps[tasks[0]]}.")
         rerun(plan, context, dict.fromkeys((task.id for task in plan.tasks), change), Requeue())
         if plan.doubts:
-            raise InputError("its command line is in doubt, which `svigil requeue` lets you settle")
+            what = "environment" if plan.doubts[0].option == "--env" else "command line"
+            raise InputError(f"its {what} is in doubt, which `svigil requeue` lets you settle")
         return plan
 
     async def _leave(self, tasks: list[Task], mishaps: dict[Task, str], why: str, now: float) -> list[str]:

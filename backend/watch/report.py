@@ -16,6 +16,7 @@ from svigil.backend.model.parameters import words
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.text import counted, listed, plain, plain_lines
 from svigil.backend.model.units import format_duration
+from svigil.backend.probe.secrets import masked
 from svigil.backend.watch.checkin import CheckIn, Running
 
 MOST_DETAILED = 10  # tasks of one event or check-in that the text goes into; the JSON has them all
@@ -87,8 +88,8 @@ def as_json(report: Report) -> str:
 
 
 def json_line(value: object) -> str:
-    """A number that is not finite becomes null."""
-    return json.dumps(json.loads(json.dumps(msgspec.to_builtins(value)), parse_constant=lambda _: None))
+    """Secrets are masked, and a number that is not finite becomes null."""
+    return json.dumps(json.loads(json.dumps(masked(msgspec.to_builtins(value))), parse_constant=lambda _: None))
 
 
 def as_text(report: Report) -> str:

@@ -27,7 +27,7 @@ def summary_of(snapshot: Snapshot) -> dict[str, Any]:
     return {
         **{phase: tally.get(phase, 0) for phase in ("running", "pending", "failed", "completed", "cancelled")},
         "needs_you": len(snapshot.concerns),
-        "outage": snapshot.queue.outage and snapshot.queue.outage.message,
+        "outage": snapshot.queue.outage and plain(snapshot.queue.outage.message),
     }
 
 

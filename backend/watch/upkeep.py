@@ -2,14 +2,14 @@
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.inspection.when_silent import SilentTasks
-from svigil.backend.monitor.upkeep import FederationCheck, Pruning, ScriptSaving, Upkeep
+from svigil.backend.monitor.upkeep import FederationCheck, Pruning, RerunSaving, Upkeep
 from svigil.backend.watch.attempt_archive import AttemptArchive
 from svigil.backend.watch.recovery import Recovery
 
 
 def full_upkeep(cluster: Cluster, recover: bool) -> list[Upkeep]:
     return [
-        ScriptSaving(cluster),
+        RerunSaving(cluster),
         AttemptArchive(cluster),
         Recovery(cluster, recover),
         SilentTasks(cluster),

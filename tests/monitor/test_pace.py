@@ -9,7 +9,7 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.scope import Scope
 from svigil.backend.monitor import monitor as module
 from svigil.backend.monitor.monitor import Monitor
-from svigil.backend.monitor.upkeep import ScriptSaving
+from svigil.backend.monitor.upkeep import RerunSaving
 from svigil.backend.slurm.batch.scripts import SCRIPTS
 from svigil.backend.slurm.queue.ledger import Ledger
 from tests.waiting import eventually
@@ -52,7 +52,7 @@ async def test_between_polls_only_a_request_asks_slurm(lab, cluster):
 async def test_where_accounting_keeps_no_scripts_those_of_running_jobs_are_saved(lab, cluster):
     (await cluster.slurm.site()).settings["AccountingStoreFlags"] = "job_comment"
     job = lab.submit("--wrap", "sleep 601")
-    monitor = Monitor(cluster, Scope.only([JobRef(job)]), [ScriptSaving(cluster)], interval=1)
+    monitor = Monitor(cluster, Scope.only([JobRef(job)]), [RerunSaving(cluster)], interval=1)
     snapshots = []
     running = asyncio.create_task(monitor.run(snapshots.append))
     try:

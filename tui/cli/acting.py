@@ -14,7 +14,7 @@ from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.execution.execute import carry_out, refuse_if_read_only
 from svigil.backend.actions.execution.preflight import ChangedError, check_with_slurm
 from svigil.backend.actions.export import ActionJson, outcome_json, plan_json
-from svigil.backend.actions.intents import Extend, Intent, Requeue, spell_time
+from svigil.backend.actions.intents import Extend, Intent, Requeue, parse_environment, spell_time
 from svigil.backend.actions.plan import Plan
 from svigil.backend.actions.registry import VERBS, look, plan_action
 from svigil.backend.actions.rerun.step_job import UNREVIEWED
@@ -56,20 +56,21 @@ async def act(
         refuse_if_read_only(cluster)
     snapshot = await one_snapshot(cluster, Scope.only(refs), 0) if verb.reruns else None
 
-    async def attempt() -> bool:
+    overtaken = 0
+    while True:
         context = await look(cluster, verb, refs, snapshot)
+        context.overtaken = overtaken > 0
         if not are_named and not isinstance(intent, Requeue):
             context.named = set()
-        if report is not None:
-            return await _act_quietly(cluster, context, intent, dry_run, yes, report)
-        return await _act(cluster, context, intent, dry_run, yes)
-
-    for _ in range(REPLANS if yes else 0):
         try:
-            return await attempt()
+            if report is not None:
+                return await _act_quietly(cluster, context, intent, dry_run, yes, report)
+            return await _act(cluster, context, intent, dry_run, yes)
         except ChangedError as change:
+            overtaken += 1
+            if yes and overtaken > REPLANS:
+                raise
             click.echo(f"{plain(change.message)}. Planning again.\n", err=report is not None)
-    return await attempt()
 
 
 async def _act(cluster: Cluster, context: ActionContext, intent: Intent, dry_run: bool, yes: bool) -> bool:
@@ -120,7 +121,12 @@ async def _act_quietly(
 
 def _refuse_to_guess(plan: Plan) -> None:
     if plan.doubts:
-        hint = "Run it in a terminal." if plan.drafts else "Say what is right, or run it in a terminal."
+        options = " and ".join(dict.fromkeys(doubt.option for doubt in plan.doubts))
+        hint = (
+            "Run it in a terminal."
+            if UNREVIEWED in plan.doubts
+            else f"Settle it with {options}, or run it in a terminal."
+        )
         raise InputError("Nothing was done, since --yes does not guess", hint)
 
 
@@ -167,10 +173,14 @@ async def _review(cluster: Cluster, context: ActionContext, intent: Intent, plan
         plan = await again(edited=True, siblings=too)
     while plan.drafts and await _confirm("Edit the script?"):
         plan = await again(scripts={step: await asyncio.to_thread(_edit, text) for step, text in plan.drafts.items()})
-    if set(plan.doubts) - {UNREVIEWED} and (recipe := context.only_recipe):
-        answer = await _input("Type it as for a shell, or press Enter if it is right: ")
-        if answer:
-            plan = await again(**{"line" if recipe.line_doubt else "arguments": answer})
+    if context.only_recipe:
+        options = {doubt.option for doubt in plan.doubts}
+        if options & {"--args", "--line"} and (
+            answer := await _input("Type it as for a shell, or press Enter if it is right: ")
+        ):
+            plan = await again(**{"line" if "--line" in options else "arguments": answer})
+        if "--env" in options and (answer := await _input("Type NAME=VALUE ..., or press Enter for this shell's: ")):
+            plan = await again(environment=parse_environment(answer))
     return plan
 
 

@@ -22,7 +22,10 @@ T = TypeVar("T")
 ARGS = click.option("--args", "arguments", metavar="TEXT", help="The script's arguments, quoted as for a shell.")
 LINE = click.option("--line", metavar="TEXT", help="All that follows `sbatch`, where Slurm has lost the quoting.")
 ENV = click.option(
-    "--env", "environment", metavar="current|FILE", help="Give a new job this shell's environment, or a file's."
+    "--env",
+    "environment",
+    metavar="current|FILE|NAME=VALUE",
+    help="Give a new job this shell's environment, a file's, or some variables.",
 )
 
 
@@ -99,6 +102,7 @@ def cancel(pending: bool, signal: str | None, signal_to: str | None) -> Intent:
 @click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="Change one argument, in a new job.")
 @click.option("--new", is_flag=True, help="Submit a new job, even where Slurm could requeue the old one.")
 @ENV
+@click.option("--again", is_flag=True, help="Even if it may have been rerun already.")
 @click.option("--over-cap", is_flag=True, help="Even if that could pass your GPU cap.")
 def requeue(**options: Any) -> Intent:
     """Run tasks again, keeping their logs. An array's id means its failed tasks.
@@ -122,6 +126,7 @@ def requeue(**options: Any) -> Intent:
         over_cap=options["over_cap"],
         settings=dict(map(intents.parse_setting, options["settings"])),
         new=options["new"],
+        again=options["again"],
         environment=given(intents.parse_environment, options["environment"]),
     )
 

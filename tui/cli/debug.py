@@ -1,4 +1,4 @@
-"""`--debug`: a private log of versions, commands and faults. It holds no answers to prompts and no job output."""
+"""`--debug`: a private log of versions, commands and faults. It holds no secret and no job output."""
 
 import logging
 import os
@@ -12,6 +12,12 @@ import click
 from svigil.backend.config import local_state_dir
 from svigil.backend.config.files import write_atomically
 from svigil.backend.errors import InputError
+from svigil.backend.probe.secrets import mask
+
+
+class MaskingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return mask(super().format(record))
 
 
 def start_debug_log(context: click.Context) -> None:
@@ -21,7 +27,7 @@ def start_debug_log(context: click.Context) -> None:
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}", "Set XDG_STATE_HOME to another folder.") from None
     handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    handler.setFormatter(MaskingFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     log = logging.getLogger("svigil")
     log.addHandler(handler)
     log.setLevel(logging.DEBUG)

@@ -13,7 +13,9 @@ JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def print_json(document: object) -> None:
     from msgspec import to_builtins
 
-    click.echo(json.dumps(to_builtins(document), allow_nan=False))
+    from svigil.backend.probe.secrets import masked
+
+    click.echo(json.dumps(masked(to_builtins(document)), allow_nan=False))
 
 
 def print_error(kind: str, message: str, hint: str, so_far: dict[str, Any]) -> None:

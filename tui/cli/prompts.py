@@ -7,7 +7,7 @@ import termios
 from contextlib import suppress
 
 from svigil.backend.link import Prompter
-from svigil.backend.model.text import plain_lines
+from svigil.backend.model.text import printable_lines
 
 LOCAL_MODES = 3  # their place among a terminal's attributes
 
@@ -32,7 +32,7 @@ async def _ask(question: str, secret: bool) -> str | None:
     line = b""
     try:
         termios.tcsetattr(terminal, termios.TCSAFLUSH, modes)
-        os.write(terminal, f"{plain_lines(question).rstrip()} ".encode())
+        os.write(terminal, f"{printable_lines(question).rstrip()} ".encode())
         loop.add_reader(sys.stdin, typed.set)  # macOS cannot wait on /dev/tty
         await typed.wait()
         with suppress(OSError):

@@ -32,7 +32,7 @@ def plan_rows(plan: Plan, width: int, code_width: int = 0, spell: Callable[[str]
     for effect in plan.effects:
         yield from said("•", effect, width, mark_style="accent")
     for mark, style, sentences in (
-        ("?", "warning bold", plan.doubts),
+        ("?", "warning bold", [doubt.words for doubt in plan.doubts]),
         ("✗", "bad", plan.refusals),
         ("!", "warning", plan.warnings),
         (" ", "muted", plan.notes),

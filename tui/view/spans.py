@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
 
-from svigil.backend.model.text import plain
+from svigil.backend.model.text import plain, printable
 
 Span = tuple[str, str | Style]
 Row = list[Span]
@@ -15,12 +15,12 @@ STUB = 16  # cells; an item after a dot is left out rather than cut to less
 
 
 def width_of(row: Iterable[Span]) -> int:
-    return sum(cell_len(plain(text)) for text, _ in row)
+    return sum(cell_len(printable(text)) for text, _ in row)
 
 
 def fit(row: Iterable[Span], width: int, filler: str = " ") -> Row:
-    """Exactly `width` cells. Every row passes through here, which is where outside text is made plain."""
-    spans = [(plain(text), style) for text, style in row if text]
+    """Exactly `width` cells. Every row passes through here, which is where outside text is made printable."""
+    spans = [(printable(text), style) for text, style in row if text]
     room = width - sum(cell_len(text) for text, _ in spans)
     while room < 0 and spans and spans[-1][0].isspace():
         room += cell_len(spans.pop()[0])

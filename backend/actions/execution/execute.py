@@ -16,16 +16,16 @@ from msgspec import Struct, field, structs
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.execution.preflight import check_unchanged, check_with_filter, check_with_slurm
 from svigil.backend.actions.execution.verify import verify
-from svigil.backend.actions.plan import Expectation, Launch, Plan, Step, sbatch_line
+from svigil.backend.actions.plan import Expectation, Launch, Plan, Step
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, LinkError, SlurmError, SvigilError
 from svigil.backend.history import attempts, lineage
 from svigil.backend.history.journal import Entry, Result, write_entry
 from svigil.backend.link import Lane
 from svigil.backend.probe.host import records, steps
+from svigil.backend.probe.secrets import WITHHELD
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch import sbatch
-from svigil.backend.slurm.batch.secrets import WITHHELD
 from svigil.backend.slurm.batch.submissions import remember
 from svigil.backend.slurm.client import NEUTRAL
 
@@ -66,11 +66,11 @@ async def carry_out(
     Until `on_begin` has been called, it can be cancelled and leave nothing behind.
     """
     refuse_if_read_only(cluster)
-    if any(WITHHELD in str(step) for step in plan.launches):
+    if any(WITHHELD in word for step in plan.launches for word in step.request.words):
         raise InputError(f"{WITHHELD} stands for a secret that was not stored", "Put the value in its place.")
     await check_with_slurm(cluster, context, plan)
     await check_with_filter(cluster, context, plan)
-    if plan.needs_last_look:
+    if not plan.reruns:  # a rerun is checked once it has its turn, so that two cannot both pass
         await check_unchanged(cluster, context, plan)
     on_begin()
     work, recorded = await _begin(cluster, context, plan, by)
@@ -109,8 +109,7 @@ async def _begin(cluster: Cluster, context: ActionContext, plan: Plan, by: str) 
     """The action's record, and whether it could be stored. A full home must not keep anyone from cancelling."""
     store = cluster.store
     job_ids = {task.job_id for task in plan.tasks}
-    launches = [_without_secrets(step) for step in plan.launches]
-    masked = {step.name: sbatch_line(step.request) for step in launches}
+    launches = [_for_the_record(step) for step in plan.launches]
 
     def now() -> Unfinished:
         entry = Entry(
@@ -119,7 +118,7 @@ async def _begin(cluster: Cluster, context: ActionContext, plan: Plan, by: str) 
             title=plan.title,
             by=by,
             effects=tuple(plan.effects),
-            commands=tuple(masked.get(step.name) or str(step) for step in plan.steps),
+            commands=tuple(plan.commands),
         )
         return Unfinished(entry, job_ids, [s.name for s in plan.steps], launches, plan.expectations, plan.refusals)
 
@@ -233,14 +232,6 @@ def _ticket(entry_id: str, step: Launch) -> str:
     return f"{entry_id}-{step.name.strip('<>')}"
 
 
-def _without_secrets(step: Launch) -> Launch:
-    options = {name: step.submission.options.get(name, value) for name, value in step.request.options.items()}
-    request = structs.replace(
-        step.request,
-        script="",
-        options=options,
-        components=step.submission.components,
-        arguments=step.submission.arguments,
-        environment={},
-    )
-    return structs.replace(step, request=request)
+def _for_the_record(step: Launch) -> Launch:
+    """Leave out what only sbatch needs. The store masks the rest."""
+    return structs.replace(step, request=structs.replace(step.request, script="", environment={}))

@@ -1,12 +1,15 @@
 """The last look before anything is stopped."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.plan import Plan, label
+from svigil.backend.actions.rerun.later_runs import fetch_later_runs
 from svigil.backend.actions.rerun.limits import refusal
+from svigil.backend.actions.rerun.overwritten_logs import fetch_writers
 from svigil.backend.actions.rerun.resubmit import with_dependency
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, SlurmError
@@ -14,7 +17,7 @@ from svigil.backend.history.lineage import read_origins
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.sbatch import Request, try_out
-from svigil.backend.slurm.client import failure_of
+from svigil.backend.slurm.client import Slurm, failure_of
 from svigil.backend.slurm.control import Change
 
 MOST_TRIALS = 5
@@ -26,26 +29,73 @@ class ChangedError(InputError):
 
 
 async def check_unchanged(cluster: Cluster, context: ActionContext, plan: Plan) -> None:
-    """A task that has finished meanwhile must not be rerun, nor a limit lowered that someone has just raised."""
-
-    def essence(task: Task | None) -> object:
-        return task and task.queued and (task.phase, task.restarts, task.time_limit)
-
-    tasks = [task for task in plan.tasks if task.step is None and task.queued]
-    now = await control.queued_tasks(cluster.slurm, {task.job_id for task in tasks})
-    # A task that was to be submitted anew can be forgotten meanwhile, which changes nothing.
-    requeued = {name for e in plan.expectations if e.goal == "requeued" for name in e.ids}
-    changed = [
-        task
-        for task in tasks
-        if essence(task) != essence(now.get(task.id)) and (task.id in now or task.active or requeued)
-    ]
-    with suppress(HostError):
-        for child, origin in (await read_origins(cluster.store)).items():
-            if child not in context.known_origins:
-                changed += [task for task in plan.tasks if task.job_id == origin.ref.job_id]
+    """Consent was for the plan as it was shown. Raises ChangedError if a fact that it rests on no longer holds."""
+    changed = await _with_other_facts(cluster.slurm, plan)
+    changed = changed or await _with_other_exclusions(cluster.slurm, context, plan)
+    changed = changed or await _with_new_offspring(cluster, context, plan)
+    if plan.reruns and not changed:
+        queue = await control.whole_queue(cluster.slurm, 0)
+        changed = await _rerun_meanwhile(cluster.slurm, context, plan, queue)
+        changed = changed or await _with_new_log_writers(cluster, context, plan, queue)
     if changed:
         raise ChangedError(f"{label(changed)} has changed since the plan was made", NOTHING_DONE)
+
+
+async def _with_other_facts(slurm: Slurm, plan: Plan) -> list[Task]:
+    tasks = [task for task in (*plan.tasks, *plan.follow_ons) if task.step is None and task.queued]
+    now = await control.queued_tasks(slurm, {task.job_id for task in tasks})
+    if plan.reruns:
+        # A task that was to be submitted anew can be forgotten meanwhile, which changes nothing.
+        is_in_place = any(expected.goal == "requeued" for expected in plan.expectations)
+        tasks = [task for task in tasks if task.id in now or task.active or is_in_place]
+    else:
+        # No command harms a task that has ended, so that matters only once there is nothing left to act on.
+        tasks = [task for task in tasks if task.id in now and now[task.id].active] or tasks
+
+    def differs(task: Task) -> bool:
+        if task.id not in now:
+            return True
+        if task.id in plan.may_start and now[task.id].phase is Phase.RUNNING:
+            return False
+        return any(getattr(task, fact) != getattr(now[task.id], fact) for fact in plan.rests_on)
+
+    return list(filter(differs, tasks))
+
+
+async def _with_other_exclusions(slurm: Slurm, context: ActionContext, plan: Plan) -> list[Task]:
+    """A command that sets the excluded nodes spells out those that a task had when the plan was made."""
+    if not any("ExcNodeList=" in str(step) for step in plan.steps):
+        return []
+    now = await control.placements(slurm, {task.job_id for task in plan.tasks})
+    known = [task for task in plan.tasks if task.id in now and task.id in context.placements]
+    return [task for task in known if now[task.id].excluded != context.placements[task.id].excluded]
+
+
+async def _with_new_offspring(cluster: Cluster, context: ActionContext, plan: Plan) -> list[Task]:
+    """Return the tasks of the jobs for which svigil has meanwhile submitted a rerun or a follow-on."""
+    parents = set()
+    with suppress(HostError):
+        origins = await read_origins(cluster.store)
+        parents = {origin.ref.job_id for child, origin in origins.items() if child not in context.known_origins}
+    return [task for task in plan.tasks if task.job_id in parents]
+
+
+async def _rerun_meanwhile(slurm: Slurm, context: ActionContext, plan: Plan, queue: list[Task]) -> list[Task]:
+    later = await fetch_later_runs(slurm, plan.tasks, context.jobs, context.recipes, queue, context.known_origins)
+    return [task for task in plan.tasks if task.id in later.of and task.id not in context.later_runs.of]
+
+
+async def _with_new_log_writers(cluster: Cluster, context: ActionContext, plan: Plan, queue: list[Task]) -> list[Task]:
+    if not plan.shared_logs:
+        return []
+    own = {task.job_id for task in plan.tasks}
+
+    def live(writers: Mapping[str, list[Task]]) -> set[tuple[str, str, Phase]]:
+        others = ((path, task) for path in plan.shared_logs for task in writers.get(path, ()) if task.active)
+        return {(path, task.job_id, task.phase) for path, task in others if task.job_id not in own}
+
+    now = await fetch_writers(cluster, context.login, queue, plan.tasks)
+    return plan.tasks if live(now) - live(context.log_writers or {}) else []
 
 
 async def check_with_slurm(cluster: Cluster, context: ActionContext, plan: Plan) -> None:

@@ -7,7 +7,7 @@ from msgspec import structs
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.plan import AwaitStop, Plan, expect, grouped, label
 from svigil.backend.actions.rerun.changes import described, shortens
-from svigil.backend.actions.rerun.earlier_runs import keep_logs, logging_steps, note_attempts
+from svigil.backend.actions.rerun.earlier_runs import by_requeue, keep_logs, note_attempts
 from svigil.backend.actions.rerun.limits import throttle_of
 from svigil.backend.actions.verbs.cancel import whole_jobs
 from svigil.backend.model.jobs import Phase, Task
@@ -34,7 +34,7 @@ def requeue_in_place(plan: Plan, context: ActionContext, tasks: list[Task], chan
     requeued = plan.steps[-1].name
     if running := tuple(task.id for task in tasks if task.phase is Phase.RUNNING):
         plan.steps.append(AwaitStop(control.still_stopping(task.job_id for task in tasks), running))
-    kept = keep_logs(plan, context, tasks + logging_steps(context, tasks), may_move=True)
+    kept = keep_logs(plan, context, by_requeue(context, tasks), may_move=True)
     for change, same in by_change.items():
         # Were the requeue to fail, a lower limit would fall on the running job, and could not be undone.
         is_risky = any(task.phase is Phase.RUNNING and shortens(change, task) for task in same)

@@ -6,14 +6,16 @@ import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import pairwise
 
 from msgspec import Struct, structs
 
+from svigil.backend.actions.rerun.quoting import may_have_been_quoted
 from svigil.backend.errors import HostError, InputError, SvigilError
 from svigil.backend.model.ids import leader_of
 from svigil.backend.model.jobs import Job
 from svigil.backend.probe.host import files
+from svigil.backend.probe.secrets import WITHHELD, mask
+from svigil.backend.slurm.batch.environments import ARGUMENTS
 from svigil.backend.slurm.batch.lost_characters import exact_commands, has_lost, is_copy, restored
 from svigil.backend.slurm.batch.options import (
     SCRIPT_NAME,
@@ -24,8 +26,7 @@ from svigil.backend.slurm.batch.options import (
 )
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.batch.scripts import MAX_BYTES, fetch_scripts, script_path
-from svigil.backend.slurm.batch.secrets import WITHHELD, script_without_secrets
-from svigil.backend.slurm.batch.submissions import SUBMISSIONS, ArrayShape, Submission
+from svigil.backend.slurm.batch.submissions import SUBMISSIONS, ArrayShape, Submission, unmasked
 from svigil.backend.slurm.client import Slurm
 
 
@@ -36,6 +37,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     doubt: str = ""  # about the arguments
     line_doubt: str = ""  # about the options too
     losses: tuple[str, ...] = ()
+    has_new_secret: bool = False  # its script is taken from a file in which a secret has changed since
 
     @property
     def options(self) -> dict[str, str]:
@@ -55,7 +57,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
     @property
     def line(self) -> str:
-        return shlex.join([*self.request.option_words, self.request.name, *self.request.arguments])
+        return shlex.join(self.request.words)
 
     @property
     def difference(self) -> str:
@@ -63,8 +65,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
         return "\n".join(line.rstrip("\n") for line in list(lines)[2:])
 
     def with_arguments(self, exact: tuple[str, ...] | None) -> "Recipe":
-        """Those that its running script has."""
-        if exact is None or not self.doubt:
+        """Return a copy with the arguments that were read from the running batch script."""
+        if exact is None or any(WITHHELD in word for word in exact):
             return self
         return structs.replace(self, request=structs.replace(self.request, arguments=exact), doubt="")
 
@@ -93,8 +95,10 @@ async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
     scripts = await fetch_scripts(slurm, jobs)
     commands = await exact_commands(slurm, jobs)
     remembered = {}
+    seen = {}
     with suppress(HostError):
         remembered = await SUBMISSIONS.read(slurm.store, jobs)
+        seen = await ARGUMENTS.read(slurm.store, jobs)
     jobs = [
         _with_line(job, restored(_submit_line(job), commands[job.id])) if job.id in commands else job for job in jobs
     ]
@@ -115,6 +119,8 @@ async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
             recipe = from_accounting(job, script, paths[job.id], file_exists=now is not None)
             if not _is_confirmed(recipe, commands.get(job.id, "")):
                 recipe = _doubting_lost_characters(recipe)
+        if job.id in seen:
+            recipe = recipe.with_arguments(unmasked(seen[job.id], _submit_line(job)))
         differs = now and now.startswith("#!") and now.rstrip("\n") != recipe.request.script.rstrip("\n")
         recipes[job.id] = structs.replace(recipe, edited=now if differs else None)
     return {job.id: recipes[first] for job in everything if (first := script_job(job.id)) in recipes}
@@ -156,8 +162,9 @@ def _remembered(job: Job, submission: Submission, copies: Sequence[str]) -> Reci
     return Recipe(
         request=request,
         submission=submission,
+        has_new_secret=submission.had_another_secret(request.script),
         doubt=secret if any(WITHHELD in word for word in request.arguments) else "",
-        line_doubt=secret if any(WITHHELD in value for value in request.options.values()) else "",
+        line_doubt=secret if any(WITHHELD in word for word in request.option_words) else "",
     )
 
 
@@ -194,31 +201,16 @@ def from_accounting(job: Job, script: str, path: str | None, *, file_exists: boo
     return Recipe(
         request=request,
         submission=Submission(
-            script=script_without_secrets(script),
+            script=mask(script),
             name=name,
             directory=task.work_dir,
             source=path,
             array=_shape(job, effective.get("array")),
         ),
-        doubt="Slurm has lost the quoting of its arguments." if _may_have_been_quoted(tail, words[1:], script) else "",
+        doubt="Slurm has lost the quoting of its arguments." if may_have_been_quoted(tail, words[1:], script) else "",
         line_doubt=line_doubt,
         losses=tuple(losses),
     )
-
-
-def _may_have_been_quoted(spelled: str, words: Sequence[str], script: str) -> bool:
-    """Whether there is a likely way to read the arguments other than one for each word."""
-    if re.search(r"\s\s|\s$|[^\S ]", spelled):  # an empty argument, or one that holds white space
-        return True
-    code = re.sub(r"(?m)^\s*#.*", "", script)
-    numbered = [int(number) for number in re.findall(r"\$\{?([1-9]\d?)(?![\d:-])", code)]
-    if numbered and not re.search(r"\$\{?[@*]|\bshift\b|\$\{[1-9]:?-", code):
-        return len(words) > max(max(numbered), 1)
-
-    def stands_alone(before: str, word: str) -> bool:
-        return word.startswith("-") or "=" in word[1:] or (before.startswith("-") and "=" not in before)
-
-    return not all(stands_alone(before, word) for before, word in pairwise(words))
 
 
 def _shape(job: Job, spec: str | None) -> ArrayShape | None:

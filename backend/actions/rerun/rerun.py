@@ -15,7 +15,14 @@ from svigil.backend.actions.rerun.dependents import (
     kept_dependency,
     new_jobs_in,
 )
-from svigil.backend.actions.rerun.earlier_runs import keep_logs, logging_steps, note_attempts
+from svigil.backend.actions.rerun.earlier_runs import (
+    by_new_job,
+    keep_logs,
+    note_attempts,
+    shared_slurm_log,
+    with_own_logs,
+)
+from svigil.backend.actions.rerun.environment import lost_variables
 from svigil.backend.actions.rerun.in_place import requeue_in_place
 from svigil.backend.actions.rerun.limits import (
     gpus_free,
@@ -30,12 +37,11 @@ from svigil.backend.actions.rerun.limits import (
     within_cap,
 )
 from svigil.backend.actions.rerun.recipes import Recipe
-from svigil.backend.actions.rerun.resubmit import launch, logs_collide, only_one_job, request_for, with_dependency
+from svigil.backend.actions.rerun.resubmit import launch, only_one_job, request_for, with_dependency
 from svigil.backend.actions.rerun.settings import with_settings
 from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.actions.verbs.cancel import whole_jobs
 from svigil.backend.errors import InputError
-from svigil.backend.history.attempts import names_job
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.text import listed
 from svigil.backend.slurm import control
@@ -68,7 +74,7 @@ def _run_again(
     plan: Plan, context: ActionContext, tasks: list[Task], changes: Mapping[str, Change], intent: Requeue
 ) -> dict[str, str]:
     """Gives the job that each task will run in."""
-    whys = {task.id: _why_anew(context, task, changes[task.id], intent) for task in tasks}
+    whys = {task.id: _why_anew(plan, context, task, changes[task.id], intent) for task in tasks}
     of_het_jobs = {task.leader_id: whys[task.id] for task in tasks if task.component is not None and whys[task.id]}
     whys |= {task.id: of_het_jobs[task.leader_id] for task in tasks if task.leader_id in of_het_jobs}
     anew, in_place = split(tasks, lambda task: whys[task.id])
@@ -131,8 +137,13 @@ def _revive(plan: Plan, context: ActionContext, job_id: str, homes: Mapping[str,
         changes = {task_id: Change(dependency=str(wait.still_open())) for task_id, wait in waits.items()}
         if len(set(changes.values())) > 1:
             raise InexpressibleError("its tasks would have to wait for different jobs")
-        if (recipe.doubt or recipe.line_doubt) and _why_anew(context, tasks[0], changes[tasks[0].id], Requeue()):
-            raise InexpressibleError("its command line is in doubt")
+        if later := next((context.later_runs.of[task.id] for task in tasks if task.id in context.later_runs.of), None):
+            raise InexpressibleError(f"it seems to have been submitted again, as {later.leader_id}")
+        if _why_anew(plan, context, tasks[0], changes[tasks[0].id], Requeue()):
+            if recipe.doubt or recipe.line_doubt:
+                raise InexpressibleError("its command line is in doubt")
+            if lost := lost_variables(context, tasks[0], recipe.request, None):
+                raise InexpressibleError(f"its script reads {listed(lost)}, and what it had there is lost")
         revived = _run_again(plan, context, tasks, changes, Requeue(over_cap=True))
     except (InexpressibleError, InputError) as obstacle:
         why = obstacle.message if isinstance(obstacle, InputError) else obstacle
@@ -143,7 +154,7 @@ def _revive(plan: Plan, context: ActionContext, job_id: str, homes: Mapping[str,
     return revived
 
 
-def _why_anew(context: ActionContext, task: Task, change: Change, intent: Requeue) -> str:
+def _why_anew(plan: Plan, context: ActionContext, task: Task, change: Change, intent: Requeue) -> str:
     if intent.edited and context.is_edited(task):
         return "with the edited script"
     if intent.settings:
@@ -156,6 +167,8 @@ def _why_anew(context: ActionContext, task: Task, change: Change, intent: Requeu
         return "since Slurm has forgotten it"
     if intent.arguments is not None or intent.line is not None:
         return "with those arguments"
+    if other := shared_slurm_log(plan, context, task):
+        return f"since {other.job_id} writes to the same log"
     if not task.requeueable:
         return "since Slurm may not requeue it"
     if change.dependency is not None:  # it is being revived
@@ -191,6 +204,7 @@ def _resubmit(
         request = with_dependency(request, change.dependency)
     elif any(task.active for task in tasks):
         request = with_dependency(request, str(_takeover(tasks, recipe)))
+    request = with_own_logs(plan, context, tasks, request)
     pace = f", {throttle} at a time" if throttle and throttle < len(tasks) else ""
     plan.effects.append(f"Submit {label(tasks)} as a new job, {why}{described(change, *tasks)}{pace}.")
     ids = {task.id for task in tasks}
@@ -199,13 +213,9 @@ def _resubmit(
         plan.notes.append(f"The new job has a throttle of its own, so its tasks run beside the rest of {first}.")
     if old := [task for task in tasks if task.active]:
         plan.effects.append(f"Then cancel the old {label(old)}.")
-    writers = [
-        step for step in logging_steps(context, tasks) if not all(names_job(path, step) for path in step.log_paths)
-    ]
-    if logs_collide(recipe):
-        writers = tasks + writers
+    kept = keep_logs(plan, context, by_new_job(context, tasks, request), may_move=False)
+    if kept:
         note_attempts(plan, context, tasks, {})
-    kept = keep_logs(plan, context, writers, may_move=False)
     needs = [kept, *new_jobs_in(plan, change.dependency)]
     new = launch(plan, context, tasks, recipe, request, environment=intent.environment, needs=needs)
     if not (shape := new_shape(context, tasks[0], change)).partition:

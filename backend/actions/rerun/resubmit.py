@@ -9,7 +9,7 @@ from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import GivenEnvironment
-from svigil.backend.actions.plan import Expectation, Launch, Plan, grouped, label
+from svigil.backend.actions.plan import Doubt, Expectation, Launch, Plan, grouped, label
 from svigil.backend.actions.rerun.environment import with_environment
 from svigil.backend.actions.rerun.recipes import Recipe, directives_of
 from svigil.backend.actions.rerun.suggestions import combined
@@ -69,19 +69,22 @@ def launch(
     *,
     environment: GivenEnvironment | None,
     follows: bool = False,
+    prelude: str = "",
     needs: Sequence[str] = (),
 ) -> str:
     """Add the submission to the plan, and give what stands for its id. A follow-on gets its guard."""
     name = plan.next_job()
     request, is_guess = with_environment(plan, context, tasks[0], request, environment)
     origin = _origin_of(context, tasks, "follow-on" if follows else "rerun", is_guess)
-    prelude = injected_lines.timeout_guard(tasks[0].leader_id) if follows else ""
+    if follows:
+        prelude = injected_lines.timeout_guard(tasks[0].leader_id) + prelude
     first = recipe.submission
     indices = [i for span in origin.ref.spans or () for i in span]
     remembered = Submission.of(request)
     remembered = structs.replace(
         first,
         script=remembered.script,
+        digest=remembered.digest,
         options={
             key: value for key, value in remembered.options.items() if key != "dependency" or value == "singleton"
         },
@@ -100,7 +103,11 @@ def launch(
     if doubt := recipe.line_doubt or recipe.doubt:
         words = f"sbatch {recipe.line}" if recipe.line_doubt else recipe.arguments
         flag = "--line" if recipe.line_doubt else "--args"
-        plan.doubts.append(f"{origin.ref.job_id}: {doubt} Confirm or correct this, with {flag}: {words}")
+        plan.doubts.append(Doubt(f"{origin.ref.job_id}: {doubt} Confirm or correct this, with {flag}: {words}", flag))
+    if recipe.has_new_secret:
+        plan.warn(
+            f"A secret in {request.name} has changed since {origin.ref.job_id} ran, and the new job gets the new one."
+        )
     if recipe.losses:
         plan.note(f"Not recoverable: {'; '.join(recipe.losses)}.")
     return name

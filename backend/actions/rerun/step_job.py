@@ -7,9 +7,9 @@ from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Requeue
-from svigil.backend.actions.plan import Plan
+from svigil.backend.actions.plan import Doubt, Plan
 from svigil.backend.actions.rerun.changes import described
-from svigil.backend.actions.rerun.earlier_runs import keep_logs
+from svigil.backend.actions.rerun.earlier_runs import by_step, keep_logs
 from svigil.backend.actions.rerun.limits import gpus_free, new_shape, over_cap, validate
 from svigil.backend.actions.rerun.resubmit import launch
 from svigil.backend.errors import InputError
@@ -22,7 +22,7 @@ from svigil.backend.slurm.batch.options import read_submit_line, spell_options
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.control import Change
 
-UNREVIEWED = "A step's set-up and quoting cannot be recovered for sure: review its script."
+UNREVIEWED = Doubt("A step's set-up and quoting cannot be recovered for sure: review its script.")
 _SET_UP = re.compile(r"(?:module|ml|source|\.|export|unset|set|cd|conda|mamba|micromamba|eval|ulimit|umask)\s|\w+=")
 _INHERITED = ("constraint", "reservation", "exclude", "export")
 _OF_THE_OLD_ALLOCATION = ("jobid", "nodelist", "relative", "het-group")
@@ -63,7 +63,7 @@ def rerun_step(plan: Plan, context: ActionContext, step: Task, change: Change, i
         f"Submit the step {step.id} ({step.name}) as a job of its own{described(change, step)}. "
         f"{step.parent_id} is not touched."
     )
-    kept = "" if step.shares_log else keep_logs(plan, context, [step], may_move=False)
+    kept = keep_logs(plan, context, [] if step.shares_log else by_step(step), may_move=False)
     launch(plan, context, [step], recipe, request, environment=intent.environment, needs=[kept])
     plan.drafts[step.id] = script
     if step.id not in intent.scripts and UNREVIEWED not in plan.doubts:

@@ -24,6 +24,8 @@ class NothingAskedError(InputError):
 def plan_hold(context: ActionContext, _: Hold) -> Plan:
     plan = _plan("hold", context, _is_pending, "pending")
     plan.effects.append(f"Keep {label(plan.tasks)} from starting until you release it.")
+    if context.overtaken:
+        plan.allow_for_starts(plan.tasks, "runs on")
     plan.run(control.hold(control.names(plan.tasks)), expect("held", plan.tasks))
     return plan
 
@@ -47,6 +49,8 @@ def plan_update(context: ActionContext, intent: Update) -> Plan:
         _reshape(plan, context, intent)
     if not plan.steps:
         raise NothingAskedError("Nothing to change yet", "Give a throttle, a dependency, partitions, a time or GPUs.")
+    if context.overtaken:
+        plan.allow_for_starts(plan.tasks, "is left as it is")
     return plan
 
 
@@ -72,8 +76,14 @@ def _reshape(plan: Plan, context: ActionContext, intent: Update) -> None:
         change = asked | _fewer_gpus(tasks[0], intent.gpus) if intent.gpus else asked
         validate(plan, context, tasks[0], change, shape_of(tasks[0], change))
         changes |= {task.id: change for task in tasks}
-    for change, tasks in grouped(plan.tasks, lambda task: changes[task.id]).items():
-        plan.run(control.update(control.names(tasks), change), expect("changed", tasks, change))
+
+    def guarded(task: Task) -> Change:
+        """Of these settings, Slurm lets only the time limit of a running task be changed."""
+        placement = context.placements.get(task.id, control.Placement())
+        return control.only_if_pending(changes[task.id], placement) if intent.time_limit else changes[task.id]
+
+    for change, tasks in grouped(plan.tasks, guarded).items():
+        plan.run(control.update(control.names(tasks), change), expect("changed", tasks, changes[tasks[0].id]))
     whom = label(plan.tasks)
     if intent.partition:
         where = intent.partition.replace(",", " or ") + (

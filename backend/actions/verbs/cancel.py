@@ -64,6 +64,7 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
     follow_ons = list(
         {own.id: own for t in parents for own in context.lineage.follow_ons(t) if own.id not in chosen}.values()
     )
+    plan.follow_ons = follow_ons
     if follow_ons:  # first, or the end of their job would start them
         plan.run(control.cancel(control.names(follow_ons)), expect("cancelled", follow_ons))
     _add_commands(plan, context, pending_only)
@@ -91,17 +92,31 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
 
 
 def _add_commands(plan: Plan, context: ActionContext, pending_only: bool) -> None:
-    """Given a filter or a step, scancel before 24.05 takes the whole pending range of any task that is named."""
+    """Pending tasks go first, since stopping a running one makes room for them.
+
+    Slurm's filter by state spares one that starts at the last moment. But given a filter or a step, scancel before
+    24.05 takes the whole pending range of any task that is named.
+    """
     cron = "explicit_scancel" in context.site.settings.get("ScronParameters", "")
     ctld = context.site.features.filters_cancels
-    # Where the filter cannot be used, svigil looks for itself that none of the tasks has started.
-    plan.needs_last_look = pending_only and not ctld and _spares_pending(context, plan.tasks)
-    for tasks in split(plan.tasks, lambda task: task.step is not None):
+    pending, running = split(plan.tasks, lambda task: task.phase is Phase.PENDING)
+    can_filter = ctld or not _spares_pending(context, pending)
+    if context.overtaken and not pending_only:
+        plan.allow_for_starts(pending, "is stopped too")
+    elif context.overtaken and can_filter:
+        plan.allow_for_starts(pending, "is left to run")
+
+    def is_filtered(task: Task) -> bool:
+        return can_filter and not task.elsewhere and (pending_only or task.id not in plan.may_start)
+
+    filtered, unfiltered = split(pending, is_filtered)
+    steps, whole = split(running, lambda task: task.step is not None)
+    for tasks in (filtered, unfiltered + whole, steps):
         for first in range(0, len(tasks), control.TASKS_PER_CANCEL):
             some = tasks[first : first + control.TASKS_PER_CANCEL]
             argv = control.cancel(
                 whole_jobs(context, some),
-                pending_only=pending_only and not plan.needs_last_look,
+                pending_only=tasks is filtered,
                 ctld=ctld,
                 cron=cron and any(task.cron for task in some),
             )

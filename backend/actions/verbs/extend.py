@@ -1,5 +1,6 @@
 """More time for a job. Slurm lets its owner raise the limit only while it waits, so there are three other ways."""
 
+import posixpath
 import shlex
 
 from msgspec import structs
@@ -8,6 +9,7 @@ from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Extend, Intent, Requeue
 from svigil.backend.actions.plan import Expectation, Plan, expect, grouped, label, split
 from svigil.backend.actions.rerun.dependents import follow_continuations
+from svigil.backend.actions.rerun.earlier_runs import by_new_job, logs_to_keep
 from svigil.backend.actions.rerun.limits import gpus_free, longest_update, new_shape, shape_of, throttle_of, validate
 from svigil.backend.actions.rerun.rerun import FROM_THE_TOP, rerun
 from svigil.backend.actions.rerun.resubmit import launch, logs_collide, only_one_job, request_for
@@ -20,6 +22,7 @@ from svigil.backend.model.limits import Shape
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_duration
 from svigil.backend.slurm import control
+from svigil.backend.slurm.batch import injected_lines
 from svigil.backend.slurm.batch.dependencies import Dependency, Term
 from svigil.backend.slurm.control import Change
 
@@ -161,7 +164,15 @@ def _submit_follow_on(plan: Plan, context: ActionContext, tasks: list[Task], ext
     if logs_collide(recipe):
         options["open-mode"] = "append"
     request = structs.replace(request, options=request.options | options)
-    new = launch(plan, context, tasks, recipe, request, environment=intent.environment, follows=True)
+    overwrites = [
+        each for each in by_new_job(context, tasks, request) if each.path not in (each.task.stdout, each.task.stderr)
+    ]
+    logs = logs_to_keep(plan, context, overwrites)
+    copies = dict.fromkeys((each.task.index, *logs[each.path][:2]) for each in overwrites if each.path in logs)
+    if copies:
+        plan.note(f"When it starts, the follow-on keeps the old log as {posixpath.basename(next(iter(copies))[2])}.")
+    prelude = injected_lines.log_copies(copies)
+    new = launch(plan, context, tasks, recipe, request, environment=intent.environment, follows=True, prelude=prelude)
     if not (shape := new_shape(context, task, change)).partition:
         plan.routed[new] = shape
     if is_array:

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Requeue
-from svigil.backend.actions.plan import Plan, grouped, label, split
+from svigil.backend.actions.plan import Doubt, Plan, grouped, label, split
 from svigil.backend.actions.rerun.changes import shortens
 from svigil.backend.actions.rerun.recipes import Recipe, script_job
 from svigil.backend.actions.rerun.rerun import rerun
@@ -29,6 +29,7 @@ def plan_requeue(context: ActionContext, intent: Requeue) -> Plan:
     plan.tasks = chosen(context, intent, plan)
     steps, tasks = split(plan.tasks, lambda task: task.step is not None)
     suggested = suggestions(context, plan.tasks, intent)
+    _mind_later_runs(plan, context, tasks, again=intent.again)
     _offer_edits(plan, context, tasks, intent)
     rerun(plan, context, {task.id: suggested[task.id] | intent.change for task in tasks}, intent)
     for step in steps:
@@ -73,16 +74,8 @@ def chosen(context: ActionContext, intent: Requeue, plan: Plan) -> list[Task]:
     """The targets that are to run again. The plan is told about the others."""
 
     def objection(task: Task) -> str:
-        if later := context.lineage.successor(task):
-            if later.active:
-                return f"already runs again as {later.leader_id}"
-            return f"has been rerun as {later.leader_id}: `svigil requeue {later.leader_id}` runs that again"
-        if (child := context.lineage.taken_over_by(task)) and child not in context.jobs:
-            return f"has been rerun as {child}, of which Slurm shows no record"
-        if (next_leg := context.reading(task).successor) and any(
-            t.job_id == next_leg and t.active for t in context.queue
-        ):
-            return f"has submitted itself again, as {next_leg}"
+        if not intent.again and (known := _known_rerun(context, task)):
+            return known
         if not task.batch and task.step is None:
             return "is an interactive job, which has no script"
         is_replaced = intent.new or intent.environment or intent.settings or (intent.edited and context.is_edited(task))
@@ -106,6 +99,40 @@ def chosen(context: ActionContext, intent: Requeue, plan: Plan) -> list[Task]:
     if not tasks:
         raise _nothing(context, plan)
     return tasks
+
+
+def _known_rerun(context: ActionContext, task: Task) -> str:
+    """Say which job has taken over from the task, where svigil or the task itself submitted that."""
+    if later := context.lineage.successor(task):
+        if later.active:
+            return f"already runs again as {later.leader_id}"
+        return f"has been rerun as {later.leader_id}: `svigil requeue {later.leader_id}` runs that again"
+    if (child := context.lineage.taken_over_by(task)) and child not in context.jobs:
+        return f"has been rerun as {child}, of which Slurm shows no record"
+    next_leg = context.reading(task).successor
+    if next_leg and any(other.job_id == next_leg and other.active for other in context.queue):
+        return f"has submitted itself again, as {next_leg}"
+    return ""
+
+
+def _mind_later_runs(plan: Plan, context: ActionContext, tasks: list[Task], *, again: bool) -> None:
+    """Name each job that does the same work as one of the tasks, and that was submitted after it had ended."""
+    later = context.later_runs
+    sentences = [
+        f"{label(same)} seems to have been rerun already: {job_id} was submitted after it had ended, with the same "
+        f"script, folder and arguments, and is {later.of[same[0].id].phase}."
+        for job_id, same in grouped((t for t in tasks if t.id in later.of), lambda t: later.of[t.id].leader_id).items()
+    ]
+    if later.unknown and (forgotten := [task for task in tasks if not task.queued]):
+        sentences.append(f"Slurm cannot say whether {label(forgotten)} has been rerun already: {later.unknown}.")
+    for sentence in sentences:
+        if again:
+            plan.warn(sentence)
+        else:
+            plan.doubts.append(Doubt(f"{sentence} --again runs it all the same.", "--again"))
+    for known, same in grouped(tasks, lambda task: _known_rerun(context, task)).items():
+        if known:
+            plan.warn(f"{label(same)} {known}.")
 
 
 def siblings(context: ActionContext) -> list[Task]:
@@ -158,6 +185,8 @@ def _offer_edits(plan: Plan, context: ActionContext, tasks: list[Task], intent: 
 
 def _nothing(context: ActionContext, plan: Plan) -> InputError:
     if reasons := plan.refusals + plan.notes:
+        if any(_known_rerun(context, task) for task in context.targets):
+            return InputError(" ".join(reasons), "--again runs it all the same.", option="--again")
         return InputError(" ".join(reasons))
     task = context.targets[0]
     job = context.jobs[task.job_id]

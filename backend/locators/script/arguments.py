@@ -9,8 +9,8 @@ from svigil.backend.locators.script.words import is_known
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.parameters import typed
 from svigil.backend.model.progress import Parameter
+from svigil.backend.probe.secrets import is_secret
 from svigil.backend.slurm.batch.options import read_submit_line
-from svigil.backend.slurm.batch.secrets import is_secret_parameter
 
 LONGEST = 200
 MOST_FOLDERS = 8
@@ -30,7 +30,7 @@ def parameters_of(
     own = [pair for pair in _pairs(_program_words(commands)[0]) if not pair[0].startswith("$")]
     found: dict[str, Parameter] = {}
     for name, value in (*own, *given, *exported):
-        if is_known(name + value) and len(value) <= LONGEST and not is_secret_parameter(name, value):
+        if is_known(name + value) and len(value) <= LONGEST and not is_secret(name, value):
             found.setdefault(name, typed(value))
     return tuple(found.items())
 

@@ -61,6 +61,7 @@ class Command(NamedTuple):
 class Script(NamedTuple):
     commands: list[Command]
     problem: str  # why some may be missing
+    appended: frozenset[str] = frozenset()  # the files that output is only ever added to
 
 
 def follow(script: str, variables: Variables) -> Script:
@@ -71,14 +72,20 @@ def follow(script: str, variables: Variables) -> Script:
         shell.run(root, Outputs())
     except RecursionError:  # in one word
         shell.gave_up = True
+    for tee in (command for command in shell.commands if command.program == "tee"):
+        is_appending = any(re.fullmatch(r"-[a-z]*a[a-z]*|--append", word) for word in tee.argv)
+        (shell.appended if is_appending else shell.emptied).update(_teed_to(tee))
+    problem = "it is too long or too deeply nested" if shell.gave_up else ""
     if root.has_error:
-        return Script(shell.commands, f"it cannot be parsed from line {first_error(root)}")
-    return Script(shell.commands, "it is too long or too deeply nested" if shell.gave_up else "")
+        problem = f"it cannot be parsed from line {first_error(root)}"
+    return Script(shell.commands, problem, frozenset(shell.appended - shell.emptied))
 
 
 class _Shell:
     def __init__(self, variables: Variables) -> None:
         self.commands: list[Command] = []
+        self.appended: set[str] = set()
+        self.emptied: set[str] = set()
         self.gave_up = False
         self._variables = variables
         self._functions: dict[str, Node] = {}
@@ -296,6 +303,8 @@ class _Shell:
                 stream = operator[1] or "1"
             else:
                 files = self._files(target, Outputs(stdout, stderr))
+                if target.type != "process_substitution":
+                    (self.appended if operator[2] == ">>" else self.emptied).update(files)
                 stream = operator[1] or ("&" if operator[2] == ">&" else "1")
             if stream in ("1", "&"):
                 stdout = files
@@ -352,10 +361,13 @@ def _passed_on(commands: Sequence[Command]) -> tuple[str, ...]:
     files: list[str] = []
     for command in commands:
         if command.program == "tee":
-            names = (word for word in command.argv[1:] if not word.startswith("-"))
-            files += (posixpath.normpath(posixpath.join(command.folder, name)) for name in names)
+            files += _teed_to(command)
         files += command.outputs.stdout
     return tuple(dict.fromkeys(files))
+
+
+def _teed_to(tee: Command) -> list[str]:
+    return [posixpath.normpath(posixpath.join(tee.folder, word)) for word in tee.argv[1:] if not word.startswith("-")]
 
 
 def _as_source(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from svigil.backend.locators.script.arguments import folders_of, parameters_of
-from svigil.backend.locators.script.commands import Command, follow
+from svigil.backend.locators.script.commands import Command, Script, follow
 from svigil.backend.locators.script.logs import UTILITIES, log_patterns
 from svigil.backend.locators.script.statements import statements
 from svigil.backend.locators.script.syntax import shebang_of, shell_of
@@ -30,10 +30,11 @@ def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Na
     given, words = read_submit_line(task.submit_line, task.name, script)
     options = read_directives(script) | given
     variables = _variables(task, options, words, environment)
-    commands, problem = follow(script, variables) if shell_of(script) else ([], "")
+    commands, problem, appended = follow(script, variables) if shell_of(script) else Script([], "")
     warning = _WARNING.fullmatch(options.get("signal", ""))
     return Setup(
         patterns=log_patterns(commands, task, naming),
+        appended=tuple(sorted(appended)),
         problem=problem and f"Logs that its script redirects may be missed: {problem}",
         buffers=any(map(buffers, commands)),
         tees_without_pipefail="tee" in script and bool(unguarded_tee(script)),

@@ -8,6 +8,7 @@ from typing import Any, Dict, Optional
 
 from svigil.backend.probe.host import commands, records
 from svigil.backend.probe.runtime.wire import raw
+from svigil.backend.probe.secrets import masked
 
 OUTCOME = "outcome.json"
 UNKNOWN = {"status": None, "stdout": "", "stderr": "it was begun, but how it ended was not recorded"}
@@ -34,7 +35,7 @@ def _run_or_await(folder: str, timeout: float, command: Dict[str, Any]) -> Dict[
         return _awaited(folder, min(time.time(), os.stat(claim).st_mtime) + timeout + 5)
     outcome = commands.run(timeout=timeout, **command)
     with suppress(OSError):
-        records.write(folder, {OUTCOME: json.dumps(outcome).encode()})
+        records.write(folder, {OUTCOME: json.dumps(masked(outcome)).encode()})
     return outcome
 
 

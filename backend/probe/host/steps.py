@@ -8,6 +8,7 @@ from typing import Any, Dict, List, Optional, Set
 
 from svigil.backend.probe.host import commands, receipts, records
 from svigil.backend.probe.logs import archive
+from svigil.backend.probe.secrets import masked
 
 PROGRESS = "progress.json"
 COMMAND_TIMEOUT = 90
@@ -52,7 +53,7 @@ def _record(folder: str, progress: Dict[str, Any]) -> None:
     progress["at"] = time.time()
     if folder:
         with suppress(OSError):
-            records.write(folder, {PROGRESS: json.dumps(progress).encode()})
+            records.write(folder, {PROGRESS: json.dumps(masked(progress)).encode()})
 
 
 def _perform(step: Step, jobs: Dict[str, str], options: Dict[str, Any]) -> str:

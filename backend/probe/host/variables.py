@@ -5,19 +5,7 @@ import re
 from typing import Any, Dict, List, Mapping, Optional
 
 from svigil.backend.probe.runtime.wire import unraw
-
-# A password in a URL, or a token that its prefix gives away.
-SECRET_VALUE = (
-    r"(?P<scheme>://[^/:@\s]*:)(?!\$)[^/@\s]+(?=@)|\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|wandb_v1_)"
-    r"(?=[\w-]*(?-i:[A-Z\d]))(?=[\w-]*?[^\W_]{16})[\w-]{20,}"
-)
-_SECRET_VALUE = re.compile(SECRET_VALUE + r"|PRIVATE KEY-----|\beyJ[\w-]{10,}\.|Bearer \w|[?&](?:sig|token|key)=", re.I)
-_SECRET_NAME = re.compile(
-    r"(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIALS?|KEY|COOKIE|WEBHOOK)(?:_|\d|$)"
-    r"|(?:^|_)(?:JWT|AUTH|AUTHORIZATION|PASS|PW|PAT|DSN|CONNECTION_STRING)(?:_|$)|_PWD$",
-    re.I,
-)
-_NO_SECRET = re.compile(r"(?:/[a-z.][\w.@-]*){2,}/?|\d{0,3}|true|false", re.I)  # the file that holds one, or a switch
+from svigil.backend.probe.secrets import digest, is_secret
 
 _SET_IN_A_JOB = ("SLURM_JOB_ID", "SLURM_JOBID", "SLURM_SUBMIT_DIR", "SLURMD_NODENAME")
 _OF_A_JOB = re.compile(
@@ -34,10 +22,6 @@ ELSEWHERE = ("SLURM_CLUSTERS", "SBATCH_CLUSTERS")  # sbatch would send the job t
 _OF_ONE_SUBMISSION = re.compile(r"SBATCH_(?:PARTITION|QOS|ACCOUNT|TIMELIMIT|ARRAY_INX|WAIT)$")
 # What it takes to reach Slurm today.
 _OF_THIS_LOGIN = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "KRB5CCNAME")
-
-
-def is_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_VALUE.search(value) or (_SECRET_NAME.search(name) and not _NO_SECRET.fullmatch(value)))
 
 
 def without_allocation(variables: Mapping[str, str]) -> Dict[str, str]:
@@ -62,11 +46,30 @@ def described(variables: Mapping[str, str]) -> Dict[str, Any]:
     """What may be shown and stored of an environment."""
     own = {name: value for name, value in without_allocation(variables).items() if name not in _OF_THIS_LOGIN}
     secrets = sorted(name for name, value in own.items() if is_secret(name, value))
-    return {"variables": {name: value for name, value in own.items() if name not in secrets}, "secrets": secrets}
+    return {
+        "variables": {name: value for name, value in own.items() if name not in secrets},
+        "secrets": secrets,
+        "digests": {name: digest(own[name]) for name in secrets},
+    }
 
 
 def present() -> Dict[str, Any]:
     return described(_own())
+
+
+def of_a_new_login(names: List[str]) -> Dict[str, Any]:
+    """Like `present`, for those of the names that a login shell sets and that this one has not changed."""
+    from svigil.backend.probe.runtime import login_shell
+
+    own = _own()
+    login = login_shell.fresh_environment()
+    return described({name: login[name] for name in names if name in login and own.get(name) in (None, login[name])})
+
+
+def changed(digests: Dict[str, str]) -> List[str]:
+    """Return the names of the secrets that this login has, with other values than those that the digests are of."""
+    own = _own()
+    return sorted(name for name, was in digests.items() if name in own and digest(own[name], like=was) != was)
 
 
 def for_job(variables: Optional[Mapping[str, str]], secrets: List[str]) -> Dict[str, str]:

@@ -3,22 +3,22 @@
 import codecs
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
 from svigil.backend.errors import InputError
 from svigil.backend.link import Lane
-from svigil.backend.model.jobs import Task
+from svigil.backend.model.jobs import Job, Task
 from svigil.backend.probe.host import accounted_environment, variables
 from svigil.backend.probe.node import batch_script
 from svigil.backend.slurm.client import NEUTRAL, Slurm
 from svigil.backend.slurm.srun.on_nodes import on_nodes
-from svigil.backend.store import JobShelf
+from svigil.backend.store import JobShelf, Store
 
 MAX_BYTES = 1 << 20
 
@@ -26,18 +26,33 @@ MAX_BYTES = 1 << 20
 class Environment(Struct, frozen=True, kw_only=True):
     variables: dict[str, str] = field(default_factory=dict)
     secrets: tuple[str, ...] = ()  # only their names: the values are those of the shell that submits
+    digests: dict[str, str] = field(default_factory=dict)  # of the secrets' values, by name
+
+    def __or__(self, later: "Environment") -> "Environment":
+        """Return this environment with a later one laid over it."""
+        secrets = sorted({*self.secrets} - later.variables.keys() | {*later.secrets})
+        return Environment(
+            variables={
+                name: value for name, value in (self.variables | later.variables).items() if name not in secrets
+            },
+            secrets=tuple(secrets),
+            digests={name: digest for name, digest in (self.digests | later.digests).items() if name in secrets},
+        )
 
     @property
     def for_probe(self) -> dict[str, Any]:
         return {"variables": self.variables, "secrets": list(self.secrets)}
 
 
-class Started(NamedTuple):
+class Started(Struct, frozen=True):
+    """What a job's script was started with, as its process shows."""
+
     environment: Environment
-    arguments: tuple[str, ...] | None
+    arguments: tuple[str, ...] | None  # None once the script has made way for another program
 
 
 ENVIRONMENTS = JobShelf("environments", Environment)
+ARGUMENTS = JobShelf("arguments", tuple[str, ...])
 THIS_LOGIN: dict[str, Any] = {"variables": None, "secrets": []}  # like `for_probe`
 
 
@@ -62,10 +77,30 @@ async def from_processes(slurm: Slurm, task: Task) -> Started | None:
                 found += [result for _, result in results]
     # A task of a step on another node looks like a script that has made way for its program.
     script = next((each for each in found if each["arguments"] is not None), found[0] if len(found) == 1 else None)
-    if not script:
-        return None
-    arguments = None if script["arguments"] is None else tuple(script["arguments"])
-    return Started(msgspec.convert(script["environment"], Environment), arguments)
+    return msgspec.convert(script, Started) if script else None
+
+
+async def from_this_host(slurm: Slurm, jobs: Sequence[Job]) -> list[tuple[Job, Started]]:
+    """Read the scripts that run on the login host itself, as on a workstation. That takes no step in a job."""
+    by_raw_id = {task.raw_id: job for job in jobs for task in job.tasks if task.executing and not task.component}
+    if not by_raw_id:
+        return []
+    found = await slurm.link.remote(batch_script.on_this_host)(list(by_raw_id), (await slurm.site()).name)
+    by_job = {by_raw_id[raw_id].id: (by_raw_id[raw_id], each) for raw_id, each in found.items()}
+    return [(job, msgspec.convert(each, Started)) for job, each in by_job.values()]
+
+
+async def save(store: Store, seen: Sequence[tuple[Job, Started]]) -> None:
+    """Keep what a later rerun needs, unless it is on record already."""
+    known = await ENVIRONMENTS.read(store, [job for job, _ in seen])
+    await ENVIRONMENTS.write(store, [(job, each.environment) for job, each in seen if job.id not in known])
+    await ARGUMENTS.write(store, [(job, each.arguments) for job, each in seen if each.arguments])
+
+
+async def of_a_new_login(slurm: Slurm, names: Collection[str]) -> Environment:
+    """Return those of the variables that a login shell sets, unless svigil's own shell has them with other values."""
+    found = await slurm.link.remote(variables.of_a_new_login, Lane.COMMAND, 45)(sorted(names))
+    return msgspec.convert(found, Environment)
 
 
 def is_needed(options: Mapping[str, str]) -> bool:

@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+import shlex
+from collections.abc import Iterable
 
 from svigil.backend.model.lineage import FOLLOWS
 from svigil.backend.slurm.batch.submissions import ArrayShape
@@ -38,6 +40,20 @@ def array_shape(shape: ArrayShape) -> str:
     settings = {"COUNT": shape.count, "MIN": shape.least, "MAX": shape.greatest, "STEP": shape.step}
     exported = " ".join(f"SLURM_ARRAY_TASK_{name}={value}" for name, value in settings.items())
     return f"export {exported} # svigil: as in the first array\n"
+
+
+def log_copies(copies: Iterable[tuple[int | None, str, str]]) -> str:
+    """Keep logs that are still being written when this job is submitted. Each is (array index, path, copy's path)."""
+    return "".join(
+        f'[ "${{SLURM_ARRAY_TASK_ID:-}}" != "{"" if index is None else index}" ] || [ ! -f {shlex.quote(path)} ] || '
+        f"[ -e {shlex.quote(copy)} ] || {shlex.join(['cp', '-p', path, copy])} || exit 1 # svigil: keep the old log\n"
+        for index, path, copy in copies
+    )
+
+
+def without_prelude(script: str) -> str:
+    """Return a shell script as it was before svigil added lines to it."""
+    return re.sub(r"(?ms)^# svigil: a follow-on.*?^\) \|\| exit 1\n|^[^\n]* # svigil: [^\n]*\n", "", script)
 
 
 def split_header(script: str) -> tuple[str, str]:

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from svigil.backend.errors import HostError, SlurmError
 from svigil.backend.model.jobs import Job
-from svigil.backend.slurm.batch.secrets import arguments_without_secrets
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.store import JobShelf
 
@@ -54,7 +53,7 @@ async def exact_commands(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, str]:
         if job.id not in known and (task := next((task for task in job.tasks if task.queued), None)):
             found.append((job, await _submit_line(slurm, task.raw_id) or task.command))
     with suppress(HostError):
-        await COMMANDS.write(slurm.store, ((job, " ".join(arguments_without_secrets(c.split()))) for job, c in found))
+        await COMMANDS.write(slurm.store, found)
     return known | {job.id: command for job, command in found}
 
 

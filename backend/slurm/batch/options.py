@@ -151,13 +151,17 @@ def read_submit_line(line: str, name: str = "", script: str = "") -> tuple[dict[
 
 def read_submit_components(line: str, name: str = "", script: str = "") -> tuple[list[dict[str, str]], list[str]]:
     """The line has lost its quoting. The job's name and the script that `--wrap` made tell where those values end."""
-    wrapped = script.partition("sbatch --wrap.\n\n")[2].removesuffix("\n")
-    wholes = (rf"\S*?{re.escape(value)}(?!\S)" for value in (wrapped, name) if re.search(r"\s", value))
+    wholes = (rf"\S*?{re.escape(value)}(?!\S)" for value in (wrapped_command(script), name) if re.search(r"\s", value))
     path, *words = re.findall("|".join([*wholes, r"\S+"]), line) or [""]
     program = path.rpartition("/")[2]
     if program == "sbatch":
         words = _with_plugin_flags(words, name)
     return read_command_line(words, program)
+
+
+def wrapped_command(script: str) -> str:
+    """Return what was given to `--wrap`, if sbatch made this script from that."""
+    return script.partition("sbatch --wrap.\n\n")[2].removesuffix("\n")
 
 
 def _with_plugin_flags(words: list[str], name: str) -> list[str]:

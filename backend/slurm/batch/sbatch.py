@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
 
 from svigil.backend.errors import HostError, LinkError, SlurmError
 from svigil.backend.link import Lane, Output
@@ -16,9 +16,9 @@ from svigil.backend.probe.host import receipts
 from svigil.backend.probe.host.commands import NOT_FOUND
 from svigil.backend.probe.host.steps import submitted
 from svigil.backend.probe.runtime.wire import raw
+from svigil.backend.probe.secrets import mask
 from svigil.backend.slurm.batch.environments import THIS_LOGIN, Environment
 from svigil.backend.slurm.batch.options import spell_options
-from svigil.backend.slurm.batch.secrets import holds_secret
 from svigil.backend.slurm.client import Slurm, failure_of
 from svigil.backend.slurm.queue.squeue import MINE
 from svigil.backend.slurm.values import SEPARATOR, rows
@@ -57,6 +57,11 @@ class Request(Struct, frozen=True, kw_only=True):
     def option_words(self) -> list[str]:
         further = (word for options in self.components for word in (":", *spell_options(options)))
         return [*spell_options(self.options), *further]
+
+    @property
+    def words(self) -> list[str]:
+        """All that follows `sbatch` on its command line."""
+        return [*self.option_words, self.name, *self.arguments]
 
     @property
     def job_environment(self) -> dict[str, Any]:
@@ -109,7 +114,7 @@ async def order(slurm: Slurm, request: Request, ticket: str) -> dict[str, Any]:
     return {
         "folder": receipt,
         "files": {} if request.staged else {request.name: raw(request.script)},
-        "keep_files": not holds_secret(request.script),
+        "keep_files": mask(request.script) == request.script,
         "timeout": TIMEOUT,
         "argv": ["sbatch", "--parsable", *request.option_words, path, *request.arguments],
         "cwd": request.directory,
@@ -120,9 +125,8 @@ async def order(slurm: Slurm, request: Request, ticket: str) -> dict[str, Any]:
 
 async def try_out(slurm: Slurm, request: Request) -> Trial:
     """Ask whether Slurm would take the job, which makes none. Raises SlurmError if Slurm cannot be asked."""
-    options = {name: value for name, value in request.options.items() if name != "export"}  # commands are logged
     output = await slurm.link.run(
-        ["sbatch", "--test-only", *structs.replace(request, options=options).option_words],
+        ["sbatch", "--test-only", *request.option_words],
         stdin=request.script,
         cwd=request.directory,
         env=request.environment | {"SLURM_TIME_FORMAT": "%s"},

@@ -1,21 +1,18 @@
 """What svigil remembers of a job that it submitted, so that it can be gauged, and run again exactly."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct, field
 
 from svigil.backend.model.ids import parse_indices
 from svigil.backend.model.progress import Estimate
+from svigil.backend.probe.secrets import WITHHELD, digest, is_masked_copy, mask, mask_words, masked, pattern_of
 from svigil.backend.slurm.batch.environments import ENVIRONMENTS, Environment
-from svigil.backend.slurm.batch.options import read_components, read_directives, read_submit_line
+from svigil.backend.slurm.batch.lost_characters import has_lost
+from svigil.backend.slurm.batch.options import read_components, read_directives
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.batch.scripts import SCRIPTS
-from svigil.backend.slurm.batch.secrets import (
-    WITHHELD,
-    arguments_without_secrets,
-    option_without_secrets,
-    script_without_secrets,
-)
 from svigil.backend.store import JobShelf, Store
 
 
@@ -35,7 +32,7 @@ class ArrayShape(Struct, frozen=True):
 
 
 class Submission(Struct, frozen=True, kw_only=True):
-    """The values in `--export`, and whatever looks like a token, are WITHHELD."""
+    """Each secret in it is WITHHELD."""
 
     script: str
     name: str
@@ -48,18 +45,21 @@ class Submission(Struct, frozen=True, kw_only=True):
     runtime: float | None = None  # expected, of one task
     array: ArrayShape | None = None
     artefacts: tuple[str, ...] = ()  # what `--get` named
+    digest: str = ""  # of the script as it was, if it held a secret
 
     @classmethod
     def of(cls, request: Request) -> "Submission":
         """Add the rest with `msgspec.structs.replace`."""
         spec = (read_directives(request.script) | request.options).get("array")
+        script = mask(request.script)
         return cls(
-            script=script_without_secrets(request.script),
+            script=script,
+            digest="" if script == request.script else digest(request.script.rstrip("\n")),
             name=request.name,
             directory=request.directory,
-            options=_without_secrets(request.options),
-            components=tuple(map(_without_secrets, request.components)),
-            arguments=tuple(arguments_without_secrets(request.arguments)),
+            options=masked(request.options),
+            components=tuple(map(masked, request.components)),
+            arguments=tuple(mask_words(request.arguments)),
             array=ArrayShape.of(spec) if spec else None,
         )
 
@@ -72,22 +72,27 @@ class Submission(Struct, frozen=True, kw_only=True):
 
         A script that held a secret is taken from `copies`, such as Slurm's. It is empty if none of them is it.
         """
-        same = (copy for copy in copies if script_without_secrets(copy).rstrip("\n") == self.script.rstrip("\n"))
-        options, words = read_submit_line(submit_line)
-        exact = {
-            name: options[name]
-            for name, value in self.options.items()
-            if name in options and option_without_secrets(name, options[name]) == value and len(words) > 0
-        }
-        agree = tuple(arguments_without_secrets(words[1:])) == self.arguments
+        same = (copy for copy in copies if is_masked_copy(self.script.rstrip("\n"), copy.rstrip("\n")))
         return Request(
             script=next(same, "") if WITHHELD in self.script else self.script,
             name=self.name,
             directory=self.directory,
-            options=self.options | (exact if agree else {}),
-            components=self.components,
-            arguments=tuple(words[1:]) if agree else self.arguments,
+            options=self._unmasked(self.options, submit_line),
+            components=tuple(self._unmasked(options, submit_line) for options in self.components),
+            arguments=unmasked(self.arguments, submit_line),
         )
+
+    def had_another_secret(self, script: str) -> bool:
+        """Whether a copy of the script that differs in nothing else has another secret than the one that ran."""
+        return bool(self.digest and script) and digest(script.rstrip("\n"), like=self.digest) != self.digest
+
+    def _unmasked(self, options: Mapping[str, str], line: str) -> dict[str, str]:
+        # A secret with a space in it would be cut short, unless it is known what has to follow.
+        following = rf" [-:]| \S*{re.escape(self.name)}(?: |$)"
+        return {
+            name: unmasked([f"--{name}={value}"], line, following)[0].partition("=")[2]
+            for name, value in options.items()
+        }
 
 
 SUBMISSIONS = JobShelf("submissions", Submission)
@@ -103,5 +108,11 @@ async def remember(store: Store, job_id: str, submission: Submission, environmen
         await ENVIRONMENTS.write_new(store, key, environment)
 
 
-def _without_secrets(options: Mapping[str, str]) -> dict[str, str]:
-    return {name: option_without_secrets(name, value) for name, value in options.items()}
+def unmasked(words: Sequence[str], line: str, following: str = "$") -> tuple[str, ...]:
+    """Return the words with their secrets put back from accounting's command line, or as they are if it lacks them."""
+    spelled = " ".join(words)
+    found = re.search(f" {pattern_of(spelled)}(?={following})", line) if WITHHELD in spelled else None
+    if not found or any(map(has_lost, found.groups())):
+        return tuple(words)
+    secrets = iter(found.groups())
+    return tuple(re.sub(WITHHELD, lambda _: next(secrets), word) for word in words)

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 
 from svigil.backend.locators.script.logs import UTILITIES
 from svigil.backend.locators.script.statements import Statement, outside_quotes
+from svigil.backend.probe.secrets import WITHHELD, mask
 from svigil.backend.slurm.batch.options import directives, read_options, spell_options
-from svigil.backend.slurm.batch.secrets import WITHHELD, script_without_secrets
 from svigil.backend.submit.check_context import CheckContext
 from svigil.backend.submit.invocations import hides_options, invocation_of
 from svigil.backend.submit.rules import ERROR, WARNING, Fault
@@ -85,7 +85,7 @@ def srun_exact(at: CheckContext) -> Iterator[Fault]:
 
 
 def secret(at: CheckContext) -> Iterator[Fault]:
-    for number, line in enumerate(script_without_secrets(at.script.text).split("\n"), 1):
+    for number, line in enumerate(mask(at.script.text).split("\n"), 1):
         if WITHHELD in line:
             message = (
                 "This looks like a key or password. Slurm keeps a copy of the script; svigil keeps it without the key."

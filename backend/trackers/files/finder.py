@@ -10,8 +10,8 @@ from svigil.backend.link import Link
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.parameters import Parameters, typed
 from svigil.backend.model.progress import Parameter
+from svigil.backend.probe.secrets import is_secret
 from svigil.backend.probe.trackers import run_folders
-from svigil.backend.slurm.batch.secrets import is_secret_parameter
 from svigil.backend.trackers.files.ties import SLACK, RunFolder, Seeker, Tie, ties
 
 # By the probe's name for each format, the preferred first.
@@ -81,7 +81,7 @@ class Finder:
 
 def without_secrets(parameters: Mapping[str, Parameter]) -> dict[str, Parameter]:
     short = ((name, value) for name, value in parameters.items() if len(str(value)) <= LONGEST_TEXT)
-    return {name: typed(value) for name, value in short if not is_secret_parameter(name, value)}
+    return {name: typed(value) for name, value in short if not is_secret(name, str(value))}
 
 
 def _own_folders(task: Task) -> list[str]:

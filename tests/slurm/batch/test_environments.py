@@ -18,19 +18,28 @@ OWN = {"HOME": "/home/me", "PATH": "/usr/bin:/bin", "NOTE": 'a "b" $c # d', "名
         ("PGPASSWORD", "hunter"),
         ("MYSQL_PWD", "hunter"),
         ("GH_PAT", "abc123"),
+        ("SSHPASS", "hunter"),
+        ("DB_PASSWORD", "123456"),
+        ("OPENAI_KEY", "abcdefgh"),
         ("SLACK_WEBHOOK_URL", "https://example.org/services/T0/B0/x"),
         ("https_proxy", "http://me:hunter@proxy:3128"),
         ("ANYTHING", "hf_aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3z"),
     ],
 )
-def test_a_secret_is_known_by_its_name_alone(name, value):
-    assert variables.described({name: value}) == {"variables": {}, "secrets": [name]}
+def test_of_a_secret_only_the_name_and_a_digest_are_told(name, value):
+    told = variables.described({name: value})
+    assert (told["variables"], told["secrets"], list(told["digests"])) == ({}, [name], [name])
+    assert value not in repr(told)
 
 
 def test_what_only_looks_like_a_secret_is_kept():
     harmless = {
         "TOKENIZERS_PARALLELISM": "false",
         "MAX_TOKENS": "4096",
+        "TOKEN_BUDGET": "50000",
+        "METRIC_KEY": "val_acc",
+        "EOS_TOKEN": "</s>",
+        "SSH_AUTH_SOCK": "/tmp/ssh-XXXXq7Zk2Lw9/agent.4121",
         "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
         "GOOGLE_APPLICATION_CREDENTIALS": "/home/me/keys/gcp.json",
         "KEYBOARD": "uk",
@@ -38,7 +47,7 @@ def test_what_only_looks_like_a_secret_is_kept():
         "PYTHONPATH": "src",
         "GIT_AUTHOR_NAME": "me",
     }
-    assert variables.described(harmless) == {"variables": harmless, "secrets": []}
+    assert variables.described(harmless) == {"variables": harmless, "secrets": [], "digests": {}}
 
 
 def test_an_allocations_variables_are_left_out_and_the_users_own_are_not():

@@ -8,7 +8,7 @@ from msgspec import structs
 from svigil.backend.errors import SlurmError
 from svigil.backend.slurm.batch import sbatch
 from svigil.backend.slurm.batch.sbatch import Request
-from svigil.backend.slurm.batch.secrets import WITHHELD
+from svigil.backend.probe.secrets import WITHHELD
 from svigil.backend.slurm.batch.submissions import ArrayShape, Submission
 from tests.waiting import eventually
 

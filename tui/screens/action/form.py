@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 from svigil.backend.actions import intents
 from svigil.backend.actions.context import ActionContext
-from svigil.backend.actions.intents import Cancel, Extend, Hold, How, Intent, Release, Requeue, Update
+from svigil.backend.actions.intents import Cancel, Extend, GivenEnvironment, Hold, How, Intent, Release, Requeue, Update
 from svigil.backend.actions.plan import Plan
 from svigil.backend.actions.rerun.recipes import script_job
 from svigil.backend.actions.rerun.suggestions import combined
@@ -28,6 +28,7 @@ class Field:
     prefill: str = ""
     wide: bool = False
     hidden: bool = False
+    flag: str = ""  # that of the doubt which it settles
 
     def __post_init__(self) -> None:
         self.text = self.prefill
@@ -76,9 +77,13 @@ class Form:
         chosen.on = not chosen.on
 
     def fit_to(self, plan: Plan) -> None:
-        """The command line matters only to a plan that submits a job, and doubts it."""
-        for name in self.fields.keys() & {"line", "arguments"}:
-            self.fields[name].hidden = not plan.launches or not (plan.doubts or self._corrected(name) is not None)
+        """Show the fields and switches that settle the plan's doubts."""
+        doubted = {doubt.option for doubt in plan.doubts}
+        for option in doubted:
+            self.offer(option)
+        for name, field in self.fields.items():
+            if field.flag:
+                field.hidden = not plan.launches or not (field.flag in doubted or self._corrected(name) is not None)
 
     def offer(self, option: str) -> None:
         """Show the switch that lifts a refusal."""
@@ -102,9 +107,15 @@ class Form:
     def _add_arguments(self, context: ActionContext) -> None:
         if recipe := context.only_recipe:
             if recipe.line_doubt:
-                self.fields["line"] = Field("g", "sbatch", prefill=recipe.line, wide=True, hidden=True)
+                self.fields["line"] = Field("g", "sbatch", prefill=recipe.line, wide=True, hidden=True, flag="--line")
             elif recipe.doubt:
-                self.fields["arguments"] = Field("g", "arguments", prefill=recipe.arguments, wide=True, hidden=True)
+                self.fields["arguments"] = Field(
+                    "g", "arguments", prefill=recipe.arguments, wide=True, hidden=True, flag="--args"
+                )
+            self.fields["environment"] = Field("v", "variables", "NAME=VALUE", wide=True, hidden=True, flag="--env")
+
+    def _environment(self) -> GivenEnvironment | None:
+        return self.fields["environment"].value(intents.parse_environment) if "environment" in self.fields else None
 
     def _corrected(self, name: str) -> str | None:
         field = self.fields.get(name)
@@ -149,6 +160,7 @@ class RequeueForm(Form):
                 )
             if any(task.queued for task in context.targets):
                 self.switches["new"] = Switch("a", "new job", "--new")
+        self.switches["again"] = Switch("i", "all the same", "--again", hidden=True)
         if context.profile.max_gpus and task.gpus:
             self.switches["over_cap"] = Switch("o", "over the cap", "--over-cap", hidden=True)
         self._job_id = script_job(task.job_id)
@@ -187,8 +199,10 @@ class RequeueForm(Form):
             siblings=self.is_on("siblings"),
             arguments=self._corrected("arguments"),
             line=self._corrected("line"),
+            environment=self._environment(),
             scripts=dict(self.scripts),
             new=self.is_on("new"),
+            again=self.is_on("again"),
             over_cap=self.is_on("over_cap"),
         )
 
@@ -220,6 +234,7 @@ class ExtendForm(Form):
             how=cast("How", next(name for name, switch in self.switches.items() if switch.on)),
             arguments=self._corrected("arguments"),
             line=self._corrected("line"),
+            environment=self._environment(),
         )
 
 

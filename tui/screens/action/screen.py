@@ -13,7 +13,7 @@ from textual.widgets import Input
 
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.execution.execute import carry_out
-from svigil.backend.actions.execution.preflight import ChangedError
+from svigil.backend.actions.execution.preflight import ChangedError, check_unchanged
 from svigil.backend.actions.fetch_context import merged
 from svigil.backend.actions.intents import Intent
 from svigil.backend.actions.plan import Plan, short
@@ -28,7 +28,7 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import listed, plain
 from svigil.backend.slurm.resources.capacity import capacity
 from svigil.tui.away.editor import edited
-from svigil.tui.screens.action.form import FORMS, Form
+from svigil.tui.screens.action.form import FORMS, Field, Form, Switch
 from svigil.tui.screens.action.parts import Passage, Settings
 from svigil.tui.screens.base import Dialog
 from svigil.tui.session import Session
@@ -38,6 +38,7 @@ from svigil.tui.view.spans import Row
 # `y` counts only while a plan is on screen. These are the seconds before one may appear, in which stray keys run out.
 FIRST_PAUSE = 0.4
 CHANGE_PAUSE = 1.5
+FOLLOW_EVERY = 0.5  # seconds between looks at the monitor's snapshot, which cost Slurm nothing
 
 
 class ActionScreen(Dialog[Entry]):
@@ -78,6 +79,10 @@ class ActionScreen(Dialog[Entry]):
         self._planning = True
         self._not_before = time.monotonic() + FIRST_PAUSE
         self._sent = False
+        self._overtaken = False
+        self._leaders = {ref.leader for ref in refs}
+        self._followed = snapshot.queue
+        self._states = self._states_in(snapshot)
         self._passage = Passage()
 
     def body(self) -> ComposeResult:
@@ -85,6 +90,7 @@ class ActionScreen(Dialog[Entry]):
 
     def on_mount(self) -> None:
         self._replan()
+        self.set_interval(FOLLOW_EVERY, self._follow)
 
     def on_resize(self) -> None:
         self._draw()
@@ -159,6 +165,38 @@ class ActionScreen(Dialog[Entry]):
         self._replan()
         self._draw()
 
+    def _states_in(self, snapshot: Snapshot) -> list[object]:
+        jobs = (job for job in snapshot.whole_jobs or snapshot.jobs if job.leader_id in self._leaders)
+        return [(task.id, task.state, task.held, task.restarts, task.time_limit) for job in jobs for task in job.tasks]
+
+    def _follow(self) -> None:
+        """A snapshot can be older than the plan, so a change in it is only a reason to ask Slurm."""
+        snapshot = self._session.snapshot
+        if self._sent or self._planning or snapshot.queue is self._followed:
+            return
+        self._followed = snapshot.queue
+        if (states := self._states_in(snapshot)) != self._states:
+            self._states = states
+            self.run_worker(self._check_plan(), group="check", exclusive=True)
+
+    async def _check_plan(self) -> None:
+        shown = self._plan
+        try:
+            if shown:
+                await self._session.call(check_unchanged(self._session.cluster, *shown))
+            elif self._problem:
+                self._start_over(self._notice)
+        except ChangedError as change:
+            if self._plan is shown and not self._sent:
+                self._overtake(f"{change.message}.")
+        except SvigilError:
+            pass  # It is checked again before it is carried out.
+
+    def _overtake(self, notice: str) -> None:
+        self._overtaken = True
+        self._not_before = time.monotonic() + CHANGE_PAUSE
+        self._start_over(notice)
+
     def _replan(self) -> None:
         self._planning = True
         self.run_worker(self._make_plan(), group="plan", exclusive=True)
@@ -197,6 +235,7 @@ class ActionScreen(Dialog[Entry]):
     async def _context_for(self, verb: str) -> ActionContext:
         if verb not in self._contexts:
             self._contexts[verb] = await look(self._session.cluster, VERBS[verb], self._refs, self._snapshot)
+            self._contexts[verb].overtaken = self._overtaken
         return self._contexts[verb]
 
     async def _fetch_capacity(self) -> None:
@@ -209,7 +248,7 @@ class ActionScreen(Dialog[Entry]):
         try:
             self._entry = await self._session.call(carry_out(self._session.cluster, context, plan, "monitor"))
         except ChangedError as change:
-            again = f"{change.message}, so nothing was done. This is the plan now:"
+            again = f"{change.message}, so nothing was done."
         except InputError as refusal:
             again = str(refusal)
         except SvigilError as error:
@@ -227,8 +266,7 @@ class ActionScreen(Dialog[Entry]):
             self._refs = [JobRef.parse(task.id) for task in running]
             self._start_over(" ".join(f"{result}." for result in self._entry.results or () if result.ok))
         elif again:
-            self._not_before = time.monotonic() + CHANGE_PAUSE
-            self._start_over(again)
+            self._overtake(again)
         else:
             self._draw()
 
@@ -272,9 +310,10 @@ class ActionScreen(Dialog[Entry]):
 
     def _with_keys(self, sentence: str) -> str:
         """A sentence names a flag; here, a key stands for it."""
-        keys = {switch.flag: switch.key for switch in self._form.switches.values()} if self._form else {}
-        for flag, key in (keys | {"--args": "g", "--line": "g"}).items():
-            sentence = sentence.replace(flag, f"[{key}]") if flag else sentence
+        form = self._form
+        settings: list[Field | Switch] = [*form.fields.values(), *form.switches.values()] if form else []
+        for setting in settings:
+            sentence = sentence.replace(setting.flag, f"[{setting.key}]") if setting.flag else sentence
         return sentence
 
     def _keys(self) -> list[tuple[str, str]]:

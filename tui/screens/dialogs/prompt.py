@@ -5,7 +5,7 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Input, Static
 
-from svigil.backend.model.text import plain_lines
+from svigil.backend.model.text import printable_lines
 from svigil.tui.screens.base import Dialog
 
 
@@ -21,7 +21,7 @@ class PromptScreen(Dialog[str]):
 
     def __init__(self, question: str, secret: bool) -> None:
         super().__init__("ssh", [("enter", "send")])
-        self._question = plain_lines(question.replace("\r\n", "\n").strip())
+        self._question = printable_lines(question.replace("\r\n", "\n").strip())
         self._secret = secret
 
     def body(self) -> ComposeResult:
