@@ -53,11 +53,15 @@ FORMS = [
 ]
 
 
+def token(chance):
+    prefix, letters, count = chance.choice(FORMS)
+    return prefix + "".join(chance.choices(letters, k=count))
+
+
 def plant(chance):
     """A secret, and a line that holds it."""
     if chance.random() < 0.3:
-        prefix, letters, count = chance.choice(FORMS)
-        secret = prefix + "".join(chance.choices(letters, k=count))
+        secret = token(chance)
         return secret, chance.choice(["ValueError: {} is not valid", "login {}", "run id={};"]).format(secret)
     secret = "".join(chance.choices(_LETTERS, k=chance.randint(8, 40))) + "7x"
     return secret, chance.choice(PLACES).format(secret)

@@ -1,5 +1,10 @@
 """What the scenarios share: small jobs that leave a trace of each run, and an action taken in this process."""
 
+import base64
+import re
+import subprocess
+import zlib
+
 from svigil.backend.actions.execution.execute import carry_out
 from svigil.backend.actions.registry import VERBS, look, plan_action
 from svigil.backend.model.ids import JobRef
@@ -79,3 +84,24 @@ async def done(cluster, intent, *names):
     entry = await acted(cluster, intent, *names)
     assert entry.ok, entry.summary
     return entry
+
+
+def svigil(lab, variables, *words):
+    """The finished process of `svigil WORDS...` in a shell that has these variables."""
+    command = lab.as_user("env", *variables, lab.program, *words)
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, stdin=subprocess.DEVNULL)
+
+
+def said(result):
+    return " ".join((result.stdout + result.stderr).split())
+
+
+def latest_job(lab):
+    return max(lab.admin("squeue", "-h", "-t", "all", "-o", "%F").split(), key=int)
+
+
+def stored_text(lab):
+    """All that svigil has stored on the cluster, with the shared polls unpacked."""
+    texts = [path.read_text(errors="replace") for path in lab.state.rglob("*") if path.is_file()]
+    packed = re.findall(r'"deflated": "([^"]*)"', "".join(texts))
+    return "".join([*texts, *(zlib.decompress(base64.b64decode(each)).decode(errors="replace") for each in packed)])

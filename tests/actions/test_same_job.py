@@ -1,7 +1,6 @@
 """A rerun is the same job: its environment, its arguments, its components, and what waited for it."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -9,7 +8,22 @@ from svigil.backend.actions.intents import Extend, Requeue
 from svigil.backend.config import Config
 from svigil.backend.errors import InputError
 from svigil.backend.slurm.control import Change
-from tests.actions.scenes import await_runs, done, ended, flag, new_job, planned, runs, script, time_out, unflag
+from tests.actions.scenes import (
+    await_runs,
+    done,
+    ended,
+    flag,
+    latest_job,
+    new_job,
+    planned,
+    runs,
+    said,
+    script,
+    stored_text,
+    svigil,
+    time_out,
+    unflag,
+)
 from tests.waiting import until
 
 TOKEN = "hf_aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3z"
@@ -23,23 +37,11 @@ SHELL = [
 ]
 
 
-def svigil(lab, variables, *words):
-    command = lab.as_user("env", *variables, lab.program, *words)
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, stdin=subprocess.DEVNULL)
-
-
-def said(result):
-    return " ".join((result.stdout + result.stderr).split())
-
-
-def stored_text(lab):
-    return "".join(path.read_text(errors="replace") for path in lab.state.rglob("*") if path.is_file())
-
-
 def assert_same_but_for_the_secret(lab, job, source, *shell):
     result = svigil(lab, ["HF_TOKEN=todays-token", "STRAY=1", *shell], "requeue", job, "--new", "--yes")
 
     assert result.returncode == 0 and source in said(result), said(result)
+    assert f"This shell has another HF_TOKEN than {job} had" in said(result)
     assert await_runs(lab, 2) == [f"- [训练 a=b] [{token}] [] [hi] [a| b]" for token in (TOKEN, "todays-token")]
     assert TOKEN not in stored_text(lab) and "todays-token" not in stored_text(lab)
 
@@ -48,7 +50,9 @@ def test_a_job_that_svigil_submitted_runs_again_in_its_own_environment(lab):
     job = svigil(lab, SHELL, "submit", script(lab, trace=SEEN)).stdout.strip()
     ended(lab, job)
 
-    assert "It will lack HF_TOKEN" in said(lab.svigil("requeue", job, "--new", "--dry-run"))
+    lacking = lab.svigil("requeue", job, "--new", "--yes")
+    assert lacking.returncode == 1 and "It will lack HF_TOKEN" in said(lacking)
+    assert "another HF_TOKEN" not in said(svigil(lab, [f"HF_TOKEN={TOKEN}"], "requeue", job, "--new", "--dry-run"))
     assert_same_but_for_the_secret(lab, job, "as svigil recorded it")
 
 
@@ -104,7 +108,7 @@ def test_an_unknown_environment_is_announced_then_blamed_and_then_given(lab):
 
     guessed = lab.svigil("requeue", job, "--new", "--yes")
     assert f"{job} ran the Python in {lab.work}/venv, which is not on this PATH" in said(guessed)
-    second = lab.admin("squeue", "-h", "-t", "all", "-o", "%i", "--sort=i").split()[-1]
+    second = latest_job(lab)
     ended(lab, second)
     assert f"svigil requeue {second} --env current" in said(lab.svigil("diagnose", second))
 
@@ -125,7 +129,7 @@ def test_a_file_is_the_whole_environment_or_is_laid_over_the_jobs_own(lab):
 
     for name in ("some.env", "all.env"):
         assert lab.svigil("requeue", job, "--env", name, "--yes").returncode == 0
-        ended(lab, job := lab.admin("squeue", "-h", "-t", "all", "-o", "%i", "--sort=i").split()[-1])
+        ended(lab, job := latest_job(lab))
 
     assert runs(lab) == ["- [first] [kept] []", f"- [se cond] [kept] [{TOKEN}]", "- [third] [] []"]
     assert TOKEN not in stored_text(lab)
@@ -164,7 +168,7 @@ async def test_arguments_that_accounting_cannot_store_are_kept_or_doubted(lab, c
 
     [launch] = plan.launches
     assert "训练" in launch.request.script
-    assert launch.request.arguments == ("数据集", "x") or "put ? for characters" in plan.doubts[0]
+    assert launch.request.arguments == ("数据集", "x") or "put ? for characters" in plan.doubts[0].words
 
 
 @pytest.mark.parametrize("on_command_line", [True, False])

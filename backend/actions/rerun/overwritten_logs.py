@@ -86,13 +86,15 @@ async def fetch_writers(
     scripts |= await fetch_scripts(
         cluster.slurm, [job for job in running if job.id not in scripts][:FROM_THE_CONTROLLER]
     )
+    # Of a step's log, Slurm has just told whether it is still being written.
+    of_steps = {(task.parent_id, path) for path, tasks in writers.items() for task in tasks if task.step is not None}
     redirected = [
         (task, path)
         for job in running
         for task, path, _ in login.script_logs(
             [task for task in job.tasks if task.phase is Phase.RUNNING], scripts.get(job.id, "")
         )
-        if not names_task(path, task)
+        if not names_task(path, task) and (task.id, path) not in of_steps
     ]
     times = await cluster.link.remote(search.changed_at)([path for _, path in redirected]) if redirected else []
     for (task, path), changed_at in zip(redirected, times, strict=True):

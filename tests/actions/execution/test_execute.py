@@ -12,7 +12,19 @@ from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.slurm.control import Change
 from svigil.backend.watch.attempt_archive import AttemptArchive
-from tests.actions.scenes import await_runs, done, ended, field, flag, new_job, planned, runs, script, unflag
+from tests.actions.scenes import (
+    await_runs,
+    done,
+    ended,
+    field,
+    flag,
+    new_job,
+    planned,
+    runs,
+    script,
+    stored_text,
+    unflag,
+)
 from tests.waiting import eventually, until
 
 # It ignores the first signal, so that a requeue spends some seconds with the job held.
@@ -72,8 +84,7 @@ async def test_two_instances_with_the_same_plan_submit_one_job_and_store_no_secr
     assert sorted(isinstance(outcome, InputError) for outcome in outcomes) == [False, True]
     await eventually(lambda: not lab.run("squeue", "--me", "-h"))
     assert runs(lab) == ["- --token=hunter2"] * 2
-    stored = [path for path in lab.state.rglob("*.json") if "polls" not in path.parts]
-    assert stored and not [path for path in stored if "hunter2" in path.read_text()]
+    assert "--token=" in stored_text(lab) and "hunter2" not in stored_text(lab)
 
 
 async def test_a_script_that_holds_a_key_is_rerun_whole_each_time_and_the_key_is_never_stored(lab, cluster):

@@ -153,7 +153,7 @@ def test_nothing_happens_without_consent(lab):
         for words in (["cancel", job], ["--read-only", "cancel", job, "-y"], ["release", job, "-y", "--read-only"])
     ]
 
-    assert dry.returncode == 0 and f"scancel {job}" in dry.stdout
+    assert dry.returncode == 0 and f"--state=PENDING {job}" in dry.stdout
     assert [result.returncode for result in refused] == [1, 1, 1]
     assert "no terminal" in refused[0].stderr and all("read-only" in result.stderr for result in refused[1:])
     assert field(lab, job, "Reason") == "JobHeldUser" and field(lab, job, "State") == "PENDING"

@@ -6,9 +6,9 @@ import pytest
 from msgspec import structs
 
 from svigil.backend.errors import SlurmError
+from svigil.backend.probe.secrets import WITHHELD
 from svigil.backend.slurm.batch import sbatch
 from svigil.backend.slurm.batch.sbatch import Request
-from svigil.backend.probe.secrets import WITHHELD
 from svigil.backend.slurm.batch.submissions import ArrayShape, Submission
 from tests.waiting import eventually
 
@@ -80,9 +80,9 @@ SECRETIVE = Request(
 )
 
 
-def test_no_token_or_exported_value_is_remembered():
+def test_no_secret_is_remembered_and_every_setting_is():
     record = Submission.of(SECRETIVE)
-    assert "s3cret" not in repr(record) and record.options == {"export": f"ALL,LR={WITHHELD},KEY={WITHHELD}"}
+    assert "s3cret" not in repr(record) and record.options == {"export": f"ALL,LR=0.1,KEY={WITHHELD}"}
     assert record.arguments[-2:] == ("--tokenizer=gpt2", "max_tokens=5")
     assert record.array == ArrayShape(3, 2, 10, 4)
 
