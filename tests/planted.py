@@ -62,7 +62,9 @@ def plant(chance):
     """A secret, and a line that holds it."""
     if chance.random() < 0.3:
         secret = token(chance)
-        return secret, chance.choice(["ValueError: {} is not valid", "login {}", "run id={};"]).format(secret)
+        return secret, chance.choice(
+            ["ValueError: {} is not valid", "login {}", "run id={};", "sbatch -J{}", "b'\\n{}'", "\x1b[31m{}"]
+        ).format(secret)
     secret = "".join(chance.choices(_LETTERS, k=chance.randint(8, 40))) + "7x"
     return secret, chance.choice(PLACES).format(secret)
 

@@ -20,11 +20,13 @@ _BEFORE_BASE64 = (
     r"sk-|gl(?:pat|dt|rt|ptt|cbt|ft|oas|soat|agent|imt|ffct)-|GR1348941|xox[a-z][-.]|xapp-|AIza|ya29\.|wandb_v1_|pypi-"
     r"|hv[sb]\.|nvapi-|SG\.|sha256~|tskey-|dckr_pat_|pscale_|HRKU-|ABSK|bedrock-api-key-|glc_|sntrys_|fo1_|ops_eyJ|eyJ"
 )
+# A token may follow a short option, an escape such as `\n` or `%20`, or the code for a colour.
+_START = r"(?:(?<![A-Za-z\d])|(?<=\B-[A-Za-z]|\\[nrt]|\dm)|(?<=%[\dA-F]{2}))"
 # In each pattern, the first group is the secret.
 _BY_FORM = (
-    r"(?<![A-Za-z\d])((?:" + _BEFORE_LETTERS_AND_DIGITS + r")[A-Za-z\d]{20}[\w-]*)",
-    r"(?<![A-Za-z\d])((?:" + _BEFORE_BASE64 + r")[\w-]{16}[\w+-]*(?:\.[\w-]{7,})*=*)",
-    r"\b((?:AKIA|ASIA|ABIA)[A-Z\d]{16})\b",
+    _START + r"((?:" + _BEFORE_LETTERS_AND_DIGITS + r")[A-Za-z\d]{20}[\w-]*)",
+    _START + r"((?:" + _BEFORE_BASE64 + r")[\w-]{16}[\w+-]*(?:\.[\w-]{7,})*=*)",
+    _START + r"((?:AKIA|ASIA|ABIA)[A-Z\d]{16})\b",
     r"(?:\b|(?<=bot))(\d{8,10}:AA[\w-]{30,})",  # Telegram
     r"https?://([\w.%-]{12,200})(?=[:@])(?::[^\s/@]*)?@",  # a token in place of a user's name
     r"(?i)\bBearer +([\w.~+/=-]{8,})",

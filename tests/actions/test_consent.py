@@ -98,7 +98,7 @@ def test_a_command_shows_the_new_plan_and_asks_again(lab):
     with subprocess.Popen(lab.as_user(lab.program, "cancel", job), stdin=terminal, stdout=subprocess.PIPE) as process:
         shown = b""
         while b"Go ahead?" not in shown:
-            shown += os.read(process.stdout.fileno(), 4096) or pytest.fail(shown)
+            shown += os.read(process.stdout.fileno(), 4096) or pytest.fail(shown.decode())
         start(lab, job)
         os.write(keyboard, b"y\nn\n")
         rest = process.communicate(timeout=120)[0].decode()

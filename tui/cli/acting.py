@@ -173,7 +173,7 @@ async def _review(cluster: Cluster, context: ActionContext, intent: Intent, plan
         plan = await again(edited=True, siblings=too)
     while plan.drafts and await _confirm("Edit the script?"):
         plan = await again(scripts={step: await asyncio.to_thread(_edit, text) for step, text in plan.drafts.items()})
-    if context.only_recipe:
+    if plan.doubts and context.only_recipe:
         options = {doubt.option for doubt in plan.doubts}
         if options & {"--args", "--line"} and (
             answer := await _input("Type it as for a shell, or press Enter if it is right: ")

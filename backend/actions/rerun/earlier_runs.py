@@ -54,30 +54,33 @@ def by_step(step: Task) -> Iterator[Overwrite]:
     return (Overwrite(step, path, True) for path in step.log_paths if not names_task(path, step))
 
 
-def other_writer(plan: Plan, context: ActionContext, path: str) -> Task | None:
-    """Return a task outside the plan that is writing to the file, or that may be by the time a rerun starts."""
-    writers = (context.log_writers or {}).get(posixpath.normpath(path), [])
-    live = [task for task in writers if task.phase is Phase.RUNNING or (task.active and not task.dependency)]
-    own = {task.id for task in plan.tasks} if live else set()
-    others = (task for task in live if task.parent_id not in own and task.id not in own)
-    return max(others, key=lambda task: task.phase is Phase.RUNNING, default=None)
+def busy_logs(plan: Plan, context: ActionContext) -> dict[str, Task]:
+    """By path, a task outside the plan that is writing to the file, or that may be by the time a rerun starts."""
+    own = {task.id for task in plan.tasks}
+    busy = {}
+    for path, writers in (context.log_writers or {}).items():
+        others = [task for task in writers if task.active and own.isdisjoint((task.id, task.parent_id))]
+        running = [task for task in others if task.phase is Phase.RUNNING]
+        if live := running or [task for task in others if not task.dependency]:
+            busy[path] = live[0]
+    return busy
 
 
-def shared_slurm_log(plan: Plan, context: ActionContext, task: Task) -> Task | None:
-    """Return a live task whose log Slurm would empty when it starts this one again."""
-    if not context.log_writers or _appends(context, context.options(task.job_id)):
-        return None
-    writers = (other_writer(plan, context, log.path) for log in task.logs if not log.found)
-    return next(filter(None, writers), None)
+def rivals_for_slurms_log(plan: Plan, context: ActionContext, tasks: list[Task]) -> dict[str, Task]:
+    """By task id, a live task whose log Slurm would empty when it starts that one again."""
+    busy = busy_logs(plan, context)
+    emptied = (task for task in tasks if busy and not _appends(context, context.options(task.job_id)))
+    paths = ((task, posixpath.normpath(log.path)) for task in emptied for log in task.logs if not log.found)
+    return {task.id: busy[path] for task, path in paths if path in busy}
 
 
 def with_own_logs(plan: Plan, context: ActionContext, tasks: list[Task], request: Request) -> Request:
     """Return the request with the new job's id in the name of Slurm's log, if a live job writes to the old name."""
     options = read_directives(request.script) | request.options
-    if not context.log_writers or _appends(context, options):
+    if not (busy := busy_logs(plan, context)) or _appends(context, options):
         return request
     paths = (path for task in tasks for path in context.login.as_new_job(task, request).log_paths)
-    if not (taken := next((path for path in paths if other_writer(plan, context, path)), None)):
+    if not (taken := next((path for path in paths if posixpath.normpath(path) in busy), None)):
         return request
     own = {}
     for stream in ("output", "error"):
@@ -90,19 +93,20 @@ def with_own_logs(plan: Plan, context: ActionContext, tasks: list[Task], request
 
 def logs_to_keep(plan: Plan, context: ActionContext, overwrites: Iterable[Overwrite]) -> dict[str, Log]:
     """By path. Raises InputError if the rerun would empty a file that a running job writes to."""
+    busy = busy_logs(plan, context)
     logs: dict[str, Log] = {}
     for task, path, empties in overwrites:
         if not names_task(path, task):
             plan.shared_logs.add(posixpath.normpath(path))
-        other = other_writer(plan, context, path)
+        other = busy.get(posixpath.normpath(path))
         if other and other.phase is Phase.RUNNING:
             if empties:
                 raise InputError(
                     f"{other.parent_id} is writing to {path}, which another run of {task.id} would overwrite",
                     f"Wait until {other.parent_id} has ended, or give the log another name and add --edited.",
                 )
-        elif (last := _last_writer(context, task, path)).started:
-            logs.setdefault(path, place(path, last, context.number(last), context.log_folder))
+        elif path not in logs and (last := _last_writer(context, task, path)).started:
+            logs[path] = place(path, last, context.number(last), context.log_folder)
     return logs
 
 
@@ -111,7 +115,7 @@ def keep_logs(plan: Plan, context: ActionContext, overwrites: Iterable[Overwrite
     if not (logs := logs_to_keep(plan, context, overwrites)):
         return ""
     users = Counter(path for job in context.jobs.values() for task in job.tasks for path in task.log_paths)
-    movable = tuple(path for path in logs if may_move and users[path] == 1 and not other_writer(plan, context, path))
+    movable = tuple(path for path in logs if may_move and users[path] == 1)
     plan.steps.append(KeepLogs(tuple(logs.values()), movable, name=f"logs {len(plan.steps)}"))
     example = next(iter(logs.values()))[1].rpartition("/")[2]
     plan.effects.append(f"Keep the old {'logs, such' if len(logs) > 1 else 'log'} as {example}.")

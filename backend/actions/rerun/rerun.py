@@ -19,7 +19,7 @@ from svigil.backend.actions.rerun.earlier_runs import (
     by_new_job,
     keep_logs,
     note_attempts,
-    shared_slurm_log,
+    rivals_for_slurms_log,
     with_own_logs,
 )
 from svigil.backend.actions.rerun.environment import lost_variables
@@ -74,7 +74,7 @@ def _run_again(
     plan: Plan, context: ActionContext, tasks: list[Task], changes: Mapping[str, Change], intent: Requeue
 ) -> dict[str, str]:
     """Gives the job that each task will run in."""
-    whys = {task.id: _why_anew(plan, context, task, changes[task.id], intent) for task in tasks}
+    whys = _whys_anew(plan, context, tasks, changes, intent)
     of_het_jobs = {task.leader_id: whys[task.id] for task in tasks if task.component is not None and whys[task.id]}
     whys |= {task.id: of_het_jobs[task.leader_id] for task in tasks if task.leader_id in of_het_jobs}
     anew, in_place = split(tasks, lambda task: whys[task.id])
@@ -139,7 +139,7 @@ def _revive(plan: Plan, context: ActionContext, job_id: str, homes: Mapping[str,
             raise InexpressibleError("its tasks would have to wait for different jobs")
         if later := next((context.later_runs.of[task.id] for task in tasks if task.id in context.later_runs.of), None):
             raise InexpressibleError(f"it seems to have been submitted again, as {later.leader_id}")
-        if _why_anew(plan, context, tasks[0], changes[tasks[0].id], Requeue()):
+        if any(_whys_anew(plan, context, tasks, changes, Requeue()).values()):
             if recipe.doubt or recipe.line_doubt:
                 raise InexpressibleError("its command line is in doubt")
             if lost := lost_variables(context, tasks[0], recipe.request, None):
@@ -154,7 +154,17 @@ def _revive(plan: Plan, context: ActionContext, job_id: str, homes: Mapping[str,
     return revived
 
 
-def _why_anew(plan: Plan, context: ActionContext, task: Task, change: Change, intent: Requeue) -> str:
+def _whys_anew(
+    plan: Plan, context: ActionContext, tasks: list[Task], changes: Mapping[str, Change], intent: Requeue
+) -> dict[str, str]:
+    """By task id, why it needs a new job. That is empty for one that can run again under its own id."""
+    whys = {task.id: _why_anew(context, task, changes[task.id], intent) for task in tasks}
+    for task_id, rival in rivals_for_slurms_log(plan, context, tasks).items():
+        whys[task_id] = whys[task_id] or f"since {rival.job_id} writes to the same log"
+    return whys
+
+
+def _why_anew(context: ActionContext, task: Task, change: Change, intent: Requeue) -> str:
     if intent.edited and context.is_edited(task):
         return "with the edited script"
     if intent.settings:
@@ -167,8 +177,6 @@ def _why_anew(plan: Plan, context: ActionContext, task: Task, change: Change, in
         return "since Slurm has forgotten it"
     if intent.arguments is not None or intent.line is not None:
         return "with those arguments"
-    if other := shared_slurm_log(plan, context, task):
-        return f"since {other.job_id} writes to the same log"
     if not task.requeueable:
         return "since Slurm may not requeue it"
     if change.dependency is not None:  # it is being revived

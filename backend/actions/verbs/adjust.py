@@ -84,6 +84,8 @@ def _reshape(plan: Plan, context: ActionContext, intent: Update) -> None:
 
     for change, tasks in grouped(plan.tasks, guarded).items():
         plan.run(control.update(control.names(tasks), change), expect("changed", tasks, changes[tasks[0].id]))
+        if change.excluded:  # back to the usual spelling, so that the guard works the next time too
+            plan.run(control.update(control.names(tasks), Change(excluded=tuple(dict.fromkeys(change.excluded)))))
     whom = label(plan.tasks)
     if intent.partition:
         where = intent.partition.replace(",", " or ") + (
