@@ -44,7 +44,9 @@ def record(lab, commit):
             return process.stdout.read().strip()
 
     def stored(*kinds):
-        until(lambda: all(any(state.glob(f"*/{kind}/*.json")) for kind in kinds), timeout=180)
+        for kind in kinds:
+            print("waiting for", kind)
+            until(lambda kind=kind: any(state.glob(f"*/{kind}/*.json")), timeout=100)
 
     lab.configure('look_inside = "when-silent"\nstall_after = "10s"\n')
     lab.write("train.py", TRAIN)
@@ -60,15 +62,17 @@ def record(lab, commit):
     svigil("requeue", f"{failed}_0", "--new", "--yes")
     with Terminal(owner=lab.as_user()) as terminal:
         terminal.start([lab.program, "--recover", silent])
-        terminal.sees("step 1")
+        terminal.sees("step 9/")
         terminal.press("E")
         terminal.sees("Estimate for")
-        terminal.press("2", "Enter")
-        stored("estimates")
+        terminal.press("2")
+        terminal.sees("rate      2")
+        terminal.press("Enter")
+        until(lambda: "Estimate for" not in terminal.screen())
         terminal.press("T")
         svigil("report", silent, "--sample", "10s")
-        stored("recoveries", "looks", "open-files", "rates", "commands")
-        terminal.press("n", "d")
+        stored("estimates", "recoveries", "looks", "open-files", "rates", "commands")
+        terminal.press("1", "d")
         stored("dismissed")
     svigil("watch", failed)
     svigil("estimate", "--for", "10s", "--", "./train.py", "quick")
