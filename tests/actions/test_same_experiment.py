@@ -19,7 +19,7 @@ def test_lost_quotes_and_a_lost_variable_are_both_named_and_both_can_be_given(la
 
     refused = svigil(lab, ["LR=0.5"], "requeue", job, "--new", "--yes", "--json")
     document = json.loads(refused.stdout)
-    assert refused.returncode == 1 and "--env and --args" in document["error"]["hint"]
+    assert refused.returncode == 1 and "--env, --args" in document["error"]["hint"]
     assert len(document["plan"]["doubts"]) == 2 and "reads LR" in document["plan"]["doubts"][0]
     assert "with --env," in lab.svigil("requeue", job, "--new", "--yes", *arguments).stderr
     assert lab.svigil("requeue", job, "--new", "--yes", *arguments, "--env", "LR=0.3").returncode == 0
@@ -69,6 +69,16 @@ def test_secrets_on_the_command_line_come_back_from_slurm_and_show_nowhere(lab):
     assert result.returncode == 0 and "--password" in result.stdout, said(result)
     assert await_runs(lab, 2) == ["- s3cret99 [a b][--password][hunter22]"] * 2
     assert not [secret for secret in ("hunter22", "s3cret99") if secret in said(result) + stored_text(lab)]
+
+
+def test_quotes_can_be_put_right_without_typing_the_secret_that_the_plan_withholds(lab):
+    lab.needs("submit_line")
+    ended(lab, job := lab.submit(script(lab, trace=WORDS), "--note", "a b", "--password", "hunter22"))
+
+    result = lab.svigil("requeue", job, "--new", "--yes", "--args", "--note 'a b' --password '<withheld>'")
+
+    assert result.returncode == 0, said(result)
+    assert await_runs(lab, 2) == ["- [--note][a b][--password][hunter22]"] * 2
 
 
 def test_a_secret_that_a_release_stored_as_a_variable_is_passed_on_and_not_stored_again(lab):

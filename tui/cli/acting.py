@@ -121,7 +121,7 @@ async def _act_quietly(
 
 def _refuse_to_guess(plan: Plan) -> None:
     if plan.doubts:
-        options = " and ".join(dict.fromkeys(doubt.option for doubt in plan.doubts))
+        options = ", ".join(dict.fromkeys(doubt.option for doubt in plan.doubts))
         hint = (
             "Run it in a terminal."
             if UNREVIEWED in plan.doubts

@@ -30,11 +30,17 @@ def requeue_in_place(plan: Plan, context: ActionContext, tasks: list[Task], chan
     expected = grouped(tasks, lambda task: (complete(task), task.restarts)).items()
     # A site's filter can refuse a release like any update. Unheld, a task still waits for two minutes.
     holds = not context.site.filters_jobs
-    plan.run(control.requeue(ids, held=holds), *(expect("requeued", same, change, n) for (change, n), same in expected))
+    running = tuple(task.id for task in tasks if task.phase is Phase.RUNNING)
+    # Without a hold, a log that cannot be kept has to stop the requeue itself. A running task's is not whole yet.
+    keeps_first = not holds and not running
+    kept = keep_logs(plan, context, by_requeue(context, tasks), may_move=True) if keeps_first else ""
+    goals = (expect("requeued", same, change, restarts) for (change, restarts), same in expected)
+    plan.run(control.requeue(ids, held=holds), *goals, needs=[kept] if kept else [])
     requeued = plan.steps[-1].name
-    if running := tuple(task.id for task in tasks if task.phase is Phase.RUNNING):
+    if running:
         plan.steps.append(AwaitStop(control.still_stopping(task.job_id for task in tasks), running))
-    kept = keep_logs(plan, context, by_requeue(context, tasks), may_move=True)
+    if not keeps_first:
+        kept = keep_logs(plan, context, by_requeue(context, tasks), may_move=True)
     for change, same in by_change.items():
         # Were the requeue to fail, a lower limit would fall on the running job, and could not be undone.
         is_risky = any(task.phase is Phase.RUNNING and shortens(change, task) for task in same)

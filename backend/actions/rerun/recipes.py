@@ -14,7 +14,7 @@ from svigil.backend.errors import HostError, InputError, SvigilError
 from svigil.backend.model.ids import leader_of
 from svigil.backend.model.jobs import Job
 from svigil.backend.probe.host import files
-from svigil.backend.probe.secrets import WITHHELD, mask
+from svigil.backend.probe.secrets import WITHHELD, mask, mask_words
 from svigil.backend.slurm.batch.environments import ARGUMENTS
 from svigil.backend.slurm.batch.lost_characters import exact_commands, has_lost, is_copy, restored
 from svigil.backend.slurm.batch.options import (
@@ -53,11 +53,11 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
     @property
     def arguments(self) -> str:
-        return shlex.join(self.request.arguments)
+        return shlex.join(mask_words(self.request.arguments))
 
     @property
     def line(self) -> str:
-        return shlex.join(self.request.words)
+        return shlex.join(mask_words(self.request.words))
 
     @property
     def difference(self) -> str:
@@ -78,12 +78,12 @@ class Recipe(Struct, frozen=True, kw_only=True):
         if edited and self.edited:
             request = structs.replace(request, script=self.edited)
         if line is not None:
-            [options, *others], words = read_command_line(_words(line.strip().removeprefix("sbatch ")))
+            [options, *others], words = read_command_line(_words(line.strip().removeprefix("sbatch "), request.words))
             request = structs.replace(request, options=options, components=tuple(others), arguments=tuple(words[1:]))
             doubt = ""
             line_doubt = ""
         if arguments is not None:
-            request = structs.replace(request, arguments=tuple(_words(arguments)))
+            request = structs.replace(request, arguments=_words(arguments, request.arguments))
             doubt = ""
         return structs.replace(self, request=request, doubt=doubt, line_doubt=line_doubt)
 
@@ -226,8 +226,9 @@ def _submit_line(job: Job) -> str:
     return next((task.submit_line for task in job.tasks + job.attempts if task.submit_line), "")
 
 
-def _words(text: str) -> list[str]:
+def _words(text: str, original: Sequence[str]) -> tuple[str, ...]:
+    """The user was shown the original with its secrets masked, so a text that only adds quotes gets them back."""
     try:
-        return shlex.split(text)
+        return unmasked(shlex.split(text), " ".join(["", *original]))
     except ValueError as error:
         raise InputError(f"Cannot read {text!r}: {str(error).lower()}", "Quote it as for a shell.") from None

@@ -160,7 +160,7 @@ class RequeueForm(Form):
                 )
             if any(task.queued for task in context.targets):
                 self.switches["new"] = Switch("a", "new job", "--new")
-        self.switches["again"] = Switch("i", "all the same", "--again", hidden=True)
+        self.switches["again"] = Switch("i", "run it again", "--again", hidden=True)
         if context.profile.max_gpus and task.gpus:
             self.switches["over_cap"] = Switch("o", "over the cap", "--over-cap", hidden=True)
         self._job_id = script_job(task.job_id)
