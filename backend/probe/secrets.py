@@ -12,20 +12,24 @@ WITHHELD = "<withheld>"
 
 # The prefixes are those that gitleaks knows, and those of some services that researchers use.
 _BEFORE_LETTERS_AND_DIGITS = (
-    r"hf_|api_org_|gh[pousr]_|github_pat_|npm_|pplx-|pul-|pnu_|lin_api_|ntn_|do[opr]_v1_|gsk_|r8_|xai-|KGAT_|dapi|AKCp"
-    r"|[sr]k_(?:test|live|prod)_|shp(?:at|ca|pa|ss)_|sntryu_|rubygems_|rdme_|glsa_|sgp_|LTAI|PMAK-|xkeysib-|dp\.pt\."
-    r"|AGE-SECRET-KEY-|CLOJARS_|p8e-"
+    r"hf_|api_org_|gh[pousr]_|npm_|pplx-|pul-|pnu_|lin_api_|ntn_|do[opr]_v1_|gsk_|r8_|xai-|KGAT_|dapi|AKCp|cmVmd|LTAI"
+    r"|(?:[sr]k|shippo)_(?:test|live|prod)_|shp(?:at|ca|pa|ss)_|sntryu_|rubygems_|rdme_|glsa_|PMAK-|xkeysib-|dp\.pt\."
+    r"|AGE-SECRET-KEY-|CLOJARS_|p8e-|ico-|EZ[AT]K|s-s4t2(?:ud|af)-|FLWSECK_TEST-"
 )
-_BEFORE_BASE64 = (
-    r"sk-|gl(?:pat|dt|rt|ptt|cbt|ft|oas|soat|agent|imt|ffct)-|GR1348941|xox[a-z][-.]|xapp-|AIza|ya29\.|wandb_v1_|pypi-"
-    r"|hv[sb]\.|nvapi-|SG\.|sha256~|tskey-|dckr_pat_|pscale_|HRKU-|ABSK|bedrock-api-key-|glc_|sntrys_|fo1_|ops_eyJ|eyJ"
+_BEFORE_WORD_CHARACTERS = (
+    r"sk-|github_pat_|gl(?:pat|dt|rt|ptt|cbt|ft|oas|soat|agent|imt|ffct)-|GR1348941|xox[a-z][-.]|xapp-|AIza|ya29\."
+    r"|wandb_v1_|pypi-|hv[sb]\.|nvapi-|SG\.|sha256~|tskey-|dckr_pat_|pscale_|HRKU-|bedrock-api-key-|fo1_|sgp_|eyJ"
+    r"|duffel_(?:test|live)_|dt0c01\.|fio-u-|tk-us-|sq0atp-|sm_[aps]at_"
 )
+_BEFORE_BASE64 = r"ABSK|glc_|sntrys_|ops_eyJ|fm1[ar]_|fm2_|ZXlK"
 # A token may follow a short option, an escape such as `\n` or `%20`, or the code for a colour.
 _START = r"(?:(?<![A-Za-z\d])|(?<=\B-[A-Za-z]|\\[nrt]|\dm)|(?<=%[\dA-F]{2}))"
 # In each pattern, the first group is the secret.
 _BY_FORM = (
     _START + r"((?:" + _BEFORE_LETTERS_AND_DIGITS + r")[A-Za-z\d]{20}[\w-]*)",
-    _START + r"((?:" + _BEFORE_BASE64 + r")[\w-]{16}[\w+-]*(?:\.[\w-]{7,})*=*)",
+    _START + r"((?:" + _BEFORE_WORD_CHARACTERS + r")[\w-]{16}[\w+-]*(?:\.[\w-]{7,})*=*)",
+    _START + r"((?:" + _BEFORE_BASE64 + r")[\w+/]{30,}=*)",
+    r"(?<![\w~.])([\w~.]{3}\dQ~[\w~.-]{31,34})",  # Azure
     _START + r"((?:AKIA|ASIA|ABIA)[A-Z\d]{16})\b",
     r"(?:\b|(?<=bot))(\d{8,10}:AA[\w-]{30,})",  # Telegram
     r"https?://([\w.%-]{12,200})(?=[:@])(?::[^\s/@]*)?@",  # a token in place of a user's name
@@ -49,7 +53,7 @@ _BY_PLACE = (
 )
 _PRIVATE_KEY = r"(?s)-----BEGIN[ A-Z\d]{0,40}PRIVATE KEY[ A-Z]{0,10}-----(.*?)(?:-----END|\Z)"
 _MAY_HOLD_ONE = (
-    r"[\w-]{18}|://|pass|pw|pat\b|token|secret|key|auth|cred|cookie|sig|jwt|dsn|hook|bearer|code=|curl|lftp|mysql|login"
+    r"[\w-]{18}|q~|://|pass|pw|pat\b|token|secret|key|auth|cred|cookie|sig|jwt|dsn|hook|bearer|code=|curl|lftp|mysql|login"
     r"|redis|kinit|sudo"
 )
 

@@ -12,6 +12,7 @@ from svigil.backend.locators.script.inputs import sourced_files, uses
         ': "${LR:=0.001}"',
         'if [ -z "$LR" ]; then LR=0.001; fi',
         "export LR\nrun $LR",
+        'LR="--lr \\\n  $LR"',
         "run $((LR * 2))",
         "run $(printenv LR)",
         "[[ -v LR ]] && run",
@@ -56,6 +57,7 @@ def test_so_does_one_that_a_script_in_another_language_asks_for(script):
         "module load cuda/12.1 openmpi\nls $CUDA_HOME $MPI_ROOT $EBROOTCUDA",
         "conda activate train\nls $CONDA_PREFIX",
         "export N=3\nsrun bash -c 'r=$SLURM_PROCID; run $N $r'",
+        'if [ -z "$1" ] || [ $# -lt 2 ]\nthen\n  exit\nfi\nN=$1\nif [ $N -eq 1 ]\nthen\n  exit\nfi',
         "ARGS=()\nARGS+=(--x)\nunset Y\nrun ${ARGS[@]} $Y",
     ],
 )

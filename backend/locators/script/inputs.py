@@ -22,7 +22,10 @@ _OF_THE_SHELL = (
     r"|HOME|USER|LOGNAME|SHELL|PATH|LANG|LC_\w+|TERM|TZ"
 )
 # A script only adds to these, as in `export PYTHONPATH=src:$PYTHONPATH`.
-_SEARCH_PATHS = r"(?:(?:LD_)?LIBRARY_|PYTHON|C|MAN|MODULE|CLASS|PKG_CONFIG_|CMAKE_PREFIX_|C_INCLUDE_)PATH|LD_PRELOAD"
+_SEARCH_PATHS = (
+    r"(?:(?:LD_)?LIBRARY_|PYTHON|C|MAN|MODULE|CLASS|MATLAB|PKG_CONFIG_|CMAKE_PREFIX_|C_INCLUDE_)PATH"
+    r"|LD_PRELOAD|R_LIBS(?:_USER)?|PERL5LIB"
+)
 _ALWAYS_SET = re.compile("|".join([_OF_SLURM, _OF_THE_SHELL, _SEARCH_PATHS]))
 _BY_NAME = re.compile(
     r"""(?:\benviron(?:\.get)?[\[(]|[gG]etenv\(|\bENV[\[{])\s*\\?["']?(\w+)(?!\w|\\?["']\] *=[^=])"""
@@ -44,6 +47,7 @@ def uses(script: str) -> Uses:
     assigned: set[str] = set()
     if shell_of(script) or not script.startswith("#!"):
         _walk(parsed(script), read, assigned)
+        read = {name for name in read if not _begins_with_assignment(name, code)}
     elif any(word.endswith("csh") for word in shebang_of(script)):
         assigned = set(re.findall(r"(?:\b(?:setenv|set|foreach)|@) +(\w+)", code))
         read = {*re.findall(r"\$\{?\??([A-Za-z_]\w*)", code)} - assigned | {*re.findall(r"\$\{?\?(\w+)", code)}
@@ -107,6 +111,12 @@ def _of_command(words: list[str]) -> Iterator[Node | str]:
     for program, option, text in zip(words, words[1:], words[2:], strict=False):
         if posixpath.basename(program) in SHELLS and re.fullmatch(r"-[a-z]*c", option) and text.startswith("'"):
             yield parsed(text[1:-1])
+
+
+def _begins_with_assignment(name: str, code: str) -> bool:
+    """Go by the text too, since the parser loses its way in some scripts, and then takes assignments for words."""
+    first = re.search(rf"(?m)^.*\b{re.escape(name)}\b(?:.*\\\n)*.*", code)
+    return bool(first and re.fullmatch(rf"(?s)\s*(?:export +)?{name}=(?!.*\b{name}\b).*", first[0]))
 
 
 def _set_for_callers(function: Node) -> set[str]:
