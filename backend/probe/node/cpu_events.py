@@ -23,6 +23,14 @@ INSTRUCTIONS = Event("instructions", HARDWARE, 1)
 
 # Skylake to Granite Rapids.
 _XEONS = (0x55, 0x6A, 0x6C, 0x8F, 0xCF, 0xAD, 0xAE)
+# The family and the models of each generation of Zen, as the kernel's arch/x86/kernel/cpu/amd.c has them.
+# perf's own map is coarser, and takes the Zen 3 of Frontier and LUMI, which is model 0x30, for a Zen 4.
+_ZENS = {
+    2: (0x17, [(0x30, 0x4F), (0x60, 0x7F), (0x90, 0x91), (0xA0, 0xAF)]),
+    3: (0x19, [(0x00, 0x0F), (0x20, 0x5F)]),
+    4: (0x19, [(0x10, 0x1F), (0x60, 0xAF)]),
+    5: (0x1A, [(0x00, 0x2F), (0x40, 0x4F), (0x60, 0x7F), (0xD0, 0xD7)]),
+}
 _NEOVERSE_N1_V1 = (0xD0C, 0xD40)
 _NEOVERSE_N2_V2 = (0xD49, 0xD4F)  # V2 is Grace
 
@@ -56,11 +64,10 @@ def _intel(family: int, model: int) -> List[Event]:
 
 def _zen(family: int, model: int) -> int:
     """The generation, or 0 for one that is not among 2 to 5."""
-    if family == 23 and model >= 0x30:
-        return 2
-    if family == 25:
-        return 3 if model >> 4 in (0, 2, 4, 5) else 4
-    return 5 if family == 26 and model >> 4 in (0, 1, 2, 4, 6, 7) else 0
+    for generation, (its_family, spans) in _ZENS.items():
+        if family == its_family and any(first <= model <= last for first, last in spans):
+            return generation
+    return 0
 
 
 def _amd(zen: int) -> List[Event]:
