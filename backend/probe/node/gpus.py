@@ -50,7 +50,7 @@ class Nvidia:
         self._is_mig = devices[0].startswith("MIG-")
         self._fields = ["index", "uuid", *_NVIDIA, _THROTTLE]
         self._asking: Optional["subprocess.Popen[bytes]"] = None
-        self.why_lacking = "a MIG slice has no {} of its own" if self._is_mig else "nvidia-smi gives no {} for this GPU"
+        self.why_lacking = "a MIG slice's {} is not measured" if self._is_mig else "nvidia-smi gives no {} for this GPU"
 
     def look(self) -> Gpus:
         rows = [[cell.strip() for cell in line.split(",")] for line in self._ask().splitlines()]
@@ -94,9 +94,13 @@ class Nvidia:
             if re.fullmatch(r"\d+(\.\d+)?", cells.get(field, ""))
             and not (self._is_mig and metric in _OF_THE_WHOLE_CARD)
         }
+        if values.get("gpu_memory") == 0:
+            # A program on a GPU always holds some of its memory. A card that has none can still say 100% busy.
+            values.update((metric, 0.0) for metric in ("gpu", "gpu_memory_busy") if metric in values)
         with suppress(KeyError, ValueError):
             reasons = int(cells[_THROTTLE], 16)
-            values["gpu_capped"] = float(bool(reasons & _POWER_CAP))
+            # A card at rest can name its power cap as the reason for its low clock.
+            values["gpu_capped"] = float(bool(reasons & _POWER_CAP) and values.get("gpu") != 0)
             values["gpu_hot"] = float(bool(reasons & _HEAT))
             values["gpu_braked"] = float(bool(reasons & _HARDWARE_SLOWDOWN and not reasons & _HEAT))
         return values

@@ -13,8 +13,8 @@ from tests.waiting import until
 M = 1 << 20
 
 
-def row(index=0, use="90", reasons="0x0000000000000000", power="612.50"):
-    return f"{index}, GPU-{index}{index}, {use}, 2000, 81559, 40, {power}, 700.00, 1755, 1980, 61, 3, 0, {reasons}"
+def row(index=0, use="90", reasons="0x0000000000000000", power="612.50", memory="2000"):
+    return f"{index}, GPU-{index}{index}, {use}, {memory}, 81559, 40, {power}, 700.00, 1755, 1980, 61, 3, 0, {reasons}"
 
 
 @pytest.fixture
@@ -43,6 +43,17 @@ def test_only_some_reasons_for_a_low_clock_are_slowdowns(nvidia_smi, mask, activ
     nvidia_smi(row(reasons=f"0x{mask:016X}"))
     values = Nvidia(["0"]).look()["0"]
     assert [name for name in ("capped", "hot", "braked") if values[f"gpu_{name}"]] == active
+
+
+def test_a_gpu_at_rest_is_not_held_back_by_its_power_cap(nvidia_smi):
+    nvidia_smi(row(use="0", power="41.00", reasons="0x0000000000000004"))
+    assert Nvidia(["0"]).look()["0"]["gpu_capped"] == 0
+
+
+def test_a_gpu_that_no_program_has_opened_is_idle_whatever_it_says(nvidia_smi):
+    nvidia_smi(row(use="100", memory="0"))
+    values = Nvidia(["0"]).look()["0"]
+    assert (values["gpu"], values["gpu_memory_busy"], values["gpu_power"]) == (0, 0, 612.5)
 
 
 @pytest.mark.parametrize("devices", [["1", "2"], ["GPU-11", "GPU-22"]])
