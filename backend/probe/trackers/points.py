@@ -45,7 +45,8 @@ def thinned(points: Sequence[Point]) -> List[Point]:
     if len(finite) < len(points):
         kept.add(next(point for point in points if not math.isfinite(point[2])))
     # The grid only ever doubles, so what is thinned again stays even.
-    spacing = 2 ** math.ceil(math.log2(max(1e-6, abs(points[-1][0] - points[0][0])) / (KEPT - 16)))
+    span = min(1e18, max(1e-6, abs(points[-1][0] - points[0][0])))  # A file can give any number as a step.
+    spacing = 2 ** math.ceil(math.log2(span / (KEPT - 16)))
     some = points[:: max(1, len(points) // (8 * KEPT))]
     kept.update(list({point[0] // spacing: point for point in some}.values())[: KEPT - 10])
     return [point for point in points if point in kept] if len(points) < 8 * KEPT else sorted(kept)
