@@ -51,7 +51,7 @@ class Group(Struct, frozen=True, kw_only=True):
     parameters: Parameters
     runs: tuple[Ranked, ...]  # best first
     mean: float | None  # of the best values that there are
-    spread: float | None  # their standard deviation
+    spread: float | None  # their standard deviation, if there are several and a float can hold it
 
 
 class Ranking(Struct, frozen=True, kw_only=True):
@@ -158,11 +158,18 @@ def _groups(runs: Sequence[Ranked], over: Sequence[str]) -> list[Group]:
             Group(
                 parameters={name: value for name, value in same[0].parameters.items() if name not in over},
                 runs=tuple(same),
-                mean=statistics.fmean(values) if values else None,
-                spread=statistics.stdev(values) if len(values) > 1 else None,
+                mean=statistics.mean(values) if values else None,  # Unlike fmean, it is exact and cannot overflow.
+                spread=_spread(values),
             )
         )
     return groups
+
+
+def _spread(values: Sequence[float]) -> float | None:
+    try:
+        return statistics.stdev(values) if len(values) > 1 else None
+    except OverflowError:
+        return None
 
 
 def _order(value: float | None, goal: Goal) -> float:

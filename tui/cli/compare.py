@@ -1,5 +1,6 @@
 """`svigil compare`."""
 
+import re
 from collections.abc import Iterator
 
 import click
@@ -55,7 +56,7 @@ def compare(
     """Rank the runs of an array or of several jobs, from the files that training writes."""
     if as_json and as_csv:
         raise InputError("Choose one of --json and --csv")
-    if at_step not in (None, "common") and not (at_step or "").isdecimal():
+    if at_step not in (None, "common") and not re.fullmatch(r"\d{1,18}", at_step or ""):
         raise InputError(f"{at_step!r} is not a step", "Write it like 2000, or `common`.")
     question = Question(
         metric=metric,

@@ -1,5 +1,6 @@
 """Lays a figure out as rows: its legend, axes and marks. The lines themselves are traced by whoever is passed in."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
@@ -89,8 +90,8 @@ def _heading(
     figure: Lines, looks: Sequence[tuple[str, str | None]], values: list[float], ys: Scale, width: int, most_rows: int
 ) -> list[Row]:
     keys: list[tuple[Span, str]] = []
-    if not all(map(drawable, values)):
-        keys.append((NOT_FINITE if len(looks) == 1 else (NOT_FINITE[0], "text"), "NaN or inf"))
+    if why := _why_undrawable(values):
+        keys.append((NOT_FINITE if len(looks) == 1 else (NOT_FINITE[0], "text"), why))
     if figure.reference and ys.holds(figure.reference[0]):
         keys.append((("┄┄", "text"), figure.reference[1]))
     if hidden := sum(drawable(value) and not ys.holds(value) for value in values):
@@ -112,6 +113,11 @@ def _heading(
             rows.append([])
         rows[-1] += entry
     return rows if rows[0] else []
+
+
+def _why_undrawable(values: Sequence[float]) -> str:
+    kinds = {"too large" if math.isfinite(value) else "NaN or inf" for value in values if not drawable(value)}
+    return ", or ".join(sorted(kinds))
 
 
 def _runs(series: Series, xs: Scale, ys: Scale) -> list[list[Point]]:
@@ -158,7 +164,7 @@ def _histogram(figure: Histogram, width: int, height: int, ascii_only: bool) -> 
     values = list(filter(drawable, figure.values))
     heading = _title(figure)
     if left_out := len(figure.values) - len(values):
-        heading += [BLANK, NOT_FINITE, (f" {left_out:,} NaN or inf", "muted")]
+        heading += [BLANK, NOT_FINITE, (f" {left_out:,} {_why_undrawable(figure.values)}", "muted")]
     if not values:
         return [[*heading, (" nothing to plot yet", "muted")]]
     xs = Scale.over([*values, figure.bottom, figure.top])

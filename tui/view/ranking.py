@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import median_low
+from statistics import mean, median_low
 from typing import NamedTuple
 
 from svigil.backend.compare.ranking import Group, Ranked, Ranking
@@ -39,7 +39,7 @@ class Line(NamedTuple):
     def last(self) -> float | None:
         """A mean, like its value: one run's last would often beat the group's best."""
         values = [run.curve[-1][1] for run in self.runs if run.curve]
-        return sum(values) / len(values) if values else None
+        return mean(values) if values else None
 
     @property
     def best_step(self) -> float | None:
@@ -177,9 +177,10 @@ def _trend(line: Line) -> Row:
         why = MEANINGS[diagnosis.cause].title if diagnosis else state_words(lead.task)
         return [(why, "bad" if lead.has_failed else "muted")]
     some = [values[round(n * (len(values) - 1) / (TREND - 1))] for n in range(TREND)] if len(values) > TREND else values
-    low = min(some)
-    span = max(some) - low or 1
-    return [("".join(FILL[round((value - low) / span * 5)] for value in some), "muted")]
+    halves = [value / 2 for value in some]  # The distance between two of these cannot overflow.
+    low = min(halves)
+    span = max(halves) - low or 1
+    return [("".join(FILL[round((half - low) / span * 5)] for half in halves), "muted")]
 
 
 def _value(value: float) -> str:

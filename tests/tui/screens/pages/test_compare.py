@@ -1,3 +1,4 @@
+from importlib import import_module
 from types import SimpleNamespace
 
 from svigil.tui.view.ranking import Line
@@ -26,6 +27,20 @@ async def test_the_demos_sweep_is_ranked_filtered_and_its_losers_are_cancelled()
         await user.press("space", "space", "c")
 
         await user.sees("Cancel 812_[2,4,8,10,14,16")
+
+
+async def test_huge_and_tiny_losses_are_ranked_and_plotted(monkeypatch):
+    floors = (1e308, 1.7e308, -1e308, 1e-320, float("inf"), float("nan"))
+    story = import_module("svigil.backend.demo.story")
+    monkeypatch.setattr(story, "_SETTINGS", [(lr, 64, "adam", floor) for lr, floor in enumerate(floors)])
+    async with demo(job="812_6") as user:
+        await user.sees("loss 1e+308")
+        await user.press("p")
+        await user.sees("× too large")
+        await user.press("o", "s")
+        await user.sees("others", "log scale")
+        await user.press("escape", "v")
+        await user.sees("24 runs", " 1e+308", "1.7e+308")
 
 
 async def test_the_demos_hung_task_can_be_looked_into():
