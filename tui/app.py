@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import signal
-import traceback
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import cache
@@ -14,16 +13,21 @@ from typing import TYPE_CHECKING, ClassVar
 from rich.text import Text
 from textual import events
 from textual.app import App, SystemCommand
+from textual.dom import DOMNode
 from textual.filter import LineFilter
+from textual.message import Message
 from textual.screen import Screen
+from textual.worker import WorkerFailed
 
 from svigil.backend.errors import SvigilError
-from svigil.backend.model.text import plain, plain_lines
+from svigil.backend.model.text import plain
 from svigil.themes.glyphs import wants_ascii
 from svigil.themes.palette import FOLDER, load_palettes, remember_theme, starting_theme
+from svigil.tui.bugs import nodes_involved, report_of
 from svigil.tui.driver import SleepingDriver
 from svigil.tui.keys import keymap
 from svigil.tui.screens.monitor.screen import MonitorScreen, monitor_screen
+from svigil.tui.screens.overlay import Overlay, stop_work
 from svigil.tui.session import Listener, Session
 from svigil.tui.styling import AsciiFilter, Inks
 from svigil.tui.tmux import TmuxPane
@@ -52,6 +56,9 @@ class Svigil(App[SvigilError | None]):
         super().__init__(SleepingDriver, ansi_color=colorless or None)
         self.sessions = sessions
         self._prompting = asyncio.Lock()
+        self._has_asked_for_secret = False
+        self._monitor: MonitorScreen | None = None
+        self.bug_reports: list[str] = []  # of the errors that the monitor has outlived
         self.has_own_title = False
         self._others = others or {}
         self._pane = TmuxPane(self._set_hidden)
@@ -101,6 +108,12 @@ class Svigil(App[SvigilError | None]):
                         f"{key.help}  ({key.shown[0]})", "", lambda key=key: screen.run_action(key.action)
                     )
 
+    def action_command_palette(self) -> None:
+        from svigil.tui.screens.dialogs.palette import PaletteScreen
+
+        if not isinstance(self.screen, PaletteScreen):
+            self.push_screen(PaletteScreen(id="--command-palette"))
+
     def action_next_theme(self) -> None:
         names = list(self._palettes)
         self._choose_theme(names[(names.index(self.theme) + 1) % len(names)])
@@ -116,6 +129,10 @@ class Svigil(App[SvigilError | None]):
                 except SvigilError as error:
                     self.notify(str(error), severity="error", markup=False)
                     return
+                # A quick key may have opened a page on the old cluster meanwhile.
+                while isinstance(self.screen, Overlay):
+                    self.screen.dismiss()
+                stop_work(self.screen)
                 await self.switch_screen(self._watch(self.sessions))
                 await asyncio.gather(*(asyncio.to_thread(session.close) for session in left))
 
@@ -124,11 +141,49 @@ class Svigil(App[SvigilError | None]):
         else:
             self.notify("No other cluster: add one under [clusters.NAME] in the config.", markup=False)
 
-    def _fatal_error(self) -> None:
-        """Textual's own report prints local variables, and one of them could be a password."""
-        logging.getLogger(__name__).error("crashed", exc_info=self._exception)
-        report = "".join(traceback.format_exception(self._exception))
-        self.panic(Text(plain_lines(f"{report}\nThis is a bug in svigil. Your jobs are not affected.")))
+    async def _dispatch_message(self, message: Message) -> None:
+        """Every key's action runs in here, and Textual would stop reading keys after an error."""
+        try:
+            await super()._dispatch_message(message)
+        except Exception as error:
+            self._handle_exception(error)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual brings every unforeseen error here. It ends svigil only if the main screen cannot go on."""
+        cause = error.error if isinstance(error, WorkerFailed) else error
+        nodes = nodes_involved(self, cause)
+        if not self._can_go_on(nodes[0] if nodes else self, in_worker=cause is not error):
+            self._crash(cause)
+            return
+        if (report := self._record(cause)) not in self.bug_reports:
+            self.bug_reports.append(report)
+        outcome = "Something was left undone"
+        overlays = (own for node in nodes for own in node.ancestors_with_self if isinstance(own, Overlay))
+        if overlay := next(overlays, None):
+            overlay.dismiss()
+            outcome = "That page was closed"
+        words = f"{outcome} because of a bug in svigil ({type(cause).__name__}). A report is printed when you quit."
+        self.notify(words, severity="error", timeout=15, markup=False)
+
+    def _can_go_on(self, failed: DOMNode, in_worker: bool) -> bool:
+        """The main screen is no longer current once a part of it has failed, unless that was the work of one key."""
+        if not (self.is_running and self._monitor and self._monitor.is_running):
+            return False
+        return self._monitor not in failed.ancestors_with_self or (in_worker and failed is self._monitor)
+
+    def _crash(self, error: BaseException) -> None:
+        """End svigil. Textual's own report prints local variables, and one of them could be a password."""
+        self._return_code = 1
+        self._exception_event.set()
+        self.panic(Text(f"{self._record(error)}\nThis is a bug in svigil. Your jobs are not affected."))
+
+    def _record(self, error: BaseException) -> str:
+        """Write the error's report to the debug log, and return it."""
+        if isinstance(error, Exception):
+            self._exception = self._exception or error  # Textual's run_test raises this, so the test fails.
+        report = report_of(error, with_messages=not self._has_asked_for_secret)
+        logging.getLogger(__name__).error("unforeseen error\n%s", report)
+        return report
 
     def _set_hidden(self, hidden: bool) -> None:
         for session in self.sessions:
@@ -141,7 +196,7 @@ class Svigil(App[SvigilError | None]):
     def _watch(self, sessions: Sequence[Session]) -> MonitorScreen:
         for session in sessions if sessions[1:] else ():
             session.place = session.cluster.name
-        screen = monitor_screen(sessions, self.keys)
+        screen = self._monitor = monitor_screen(sessions, self.keys)
         for session in sessions:
             self._listen(session, screen)
         return screen
@@ -171,8 +226,8 @@ class Svigil(App[SvigilError | None]):
             return answer
 
         def crashed(running: Future[None]) -> None:
-            if not running.cancelled() and running.exception() and not loop.is_closed():
-                self.call_later(running.result)  # a bug: stop loudly rather than show a frozen queue
+            if not running.cancelled() and (error := running.exception()) and not loop.is_closed():
+                self.call_later(self._crash, error)  # a bug: stop loudly rather than show a frozen queue
 
         def tell(sentence: str) -> None:
             words = f"{session.place}: {sentence}" if session.place else sentence
@@ -185,11 +240,12 @@ class Svigil(App[SvigilError | None]):
         from svigil.tui.screens.dialogs.prompt import PromptScreen
 
         def withdraw() -> None:
-            if answer.cancelled() and prompt.is_active:  # the server hung up meanwhile
+            if answer.cancelled():  # the server hung up meanwhile
                 prompt.dismiss(None)
 
         prompt = PromptScreen(question, secret)
         prompt.place = session.place
+        self._has_asked_for_secret |= secret
         async with self._prompting:  # one at a time, or half of a password could go to another cluster
             if not answer.done():
                 answer.add_done_callback(lambda _: self.call_later(withdraw))

@@ -30,7 +30,7 @@ class SleepingDriver(LinuxDriver):
         assert self._alarm
         alarm = self._alarm[0]
         parser = XTermParser()
-        decode = getincrementaldecoder("utf-8")().decode
+        decode = getincrementaldecoder("utf-8")("replace").decode  # Not every terminal sends UTF-8.
         awake_until = 0.0
         while True:
             ready = select.select([self.fileno, alarm], [], [], 0.05 if time.monotonic() < awake_until else None)[0]

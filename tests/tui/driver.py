@@ -3,6 +3,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+from textual import events
+
 from svigil.backend.config import Config
 from svigil.backend.model.ids import JobRef
 from svigil.tui.app import Svigil
@@ -25,6 +27,12 @@ class User:
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
+
+    async def burst(self, *keys):
+        """Press the keys as a terminal delivers them from quick fingers: all before the first has had its effect."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await self.pilot.pause()
 
     async def type(self, text):
         await self.pilot.press(*text)

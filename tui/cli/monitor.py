@@ -71,6 +71,8 @@ def _show(start: Callable[[], list[Session]], others: dict[str, Callable[[], Ses
     finally:
         for session in sessions:
             session.close()
+    for report in app.bug_reports:
+        click.echo(f"{report}\nThis is a bug in svigil. The monitor went on without what had failed.", err=True)
     if error:
         raise error
     sys.exit(app.return_code)

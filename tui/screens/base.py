@@ -7,16 +7,16 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
-from textual.screen import ModalScreen
 
 from svigil.backend.model.text import plain
+from svigil.tui.screens.overlay import Overlay
 from svigil.tui.view.spans import Row, fit, hints, on, width_of
 from svigil.tui.widgets.rows import Rows
 
 T = TypeVar("T")
 
 
-class Framed(ModalScreen[T | None]):
+class Framed(Overlay[T | None]):
     """Yield the content from `body`. `keys` are (key, label) hints, most needed first; Esc's is added."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "leave", show=False)]

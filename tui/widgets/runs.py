@@ -52,6 +52,11 @@ class RunTable(DataTable[Text]):
         if cursor != self.cursor_row:
             self.move_cursor(row=cursor)
 
+    def validate_cursor_coordinate(self, value: Coordinate) -> Coordinate:
+        """Keep the cursor at 0 in an empty table, where Textual would move it to -1."""
+        row, column = super().validate_cursor_coordinate(value)
+        return Coordinate(max(0, row), max(0, column))
+
     def _text(self, cell: Row, column: Column, size: int) -> Text:
         inks = cast("Inks", getattr(self.app, "inks"))  # noqa: B009 (the app imports this module)
         spans = fit(cell, size) if width_of(cell) > size else cell

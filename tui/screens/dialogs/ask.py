@@ -6,11 +6,12 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
-from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
+from svigil.tui.screens.overlay import Overlay
 
-class AskScreen(ModalScreen[str | None]):
+
+class AskScreen(Overlay[str | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss")]
     CSS = """
     AskScreen { background: transparent; }

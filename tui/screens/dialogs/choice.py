@@ -6,6 +6,7 @@ from textual.widgets import OptionList
 
 from svigil.backend.model.text import plain
 from svigil.tui.screens.base import Dialog
+from svigil.tui.widgets.options import Options
 
 
 class ChoiceScreen(Dialog[str]):
@@ -19,7 +20,7 @@ class ChoiceScreen(Dialog[str]):
         self._names = names
 
     def body(self) -> ComposeResult:
-        yield OptionList(*(Content(plain(name)) for name in self._names))
+        yield Options(*(Content(plain(name)) for name in self._names))
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.dismiss(self._names[event.option_index])

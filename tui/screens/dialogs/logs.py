@@ -12,6 +12,7 @@ from svigil.backend.model.reading import Reading
 from svigil.backend.model.text import counted, plain
 from svigil.tui.screens.base import Dialog
 from svigil.tui.view.spans import shortened_path
+from svigil.tui.widgets.options import Options
 
 LONGEST_LABEL = 24
 PATH_WIDTH = 38
@@ -37,7 +38,7 @@ class LogsScreen(Dialog[str]):
 
     def body(self) -> ComposeResult:
         width = min(LONGEST_LABEL, max(len(log.label) for log in self._logs))
-        options = OptionList(*(self._row(log, width) for log in self._logs))
+        options = Options(*(self._row(log, width) for log in self._logs))
         options.highlighted = next((place for place, log in enumerate(self._logs) if log.path == self._shown), 0)
         yield options
 

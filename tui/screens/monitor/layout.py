@@ -116,7 +116,9 @@ class MonitorLayout(Screen[None]):
         if isinstance(outage, NoSlurmError) and not (self.session.cluster.profile.host or self.sessions[1:]):
             self.app.exit(outage)
         self._seek()
-        self._pending_redraw = self._pending_redraw or asyncio.get_running_loop().call_later(0.05, self.redraw)
+        if not self._pending_redraw:
+            # The redraw goes through the screen's messages, so it is dropped if the screen has gone by then.
+            self._pending_redraw = asyncio.get_running_loop().call_later(0.05, self.call_later, self.redraw)
 
     def on_pane_used(self, event: Pane.Used) -> None:
         self.activate(event.pane if event.activate else self.pane)
@@ -168,10 +170,6 @@ class MonitorLayout(Screen[None]):
             self.redraw()
         elif changed:
             self.log_view.redraw()
-
-    def on_unmount(self) -> None:
-        if self._pending_redraw:
-            self._pending_redraw.cancel()
 
     def _seek(self) -> None:
         """Put the cursor on the JOB of the command line, once it is known whether there is one."""

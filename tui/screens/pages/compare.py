@@ -188,11 +188,9 @@ class CompareScreen(Page[str]):
         self._asked.set()
 
     async def _keep_current(self) -> None:
-        loop = asyncio.get_running_loop()
-
         def tell_so_far() -> None:
             if not self._ranking or any(not run.files.is_read for run in self._sweep.runs):
-                loop.call_soon_threadsafe(self._show, rank(self._sweep.runs, self._session.snapshot, Question()))
+                self.call_later(self._show, rank(self._sweep.runs, self._session.snapshot, Question()))
 
         async def read(is_first: bool, question: Question) -> Ranking:
             snapshot = self._session.snapshot
@@ -222,7 +220,7 @@ class CompareScreen(Page[str]):
     def _draw(self) -> None:
         ranking = self._ranking
         width, height = self.app.size
-        if ranking and self.is_attached:
+        if ranking:
             names = self._names
             self._lines = sorted(view.lines_of(ranking, folded="unfolded" not in self._switches), key=self._order)
             cursor = next((row for row, line in enumerate(self._lines) if self._chosen in line.ids), 0)

@@ -1,0 +1,50 @@
+"""How every screen above the monitor closes: once, from any depth, and with its work stopped."""
+
+from typing import Any, TypeVar
+
+from textual.await_complete import AwaitComplete
+from textual.message import Message
+from textual.screen import ModalScreen, Screen
+
+T = TypeVar("T")
+
+
+class Overlay(ModalScreen[T]):
+    """A page, a dialog or a question.
+
+    Keys arrive in bursts and answers arrive late, so a screen can be told to close when it has closed already, or
+    when another has opened above it. Textual would then close whichever screen is on top.
+    """
+
+    is_closed = False
+
+    def dismiss(self, result: T | None = None) -> AwaitComplete:
+        """Close this screen and no other. Only the first call counts."""
+        if self.is_closed:
+            return AwaitComplete()
+        self.is_closed = True
+        stop_work(self)
+        if self.is_active:
+            return super().dismiss(result)
+        if self in self.app.screen_stack:
+            # Textual has no public way to close a screen that lies under another.
+            self.app._screen_stack.remove(self)
+            self._result_callbacks.pop()(result)
+            self.app.screen.refresh()
+            self.remove()
+        return AwaitComplete()
+
+    async def _dispatch_message(self, message: Message) -> None:
+        if self.is_closed and message.bubble:
+            return  # These are the keys that were still on their way, and what the widgets made of them.
+        try:
+            await super()._dispatch_message(message)
+        except Exception as error:
+            # If Textual saw the error it would stop reading this screen's messages, and could then not remove it.
+            self.app._handle_exception(error)
+
+
+def stop_work(screen: Screen[Any]) -> None:
+    """Cancel the workers of a screen and its widgets. Textual does so only after it has removed what they draw on."""
+    for node in screen.walk_children(with_self=True):
+        screen.workers.cancel_node(node)
