@@ -1,6 +1,9 @@
 VENV ?= .venv
 BENCHMARKS ?= race slow_link screen_size ledger_size log_reading usage_costs inspect_cost compare_cost
 WORKERS ?= 6
+# Options for the monkey's runs on the demo and on the lab.
+MONKEY_DEMO ?= --runs 100
+MONKEY_LAB ?= --runs 20
 # SLURM=26.05 (or 24.11, 20.11) chooses that version over the installed one.
 export SLURM
 # Where the heavy frameworks go. The lab's user has to be able to read it.
@@ -8,7 +11,7 @@ FRAMEWORKS ?= /opt/svigil-frameworks
 BIN := $(VENV)/bin
 export PYTHONPATH := $(CURDIR)/.dev
 
-.PHONY: demo test test-frameworks lint bench soak record screenshot reference
+.PHONY: demo test test-frameworks lint bench soak monkey record screenshot reference
 
 demo: $(VENV)/.installed
 	$(BIN)/svigil demo
@@ -34,8 +37,12 @@ bench: $(VENV)/.installed
 	tests/cluster/lab install
 	for name in $(BENCHMARKS); do $(BIN)/python -m tests.benchmarks.$$name || exit; done
 
-soak: $(VENV)/.installed
+monkey: $(VENV)/.installed
+	$(BIN)/python -m tests.soak.monkey $(MONKEY_DEMO)
+
+soak: monkey
 	tests/cluster/lab install
+	$(BIN)/python -m tests.soak.monkey --lab $(MONKEY_LAB)
 	$(BIN)/python -m tests.soak.soak
 	$(BIN)/python -m tests.soak.actions
 
