@@ -47,7 +47,9 @@ class Terminal:
         self.tmux("send-keys", *keys)
 
     def screen(self, *flags):
-        return self.tmux("capture-pane", "-p", *flags)
+        text = self.tmux("capture-pane", "-p", *flags)
+        assert "bug in svigil" not in text, f"svigil met an unforeseen error:\n{text}"
+        return text
 
     def sees(self, *texts, timeout=90, every=0.1):
         try:
