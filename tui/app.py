@@ -162,7 +162,7 @@ class Svigil(App[SvigilError | None]):
         if overlay := next(overlays, None):
             overlay.dismiss()
             outcome = "That page was closed"
-        words = f"{outcome} because of a bug in svigil ({type(cause).__name__}). A report is printed when you quit."
+        words = f"{outcome} because of a bug in svigil ({type(cause).__name__}).\nA report is printed when you quit."
         self.notify(words, severity="error", timeout=15, markup=False)
 
     def _can_go_on(self, failed: DOMNode, in_worker: bool) -> bool:

@@ -5,9 +5,12 @@ import asyncio
 import pytest
 
 from svigil.backend.compare.sweep import Sweep
+from svigil.backend.config import Config
+from svigil.backend.demo import simulated_cluster
 from svigil.tui.screens.base import Dialog
 from svigil.tui.screens.dialogs.choice import ChoiceScreen
 from svigil.tui.screens.dialogs.prompt import PromptScreen
+from svigil.tui.session import Session
 from tests.tui.driver import demo
 
 MOVES = ["up", "space", "enter", "pageup", "c", "ctrl+end", "r", "pagedown", "down", "left", "end", "k", "j", "up"]
@@ -77,6 +80,19 @@ async def test_a_dialog_that_closes_under_a_password_prompt_leaves_the_prompt_op
         await user.press("p", "w", "enter")
         await user.until(lambda: len(results) == 2)
         assert (results, depth(user), below.is_attached) == (["one", "pw"], 0, False)
+
+
+async def test_a_page_that_opens_as_the_cluster_is_switched_goes_with_the_old_cluster():
+    with simulated_cluster(Config()) as (cluster, simulation):
+        async with demo(others={"other": lambda: Session(lambda _: cluster, simulation=simulation)}) as user:
+            await user.sees("sweep")
+            old = user.board
+            await user.press("C")
+            user.app.screen.dismiss("other")
+            old.action_help()
+            await user.until(lambda: not old.is_attached, timeout=30)
+            await user.sees("sweep")
+            assert depth(user) == 0
 
 
 async def test_a_dialogs_work_ends_before_its_widgets_go():
