@@ -27,10 +27,11 @@ from svigil.tui.bugs import nodes_involved, report_of
 from svigil.tui.driver import SleepingDriver
 from svigil.tui.keys import keymap
 from svigil.tui.screens.monitor.screen import MonitorScreen, monitor_screen
-from svigil.tui.screens.overlay import Overlay, stop_work
+from svigil.tui.screens.overlay import Overlay
 from svigil.tui.session import Listener, Session
 from svigil.tui.styling import AsciiFilter, Inks
 from svigil.tui.tmux import TmuxPane
+from svigil.tui.workers import Workers, stop_work
 
 if TYPE_CHECKING:
     from svigil.tui.notifier import Notifier
@@ -54,6 +55,7 @@ class Svigil(App[SvigilError | None]):
             os.environ.pop("NO_COLOR", None)  # an empty one means nothing, but Textual takes it as set
         self._ascii = [AsciiFilter()] if wants_ascii(config.glyphs) else []
         super().__init__(SleepingDriver, ansi_color=colorless or None)
+        self._workers = Workers(self)
         self.sessions = sessions
         self._prompting = asyncio.Lock()
         self._has_asked_for_secret = False

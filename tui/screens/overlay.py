@@ -1,10 +1,12 @@
 """How every screen above the monitor closes: once, from any depth, and with its work stopped."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from textual.await_complete import AwaitComplete
 from textual.message import Message
-from textual.screen import ModalScreen, Screen
+from textual.screen import ModalScreen
+
+from svigil.tui.workers import stop_work
 
 T = TypeVar("T")
 
@@ -42,9 +44,3 @@ class Overlay(ModalScreen[T]):
         except Exception as error:
             # If Textual saw the error it would stop reading this screen's messages, and could then not remove it.
             self.app._handle_exception(error)
-
-
-def stop_work(screen: Screen[Any]) -> None:
-    """Cancel the workers of a screen and its widgets. Textual does so only after it has removed what they draw on."""
-    for node in screen.walk_children(with_self=True):
-        screen.workers.cancel_node(node)

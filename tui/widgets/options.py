@@ -1,14 +1,20 @@
 """A list to choose from."""
 
+from textual import events
 from textual.widgets import OptionList
 
 
 class Options(OptionList):
-    """Textual's list fails on the page keys while it has no room on the screen, so this one ignores them then."""
+    """Textual's list fails on a page key while it has no room on the screen, and on a click at a row that has gone."""
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return can_take(self, action)
+    def action_page_up(self) -> None:
+        if self.scrollable_content_region:
+            super().action_page_up()  # type: ignore[no-untyped-call]
 
+    def action_page_down(self) -> None:
+        if self.scrollable_content_region:
+            super().action_page_down()  # type: ignore[no-untyped-call]
 
-def can_take(options: OptionList, action: str) -> bool:
-    return bool(options.scrollable_content_region) or action not in ("page_up", "page_down")
+    def on_click(self, event: events.Click) -> None:
+        if event.style.meta.get("option", 0) >= self.option_count:
+            event.prevent_default()

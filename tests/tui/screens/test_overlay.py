@@ -1,8 +1,12 @@
 """Keys that come too early, too quickly or too late."""
 
 import asyncio
+import inspect
 
 import pytest
+from rich.style import Style
+from textual.events import Click
+from textual.widgets import OptionList
 
 from svigil.backend.compare.sweep import Sweep
 from svigil.backend.config import Config
@@ -69,6 +73,25 @@ async def test_the_page_keys_do_nothing_in_a_list_that_has_no_room():
         await user.burst("colon", "pagedown", "pageup")
         await user.press("pagedown", "escape")
         await user.until(lambda: depth(user) == 0)
+
+
+async def test_a_click_on_a_command_that_the_search_has_just_removed_does_nothing():
+    async with demo() as user:
+        await user.press("colon")
+        await user.sees("Ask Slurm now")
+        commands = user.app.screen.query_one(OptionList)
+        commands.post_message(Click(commands, 1, 1, 0, 0, 1, False, False, False, style=Style(meta={"option": 3})))
+        commands.clear_options()
+        await user.pilot.pause()
+        assert depth(user) == 1
+
+
+async def test_work_that_is_cancelled_before_it_begins_leaves_nothing_to_warn_of():
+    async with demo() as user:
+        await user.app.push_screen(dialog := ChoiceScreen("Which", ["one"]))
+        dialog.run_worker(work := asyncio.sleep(0))
+        dialog.dismiss()
+        await user.until(lambda: inspect.getcoroutinestate(work) == inspect.CORO_CLOSED, timeout=30)
 
 
 async def test_a_dialog_that_closes_under_a_password_prompt_leaves_the_prompt_open():

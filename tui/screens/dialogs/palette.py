@@ -1,14 +1,19 @@
 """The command palette."""
 
+from textual.app import ComposeResult
 from textual.command import CommandList, CommandPalette
 
 from svigil.tui.screens.overlay import Overlay
-from svigil.tui.widgets.options import can_take
+from svigil.tui.widgets.options import Options
+
+
+class Commands(CommandList, Options, can_focus=False):
+    pass
 
 
 class PaletteScreen(CommandPalette, Overlay[None]):
-    """Textual's palette, which closes like svigil's own dialogs and moves like its own lists."""
+    """Textual's palette, which closes like svigil's own dialogs and has one of its own lists."""
 
-    def _action_command_list(self, action: str) -> None:
-        if can_take(self.query_one(CommandList), action):
-            super()._action_command_list(action)
+    def compose(self) -> ComposeResult:
+        for widget in super().compose():
+            yield Commands() if isinstance(widget, CommandList) else widget
