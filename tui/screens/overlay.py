@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from textual.await_complete import AwaitComplete
+from textual.events import Mount
 from textual.message import Message
 from textual.screen import ModalScreen
 
@@ -37,8 +38,10 @@ class Overlay(ModalScreen[T]):
         return AwaitComplete()
 
     async def _dispatch_message(self, message: Message) -> None:
-        if self.is_closed and message.bubble:
-            return  # These are the keys that were still on their way, and what the widgets made of them.
+        # What bubbles is a key that was still on its way, or what a widget made of one.
+        # A screen that closes before it is mounted never gets its widgets, so it must not start either.
+        if (self.is_closed or not self.is_attached) and (message.bubble or isinstance(message, Mount)):
+            return
         try:
             await super()._dispatch_message(message)
         except Exception as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from functools import partial
 
 import pytest
 from rich.style import Style
@@ -14,6 +15,7 @@ from svigil.backend.demo import simulated_cluster
 from svigil.tui.screens.base import Dialog
 from svigil.tui.screens.dialogs.choice import ChoiceScreen
 from svigil.tui.screens.dialogs.prompt import PromptScreen
+from svigil.tui.screens.registry import SCREENS
 from svigil.tui.session import Session
 from tests.tui.driver import demo
 
@@ -103,6 +105,31 @@ async def test_a_dialog_that_closes_under_a_password_prompt_leaves_the_prompt_op
         await user.press("p", "w", "enter")
         await user.until(lambda: len(results) == 2)
         assert (results, depth(user), below.is_attached) == (["one", "pw"], 0, False)
+
+
+async def test_any_screen_can_be_closed_before_it_has_its_widgets():
+    async with demo(job="812_2") as user:
+        await user.sees("812_2")
+        openers = [
+            *(partial(user.board.action_open, name) for name in SCREENS),
+            partial(user.board.action_act, "requeue"),
+            partial(user.app.push_screen, PromptScreen("Password:", True)),
+            user.app.action_command_palette,
+        ]
+        for open_screen in openers:
+            open_screen()
+            screen = user.app.screen
+            screen.dismiss()
+            await user.until(lambda screen=screen: not screen.is_attached)
+        assert depth(user) == 0
+
+
+async def test_a_prompt_that_opens_as_the_user_quits_is_no_error():
+    async with demo() as user:
+        await user.sees("sweep")
+        user.app.push_screen(PromptScreen("Password:", True))
+        user.app.exit()
+    assert user.app.return_code == 0
 
 
 async def test_a_page_that_opens_as_the_cluster_is_switched_goes_with_the_old_cluster():
