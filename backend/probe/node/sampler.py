@@ -1,11 +1,12 @@
 """Samples what a job uses on one of its nodes."""
 
 import os
+import resource
 import select
 import time
 from contextlib import closing
 from itertools import takewhile
-from typing import Any, Dict, Iterator, Optional, Union
+from typing import Any, Dict, Iterator, List, Optional, Union
 
 from svigil.backend.probe.node import counters, gpus, hardware
 from svigil.backend.probe.node.cpu_events import events_for
@@ -17,6 +18,7 @@ TOTALS = ("cpu", "io", "network", "infiniband", "metadata")  # which only grow
 OF_THE_NODE = {"network": hardware.network, "infiniband": hardware.infiniband, "metadata": hardware.metadata}
 OF_A_GPU = {"gpu": "use", "gpu_memory": "memory", "gpu_power": "power"}
 BUDGET = 0.007  # of a core; a sampler that would cost more skips turns
+RECENT = 7  # earlier samples whose cost counts towards the budget
 LEAST_COUNTED = 0.25  # of the job's CPU time, from which the counts are scaled up to all of it
 TRIFLE = 0.1  # seconds of CPU time
 COARSE = 0.5  # seconds of CPU time, below which /proc is too rough to scale by
@@ -107,6 +109,7 @@ def samples(every: float, memory_limit: float, counts: bool) -> Iterator[Dict[st
     name = os.environ["SLURMD_NODENAME"]
     cores = int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
     period = every
+    costs: List[float] = []
     with closing(Node(JobProcesses(os.environ["SLURM_JOB_ID"], name), counts)) as node:
         while not lacks_room(node.latest["memory"], memory_limit):
             # On the clock's multiples, so that all nodes sample at once.
@@ -115,11 +118,17 @@ def samples(every: float, memory_limit: float, counts: bool) -> Iterator[Dict[st
                 return
             spent = _cpu_time()
             yield dict(node.sample(at), cores=cores)
-            spent = _cpu_time() - spent
-            period = every
-            while spent > BUDGET * period:
-                period *= 2
+            costs = [*costs[-RECENT:], _cpu_time() - spent]
+            period = period_within_budget(every, costs)
     print("{}: {}".format(name, NO_ROOM), flush=True)
+
+
+def period_within_budget(every: float, costs: List[float]) -> float:
+    """Double the period until the mean cost fits. A single cost varies enough to make the samples uneven."""
+    period = every
+    while sum(costs) / len(costs) > BUDGET * period:
+        period *= 2
+    return period
 
 
 def _gpu_reader() -> Optional[Union[gpus.Nvidia, gpus.Amd]]:
@@ -151,4 +160,5 @@ def _rounded(values: Dict[str, float]) -> Dict[str, float]:
 
 
 def _cpu_time() -> float:
-    return time.process_time() + sum(os.times()[2:4])
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)  # os.times counts in ticks, of which nvidia-smi takes two.
+    return time.process_time() + children.ru_utime + children.ru_stime

@@ -9,7 +9,7 @@ import pytest
 
 from svigil.backend.probe.node import gpus
 from svigil.backend.probe.node.processes import JobProcesses
-from svigil.backend.probe.node.sampler import Node
+from svigil.backend.probe.node.sampler import Node, period_within_budget
 from tests.probe.node.test_hardware import lay
 
 
@@ -43,6 +43,12 @@ def test_a_waiting_shells_counts_do_not_pass_for_those_of_its_brief_children(sam
         pytest.skip(absent["page_faults"])
     assert "too brief" in absent["page_faults"] and "page_faults" not in values
     assert shell["cpu"] < values["cpu"] / 10
+
+
+def test_the_period_follows_the_usual_cost_of_a_sample_and_not_one_outlier():
+    usual = [0.022] * 7
+    assert [period_within_budget(1, [*usual, last]) for last in (0.01, 0.022, 0.06)] == [4, 4, 4]
+    assert (period_within_budget(10, usual), period_within_budget(1, [0.06] * 8)) == (10, 16)
 
 
 def test_counters_can_be_turned_off(sample_of):
