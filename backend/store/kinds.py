@@ -64,5 +64,6 @@ LOCAL = {
     "watch": "What each watcher has reported",
     "measurements.csv": "The measurement cache",
     "extents.json": "The total and start-up time of each measurement",
-    "submitting": "Submissions whose outcome is not yet known",
+    "submitting": "Submissions whose command has not ended, with digests of their inputs",
+    "copies": "Digests of the files that svigil has sent or fetched",
 }
