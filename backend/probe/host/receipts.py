@@ -4,13 +4,14 @@ import json
 import os
 import time
 from contextlib import suppress
-from typing import Any, Dict, Optional
+from typing import Any, Callable, Dict, Optional
 
 from svigil.backend.probe.host import commands, records
 from svigil.backend.probe.runtime.wire import raw
 
 OUTCOME = "outcome.json"
 UNKNOWN = {"status": None, "stdout": "", "stderr": "it was begun, but how it ended was not recorded"}
+WITHDRAWN = {"status": 1, "stdout": "", "stderr": "it was withdrawn before it began"}
 
 
 def run_once(
@@ -19,20 +20,26 @@ def run_once(
     """Like `commands.run`. `files` are put into `folder`/files first."""
     records.write(os.path.join(folder, "files"), files)
     try:
-        return _run_or_await(folder, timeout, command)
+        return _run_or_await(folder, timeout, lambda: commands.run(timeout=timeout, **command))
     finally:
         if not keep_files:
             with suppress(OSError):
                 records.write(os.path.join(folder, "files"), dict.fromkeys(files))
 
 
-def _run_or_await(folder: str, timeout: float, command: Dict[str, Any]) -> Dict[str, Any]:
+def withdraw(folder: str, timeout: float) -> Dict[str, Any]:
+    """How the command ended, without ever running it. One that was not begun fails, now and for any later request."""
+    records.make_private(raw(folder))
+    return _run_or_await(folder, timeout, lambda: WITHDRAWN)
+
+
+def _run_or_await(folder: str, timeout: float, run: Callable[[], Dict[str, Any]]) -> Dict[str, Any]:
     claim = raw(os.path.join(folder, "claim"))
     try:
         os.mkdir(claim, 0o700)
     except FileExistsError:
         return _awaited(folder, min(time.time(), os.stat(claim).st_mtime) + timeout + 5)
-    outcome = commands.run(timeout=timeout, **command)
+    outcome = run()
     with suppress(OSError):
         records.write(folder, {OUTCOME: json.dumps(outcome).encode()})
     return outcome

@@ -82,12 +82,26 @@ async def submit(slurm: Slurm, request: Request, ticket: str | None = None) -> s
     Raises UnconfirmedError if the job may exist; after any other error it does not.
     """
     command = await order(slurm, request, ticket or new_ticket())
-    path = command["argv"][-1 - len(request.arguments)]
     output = await _run_once(slurm, command)
+    if job_id := await _job_made(slurm, request, command, output):
+        return job_id
+    raise _refusal(output)
+
+
+async def earlier_job(slurm: Slurm, request: Request, ticket: str) -> str | None:
+    """The job that an earlier `submit` with this ticket made, if any. It never makes one. Raises UnconfirmedError."""
+    command = await order(slurm, request, ticket)
+    outcome = await slurm.link.remote(receipts.withdraw, Lane.COMMIT, TIMEOUT + 20)(command["folder"], TIMEOUT)
+    return await _job_made(slurm, request, command, Output(**outcome))
+
+
+async def _job_made(slurm: Slurm, request: Request, command: dict[str, Any], output: Output) -> str | None:
+    """None if sbatch refused it."""
+    path = command["argv"][-1 - len(request.arguments)]
     if job_id := submitted(output.status, output.stdout):
         return job_id
     if output.status and output.status > 0 and not _UNANSWERED.search(output.stderr):
-        raise _refusal(output)
+        return None
     looked = False
     for pause in LOOK_AFTER:
         await asyncio.sleep(pause)
