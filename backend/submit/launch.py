@@ -5,7 +5,7 @@ import posixpath
 import re
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,13 +13,17 @@ from msgspec import structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError, SlurmError, SvigilError
+from svigil.backend.model.text import listed
 from svigil.backend.probe.host.variables import ELSEWHERE
 from svigil.backend.probe.runtime.wire import raw
 from svigil.backend.slurm.batch import environments, sbatch
 from svigil.backend.slurm.batch.submissions import Submission, remember
 from svigil.backend.submit import staging
 from svigil.backend.submit.check_context import CheckContext
-from svigil.backend.submit.pending import Pending, PendingSubmissions
+from svigil.backend.submit.copies import Copies, place_of
+from svigil.backend.submit.inputs import Inputs, differences, file_digests, inputs_of, salted
+from svigil.backend.submit.interrupted import fate_of
+from svigil.backend.submit.pending import Note, PendingSubmissions
 from svigil.backend.submit.preamble import with_preamble
 from svigil.backend.submit.script import Script
 from svigil.backend.submit.transfer import Item, Meter
@@ -40,32 +44,47 @@ class Launched(NamedTuple):
 
 @dataclass
 class Launch:
-    """One submission: `prepare`, then `commit`, which must not be cancelled."""
+    """One submission: `take_up` an interrupted one, or `prepare` and then `commit`, which must not be cancelled.
+
+    It stays on record for the next run of the command, unless `finish` is called before `close`.
+    """
 
     cluster: Cluster
     script: Script
-    inputs: Sequence[Item] | None  # None: the job runs in the current folder
+    files: Sequence[Item] | None  # None: the job runs in the current folder
     artefacts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         script = self.script
-        profile = self.cluster.profile
         if option := next((name for name in _INSTEAD if name in script.options), None):
             raise InputError(f"svigil cannot follow a job that is submitted with --{option}", _INSTEAD[option])
         self._source = os.path.abspath(script.path)
-        if clash := next((i for i in self.inputs or () if i.name == script.name and i.local != self._source), None):
+        if clash := next((i for i in self.files or () if i.name == script.name and i.local != self._source), None):
             raise InputError(f"{clash.local} and the script would both be {script.name}", "Rename one.")
-        self._text = with_preamble(script.runnable, profile.staging)
-        names = [item.name for item in self.inputs or ()]
-        self._submissions = PendingSubmissions(
-            profile.host, os.getcwd(), self._text, script.given, script.arguments, names
-        )
-        self._pending = self._submissions.abandoned()
-        self.resumed = bool(self._pending)  # an earlier run of this command never learnt how its sbatch went
+        self._text = with_preamble(script.runnable, self.cluster.profile.staging)
+        self._ticket = sbatch.new_ticket()
+        self._directory = os.getcwd()
+        self._digests: dict[Item, str] = {}
+        self._inputs: Inputs = {}
+        self._submissions = PendingSubmissions()
+        self._passed_over: list[Note] = []
+        self._is_finished = False
+
+    async def take_up(self, context: CheckContext, again: bool, say: Callable[[str], None]) -> Launched | None:
+        """The job of an earlier run of this command that was cut short, if it had the same inputs.
+
+        Raises InputError if it had others and is still in the queue. With `again`, earlier runs are disregarded.
+        """
+        await self._read_inputs(context)
+        for note in self._submissions.abandoned(self._inputs):
+            if not again and (job_id := await self._job_to_take_up(context, note, say)):
+                self._ticket = note.ticket
+                self._directory = note.directory
+                return await self._remember(context, job_id)
+            self._passed_over.append(note)
+        return None
 
     async def prepare(self, context: CheckContext, meter: Meter) -> None:
-        if self._pending:
-            return
         here = (await self.cluster.slurm.site()).name
         for name in ELSEWHERE:
             if (clusters := context.variables.get(name)) and not {here, "all"} & set(clusters.split(",")):
@@ -73,40 +92,108 @@ class Launch:
                     f"{name} sends jobs to {clusters}, and svigil follows those of {here}",
                     f"Reach that cluster with --host, or unset {name}.",
                 )
-        ticket = sbatch.new_ticket()
-        if self.inputs is None:
-            self._pending = Pending(ticket, os.getcwd())
+        if self.files is None:
             return
         stem = re.sub(r"[^\w.-]+", "_", posixpath.splitext(self.script.name)[0], flags=re.ASCII)[:40].lstrip(".-")
-        directory = f"{await staging.staging_root(self.cluster)}/{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{ticket[:6]}"
+        root = await staging.staging_root(self.cluster)
+        self._directory = f"{root}/{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{self._ticket[:6]}"
         chdir = context.script.options.get("chdir", "")
         folders = (posixpath.join(chdir, folder) for folder in ("", *context.log_folders().values()))
+        inner = (folder for folder in folders if not posixpath.isabs(folder))
         with tempfile.NamedTemporaryFile() as copy:
             copy.write(raw(self._text))
             copy.flush()
-            items = [item for item in self.inputs if item.name != self.script.name]
-            items.append(Item(self.script.name, copy.tell(), 0o755, copy.name))
-            await staging.stage(self.cluster, directory, items, (f for f in folders if not posixpath.isabs(f)), meter)
-        self._pending = Pending(ticket, directory)
+            script = Item(self.script.name, copy.tell(), 0o755, copy.name)
+            await staging.stage(self.cluster, self._directory, [*self._sent_as_they_are, script], inner, meter)
 
     async def commit(self, context: CheckContext) -> Launched:
-        assert self._pending
-        script = context.script
-        staged = self.inputs is not None
-        request = sbatch.Request(
-            script=self._text,
-            name=script.name,
-            directory=self._pending.directory,
-            options=script.command_line,
-            arguments=script.arguments,
-            staged=staged,
+        for note in self._passed_over:
+            self._submissions.forget(note.ticket)
+        self._submissions.begin(self._ticket, self._directory, self._inputs)
+        request = self._request(context, self._directory)
+        try:
+            job_id = await sbatch.submit(self.cluster.slurm, request, self._ticket)
+        except sbatch.UnconfirmedError as error:
+            raise SlurmError(error.message, "Run the same command again: it will not make a second job.") from None
+        except SlurmError:
+            self.finish()
+            if request.staged:
+                await staging.discard(self.cluster, request.directory)
+            raise
+        return await self._remember(context, job_id)
+
+    def finish(self) -> None:
+        """The command has done all that it was asked to, so running it again makes a new job."""
+        self._is_finished = True
+
+    def close(self) -> None:
+        if self._is_finished:
+            self._submissions.forget(self._ticket)
+        self._submissions.release()
+
+    @property
+    def _sent_as_they_are(self) -> list[Item]:
+        """Without the script, of which the cluster gets svigil's own text."""
+        return [item for item in self.files or () if item.name != self.script.name]
+
+    async def _read_inputs(self, context: CheckContext) -> None:
+        script = self.script
+        self._digests = await file_digests(self._sent_as_they_are)
+        files = None if self.files is None else self._digests
+        self._inputs = await inputs_of(self.cluster, context.script, self._text, files)
+        place = self.cluster.profile.host, os.getcwd()
+        names = [item.name for item in self.files or ()]
+        command = (await self.cluster.slurm.site()).name, place, self._source, script.given, script.arguments
+        self._submissions = PendingSubmissions(
+            *place, self._text, script.given, script.arguments, names, command=command
         )
-        job_id = await self._submit(request, self._pending.ticket)
-        directory = posixpath.normpath(posixpath.join(request.directory, script.options.get("chdir", "")))
+
+    async def _job_to_take_up(self, context: CheckContext, note: Note, say: Callable[[str], None]) -> str | None:
+        say("An earlier run of this command was cut short; finding out whether it made a job.")
+        request = structs.replace(self._request(context, note.directory), staged=note.directory != os.getcwd())
+        fate = await fate_of(self.cluster, request, note.ticket)
+        if fate.is_obsolete:
+            say(
+                f"It made job {fate.job_id}, which was cancelled or ended long ago." if fate.job_id else "It made none."
+            )
+            return None
+        if note.is_of(self._inputs):
+            if fate.job_id:
+                say(f"It made job {fate.job_id} from the same inputs, so no new job is submitted.")
+                return fate.job_id
+            self._submissions.forget(note.ticket)
+            hint = "Unless `svigil jobs` shows that it has run and ended, run this again to submit it anew."
+            raise SlurmError("The job of the earlier try is not in the queue", hint)
+        how = "may differ from this one, since its inputs were not recorded"
+        if note.inputs is not None:
+            how = f"differs from this one in {listed(differences(note.inputs, salted(self._inputs, note.ticket)), 6)}"
+        if fate.is_active:
+            raise InputError(
+                f"Not submitted: the earlier job {fate.job_id} exists, and {how}",
+                f"Cancel it with `svigil cancel {fate.job_id}`, or give --again to have both.",
+            )
+        say(f"The earlier job {fate.job_id} has ended, and {how}." if fate.job_id else "Slurm has no job of it.")
+        return None
+
+    def _request(self, context: CheckContext, directory: str) -> sbatch.Request:
+        return sbatch.Request(
+            script=self._text,
+            name=context.script.name,
+            directory=directory,
+            options=context.script.command_line,
+            arguments=context.script.arguments,
+            staged=self.files is not None,
+        )
+
+    async def _remember(self, context: CheckContext, job_id: str) -> Launched:
+        script = context.script
+        directory = posixpath.normpath(posixpath.join(self._directory, script.options.get("chdir", "")))
         as_saved = not self.cluster.link.transport.remote and raw(self._text) == script.data
+        sent = {place_of(item.local): digest for item, digest in self._digests.items()}
+        Copies.sent_with((await self.cluster.slurm.site()).name, job_id).add(sent)
         try:
             record = structs.replace(
-                Submission.of(request),
+                Submission.of(self._request(context, self._directory)),
                 source=self._source if as_saved else None,
                 estimate=context.measurement.estimate if context.measurement else None,
                 runtime=context.runtime,
@@ -116,23 +203,3 @@ class Launch:
         except SvigilError as error:
             return Launched(job_id, directory, error.message)
         return Launched(job_id, directory)
-
-    async def _submit(self, request: sbatch.Request, ticket: str) -> str:
-        with self._submissions.noted(Pending(ticket, request.directory)):
-            try:
-                job_id = await sbatch.submit(self.cluster.slurm, request, ticket)
-            except sbatch.UnconfirmedError as error:
-                if not (self.resumed and error.looked):
-                    raise SlurmError(
-                        error.message, "Run the same command again: it will not make a second job."
-                    ) from None
-                self._submissions.settle()
-                hint = "Unless `svigil jobs` shows that it has run and ended, run this again to submit it anew."
-                raise SlurmError("The job of the earlier try is not in the queue", hint) from None
-            except SlurmError:
-                self._submissions.settle()
-                if request.staged:
-                    await staging.discard(self.cluster, request.directory)
-                raise
-            self._submissions.settle()
-            return job_id

@@ -1,77 +1,118 @@
-"""A note on this machine of each submission under way. One that outlives its process is taken up by the next."""
+"""A note on this machine of each submission whose command has not ended. The next run finds one that was cut short."""
 
 import fcntl
-import hashlib
 import json
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, NamedTuple
+from pathlib import Path
+from typing import IO
+
+import msgspec
+from msgspec import Struct
 
 from svigil.backend.config.load import local_state_dir
 from svigil.backend.errors import InputError
-from svigil.backend.model.units import DAY
+from svigil.backend.store.store import KEEP_FOR
+from svigil.backend.submit.inputs import Inputs, fingerprint, salted
 
 FORMAT = 1
-KEEP_FOR = DAY
 
 
-class Pending(NamedTuple):
+class Note(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
     ticket: str
-    directory: str
+    directory: str  # where sbatch is run
+    command: str = ""  # the digest of its command line
+    inputs: Inputs | None = None  # salted with the ticket
+
+    def is_of(self, inputs: Inputs) -> bool:
+        return self.inputs == salted(inputs, self.ticket)
 
 
 class PendingSubmissions:
-    """Those of one command line. A live process holds a lock on its own, so two at once make two jobs, as asked."""
+    """Those of one command. A live process holds a lock on its own, so two at once make two jobs, as asked."""
 
-    def __init__(self, *what: object) -> None:
+    def __init__(self, *what: object, command: object = None) -> None:
+        """A note is this command's if it was filed under the same `what`, or has the same `command` in it.
+
+        `what` includes the script's text, and `command` does not, so that an edit does not hide the earlier job.
+        """
         self._folder = local_state_dir() / "submitting"
-        self._prefix = hashlib.sha256(ascii(what).encode()).hexdigest()[:24]
-        self._file: IO[str] | None = None
+        self._prefix = fingerprint(what)
+        self._command = fingerprint(command)
+        self._held: IO[str] | None = None
 
-    def abandoned(self) -> Pending | None:
-        """Takes it over. Raises InputError if its note cannot be read, since its job may exist."""
-        for path in self._folder.glob("*.json"):
+    def abandoned(self, inputs: Inputs) -> list[Note]:
+        """The one with these inputs, which this process then holds, or else all the others.
+
+        Raises InputError if a note cannot be read, since its job may exist.
+        """
+        others = []
+        with suppress(OSError), self._turn():
+            for path in sorted(self._folder.glob("*.json")):
+                with suppress(OSError):
+                    if time.time() - path.stat().st_mtime > KEEP_FOR:
+                        path.unlink()
+                    elif note := self._read(path):
+                        file = _locked(path, "r+")
+                        if note.is_of(inputs):
+                            self._held = file
+                            return [note]
+                        file.close()
+                        others.append(note)
+        return others
+
+    def begin(self, ticket: str, directory: str, inputs: Inputs) -> None:
+        """Call it before sbatch. A machine that cannot keep a note still submits."""
+        self.release()
+        note = Note(ticket=ticket, directory=directory, command=self._command, inputs=salted(inputs, ticket))
+        with suppress(OSError), self._turn():
+            self._held = _locked(self._folder / f"{self._prefix}-{ticket}.json", "w")
+            self._held.write(json.dumps(msgspec.to_builtins(note)))
+            self._held.flush()
+
+    def forget(self, ticket: str) -> None:
+        with suppress(OSError), self._turn():
+            for path in self._folder.glob(f"*-{ticket}.json"):
+                path.unlink()
+
+    def release(self) -> None:
+        """From now on, a note that was not forgotten counts as abandoned."""
+        if self._held:
             with suppress(OSError):
-                if time.time() - path.stat().st_mtime > KEEP_FOR:
-                    path.unlink()
-                elif path.name.startswith(self._prefix):
-                    file = path.open("r+")
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    if path.stat().st_size:  # sbatch is run only after the note has been written
-                        self._file = file
-                        return _read(file)
-        return None
+                self._held.close()
+            self._held = None
 
     @contextmanager
-    def noted(self, intent: Pending) -> Iterator[None]:
-        """The note stays unless `settle` is called inside. A machine that cannot keep one still submits."""
-        with suppress(OSError):
-            if not self._file:
-                self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-                self._file = (self._folder / f"{self._prefix}-{intent.ticket}.json").open("w")
-                fcntl.flock(self._file, fcntl.LOCK_EX)
-                self._file.write(json.dumps({"format": FORMAT, **intent._asdict()}))
-                self._file.flush()
-        try:
+    def _turn(self) -> Iterator[None]:
+        """Testing a note's lock takes it for a moment, which must not make it look live to another process."""
+        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with (self._folder / "turn").open("w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
             yield
-        finally:
-            if self._file:
-                with suppress(OSError):
-                    self._file.close()
 
-    def settle(self) -> None:
-        if self._file:
-            with suppress(OSError):
-                os.unlink(self._file.name)
+    def _read(self, path: Path) -> Note | None:
+        """None for another command's, and for an empty one: sbatch is run only after the note has been written."""
+        is_filed_here = path.name.startswith(self._prefix)
+        data = path.read_bytes()
+        with suppress(ValueError, msgspec.ValidationError):
+            if (note := msgspec.convert(json.loads(data), Note)).format == FORMAT:
+                return note if is_filed_here or note.command == self._command else None
+        if data and is_filed_here:
+            raise InputError(
+                f"An earlier try at this submission may have made a job, and its note {path} cannot be read",
+                "Look at `svigil jobs`. If the job is not there, remove that file and submit again.",
+            )
+        return None
 
 
-def _read(file: IO[str]) -> Pending:
-    with suppress(ValueError, KeyError, TypeError):
-        if (note := json.load(file))["format"] == FORMAT:
-            return Pending(note["ticket"], note["directory"])
-    raise InputError(
-        f"An earlier try at this submission may have made a job, and its note {file.name} cannot be read",
-        "Look at `svigil jobs`. If the job is not there, remove that file and submit again.",
-    )
+def _locked(path: Path, mode: str) -> IO[str]:
+    """Raises OSError if a live process holds it."""
+    file = path.open(mode)
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        file.close()
+        raise
+    return file

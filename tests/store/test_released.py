@@ -146,4 +146,5 @@ def test_a_measurement(state):
 
 
 def test_an_unfinished_submission(state):
-    assert PendingSubmissions("sweep.sh").abandoned() == ("0123456789abcdef", "/home/labuser/work")
+    [note] = PendingSubmissions("sweep.sh").abandoned({})
+    assert_whole(note, written("local/submitting"))

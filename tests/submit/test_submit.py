@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from svigil.backend.probe.host import receipts
 from tests.submit.laptop import HEAD, Laptop
 from tests.waiting import until
 
@@ -157,6 +158,36 @@ def test_a_failed_job_gives_its_status_and_its_logs_tail_and_is_fetched_only_by_
     assert laptop.svigil("fetch", job, "--force").returncode == 0 and (laptop.home / "out").read_text() == "partial\n"
 
 
+@pytest.mark.parametrize("where", ["laptop", "login host"])
+def test_a_fetch_keeps_your_edits_and_older_files_and_updates_what_it_sent(lab, laptop, where):
+    home, write, svigil = (laptop.home, laptop.write, laptop.svigil)
+    if where == "login host":
+        home, write, svigil = (lab.work, lab.write, lab.svigil)
+    write("job.sh", f"{HEAD}mkdir -p out; echo new > out/model.txt; echo more >> tally.py\n")
+    for name, text in {"train.py": "first", "util.py": "same", "tally.py": "", "out/model.txt": "older"}.items():
+        write(name, text)
+    job = svigil("submit", "job.sh", "--put", "train.py", "util.py", "tally.py", "--get", "*.py", "out").stdout.strip()
+    write("train.py", "edited")
+    # Sending the edit with a later job must not make it free for the first job's version to replace.
+    assert svigil("submit", "job.sh", "--put", "train.py", "--", "--hold").returncode == 0
+    lab.wait_for(job, "COMPLETED")
+
+    result = svigil("fetch", job, "--json")
+
+    assert result.returncode == 0, result.stderr
+    assert {str(path.relative_to(home)): path.read_text() for path in [*home.glob("*.py"), *home.glob("out/*")]} == {
+        "train.py": "edited",
+        f"train.job-{job}.py": "first",
+        "util.py": "same",
+        "tally.py": "more\n",
+        "out/model.txt": "older",
+        f"out/model.job-{job}.txt": "new\n",
+    }
+    assert f"Kept what you have at train.py; the job's version is train.job-{job}.py" in result.stderr
+    said = json.loads(result.stdout)
+    assert said["replaced"] == ["tally.py"] and [each["path"] for each in said["kept"]] == ["train.py", "out/model.txt"]
+
+
 def test_a_profile_adds_options_and_frames_a_script_that_keeps_its_status_and_signals(lab, laptop):
     frame = """preamble = 'GREETING=hello'\npostamble = 'echo after $status'"""
     laptop.configure(f'sbatch_options = ["-p short", "--time=9"]\n{frame}')
@@ -234,3 +265,76 @@ def test_running_it_again_after_a_death_during_sbatch_finds_the_same_job(lab, la
     first = until(laptop.queued)
     assert laptop.svigil("submit", "job.sh").stdout.split() == first == laptop.queued()
     assert re.fullmatch(r"\d+\n", laptop.svigil("submit", "job.sh").stdout) and len(laptop.queued()) == 2
+
+
+def submit_on_login_host(lab, *words, **variables):
+    settings = (f"{name}={value}" for name, value in variables.items())
+    argv = lab.as_user("env", *settings, lab.program, "submit", "job.sh", *words)
+    return subprocess.Popen(argv, text=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGHUP])
+def test_a_wait_that_was_killed_is_taken_up_and_a_live_or_ended_one_is_not(lab, laptop, death):
+    laptop.write("job.sh", f"{HEAD}#SBATCH --hold\necho made > out\n")
+    words = ("submit", "job.sh", "--wait", "--get", "out")
+    with laptop.started(*words) as first:
+        job = first.stdout.readline().strip()
+        beside = laptop.svigil("submit", "job.sh").stdout.strip()
+        assert sorted(laptop.queued()) == sorted([job, beside])
+        first.send_signal(death)
+        first.wait(60)
+    with laptop.started(*words) as second:
+        assert second.stdout.readline().strip() == job and len(laptop.queued()) == 2
+        lab.run("scontrol", "release", job)
+        assert second.wait(120) == 0 and (laptop.home / "out").read_text() == "made\n"
+    assert laptop.svigil("submit", "job.sh").stdout.strip() not in ("", job, beside)
+
+
+@pytest.mark.usefixtures("slow_sbatch")
+def test_an_interrupted_submission_with_other_inputs_is_named_and_never_passed_off_as_the_new_one(lab, laptop):
+    def set_up(rate):
+        laptop.configure(profile=f'setup = "export PATH={lab.work}/bin:$PATH LR={rate} DB_PASSWORD=s3cret{rate}"')
+
+    words = ("submit", "job.sh", "--put", "train.py", "data")
+    set_up(0.1)
+    laptop.write("train.py", "one")
+    laptop.write("data", "same")
+    with laptop.started(*words):
+        until((lab.work / "reached").exists)
+    (lab.work / "open").touch()
+    [job] = until(laptop.queued)
+    assert not [path for path in laptop.home.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
+    set_up(0.3)
+    laptop.write("train.py", "two")
+    laptop.write("job.sh", f"{HEAD}#SBATCH --hold\necho edited\n")
+
+    refused = laptop.svigil(*words)
+
+    assert (refused.returncode, refused.stdout, laptop.queued()) == (1, "", [job])
+    named = re.search(f"earlier job {job} exists, and differs from this one in (.*)\\. Cancel", refused.stderr)
+    assert set(named[1].split(", ")) == {"the script", "./train.py", "$LR", "$DB_PASSWORD"}
+    new = laptop.svigil(*words, "--again").stdout.strip()
+    assert (lab.work / lab.run("squeue", "-h", "-j", new, "-o", "%Z") / "train.py").read_text() == "two"
+
+
+def test_a_new_shell_takes_a_submission_up_unless_its_job_was_cancelled(lab):
+    def killed_while_waiting(**variables):
+        with submit_on_login_host(lab, "--wait", LR=1, **variables) as svigil:
+            job = svigil.stdout.readline().strip()
+            svigil.kill()
+        return job
+
+    lab.write("job.sh", f"{HEAD}sleep 600\n")
+    path = lab.run("printenv", "PATH")
+    job = killed_while_waiting(SSH_CONNECTION="a 1", SSH_TTY="/dev/pts/1", SHLVL=1, XDG_SESSION_ID=4, PATH=path)
+    other_shell = {"TMUX": "/tmp/t,1,0", "TMUX_PANE": "%3", "SHLVL": 3, "OLDPWD": "/", "TERM": "screen"}
+    assert killed_while_waiting(**other_shell, PATH=f"{path}:{path}") == job
+    lab.wait_for(job, "RUNNING")
+    lab.run("scancel", job)
+    assert killed_while_waiting() not in ("", job)
+
+
+def test_a_submission_that_never_reached_sbatch_is_withdrawn_for_good(tmp_path):
+    receipt, ran = str(tmp_path / "receipt"), tmp_path / "ran"
+    assert receipts.withdraw(receipt, 1)["status"] == 1
+    assert receipts.run_once(receipt, {}, 1, argv=["touch", str(ran)])["status"] == 1 and not ran.exists()

@@ -8,6 +8,7 @@ from svigil.backend.config import Config, Profile
 from svigil.backend.config.submit import StagingSettings
 from svigil.backend.config.table import Duration
 from svigil.backend.errors import InputError
+from svigil.backend.submit.destination import Destination
 from svigil.backend.submit.fetching import artefact_patterns, fetch
 from svigil.backend.submit.staging import collect
 from tests.waiting import eventually
@@ -24,7 +25,7 @@ def job(tmp_path):
 def get(link, job, tmp_path):
     def fetching(*patterns, patience=0, meter=lambda *_: None):
         cluster = Cluster(link, Config(), Profile(staging=StagingSettings(late_files=Duration(patience))))
-        return fetch(cluster, str(job), patterns, tmp_path / "got", meter)
+        return fetch(cluster, str(job), patterns, Destination(tmp_path / "got", "lab", "7"), meter)
 
     return fetching
 
@@ -49,6 +50,67 @@ async def test_an_interrupted_fetch_leaves_the_earlier_file_and_no_part(get, job
     with pytest.raises(asyncio.CancelledError):
         await fetching
     assert {path.name: path.read_text() for path in (tmp_path / "got/out").iterdir()} == {"model": "weights"}
+
+
+def texts(folder):
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+async def test_only_what_was_fetched_and_not_edited_since_is_replaced(get, job, tmp_path):
+    async def after_the_job_wrote(text):
+        (job / "out/model").write_text(text)
+        await get("out")
+        return texts(tmp_path / "got/out")
+
+    assert await after_the_job_wrote("one") == {"model": "one"}
+    assert await after_the_job_wrote("two") == {"model": "two"}
+    (tmp_path / "got/out/model").write_text("own")
+    assert await after_the_job_wrote("two") == {"model": "own", "model.job-7": "two"}
+    assert await after_the_job_wrote("two") == {"model": "own", "model.job-7": "two"}
+    assert await after_the_job_wrote("new") == {"model": "own", "model.job-7": "new"}
+    (tmp_path / "got/out/model.job-7").write_text("too")
+    assert await after_the_job_wrote("end") == {"model": "own", "model.job-7": "too", "model.job-7-2": "end"}
+
+
+async def test_a_file_of_yours_does_not_become_svigils_by_being_equal(get, job, tmp_path):
+    (tmp_path / "got/out").mkdir(parents=True)
+    (tmp_path / "got/out/model").write_text("weights")
+    await get("out")
+    assert texts(tmp_path / "got/out") == {"model": "weights"}
+    (job / "out/model").write_text("other")
+    await get("out")
+    assert texts(tmp_path / "got/out") == {"model": "weights", "model.job-7": "other"}
+
+
+@pytest.mark.parametrize(
+    ("own", "fetched_as"), [("out", "out.job-7/model"), ("out/model/notes", "out/model.job-7")], ids=["file", "folder"]
+)
+async def test_a_file_and_a_folder_of_one_name_both_remain(get, tmp_path, own, fetched_as):
+    (tmp_path / "got" / own).parent.mkdir(parents=True)
+    (tmp_path / "got" / own).write_text("own")
+    await get("out")
+    assert texts(tmp_path / "got") == {own: "own", fetched_as: "weights"}
+
+
+@pytest.mark.parametrize("aim", ["moved", "nothing"])
+async def test_a_link_of_yours_stays_a_link(get, job, tmp_path, aim):
+    await get("out")
+    model = tmp_path / "got/out/model"
+    model.rename(model.with_name("moved"))
+    model.symlink_to(aim)
+    (job / "out/model").write_text("new")
+    await get("out")
+    assert os.readlink(model) == aim and texts(model.parent).items() >= {("moved", "weights"), ("model.job-7", "new")}
+
+
+async def test_what_an_interrupted_fetch_brought_is_known_to_the_next(get, job, tmp_path):
+    fetching = asyncio.create_task(get("out", "late", patience=100))
+    await eventually((tmp_path / "got/out/model").exists)
+    fetching.cancel()
+    await asyncio.wait([fetching])
+    (job / "out/model").write_text("new")
+    await get("out")
+    assert texts(tmp_path / "got") == {"out/model": "new"}
 
 
 async def test_links_within_the_folder_are_fetched_as_files_and_others_left_out(get, job, tmp_path):

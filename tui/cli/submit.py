@@ -4,6 +4,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -17,8 +18,9 @@ from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_size
 from svigil.backend.slurm.batch.submissions import SUBMISSIONS
 from svigil.backend.submit import fetching
-from svigil.backend.submit.check_context import gather
+from svigil.backend.submit.check_context import CheckContext, gather
 from svigil.backend.submit.checklist import Verdict, judge
+from svigil.backend.submit.destination import Destination
 from svigil.backend.submit.launch import Launch, Launched
 from svigil.backend.submit.staging import collect
 from svigil.tui.cli.check import apply_limits, limit_options, load_script, verdict_lines
@@ -34,8 +36,13 @@ target_option = click.option(
     type=click.Path(file_okay=False, readable=False, path_type=Path),
     default=".",
     metavar="DIR",
-    help="Where fetched files go, replacing any of the same name. Default: here.",
+    help="Where fetched files go. Your own files there are kept. Default: here.",
 )
+
+
+class KeptJson(TypedDict):
+    path: str  # the job's name for a file, where something of yours was left as it is
+    fetched_as: str  # where the job's version is
 
 
 class SubmitJson(TypedDict):
@@ -44,10 +51,14 @@ class SubmitJson(TypedDict):
     exit_code: int | None  # with --wait
     check: Verdict | None
     fetched: list[str] | None
+    replaced: list[str] | None
+    kept: list[KeptJson] | None
 
 
 class FetchJson(TypedDict):
     fetched: list[str] | None  # below --to
+    replaced: list[str] | None  # those of them that took the place of a version that svigil had sent or fetched
+    kept: list[KeptJson] | None
 
 
 @click.command(cls=ScriptCommand, options_metavar="")
@@ -60,6 +71,7 @@ class FetchJson(TypedDict):
 @click.option("--wait", is_flag=True, help="Follow the job, and exit with its status.")
 @click.option("--cancel-on-exit", is_flag=True, help="Wait, and cancel the job if svigil is ended first.")
 @click.option("--force", is_flag=True, help="Submit in spite of errors.")
+@click.option("--again", is_flag=True, help="Submit even if an interrupted run of this command has made a job.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON at the end, in place of the id.")
 @limit_options
 @click.pass_obj
@@ -75,6 +87,7 @@ def submit(
     wait: bool,
     cancel_on_exit: bool,
     force: bool,
+    again: bool,
     as_json: bool,
     max_gpus: int | None,
     max_time: float | None,
@@ -94,27 +107,37 @@ def submit(
     report = invocation.so_far  # after a failure, it matters most whether there is a job
     report.update(dict.fromkeys(SubmitJson.__annotations__))
 
+    def check(cluster: Cluster, context: CheckContext) -> None:
+        report["check"] = verdict = judge(context, cluster.config.check.ignore)
+        if lines := list(verdict_lines(verdict, skips=bool(context.unavailable))):
+            status.say("\n".join(lines))
+        if verdict.errors and not force:
+            raise InputError(f"Not submitted: {counted(verdict.errors, 'error')}", "--force submits it anyway.")
+
     async def submitted(cluster: Cluster) -> int:
         apply_limits(cluster, max_gpus, max_time)
         staged = stage or put or get or cluster.link.transport.remote
-        inputs = collect(put, cluster.profile.staging.exclude) if staged else None
-        launch = Launch(cluster, script, inputs, artefacts)
+        files = collect(put, cluster.profile.staging.exclude) if staged else None
+        launch = until_printed.enter_context(closing(Launch(cluster, script, files, artefacts)))
         await cluster.slurm.site()  # without Slurm there is no point in checking
         signals = Signals()
-        names = None if inputs is None else frozenset(item.name for item in inputs)
+        names = None if files is None else frozenset(item.name for item in files)
         context = await signals.race(gather(cluster, script, runtime, names))
-        if launch.resumed:
-            status.say("An earlier run of this command was cut short; finding out whether it made a job.")
-        else:
-            verdict = judge(context, cluster.config.check.ignore)
-            report["check"] = verdict
-            if lines := list(verdict_lines(verdict, skips=bool(context.unavailable))):
-                status.say("\n".join(lines))
-            if verdict.errors and not force:
-                raise InputError(f"Not submitted: {counted(verdict.errors, 'error')}", "--force submits it anyway.")
-        await signals.race(launch.prepare(context, status.meter("Sending")))
-        job = await launch.commit(context)  # a signal waits until the id is known
+        job = await signals.race(launch.take_up(context, again, lambda text: status.say(plain(text))))
+        if not job:
+            check(cluster, context)
+            await signals.race(launch.prepare(context, status.meter("Sending")))
+            job = await launch.commit(context)  # a signal waits until the id is known
         report.update(id=job.job_id, directory=job.directory)
+        try:
+            code = await followed(cluster, job, signals)
+        except InputError:  # the job left something out, which waiting for it again would not change
+            launch.finish()
+            raise
+        launch.finish()
+        return code
+
+    async def followed(cluster: Cluster, job: Launched, signals: Signals) -> int:
         later = shlex.join(["svigil", "fetch", job.job_id, *(["--to", str(target)] if target.parts else [])])
         if not (wait or cancel_on_exit):
             _announce(job, status, as_json)
@@ -125,12 +148,13 @@ def submit(
         if ended_with or not get:
             return ended_with
         try:
-            return await signals.race(_fetch(cluster, job.directory, artefacts, target, status, report))
+            return await signals.race(_fetch(cluster, job, artefacts, target, status, report))
         except (LinkError, HostError, SignalledError):
             status.say(plain(f"The job has succeeded, and `{later}` tries again."))
             raise
 
-    _run(invocation, submitted, status, as_json)
+    with ExitStack() as until_printed:
+        _run(invocation, submitted, status, as_json)
 
 
 @click.command()
@@ -144,7 +168,7 @@ def fetch(invocation: Invocation, name: str, paths: tuple[str, ...], target: Pat
     """Fetch files from the folder that JOB ran in: the PATHs, or else what its --get named."""
     ref = JobRef.parse(name)
     named = fetching.artefact_patterns(paths)
-    invocation.so_far["fetched"] = None
+    invocation.so_far.update(dict.fromkeys(FetchJson.__annotations__))
     status = StatusLine(invocation.config.glyphs)
 
     async def fetched(cluster: Cluster) -> int:
@@ -158,7 +182,8 @@ def fetch(invocation: Invocation, name: str, paths: tuple[str, ...], target: Pat
         records = {} if named else await SUBMISSIONS.read(cluster.store, [job])
         if not (patterns := named or (records[job.id].artefacts if records else ())):
             raise InputError(f"Job {ref} was submitted with no --get", f"Name what to fetch: svigil fetch {ref} PATH")
-        return await Signals().race(_fetch(cluster, job.tasks[0].work_dir, patterns, target, status, invocation.so_far))
+        source = Launched(job.leader_id, job.tasks[0].work_dir)
+        return await Signals().race(_fetch(cluster, source, patterns, target, status, invocation.so_far))
 
     _run(invocation, fetched, status, as_json)
 
@@ -202,15 +227,24 @@ async def _wait(
 
 
 async def _fetch(
-    cluster: Cluster, directory: str, patterns: Sequence[str], target: Path, status: StatusLine, report: dict[str, Any]
+    cluster: Cluster, job: Launched, patterns: Sequence[str], target: Path, status: StatusLine, report: dict[str, Any]
 ) -> int:
     status.show(f"Fetching {listed(patterns)}")
-    got = await fetching.fetch(cluster, directory, patterns, target, status.meter("Fetching"))
-    report["fetched"] = [item.name for item in got.files]
+    destination = Destination(target, (await cluster.slurm.site()).name, job.job_id)
+    got = await fetching.fetch(cluster, job.directory, patterns, destination, status.meter("Fetching"))
+    replaced = [landed.path for landed in got.files.values() if landed.replaced]
+    kept = [KeptJson(path=item.name, fetched_as=at.path) for item, at in got.files.items() if at.path != item.name]
+    report.update(fetched=[landed.path for landed in got.files.values()], replaced=replaced, kept=kept)
     size = format_size(sum(item.size for item in got.files))
     status.say(plain(f"Fetched {counted(len(got.files), 'file')} ({size}) to {target}/"))
+    if replaced:
+        status.say(plain(f"Replaced, as unchanged since svigil sent or fetched it: {listed(replaced, 10)}"))
+    for each in kept:
+        yours, jobs = target / each["path"], target / each["fetched_as"]
+        status.say(plain(f"Kept what you have at {yours}; the job's version is {jobs}"))
     if got.skipped:
         status.say(plain(f"Left out, as no plain file or as a link to elsewhere: {listed(got.skipped)}"))
     if got.missing:
-        raise InputError(f"The job left no {listed(got.missing)} in {directory}", "Paths are relative to that folder.")
+        missing = listed(got.missing)
+        raise InputError(f"The job left no {missing} in {job.directory}", "Paths are relative to that folder.")
     return 0
