@@ -53,6 +53,7 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     state: str = "PENDING"
     phase: Phase = Phase.PENDING
     reason: str = ""  # Slurm's code, or its free text
+    refused_by_all: bool = False  # it has choices, and the limits of each one keep it from starting
     dependency: str = ""
     queued: bool = False  # the controller still has it, so it can be changed or requeued in place
     batch: bool = True
@@ -133,6 +134,11 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
         return self.phase is Phase.PENDING and (by_state or by_reason)
 
     @property
+    def has_choices(self) -> bool:
+        """It names several partitions or QOS, and can start under any of them."""
+        return "," in self.partition or "," in self.qos
+
+    @property
     def executing(self) -> bool:
         """Its processes run. The running phase also covers starting, being paused and being stopped."""
         return self.state == "RUNNING"
@@ -211,6 +217,7 @@ class Job(Struct, frozen=True, kw_only=True):
     tasks: tuple[Task, ...]  # an array's tasks by index, or the job itself
     steps: tuple[Task, ...] = ()
     attempts: tuple[Task, ...] = ()  # earlier runs of requeued tasks, oldest first
+    earlier_failed_steps: tuple[Task, ...] = ()  # of those runs
     tally: dict[Phase, int]  # of tasks, counting each one in a pending range
     throttle: int | None = None
 

@@ -5,10 +5,12 @@ Slurm accepts most jobs that break one of these, and lets them wait for ever.
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
+from svigil.backend.model.jobs import Task
 from svigil.backend.model.partitions import Partition
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import MINUTE, format_duration, format_size
@@ -25,7 +27,7 @@ class Shape(Struct, frozen=True, kw_only=True):
     """What one job, or each task of an array, asks for. An empty QOS or account is the user's default."""
 
     partition: str = ""  # one or several; none if the site will choose
-    qos: str = ""
+    qos: str = ""  # one or several
     account: str = ""
     time_limit: float | None = None
     nodes: int = 1
@@ -33,6 +35,23 @@ class Shape(Struct, frozen=True, kw_only=True):
     gpus: int = 0
     gpu_type: str = ""
     memory: int | None = None  # of all nodes together
+
+    @classmethod
+    def of(cls, task: Task) -> "Shape":
+        return cls(
+            partition=task.partition,
+            qos=task.qos,
+            account=task.account,
+            time_limit=task.time_limit,
+            nodes=task.node_count,
+            cpus=task.cpus,
+            gpus=task.gpus,
+            memory=task.memory,
+        )
+
+    @property
+    def under_each_qos(self) -> list["Shape"]:
+        return [structs.replace(self, qos=name) for name in self.qos.split(",")]
 
     def amount(self, resource: str) -> float | None:
         """By Slurm's name for the resource."""
@@ -90,11 +109,23 @@ class Limits(Struct, frozen=True, kw_only=True):
     unread: tuple[str, ...] = ()  # what could not be read, and why
 
     def objections(self, shape: Shape) -> list[Objection]:
-        """Why it could not start, in any one of its partitions."""
-        return [found for name in shape.partition.split(",") for found in self._objections(shape, name)]
+        """Why it could not start, in any one of its partitions. There, one QOS that takes it is enough."""
+        found: list[Objection] = []
+        for name in shape.partition.split(","):
+            by_qos = [list(self._objections(each, name)) for each in shape.under_each_qos]
+            found += chain.from_iterable(by_qos) if all(by_qos) else ()
+        return list(dict.fromkeys(found))
+
+    def open_partitions(self, shape: Shape) -> list[str]:
+        """Those of its partitions in which it could start."""
+        names = shape.partition.split(",")
+        return [name for name in names if not self.objections(structs.replace(shape, partition=name))]
 
     def longest_time(self, shape: Shape) -> tuple[float, str]:
-        """The longest limit that all its partitions allow, and who says so."""
+        """The longest limit that all its partitions allow under its most generous QOS, and who says so."""
+        return max(map(self._longest_time, shape.under_each_qos))
+
+    def _longest_time(self, shape: Shape) -> tuple[float, str]:
         caps = (cap for name in shape.partition.split(",") for cap in self._caps(shape, name))
         return min(((most, cap.owner) for cap in caps if (most := _time_under(cap, shape))), default=(math.inf, ""))
 

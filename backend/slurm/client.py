@@ -9,8 +9,9 @@ from typing import Any
 from msgspec import Struct
 
 from svigil.backend.errors import HostError, NoSlurmError, SlurmError
-from svigil.backend.link import Link, Output
+from svigil.backend.link import Lane, Link, Output
 from svigil.backend.model.units import DAY, MINUTE
+from svigil.backend.probe.host import installation
 from svigil.backend.probe.host.commands import NOT_FOUND
 from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.sharing import Answer as Answer
@@ -73,8 +74,12 @@ class Site(Struct, frozen=True):
     @property
     def over_time(self) -> float:
         """Seconds for which a job may run past its time limit. A partition can have its own OverTimeLimit."""
-        minutes = self.settings.get("OverTimeLimit", "0").partition(" ")[0]
-        return int(minutes) * MINUTE if minutes.isdecimal() else inf
+        return over_time_in(self.settings.get("OverTimeLimit", "0"))
+
+    @property
+    def appends_to_logs(self) -> bool:
+        """A job that gives no `--open-mode` adds to its log, and does not empty it."""
+        return self.settings.get("JobFileAppend", "").lower() in ("1", "yes")
 
     @property
     def has_slingshot(self) -> bool:
@@ -93,6 +98,12 @@ class Site(Struct, frozen=True):
     def is_private(self, kind: str) -> bool:
         """Whether PrivateData keeps "jobs" of others, or "nodes", from an ordinary user."""
         return kind in self.settings.get("PrivateData", "").split(",")
+
+
+def over_time_in(setting: str) -> float:
+    """An OverTimeLimit in seconds, from `10 min`, `10` or `UNLIMITED`."""
+    minutes = setting.partition(" ")[0]
+    return int(minutes) * MINUTE if minutes.isdecimal() else inf
 
 
 def failure_of(argv: Sequence[str], output: Output) -> SlurmError | None:
@@ -120,6 +131,8 @@ class Slurm:
         self.poll_floor = poll_floor
         self.store = Store(link, self._cluster_folder)
         self.known_site: Site | None = None
+        self._site_as_of = 0.0
+        self._changed_at = 0.0  # when Slurm may last have been upgraded, which outdates the facts from before
         self._stands_alone = False  # it is known to be in no federation
         self._queries: dict[str, SharedQuery] = {}
 
@@ -146,19 +159,37 @@ class Slurm:
         """
         return await self._shared(self.store, argv, max_age and max(max_age, self.poll_floor))
 
-    async def fact(self, argv: Sequence[str], store: Store | None = None) -> str:
-        """Output that hardly ever changes: asked for once a day, and outlasting an outage."""
-        answer = await self._shared(store or self.store, argv, DAY)
-        if answer.failure and answer.answered_at is None:
-            answer = await self._shared(store or self.store, argv, max(self.poll_floor, 5))
-        return answer.checked() if answer.answered_at is None else answer.stdout
+    async def fact(self, argv: Sequence[str]) -> str:
+        """Output that hardly ever changes: asked for once a day and after an upgrade, and outlasting an outage."""
+        return (await self._fact(self.store, argv)).stdout
 
     async def site(self) -> Site:
-        if not self.known_site:
-            # Until this answers the cluster has no name, so the answer is filed under the login host's.
-            config = await self.fact(["scontrol", "show", "config"], self.store.beside(self._host_folder))
-            self.known_site = Site.parse(config)
+        return self.known_site or await self._read_site()
+
+    async def notice_upgrade(self, controller_failed_at: float) -> None:
+        """Read the site's settings again if Slurm's programs have been replaced, or the controller has been away.
+
+        The first is told by a file's date, so the controller gets no request while all is well.
+        """
+        installed_at = await self.link.remote(installation.installed_at, Lane.COMMAND, 5)("scontrol")
+        self._changed_at = max(self._changed_at, installed_at, controller_failed_at)
+        if self._site_as_of < self._changed_at:
+            await self._read_site()
+
+    async def _read_site(self) -> Site:
+        # Until this answers the cluster has no name, so the answer is filed under the login host's.
+        answer = await self._fact(self.store.beside(self._host_folder), ["scontrol", "show", "config"])
+        self._site_as_of = answer.answered_at or 0
+        self.known_site = Site.parse(answer.stdout)
         return self.known_site
+
+    async def _fact(self, store: Store, argv: Sequence[str]) -> Answer:
+        answer = await self._shared(store, argv, min(DAY, max(1e-3, self.link.now() - self._changed_at)))
+        if answer.failure and (answer.answered_at or 0) <= self._changed_at:
+            answer = await self._shared(store, argv, max(self.poll_floor, 5))
+        if answer.answered_at is None:
+            answer.checked()
+        return answer
 
     async def learn_of_federation(self) -> None:
         """One of each squeue's three requests asks whether there is one. Once a day is enough."""

@@ -18,6 +18,22 @@ _PLAIN = {
     "PartitionDown": "its partition is down",
     "PartitionInactive": "its partition is inactive",
     "NodeDown": "a node that it needs is down",
+    "MaxPoweredUpNodes": "the cluster is at its cap on nodes that are powered up",
+    "Constraints": "no node meets its constraints for now",
+    "MpiPortsBusy": "waiting for free MPI ports",
+    "NvidiaImexChannels": "waiting for a free IMEX channel",
+    "BurstBufferResources": "waiting for room in the burst buffer",
+    "BurstBufferStageIn": "its files are being copied to the burst buffer",
+    "FedJobLock": "waiting for the federation's clusters to agree",
+    "ReservationInvalid": "held, since its reservation is not valid",
+    "AccountingPolicy": "held back by a limit of its account or QOS",
+    "AssociationJobLimit": "your account is at its job limit",
+    "AssociationResourceLimit": "your account is at a resource limit",
+    "AssociationTimeLimit": "your account is at its time limit",
+    "QOSJobLimit": "its QOS is at its job limit",
+    "QOSResourceLimit": "its QOS is at a resource limit",
+    "QOSTimeLimit": "its QOS is at its time limit",
+    "QOSUsageThreshold": "your fair share is below what its QOS requires",
     "Cleaning": "its last run is being cleaned up",
     "Prolog": "its nodes are being prepared",
     "job requeued in held state": "requeued and held",
@@ -57,7 +73,10 @@ _RESOURCES = {
     "license": "licence",
     "bb": "burst buffer",
 }
-_LIMIT = re.compile(r"(Assoc|Association|QOS|)(Grp|Max|Min)(\w+)")
+# A limit with no owner in its name is a QOS's, for each user or account. MaxPoweredUpNodes is no such limit.
+_LIMIT = re.compile(r"(Assoc|QOS|(?=\w+Per(?:User|Account)$))(Grp|Max|Min)(\w+)")
+# No other partition or QOS can make up for these.
+_WHEREVER = re.compile(r"InvalidAccount|Reservation")
 _OF_A_COLLEAGUE = {"you are": "they are", "your": "their", "you": "its owner"}
 
 
@@ -69,10 +88,26 @@ def never_starts(task: Task) -> str | None:
         broken = (term for term in Dependency.printed(task.dependency).terms if term.failed)
         said = (f"{t.target} {'did not fail' if t.kind == 'afternotok' else 'did not succeed'}" for t in broken)
         return ", ".join(said) or "its dependency can never be met"
-    if (limit := _LIMIT.fullmatch(task.reason)) and (limit[2] == "Min" or re.search("Per(Job|Node)", limit[3])):
+    is_final = not task.has_choices or task.refused_by_all or _WHEREVER.match(task.reason)
+    return objection_in(task.reason) if is_final else None
+
+
+def objection_in(reason: str) -> str | None:
+    """What the last partition and QOS that Slurm tried have against a job, if waiting will not change that."""
+    if (limit := _LIMIT.fullmatch(reason)) and (limit[2] == "Min" or re.search("Per(Job|Node)", limit[3])):
         return _limit_words(limit)
-    sentences = (words for pattern, words in _NEVER_IN_SENTENCES.items() if re.search(pattern, task.reason))
-    return _NEVER.get(task.reason) or next(sentences, None)
+    sentences = (words for pattern, words in _NEVER_IN_SENTENCES.items() if re.search(pattern, reason))
+    return _NEVER.get(reason) or next(sentences, None)
+
+
+def is_at_limit(reason: str) -> bool:
+    """Whether other jobs have used up a limit of the job's account or QOS."""
+    return bool(_LIMIT.fullmatch(reason.partition(",")[0])) and not objection_in(reason)
+
+
+def may_be_outranked(reason: str) -> bool:
+    """Slurm has one sentence for nodes that are down, and for nodes that it keeps for another partition's jobs."""
+    return bool(re.match(r"Nodes.required.for.job", reason))
 
 
 def failed_parents(task: Task) -> list[str]:
@@ -109,7 +144,11 @@ def _words(reason: str, task: Task) -> str:
     if reason.startswith("Dependency"):
         awaited = [term.target for term in Dependency.printed(task.dependency).terms if term.job_id]
         return f"waiting for {', '.join(awaited) or 'another job of the same name'}"
-    if reason.startswith(("ReqNodeNotAvail", "Nodes required for job are DOWN")):
+    if task.has_choices and objection_in(reason):
+        return f"waiting for its turn in another of its {'partitions' if ',' in task.partition else 'QOS'}"
+    if may_be_outranked(reason):
+        return "its nodes are kept for jobs of higher priority, or are down"
+    if reason.startswith("ReqNodeNotAvail"):
         return "its nodes are reserved for maintenance" if "maintenance" in reason else "its nodes are down or reserved"
     if limit := _LIMIT.fullmatch(reason):
         return _limit_words(limit)
@@ -125,6 +164,8 @@ def _limit_words(limit: re.Match[str]) -> str:
         return f"it is below the {resource} minimum of {owner}"
     if "perjob" in rest or "pernode" in rest:
         return f"it is over the {resource} limit of {owner} for one job"
-    if "min" in rest:
-        return f"the {resource} budget of {owner} is used up or reserved"
-    return f"you are at your {resource} limit" if "peruser" in rest else f"{owner} is at its {resource} limit"
+    is_own = "peruser" in rest or (limit[1], bound) == ("Assoc", "Max")  # an association's Max is for each user
+    if "min" in rest or resource == "time":
+        budget = f"your {resource} budget" if is_own else f"the {resource} budget of {owner}"
+        return f"{budget} is used up or reserved"
+    return f"you are at your {resource} limit" if is_own else f"{owner} is at its {resource} limit"

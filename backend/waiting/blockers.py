@@ -11,14 +11,14 @@ from typing import NamedTuple
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.slurm.batch.dependencies import Dependency
-from svigil.backend.slurm.reasons import never_starts, why_waiting
+from svigil.backend.slurm.reasons import is_at_limit, may_be_outranked, never_starts, objection_in, why_waiting
 from svigil.backend.slurm.resources.rivals import Reservation, Rival
 from svigil.backend.slurm.values import hosts
 from svigil.backend.waiting.facts import Facts
 from svigil.backend.waiting.usage_limits import binding, holders, limit_words
 
 _CONDITIONS = {"afterok": "succeed", "aftercorr": "succeed", "afternotok": "fail", "after": "start"}
-_NODES_AWAY = ("ReqNodeNotAvail", "Nodes required for job", "NodeDown")
+_NODES_AWAY = ("ReqNodeNotAvail", "NodeDown")
 
 
 class Blocker(StrEnum):
@@ -50,7 +50,7 @@ def verdict_of(facts: Facts) -> Verdict:
         return Verdict(Blocker.DEPENDENCY, plainly, _awaited(facts))
     if never_starts(task):
         return Verdict(Blocker.NEVER, plainly, [each.words for each in facts.limits.objections(facts.shape)])
-    if re.match(r"(Assoc|Association|QOS|)(Grp|Max)", reason):
+    if is_at_limit(reason):
         limits = binding(facts)
         return Verdict(
             Blocker.LIMIT,
@@ -63,7 +63,11 @@ def verdict_of(facts: Facts) -> Verdict:
         )
     if reservation := in_the_way(facts):
         return _reserved(facts, reservation)
-    if reason.startswith(_NODES_AWAY):
+    if objection_in(reason):
+        return _elsewhere(facts, plainly)
+    if may_be_outranked(reason) and _has_nodes_in_service(facts):
+        return _outranked(facts)
+    if may_be_outranked(reason) or reason.startswith(_NODES_AWAY):
         return Verdict(Blocker.NODES, plainly, _outages(facts))
     if reason == "Priority":
         return Verdict(Blocker.PRIORITY, plainly, [*_ahead(facts), *_room(facts)])
@@ -78,10 +82,10 @@ def in_the_way(facts: Facts) -> Reservation | None:
     own = facts.own.reservation.split(",") if facts.own else []
     if task.reason == "Reservation":
         return next((each for each in facts.reservations if each.name in own), None)
-    if task.reason not in ("Priority", "Resources") and not task.reason.startswith(_NODES_AWAY):
+    wants_nodes = task.reason.startswith(("Priority", "Resources", *_NODES_AWAY)) or may_be_outranked(task.reason)
+    if not wants_nodes and not (objection_in(task.reason) and not never_starts(task)):
         return None
-    known = facts.limits.partitions
-    nodes = {node for name in facts.partitions & known.keys() for node in hosts(known[name].nodes)}
+    nodes = facts.nodes
     until = facts.now + (task.time_limit or math.inf)
     met = [
         each
@@ -89,19 +93,26 @@ def in_the_way(facts: Facts) -> Reservation | None:
         if each.name not in own and each.start < until and each.end > facts.now and each.nodes & nodes
     ]
     left = nodes.difference(*(each.nodes for each in met))
-    return met[0] if met and (len(left) < task.node_count or "eserved" in task.reason) else None
+    is_named = re.match(r"ReqNodeNotAvail.*[Rr]eserved", task.reason)
+    return met[0] if met and (len(left) < task.node_count or is_named) else None
 
 
 def ahead_of(facts: Facts) -> list[Rival]:
-    own = facts.own
-    return [each for each in competitors(facts) if own and _turn(each) < _turn(own)]
+    """Slurm takes the partitions tier by tier, and only within a tier the jobs by their priority."""
+    if not (own := facts.own):
+        return []
+    tiers = _tiers(facts)
+
+    def turn(rival: Rival, partitions: frozenset[str]) -> tuple[int, int, int]:
+        return -max(tiers.get(name, 0) for name in partitions), -rival.priority, int(rival.raw_id)
+
+    own_turn = turn(own, facts.partitions)
+    return [each for each in competitors(facts) if each is not own and turn(each, each.partitions) < own_turn]
 
 
 def competitors(facts: Facts) -> list[Rival]:
     """Those that wait for their turn on the same nodes, and for GPUs if it does."""
-    known = facts.limits.partitions
-    nodes = {node for name in facts.partitions & known.keys() for node in hosts(known[name].nodes)}
-    shared = facts.partitions | {name for name, each in known.items() if nodes.intersection(hosts(each.nodes))}
+    shared = facts.partitions.union(_tiers(facts))
     return [
         each
         for each in facts.rivals
@@ -113,8 +124,34 @@ def when(moment: float, now: float) -> str:
     return f"{time.strftime('%a %H:%M', time.localtime(moment))} (in {format_duration(max(0, moment - now))})"
 
 
-def _turn(rival: Rival) -> tuple[int, int]:
-    return -rival.priority, int(rival.raw_id)
+def _tiers(facts: Facts) -> dict[str, int]:
+    """The priority tier of each partition that has some of the job's nodes."""
+    nodes = facts.nodes
+    known = facts.limits.partitions
+    return {name: each.priority_tier for name, each in known.items() if nodes.intersection(hosts(each.nodes))}
+
+
+def _elsewhere(facts: Facts, plainly: str) -> Verdict:
+    """Slurm's reason is about a partition or QOS that the job will not use, and says nothing of the others."""
+    objections = [each.words for each in facts.limits.objections(facts.shape)]
+    summary = f"waiting for its turn in {listed(sorted(facts.partitions), separator=' or ')}" if objections else plainly
+    ahead = [*_ahead(facts)]
+    return Verdict(Blocker.PRIORITY if ahead else Blocker.RESOURCES, summary, [*ahead, *_room(facts), *objections])
+
+
+def _has_nodes_in_service(facts: Facts) -> bool:
+    if not facts.capacity or facts.capacity.nodes_hidden:
+        return False
+    return len(facts.nodes.difference(*(each.nodes for each in facts.capacity.outages))) >= facts.task.node_count
+
+
+def _outranked(facts: Facts) -> Verdict:
+    tiers = _tiers(facts)
+    own_tier = max(tiers.get(name, 0) for name in facts.partitions)
+    waited_in = {name for each in facts.rivals if each.competes for name in each.partitions}
+    higher = sorted(name for name in waited_in if tiers.get(name, 0) > own_tier)
+    whose = f"in {listed(higher)}, of a higher tier" if higher else "that are ahead in another partition"
+    return Verdict(Blocker.PRIORITY, f"its nodes are kept for jobs {whose}", [*_ahead(facts), *_outages(facts)])
 
 
 def _awaited(facts: Facts) -> list[str]:
@@ -178,7 +215,8 @@ def _room(facts: Facts) -> list[str]:
         if room.partition.name in facts.partitions:
             gpus = f"{room.free_gpus:,} of {room.gpus:,} GPUs and " if task.gpus else ""
             said.append(f"free in {room.partition.name}: {gpus}{room.free_cpus:,} of {room.cpus:,} CPUs")
-    running = (each for each in facts.rivals if each.partitions & facts.partitions and (each.gpus or not task.gpus))
+    partitions = facts.partitions
+    running = (each for each in facts.rivals if each.partitions & partitions and (each.gpus or not task.gpus))
     if facts.sees_others and (first := min(filter(None, (each.ends for each in running)), default=None)):
         said.append(f"the first job that holds some there ends by {when(first, facts.now)}")
     return said

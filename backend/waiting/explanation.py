@@ -34,6 +34,7 @@ class Explanation(Struct, kw_only=True):
     expected_start: float | None = None
     sooner: list[Option] = field(default_factory=list)
     no_sooner: list[str] = field(default_factory=list)  # the changes that were tried in vain
+    untried: list[str] = field(default_factory=list)  # those whose trial Slurm refused, with its words
     hidden: list[str] = field(default_factory=list)  # by the site
     unread: list[str] = field(default_factory=list)
 
@@ -48,7 +49,8 @@ async def explain(cluster: Cluster, ref: JobRef) -> Explanation:
     facts = await gather(cluster.slurm, task)
     explanation = _explanation(task, facts)
     try:
-        explanation.sooner, explanation.no_sooner = await sooner(cluster.slurm, facts, verdict_of(facts).blocker)
+        trials = await sooner(cluster.slurm, facts, verdict_of(facts).blocker)
+        explanation.sooner, explanation.no_sooner, explanation.untried = trials
     except SlurmError as error:
         explanation.unread.append(f"what would start it sooner ({error.message})")
     return explanation
@@ -56,7 +58,7 @@ async def explain(cluster: Cluster, ref: JobRef) -> Explanation:
 
 def _explanation(task: Task, facts: Facts) -> Explanation:
     verdict = verdict_of(facts)
-    is_in_line = facts.sees_others and facts.own and facts.own.competes
+    is_in_line = facts.sees_others and facts.own and facts.own.competes and verdict.blocker is not Blocker.NEVER
     ahead = sum(each.count for each in ahead_of(facts))
     return Explanation(
         id=task.id,

@@ -1,22 +1,22 @@
 """All that Slurm will tell of a waiting job's prospects."""
 
 from collections.abc import Awaitable
+from itertools import product
 from typing import TypeVar
 
 from msgspec import Struct, field
 
-from svigil.backend.actions.rerun.limits import shape_of
 from svigil.backend.errors import SlurmError
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.limits import Limits, Shape
 from svigil.backend.model.partitions import Capacity
 from svigil.backend.slurm.client import Slurm
-from svigil.backend.slurm.control import Change
 from svigil.backend.slurm.resources.allowances import Allowance, allowances
 from svigil.backend.slurm.resources.capacity import capacity
 from svigil.backend.slurm.resources.limits import read_limits
 from svigil.backend.slurm.resources.priority import FairShare, Priority, fair_share, priority_of
 from svigil.backend.slurm.resources.rivals import Reservation, Rival, reservations, rivals
+from svigil.backend.slurm.values import hosts
 
 T = TypeVar("T")
 FRESH = 5  # seconds
@@ -46,11 +46,18 @@ class Facts(Struct, kw_only=True):
 
     @property
     def shape(self) -> Shape:
-        return shape_of(self.task, Change())
+        return Shape.of(self.task)
 
     @property
     def partitions(self) -> frozenset[str]:
-        return frozenset(self.task.partition.split(","))
+        """Those that it waits in: not one whose limits it breaks, if another takes it."""
+        return frozenset(self.limits.open_partitions(self.shape) or self.task.partition.split(","))
+
+    @property
+    def nodes(self) -> set[str]:
+        """Those of its partitions."""
+        known = self.limits.partitions
+        return {node for name in self.partitions & known.keys() for node in hosts(known[name].nodes)}
 
     @property
     def own(self) -> Rival | None:
@@ -79,7 +86,8 @@ async def gather(slurm: Slurm, task: Task) -> Facts:
     facts.capacity = await attempt("what is free", capacity(slurm, FRESH))
     if task.account and site.enforces("limits"):
         accounts = [task.account, *facts.limits.accounts_above(facts.shape)]
-        qos = sorted({qos for name in facts.partitions for qos in facts.limits.qos_names(facts.shape, name)})
+        choices = product(facts.shape.under_each_qos, facts.partitions)
+        qos = sorted({qos for shape, name in choices for qos in facts.limits.qos_names(shape, name)})
         facts.allowances = await attempt("its limits", allowances(slurm, facts.user, accounts, qos or [task.qos])) or []
     if not facts.by_arrival:
         facts.priority = await attempt("its priority", priority_of(slurm, task.raw_id))

@@ -1,13 +1,15 @@
 """The changes that would start a job sooner. Each is put to Slurm as a trial, which makes no job."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from svigil.backend.actions.intents import spell_time
 from svigil.backend.actions.rerun.limits import shape_of
-from svigil.backend.model.text import counted
+from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import HOUR, MINUTE, format_duration
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch import sbatch
@@ -31,28 +33,38 @@ class Option(Struct, frozen=True, kw_only=True):
     options: dict[str, str] = {}
 
 
-async def sooner(slurm: Slurm, facts: Facts, blocker: Blocker) -> tuple[list[Option], list[str]]:
-    """Soonest first, and what was tried in vain."""
+class Trials(NamedTuple):
+    sooner: list[Option]  # soonest first
+    in_vain: list[str]
+    untried: list[str]  # a refused trial tells no start, as when the user may submit no more jobs
+
+
+async def sooner(slurm: Slurm, facts: Facts, blocker: Blocker) -> Trials:
     if blocker is Blocker.HELD:
         can = facts.task.reason != "JobHeldAdmin"
-        return [Option(change="release it", start=None, verb="release")] if can else [], []
+        return Trials([Option(change="release it", start=None, verb="release")] if can else [], [], [])
     if blocker in (Blocker.DEPENDENCY, Blocker.THROTTLE, Blocker.OTHER):
-        return [], []
+        return Trials([], [], [])
     changes = [*_fitting_gpus(facts)] if blocker is Blocker.LIMIT else [*_changes(facts, blocker)]
     changes = [change for change in changes if not facts.limits.objections(shape_of(facts.task, change))]
     is_barred = blocker in (Blocker.LIMIT, Blocker.NEVER)
     unchanged = await _trial(slurm, facts, Change()) if changes and not is_barred else sbatch.Trial()
     found = []
     in_vain = []
+    refused = defaultdict(list)
     for change in changes:
-        start = (await _trial(slurm, facts, change)).start
-        if start and is_barred:  # a trial heeds no limit, so it tells only that Slurm would take the job
+        trial = await _trial(slurm, facts, change)
+        start = trial.start
+        if trial.refusal and not trial.nodes_away:
+            refused[trial.refusal].append(_option(facts, change, None).change)
+        elif start and is_barred:  # a trial heeds no limit, so it tells only that Slurm would take the job
             found.append(_option(facts, change, None))
         elif start and (start := _if_sooner(start, unchanged.start or math.inf, change, facts)):
             found.append(_option(facts, change, start))
         else:
             in_vain.append(_option(facts, change, None).change)
-    return sorted(found, key=lambda option: (option.start or 0) // MINUTE), in_vain
+    untried = [f"{listed(own, 6, ', or ')} ({refusal})" for refusal, own in refused.items()]
+    return Trials(sorted(found, key=lambda option: (option.start or 0) // MINUTE), in_vain, untried)
 
 
 def _if_sooner(start: float, unchanged: float, change: Change, facts: Facts) -> float | None:
@@ -109,9 +121,7 @@ def _option(facts: Facts, change: Change, start: float | None) -> Option:
         return Option(change=words, start=start, verb="update", options={"time": spell_time(change.time_limit)})
     if change.partition:
         # It keeps its place where it is, unless it could never start there.
-        both = (
-            change.partition if facts.limits.objections(facts.shape) else f"{facts.task.partition},{change.partition}"
-        )
+        both = ",".join([*facts.limits.open_partitions(facts.shape), change.partition])
         return Option(change=f"partition {change.partition}", start=start, verb="update", options={"partition": both})
     gpus = change.gpus or 0
     verb = "update" if control.with_gpus(facts.task, gpus) else ""

@@ -88,6 +88,92 @@ def test_resources_priority_and_a_dependency_are_told_apart(shared_lab):
     assert field(site, last, "tres-per-job").endswith("4")
 
 
+def is_called_doomed(lab, job):
+    """By `why`, and the same by the list of jobs."""
+    said = lab.json("why", job)["blocker"] == "never"
+    assert ("never starts" in lab.svigil("jobs", job, "--fresh").stdout.lower()) == said
+    return said
+
+
+def test_a_job_never_starts_only_if_each_of_its_partitions_objects(lab):
+    lab.wait_for(holder := lab.submit("-N4", "--gpus=16", "-t50", SLEEP), "RUNNING")
+    lab.submit("-N4", "--gpus=16", "-t50", SLEEP)
+    waits, doomed = (lab.submit("-pworkq,short", "--gpus=2", f"-t{minutes}", SLEEP) for minutes in (300, 3000))
+    found = why(lab, waits, "PartitionTimeLimit")
+    why(lab, doomed, "PartitionTimeLimit")
+
+    assert (found["summary"], found["place"]["position"]) == ("waiting for its turn in workq", 2)
+    assert [is_called_doomed(lab, job) for job in (waits, doomed)] == [False, True]
+    assert [lab.svigil("watch", job, "--interval=1", "--check-in=1s").returncode for job in (waits, doomed)] == [6, 3]
+    changed = lab.svigil("update", waits, "--gpus=1", "--yes")
+    assert changed.returncode == 0, changed.stdout + changed.stderr
+    lab.run("scancel", holder, str(int(holder) + 1))
+    lab.wait_for(waits, "RUNNING")
+
+
+def test_a_job_never_starts_only_if_each_of_its_qos_objects(strict_lab):
+    lab = strict_lab
+    lab.needs("several_qos")
+    lab.wait_for(lab.submit("--qos=open", "-pworkq", "-N4", "--exclusive", "--mem=1G", "-t50", SLEEP), "RUNNING")
+    lab.submit("--qos=open", "-pworkq", "-N4", "--exclusive", "--mem=1G", "-t50", SLEEP)
+    jobs = [lab.submit("--qos=long,normal", "-pworkq", f"-t{hours}:00:00", SLEEP) for hours in (5, 15)]
+    for job in jobs:
+        why(lab, job, "QOSMaxWall")
+
+    assert [is_called_doomed(lab, job) for job in jobs] == [False, True]
+
+
+def test_a_higher_tier_comes_first_whatever_its_priority_and_is_not_taken_for_a_reservation(shared_lab):
+    site = shared_lab
+    window = ("StartTime=now+10minutes", "Duration=60", "Nodes=node3", "Users=root")
+    site.wait_for(theirs(site, "-pshort", "-N2", "--gpus=8", "-t5"), "RUNNING")
+    site.admin("scontrol", "create", "reservation", "ReservationName=course", *window)
+    site.admin("scontrol", "create", "PartitionName=first", "Nodes=node[3-4]", "PriorityTier=5", "PreemptMode=OFF")
+    try:
+        theirs(site, "-pfirst", "--gpus=4", "-t30", "--nice=5000", "--array=1-50")
+        job = site.submit("-pshort", "--gpus=4", "-t30", SLEEP)
+        found = why(site, job, "Nodes required")
+    finally:
+        site.admin("scontrol", "delete", "ReservationName=course")
+        site.admin("scancel", "--partition=first")
+        until(lambda: not site.admin("squeue", "-h", "-p", "first"))
+        site.admin("scontrol", "delete", "PartitionName=first")
+
+    assert (found["blocker"], found["summary"]) == (
+        "priority",
+        "its nodes are kept for jobs in first, of a higher tier",
+    )
+    assert found["place"] == {"position": 51, "of": 51}
+
+
+def test_nodes_that_are_out_of_service_are_not_put_down_to_a_higher_tier(lab):
+    lab.admin("scontrol", "update", "NodeName=node4", "State=DRAIN", "Reason=repair")
+    try:
+        found = why(lab, lab.submit("-pscavenger", "-t5", SLEEP), "Node")
+    finally:
+        lab.admin("scontrol", "update", "NodeName=node4", "State=RESUME")
+
+    assert found["blocker"] == "nodes" and "repair" in found["details"][0]
+
+
+def test_a_trial_that_slurm_refuses_is_not_called_no_sooner(shared_lab):
+    site = shared_lab
+    site.wait_for(theirs(site, "-pshort", "-N2", "--gpus=8", "-t50"), "RUNNING")
+    job = site.submit("-pshort", "--gpus=4", "-t30", SLEEP)
+    site.admin("sacctmgr", "-i", "modify", "user", "labuser", "set", "MaxSubmitJobs=1")
+    try:
+        until(lambda: "AssocMaxSubmit" in site.run("sh", "-c", "sbatch --test-only --wrap=true 2>&1", check=False))
+        found = why(site, job, "Resources")
+        said = site.svigil("why", job).stdout
+    finally:
+        site.admin("sacctmgr", "-i", "modify", "user", "labuser", "set", "MaxSubmitJobs=-1")
+        until(lambda: "to start" in site.run("sh", "-c", "sbatch --test-only --wrap=true 2>&1", check=False))
+
+    [untried] = found["untried"]
+    assert "partition workq" in untried and "AssocMaxSubmitJobLimit" in untried
+    assert found["no_sooner"] == [] and "Could not be tried" in said and "No sooner" not in said
+
+
 def test_what_the_site_hides_is_named_and_a_doomed_limit_gets_the_longest_that_fits(strict_lab):
     job = strict_lab.submit("-t3:00:00", SLEEP)
 

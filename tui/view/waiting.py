@@ -33,7 +33,7 @@ def waiting_rows(found: Explanation, now: float, width: int, offer: Callable[[in
     yield from section("Start", [f"Slurm expects {when(start, now)}" if start else "Slurm has no estimate"])
     yield from section("Hidden", [f"The site hides {listed(found.hidden)}"] if found.hidden else [], "muted")
     yield from section("Not read", found.unread, "bad")
-    if found.sooner or found.no_sooner:
+    if found.sooner or found.no_sooner or found.untried:
         yield []
     for number, option in enumerate(found.sooner):
         yield from section("" if number else "Sooner", [_option(option, now)], "good")
@@ -41,6 +41,7 @@ def waiting_rows(found: Explanation, now: float, width: int, offer: Callable[[in
             "", [offer(number + 1, option) if option.verb else "Slurm cannot change that: submit it again"]
         )
     yield from section("No sooner", [f"With {listed(found.no_sooner, 6, ', or ')}"] if found.no_sooner else [], "muted")
+    yield from section("Not known", [f"Could not be tried: {each}" for each in found.untried], "muted")
 
 
 def _option(option: Option, now: float) -> str:

@@ -15,6 +15,7 @@ from svigil.backend.slurm.queue import squeue
 from svigil.backend.slurm.queue.join import JobRecords
 from svigil.backend.slurm.queue.log_paths import Naming
 from svigil.backend.slurm.queue.row_cache import check_size
+from svigil.backend.slurm.queue.site_rules import Graces
 
 FIELDS = (*squeue.FIELDS, "UserName")
 HIDDEN = "This site hides other people's jobs (PrivateData), except from an account's coordinators."
@@ -61,9 +62,13 @@ async def _read(slurm: Slurm, whose: Colleagues, with_own: bool) -> Queue:
     me = (await slurm.link.host()).user
     now = slurm.link.now()
     by_job: dict[str, list[Task]] = defaultdict(list)
-    for row in values.rows(await _ask(slurm, whose), FIELDS):
-        if (with_own or row["UserName"] != me) and (task := squeue.task_in(row, now, site.over_time)):
-            by_job[task.job_id].append(structs.replace(task, owner=row["UserName"]))
+    tasks = [
+        structs.replace(task, owner=row["UserName"])
+        for row in values.rows(await _ask(slurm, whose), FIELDS)
+        if (with_own or row["UserName"] != me) and (task := squeue.task_in(row, now))
+    ]
+    for task in await Graces(slurm).applied(tasks):
+        by_job[task.job_id].append(task)
     jobs = []
     for rows in by_job.values():
         records = JobRecords(site.min_job_age)

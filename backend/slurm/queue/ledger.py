@@ -20,6 +20,7 @@ from svigil.backend.slurm.queue.log_paths import Naming
 from svigil.backend.slurm.queue.log_patterns import hostnames, settle_patterns
 from svigil.backend.slurm.queue.row_cache import MOST_TASKS, RowCache, TooManyJobsError
 from svigil.backend.slurm.queue.sacct_feed import LAG, SacctFeed
+from svigil.backend.slurm.queue.site_rules import Graces, with_refusals
 
 ATTENDED = 15  # seconds between polls, while a person is at the keys
 UNATTENDED = 60
@@ -36,7 +37,9 @@ class Ledger:
         self._scope = scope
         self._records: dict[str, JobRecords] = {}
         self._rows = RowCache()
-        self._feed = SacctFeed(slurm)
+        self._graces = Graces(slurm)
+        self._feed = SacctFeed(slurm, self._graces)
+        self._controller_failed_at = 0.0
         self._early: list[Task] = []  # accounting's rows that are ahead of the last squeue
         self._just_started: set[tuple[str, float | None]] = set()  # runs that it showed, begun in its own second
         self._component_ids: set[str] = set()  # the raw ids of the het jobs that it showed
@@ -71,6 +74,9 @@ class Ledger:
     async def poll_accounting(self, max_age: float) -> Queue:
         if self._polled_at is None:
             return self.queue
+        if not self._outage:
+            with suppress(SvigilError):
+                await self._slurm.notice_upgrade(self._controller_failed_at)
         try:
             await self._read_accounting(max_age)
             self._accounting_outage = None
@@ -101,11 +107,12 @@ class Ledger:
         self._feed.exist = site.has_accounting
         answer = await self._slurm.shared(squeue.command(), max_age)
         if (now := answer.answered_at) and now != self._polled_at:
-            parse = partial(squeue.parse, now=now, grace=site.over_time)
-            rows, _ = self._rows.parse(answer.stdout, len(squeue.FIELDS), parse)
-            self._set_live(rows, now)
+            rows, _ = self._rows.parse(answer.stdout, len(squeue.FIELDS), partial(squeue.parse, now=now))
+            self._set_live(await with_refusals(self._slurm, await self._graces.applied(rows)), now)
         self.asked_at = answer.asked_at
         self._outage = answer.error
+        if answer.error:
+            self._controller_failed_at = answer.asked_at
         await self._learn_hostnames()
 
     def _set_live(self, rows: list[Task], now: float) -> None:

@@ -13,8 +13,10 @@ from svigil.backend.model.units import DAY
 from svigil.backend.slurm import values
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue import sacct
+from svigil.backend.slurm.queue.lost_timeouts import with_timeouts
 from svigil.backend.slurm.queue.periods import is_too_long, shorter_period
 from svigil.backend.slurm.queue.row_cache import RowCache, check_size
+from svigil.backend.slurm.queue.site_rules import Graces
 
 LAG = 60  # seconds by which accounting may ordinarily trail the controller
 RECENT = 240  # the shortest window. A longer one is this times a power of four, so that it too can be shared.
@@ -25,12 +27,13 @@ _EVERY_STATE = "PD,R,S,CA,CD,F,TO,NF,PR,BF,DL,OOM,RQ"
 
 
 class SacctFeed:
-    def __init__(self, slurm: Slurm) -> None:
+    def __init__(self, slurm: Slurm, graces: Graces) -> None:
         self.exist = True
         self.whole_until = 0.0  # nothing before this, less LAG, is missing
         self.read_at = 0.0
         self.longest_period = inf  # until the site refuses one
         self._slurm = slurm
+        self._graces = graces
         self._rows = RowCache()
         self._rechecks: list[float] = []
 
@@ -66,7 +69,7 @@ class SacctFeed:
             except SlurmError as error:
                 self.longest_period = await shorter_period(self._slurm, period, error)
             else:
-                return sacct.parse(output, fields)
+                return await with_timeouts(self._slurm, self._graces, sacct.parse(output, fields))
 
     async def of_jobs(self, job_ids: Sequence[str]) -> list[Task]:
         """Only the user's. Not by `--user`, which misses a job for some seconds after its start."""
@@ -80,7 +83,7 @@ class SacctFeed:
             owner = row["User"] or owner  # a step has none, and follows its job
             if owner.lower() == user.lower() and (task := sacct.task_in(row)):  # the database may fold its case
                 tasks.append(task)
-        return tasks
+        return await with_timeouts(self._slurm, self._graces, tasks)
 
     async def news(self, max_age: float) -> list[Task]:
         """The rows that have changed."""
@@ -93,7 +96,7 @@ class SacctFeed:
             self.longest_period = await shorter_period(self._slurm, window, answer.error)
         _, changed = self._rows.parse(answer.checked(), len(fields), lambda row: sacct.parse(row, fields))
         self.read_at = answer.asked_at
-        return changed
+        return await with_timeouts(self._slurm, self._graces, changed)
 
     async def _history(self, fields: Sequence[str], *filters: str) -> str:
         output = await self._slurm.ask(sacct.command(fields, *filters), timeout=HISTORY_TIMEOUT)

@@ -35,12 +35,12 @@ def layout(fields: Iterable[str]) -> str:
     return "--Format=" + ",".join(f"{field}:{values.SEPARATOR}" for field in fields)
 
 
-def parse(output: str, now: float, grace: float = 0) -> list[Task]:
-    """`now` is when Slurm was asked, and `grace` is the site's OverTimeLimit."""
-    return [task for row in values.rows(output, FIELDS) if (task := task_in(row, now, grace))]
+def parse(output: str, now: float) -> list[Task]:
+    """`now` is when Slurm was asked."""
+    return [task for row in values.rows(output, FIELDS) if (task := task_in(row, now))]
 
 
-def task_in(row: dict[str, str], now: float, grace: float) -> Task | None:
+def task_in(row: dict[str, str], now: float) -> Task | None:
     if not (parts := values.split_id(row["JobArrayID"])):
         return None
     job_id, spans, throttle, _ = parts
@@ -78,7 +78,6 @@ def task_in(row: dict[str, str], now: float, grace: float) -> Task | None:
         expected_start=epoch(row["StartTime"]) if waiting else None,
         suspended=round(suspended) if suspended > _CLOCK_SLACK else 0,
         time_limit=values.duration(row["TimeLimit"]),
-        grace=grace if phase is Phase.RUNNING else 0,
         exit_code=exit_code,
         signal=signal,
         partition=row["Partition"],

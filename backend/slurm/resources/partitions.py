@@ -8,7 +8,7 @@ from svigil.backend.errors import SlurmError
 from svigil.backend.model.partitions import AccessRule, NodeKind, Partition
 from svigil.backend.model.units import MINUTE
 from svigil.backend.slurm import values
-from svigil.backend.slurm.client import Answer, Site, Slurm
+from svigil.backend.slurm.client import Answer, Site, Slurm, over_time_in
 from svigil.backend.slurm.values import integer
 
 LIMITS = ["scontrol", "--all", "--oneliner", "show", "partition"]
@@ -27,6 +27,12 @@ async def partitions(slurm: Slurm, max_age: float = KEEP_FOR) -> dict[str, Parti
             raise
         kinds = ""  # sinfo answers only the site's operators
     return parse(limits.stdout, kinds, site)
+
+
+async def over_times(slurm: Slurm) -> dict[str, float]:
+    """The seconds for which a job may run past its limit, in the partitions that have a setting of their own."""
+    settings = ((row["PartitionName"], row.get("OverTimeLimit", "NONE")) for row in _rows(await slurm.fact(LIMITS)))
+    return {name: over_time_in(setting) for name, setting in settings if setting != "NONE"}
 
 
 async def last_good(slurm: Slurm, argv: Sequence[str], max_age: float) -> Answer:
@@ -58,7 +64,6 @@ def parse(limits: str, kinds: str, site: Site) -> dict[str, Partition]:
             )
     preempts = not site.settings.get("PreemptType", "none").endswith(("none", "(null)"))
     site_memory = integer(site.settings.get("MaxMemPerNode", "")) << 20
-    lines = (line for line in limits.splitlines() if line.startswith("PartitionName="))
     return {
         row["PartitionName"]: Partition(
             name=row["PartitionName"],
@@ -78,8 +83,12 @@ def parse(limits: str, kinds: str, site: Site) -> dict[str, Partition]:
             nodes=values.text(row.get("Nodes", "")),
             node_kinds=tuple(kinds_of[row["PartitionName"]]),
         )
-        for row in (dict(re.findall(r"(\w+)=(\S*)", line)) for line in lines)
+        for row in _rows(limits)
     }
+
+
+def _rows(limits: str) -> list[dict[str, str]]:
+    return [dict(re.findall(r"(\w+)=(\S*)", line)) for line in limits.splitlines() if line.startswith("PartitionName=")]
 
 
 def _rule(row: Mapping[str, str], kind: str) -> AccessRule:

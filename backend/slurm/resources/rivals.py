@@ -7,6 +7,7 @@ from msgspec import Struct
 from svigil.backend.slurm import values
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue.squeue import gpus_asked
+from svigil.backend.slurm.reasons import is_at_limit, objection_in
 from svigil.backend.slurm.resources.capacity import NOT_COMPETING
 from svigil.backend.slurm.values import epoch, hosts, integer, text
 
@@ -79,7 +80,7 @@ def _rival(row: dict[str, str]) -> Rival | None:
         qos=text(row["QOS"]),
         partitions=frozenset(row["Partition"].split(",")),
         is_running=is_running,
-        competes=not is_running and not row["Reason"].startswith((*NOT_COMPETING, "QOS", "Assoc", "Max")),
+        competes=not is_running and _waits_for_its_turn(row),
         priority=integer(row["PriorityLong"]),
         ends=epoch(row["EndTime"]) if is_running else None,
         tasks=integer(row["NumTasks"]),
@@ -89,3 +90,10 @@ def _rival(row: dict[str, str]) -> Rival | None:
         features=text(row["Feature"]),
         reservation=text(row["Reservation"]),
     )
+
+
+def _waits_for_its_turn(row: dict[str, str]) -> bool:
+    reason = row["Reason"]
+    if objection_in(reason):
+        return "," in row["Partition"] + row["QOS"]  # the objection is of only one of them
+    return not is_at_limit(reason) and not reason.startswith((*NOT_COMPETING, "QOS", "Assoc"))
