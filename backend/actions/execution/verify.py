@@ -19,6 +19,7 @@ from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.control import Change, Placement
 from svigil.backend.slurm.queue.ledger import Ledger
+from svigil.backend.slurm.queue.site_rules import with_refusals
 from svigil.backend.slurm.reasons import never_starts
 
 PAUSES = (1, 2, 4)  # before each further look at tasks that are still being stopped, or not yet judged by the scheduler
@@ -166,6 +167,7 @@ async def _look(slurm: Slurm, expectations: Sequence[Expectation]) -> Facts:
     refs = [JobRef.parse(name) for expected in expectations for name in expected.ids]
     job_ids = {ref.job_id for ref in refs}
     tasks = await control.queued_tasks(slurm, job_ids)
+    tasks = dict(zip(tasks, await with_refusals(slurm, list(tasks.values())), strict=True))
     present = {task.job_id for task in tasks.values()}
     # Steps, and jobs that have ended and been forgotten since, are only in accounting.
     if elsewhere := [ref for ref in refs if ref.step is not None or ref.job_id not in present]:
