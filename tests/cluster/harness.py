@@ -38,6 +38,7 @@ FEATURES = {
     "rate_limit": ("23.02", "RPC rate limiting (rl_enable)"),
     "made_log_folders": ("23.02", "making of a log's missing folder"),
     "name_at_start": ("24.05", "%x that follows a rename"),
+    "several_qos": ("24.11", "list of QOS for one job"),
     "accounted_log_paths": ("24.05", "StdOut in sacct"),
 }
 
