@@ -18,6 +18,7 @@ from svigil.backend.model.progress import Forecast, Trace
 from svigil.backend.model.silence import Reason, Silence
 from svigil.backend.model.text import listed, plain
 from svigil.backend.model.units import MINUTE, format_size
+from svigil.backend.probe.logs.loglines import STEPD
 
 STALL_FLOOR = 10 * MINUTE
 STALL_FACTOR = 3  # times the task's own longest pause
@@ -149,7 +150,7 @@ def announces_a_pause(logs: Sequence[Log]) -> bool:
 
 def last_own_line(log: Log) -> str:
     """The program's, and not Slurm's or a launcher's."""
-    others = re.compile(r"^srun: |slurmstepd|\*\*\* (?:JOB|STEP) |^submitit |\]\[submitit\]\[|^wandb: ")
+    others = re.compile(rf"^srun: |{STEPD}|\*\*\* (?:JOB|STEP) |^submitit |\]\[submitit\]\[|^wandb: ")
     return next((line for line in reversed(log.last_lines) if not others.search(line)), "")
 
 

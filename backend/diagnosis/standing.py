@@ -12,13 +12,14 @@ from svigil.backend.logs.ranks import rank_of
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.units import MINUTE
+from svigil.backend.probe.logs.loglines import STEPD
 
 BUFFER = 8192  # a program's buffered output can land this far behind the error that killed it
 AFTERMATH = 1 << 18  # and the other ranks' complaints this far
 NEAR = 2000  # bytes between an error and the report of failure that it explains
 APART = 6000  # bytes of ordinary lines that end a burst of errors
 # These speak at the end of healthy jobs too.
-_BYSTANDERS = re.compile(r"wandb|slurmstepd|NCCL WARN|\.bashrc|PMIX|UCX|[Ee]pilog")
+_BYSTANDERS = re.compile(rf"wandb|{STEPD}|NCCL WARN|\.bashrc|PMIX|UCX|[Ee]pilog")
 _GRAVE = re.compile(r"FATAL|CRITICAL|[Ff]atal|internal error|BAD NEWS")
 # A script goes on after a failed copy. R says "Execution halted" if it does not go on.
 _OFTEN_OUTLIVED = re.compile(r"(?:cp|mkdir|ln|tar|rsync|cat|tail|head): |Error in .* : ")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from svigil.backend.logs.catalog import BORDER, Block, Rank
 from svigil.backend.logs.rules import compiled, rule_for, without_launcher
-from svigil.backend.probe.logs.loglines import Line
+from svigil.backend.probe.logs.loglines import STEPD, Line
 
 MOST_LINES = 3  # of a message
 _WORDS = r"[A-Za-z]{2}"
@@ -19,7 +19,7 @@ _WARNING_BOX = r"W {1,4}W +A|WW +WW|\b(?:WARNING|ADVICE|NOTE)\b"
 # What follows a message, and is no part of it.
 _AFTERWORD = (
     r"\s*(?:For more information|From |in file |File \"|Calls: |In addition: |Execution halted|Error in \S+ \(line"
-    r"|Traceback|Stacktrace|at |srun: |slurmstepd|\S+: line \d+: +\d+ |Aborted|\[\S+\] (?:\*\*\*|Signal)|stopping \.)"
+    rf"|Traceback|Stacktrace|at |srun: |{STEPD}|\S+: line \d+: +\d+ |Aborted|\[\S+\] (?:\*\*\*|Signal)|stopping \.)"
 )
 _GIVES_UP = r"(?i)\b(?:exiting|aborting|stopping|nan|failed|failure|error|invalid|cannot|could not|unable)\b"
 

@@ -10,6 +10,7 @@ from enum import Enum, IntEnum, auto
 from msgspec import Struct
 
 from svigil.backend.model.findings import Cause
+from svigil.backend.probe.logs.loglines import STEPD
 
 
 class Rank(IntEnum):
@@ -388,7 +389,7 @@ HARMLESS = (
     r"|\b(?:[Rr]etrying|[Ff]alling back|[Ss]kipping|[Ii]gnoring|attempting to recover)\b|pip's dependency resolver"
     r"|CUDA kernel errors might be|Search for `cuda|Compile with `TORCH|ld\.so: object|Last error:|error_file"
     r"|^(?:df|ls|mv|rm|rmdir|du|find|grep|stat|chmod|lspci|which): .*(?:No such file|: no )"
-    r"|slurmstepd\S*: error: (?:couldn't chdir|Unable to (?:create|unlink)|Setting TMPDIR|_is_a_lwp|.*cgroup[ .]p)"
+    rf"|{STEPD}error: (?:couldn't chdir|Unable to (?:create|unlink)|Setting TMPDIR|_is_a_lwp|.*cgroup[ .]p)"
     r"|(?:/\.\w*(?:rc|profile)|: /(?:sys|proc)/\S+): No such file|/ld: cannot find -l|sh: (?:module|ml|which): line \d"
     r"|'MessageFactory' object has no"
     r"|Exceeded \w+ memory limit at some point|Failed to detect the name of this notebook"

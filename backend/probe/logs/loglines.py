@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from typing import Iterator, List, Tuple
 
 LONGEST = 1000  # bytes of a line that are looked at
+# How slurmstepd begins a line: with its name, or from Slurm 25.05 with the time, in the site's LogTimeFormat.
+STEPD = r"(?:slurmstepd\S*: |\[(?:\d+-\d\d-\d\dT|[A-Z][a-z][a-z] \d\d )\d\d:\d\d:\d\d[\d.:+Z-]*\] (?=error: ))"
 PATIENCE = 1.0  # CPU seconds that one pattern may spend on one block
 Line = Tuple[int, str]  # the offset of its first byte, and its text
 
