@@ -6,7 +6,7 @@ import math
 import os
 import posixpath
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,6 +29,7 @@ from svigil.backend.probe.host import preflight, project, variables
 from svigil.backend.slurm.batch import sbatch
 from svigil.backend.slurm.batch.demand import Demand, demand_of
 from svigil.backend.slurm.batch.options import read_variables
+from svigil.backend.slurm.client import Site
 from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.resources.limits import read_limits
@@ -63,6 +64,7 @@ class CheckContext:
     runtime: float | None = None  # expected, of one run
     inputs: frozenset[str] | None = None  # what is staged with the script; None if it runs where it is
     directory: str | None = None  # where sbatch would be run
+    further_limits: tuple[JobShapes, ...] = ()  # of a heterogeneous job's components after the first
     remote: bool = False
     home: str | None = None
     user: str = ""
@@ -178,6 +180,7 @@ async def gather(
     known = known or Limits()
     routed = {"partition": found.trial.partition} if site.filters_jobs and found.trial and found.trial.partition else {}
     found.limits = JobShapes.of(profile, known, routed | script.options)
+    found.further_limits = tuple(_limits_of_component(found.limits, site, own) for own in script.components[1:])
     if known.unread:
         found.unavailable["limits"] = f"Cannot read {' or '.join(known.unread)}"
         if not known.partitions:
@@ -187,6 +190,12 @@ async def gather(
     found.measurement = await learn("cache", _measurement(cluster, found))
     found.runtime = runtime or (found.measurement.runtime if found.measurement else None)
     return found
+
+
+def _limits_of_component(first: JobShapes, site: Site, options: Mapping[str, str]) -> JobShapes:
+    limits = JobShapes.of(first.profile, first.site, options)
+    is_routed = site.filters_jobs and "partition" not in options  # a trial tells only where the first one goes
+    return msgspec.structs.replace(limits, partitions=()) if is_routed else limits
 
 
 async def _opening(cluster: Cluster, found: CheckContext, request: sbatch.Request) -> Opening | None:

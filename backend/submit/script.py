@@ -13,10 +13,11 @@ from svigil.backend.errors import InputError
 from svigil.backend.locators.script.statements import Statement, statements
 from svigil.backend.locators.script.syntax import shell_of
 from svigil.backend.probe.runtime.wire import unraw
-from svigil.backend.slurm.batch.options import directives, read_components, read_options, spell_directive
+from svigil.backend.slurm.batch.options import directives, read_components, spell_directive
 from svigil.backend.slurm.batch.scripts import MAX_BYTES
 
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_CARRIED_OVER = ("account", "qos", "time", "time-min")  # by sbatch, from one component to the next
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,11 @@ class Script:
     def components(self) -> list[dict[str, str]]:
         """The options in force: one set, or several for a heterogeneous job."""
         first, *others = read_components(self.text)
-        return [{**self.defaults, **first, **self.variables, **self.given}, *others]
+        components = [{**self.defaults, **first, **self.variables, **self.given}]
+        for own in others:
+            carried = {name: value for name, value in components[-1].items() if name in _CARRIED_OVER}
+            components.append({**carried, **own, **self.variables})
+        return components
 
     @property
     def options(self) -> dict[str, str]:
@@ -90,15 +95,23 @@ class Script:
         own = {**read_components(self.text)[0], **self.variables}
         return {**{name: value for name, value in self.defaults.items() if name not in own}, **self.given}
 
-    def line_of(self, option: str) -> int | None:
+    def line_of(self, option: str, component: int = 0) -> int | None:
         """The line that sets an option, unless it is overruled."""
-        return None if option in self.given or option in self.variables else self._lines.get(option)
+        return None if self._is_overruled(option, component) else self._lines[component].get(option)
 
     @cached_property
-    def _lines(self) -> dict[str, int]:
-        return {name: each.line for each in directives(self.text) for name in read_options(each.words)[0]}
+    def _lines(self) -> list[dict[str, int]]:
+        lines: list[dict[str, int]] = [{}]
+        for each in directives(self.text):
+            first, *others = read_components(f"#SBATCH {shlex.join(each.words)}")
+            lines[-1] |= dict.fromkeys(first, each.line)
+            lines += (dict.fromkeys(options, each.line) for options in others)
+        return lines
 
-    def setting(self, option: str, value: str) -> str:
+    def setting(self, option: str, value: str, component: int = 0) -> str:
         """What to write, and where it takes effect: on the command line if that would overrule a directive."""
-        overruled = option in self.given or option in self.variables
+        overruled = self._is_overruled(option, component)
         return f"-- --{option}={shlex.quote(value)}" if overruled else spell_directive((option, value))
+
+    def _is_overruled(self, option: str, component: int) -> bool:
+        return not component and (option in self.given or option in self.variables)

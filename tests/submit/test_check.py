@@ -8,6 +8,7 @@ import pytest
 from svigil.backend.errors import InputError
 from svigil.backend.submit.script import Script
 from svigil.tui.cli.terminal import suited
+from tests.waiting import until
 
 GOOD = "#!/bin/bash\n#SBATCH -t 10 -G1 -c8 -o logs/%j.out\ntrue\n"
 
@@ -98,6 +99,31 @@ def test_a_heterogeneous_job_passes(lab):
     parts = "#SBATCH -t 5 -n1 -c8 -G1\n#SBATCH hetjob\n#SBATCH -t 5 -n2\n"
     lab.write("job.sh", f"#!/bin/bash\n{parts}srun --het-group=0 -c8 true &\nsrun --het-group=1 -c1 true &\nwait\n")
     assert check(lab)["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "found"),
+    [
+        ("-t 5", "-p debug -t 30", ("time_cap", 4)),
+        ("-t 30", "-p debug", ("time_cap", None)),  # it takes the first component's limit
+        ("-t 5", "-p workq -N2 --gpus-per-node=4 --cpus-per-gpu=4", ("site_limit", None)),
+        ("-t 5 --qos=open", "-p workq -N2 --gpus-per-node=4 --cpus-per-gpu=4", None),
+        ("-t 5 -p debug", "-t 90", None),  # the site chooses its partition
+    ],
+)
+def test_each_component_of_a_heterogeneous_job_is_held_against_its_limits(strict_lab, first, second, found):
+    lab = strict_lab
+    script = lab.write("job.sh", f"#!/bin/bash\n#SBATCH {first}\n#SBATCH hetjob\n#SBATCH {second}\nsleep 600\n")
+
+    errors = [each for each in check(lab)["findings"] if each["severity"] == "error"]
+
+    assert [(each["rule"], each["line"]) for each in errors] == ([found] if found else [])
+    assert all(each["message"].startswith("Component 1: ") for each in errors)
+    job = lab.submit(script)
+    if found:
+        until(lambda: "QOSMax" in lab.admin("squeue", "-h", "-j", job, "-o", "%r"))
+    else:
+        lab.wait_for(job, "RUNNING")
 
 
 def test_submit_hands_other_options_to_the_script_and_reports_in_json(lab):

@@ -12,6 +12,7 @@ from svigil.backend.slurm.batch.demand import limit_seconds, spell_limit
 from svigil.backend.slurm.batch.options import read_options
 from svigil.backend.submit.check_context import CheckContext
 from svigil.backend.submit.invocations import hides_options
+from svigil.backend.submit.job_shape import JobShapes
 from svigil.backend.submit.peak import Load
 from svigil.backend.submit.rules import ERROR, WARNING, Fault
 
@@ -19,11 +20,21 @@ MANY_CPUS = 4
 
 
 def time_cap(at: CheckContext) -> Iterator[Fault]:
-    cap = at.limits.max_time
-    limit = at.demand.time_limit or 0
+    """Components that share a limit and break the same cap are told of once."""
+    faults: dict[str, Fault] = {}
+    for component, limits in _components(at):
+        for fault in _time_cap(at, component, limits):
+            faults.setdefault(fault.message, fault._replace(message=_which(at, component) + fault.message))
+    yield from faults.values()
+
+
+def _time_cap(at: CheckContext, component: int, limits: JobShapes) -> Iterator[Fault]:
     script = at.script
-    of_site, owner = at.limits.site_time
-    if (limit_seconds(script.options.get("time-min", "")) or math.inf) <= cap == of_site:
+    options = script.components[component]
+    cap = limits.max_time
+    limit = limit_seconds(options.get("time", "")) or 0
+    of_site, owner = limits.site_time
+    if (limit_seconds(options.get("time-min", "")) or math.inf) <= cap == of_site:
         limit = min(limit, cap)  # Slurm lowers the limit itself
     if max(limit, at.runtime or 0) <= cap:
         return
@@ -37,26 +48,28 @@ def time_cap(at: CheckContext) -> Iterator[Fault]:
         message = f"The limit of {format_duration(limit)} is above {most}."
     else:
         message = f"The estimate of {format_duration(at.runtime or 0)} is above {most}."
-    pieces = at.limits.pieces(at.runtime) if at.runtime else math.ceil(limit / cap) if limit < math.inf else 1
+    pieces = limits.pieces(at.runtime) if at.runtime else math.ceil(limit / cap) if limit < math.inf else 1
     if pieces > 1:
         message += (
             f" It would take {pieces} pieces, chained with --dependency=singleton. Each must resume from a checkpoint,"
             " with the learning-rate schedule of the full run."
         )
     fitting = min(cap, enough_limit(at.runtime)) if at.runtime else cap
-    yield Fault(ERROR, message, script.setting("time", spell_limit(fitting)), script.line_of("time"))
+    fix = script.setting("time", spell_limit(fitting), component)
+    yield Fault(ERROR, message, fix, script.line_of("time", component))
 
 
 def site_limit(at: CheckContext) -> Iterator[Fault]:
     if at.trial and at.trial.refusal and not at.trial.nodes_away:
         return  # `rejected` has it
     options = {ACCESS: "partition", "cpu": "cpus-per-task", "node": "nodes", "mem": "mem"}
-    for objection in at.limits.objections:
+    for component, objection in ((number, each) for number, own in _components(at) for each in own.objections):
         fix = "Choose another --partition, --qos or --account."
         if objection.resource != ACCESS:
             fix = f"Change what it asks for, or {fix[0].lower()}{fix[1:]}"
-        line = at.script.line_of(options.get(objection.resource, "gpus"))
-        yield Fault(ERROR, f"Slurm would take the job, and never start it: {objection.words}.", fix, line)
+        line = at.script.line_of(options.get(objection.resource, "gpus"), component)
+        message = f"{_which(at, component)}Slurm would take the job, and never start it: {objection.words}."
+        yield Fault(ERROR, message, fix, line)
 
 
 def srun_cpus(at: CheckContext) -> Iterator[Fault]:
@@ -180,6 +193,15 @@ def partition(at: CheckContext) -> Iterator[Fault]:
     )
     fix = at.script.setting("partition", ",".join([*chosen, room.partition.name]))
     yield Fault(WARNING, message, fix, at.script.line_of("partition"))
+
+
+def _components(at: CheckContext) -> Iterator[tuple[int, JobShapes]]:
+    """Each has limits of its own, and a heterogeneous job starts only when all of them can."""
+    return enumerate((at.limits, *at.further_limits))
+
+
+def _which(at: CheckContext, component: int) -> str:
+    return f"Component {component}: " if at.further_limits else ""
 
 
 def _beside(at: CheckContext) -> int:
