@@ -34,6 +34,12 @@ def test_a_shell_is_in_the_tasks_allocation_and_leaves_no_mark(lab, where, tmp_p
         terminal.press(f"until stty size | grep -q 90; do sleep 0.1; done; {REPORT}; sleep 600", "Enter")
         terminal.sees("with 28 90")
         terminal.press("C-c")
+        terminal.press("echo $((2 * 4))th; until [ -e sent ]; do sleep 0.1 || break; done; echo spared $?", "Enter")
+        terminal.sees("8th")
+        for warning in ("USR1", "USR2"):
+            lab.run("scancel", f"--signal={warning}", task)
+        lab.write(folder.with_name("sent"), "")
+        terminal.sees("spared 0")
         terminal.press("exit 3", "Enter")
         terminal.sees("q quit", "going")
 

@@ -15,6 +15,7 @@ from svigil.backend.probe.host.node_step import step_environment
 from svigil.backend.probe.runtime import server, wire
 
 PATIENCE = 10  # seconds for the step to end by itself
+LEAVE = [9999, 1]  # columns and rows that no real window has; the step ends when it sees them
 
 
 def run(argv: List[str], env: Dict[str, str], size: List[int]) -> Iterator[Any]:
@@ -58,14 +59,14 @@ def run(argv: List[str], env: Dict[str, str], size: List[int]) -> Iterator[Any]:
 
 
 def _leave(srun: "subprocess.Popen[bytes]", terminal: int) -> None:
-    """On a hang-up srun would kill its step, and the job's derived exit code would show it. USR1 it passes on."""
+    """On a hang-up srun would kill its step, and the job's derived exit code would show it. A new size it passes on."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     deadline = time.monotonic() + PATIENCE
     with suppress(OSError):
-        srun.send_signal(signal.SIGUSR1)
+        _resize(terminal, LEAVE)
         while time.monotonic() < deadline:
             if not select.select([terminal], [], [], 1)[0]:
-                srun.send_signal(signal.SIGUSR1)  # the shell may not have been there yet
+                srun.send_signal(signal.SIGWINCH)  # the shell may not have been there yet
             with suppress(BlockingIOError):
                 os.read(terminal, 1 << 16)
     os._exit(0)

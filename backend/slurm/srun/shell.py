@@ -2,6 +2,7 @@
 
 from svigil.backend.errors import InputError, SlurmError
 from svigil.backend.model.jobs import Task
+from svigil.backend.probe.host import terminal
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue.sacct import SHELL_STEP_NAME
 from svigil.backend.slurm.srun.gpus import nodes_by_gpus
@@ -9,10 +10,26 @@ from svigil.backend.slurm.srun.on_nodes import require_overlap, step_options
 from svigil.backend.slurm.values import hosts
 
 # It always ends with 0, or the job's derived exit code would show how the user's last command went.
-_SCRIPT = """trap : HUP INT QUIT TERM USR1 USR2 ALRM XCPU
+# A signal for the job's steps comes here too, so the shell and its commands ignore those that jobs use as warnings.
+# An interactive bash does not inherit that, and has to be told in its start-up file.
+# That leaves srun no signal to pass on when svigil has to end the shell. A window of one odd size asks for that.
+_SCRIPT = f"""trap : HUP INT QUIT TERM USR1 USR2 ALRM XCPU
 cd -- "$1" || cd
 for SHELL in "$SHELL" /bin/bash /bin/sh; do [ -x "$SHELL" ] && break; done
-"$SHELL" -i
+/bin/sh -c 'trap "" USR1 USR2 XCPU
+exec 3<&0
+(
+  trap "" HUP INT QUIT TERM ALRM
+  while kill -0 $$ && [ "$(stty size <&3)" != "{terminal.LEAVE[1]} {terminal.LEAVE[0]}" ]; do sleep 1; done
+  kill -HUP $$
+) >/dev/null 2>&1 &
+exec 3<&-
+[ "${{0##*/}}" = bash ] || exec "$0" -i
+exec "$0" --rcfile /dev/fd/3 -i 3<<END
+trap "" USR1 USR2 XCPU
+[ ! -r ~/.bashrc ] || . ~/.bashrc
+END
+' "$SHELL"
 exit 0
 """
 
