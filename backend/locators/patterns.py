@@ -6,7 +6,7 @@ import re
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.setup import ANY, NODE, RANK, LogPattern
 from svigil.backend.slurm.batch.options import read_submit_line
-from svigil.backend.slurm.queue.log_paths import Naming, expand
+from svigil.backend.slurm.queue.log_paths import Naming, after_chdir, expand, step_folder
 
 _FIELD = re.compile(r"%\d*(.)")
 
@@ -45,8 +45,9 @@ def rank_patterns(step: Task, parent: Task, naming: Naming) -> list[LogPattern]:
     def of_this_step(found: re.Match[str]) -> str:
         return expand(found[0], step, parent.name, naming) if found[1] in "sJ" else found[0]
 
-    stdout, stderr = (_FIELD.sub(of_this_step, pattern) for pattern in given)
-    return srun_patterns(posixpath.join(parent.work_dir, options.get("chdir", "")), stdout, stderr, parent, naming)
+    stdout, stderr = (_FIELD.sub(of_this_step, after_chdir(pattern, options)) for pattern in given)
+    folder = step_folder(step, parent)
+    return srun_patterns(folder, stdout, stderr, parent, naming) if folder else []
 
 
 def users_pattern(pattern: str, task: Task, home: str, naming: Naming) -> LogPattern:

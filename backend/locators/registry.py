@@ -14,7 +14,7 @@ from svigil.backend.locators.folder import FolderLocator
 from svigil.backend.locators.locator import Found, Locator
 from svigil.backend.locators.opened import OpenFileLocator
 from svigil.backend.locators.search import SearchLocator
-from svigil.backend.locators.setups import Setups, with_setups
+from svigil.backend.locators.setups import Setups
 from svigil.backend.model.jobs import NO_STEP, Job, Phase, Task
 from svigil.backend.model.scope import Scope
 
@@ -37,7 +37,7 @@ class Locators:
             await self._setups.refresh(jobs)
         except HostError as problem:
             problems.append(HostError(f"Scripts cannot be read: {problem}", errno=problem.errno))
-        jobs = self._changed(jobs, self._setups, self._setups.of, with_setups)
+        jobs = self._changed(jobs, self._setups, self._setups.of, self._setups.with_setups)
         for locator in self._locators:
             try:
                 await locator.refresh(jobs)
@@ -47,7 +47,7 @@ class Locators:
         self.problems = tuple(problems)
 
     def apply(self, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
-        jobs = self._changed(jobs, self._setups, self._setups.of, with_setups)
+        jobs = self._changed(jobs, self._setups, self._setups.of, self._setups.with_setups)
         for locator in self._locators:
             jobs = self._changed(jobs, locator, locator.locate, with_logs)
         return jobs

@@ -12,7 +12,8 @@ from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.setup import NO_SETUP, Setup
 from svigil.backend.probe.logs import search
 from svigil.backend.slurm.batch.scripts import fetch_scripts
-from svigil.backend.slurm.queue.log_paths import Naming
+from svigil.backend.slurm.features import Features
+from svigil.backend.slurm.queue.log_paths import Naming, step_with_logs
 
 SCRIPTS_AT_ONCE = 100
 FROM_THE_CONTROLLER = 2  # scripts in one poll
@@ -35,6 +36,7 @@ class Setups:
         self._sought: set[str] = set()  # in the sources that cost the controller nothing
         self._asked: set[str] = set()  # of the controller
         self._environment: dict[str, str] = {}
+        self._naming = Naming("", Features(), {})
         self._names_asked: set[str] = set()
         self._setups: dict[str, dict[str, Setup]] = {}  # by job and task
         self._basis: dict[str, object] = {}  # what each task's was made from
@@ -51,6 +53,21 @@ class Setups:
 
     def of(self, job: Job) -> dict[str, Setup]:
         return self._setups.get(job.id, {})
+
+    def with_setups(self, job: Job, setups: dict[str, Setup]) -> Job:
+        """A step has its job's, which may tell that its log lies in another folder."""
+
+        def given(task: Task) -> Task:
+            setup = setups.get(task.id if task.step is None else task.parent_id)
+            return structs.replace(task, setup=setup) if setup and task.phase is not Phase.PENDING else task
+
+        tasks = tuple(map(given, job.tasks))
+        moved = {task.id: task for task in tasks if task.setup.step_commands}
+        steps = (
+            step_with_logs(step, moved[step.parent_id], self._naming) if step.parent_id in moved else step
+            for step in job.steps
+        )
+        return structs.replace(job, tasks=tasks, steps=tuple(map(given, steps)))
 
     async def _fetch(self, lacking: list[Job], tasks: list[Task]) -> None:
         slurm = self._cluster.slurm
@@ -104,14 +121,5 @@ class Setups:
         await asyncio.sleep(0)
         host = await self._cluster.link.host()
         environment = {"HOME": host.home, "USER": host.user, **self._environment}
-        return setup_of(task, script, environment, await naming_of(self._cluster))
-
-
-def with_setups(job: Job, setups: dict[str, Setup]) -> Job:
-    """A step has its job's."""
-
-    def given(task: Task) -> Task:
-        setup = setups.get(task.id if task.step is None else task.parent_id)
-        return structs.replace(task, setup=setup) if setup and task.phase is not Phase.PENDING else task
-
-    return structs.replace(job, tasks=tuple(map(given, job.tasks)), steps=tuple(map(given, job.steps)))
+        self._naming = await naming_of(self._cluster)
+        return setup_of(task, script, environment, self._naming)

@@ -61,6 +61,10 @@ def narrowed(job: Job, ref: JobRef) -> Job | None:
     lead = next((task for phase in (Phase.RUNNING, Phase.PENDING) for task in tasks if task.phase is phase), tasks[0])
     attempts = structs.replace(job, tasks=job.attempts).select(ref) if ref.step is None else ()
     steps = tuple(step for step in job.steps if step.parent_id in ids)
+    requeued = {run.id for run in attempts}
+    job = structs.replace(
+        job, earlier_failed_steps=tuple(s for s in job.earlier_failed_steps if s.parent_id in requeued)
+    )
     return structs.replace(
         job, state=lead.state, phase=lead.phase, tasks=tasks, steps=steps, attempts=attempts, tally=tally_of(tasks)
     )

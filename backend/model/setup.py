@@ -26,8 +26,17 @@ class LogPattern(Struct, frozen=True, gc=False):
     is_data: bool = False  # its growth is a sign of life, but its lines are not read
 
 
+class StepCommand(Struct, frozen=True, gc=False):
+    """An srun in a script that names a log of its own."""
+
+    words: str  # as accounting shows them after `srun`
+    folder: str  # where it is run
+
+
 class Setup(Struct, frozen=True, kw_only=True, gc=False):
     patterns: tuple[LogPattern, ...] = ()
+    step_commands: tuple[StepCommand, ...] = ()  # only if one of them is run outside the job's folder
+    appends: bool | None = None  # by `--open-mode`; None leaves it to the site
     problem: str = ""  # why the script could not be followed
     buffers: bool = False  # it runs Python with a buffered stdout
     tees_without_pipefail: bool = False

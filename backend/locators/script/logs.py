@@ -9,9 +9,9 @@ from msgspec import structs
 from svigil.backend.locators.patterns import srun_patterns
 from svigil.backend.locators.script.commands import Command
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.setup import ANY, LOCAL_RANK, PLACEHOLDERS, UNKNOWN, LogPattern, Stream
+from svigil.backend.model.setup import ANY, LOCAL_RANK, PLACEHOLDERS, UNKNOWN, LogPattern, StepCommand, Stream
 from svigil.backend.slurm.batch.options import read_options
-from svigil.backend.slurm.queue.log_paths import Naming
+from svigil.backend.slurm.queue.log_paths import Naming, after_chdir
 
 MOST_PATTERNS = 64
 MOST_UNKNOWNS = 4  # in one name
@@ -37,6 +37,16 @@ def log_patterns(commands: Sequence[Command], task: Task, naming: Naming) -> tup
     return tuple(patterns.values())[:MOST_PATTERNS]
 
 
+def step_commands(commands: Sequence[Command], task: Task) -> tuple[StepCommand, ...]:
+    """Accounting has a step's command line, but not the folder that a `cd` before it led to."""
+    found = dict.fromkeys(
+        StepCommand(" ".join(command.argv[1:]), posixpath.normpath(command.folder))
+        for command in commands
+        if command.program == "srun" and read_options(command.argv[1:], "srun")[0].keys() & {"output", "error"}
+    )
+    return tuple(found) if any(each.folder != task.work_dir for each in found) else ()
+
+
 def _redirected(command: Command) -> Iterator[LogPattern]:
     program = command.program
     if program == "srun":
@@ -55,8 +65,8 @@ def _srun(command: Command, task: Task, naming: Naming) -> list[LogPattern]:
     if command.program != "srun" or command.background:
         return []
     options, _ = read_options(command.argv[1:], "srun")
-    folder = posixpath.join(command.folder, options.get("chdir", ""))
-    return srun_patterns(folder, options.get("output", ""), options.get("error", ""), task, naming)
+    stdout, stderr = (after_chdir(options.get(name, ""), options) for name in ("output", "error"))
+    return srun_patterns(command.folder, stdout, stderr, task, naming)
 
 
 def _torchrun(command: Command) -> Iterator[LogPattern]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from svigil.backend.locators.script.arguments import folders_of, parameters_of
 from svigil.backend.locators.script.commands import Command, follow
-from svigil.backend.locators.script.logs import UTILITIES, log_patterns
+from svigil.backend.locators.script.logs import UTILITIES, log_patterns, step_commands
 from svigil.backend.locators.script.statements import statements
 from svigil.backend.locators.script.syntax import shebang_of, shell_of
 from svigil.backend.locators.script.words import Variables
@@ -34,6 +34,8 @@ def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Na
     warning = _WARNING.fullmatch(options.get("signal", ""))
     return Setup(
         patterns=log_patterns(commands, task, naming),
+        step_commands=step_commands(commands, task),
+        appends=options["open-mode"].lower().startswith("a") if "open-mode" in options else None,
         problem=problem and f"Logs that its script redirects may be missed: {problem}",
         buffers=any(map(buffers, commands)),
         tees_without_pipefail="tee" in script and bool(unguarded_tee(script)),
