@@ -3,6 +3,7 @@
 Events come from state and never from a change of state, so it does not matter which snapshots were missed.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from itertools import chain
 
@@ -123,11 +124,18 @@ def event_of(
 
 
 def _failures(snapshot: Snapshot, job: Job, parents: dict[str, Task]) -> Iterator[tuple[Task, bool]]:
+    failed_runs = defaultdict(list)
     for attempt in job.attempts:
+        if attempt.phase not in UNSUCCESSFUL and attempt.exit_code:  # accounting has rewritten its state to REQUEUED
+            attempt = structs.replace(attempt, state="FAILED", phase=Phase.FAILED)
         if attempt.phase in UNSUCCESSFUL:
+            failed_runs[attempt.id].append(attempt)
             yield attempt, True
-        elif attempt.exit_code:  # accounting has rewritten its state to REQUEUED
-            yield structs.replace(attempt, state="FAILED", phase=Phase.FAILED), True
+    for step in job.earlier_failed_steps:
+        runs = failed_runs[step.parent_id]
+        goes_with_run = any((run.started or 0) <= (step.started or 0) <= (run.ended or 0) for run in runs)
+        if not (goes_with_run and step.shares_log):
+            yield step, True
     disguised = snapshot.failed_though_completed.get(job.id, ())
     yield from ((task, False) for task in job.tasks if task.phase in UNSUCCESSFUL or task.id in disguised)
     for step in job.steps:

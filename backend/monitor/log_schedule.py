@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -144,6 +144,19 @@ class LogSchedule:
         earlier = cursor if cursor and cursor["mtime"] < (task.started or 0) else None
         samples = 256 if len(self.followed) + len(task.logs) <= CROWD else 64
         return Log(path, self._settings, earlier, samples, task.restarts)
+
+    def begin_after(self, task_id: str, ends: Mapping[str, Cursor]) -> None:
+        """Read a task's logs from where an earlier attempt ended, unless this instance saw that for itself."""
+        followed = self.followed.get(task_id)
+        if not followed or task_id in self._cursors:
+            return
+        self._cursors[task_id] = dict(ends)
+        followed.logs = [self._log(followed.task, log.path) for log in followed.logs]
+        followed.unread = []
+        for step in self.steps_of(followed.task):
+            if own := self.followed.get(step.id):
+                own.logs = self._logs(own.task, own.logs)
+                own.unread = []
 
     def retire(self, followed: Followed) -> None:
         """Its logs will not change any more, unless it is requeued."""

@@ -27,6 +27,7 @@ from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
+from svigil.backend.monitor.log_ends import LogEnds
 from svigil.backend.monitor.log_schedule import (
     CROWD,
     ENDED_PER_TICK,
@@ -66,6 +67,7 @@ class Reader:
         self._runs = RunTracker(cluster)
         self._cluster = cluster
         self._schedule = LogSchedule(cluster.config.logs)
+        self._log_ends = LogEnds(cluster)
         self._scanner = Scanner(cluster.link, cluster.config.logs, (*self._runs.log_words, *HINT_WORDS))
         self._concerns = Concerns(cluster.store)
         self._queue = Queue()
@@ -186,6 +188,7 @@ class Reader:
     async def _read(
         self, turns: Sequence[Turn], files_per_second: int | None = None, *, may_skim: bool = False
     ) -> None:
+        turns = await self._after_earlier_attempts(turns)
         count = sum(len(turn.logs) for turn in turns)
         share = min(FULL_BUDGET, SHARED_BUDGET // max(1, min(count, files_per_second or count)))
         asked_at = self._cluster.link.now()
@@ -214,6 +217,15 @@ class Reader:
                 quiet_for = asked_at - max((file.changed_at or asked_at for file in followed.logs), default=asked_at)
                 followed.rests_until = followed.looked_at + min(self._rest(followed), quiet_for / 2)
 
+    async def _after_earlier_attempts(self, turns: Sequence[Turn]) -> Sequence[Turn]:
+        """The same turns, with each appended log set to begin where the present attempt does."""
+        with suppress(HostError):
+            recalled = await self._log_ends.recall(self._schedule.jobs, [turn.followed.task for turn in turns])
+            for task_id, ends in recalled.items():
+                self._schedule.begin_after(task_id, ends)
+            return [Turn(each, each.logs if each.task.parent_id in recalled else logs) for each, logs in turns]
+        return turns
+
     def _rest(self, followed: Followed) -> float:
         """Seconds for which its reading may wait. None for a task that is on screen, over, or suspected of a stall."""
         task = followed.task
@@ -228,6 +240,9 @@ class Reader:
         await self._runs.refresh((each.task for each in followed), hints, wait=thorough)
         measured = await self._allocations.refresh((each.task for each in followed), self._cluster.link.now())
         await self._results.refresh(each.task for each in read)
+        with suppress(HostError):
+            await self._log_ends.save_read(self._schedule.jobs, read)
+            await self._log_ends.save_waiting(self._schedule.jobs)
         if not self._queue.outage:  # sstat would wait for the controller, and hold up the logs
             await self._measure_the_quiet(thorough)
         now = time.monotonic()

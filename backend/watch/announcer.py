@@ -64,7 +64,9 @@ class Announcer:
                 self._jobs[job.id] = known
             else:
                 tasks, steps, attempts = map(self._recent, (job.tasks, job.steps, job.attempts))
-                self._jobs[job.id] = job, structs.replace(job, tasks=tasks, steps=steps, attempts=attempts)
+                recent = structs.replace(job, tasks=tasks, steps=steps, attempts=attempts)
+                failed_steps = self._recent(job.earlier_failed_steps)
+                self._jobs[job.id] = job, structs.replace(recent, earlier_failed_steps=failed_steps)
         for job_id in self._marks.keys() - self._jobs.keys():
             del self._marks[job_id]
         self._lively = [(whole, recent) for whole, recent in self._jobs.values() if recent.tasks or recent.attempts]

@@ -30,6 +30,34 @@ async def test_a_redirected_log_gives_the_progress_and_the_cause_and_is_kept(lab
     assert "MemoryError" in (lab.work / f"run-{job}.log.attempt1").read_text()
 
 
+def test_a_steps_log_is_in_the_folder_that_its_srun_ran_in(lab):
+    lab.needs("submit_line")
+    lab.run("mkdir", "-p", "a/deep", "b", "c", "d")
+    lab.write("run.log", "another job's\n")
+    steps = [
+        "(cd a && srun -J one -o run.log echo 1) &",
+        "cd b; srun -J two -o run.log echo $RANDOM & cd ..",
+        "(cd a; srun -J three --chdir=deep -o three.log echo 3) &",
+        "(cd a; srun -J ranks --chdir=deep -o %t.log echo 3) &",
+        "srun -J here -o here.log echo 4 &",
+        "for d in c d; do (cd $d; srun -J alike -o run.log true) & done",
+    ]
+    job = submit(lab, "\n".join([*steps, "wait"]))
+    until(lambda: len(states := lab.accounted(job)) == 9 and set(states.values()) == {"COMPLETED"})
+
+    logs = {task["name"]: task["log"] for task in lab.json("jobs", job)["jobs"][0]["tasks"][1:]}
+
+    places = {
+        "one": "a/run.log",
+        "two": "b/run.log",
+        "three": "a/three.log",
+        "ranks": "a/deep/0.log",
+        "here": "here.log",
+    }
+    assert logs == {name: f"{lab.work}/{path}" for name, path in places.items()} | {"alike": None}
+    assert all((lab.work / path).read_text() for path in places.values())
+
+
 async def test_the_rank_that_failed_is_found_among_those_that_complain(lab):
     lab.write("1.txt", traceback(OOM))
     lab.write("0.txt", traceback("RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer"))

@@ -65,6 +65,64 @@ def test_failures_that_are_alike_are_one_event_told_once_and_again_after_a_reque
     assert "CUDA out of memory." in third.stdout and "--mem will not help" in third.stdout
 
 
+@pytest.mark.parametrize(("mode", "repeated"), [("append", False), ("truncate", True)])
+def test_a_new_watcher_tells_only_the_present_attempts_error_lines(lab, mode, repeated):
+    """The second attempt begins as the first did. It repeats the error only where the log is emptied."""
+    again = f'[ -z "$SLURM_RESTART_COUNT" -o {mode} = truncate ] && {OOM}'
+    script = f'#!/bin/sh\n#SBATCH --open-mode={mode} -o log\n{again}\n[ "$SLURM_RESTART_COUNT" ] || exit 1\n'
+    job = lab.submit(lab.write("job.sh", f"{script}echo second attempt; {GATE}\n"))
+    lab.wait_for(job, "FAILED")
+    assert told(watch(lab, job)) == [("failed", "gpu_oom", [job])]
+    lab.run("scontrol", "requeue", job)
+    lab.run("scontrol", "update", f"JobId={job}", "StartTime=now+3")
+    until(lambda: "second attempt" in (lab.work / "log").read_text())
+    lab.write("go", "")
+    lab.wait_for(job, "COMPLETED")
+
+    report = watch(lab, job)
+
+    assert (report["exit_code"], report["summary"]["succeeded"]) == ((3, 0) if repeated else (0, 1))
+
+
+def test_an_appended_log_that_was_seen_only_while_its_task_waited_is_read_from_there(lab):
+    body = f'[ "$SLURM_RESTART_COUNT" ] || {{ {OOM}; exit 1; }}; echo "step 3/9 loss nan"; {GATE}'
+    job = lab.submit(lab.write("job.sh", f"#!/bin/sh\n#SBATCH --open-mode=append -o log\n{body}\n"))
+    lab.wait_for(job, "FAILED")
+    lab.run("scontrol", "requeuehold", job)
+    until(lambda: lab.accounted(job).get(job) == "PENDING")
+    assert watch(lab, job)["exit_code"] == 4
+    lab.run("scontrol", "update", f"JobId={job}", "StartTime=now+3")
+    lab.run("scontrol", "release", job)
+
+    [event] = watch(lab, job)["events"]
+
+    assert event["tasks"][0]["lines"] == ["step 3/9 loss nan"]
+
+
+def test_an_attempt_that_was_requeued_unseen_keeps_its_timeout_and_its_failed_steps(lab):
+    """It takes over a minute, which is Slurm's shortest limit."""
+    lab.admin("scontrol", "update", "PartitionName=short", "OverTimeLimit=10")
+    try:
+        timed_out, in_grace = (lab.submit("-t1", "-p", name, "--wrap=sleep 600") for name in ("workq", "short"))
+        requeued_late = lab.submit("-t1", "--wrap=true")
+        with_step = lab.submit("--wrap", '[ "$SLURM_RESTART_COUNT" ] || srun false; srun true')
+        lab.wait_for(with_step, "COMPLETED")
+        lab.run("scontrol", "requeue", with_step)
+        lab.run("scontrol", "update", f"JobId={with_step}", "StartTime=now+3")
+        lab.wait_for(timed_out, "TIMEOUT", timeout=150)
+        for job in (timed_out, in_grace, requeued_late):
+            lab.run("scontrol", "requeuehold", job)
+            until(lambda job=job: lab.accounted(job).get(job) == "PENDING")
+        lab.wait_for(with_step, "COMPLETED")
+
+        assert told(watch(lab, timed_out)) == [("failed", "time_limit", [timed_out])]
+        assert [told(watch(lab, job, "--check-in=1s")) for job in (in_grace, requeued_late)] == [[], []]
+        assert told(watch(lab, with_step)) == [("failed", "exception", [f"{with_step}.0"])]
+        assert watch(lab, with_step)["exit_code"] == 0
+    finally:
+        lab.admin("scontrol", "reconfigure")
+
+
 def test_error_lines_are_told_as_they_come_and_a_task_that_exits_0_after_them_has_not_succeeded(lab):
     job = lab.submit("--wrap", f"echo 'step 3/9 loss nan'; {GATE}; {OOM}")
 

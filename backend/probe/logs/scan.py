@@ -4,6 +4,7 @@ import os
 import re
 import time
 import zlib
+from contextlib import suppress
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 from svigil.backend.probe.host.files import open_regular
@@ -34,6 +35,16 @@ def read(requests: List[Dict[str, Any]], sought: Dict[str, Any], pause: float) -
 def search(path: str, start: int, end: int, sought: Dict[str, Any]) -> Report:
     """The hits in a part of the backlog."""
     return _attempt(_search, path=path, start=start, end=end, sought=sought)
+
+
+def ends(paths: List[str]) -> Dict[str, Dict[str, Any]]:
+    """A cursor at the end of each log that can be read."""
+    found = {}
+    for path in paths:
+        with suppress(OSError), open_regular(path) as file:
+            status = os.fstat(file.fileno())
+            found[path] = _cursor(file.fileno(), status, status.st_size)
+    return found
 
 
 def _attempt(work: Any, path: str, sought: Dict[str, Any], **arguments: Any) -> Report:
@@ -84,7 +95,7 @@ def _read(
     if not (anew or rerun):
         del parts[1:-1]  # its history grows with each visit
     return {
-        "cursor": {"size": size, "mtime": status.st_mtime, "resume": resume, "checksum": _checksum(fd, size)},
+        "cursor": _cursor(fd, status, resume),
         "anew": anew,
         "start": start,
         "searched": searched,
@@ -92,6 +103,11 @@ def _read(
         "hits": hits,
         "excerpts": [_excerpt(fd, *part, start, size, sought["progress"]) for part in parts],
     }
+
+
+def _cursor(fd: int, status: os.stat_result, resume: int) -> Dict[str, Any]:
+    size = status.st_size
+    return {"size": size, "mtime": status.st_mtime, "resume": resume, "checksum": _checksum(fd, size)}
 
 
 def _checksum(fd: int, end: int) -> int:

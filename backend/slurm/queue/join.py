@@ -46,6 +46,7 @@ class JobRecords:
         self._tasks: dict[int, Task] = {}
         self._steps: dict[int, list[Task]] = {}
         self._attempts: dict[int, list[Task]] = {}
+        self._earlier_failed_steps: dict[int, list[Task]] = {}
         self._stale: set[int] = set()
         self._job: Job | None = None
 
@@ -152,7 +153,10 @@ class JobRecords:
         else:
             self.owed.pop(index, None)
         changes = _put(self._tasks, index, task), _put(self._steps, index, steps), _put(self._attempts, index, attempts)
-        if any(changes):
+        failed_steps = [
+            step_with_logs(step, attempt, naming) for attempt in attempts for step in runs.failed_steps_of(attempt)
+        ]
+        if any((*changes, _put(self._earlier_failed_steps, index, failed_steps))):
             self._job = None
 
     def _owe_ranges(self, lost: list[str]) -> None:
@@ -200,6 +204,7 @@ class JobRecords:
             tasks=tuple(tasks),
             steps=tuple(chain.from_iterable(map(self._steps.__getitem__, sorted(self._steps)))),
             attempts=tuple(sorted(chain.from_iterable(self._attempts.values()), key=attrgetter("started"))),
+            earlier_failed_steps=tuple(chain.from_iterable(self._earlier_failed_steps.values())),
             tally=dict(tally),
             throttle=self._throttle,
         )

@@ -7,12 +7,14 @@ from collections.abc import Mapping
 from msgspec import Struct, structs
 
 from svigil.backend.model.jobs import Task, standard_logs
+from svigil.backend.model.setup import PLACEHOLDERS
 from svigil.backend.slurm.batch.options import read_directives, read_submit_line
 from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.values import hosts
 
 _NO_INDEX = 4294967294
 _FIELD = re.compile(r"%(\d*)(.)")
+_UNSETTLED = re.compile(f"[{PLACEHOLDERS}]")
 
 
 class Patterns(Struct, frozen=True, omit_defaults=True):
@@ -112,15 +114,46 @@ def _name_in_log(task: Task, patterns: Patterns, naming: Naming) -> str:
 def step_with_logs(step: Task, parent: Task, naming: Naming) -> Task:
     """A step writes where its srun said, or else into its job's log."""
     options, _ = read_submit_line(step.submit_line, step.name)
-    stdout = step.stdout_pattern or options.get("output", "")
-    stderr = step.stderr_pattern or options.get("error", "")
+    stdout = after_chdir(step.stdout_pattern or options.get("output", ""), options)
+    stderr = after_chdir(step.stderr_pattern or options.get("error", ""), options)
     step = structs.replace(step, time_limit=parent.time_limit, work_dir=parent.work_dir, partition=parent.partition)
+    folder = step_folder(step, parent)
     if stdout in ("", "all") or stdout.isdecimal():
-        own = _with_paths(step, parent.work_dir, stderr, "", parent.name, naming).stdout if stderr else None
+        own = _with_paths(step, folder, stderr, "", parent.name, naming).stdout if stderr and folder else None
         logs = standard_logs(parent.stdout, own) if own else parent.logs
         return structs.replace(step, logs=logs, log_note=parent.log_note, shares_log=not own)
-    folder = posixpath.join(parent.work_dir, options.get("chdir", ""))
-    return _with_paths(step, folder, stdout, stderr, parent.name, naming)
+    if not folder and not stdout.startswith("/"):
+        note = "The script runs this very command in several folders, and Slurm does not say in which this step ran."
+        return structs.replace(step, logs=(), log_note=note)
+    return _with_paths(step, folder or parent.work_dir, stdout, stderr, parent.name, naming)
+
+
+def step_folder(step: Task, parent: Task) -> str | None:
+    """The folder in which a step's srun was run. None if the script allows several."""
+    words = step.submit_line.partition(" ")[2]
+    commands = [each for each in parent.setup.step_commands if not _UNSETTLED.search(each.folder)]
+    exact = {each.folder for each in commands if each.words == words}
+    folders = exact or {each.folder for each in commands if _may_expand_to(each.words, words)} or {parent.work_dir}
+    return folders.pop() if len(folders) == 1 else None
+
+
+def after_chdir(pattern: str, options: Mapping[str, str]) -> str:
+    """srun opens a step's one log where srun itself runs. Only a file for each rank or node follows its `--chdir`."""
+    is_per_task = "\\" not in pattern and any(field in "tnN" for _, field in _FIELD.findall(pattern))
+    return posixpath.join(options.get("chdir", ""), pattern) if is_per_task else pattern
+
+
+def _may_expand_to(written: str, words: str) -> bool:
+    """Whether the settled parts of a script's command line are all in `words`, in their order."""
+    first, *others = _UNSETTLED.split(written)
+    if not others or not words.startswith(first) or not words.endswith(others[-1]):
+        return False
+    rest = words.removeprefix(first)
+    for part in filter(None, others):
+        _, found, rest = rest.partition(part)
+        if not found:
+            return False
+    return True
 
 
 def _with_paths(task: Task, folder: str, stdout: str, stderr: str, name: str, naming: Naming) -> Task:

@@ -19,6 +19,7 @@ class TaskRecords(Struct, gc=False):
     live: Task | None = None  # squeue's row, while there is one
     records: tuple[Task, ...] = ()  # one for each run, oldest first
     steps: dict[int, Task] | None = None
+    failed_steps: dict[tuple[int, float], Task] | None = None  # by number and start, since each run numbers anew
     over: float | None = None  # the submit time of a run that a pending range has replaced
     accounted: float | None = None  # the submit time of the last run whose end accounting has recorded
     revoked: Task | None = None  # the latest word that another cluster has it
@@ -49,6 +50,11 @@ class TaskRecords(Struct, gc=False):
         # Step numbers begin again with each run, and an earlier run may have used more of them.
         steps = (step for _, step in sorted(self.steps.items()) if (step.started or 0) >= current.started - 1)
         return [step if current.active or not step.active else lost(step) for step in steps]
+
+    def failed_steps_of(self, run: Task) -> list[Task]:
+        """Of an earlier run."""
+        steps = sorted((self.failed_steps or {}).items())
+        return [step for (_, started), step in steps if (run.started or 0) <= started <= (run.ended or 0)]
 
     def note(self, task: Task) -> bool:
         """Take a row of either command, and tell whether it is news."""
@@ -91,8 +97,12 @@ class TaskRecords(Struct, gc=False):
     def _note_step(self, number: int, step: Task) -> bool:
         self.steps = self.steps or {}
         known = self.steps.get(number)
+        key = number, step.started or 0
+        if is_new_failure := step.phase is Phase.FAILED and key not in (self.failed_steps or ()):
+            self.failed_steps = self.failed_steps or {}
+            self.failed_steps[key] = step
         if known and (known == step or _progress(step) < _progress(known)):
-            return False
+            return is_new_failure
         self.steps[number] = step
         return True
 
