@@ -39,6 +39,7 @@ FEATURES = {
     "made_log_folders": ("23.02", "making of a log's missing folder"),
     "name_at_start": ("24.05", "%x that follows a rename"),
     "several_qos": ("24.11", "list of QOS for one job"),
+    "step_log_paths": ("25.05", "StdOut of a step in sacct"),
     "accounted_log_paths": ("24.05", "StdOut in sacct"),
 }
 
