@@ -119,11 +119,11 @@ def test_each_component_of_a_heterogeneous_job_is_held_against_its_limits(strict
 
     assert [(each["rule"], each["line"]) for each in errors] == ([found] if found else [])
     assert all(each["message"].startswith("Component 1: ") for each in errors)
-    job = lab.submit(script)
-    if found:
-        until(lambda: "QOSMax" in lab.admin("squeue", "-h", "-j", job, "-o", "%r"))
-    else:
-        lab.wait_for(job, "RUNNING")
+    said = lab.run("sh", "-c", f"sbatch --parsable {script} 2>&1", check=False)
+    if not found:
+        lab.wait_for(said, "RUNNING")
+    elif "violates accounting/QOS policy" not in said:  # newer versions refuse it, though their trial does not
+        until(lambda: "QOSMax" in lab.admin("squeue", "-h", "-j", said, "-o", "%r"))
 
 
 def test_submit_hands_other_options_to_the_script_and_reports_in_json(lab):

@@ -114,8 +114,8 @@ def test_a_job_never_starts_only_if_each_of_its_partitions_objects(lab):
 def test_a_job_never_starts_only_if_each_of_its_qos_objects(strict_lab):
     lab = strict_lab
     lab.needs("several_qos")
-    lab.wait_for(lab.submit("--qos=open", "-pworkq", "-N4", "--exclusive", "--mem=1G", "-t50", SLEEP), "RUNNING")
-    lab.submit("--qos=open", "-pworkq", "-N4", "--exclusive", "--mem=1G", "-t50", SLEEP)
+    lab.wait_for(lab.submit("--qos=open", "-pworkq", "-N4", "-c288", "--mem=1G", "-t50", SLEEP), "RUNNING")
+    lab.submit("--qos=open", "-pworkq", "-N4", "-c288", "--mem=1G", "-t50", SLEEP)
     jobs = [lab.submit("--qos=long,normal", "-pworkq", f"-t{hours}:00:00", SLEEP) for hours in (5, 15)]
     for job in jobs:
         why(lab, job, "QOSMaxWall")

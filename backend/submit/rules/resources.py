@@ -68,7 +68,9 @@ def site_limit(at: CheckContext) -> Iterator[Fault]:
         if objection.resource != ACCESS:
             fix = f"Change what it asks for, or {fix[0].lower()}{fix[1:]}"
         line = at.script.line_of(options.get(objection.resource, "gpus"), component)
-        message = f"{_which(at, component)}Slurm would take the job, and never start it: {objection.words}."
+        # Newer versions of Slurm refuse such a heterogeneous job at once, though its trial passes.
+        fate = "never start the job" if at.further_limits else "take the job, and never start it"
+        message = f"{_which(at, component)}Slurm would {fate}: {objection.words}."
         yield Fault(ERROR, message, fix, line)
 
 
