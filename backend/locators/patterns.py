@@ -5,8 +5,7 @@ import re
 
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.setup import ANY, NODE, RANK, LogPattern
-from svigil.backend.slurm.batch.options import read_submit_line
-from svigil.backend.slurm.queue.log_paths import Naming, after_chdir, expand, step_folder
+from svigil.backend.slurm.queue.log_paths import Naming, expand, step_folder, step_patterns
 
 _FIELD = re.compile(r"%\d*(.)")
 
@@ -37,16 +36,15 @@ def srun_patterns(folder: str, stdout: str, stderr: str, task: Task, naming: Nam
 
 def rank_patterns(step: Task, parent: Task, naming: Naming) -> list[LogPattern]:
     """Of a step that writes a file for each rank or node."""
-    options, _ = read_submit_line(step.submit_line, step.name)
-    given = [step.stdout_pattern or options.get("output", ""), step.stderr_pattern or options.get("error", "")]
+    given = step_patterns(step)
     if not any(field in "tnN" for field in _FIELD.findall(" ".join(given))):
         return []
 
     def of_this_step(found: re.Match[str]) -> str:
         return expand(found[0], step, parent.name, naming) if found[1] in "sJ" else found[0]
 
-    stdout, stderr = (_FIELD.sub(of_this_step, after_chdir(pattern, options)) for pattern in given)
-    folder = step_folder(step, parent)
+    stdout, stderr = (_FIELD.sub(of_this_step, pattern) for pattern in given)
+    folder = step_folder(step, parent) or ("/" if stdout.startswith("/") else None)
     return srun_patterns(folder, stdout, stderr, parent, naming) if folder else []
 
 

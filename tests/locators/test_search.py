@@ -45,17 +45,13 @@ def test_a_steps_log_is_in_the_folder_that_its_srun_ran_in(lab):
     job = submit(lab, "\n".join([*steps, "wait"]))
     until(lambda: len(states := lab.accounted(job)) == 9 and set(states.values()) == {"COMPLETED"})
 
-    logs = {task["name"]: task["log"] for task in lab.json("jobs", job)["jobs"][0]["tasks"][1:]}
+    logs = {task["name"]: log_names(lab, task) for task in tasks_of(lab, job).values()}
 
-    places = {
-        "one": "a/run.log",
-        "two": "b/run.log",
-        "three": "a/three.log",
-        "ranks": "a/deep/0.log",
-        "here": "here.log",
-    }
-    assert logs == {name: f"{lab.work}/{path}" for name, path in places.items()} | {"alike": None}
-    assert all((lab.work / path).read_text() for path in places.values())
+    places = {"one": "a/run.log", "two": "b/run.log", "three": "a/three.log", "here": "here.log"}
+    assert {name: logs[name] for name in places} == {name: [path] for name, path in places.items()}
+    assert logs["alike"] in ([["c/run.log"], ["d/run.log"]] if lab.has("step_log_paths") else [[]])
+    assert "a/deep/0.log" in logs["ranks"]
+    assert all((lab.work / path).read_text() for path in [*places.values(), "a/deep/0.log"])
 
 
 async def test_the_rank_that_failed_is_found_among_those_that_complain(lab):

@@ -120,7 +120,7 @@ def test_an_attempt_that_was_requeued_unseen_keeps_its_timeout_and_its_failed_st
         assert told(watch(lab, with_step)) == [("failed", "exception", [f"{with_step}.0"])]
         assert watch(lab, with_step)["exit_code"] == 0
     finally:
-        lab.admin("scontrol", "reconfigure")
+        lab.admin("scontrol", "update", "PartitionName=short", "OverTimeLimit=0")
 
 
 def test_error_lines_are_told_as_they_come_and_a_task_that_exits_0_after_them_has_not_succeeded(lab):

@@ -113,9 +113,7 @@ def _name_in_log(task: Task, patterns: Patterns, naming: Naming) -> str:
 
 def step_with_logs(step: Task, parent: Task, naming: Naming) -> Task:
     """A step writes where its srun said, or else into its job's log."""
-    options, _ = read_submit_line(step.submit_line, step.name)
-    stdout = after_chdir(step.stdout_pattern or options.get("output", ""), options)
-    stderr = after_chdir(step.stderr_pattern or options.get("error", ""), options)
+    stdout, stderr = step_patterns(step)
     step = structs.replace(step, time_limit=parent.time_limit, work_dir=parent.work_dir, partition=parent.partition)
     folder = step_folder(step, parent)
     if stdout in ("", "all") or stdout.isdecimal():
@@ -126,6 +124,17 @@ def step_with_logs(step: Task, parent: Task, naming: Naming) -> Task:
         note = "The script runs this very command in several folders, and Slurm does not say in which this step ran."
         return structs.replace(step, logs=(), log_note=note)
     return _with_paths(step, folder or parent.work_dir, stdout, stderr, parent.name, naming)
+
+
+def step_patterns(step: Task) -> tuple[str, str]:
+    """Of its stdout and stderr. From 25.05 accounting has them whole, but wrongly puts every log under `--chdir`."""
+    options, _ = read_submit_line(step.submit_line, step.name)
+
+    def pattern(recorded: str, name: str) -> str:
+        given = after_chdir(options.get(name, ""), options)
+        return (given or recorded) if "chdir" in options else (recorded or given)
+
+    return pattern(step.stdout_pattern, "output"), pattern(step.stderr_pattern, "error")
 
 
 def step_folder(step: Task, parent: Task) -> str | None:
