@@ -6,6 +6,7 @@ Kind = Literal[
     "polls",
     "leases",
     "log-patterns",
+    "log-ends",
     "open-files",
     "looks",
     "scripts",
@@ -33,6 +34,7 @@ KINDS: dict[Kind, str] = {
     "polls": "The latest answer to each shared query",
     "leases": "Whose turn it is to poll, act, recover or prune",
     "log-patterns": "Where each job was told to write",
+    "log-ends": "Where each attempt stopped writing, in a log that the next one may append to",
     "open-files": "The logs that a look inside a task found open",
     "looks": "When a silent task was last looked into",
     "scripts": "Each job's script as it was submitted, unless it holds a secret",
@@ -66,5 +68,6 @@ LOCAL = {
     "watch": "What each watcher has reported",
     "measurements.csv": "The measurement cache",
     "extents.json": "The total and start-up time of each measurement",
-    "submitting": "Submissions whose outcome is not yet known",
+    "submitting": "Submissions whose command has not ended, with digests of their inputs",
+    "copies": "Digests of the files that svigil has sent or fetched",
 }
