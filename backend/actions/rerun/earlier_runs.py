@@ -143,7 +143,7 @@ def note_attempts(plan: Plan, context: ActionContext, tasks: list[Task], changes
 
 
 def _appends(context: ActionContext, options: Mapping[str, str]) -> bool:
-    usual = "append" if context.site.settings.get("JobFileAppend", "0").lower() in ("1", "yes") else "truncate"
+    usual = "append" if context.site.appends_to_logs else "truncate"
     return options.get("open-mode", usual).lower().startswith("a")
 
 
