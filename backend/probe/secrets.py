@@ -52,9 +52,10 @@ _BY_PLACE = (
     r"\bconfigure set +\w+_(?:key|token) +" + _WORD,
 )
 _PRIVATE_KEY = r"(?s)-----BEGIN[ A-Z\d]{0,40}PRIVATE KEY[ A-Z]{0,10}-----(.*?)(?:-----END|\Z)"
-_MAY_HOLD_ONE = (
-    r"[\w-]{18}|q~|://|pass|pw|pat\b|token|secret|key|auth|cred|cookie|sig|jwt|dsn|hook|bearer|code=|curl|lftp|mysql|login"
-    r"|redis|kinit|sudo"
+# Every place and every name that gives a secret away has one of these in it, so most text needs no closer look.
+_HINTS = (
+    r"://|pass|pw|pat\b|token|secret|key|auth|cred|cookie|sig|jwt|dsn|hook|bearer|code=|curl|lftp|mysql|login|redis"
+    r"|kinit|sudo"
 )
 
 # These match a name once it has been spelled in lower case, with an underscore between its words.
@@ -80,7 +81,9 @@ _VALUE = r"""\\?"([^"\n\x1f]*?)\\?"|'([^'\n\x1f]*)'|\\?["']?((?:(?![,;&|]+[\w.-]
 _NO_VALUE = r"(?i)\d{0,3}|true|false|yes|no|on|off|none|null|\(null\)|n/a|empty|\*+|<[^<>]*>|\[[^\[\]]*\]"
 _PATH = r"(?:~|\.\.?)/.*|(?:/[a-z.][\w.@-]*)(?:/[\w.@=,-]*)+|[\w./-]+\.(?:json|txt|pem|ya?ml|key|env|toml|cfg|x)"
 _REFERENCE = r"\$[\w{(]|`|\{[\w{]|%[s(]|<withheld>|[a-z_.]+[(\[]"
-_WORDLIKE = r"(?:[A-Z]?[a-z]{2,19}|[A-Z]{2,19})(?:[A-Z][a-z]{2,19})*(?:\d{1,4}[A-Za-z]{0,2}\d?)?|\d+"
+_WORDLIKE = r"(?:[A-Z]?[a-z]{2,19}|[A-Z]{2,13})(?:[A-Z][a-z]{2,19})*(?:\d{1,4}[A-Za-z]{0,2}\d?)?|\d+"
+
+_NO_TEXT = (int, float, type(None))
 
 Span = Tuple[int, int]
 
@@ -117,7 +120,10 @@ def masked(value: Any) -> Any:
     if isinstance(value, str):
         return mask(value)
     if isinstance(value, dict):
-        return {masked(name): WITHHELD if _is_secret_item(name, item) else masked(item) for name, item in value.items()}
+        return {
+            _mask_key(name): item if isinstance(item, _NO_TEXT) else _masked_item(name, item)
+            for name, item in value.items()
+        }
     if isinstance(value, (list, tuple)):
         items = [masked(item) for item in value]
         is_command = all(isinstance(item, str) for item in items) and any(item[:1] == "-" for item in items)
@@ -157,7 +163,7 @@ def digest(secret: str, like: str = "") -> str:
 
 
 def _mask(text: str) -> str:
-    return _without(text, _spans(text)) if re.search(_MAY_HOLD_ONE, text.lower()) else text
+    return _without(text, _spans(text))
 
 
 _mask_short = lru_cache(4096)(_mask)
@@ -174,8 +180,10 @@ def _without(text: str, spans: Iterable[Span]) -> str:
 
 
 def _spans(text: str) -> Iterator[Span]:
-    for pattern in _BY_FORM:
+    for pattern in _BY_FORM if _looks_generated(text) else ():
         yield from (found.span(1) for found in re.finditer(pattern, text) if _looks_generated(found.group(1)))
+    if not re.search(_HINTS, text.lower()):
+        return
     for pattern in _BY_PLACE:
         yield from (found.span(1) for found in re.finditer(pattern, text) if not re.match(_REFERENCE, found.group(1)))
     for key in re.finditer(_PRIVATE_KEY, text):
@@ -215,16 +223,18 @@ def _named_secret(text: str, name: str, separator: str, start: int) -> Optional[
     return (first, first + len(value)) if is_secret(name, value, whole=True) else None
 
 
-def _is_secret_item(name: object, value: object) -> bool:
-    if not isinstance(name, str) or not isinstance(value, str) or not _test_for(name):
-        return False
-    return is_secret(name, value, whole=True)
+_mask_key = lru_cache(4096, typed=True)(masked)
+
+
+def _masked_item(name: object, value: object) -> Any:
+    is_named = isinstance(name, str) and isinstance(value, str) and _test_for(name)
+    return WITHHELD if is_named and is_secret(str(name), str(value), whole=True) else masked(value)
 
 
 @lru_cache(4096)
 def _test_for(name: str) -> Optional[Callable[[str], bool]]:
     """Return the test that a value has to pass to be a secret under this name. The vaguer the name, the harder."""
-    if not re.search(_MAY_HOLD_ONE, name.lower()):
+    if not re.search(_HINTS, name.lower()):
         return None
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").lower()
     if not re.search(_SWITCH, words) and not re.search(_OF_A_TOKENIZER, words):
