@@ -21,7 +21,7 @@ _BEFORE_WORD_CHARACTERS = (
     r"|wandb_v1_|pypi-|hv[sb]\.|nvapi-|SG\.|sha256~|tskey-|dckr_pat_|pscale_|HRKU-|bedrock-api-key-|fo1_|sgp_|eyJ"
     r"|duffel_(?:test|live)_|dt0c01\.|fio-u-|tk-us-|sq0atp-|sm_[aps]at_"
 )
-_BEFORE_BASE64 = r"ABSK|glc_|sntrys_|ops_eyJ|fm1[ar]_|fm2_|ZXlK"
+_BEFORE_BASE64 = r"ABSK|glc_|sntrys_|ops_eyJ|fm1[ar]_|fm2_|ZXlKaGJHY2lPaU"
 # A token may follow a short option, an escape such as `\n` or `%20`, or the code for a colour.
 _START = r"(?:(?<![A-Za-z\d])|(?<=\B-[A-Za-z]|\\[nrt]|\dm)|(?<=%[\dA-F]{2}))"
 # In each pattern, the first group is the secret.
