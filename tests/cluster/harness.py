@@ -108,6 +108,8 @@ class Lab:
         if self.admin("squeue", "--all", "-h"):
             self.admin("scancel", "--user", USER, check=False)
             until(lambda: not self.admin("squeue", "--all", "-h"))
+        # A controller that an earlier test restarted refuses trials until it has heard from its nodes again.
+        until(lambda: not re.search(r"unknown|\*", self.admin("sinfo", "-ahN", "-o", "%T")), timeout=120)
         subprocess.run(["find", self.dir / "user", "-mindepth", "1", "-delete"], check=False)
         self.run("mkdir", "-p", self.work / "logs", self.dir / "user/config/svigil")
 

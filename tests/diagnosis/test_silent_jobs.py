@@ -8,6 +8,7 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.reading import UNREAD
 from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
+from svigil.backend.slurm.resources.partitions import over_times
 from tests.jobs import python, reading_when, snapshot_when, submit, tasks_of
 from tests.waiting import eventually, until
 
@@ -126,7 +127,7 @@ def test_no_healthy_job_is_offered_a_requeue(lab):
 
 async def test_jobs_that_talk_cost_the_controller_only_the_queue(lab, cluster, monkeypatch):
     jobs = [submit(lab, body, name=f"{number}.sh") for number, body in enumerate(HEALTHY[:4])]
-    await cluster.slurm.site()
+    await over_times(cluster.slurm)  # this and the site's settings are asked for once a day
     programs = set()
     run = cluster.link.run
 

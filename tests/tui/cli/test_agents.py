@@ -82,7 +82,8 @@ def test_an_action_in_json_shows_its_plan_and_does_nothing_without_yes(lab):
     job = lab.submit("--hold", "--wrap=true")
     result = lab.svigil("cancel", job, "--json")
     document = json.loads(result.stdout)
-    assert (result.returncode, document["outcome"], document["plan"]["commands"]) == (1, None, [f"scancel {job}"])
+    commands = [command.replace(" --ctld", "") for command in document["plan"]["commands"]]
+    assert (result.returncode, document["outcome"], commands) == (1, None, [f"scancel --state=PENDING {job}"])
     assert "--yes" in document["error"]["hint"] and lab.states(job) == {job: "PENDING"}
     assert (
         "#SBATCH" in lab.json("script", "--processes=1", "--threads=1", "--mem=1G", "--time=5m", "--", "true")["script"]
