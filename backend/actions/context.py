@@ -95,7 +95,7 @@ class ActionContext(Struct, kw_only=True, dict=True):
             raise RuntimeError(f"This verb does not declare {Need.LIMITS}")
         return self.fetched_limits
 
-    @property
+    @cached_property
     def login(self) -> Login:
         folders = {name: value for name, value in self.shell.variables.items() if value.startswith("/")}
         return Login(Naming(self.user, self.site.features, {}), folders | {"USER": self.user})

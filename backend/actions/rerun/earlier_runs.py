@@ -14,7 +14,6 @@ from svigil.backend.errors import InputError
 from svigil.backend.history.attempts import Log, attempt_of, place
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.text import listed
-from svigil.backend.slurm.batch.options import read_directives
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.control import Change
 
@@ -38,7 +37,7 @@ def by_requeue(context: ActionContext, tasks: list[Task]) -> Iterator[Overwrite]
 
 def by_new_job(context: ActionContext, tasks: list[Task], request: Request) -> Iterator[Overwrite]:
     """What the script says is worked out anew, since it or its arguments may have changed."""
-    appends = _appends(context, read_directives(request.script) | request.options)
+    appends = _appends(context, request.effective_options)
     old = {context.login.as_new_job(task, request): task for task in tasks if not task.component}
     predicted = [(new, path, not appends) for new in old for path in new.log_paths]
     for new, path, empties in (*predicted, *context.login.script_logs(list(old), request.script)):
@@ -76,7 +75,7 @@ def rivals_for_slurms_log(plan: Plan, context: ActionContext, tasks: list[Task])
 
 def with_own_logs(plan: Plan, context: ActionContext, tasks: list[Task], request: Request) -> Request:
     """Return the request with the new job's id in the name of Slurm's log, if a live job writes to the old name."""
-    options = read_directives(request.script) | request.options
+    options = request.effective_options
     if not (busy := busy_logs(plan, context)) or _appends(context, options):
         return request
     paths = (path for task in tasks for path in context.login.as_new_job(task, request).log_paths)

@@ -13,7 +13,6 @@ from svigil.backend.probe.host import variables
 from svigil.backend.probe.secrets import is_secret
 from svigil.backend.slurm.batch.environments import Environment, is_needed
 from svigil.backend.slurm.batch.lost_characters import is_copy
-from svigil.backend.slurm.batch.options import read_directives
 from svigil.backend.slurm.batch.sbatch import Request
 
 
@@ -23,7 +22,7 @@ def with_environment(
     """The request, and whether its environment is a guess."""
     original = context.originals.get(task.job_id, Original())
     base = original.environment or original.of_login | context.shell
-    if not is_needed(read_directives(request.script) | request.options):
+    if not is_needed(request.effective_options):
         if given:
             plan.warn(f"--env does little for {task.leader_id}, whose --export takes nothing from the shell.")
         return structs.replace(request, base=base), False
@@ -63,7 +62,7 @@ def lost_variables(context: ActionContext, task: Task, request: Request, given: 
     original = context.originals.get(task.job_id)
     if not original or (given and given.is_whole):
         return []
-    exported = (read_directives(request.script) | request.options).get("export", "ALL").split(",")
+    exported = request.effective_options.get("export", "ALL").split(",")
     names = original.variables_read(request.script) - {item.partition("=")[0] for item in exported if "=" in item}
     if not any(item.upper() == "ALL" for item in exported):
         names &= set(exported)

@@ -17,13 +17,11 @@ from svigil.backend.slurm.values import hosts
 
 
 def shape_of(task: Task, change: Change) -> Shape:
-    return Shape(
+    return structs.replace(
+        Shape.of(task),
         partition=change.partition or task.partition,
         qos=change.qos or task.qos,
-        account=task.account,
         time_limit=change.time_limit or task.time_limit,
-        nodes=task.node_count,
-        cpus=task.cpus,
         gpus=change.gpus or task.gpus,
         memory=change.memory * task.node_count if change.memory else task.memory,
     )

@@ -15,7 +15,6 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.scope import Scope
 from svigil.backend.probe.logs import search
-from svigil.backend.slurm.batch.options import read_directives
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.queue.ledger import Ledger
@@ -44,7 +43,7 @@ class Login(NamedTuple):
 
     def as_new_job(self, task: Task, request: Request) -> Task:
         """Return the task as it would be in the job that the request submits."""
-        options = read_directives(request.script) | request.options
+        options = request.effective_options
         new = structs.replace(
             task,
             job_id=NEW_ID,
@@ -63,9 +62,10 @@ def names_task(path: str, task: Task) -> bool:
     numbers = {int(number) for number in re.findall(r"\d{1,10}", path.removeprefix(task.work_dir))}
     job_id = int(task.leader_id)
     raw_id = int(task.raw_id.partition(".")[0] or job_id)
-    return (
-        {job_id, task.index or 0} <= numbers if task.spans and raw_id not in numbers - {job_id} else raw_id in numbers
-    )
+    # One task of an array has the array's id as its raw id, so that number alone could be any task's.
+    if raw_id in numbers and (not task.spans or raw_id != job_id):
+        return True
+    return bool(task.spans) and job_id in numbers and task.index in numbers
 
 
 async def fetch_writers(

@@ -20,7 +20,10 @@ def started_with() -> Iterator[Dict[str, Any]]:
 
 
 def on_this_host(job_ids: List[str], cluster: str) -> Dict[str, Dict[str, Any]]:
-    """Like `started_with`, from outside, for those of the jobs whose scripts run here. By raw job id."""
+    """Like `started_with`, from outside, for those of the jobs whose scripts run here.
+
+    By raw job id, and for only one task of each array.
+    """
     found: Dict[str, Dict[str, Any]] = {}
     wanted = set(job_ids)
     arrays = set()

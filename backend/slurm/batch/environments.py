@@ -86,8 +86,7 @@ async def from_this_host(slurm: Slurm, jobs: Sequence[Job]) -> list[tuple[Job, S
     if not by_raw_id:
         return []
     found = await slurm.link.remote(batch_script.on_this_host)(list(by_raw_id), (await slurm.site()).name)
-    by_job = {by_raw_id[raw_id].id: (by_raw_id[raw_id], each) for raw_id, each in found.items()}
-    return [(job, msgspec.convert(each, Started)) for job, each in by_job.values()]
+    return [(by_raw_id[raw_id], msgspec.convert(each, Started)) for raw_id, each in found.items()]
 
 
 async def save(store: Store, seen: Sequence[tuple[Job, Started]]) -> None:

@@ -18,7 +18,7 @@ from svigil.backend.probe.host.steps import submitted
 from svigil.backend.probe.runtime.wire import raw
 from svigil.backend.probe.secrets import mask
 from svigil.backend.slurm.batch.environments import THIS_LOGIN, Environment
-from svigil.backend.slurm.batch.options import spell_options
+from svigil.backend.slurm.batch.options import read_directives, spell_options
 from svigil.backend.slurm.client import Slurm, failure_of
 from svigil.backend.slurm.queue.squeue import MINE
 from svigil.backend.slurm.values import SEPARATOR, rows
@@ -52,6 +52,11 @@ class Request(Struct, frozen=True, kw_only=True):
     base: Environment | None = None  # in place of the login's environment
     environment: dict[str, str] = field(default_factory=dict)  # on top of that; it may hold secrets
     staged: bool = False  # the script is the file `name` in `directory`, which no other submission uses
+
+    @property
+    def effective_options(self) -> dict[str, str]:
+        """The script's directives, with the command line's options over them."""
+        return read_directives(self.script) | self.options
 
     @property
     def option_words(self) -> list[str]:

@@ -10,7 +10,7 @@ from svigil.backend.model.progress import Estimate
 from svigil.backend.probe.secrets import WITHHELD, digest, is_masked_copy, mask, mask_words, masked, pattern_of
 from svigil.backend.slurm.batch.environments import ENVIRONMENTS, Environment
 from svigil.backend.slurm.batch.lost_characters import has_lost
-from svigil.backend.slurm.batch.options import read_components, read_directives
+from svigil.backend.slurm.batch.options import read_components
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.batch.scripts import SCRIPTS
 from svigil.backend.store import JobShelf, Store
@@ -50,7 +50,7 @@ class Submission(Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, request: Request) -> "Submission":
         """Add the rest with `msgspec.structs.replace`."""
-        spec = (read_directives(request.script) | request.options).get("array")
+        spec = request.effective_options.get("array")
         script = mask(request.script)
         return cls(
             script=script,
