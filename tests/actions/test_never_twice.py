@@ -1,5 +1,7 @@
 """Before a rerun, Slurm is asked whether the same work has been submitted since."""
 
+import time
+
 import pytest
 
 from svigil.backend.actions.execution.execute import carry_out
@@ -7,6 +9,7 @@ from svigil.backend.actions.execution.preflight import ChangedError
 from svigil.backend.actions.intents import Requeue
 from tests.actions.scenes import await_runs, ended, flag, latest_job, planned, runs, said, script, svigil, unflag
 from tests.tui.driver import monitor
+from tests.waiting import until
 
 
 def failed_job(lab, *words):
@@ -92,6 +95,9 @@ def test_nor_is_the_same_script_with_other_variables_or_the_rerun_of_a_twin(lab)
     flag(lab, "bad")
     name = script(lab, trace="$LR")
     twins = [svigil(lab, ["LR=1"], "submit", name, "--", "--hold").stdout.strip() for _ in range(3)]
+    # Slurm's times are whole seconds, and a job submitted in the second in which another ends may be its rerun.
+    submitted = int(time.time())
+    until(lambda: int(time.time()) > submitted)
     for twin in twins:
         lab.run("scontrol", "release", twin)
     for twin in twins:

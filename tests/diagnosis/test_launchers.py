@@ -70,13 +70,15 @@ def test_an_end_on_the_warning_signal_is_a_timeout_however_it_exits(lab, launche
         """
         import time, submitit
         executor = submitit.AutoExecutor("out", cluster="slurm")
-        executor.update_parameters(timeout_min=1)
+        executor.update_parameters(timeout_min=1, slurm_signal_delay_s=10)
         print(executor.submit(time.sleep, 900).job_id)
     """,
     )
-    trapped = submit(lab, 'trap "exit 140" USR2; sleep 900 & wait', "-t1", "--signal=B:USR2@30")
+    # Slurm may send a warning 30 s early. With a longer lead it could come before the program has started, and be lost.
+    trapped = submit(lab, 'trap "exit 140" USR2; sleep 900 & wait', "-t1", "--signal=B:USR2@10")
     plain = lab.run(launchers, "plain.py")
-    lab.run(launchers, "slow.py", "-m", "hydra/launcher=submitit_slurm", "hydra.launcher.timeout_min=1", check=False)
+    options = ("hydra/launcher=submitit_slurm", "hydra.launcher.timeout_min=1", "hydra.launcher.signal_delay_s=10")
+    lab.run(launchers, "slow.py", "-m", *options, check=False)
     hydras = next(lab.work.glob("multirun/*/*/.submitit/*/*_log.out")).parent.name
     for job in (trapped, plain, hydras):
         lab.wait_for(job, "FAILED", "COMPLETED", timeout=90)
@@ -119,7 +121,7 @@ async def test_a_job_that_requeues_itself_is_one_run_in_several_legs(lab):
 
 async def test_a_job_that_submits_itself_gets_no_second_successor(lab):
     body = """trap 'sbatch --hold job.sh; exit 138' USR1; sleep 900 & wait"""
-    job = submit(lab, body, "-t1", "--signal=B:USR1@55")
+    job = submit(lab, body, "-t1", "--signal=B:USR1@10")
     lab.wait_for(job, "FAILED", timeout=90)
     snapshot = await snapshot_when(lab, job, lambda now: now.readings[job].successor)
     successor = snapshot.readings[job].successor
