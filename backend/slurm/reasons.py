@@ -77,6 +77,8 @@ _RESOURCES = {
 _LIMIT = re.compile(r"(Assoc|QOS|(?=\w+Per(?:User|Account)$))(Grp|Max|Min)(\w+)")
 # No other partition or QOS can make up for these.
 _WHEREVER = re.compile(r"InvalidAccount|Reservation")
+# A requeued job keeps the reason for which its last run ended, until the scheduler next looks at it.
+_OF_THE_LAST_RUN = ("NonZeroExitCode", "RaisedSignal", "TimeLimit", "OutOfMemory", "JobLaunchFailure")
 _OF_A_COLLEAGUE = {"you are": "they are", "your": "their", "you": "its owner"}
 
 
@@ -133,8 +135,11 @@ def _why_waiting(task: Task) -> str:
         return f"never starts: {never}"
     if task.elsewhere:
         return whereabouts(task)
-    if task.cron and task.reason == "BeginTime":
+    is_unseen = not task.reason or task.reason.startswith(_OF_THE_LAST_RUN)
+    if task.cron and (is_unseen or task.reason == "BeginTime"):
         return "scheduled by scrontab"
+    if is_unseen:
+        return "not yet seen by the scheduler"
     # Slurm folds the pending tasks of an array into one row, and joins their reasons with commas.
     reasons = task.reason.split(",") if re.fullmatch(r"\w+(,\w+)+", task.reason) else [task.reason]
     return "; ".join(dict.fromkeys(_words(reason, task) for reason in reasons))
@@ -152,7 +157,7 @@ def _words(reason: str, task: Task) -> str:
         return "its nodes are reserved for maintenance" if "maintenance" in reason else "its nodes are down or reserved"
     if limit := _LIMIT.fullmatch(reason):
         return _limit_words(limit)
-    return _PLAIN.get(reason) or reason or "not yet seen by the scheduler"
+    return _PLAIN.get(reason) or reason
 
 
 def _limit_words(limit: re.Match[str]) -> str:

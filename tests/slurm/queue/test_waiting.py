@@ -1,9 +1,11 @@
 """Jobs that wait again after a run: the entries of scrontab, and held ones."""
 
 import pytest
+from msgspec.structs import replace
 
 from svigil.backend.model.reading import UNREAD
 from svigil.backend.slurm.queue import squeue
+from svigil.backend.slurm.reasons import why_waiting
 from svigil.tui.view.looks import PAUSED, look_of, state_words
 from tests.slurm.queue.simulated import squeue_row
 from tests.slurm.queue.test_ledger import ledger_for, polled
@@ -27,6 +29,14 @@ def test_every_kind_of_hold_is_shown_as_one(state, reason, held):
     [task] = squeue.parse(squeue_row(JobArrayID=7, JobID=7, State=state, Reason=reason), 0)
 
     assert (look_of(task, UNREAD) == PAUSED, state_words(task) == "held") == (held, held)
+
+
+@pytest.mark.parametrize("reason", ["None", "NonZeroExitCode", "RaisedSignal:9(Killed)", "TimeLimit", "OutOfMemory"])
+def test_the_reason_of_the_last_run_is_not_why_a_requeued_job_waits(reason):
+    [task] = squeue.parse(squeue_row(JobArrayID=7, JobID=7, State="PENDING", Reason=reason), 0)
+
+    assert why_waiting(replace(task, cron=False)) == "not yet seen by the scheduler"
+    assert why_waiting(replace(task, cron=True)) == "scheduled by scrontab"
 
 
 async def test_a_special_exit_is_a_hold(lab, cluster):
