@@ -1,6 +1,6 @@
 import jsonschema
 
-from svigil.tui.cli.agents import schema_of
+from svigil.tui.cli.commands.agents import schema_of
 
 
 def assert_fits(command, document):

@@ -82,7 +82,7 @@ def commands_in(page):
     ]
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "tui/cli/SKILL.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "tui/cli/commands/SKILL.md"], ids=lambda page: page.name)
 def test_the_commands_and_flags_that_a_page_shows_exist(page):
     for words in commands_in(page):
         name = next((word for word in words if word in COMMANDS), "monitor")

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from textual.notifications import SeverityLevel
 
 from svigil.backend.errors import SvigilError
+from svigil.backend.events.announcer import Announcer
 from svigil.backend.model.events import Event, Kind
 from svigil.backend.model.parameters import words
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import plain
 from svigil.backend.watch import status
-from svigil.backend.watch.announcer import Announcer
 from svigil.backend.watch.hook import run_hook
 from svigil.tui.session import Session
 

@@ -8,9 +8,9 @@ from typing import TypeVar
 from msgspec import Struct, field
 
 from svigil.backend.actions.rerun.later_runs import LaterRuns
+from svigil.backend.actions.rerun.original_submission import Recipe
 from svigil.backend.actions.rerun.originals import Original
 from svigil.backend.actions.rerun.overwritten_logs import Login
-from svigil.backend.actions.rerun.recipes import Recipe
 from svigil.backend.config import Profile
 from svigil.backend.history.attempts import Attempt, numbers
 from svigil.backend.model.ids import component_of

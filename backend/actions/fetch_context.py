@@ -10,7 +10,7 @@ from msgspec import structs
 from svigil.backend.actions.context import ActionContext, Need
 from svigil.backend.actions.rerun.killed_dependents import as_of_now, killed_by
 from svigil.backend.actions.rerun.later_runs import fetch_later_runs
-from svigil.backend.actions.rerun.recipes import fetch_recipes
+from svigil.backend.actions.rerun.original_submission import fetch_recipes
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
 from svigil.backend.history.attempts import ATTEMPTS

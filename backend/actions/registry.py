@@ -9,9 +9,9 @@ from svigil.backend.actions.execution.execute import settle
 from svigil.backend.actions.fetch_context import fetch_context
 from svigil.backend.actions.intents import Intent
 from svigil.backend.actions.plan import STATE, STATE_AND_LIMIT, Plan, label, short
+from svigil.backend.actions.rerun.original_submission import script_job
 from svigil.backend.actions.rerun.originals import fetch_original
 from svigil.backend.actions.rerun.overwritten_logs import fetch_writers
-from svigil.backend.actions.rerun.recipes import script_job
 from svigil.backend.actions.verbs.adjust import plan_hold, plan_release, plan_update
 from svigil.backend.actions.verbs.cancel import plan_cancel
 from svigil.backend.actions.verbs.extend import plan_extend

@@ -10,7 +10,6 @@ from msgspec import structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError
-from svigil.backend.locators.script.arguments import step_parameters
 from svigil.backend.locators.setups import Setups
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task, spread
@@ -19,6 +18,7 @@ from svigil.backend.model.progress import WANDB
 from svigil.backend.model.setup import NO_SETUP, Setup
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.probe.trackers import wandb_files
+from svigil.backend.script.arguments import step_parameters
 from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.batch.submissions import SUBMISSIONS, Submission
 from svigil.backend.trackers.files.curves import RunFiles, follow

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from svigil.backend.diagnosis.activity import Activity
 from svigil.backend.diagnosis.culprit import dead_rank, never_joined
 from svigil.backend.logs.log import STEP_WAITS, Log, main_log
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Forecast, Trace
-from svigil.backend.model.silence import Reason, Silence
+from svigil.backend.model.silence import Activity, Reason, Silence
 from svigil.backend.model.text import listed, plain
 from svigil.backend.model.units import MINUTE, format_size
 from svigil.backend.probe.logs.loglines import STEPD

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct, structs
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.diagnosis.root import diagnose
-from svigil.backend.diagnosis.tasks import diagnose_tasks
+from svigil.backend.diagnosis.root_cause import diagnose
+from svigil.backend.evidence.read_tasks import diagnose_tasks
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.ids import job_of
 from svigil.backend.model.jobs import Job, LogFile, Phase, Task

@@ -12,14 +12,14 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
 from svigil.backend.locators import matches
 from svigil.backend.locators.locator import Found
-from svigil.backend.locators.patterns import rank_patterns, users_pattern
+from svigil.backend.locators.search_schedule import StartedTasks, is_due
 from svigil.backend.locators.setups import naming_of
 from svigil.backend.locators.submitit import SubmititLogs
-from svigil.backend.locators.turns import StartedTasks, is_due
 from svigil.backend.model.jobs import Job, LogFile, Task
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.setup import LogPattern
 from svigil.backend.probe.logs import search
+from svigil.backend.script.log_patterns import rank_patterns, users_pattern
 
 FILES_PER_SECOND = 25  # that searches may look at, once each task has had its first
 MOST_LOGS = 2048  # of one task

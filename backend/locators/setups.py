@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.locators.turns import StartedTasks
+from svigil.backend.locators.search_schedule import StartedTasks
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.setup import NO_SETUP, Setup
 from svigil.backend.probe.logs import search
@@ -116,7 +116,7 @@ class Setups:
         self._basis = basis
 
     async def work_out(self, task: Task, script: str) -> Setup:
-        from svigil.backend.locators.script.setup import setup_of  # its parser is not needed for the first frame
+        from svigil.backend.script.setup import setup_of  # its parser is not needed for the first frame
 
         await asyncio.sleep(0)
         host = await self._cluster.link.host()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from svigil.backend.logs.catalog import BORDER, Block, Rank
+from svigil.backend.logs.catalog import BORDER, Block, Severity
 from svigil.backend.logs.rules import compiled, rule_for, without_launcher
 from svigil.backend.probe.logs.loglines import STEPD, Line
 
@@ -109,7 +109,7 @@ def _process(header: Line, below: Sequence[Line]) -> Quote | None:
         else:
             body = sections.setdefault(line[1], [])
     written = [text for text in sections.get("Command error:", ()) if not re.match(r"INFO|WARN|at ", text)]
-    errors = [text for text in written if (rule := rule_for(text)) and rule.rank is not Rank.ECHO]
+    errors = [text for text in written if (rule := rule_for(text)) and rule.severity is not Severity.ECHO]
     told = errors[:1] or written[-1:] or sections.get("Caused by:", [])[:1]
     return Quote(f"{header[1].rpartition('> ')[2].strip(chr(39))}: {told[0]}", end) if told else _below(header, below)
 

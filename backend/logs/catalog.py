@@ -13,7 +13,7 @@ from svigil.backend.model.findings import Cause
 from svigil.backend.probe.logs.loglines import STEPD
 
 
-class Rank(IntEnum):
+class Severity(IntEnum):
     """How much a line says about why a run failed."""
 
     WARNING = -1  # it went on without its GPU
@@ -43,7 +43,7 @@ class Block(Enum):
 
 class Rule(Struct, frozen=True):
     cause: Cause | None
-    rank: Rank
+    severity: Severity
     words: tuple[str, ...]
     pattern: str = ""
     block: Block | None = None
@@ -72,36 +72,39 @@ BORDER = r"[|*#!\u2502\u2551]"
 _FATAL_BOX = ("I REFUSE TO CONTINUE", "[ABORT]", "EEEEEEE  RRRRRR")
 
 
-def _words(cause: Cause | None, rank: Rank, *words: str, block: Block | None = None) -> Rule:
-    return Rule(cause, rank, words, block=block)
+def _words(cause: Cause | None, severity: Severity, *words: str, block: Block | None = None) -> Rule:
+    return Rule(cause, severity, words, block=block)
 
 
 RULES = (
     # Slurm's own notices.
-    _words(Cause.HOST_OOM, Rank.VERDICT, "oom-kill event", "oom_kill event", ": Out Of Memory"),
-    Rule(Cause.HOST_OOM, Rank.VERDICT, ("memory limit",), r"[Ee]xceeded (?:\w+ )?memory limit(?! at some point)"),
-    _words(Cause.NODE_FAILURE, Rank.VERDICT, "DUE TO NODE FAIL", "error: Node failure on"),
-    _words(Cause.PREEMPTED, Rank.VERDICT, "DUE TO PREEMPTION"),
-    _words(Cause.TIME_LIMIT, Rank.STOP, "DUE TO TIME LIMIT", "PBS: job killed: walltime", "TERM_RUNLIMIT"),
-    _words(Cause.EXCEPTION, Rank.ECHO, "DUE TO TASK FAILURE"),
-    Rule(Cause.CANCELLED, Rank.STOP, ("CANCELLED AT",), r"\*\*\* JOB "),
-    Rule(Cause.CANCELLED, Rank.ECHO, ("CANCELLED AT",), r"\*\*\* STEP "),
+    _words(Cause.HOST_OOM, Severity.VERDICT, "oom-kill event", "oom_kill event", ": Out Of Memory"),
+    Rule(Cause.HOST_OOM, Severity.VERDICT, ("memory limit",), r"[Ee]xceeded (?:\w+ )?memory limit(?! at some point)"),
+    _words(Cause.NODE_FAILURE, Severity.VERDICT, "DUE TO NODE FAIL", "error: Node failure on"),
+    _words(Cause.PREEMPTED, Severity.VERDICT, "DUE TO PREEMPTION"),
+    _words(Cause.TIME_LIMIT, Severity.STOP, "DUE TO TIME LIMIT", "PBS: job killed: walltime", "TERM_RUNLIMIT"),
+    _words(Cause.EXCEPTION, Severity.ECHO, "DUE TO TASK FAILURE"),
+    Rule(Cause.CANCELLED, Severity.STOP, ("CANCELLED AT",), r"\*\*\* JOB "),
+    Rule(Cause.CANCELLED, Severity.ECHO, ("CANCELLED AT",), r"\*\*\* STEP "),
     Rule(
         None,
-        Rank.WARNING,
+        Severity.WARNING,
         ("CPU instead", "ack to cpu", "ack to CPU", "Detection of GPUs failed", "CUDA initialization: "),
         r"[Rr]un(?:ning)? on (?:the )?CPU instead|Detection of GPUs failed|UserWarning: CUDA initialization: "
         r"|(?i:(?:no gpu|gpu may be present|(?:cuda|gpus?) (?:is |are )?(?:not |un)available).*falling back to cpu)",
     ),
-    _words(Cause.EXCEPTION, Rank.CRASH, *_FATAL_BOX, block=Block.BOX),
+    _words(Cause.EXCEPTION, Severity.CRASH, *_FATAL_BOX, block=Block.BOX),
     # Launchers, whose reports quote signals and other errors.
     Rule(
-        Cause.CANCELLED, Rank.ECHO, ("KeyboardInterrupt", "SignalException"), START + r"[\w.]*(?:Interrupt|Exception)"
+        Cause.CANCELLED,
+        Severity.ECHO,
+        ("KeyboardInterrupt", "SignalException"),
+        START + r"[\w.]*(?:Interrupt|Exception)",
     ),
-    _words(Cause.CANCELLED, Rank.ECHO, "by signal: Terminated", "forcing job termination"),
+    _words(Cause.CANCELLED, Severity.ECHO, "by signal: Terminated", "forcing job termination"),
     Rule(
         Cause.GPU_OOM,
-        Rank.CAUSE,
+        Severity.CAUSE,
         ("ut of memory", "OutOfMemory", "OUT_OF_MEMORY", "ALLOC_FAILED", "RESOURCE_EXHAUSTED", "OOM when", *ERROR),
         r"(?i:\b(?:cuda|hip|xpu|mps|gpu|cudnn|cublas|c10)[^.]{0,60}out.?of.?memory"
         r"|out of memory (?:error )?on (?:device|gpu)|out_of_memory: CUDA|cudaSuccess.{0,20}out of memory)"
@@ -114,13 +117,13 @@ RULES = (
     ),
     Rule(
         Cause.HOST_OOM,
-        Rank.CAUSE,
+        Severity.CAUSE,
         ("shared memory", *ERROR),
         r"(?:insufficient|out of|unable to (?:allocate|open)) shared memory(?!:)|unable to write to file </torch_",
     ),
     Rule(
         Cause.HOST_OOM,
-        Rank.CAUSE,
+        Severity.CAUSE,
         (
             *("bad_alloc", "not allocate memory", "ut of memory", "insufficient virtual memory", "memory exhausted"),
             *("memory pressure (OOM)", "bytes failed", "memory quota", "ould exceed memory", *ERROR),
@@ -133,14 +136,14 @@ RULES = (
     ),
     Rule(
         Cause.DISK_FULL,
-        Rank.CAUSE,
+        Severity.CAUSE,
         ("No space left", "uota exceeded", *ERROR),
         r"No space left on device|(?i:disk quota exceeded)|\[Errno (?:28|122)\]|PytorchStreamWriter failed writing"
         r"|inline_container.{0,20}unexpected pos|database or disk is full|Not enough (?:free )?disk space",
     ),
     Rule(
         Cause.CUDA_ERROR,
-        Rank.CAUSE,
+        Severity.CAUSE,
         (
             *("_STATUS_", "Assertion `", "Cuda failure", "illegal memory access", "fallen off the bus", "GPUassert"),
             *("fault by GPU", "CUDA driver version is", *ERROR),
@@ -156,7 +159,7 @@ RULES = (
     ),
     Rule(
         Cause.MISSING_MODULE,
-        Rank.CAUSE,
+        Severity.CAUSE,
         (*ERROR, "No module named", "no package called", " in @INC", "ClassNotFound", "NotFound", "' not found:"),
         r"\b(?:ModuleNotFound|Import|PackageNotFound|NoClassDefFound|UnsatisfiedLink)Error\b(?::| in )"
         r"|python[\d.]*: No module named|Error.*there is no package called|error while loading shared libraries"
@@ -166,7 +169,7 @@ RULES = (
     ),
     Rule(
         Cause.MISSING_MODULE,
-        Rank.HINT,
+        Severity.HINT,
         (
             *ERROR,
             "not found",
@@ -185,7 +188,7 @@ RULES = (
     ),
     Rule(
         Cause.MISSING_FILE,
-        Rank.CAUSE,
+        Severity.CAUSE,
         ("No such file", "NotFound", "MissingInput", "MissingOutput", "MissingConfig", "cannot find file", *ERROR),
         r"FileNotFound(?:Error|Exception)\b(?::| in )|NoSuchFileException|Missing(?:In|Out)putException"
         r"|^\s*cannot find file |errors_impl\.NotFoundError: .*(?:matching files|No such file)"
@@ -195,7 +198,7 @@ RULES = (
     ),
     Rule(
         Cause.MISSING_FILE,
-        Rank.HINT,
+        Severity.HINT,
         (
             "No such file",
             "does not exist",
@@ -216,7 +219,7 @@ RULES = (
     ),
     Rule(
         Cause.SEGFAULT,
-        Rank.CRASH,
+        Severity.CRASH,
         (
             *("Segmentation", "segmentation f", "SIGSEGV", "SIGBUS", "Bus error", "caught segfault", "ignal 11"),
             *("exitcode: -11", "exitcode  : -11", "Segv::", "forrtl", "RROR"),
@@ -229,7 +232,7 @@ RULES = (
     ),
     Rule(
         Cause.NAN_LOSS,
-        Rank.NAN,
+        Severity.NAN,
         (*NAN, *ERROR, "Invalid loss"),
         rf"(?i:{_LOSS}{_EQUALS}{_NAN}|'loss': '?0(?:\.0)?'?, 'grad_norm': '?nan|\b(?:nan|non-?finite) (?:or inf )?"
         r"(?:(?:values? )?(?:detected |found |encountered )?in )?(?:training |the |local forward |avg )?"
@@ -241,7 +244,7 @@ RULES = (
     ),
     Rule(
         Cause.EXCEPTION,
-        Rank.KILL,
+        Severity.KILL,
         ("Killed", "SIGKILL", "exitcode: -9", "return code = -9"),
         r"\d+ Killed(?:\s|$)|(?:^|\]|task.? [\d,-]+: )Killed\s*$|[Ss](?:ignal|IGNAL):? 9 \((?:Killed|SIGKILL)\)"
         r"|(?:exitcode:|return code =) -9\b|(?:with|by) (?:signal |<Signals\.)SIGKILL|SIGKILL\(-9\)"
@@ -249,7 +252,7 @@ RULES = (
     ),
     Rule(
         Cause.NCCL,
-        Rank.PEER,
+        Severity.PEER,
         (
             *("Watchdog caught", "NCCL operations have", "NCCL watchdog", "watchdog got stuck", "ORTE has lost"),
             *("ProcessGroupNCCL", "NCCL failure", "ORTE daemon", *ERROR),
@@ -263,20 +266,20 @@ RULES = (
         r"|An error occurred in MPI_|HorovodInternalError"
         r"|RuntimeError: (?:Connection reset by peer|Broken pipe)",
     ),
-    Rule(Cause.EXCEPTION, Rank.PEER, ("terminate called ",), block=Block.BELOW),
+    Rule(Cause.EXCEPTION, Severity.PEER, ("terminate called ",), block=Block.BELOW),
     Rule(
         Cause.EXCEPTION,
-        Rank.PEER,
+        Severity.PEER,
         (*ERROR, "xception", "Aborted", "core dumped"),
         r"\(core dumped\)|(?:Python error: |Signal: |\d |^)Aborted(?:\s*$|\s\s| \(6)|received signal SIG(?:FPE|ILL)"
         r"|\b(?:BrokenPipe|ConnectionReset)Error: "
         r"|Error: DataLoader worker .* exited unexpectedly|(?:\d |: |^)Floating point exception\s*(?:$|\s\s)",
     ),
-    Rule(Cause.NCCL, Rank.HINT, ("MPI_Abort", "MPI_ABORT"), r"called MPI_Abort|MPI_ABORT was invoked", Block.ABORT),
-    Rule(Cause.EXCEPTION, Rank.ECHO, ERROR, START + r"Error in (?:rule|group) \S+(?::|, jobid)", Block.RULE),
+    Rule(Cause.NCCL, Severity.HINT, ("MPI_Abort", "MPI_ABORT"), r"called MPI_Abort|MPI_ABORT was invoked", Block.ABORT),
+    Rule(Cause.EXCEPTION, Severity.ECHO, ERROR, START + r"Error in (?:rule|group) \S+(?::|, jobid)", Block.RULE),
     Rule(
         Cause.EXCEPTION,
-        Rank.ECHO,
+        Severity.ECHO,
         (
             *(*ERROR, "xception", "exitcode", "BAD TERMINATION", "non-zero", "exited on signal"),
             *("job execution failed", "Execution halted", "Error termination", "died by signal"),
@@ -290,10 +293,10 @@ RULES = (
         r"|At least one job did not complete|^Execution halted|^Error termination\. Backtrace|^ERROR ~ Pipeline failed"
         r"|Error executing job with overrides|\bRuleException|^make\S*: \*\*\* .*Error \d",
     ),
-    _words(Cause.EXCEPTION, Rank.CRASH, "Error executing process >", block=Block.PROCESS),
+    _words(Cause.EXCEPTION, Severity.CRASH, "Error executing process >", block=Block.PROCESS),
     Rule(
         Cause.EXCEPTION,
-        Rank.CRASH,
+        Severity.CRASH,
         (*ERROR, *FATAL, "xception"),
         r"FOAM FATAL|^\s*Fatal [Ee]rror:$|^(?:Error in user input|Inconsistency in user input|Range checking error):$"
         r"|^\{?Error using |^\s*Error in routine |^\s*FATAL CALLED FROM FILE|[Ff]atal error occurred in "
@@ -302,14 +305,14 @@ RULES = (
     ),
     Rule(
         Cause.EXCEPTION,
-        Rank.CRASH,
+        Severity.CRASH,
         (*ERROR, "stack traceback:", "Stacktrace:"),
         r"^\{?Error in \S+ \(line \d+\)|^stack traceback:|^Stacktrace:|^\s*Error termination (?:via|in)",
         Block.ABOVE,
     ),
     Rule(
         Cause.EXCEPTION,
-        Rank.CRASH,
+        Severity.CRASH,
         (
             *ERROR,
             *FATAL,
@@ -340,10 +343,10 @@ RULES = (
         r"|^\S+: error: (?:the foll|unrecog|argum)|^FATAL:  "
         r"|line \d+: (?:\w+: unbound variable|syntax error)|srun: (?:error: Unable to (?:create step|allocate)|fatal)",
     ),
-    Rule(None, Rank.NOTE, ("VERY BAD NEWS",), block=Block.BELOW),
+    Rule(None, Severity.NOTE, ("VERY BAD NEWS",), block=Block.BELOW),
     Rule(
         None,
-        Rank.NOTE,
+        Severity.NOTE,
         (*ERROR, *FATAL),
         rf"^\s*{BORDER}[^|]{{0,200}}\b(?:ERROR|FATAL|Error|(?:[Ff]atal|[Ii]nternal) error)\b(?!{_MEASURED})[^"
         rf"|]*{BORDER}$"
@@ -352,7 +355,7 @@ RULES = (
     ),
     Rule(
         None,
-        Rank.NOTE,
+        Severity.NOTE,
         (
             *(*ERROR, *FATAL, "CRITICAL", "Permission denied", "NCCL WARN", "[E::", "(ERR)", "slurm_script: "),
             *("Stale file", "Read-only file", "already in use", "Too many open", "Illegal instruction"),

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from svigil.backend.config.logs import LogRule
 from svigil.backend.logs import blocks
-from svigil.backend.logs.catalog import LAUNCHER, LOW_LEVEL, Block, Rank, Rule
+from svigil.backend.logs.catalog import LAUNCHER, LOW_LEVEL, Block, Rule, Severity
 from svigil.backend.logs.rules import compiled, rule_for
 from svigil.backend.model.findings import Cause, Finding
 from svigil.backend.model.text import plain
@@ -17,13 +17,13 @@ from svigil.backend.probe.logs import tracebacks
 # How many of a log's first and last findings are kept, besides the first and last of each kind.
 FIRST = 100
 LAST = 100
-_CRASH = Rule(Cause.EXCEPTION, Rank.CRASH, ())
-_UNFINISHED = Rule(Cause.EXCEPTION, Rank.PEER, ())  # a traceback with no last line, which may be only a launcher's
-_ERROR = Rule(None, Rank.NOTE, ())
+_CRASH = Rule(Cause.EXCEPTION, Severity.CRASH, ())
+_UNFINISHED = Rule(Cause.EXCEPTION, Severity.PEER, ())  # a traceback with no last line, which may be only a launcher's
+_ERROR = Rule(None, Severity.NOTE, ())
 # A traceback that ended its process begins in one of these. Hydra and others print theirs from further in.
 _ENTRIES = ("", "<module>", "_run_module_as_main", "_bootstrap", "_wrap", "_run_code")
 _REPORTS = re.compile(r"Error executing job|terminated with the following|Original Traceback|triggered an exception")
-_MAY_HEAD = (Rank.NOTE, Rank.CRASH, Rank.CAUSE)
+_MAY_HEAD = (Severity.NOTE, Severity.CRASH, Severity.CAUSE)
 _HEADER = r":$|^\W*(?:(?:FATAL|[Ff]atal) )?(?:ERROR|Error|error)\W*[*=-]$"
 _BAR = re.compile(r".*(?:it/s|s/it)[^\]]*\](?=.*[A-Za-z]{4})")
 
@@ -38,8 +38,8 @@ class Mark(Struct, frozen=True, gc=False):
     chained: bool = False  # its traceback goes on from the one before
 
     @property
-    def rank(self) -> Rank:
-        return self.rule.rank
+    def severity(self) -> Severity:
+        return self.rule.severity
 
     @property
     def offset(self) -> int:
@@ -60,7 +60,7 @@ def mark_for(hit: Mapping[str, Any], path: str, users: Sequence[LogRule]) -> Mar
         rule = _in_view_of(rule, quote.text, hit)
     if (index := hit.get("rule")) is not None:
         own = users[index] if index < len(users) else None
-        rule = Rule(own.cause, Rank.USERS, (), advice=own.advice) if own else rule or _ERROR
+        rule = Rule(own.cause, Severity.USERS, (), advice=own.advice) if own else rule or _ERROR
     if not rule:
         return None
     end = hit["offset"] + len(line)
@@ -94,7 +94,7 @@ def _place(file: str, line: str, function: str) -> str:
 
 
 def _quote(hit: Mapping[str, Any], rule: Rule) -> blocks.Quote | None:
-    is_header = rule.rank in _MAY_HEAD and compiled(_HEADER).search(hit["line"])
+    is_header = rule.severity in _MAY_HEAD and compiled(_HEADER).search(hit["line"])
     block = rule.block or (Block.BELOW if is_header else None)
     return block and blocks.quote(block, (hit["offset"], hit["line"]), hit["above"], hit["below"])
 
@@ -103,15 +103,21 @@ def _in_view_of(rule: Rule, text: str, hit: Mapping[str, Any]) -> Rule | None:
     """The rule for a block, now that its message is known."""
     if rule.block is Block.RULE:
         return rule
-    if rule.block is Block.BOX and rule.rank is Rank.NOTE and blocks.is_warning_box((0, hit["line"]), hit["above"]):
+    if (
+        rule.block is Block.BOX
+        and rule.severity is Severity.NOTE
+        and blocks.is_warning_box((0, hit["line"]), hit["above"])
+    ):
         return None
     told = rule_for(f"Error: {text}", raised=True)
-    if told and told.rank is Rank.ECHO:
+    if told and told.severity is Severity.ECHO:
         return told
-    if rule.rank is Rank.NOTE:
-        return Rule(told.cause, Rank.HINT, (), block=rule.block) if told and _names_a_cause(told) else rule
+    if rule.severity is Severity.NOTE:
+        return Rule(told.cause, Severity.HINT, (), block=rule.block) if told and _names_a_cause(told) else rule
     if told and _names_a_cause(told) and rule.cause in (Cause.EXCEPTION, Cause.NCCL):
-        return Rule(told.cause, Rank.CAUSE if told.rank is Rank.HINT else told.rank, (), block=rule.block)
+        return Rule(
+            told.cause, Severity.CAUSE if told.severity is Severity.HINT else told.severity, (), block=rule.block
+        )
     return rule if rule.cause not in (Cause.EXCEPTION, Cause.NCCL) else structs.replace(_CRASH, block=rule.block)
 
 
@@ -130,7 +136,7 @@ def _raised(line: str, lead: list[str]) -> Rule | None:
     rule = rule_for(line, raised=True)
     if not rule or not rule.cause:
         return _UNFINISHED if tracebacks.HEADER in line else _CRASH
-    return Rule(rule.cause, Rank.CAUSE, ()) if rule.rank is Rank.HINT else rule
+    return Rule(rule.cause, Severity.CAUSE, ()) if rule.severity is Severity.HINT else rule
 
 
 class Marks:
@@ -159,7 +165,7 @@ class Marks:
                 diverged_at = offset
             elif folded and _continues(folded[-1], mark):
                 earlier = folded.pop()
-                explains = earlier.rank > mark.rank or earlier.rank is mark.rank is Rank.CAUSE
+                explains = earlier.severity > mark.severity or earlier.severity is mark.severity is Severity.CAUSE
                 wraps = "Error: Caught " in earlier.finding.line  # PyTorch's word for what a worker raised
                 best = earlier if explains and mark.chained and not wraps else mark
                 mark = structs.replace(best, chained=False, start=earlier.start, end=mark.end, caught=mark.caught)
@@ -173,14 +179,14 @@ class Marks:
 
 def _continues(earlier: Mark, mark: Mark) -> bool:
     unfinished = tracebacks.HEADER in earlier.finding.line  # its last line had not been written when it was read
-    same = (mark.chained and earlier.rank > Rank.NOTE) or (unfinished and mark.rank > Rank.NOTE)
+    same = (mark.chained and earlier.severity > Severity.NOTE) or (unfinished and mark.severity > Severity.NOTE)
     return same and mark.offset - earlier.offset < tracebacks.LONGEST
 
 
 def _bounded(marks: list[Mark]) -> tuple[Mark, ...]:
     if len(marks) <= FIRST + LAST:
         return tuple(marks)
-    lasts = {(mark.cause, mark.rank): mark for mark in marks}
-    firsts = {(mark.cause, mark.rank): mark for mark in reversed(marks)}
+    lasts = {(mark.cause, mark.severity): mark for mark in marks}
+    firsts = {(mark.cause, mark.severity): mark for mark in reversed(marks)}
     kept = {*marks[:FIRST], *marks[-LAST:], *firsts.values(), *lasts.values()}
     return tuple(mark for mark in marks if mark in kept)

@@ -4,7 +4,7 @@ import re
 from functools import cache, lru_cache
 
 from svigil.backend.config.logs import LogSettings
-from svigil.backend.logs.catalog import HARMLESS, LAUNCHER, LOW_LEVEL, QUOTED, RULES, Rank, Rule
+from svigil.backend.logs.catalog import HARMLESS, LAUNCHER, LOW_LEVEL, QUOTED, RULES, Rule, Severity
 from svigil.backend.probe.logs.tracebacks import HEADER
 
 LONGEST_LINE = 1000  # characters of a line that rules look at
@@ -19,7 +19,11 @@ def rule_for(line: str, *, raised: bool = False) -> Rule | None:
     for rule in RULES:
         word = next((word for word in rule.words if word in line), None)
         if word and (found := compiled(rule.pattern or re.escape(word)).search(line)):
-            harmless = Rank.NOTE <= rule.rank < Rank.STOP and not raised and _is_harmless(line, found.start(), rule)
+            harmless = (
+                Severity.NOTE <= rule.severity < Severity.STOP
+                and not raised
+                and _is_harmless(line, found.start(), rule)
+            )
             return None if harmless else rule
     return None
 
@@ -29,7 +33,7 @@ def without_launcher(line: str) -> str:
 
 
 def _is_harmless(line: str, position: int, rule: Rule) -> bool:
-    before = (QUOTED,) if rule.rank is Rank.NAN else (QUOTED, LOW_LEVEL)
+    before = (QUOTED,) if rule.severity is Severity.NAN else (QUOTED, LOW_LEVEL)
     return any(compiled(each).search(line, 0, position + 1) for each in before) or bool(compiled(HARMLESS).search(line))
 
 

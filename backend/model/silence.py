@@ -1,11 +1,35 @@
 """Why a running task has stopped writing."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from svigil.backend.model.findings import Culprit
 from svigil.backend.model.units import format_duration
+
+BUSY = 0.1  # CPUs
+MOVING_DATA = 100_000  # bytes a second
+
+
+class Activity(NamedTuple):
+    """What a quiet task was measured to be doing."""
+
+    cpus: float | None = None  # None where Slurm cannot tell
+    io: float = 0  # bytes a second
+    has_waiting_step: bool = False
+
+    @property
+    def is_busy(self) -> bool:
+        return (self.cpus or 0) >= BUSY
+
+    @property
+    def moves_data(self) -> bool:
+        return self.io >= MOVING_DATA
+
+    @property
+    def is_idle(self) -> bool:
+        return self.cpus is not None and not self.is_busy and not self.moves_data
 
 
 class Reason(StrEnum):

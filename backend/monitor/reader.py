@@ -9,26 +9,13 @@ from contextlib import suppress
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.diagnosis.activity import Activities
-from svigil.backend.diagnosis.concerns import Concerns
 from svigil.backend.diagnosis.environment import with_environment_advice
-from svigil.backend.diagnosis.idle import Allocations
-from svigil.backend.diagnosis.leads import Leads
-from svigil.backend.diagnosis.results import Results
-from svigil.backend.diagnosis.root import diagnose
-from svigil.backend.diagnosis.troubles import trouble_of
+from svigil.backend.diagnosis.root_cause import diagnose
 from svigil.backend.errors import HostError
-from svigil.backend.forecast.estimates import Estimates
-from svigil.backend.logs.log import Log
-from svigil.backend.logs.scanner import Scanner, Visit
-from svigil.backend.model.findings import Concern
-from svigil.backend.model.jobs import Phase, Task
-from svigil.backend.model.lineage import Lineage
-from svigil.backend.model.progress import Estimate
-from svigil.backend.model.reading import UNREAD, Reading
-from svigil.backend.model.snapshot import Queue
-from svigil.backend.monitor.log_ends import LogEnds
-from svigil.backend.monitor.log_schedule import (
+from svigil.backend.evidence.cpu_time import Activities
+from svigil.backend.evidence.idle_allocations import Allocations
+from svigil.backend.evidence.log_ends import LogEnds
+from svigil.backend.evidence.log_schedule import (
     CROWD,
     ENDED_PER_TICK,
     FEW_LOGS,
@@ -40,8 +27,21 @@ from svigil.backend.monitor.log_schedule import (
     LogSchedule,
     Turn,
 )
+from svigil.backend.evidence.other_logs import Leads
+from svigil.backend.evidence.submitit_results import Results
+from svigil.backend.forecast.estimates import Estimates
+from svigil.backend.logs.log import Log
+from svigil.backend.logs.scanner import Scanner, Visit
+from svigil.backend.model.findings import Concern
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.lineage import Lineage
+from svigil.backend.model.progress import Estimate
+from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.snapshot import Queue
+from svigil.backend.monitor.gpu_spin import Spins
+from svigil.backend.monitor.needs_you.concerns import Concerns
+from svigil.backend.monitor.needs_you.troubles import trouble_of
 from svigil.backend.monitor.reading import HINT_WORDS, LATE_FILE, Surroundings, abridged, reading_of
-from svigil.backend.monitor.spins import Spins
 from svigil.backend.trackers.tracker import RunTracker
 
 TICK_PATIENCE = 0.8  # seconds; work that takes longer goes on in the background

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
-from svigil.backend.diagnosis import endings, legs
-from svigil.backend.diagnosis.activity import Activity
+from svigil.backend.diagnosis import endings
+from svigil.backend.diagnosis import self_requeue as legs
 from svigil.backend.diagnosis.culprit import with_culprit
 from svigil.backend.diagnosis.kinds import diagnosis_of
-from svigil.backend.diagnosis.root import diagnose, gpu_unused
+from svigil.backend.diagnosis.root_cause import diagnose, gpu_unused
 from svigil.backend.diagnosis.silence import SOONEST, Quiet, patience_for, silence_of, why_buffered
 from svigil.backend.forecast.forecast import assess
 from svigil.backend.logs.log import Log, main_log, main_trace
@@ -18,7 +18,7 @@ from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Estimate, Outlook, Trace, TrackedRun
 from svigil.backend.model.reading import Reading
-from svigil.backend.model.silence import Reason
+from svigil.backend.model.silence import Activity, Reason
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_size
 

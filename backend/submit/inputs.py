@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.probe.host import inherited
-from svigil.backend.submit.copies import digest_of
+from svigil.backend.submit.files.copies import digest_of
+from svigil.backend.submit.files.transfer import Item
 from svigil.backend.submit.script import Script
-from svigil.backend.submit.transfer import Item
 
 Inputs = Mapping[str, str]
 """By the name that the user knows each one by: `the script`, `$LR` or `./train.py`."""

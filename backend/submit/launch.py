@@ -18,15 +18,15 @@ from svigil.backend.probe.host.variables import ELSEWHERE
 from svigil.backend.probe.runtime.wire import raw
 from svigil.backend.slurm.batch import environments, sbatch
 from svigil.backend.slurm.batch.submissions import Submission, remember
-from svigil.backend.submit import staging
-from svigil.backend.submit.check_context import CheckContext
-from svigil.backend.submit.copies import Copies, place_of
+from svigil.backend.submit.check.check_context import CheckContext
+from svigil.backend.submit.files import staging
+from svigil.backend.submit.files.copies import Copies, place_of
+from svigil.backend.submit.files.transfer import Item, Meter
 from svigil.backend.submit.inputs import Inputs, differences, file_digests, inputs_of, salted
 from svigil.backend.submit.interrupted import fate_of
 from svigil.backend.submit.pending import Note, PendingSubmissions
 from svigil.backend.submit.preamble import with_preamble
 from svigil.backend.submit.script import Script
-from svigil.backend.submit.transfer import Item, Meter
 
 _INSTEAD = {
     "wait": "Use svigil's own --wait.",

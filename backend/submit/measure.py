@@ -22,8 +22,8 @@ from svigil.backend.probe.secrets import mask_words
 from svigil.backend.slurm.batch.demand import demand_of, limit_seconds, malformed, spell_limit
 from svigil.backend.slurm.resources.limits import read_limits
 from svigil.backend.slurm.srun import allocation
+from svigil.backend.submit.build.job_shape import JobShapes
 from svigil.backend.submit.defaults import profile_options
-from svigil.backend.submit.job_shape import JobShapes
 
 BACKSTOP = 10 * MINUTE
 QUEUE_PATIENCE = 2 * HOUR

@@ -13,8 +13,8 @@ from svigil.backend.slurm.batch.demand import Demand, demand_of
 from svigil.backend.slurm.batch.options import read_directives
 from svigil.backend.slurm.resources.capacity import capacity
 from svigil.backend.slurm.resources.limits import read_limits
+from svigil.backend.submit.build.job_shape import JobShapes
 from svigil.backend.submit.defaults import profile_options
-from svigil.backend.submit.job_shape import JobShapes
 
 MOST_TRIED = 6
 LONG_WAIT = 10 * MINUTE

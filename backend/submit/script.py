@@ -10,9 +10,9 @@ from pathlib import Path
 
 from svigil.backend.config.files import decode_text
 from svigil.backend.errors import InputError
-from svigil.backend.locators.script.statements import Statement, statements
-from svigil.backend.locators.script.syntax import shell_of
 from svigil.backend.probe.runtime.wire import unraw
+from svigil.backend.script.statements import Statement, statements
+from svigil.backend.script.syntax import shell_of
 from svigil.backend.slurm.batch.options import directives, read_components, spell_directive
 from svigil.backend.slurm.batch.scripts import MAX_BYTES
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from contextlib import suppress
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.diagnosis.legs import is_a_leg
-from svigil.backend.diagnosis.root import diagnose
-from svigil.backend.diagnosis.tasks import diagnose_tasks
+from svigil.backend.diagnosis.root_cause import diagnose
+from svigil.backend.diagnosis.self_requeue import is_a_leg
 from svigil.backend.errors import SvigilError
+from svigil.backend.evidence.read_tasks import diagnose_tasks
 from svigil.backend.locators.setups import Setups
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.ids import JobRef

@@ -5,11 +5,11 @@ from itertools import chain
 
 from msgspec import structs
 
+from svigil.backend.events.detect import end_mark
 from svigil.backend.model.ids import JobRef, format_indices, parse_indices
 from svigil.backend.model.jobs import Job, Phase, Task, tally_of
 from svigil.backend.model.scope import narrowed
 from svigil.backend.model.snapshot import Snapshot
-from svigil.backend.monitor.events import end_mark
 from svigil.backend.watch.memory import Memory
 
 

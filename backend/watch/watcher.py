@@ -10,12 +10,12 @@ from msgspec import Struct, structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import LinkError, NoSlurmError
+from svigil.backend.events.detect import summarise, take_events, take_warnings
 from svigil.backend.model.events import Event, Kind
 from svigil.backend.model.ids import JobRef, is_step
 from svigil.backend.model.scope import LogFolder, Scope
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR
-from svigil.backend.monitor.events import summarise, take_events, take_warnings
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.watch import status
 from svigil.backend.watch.checkin import check_in, positions

@@ -11,7 +11,7 @@ from svigil.backend.actions import intents
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import NO_SUGGESTIONS, Cancel, Extend, Requeue, Update
 from svigil.backend.actions.registry import make_plan
-from svigil.backend.actions.rerun.recipes import from_accounting
+from svigil.backend.actions.rerun.original_submission import from_accounting
 from svigil.backend.config import Profile
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef

@@ -14,8 +14,8 @@ from pathlib import Path
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.link import Link, LocalTransport
-from svigil.backend.submit.check_context import gather
-from svigil.backend.submit.checklist import judge
+from svigil.backend.submit.check.check_context import gather
+from svigil.backend.submit.check.checklist import judge
 from svigil.backend.submit.script import Script
 
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from svigil.backend.config.logs import LogSettings
-from svigil.backend.diagnosis.root import diagnose_logs
+from svigil.backend.diagnosis.root_cause import diagnose_logs
 from svigil.backend.logs.local import read_file
 
 

@@ -5,11 +5,11 @@ import statistics
 import time
 import tracemalloc
 
+from svigil.backend.events.announcer import Announcer
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue.ledger import Ledger
-from svigil.backend.watch.announcer import Announcer
 from tests.slurm.queue.simulated import SimulatedSlurm
 
 

@@ -6,8 +6,8 @@ from msgspec import structs
 
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Queue, Snapshot
-from svigil.tui.view.board import Board
-from svigil.tui.view.selection import Selection
+from svigil.tui.state.board import Board
+from svigil.tui.state.selection import Selection
 from svigil.tui.widgets.grid import TaskGrid
 
 

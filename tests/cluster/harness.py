@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.link import Link, LocalTransport
-from svigil.tui.cli.agents import DOCUMENTS
+from svigil.tui.cli.commands.agents import DOCUMENTS
 from tests.schemas import assert_fits
 from tests.waiting import until
 

@@ -1,7 +1,7 @@
 import pytest
 
 from svigil.backend.diagnosis.culprit import with_culprit
-from svigil.backend.diagnosis.root import diagnose_logs
+from svigil.backend.diagnosis.root_cause import diagnose_logs
 from svigil.backend.model.setup import Setup
 from tests.logs.samples import lines, read, traceback
 from tests.monitor.queues import task

@@ -3,7 +3,7 @@ from msgspec import structs
 
 from svigil.backend.config.logs import LogRule
 from svigil.backend.diagnosis import causes
-from svigil.backend.diagnosis.root import diagnose, diagnose_logs
+from svigil.backend.diagnosis.root_cause import diagnose, diagnose_logs
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import Task
 from svigil.backend.slurm.values import phase_of

@@ -5,7 +5,7 @@ import time
 import pytest
 from msgspec import structs
 
-from svigil.backend.diagnosis.activity import Activity
+from svigil.backend.model.silence import Activity
 from svigil.backend.model.setup import Setup
 from svigil.backend.monitor.reading import Surroundings, reading_of
 from tests.logs.samples import bars, lines, read

@@ -1,4 +1,4 @@
-from svigil.backend.diagnosis.tasks import diagnose_tasks
+from svigil.backend.evidence.read_tasks import diagnose_tasks
 from tests.logs.samples import OOM, traceback
 from tests.monitor.queues import cluster_on, task, write
 

@@ -3,11 +3,11 @@
 import pytest
 
 from svigil.backend.diagnosis.kinds import KINDS, diagnosis_of
-from svigil.backend.diagnosis.root import diagnose, diagnose_logs, gpu_unused
-from svigil.backend.locators.script.setup import unguarded_tee
+from svigil.backend.diagnosis.root_cause import diagnose, diagnose_logs, gpu_unused
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.setup import Setup
+from svigil.backend.script.setup import unguarded_tee
 from tests.logs.samples import OOM, bars, lines, notice, read, traceback
 
 ABORT = "-" * 70 + "\nMPI_ABORT was invoked on rank 0 in communicator MPI_COMM_WORLD\nwith errorcode 1.\n" + "-" * 70

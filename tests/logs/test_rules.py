@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from svigil.backend.config import load_config
 from svigil.backend.config.logs import LogSettings
-from svigil.backend.diagnosis.root import diagnose_logs
+from svigil.backend.diagnosis.root_cause import diagnose_logs
 from svigil.backend.errors import InputError
 from svigil.backend.logs.catalog import RULES
 from svigil.backend.logs.rules import Rules, rule_for

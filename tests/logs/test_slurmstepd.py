@@ -2,7 +2,7 @@
 
 import pytest
 
-from svigil.backend.diagnosis.root import diagnose
+from svigil.backend.diagnosis.root_cause import diagnose
 from svigil.backend.diagnosis.silence import last_own_line
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.probe.logs import unusual

@@ -7,9 +7,9 @@ from msgspec import structs
 
 from svigil.backend.config import Profile
 from svigil.backend.config.table import Duration
+from svigil.backend.evidence import log_schedule
 from svigil.backend.model.jobs import LogFile
 from svigil.backend.model.lineage import Lineage, Origin
-from svigil.backend.monitor import log_schedule
 from svigil.backend.monitor import reader as reader_module
 from svigil.backend.monitor.reader import Reader
 from tests.logs.samples import OOM, bars, lines, notice, traceback

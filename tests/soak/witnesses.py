@@ -10,10 +10,10 @@ import threading
 from collections import Counter
 from pathlib import Path
 
+from svigil.backend.events.announcer import Announcer
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
-from svigil.backend.watch.announcer import Announcer
 from svigil.backend.watch.report import json_line
 from svigil.tui.cli.invocation import Invocation
 

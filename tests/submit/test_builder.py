@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from svigil.backend.model.limits import Limits
 from svigil.backend.model.units import HOUR
 from svigil.backend.slurm.batch.options import read_directives
-from svigil.backend.submit import builder
-from svigil.backend.submit.builder import Wish
-from svigil.backend.submit.job_shape import JobShapes
+from svigil.backend.submit.build import builder
+from svigil.backend.submit.build.builder import Wish
+from svigil.backend.submit.build.job_shape import JobShapes
 from tests.submit.test_rules import PROFILE, WORKQ, found
 
 LIMITS = JobShapes(PROFILE, (WORKQ,), Limits(partitions={WORKQ.name: WORKQ}))

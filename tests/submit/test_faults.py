@@ -9,8 +9,8 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.link import Link, LocalTransport
 from svigil.backend.slurm.batch.options import read_options
-from svigil.backend.submit.check_context import gather
-from svigil.backend.submit.checklist import judge
+from svigil.backend.submit.check.check_context import gather
+from svigil.backend.submit.check.checklist import judge
 from svigil.backend.submit.script import Script
 
 FILES = {

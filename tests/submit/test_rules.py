@@ -15,10 +15,10 @@ from svigil.backend.model.units import DAY, HOUR
 from svigil.backend.slurm.batch.options import read_options
 from svigil.backend.slurm.batch.sbatch import Trial
 from svigil.backend.slurm.features import Features
-from svigil.backend.submit.check_context import CheckContext, Survey
-from svigil.backend.submit.checklist import CHECKLIST, judge
-from svigil.backend.submit.job_shape import JobShapes
-from svigil.backend.submit.peak import Load
+from svigil.backend.submit.build.job_shape import JobShapes
+from svigil.backend.submit.check.check_context import CheckContext, Survey
+from svigil.backend.submit.check.checklist import CHECKLIST, judge
+from svigil.backend.submit.check.peak import Load
 from svigil.backend.submit.script import Script
 
 NODES = NodeKind(count=100, cpus=288, memory=460 << 30, gpus=4, gpu_types=("gh200",))

@@ -8,9 +8,9 @@ from svigil.backend.config import Config, Profile
 from svigil.backend.config.submit import StagingSettings
 from svigil.backend.config.table import Duration
 from svigil.backend.errors import InputError
-from svigil.backend.submit.destination import Destination
-from svigil.backend.submit.fetching import artefact_patterns, fetch
-from svigil.backend.submit.staging import collect
+from svigil.backend.submit.files.destination import Destination
+from svigil.backend.submit.files.fetching import artefact_patterns, fetch
+from svigil.backend.submit.files.staging import collect
 from tests.waiting import eventually
 
 

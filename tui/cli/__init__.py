@@ -16,7 +16,7 @@ from svigil.tui.cli.invocation import ACCOUNT, USER, Invocation
 from svigil.tui.cli.job_argument import complete_job, equip
 from svigil.tui.cli.output import print_error
 
-# name: (module in this package, summary). The module has a click command of that name.
+# name: (module in `commands`, summary). The module has a click command of that name.
 COMMANDS = {
     "monitor": ("monitor", "The monitor, with the cursor on JOB. The default."),
     "demo": ("monitor", "The monitor on a simulated cluster."),
@@ -52,7 +52,9 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(f"{__name__}.{COMMANDS[cmd_name][0]}"), cmd_name)
+        command: click.Command = getattr(
+            importlib.import_module(f"{__name__}.commands.{COMMANDS[cmd_name][0]}"), cmd_name
+        )
         return equip(command)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
@@ -159,6 +161,6 @@ def main(context: click.Context, /, debug: bool, **options: Any) -> None:
 
         start_debug_log(context)
     if context.invoked_subcommand is None:
-        from svigil.tui.cli.monitor import monitor
+        from svigil.tui.cli.commands.monitor import monitor
 
         context.invoke(monitor)

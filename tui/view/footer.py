@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.reading import Reading
 from svigil.tui.keys import Key
-from svigil.tui.view.selection import Selection
+from svigil.tui.state.selection import Selection
 from svigil.tui.view.spans import Row, fit, hints, width_of
 
 MOST = 7  # besides help and quit

@@ -12,9 +12,9 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import format_clock, format_duration
 from svigil.backend.slurm.reasons import never_starts, why_waiting
+from svigil.tui.state.selection import Selection, job_ids
 from svigil.tui.view.lineage import relatives
 from svigil.tui.view.looks import PHASES, Look, look_of, moment, state_words
-from svigil.tui.view.selection import Selection, job_ids
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, width_of
 
 _TALLY_WORDS = {Phase.RUNNING: "run", Phase.FAILED: "failed", Phase.PENDING: "wait"}

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.snapshot import Snapshot
-from svigil.tui.view.board import Board
+from svigil.tui.state.board import Board
+from svigil.tui.state.selection import Selection
 from svigil.tui.view.concerns import concern_row
 from svigil.tui.view.gauges import task_rows
 from svigil.tui.view.header import header_rows
 from svigil.tui.view.jobs import column_widths, job_row
-from svigil.tui.view.selection import Selection
 from svigil.tui.view.spans import Row, rule
 
 RULE = 100

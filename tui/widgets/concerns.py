@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from svigil.backend.model.text import listed
 from svigil.tui.keys import Key
-from svigil.tui.view.board import Board
+from svigil.tui.state.board import Board
 from svigil.tui.view.concerns import concern_row
 from svigil.tui.view.looks import look_of_concern
 from svigil.tui.view.spans import Row, hints, on, rule

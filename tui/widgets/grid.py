@@ -10,12 +10,12 @@ from svigil.backend.model.jobs import Job
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import MINUTE, format_duration
-from svigil.tui.view.board import Board
-from svigil.tui.view.cells import Cells
+from svigil.tui.state.board import Board
+from svigil.tui.state.cells import Cells
+from svigil.tui.state.selection import Selection
 from svigil.tui.view.gauges import task_rows
 from svigil.tui.view.lineage import relatives
 from svigil.tui.view.looks import FILL, look_of
-from svigil.tui.view.selection import Selection
 from svigil.tui.view.spans import Row, fit, joined, rule
 from svigil.tui.widgets.rows import Pane
 

@@ -4,9 +4,9 @@ import textwrap
 
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.units import format_duration
-from svigil.tui.view.board import Board
+from svigil.tui.state.board import Board
+from svigil.tui.state.selection import Selection, job_ids
 from svigil.tui.view.jobs import Widths, column_widths, job_row
-from svigil.tui.view.selection import Selection, job_ids
 from svigil.tui.view.spans import Row, joined, on, rule
 from svigil.tui.widgets.rows import Pane
 

@@ -7,14 +7,14 @@ from contextlib import suppress
 
 from msgspec import Struct, field
 
-from svigil.backend.actions.rerun.recipes import Recipe, fetch_recipes
+from svigil.backend.actions.rerun.original_submission import Recipe, fetch_recipes
 from svigil.backend.errors import HostError, SlurmError
-from svigil.backend.locators.script.inputs import uses
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.units import MINUTE
 from svigil.backend.probe.secrets import mask, mask_words
+from svigil.backend.script.inputs import uses
 from svigil.backend.slurm.batch.environments import ENVIRONMENTS, Environment
 from svigil.backend.slurm.batch.injected_lines import without_prelude
 from svigil.backend.slurm.batch.options import read_submit_line, wrapped_command

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from msgspec import Struct, structs
 
-from svigil.backend.actions.rerun.recipes import Recipe
+from svigil.backend.actions.rerun.original_submission import Recipe
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, SlurmError
-from svigil.backend.locators.script.inputs import Uses, sourced_files, uses
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.probe.host import files, interpreter, variables
+from svigil.backend.script.inputs import Uses, sourced_files, uses
 from svigil.backend.slurm.batch import environments
 from svigil.backend.slurm.batch.environments import ENVIRONMENTS, Environment
 from svigil.backend.slurm.batch.sbatch import Trial, try_out

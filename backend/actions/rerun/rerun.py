@@ -36,7 +36,7 @@ from svigil.backend.actions.rerun.limits import (
     validate,
     within_cap,
 )
-from svigil.backend.actions.rerun.recipes import Recipe
+from svigil.backend.actions.rerun.original_submission import Recipe
 from svigil.backend.actions.rerun.resubmit import launch, only_one_job, request_for, with_dependency
 from svigil.backend.actions.rerun.settings import with_settings
 from svigil.backend.actions.rerun.suggestions import combined

@@ -11,7 +11,7 @@ from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import GivenEnvironment
 from svigil.backend.actions.plan import Doubt, Expectation, Launch, Plan, grouped, label
 from svigil.backend.actions.rerun.environment import with_environment
-from svigil.backend.actions.rerun.recipes import Recipe, directives_of
+from svigil.backend.actions.rerun.original_submission import Recipe, directives_of
 from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import array_id, format_indices

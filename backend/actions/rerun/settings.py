@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from msgspec import structs
 
-from svigil.backend.actions.rerun.recipes import Recipe
+from svigil.backend.actions.rerun.original_submission import Recipe
 from svigil.backend.errors import InputError
-from svigil.backend.locators.script.arguments import argument_names
 from svigil.backend.model.text import listed
+from svigil.backend.script.arguments import argument_names
 
 
 def with_settings(recipe: Recipe, job_id: str, settings: Mapping[str, str]) -> Recipe:

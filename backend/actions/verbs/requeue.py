@@ -8,7 +8,7 @@ from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Requeue
 from svigil.backend.actions.plan import Doubt, Plan, grouped, label, split
 from svigil.backend.actions.rerun.changes import shortens
-from svigil.backend.actions.rerun.recipes import Recipe, script_job
+from svigil.backend.actions.rerun.original_submission import Recipe, script_job
 from svigil.backend.actions.rerun.rerun import rerun
 from svigil.backend.actions.rerun.step_job import rerun_step
 from svigil.backend.actions.rerun.suggestions import WHY, combined, suggest, without

@@ -7,7 +7,7 @@ import yaml
 from click.testing import CliRunner
 
 from svigil.tui.cli import COMMANDS, main
-from svigil.tui.cli.agents import DOCUMENTS
+from svigil.tui.cli.commands.agents import DOCUMENTS
 from tests.logs.samples import lines
 from tests.schemas import assert_fits
 from tests.waiting import until

@@ -49,7 +49,9 @@ def test_bad_input_gets_one_line_and_exit_code_1(argv, message):
 
 def test_heavy_libraries_are_imported_only_when_used():
     heavy = {"wandb", "plotext", "asyncssh"}
-    assert imports_of("-c", "import svigil.tui.cli.monitor, svigil.tui.app") & {*heavy, "textual"} == {"textual"}
+    assert imports_of("-c", "import svigil.tui.cli.commands.monitor, svigil.tui.app") & {*heavy, "textual"} == {
+        "textual"
+    }
     for word in ("--help", "status"):
         assert imports_of("-m", "svigil.tui", word) & {*heavy, "textual", "asyncio", "click"} == {"click"}
     others = ", ".join(f"svigil.tui.cli.{module}" for module, _ in COMMANDS.values())

@@ -1,7 +1,7 @@
 import click
 import pytest
 
-from svigil.tui.cli.submit import submit
+from svigil.tui.cli.commands.submit import submit
 
 
 def parsed(line):

@@ -8,7 +8,7 @@ from svigil.backend.actions import intents
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Cancel, Extend, GivenEnvironment, Hold, How, Intent, Release, Requeue, Update
 from svigil.backend.actions.plan import Plan
-from svigil.backend.actions.rerun.recipes import script_job
+from svigil.backend.actions.rerun.original_submission import script_job
 from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.actions.verbs.extend import extendable, forecast_limit
 from svigil.backend.actions.verbs.requeue import candidates, siblings, suggestions, waiting_tasks

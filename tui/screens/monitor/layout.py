@@ -17,11 +17,11 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import format_duration
 from svigil.tui.keys import Key
 from svigil.tui.session import Session
+from svigil.tui.state.board import Board
+from svigil.tui.state.selection import Selection
 from svigil.tui.view import footer
-from svigil.tui.view.board import Board
 from svigil.tui.view.header import colleagues_notices, header_rows, notice_rows, notices_of
 from svigil.tui.view.layout import SIDE_BY_SIDE, Heights, share_out
-from svigil.tui.view.selection import Selection
 from svigil.tui.view.spans import Row, fit, on
 from svigil.tui.widgets.concerns import ConcernList
 from svigil.tui.widgets.grid import TaskGrid

@@ -1,0 +1,200 @@
+"""Weighs a task's error lines and Slurm's record against each other. Pure."""
+
+import posixpath
+import re
+import signal
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from svigil.backend.diagnosis.fatal_errors import BUFFER, explains, is_report, standing
+from svigil.backend.diagnosis.kinds import diagnosis_of
+from svigil.backend.logs.catalog import Block, Severity
+from svigil.backend.logs.log import Log
+from svigil.backend.logs.marks import Mark
+from svigil.backend.logs.rules import rule_for
+from svigil.backend.model.findings import Cause, Detail, Diagnosis, Finding
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.text import plain
+from svigil.backend.model.units import format_duration, format_size
+
+SILENT_FAILURE = "The log shows no error: look at the program's own output, or run the script with `set -x`."
+EXITED_ZERO = " Slurm calls it completed because the script went on after the error: add `set -e -o pipefail`."
+HIDDEN_BY_A_PIPE = " Slurm calls it completed because a pipe ends with tee's status: add `set -o pipefail`."
+_STATES = {
+    "OUT_OF_MEMORY": Cause.HOST_OOM,
+    "TIMEOUT": Cause.TIME_LIMIT,
+    "DEADLINE": Cause.TIME_LIMIT,
+    "CANCELLED": Cause.CANCELLED,
+    "PREEMPTED": Cause.PREEMPTED,
+    "NODE_FAIL": Cause.NODE_FAILURE,
+    "BOOT_FAIL": Cause.NODE_FAILURE,
+}
+_SIGNALS = {11: Cause.SEGFAULT, 7: Cause.SEGFAULT}
+_LAUNCH_FAILED = 53  # the signal that Slurm records when it cannot open a job's log
+_EXCEPTION = re.compile(r"^(?!Exception in thread|ERROR).*\w(?:Error|Exception): ")
+_CONSEQUENCES = (Cause.MISSING_FILE, Cause.MISSING_MODULE)  # after a crash, the next command misses its output
+
+
+def diagnose_logs(logs: Sequence[Log]) -> Diagnosis | None:
+    """From the logs alone, with no word of how the job ended or whether it has."""
+    marks = standing(logs)
+    return _told(_root_of_failure(logs) if any(map(is_report, marks)) else _root(marks))
+
+
+def diagnose_rule(workflows: Diagnosis, log: Log) -> Diagnosis:
+    """From the log of the rule that a workflow says has failed."""
+    if own := _told(_root_of_failure([log])):
+        return own
+    if not log.last_lines:
+        return workflows
+    line = plain(log.last_lines[-1].strip())
+    finding = Finding(None, line, log.path, max(0, log.size - len(log.last_lines[-1].encode()) - 1))
+    return diagnosis_of(cause_of_exception(line), f"{workflows.evidence} {line}", finding)
+
+
+def gpu_unused(logs: Sequence[Log]) -> Finding | None:
+    return next((mark.finding for log in logs for mark in log.marks.kept if mark.severity is Severity.WARNING), None)
+
+
+def diagnose(task: Task, logs: Sequence[Log] = (), earlier: Sequence[Task] = ()) -> Diagnosis | None:
+    """`earlier` are the task's previous attempts. With no logs, this is what Slurm's record alone can tell."""
+    said = _STATES.get(task.state)
+    marks = standing(logs, task)
+    if task.phase in (Phase.RUNNING, Phase.COMPLETED):
+        return _while_slurm_is_content(task, _root([mark for mark in marks if mark.severity >= Severity.PEER]))
+    if said:
+        return _when_slurm_ended_it(task, said, marks, earlier)
+    if task.phase is not Phase.FAILED:
+        return _told(_root(marks))
+    root = _root_of_failure(logs, task)
+    recorded = _recorded(task, logs)
+    if not root or root.cause is Cause.CANCELLED:
+        return recorded
+    return (
+        _told(root) if root.severity >= Severity.KILL or recorded.cause in (Cause.EXCEPTION, root.cause) else recorded
+    )
+
+
+def failed_by_itself(task: Task, logs: Sequence[Log]) -> bool:
+    """Whether the logs show an error that no signal from outside explains."""
+    return any(Severity.CRASH <= mark.severity < Severity.STOP for mark in standing(logs, task))
+
+
+def _while_slurm_is_content(task: Task, root: Mark | None) -> Diagnosis | None:
+    if root and root.cause is Cause.CANCELLED:
+        return None  # a step that the script ended
+    if root and task.phase is Phase.COMPLETED and root.cause is not Cause.NAN_LOSS:
+        return _told(root, HIDDEN_BY_A_PIPE if task.setup.tees_without_pipefail else EXITED_ZERO)
+    return _told(root)
+
+
+def _when_slurm_ended_it(task: Task, said: Cause, marks: list[Mark], earlier: Sequence[Task]) -> Diagnosis | None:
+    notice = next((mark for mark in reversed(marks) if mark.cause is said and mark.severity >= Severity.STOP), None)
+    root = _root(marks)
+    if root and said in (Cause.TIME_LIMIT, Cause.CANCELLED) and root.severity >= Severity.PEER:
+        # It hung after an error until it was ended; or a step was "cancelled" by its job's time limit.
+        stopped_in_time = root.cause is not Cause.NAN_LOSS and (
+            root.severity < Severity.STOP or said is Cause.CANCELLED
+        )
+        if stopped_in_time:
+            return _told(root)
+    again = said is Cause.TIME_LIMIT and any(attempt.timed_out for attempt in earlier)
+    evidence = notice.finding.line if notice else _record(task)
+    return diagnosis_of(said, evidence, notice.finding if notice else None, Detail.TIMED_OUT_AGAIN if again else None)
+
+
+def _recorded(task: Task, logs: Sequence[Log]) -> Diagnosis:
+    """Why it failed, by its exit code and signal."""
+    if task.signal == _LAUNCH_FAILED or (task.reason == "JobLaunchFailure" and all(log.missing for log in logs)):
+        path = next((log.path for log in logs if log.missing), task.stdout)
+        where = f"in {plain(posixpath.dirname(path))}" if path else "file"
+        return diagnosis_of(Cause.MISSING_FILE, f"Slurm could not create its log {where}")
+    code = task.exit_code or 0
+    if (task.signal or code - 128) == signal.SIGKILL:
+        return diagnosis_of(Cause.EXCEPTION, _record(task), kind=Detail.KILLED)
+    cause = _SIGNALS.get(task.signal or code - 128) or (Cause.MISSING_MODULE if code == 127 else Cause.EXCEPTION)
+    diagnosis = diagnosis_of(cause, _record(task))
+    return structs.replace(diagnosis, advice=SILENT_FAILURE) if logs and not diagnosis.kind else diagnosis
+
+
+def _record(task: Task) -> str:
+    if task.timed_out and task.time_limit:
+        detail = f" at its limit of {format_duration(task.time_limit)}"
+    elif task.out_of_memory and task.memory:
+        detail = f" with {format_size(task.memory)}"
+    elif task.state in _STATES:
+        detail = f" on {plain(task.nodes)}" if task.lost_node and task.nodes else ""
+    elif task.signal:
+        known = task.signal in signal.valid_signals() and task.signal < 32
+        detail = f" on signal {task.signal}" + (f" ({signal.Signals(task.signal).name})" if known else "")
+    else:
+        detail = f" with exit code {task.exit_code}" if task.exit_code else ""
+    return f"Slurm recorded {task.state}{detail}"
+
+
+def _root_of_failure(logs: Sequence[Log], task: Task | None = None) -> Mark | None:
+    """It did fail, so a weak sign is worth more than none, and more than a launcher's report."""
+    root = _root(standing(logs, task))
+    if root and not is_report(root):
+        return root
+    weak = _root(standing(logs, task, failed=True))
+    return weak if weak and (not root or weak.severity >= Severity.CRASH) else root
+
+
+def _root(marks: Sequence[Mark]) -> Mark | None:
+    """The weightiest, and of those the first: what comes later is mostly its consequence."""
+    best = max(marks, key=_weight, default=None)
+    if not best:
+        return None
+    if best.severity is Severity.NOTE:
+        return _first_of_the_last(marks)
+    if best.severity is Severity.STOP:
+        fatal = [
+            mark
+            for mark in marks
+            if Severity.PEER <= mark.severity < Severity.STOP and mark.cause is not Cause.NAN_LOSS
+        ]
+        # A job that hangs after an error writes little more.
+        hung = any(mark.finding.path != best.finding.path or best.offset - mark.offset < 2 * BUFFER for mark in fatal)
+        return _root(fatal) if hung else best
+    if is_report(best):
+        reasons = [mark for mark in marks if any(explains(mark, report) for report in marks)]
+        return _root(reasons) or next((mark for mark in marks if mark.rule.block is Block.RULE), best)
+    # A library's own complaint comes before the traceback that shows where the program met it.
+    raised = (mark for mark in marks if mark.raised and mark.cause is best.cause and mark.severity is Severity.CAUSE)
+    return next(raised, best) if best.severity is Severity.CAUSE else best
+
+
+def _weight(mark: Mark) -> tuple[Severity, bool, bool]:
+    severity = Severity.CRASH if mark.severity is Severity.CAUSE and mark.cause in _CONSEQUENCES else mark.severity
+    # A program that prints an exception has caught it.
+    is_printed = mark.caught or not (mark.raised or mark.rule.block or not _EXCEPTION.search(mark.finding.line))
+    return severity, mark.cause in (Cause.GPU_OOM, Cause.NCCL), severity is not Severity.CRASH or not is_printed
+
+
+def _first_of_the_last(notes: Sequence[Mark]) -> Mark:
+    """Of the error lines that stand together at the end."""
+    first = notes[-1]
+    for note in reversed(notes[:-1]):
+        if note.finding.path != first.finding.path or first.start - note.end > 200:
+            break
+        first = note
+    return first
+
+
+def _told(mark: Mark | None, more: str = "") -> Diagnosis | None:
+    if not mark:
+        return None
+    cause = mark.cause or cause_of_exception(mark.finding.line)
+    diagnosis = diagnosis_of(
+        cause, mark.finding.line, mark.finding, Detail.KILLED if mark.severity is Severity.KILL else None
+    )
+    return structs.replace(diagnosis, advice=(mark.rule.advice or diagnosis.advice) + more)
+
+
+def cause_of_exception(text: str) -> Cause:
+    """For words that are known to be what ended a program."""
+    rule = rule_for(f"Error: {text}", raised=True)
+    names_one = rule and rule.cause not in (None, Cause.CANCELLED) and rule.severity < Severity.STOP and not rule.block
+    return rule.cause if rule and rule.cause and names_one else Cause.EXCEPTION

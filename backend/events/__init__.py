@@ -1,0 +1,1 @@
+"""Finds what has happened that the user has not been told yet."""

@@ -1,0 +1,241 @@
+"""Finds what a snapshot holds that has not been told yet. Pure, but for the marks that it leaves.
+
+Events come from state and never from a change of state, so it does not matter which snapshots were missed.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from itertools import chain
+
+from msgspec import structs
+
+from svigil.backend.diagnosis.causes import title_of
+from svigil.backend.diagnosis.root_cause import diagnose
+from svigil.backend.model.events import Event, Incident, Kind, Summary
+from svigil.backend.model.findings import Cause, Finding
+from svigil.backend.model.ids import JobRef, array_id, is_step
+from svigil.backend.model.jobs import Job, Phase, Task, total_tally
+from svigil.backend.model.parameters import shared
+from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.silence import Reason, silence_title
+from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import counted, listed, plain
+from svigil.backend.slurm.reasons import why_waiting
+
+Marks = MutableMapping[str, int]
+"""What has been told: each end, and how far into each log. Keys hold submit times, so a new attempt is new."""
+
+MOST_LINES = 8  # of one task: its first and its last
+UNSUCCESSFUL = (Phase.FAILED, Phase.CANCELLED)
+_SLURMS_NOTICES = (Cause.CANCELLED, Cause.TIME_LIMIT, Cause.PREEMPTED, Cause.NODE_FAILURE)
+
+
+def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
+    """Failures first, which take their error lines with them. What is returned is added to `marks`."""
+    parents = {task.id: task for task in job.tasks} if job.steps else {}
+    events = []
+    for task, requeued in _failures(snapshot, job, parents):
+        if untold := _untold(task, marks):
+            reading = UNREAD if requeued else snapshot.reading(task)
+            take_lines(task, parents, reading, marks)
+            events.append(_failure(job, untold, reading, requeued))
+    bereft = {step.parent_id for step in job.steps if step.phase in UNSUCCESSFUL}
+    for task in chain(job.tasks, job.steps):
+        reading = snapshot.readings.get(task.id, UNREAD)
+        if reading.findings and not task.stopping:
+            new = [line for line in take_lines(task, parents, reading, marks) if not _echoes_state(line, task, bereft)]
+            events += [_errors(job, task, reading, new)] if new else []
+    return merged(_with_parameters(snapshot, event) for event in events)
+
+
+def take_warnings(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
+    """Each stall once, and each task that can never start. What is returned is added to `marks`."""
+    events = []
+    cells = {task.id: task for task in job.cells}
+    for concern in snapshot.concerns:
+        for task in (cells[task_id] for task_id in concern.task_ids if task_id in cells):
+            silence = snapshot.reading(task).silence
+            if silence and silence.reason is not Reason.BUFFERED:
+                key = f"stalled {task.id} {silence.since:.0f}"
+                incident = Incident(id=task.id, name=task.name, state=task.state, evidence=silence.evidence)
+                title = silence_title(silence.reason, silence.seconds)
+                event = event_of(Kind.WARNING, job, title, incident, "stalled", silence.advice)
+            elif concern.kind == "never_starts":
+                key = f"never starts {end_mark(task.id if task.count == 1 else job.id, task.submitted)}"
+                incident = Incident(
+                    id=task.id, name=task.name, state=task.state, count=task.count, evidence=why_waiting(task)
+                )
+                advice = "Mend what it waits for, change it with `svigil update`, or cancel it."
+                event = event_of(Kind.WARNING, job, concern.title, incident, concern.kind, advice)
+            else:
+                continue
+            if key not in marks:
+                marks[key] = 1
+                events.append(structs.replace(event, title=concern.title) if concern.kind == "stalled" else event)
+    return merged(_with_parameters(snapshot, event) for event in events)
+
+
+def merged(events: Iterable[Event]) -> list[Event]:
+    """One event for all that are alike."""
+    groups: dict[tuple[object, ...], list[Event]] = {}
+    for event in events:
+        groups.setdefault((event.job, event.kind, event.cause, event.title), []).append(event)
+    return [_as_one(group) for group in groups.values()]
+
+
+def summarise(snapshot: Snapshot, *jobs: Job) -> Summary:
+    """Of a campaign, or the components of a heterogeneous job, there are several."""
+    steps = [step for job in jobs for step in job.steps if step.step is not None and step.step >= 0]
+    failed_steps = [step for step in steps if step.phase is Phase.FAILED]
+    suspects = {step.parent_id for step in failed_steps}
+    for task in chain.from_iterable(job.cells for job in jobs):
+        reading = snapshot.readings.get(task.id)
+        if reading and reading.diagnosis and reading.diagnosis.cause is not Cause.CANCELLED:
+            suspects.update((task.id, task.parent_id))
+    doubtful = sum(task.id in suspects and task.phase is Phase.COMPLETED for job in jobs for task in job.tasks)
+    tally = total_tally(jobs)
+    disguised = sum(len(snapshot.failed_though_completed.get(job.id, ())) for job in jobs)
+    return Summary(
+        tasks=tally.total(),
+        succeeded=tally[Phase.COMPLETED] - doubtful,
+        doubtful=doubtful - disguised,
+        failed=tally[Phase.FAILED] + disguised,
+        cancelled=tally[Phase.CANCELLED],
+        unknown=tally[Phase.UNKNOWN],
+        running=tally[Phase.RUNNING],
+        pending=tally[Phase.PENDING],
+        steps=len(steps),
+        failed_steps=len(failed_steps),
+    )
+
+
+def finished(job: Job, summary: Summary) -> Event:
+    return structs.replace(event_of(Kind.FINISHED, job, "Finished"), summary=summary)
+
+
+def event_of(
+    kind: Kind, job: Job, title: str, incident: Incident | None = None, cause: str | None = None, advice: str = ""
+) -> Event:
+    tasks = (incident,) if incident else ()
+    subject = _subject(job.id, job.name, tasks)
+    return Event(
+        kind=kind, job=job.id, name=job.name, title=title, subject=subject, cause=cause, advice=advice, tasks=tasks
+    )
+
+
+def _failures(snapshot: Snapshot, job: Job, parents: dict[str, Task]) -> Iterator[tuple[Task, bool]]:
+    failed_runs = defaultdict(list)
+    for attempt in job.attempts:
+        if attempt.phase not in UNSUCCESSFUL and attempt.exit_code:  # accounting has rewritten its state to REQUEUED
+            attempt = structs.replace(attempt, state="FAILED", phase=Phase.FAILED)
+        if attempt.phase in UNSUCCESSFUL:
+            failed_runs[attempt.id].append(attempt)
+            yield attempt, True
+    for step in job.earlier_failed_steps:
+        runs = failed_runs[step.parent_id]
+        goes_with_run = any((run.started or 0) <= (step.started or 0) <= (run.ended or 0) for run in runs)
+        if not (goes_with_run and step.shares_log):
+            yield step, True
+    disguised = snapshot.failed_though_completed.get(job.id, ())
+    yield from ((task, False) for task in job.tasks if task.phase in UNSUCCESSFUL or task.id in disguised)
+    for step in job.steps:
+        if step.phase in UNSUCCESSFUL:
+            parent = parents.get(step.parent_id)
+            goes_with_parent = parent and (parent.phase in UNSUCCESSFUL or parent.stopping)
+            if not goes_with_parent or (step.phase is Phase.FAILED and not step.shares_log):
+                yield step, False
+
+
+def end_mark(task_id: str, submitted: float | None) -> str:
+    return f"{task_id} {submitted or 0:.0f}"
+
+
+def _untold(task: Task, marks: Marks) -> Task | None:
+    """The part of a task or a range whose end has no mark yet. A range's id changes, so each index has its own."""
+    ids = {f"{task.job_id}_{index}": index for index in task.indices} if task.count > 1 else {task.id: 0}
+    keys = {end_mark(task_id, task.submitted): index for task_id, index in ids.items()}
+    new = {key: index for key, index in keys.items() if key not in marks}
+    marks.update(dict.fromkeys(new, 1))
+    return None if not new else task if len(new) == len(keys) else task.narrowed(list(new.values()))
+
+
+def take_lines(task: Task, parents: dict[str, Task], reading: Reading, marks: Marks) -> list[Finding]:
+    """The error lines that have not been told. Marks are by file, since a step may write to its job's."""
+    if not reading.findings:
+        return []
+    stamp = f"{parents.get(task.parent_id, task).submitted or 0:.0f}"
+    new = [line for line in reading.findings if line.offset > marks.get(f"{line.path} {stamp}", -1)]
+    marks.update({f"{line.path} {stamp}": line.offset for line in new})
+    count_key = f"{task.stdout} {stamp} count"
+    if reading.error_count > marks.get(count_key, 0):
+        marks[count_key] = reading.error_count
+        return new or [reading.findings[-1]]  # a line that repeats is one finding
+    return new
+
+
+def _echoes_state(line: Finding, task: Task, bereft: set[str]) -> bool:
+    """Whether it is Slurm's own word of an end, which is an event already. `bereft` are those with a failed step."""
+    return line.cause in _SLURMS_NOTICES or (task.parent_id in bereft and line.line.startswith("srun: "))
+
+
+def _failure(job: Job, task: Task, reading: Reading, requeued: bool) -> Event:
+    diagnosis = reading.diagnosis or diagnose(task)
+    incident = _incident(task, reading.findings, diagnosis.evidence if diagnosis else None, requeued)
+    kind = Kind.CANCELLED if task.phase is Phase.CANCELLED else Kind.FAILED
+    if not diagnosis:
+        return event_of(kind, job, kind.title(), incident)
+    title = "Failed" if diagnosis.is_unexplained else title_of(diagnosis)
+    if requeued:
+        advice = "It has been requeued since, and the new attempt is being followed."
+        return event_of(kind, job, f"{title}, and requeued", incident, diagnosis.cause, advice)
+    return event_of(kind, job, title, incident, diagnosis.cause, diagnosis.advice)
+
+
+def _errors(job: Job, task: Task, reading: Reading, lines: Sequence[Finding]) -> Event:
+    if (diagnosis := reading.diagnosis) and diagnosis.finding in lines:
+        incident = _incident(task, lines, diagnosis.evidence)
+        return event_of(Kind.ERRORS, job, title_of(diagnosis), incident, diagnosis.cause, diagnosis.advice)
+    advice = "Read the log around these lines, and cancel the task if its result is spoilt."
+    cause = next((line.cause for line in lines if line.cause), None)
+    return event_of(Kind.ERRORS, job, "New error lines", _incident(task, lines, None), cause, advice)
+
+
+def _incident(task: Task, findings: Sequence[Finding], evidence: str | None, requeued: bool = False) -> Incident:
+    lines = list(dict.fromkeys(finding.line for finding in findings))
+    return Incident(
+        id=task.id,
+        name=task.name,
+        state=task.state,
+        count=task.count,
+        exit_code=task.exit_code if task.started else None,
+        signal=task.signal if task.started else None,
+        requeued=requeued,
+        log=findings[0].path if findings else task.stdout if task.started and not requeued else None,
+        evidence=evidence,
+        lines=tuple(lines if len(lines) <= MOST_LINES else lines[: MOST_LINES // 2] + lines[-MOST_LINES // 2 :]),
+    )
+
+
+def _with_parameters(snapshot: Snapshot, event: Event) -> Event:
+    return structs.replace(event, parameters=dict(snapshot.shared_parameters([task.id for task in event.tasks])))
+
+
+def _as_one(group: Sequence[Event]) -> Event:
+    first = group[0]
+    tasks = tuple(chain.from_iterable(event.tasks for event in group))
+    if len(group) == 1:
+        return first
+    parameters = shared([event.parameters for event in group])
+    return structs.replace(first, tasks=tasks, subject=_subject(first.job, first.name, tasks), parameters=parameters)
+
+
+def _subject(job_id: str, name: str, tasks: Sequence[Incident]) -> str:
+    """`sweep 812_[3,9,15]`, or `packed 811.2 (run_c)`."""
+    spans = [JobRef.parse(task.id).spans or () for task in tasks if not is_step(task.id)]
+    parts = [f"{task.id} ({task.name})" for task in tasks if is_step(task.id)]
+    if indices := set(chain.from_iterable(chain.from_iterable(spans))):
+        spelled = array_id(job_id, indices)
+        parts.insert(0, spelled if len(spelled) <= 60 else f"{job_id} ({counted(len(indices), 'task')})")
+    elif spans or not tasks:
+        parts.insert(0, job_id)
+    return plain(f"{name} {listed(list(dict.fromkeys(parts)), 3)}")

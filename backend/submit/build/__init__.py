@@ -1,0 +1,1 @@
+"""Writes a batch script that fits the cluster."""

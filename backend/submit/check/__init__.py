@@ -1,0 +1,1 @@
+"""The checklist that a script is held against before it is submitted."""

@@ -1,0 +1,1 @@
+"""Copies a job's inputs to the cluster, and its results back."""

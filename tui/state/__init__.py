@@ -1,0 +1,1 @@
+"""What the user has selected, filtered and marked."""
