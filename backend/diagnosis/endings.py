@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from svigil.backend.diagnosis.culprit import dead_rank
-from svigil.backend.diagnosis.kinds import diagnosis_of
+from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import cause_of_exception, failed_by_itself
 from svigil.backend.diagnosis.silence import announces_a_pause, has_finished, last_own_line
 from svigil.backend.logs.log import Log, main_log

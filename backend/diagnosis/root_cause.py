@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from svigil.backend.diagnosis.fatal_errors import BUFFER, explains, is_report, standing
-from svigil.backend.diagnosis.kinds import diagnosis_of
+from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.logs.catalog import Block, Severity
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.marks import Mark
@@ -109,7 +109,7 @@ def _recorded(task: Task, logs: Sequence[Log]) -> Diagnosis:
     if task.signal == _LAUNCH_FAILED or (task.reason == "JobLaunchFailure" and all(log.missing for log in logs)):
         path = next((log.path for log in logs if log.missing), task.stdout)
         where = f"in {plain(posixpath.dirname(path))}" if path else "file"
-        return diagnosis_of(Cause.MISSING_FILE, f"Slurm could not create its log {where}")
+        return diagnosis_of(Cause.MISSING_FILE, f"Slurm could not create its log {where}", kind=Detail.NO_LOG_FOLDER)
     code = task.exit_code or 0
     if (task.signal or code - 128) == signal.SIGKILL:
         return diagnosis_of(Cause.EXCEPTION, _record(task), kind=Detail.KILLED)

@@ -9,7 +9,7 @@ from itertools import islice
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.diagnosis.kinds import diagnosis_of
+from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import diagnose_rule
 from svigil.backend.diagnosis.siblings import healthy_siblings
 from svigil.backend.errors import HostError

@@ -40,14 +40,27 @@ class Blame(StrEnum):
     CLUSTER = "cluster"
 
 
+class Fix(StrEnum):
+    """What has to be different for another run to succeed."""
+
+    RERUN = "rerun"  # perhaps nothing
+    MEMORY = "memory"
+    TIME = "time"
+    NODES = "nodes"
+    ENVIRONMENT = "environment"
+    EDIT = "edit"  # something that only the user can mend
+    NONE = "none"  # there is no reason to run it again
+
+
 class Detail(StrEnum):
-    """The kinds of failure that take more than one line's words to tell. `diagnosis.kinds` has them all."""
+    """The kinds of trouble that the code has to name. `diagnosis/problems.toml` has them all."""
 
     DEAD_RANK = "dead_rank"  # one rank ended, and the others waited for it
     KILLED = "killed"  # by signal 9, with no sign of who sent it
     ENDED_EARLY = "ended_early"
     HUNG_AFTER_FINISHING = "hung_after_finishing"
     NO_REASON = "failed_process"  # only its launcher says that it failed
+    NO_LOG_FOLDER = "no_log_folder"
     TIMED_OUT_AGAIN = "timed_out_again"
     WARNING_SIGNAL = "warning_signal"  # it ended on the signal that comes before the time limit
 
@@ -64,13 +77,16 @@ class Culprit(Struct, frozen=True):
 
 
 class Diagnosis(Struct, frozen=True):
-    """The root cause of one task's trouble. `diagnosis.kinds.diagnosis_of` makes one."""
+    """The root cause of one task's trouble. `diagnosis.problems.diagnosis_of` makes one."""
 
     cause: Cause
     evidence: str  # a log line, or what Slurm recorded
+    title: str
     advice: str
+    fix: Fix
     finding: Finding | None = None  # where the evidence lies, if in a log
     kind: str | None = None  # a finer name than the cause
+    note: str = ""  # a few words for "Needs you"; empty where the evidence says more
     blame: Blame | None = None
     rerun_helps: bool | None = None  # with nothing changed
     unusual: tuple[Finding, ...] = ()  # where no rule fits: lines like none of its healthy siblings'

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from svigil.backend.diagnosis import endings
 from svigil.backend.diagnosis import self_requeue as legs
 from svigil.backend.diagnosis.culprit import with_culprit
-from svigil.backend.diagnosis.kinds import diagnosis_of
+from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import diagnose, gpu_unused
 from svigil.backend.diagnosis.silence import SOONEST, Quiet, patience_for, silence_of, why_buffered
 from svigil.backend.forecast.forecast import assess

@@ -12,7 +12,6 @@ from svigil.backend.actions.registry import VERBS, complete_plan, look
 from svigil.backend.actions.rerun.rerun import rerun
 from svigil.backend.actions.rerun.suggestions import faulty_nodes
 from svigil.backend.cluster import Cluster
-from svigil.backend.diagnosis.kinds import is_gpu_fault
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.history.journal import Entry, Result, write_entry
 from svigil.backend.model.findings import Blame
@@ -73,7 +72,11 @@ class Recovery:
             return "was preempted"
         if task.lost_node and settings.node_failure:
             return "lost its node"
-        if task.exited_with_error and is_gpu_fault(reading) and settings.node_failure:
+        if (
+            task.exited_with_error
+            and (reading.diagnosis and reading.diagnosis.fix == "nodes")
+            and settings.node_failure
+        ):
             return "met a faulty GPU"
         if task.timed_out and settings.timeout:
             return "timed out"

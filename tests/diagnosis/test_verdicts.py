@@ -2,9 +2,7 @@
 
 import pytest
 
-from svigil.backend.diagnosis.kinds import KINDS, diagnosis_of
 from svigil.backend.diagnosis.root_cause import diagnose, diagnose_logs, gpu_unused
-from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.setup import Setup
 from svigil.backend.script.setup import unguarded_tee
@@ -146,51 +144,6 @@ HEALTHY = {
     "a rule that passed on its second try": RULE + lines("{} of 3 steps (50%) done", range(1, 4)),
     "a count of errors": "==7== ERROR SUMMARY: 0 errors from 0 contexts\n",
 }
-KIND_OF = {
-    "ecc": "RuntimeError: CUDA error: uncorrectable ECC error encountered",
-    "gpu_fault": "RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable",
-    "filesystem_fault": "OSError: [Errno 116] Stale file handle",
-    "licence": "RuntimeError: License checkout failed",
-    "port_in_use": "torch.distributed.DistNetworkError: The server socket has failed to listen: EADDRINUSE",
-    "too_few_gpus": "RuntimeError: CUDA error: invalid device ordinal",
-    "too_few_tasks": "ValueError: devices=4 does not match the number of tasks per node",
-    "gpu_memory": OOM,
-    "shared_memory": "RuntimeError: unable to write to file </torch_7>",
-    "java_heap": "java.lang.OutOfMemoryError: Java heap space",
-    "memory": "MemoryError",
-    "no_space": "OSError: [Errno 28] No space left on device",
-    "missing_path": MISSING,
-    "version_mismatch": "ImportError: cannot import name 'Adam' from 'lib'",
-    "missing_package": "ModuleNotFoundError: No module named 'timm'",
-    "wrong_build": "RuntimeError: CUDA error: no kernel image is available for execution on the device",
-    "missing_variable": "KeyError: 'DATA_DIR'",
-    "not_logged_in": "requests.exceptions.HTTPError: 401 Client Error: Unauthorized",
-    "permission": "PermissionError: [Errno 13] Permission denied: '/data'",
-    "too_many_files": "OSError: [Errno 24] Too many open files",
-    "no_network": "urllib.error.URLError: <urlopen error [Errno 101] Network is unreachable>",
-    "corrupt_checkpoint": "RuntimeError: PytorchStreamReader failed reading zip archive",
-    "corrupt_file": "zipfile.BadZipFile: File is not a zip file",
-    "syntax_error": "IndentationError: unexpected indent",
-    "bad_argument": "TypeError: fit() got an unexpected keyword argument 'rate'",
-    "checkpoint_mismatch": "RuntimeError: Error(s) in loading state_dict for Net",
-    "device_mismatch": "RuntimeError: Expected all tensors to be on the same device",
-    "shape_mismatch": "RuntimeError: mat1 and mat2 shapes cannot be multiplied (8x3 and 4x2)",
-    "no_convergence": "RuntimeError: SCF did not converge in 200 cycles",
-    "unstable": "ValueError: Input contains NaN",
-    "bad_index": "IndexError: list index out of range",
-    "missing_key": "KeyError: 'labels'",
-    "undefined_name": "NameError: name 'np' is not defined",
-    "wrong_type": "TypeError: 'NoneType' object is not iterable",
-    "division_by_zero": "ZeroDivisionError: division by zero",
-    "bad_input": "RuntimeError: bad line in namelist &system",
-    "failed_assertion": "AssertionError",
-    "already_exists": "FileExistsError: [Errno 17] File exists: 'out'",
-    "bad_value": "ValueError: no such optimizer",
-    "failed_command": "subprocess.CalledProcessError: Command 'ls' returned non-zero exit status 2.",
-    "lost_contact": "RuntimeError: Connection closed by peer",
-    "kernel_error": "RuntimeError: CUDA error: an illegal memory access was encountered",
-    None: "RuntimeError: the moon is full",
-}
 
 
 @pytest.mark.parametrize("name", ROOTS)
@@ -203,20 +156,6 @@ def test_the_root_is_quoted_as_a_person_would(name):
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_look_alike_has_no_cause(name):
     assert diagnose_logs([read(HEALTHY[name])]) is None
-
-
-@pytest.mark.parametrize("kind", KIND_OF)
-def test_an_error_has_its_kind(kind):
-    assert diagnose_logs([read(traceback(KIND_OF[kind]))]).kind == kind
-
-
-def test_advice_says_whether_a_rerun_helps_and_blame_whose_fault_it_is():
-    verdicts = [diagnosis_of(Cause.EXCEPTION, KIND_OF[kind]) for kind in ("filesystem_fault", "syntax_error")]
-    assert [(each.blame, each.advice.rpartition(". ")[2]) for each in verdicts] == [
-        ("cluster", "A plain rerun can help."),
-        ("code", "A plain rerun will not help."),
-    ]
-    assert len({kind.name for kind in KINDS}) == len(KINDS)
 
 
 def test_a_fall_back_to_the_cpu_is_a_warning():

@@ -6,7 +6,7 @@ from msgspec import NODEFAULT, inspect
 
 from svigil.backend.config import Config
 from svigil.backend.config.table import Duration
-from svigil.backend.diagnosis.kinds import KINDS
+from svigil.backend.diagnosis.problems import table
 from svigil.backend.model.findings import Blame
 from svigil.backend.model.units import format_duration
 from svigil.tui.keys import GROUPS
@@ -43,7 +43,8 @@ def kind_table():
     yield "\n| `blame` | A plain rerun | `kind` |\n|---|---|---|"
     for blame in (*Blame, None):
         for helps, words in {True: "can help", False: "will not help", None: "may or may not help"}.items():
-            if names := [f"`{kind.name}`" for kind in KINDS if (kind.blame, kind.rerun_helps) == (blame, helps)]:
+            problems = table().problems.items()
+            if names := [f"`{name}`" for name, each in problems if (each.blame, each.rerun_helps) == (blame, helps)]:
                 yield f"| `{blame or 'null'}` | {words} | {', '.join(names)} |"
 
 

@@ -7,7 +7,6 @@ from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.rerun.limits import longest_time, required_nodes, shape_of
-from svigil.backend.diagnosis.kinds import is_gpu_fault
 from svigil.backend.history.attempts import cause_of
 from svigil.backend.model.findings import Cause, Detail
 from svigil.backend.model.jobs import Task
@@ -37,7 +36,7 @@ def suggest(context: ActionContext, task: Task, asked: Change) -> Change:
     if task.time_limit and (cause is Cause.TIME_LIMIT or reading.outlook is Outlook.WILL_TIME_OUT):
         longer = min(enough_time(context, task) or 2 * task.time_limit, longest_time(context, shape))
         return Change(time_limit=longer if longer > task.time_limit else None)
-    if cause is Cause.NODE_FAILURE or is_gpu_fault(reading):
+    if cause is Cause.NODE_FAILURE or (reading.diagnosis and reading.diagnosis.fix == "nodes"):
         return Change(excluded=faulty_nodes(context, task) or None)
     return Change()
 

@@ -1,0 +1,60 @@
+"""Looks an error up in `problems.toml`, which says what it is called, whose fault it is, and what to do."""
+
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+
+from svigil.backend.logs.rules import compiled
+from svigil.backend.model.findings import Blame, Cause, Detail, Diagnosis, Finding, Fix
+
+_RERUN = {True: " A plain rerun can help.", False: " A plain rerun will not help.", None: ""}
+_UNKNOWN_ERROR = "Fix the error: a plain rerun will most likely repeat it."
+
+
+class Problem(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    causes: tuple[Cause, ...] = (Cause.EXCEPTION, Cause.NCCL, Cause.CUDA_ERROR)
+    signs: tuple[str, ...] = ()
+    title: str = ""
+    note: str = ""
+    blame: Blame | None = None
+    rerun_helps: bool | None = None
+    remedy: Fix
+    advice: str
+    example: str = ""
+
+    def fits(self, cause: Cause, evidence: str) -> bool:
+        return cause in self.causes and bool(compiled("|".join(self.signs)).search(evidence))
+
+
+class Table(msgspec.Struct, frozen=True):
+    titles: dict[Cause, str]
+    problems: dict[str, Problem]
+
+
+@cache
+def table() -> Table:
+    return msgspec.toml.decode((files(__package__) / "problems.toml").read_bytes(), type=Table)
+
+
+def diagnosis_of(cause: Cause, evidence: str, finding: Finding | None = None, kind: Detail | None = None) -> Diagnosis:
+    """Return the diagnosis for the first problem that fits the evidence, or for `kind` if that is given."""
+    titles = table().titles
+    problems = table().problems
+    name = kind or next((name for name, problem in problems.items() if problem.fits(cause, evidence)), None)
+    if not name:
+        blame = Blame.CODE if finding else None
+        return Diagnosis(cause, evidence, titles[cause], _UNKNOWN_ERROR, Fix.EDIT, finding, blame=blame)
+    problem = problems[name]
+    return Diagnosis(
+        cause,
+        evidence,
+        problem.title or titles[cause],
+        problem.advice + _RERUN[problem.rerun_helps],
+        problem.remedy,
+        finding,
+        kind=str(name),
+        note=problem.note,
+        blame=problem.blame,
+        rerun_helps=problem.rerun_helps,
+    )
