@@ -12,12 +12,14 @@ from svigil.backend.actions.rerun.original_submission import Recipe
 from svigil.backend.actions.rerun.originals import Original
 from svigil.backend.actions.rerun.overwritten_logs import Login
 from svigil.backend.config import Profile
+from svigil.backend.diagnosis.judge import Evidence, judge
 from svigil.backend.history.attempts import Attempt, numbers
 from svigil.backend.model.ids import component_of
-from svigil.backend.model.jobs import Job, Phase, Task, spread
+from svigil.backend.model.jobs import Job, Task, spread
 from svigil.backend.model.limits import Limits
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.verdict import Verdict
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.batch.environments import Environment
@@ -71,7 +73,8 @@ class ActionContext(Struct, kw_only=True, dict=True):
     queued: dict[str, Task] = field(default_factory=dict)  # the controller's tasks of these and of related jobs
     queue: list[Task] = field(default_factory=list)  # all that the user has, in squeue's folded rows
     readings: Mapping[str, Reading] = field(default_factory=dict)
-    shown: dict[str, Phase] = field(default_factory=dict)  # of each target, when the user chose it
+    shown: dict[str, Task] = field(default_factory=dict)  # each target as it was when the user chose it
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # as they were then
     lineage: Lineage = Lineage()
     known_origins: frozenset[str] = frozenset()  # every job that svigil had made by then
     unread_origins: str = ""  # why they could not be read
@@ -121,6 +124,18 @@ class ActionContext(Struct, kw_only=True, dict=True):
 
     def reading(self, task: Task) -> Reading:
         return self.readings.get(task.id, UNREAD)
+
+    def verdict(self, task: Task) -> Verdict:
+        """Return the verdict that the user saw, or a new one if the task has since moved on."""
+        shown = self.shown.get(task.id, task)
+        is_as_shown = (shown.state, shown.started) == (task.state, task.started)
+        if is_as_shown and task.id in self.verdicts:
+            return self.verdicts[task.id]
+        return judge(task, Evidence(self.reading(task) if is_as_shown else UNREAD), self.lineage)
+
+    def was_active(self, task: Task) -> bool:
+        """Whether it was running or waiting when the user chose it."""
+        return self.shown.get(task.id, task).active
 
     def number(self, task: Task) -> int:
         """Which attempt of its job this is."""

@@ -10,13 +10,15 @@ from svigil.backend.compare.ranking import Ranked, Ranking
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.progress import Parameter
 from svigil.backend.model.text import spreadsheet_cell
+from svigil.backend.model.verdict import Outcome
 
-_COLUMNS = ("best", "best_step", "last", "step", "source")
+_COLUMNS = ("best", "best_step", "last", "step", "source", "outcome")
 
 
 class RankedJson(TypedDict):
     id: str
     state: str
+    outcome: Outcome
     cause: Cause | None
     parameters: Mapping[str, Parameter]
     best: float | None
@@ -76,7 +78,8 @@ def _run_json(run: Ranked) -> RankedJson:
     return {
         "id": run.task.id,
         "state": run.task.state,
-        "cause": run.reading.diagnosis.cause if run.reading.diagnosis else None,
+        "outcome": run.verdict.outcome.published,
+        "cause": run.verdict.problem.cause if run.verdict.problem else None,
         "parameters": run.parameters,
         "best": run.best,
         "best_step": _number(run.best_step),

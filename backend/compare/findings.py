@@ -3,18 +3,16 @@
 import math
 from collections.abc import Sequence
 
-from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.parameters import SEED, Parameters, spelled
+from svigil.backend.model.verdict import Outcome
 
 CHANCE = 0.02  # the most, for all the parameters together
 
 
-def findings(runs: Sequence[tuple[Task, bool, Parameters]]) -> list[str]:
-    """Each run comes with whether it has failed. One that has not started, or was cancelled, says nothing."""
-    failed = [own for _, has_failed, own in runs if has_failed]
-    others = [
-        own for task, has_failed, own in runs if not has_failed and task.phase in (Phase.RUNNING, Phase.COMPLETED)
-    ]
+def findings(runs: Sequence[tuple[Outcome, Parameters]]) -> list[str]:
+    """Only the runs that failed, that succeeded or that still run say anything."""
+    failed = [own for outcome, own in runs if outcome is Outcome.FAILED]
+    others = [own for outcome, own in runs if outcome in (Outcome.RUNNING, Outcome.SUCCEEDED)]
     if len(failed) < 2 or not others:
         return []
     names = [name for name in failed[0] if all(name in own for own in (*failed, *others))]

@@ -13,11 +13,12 @@ from svigil.backend.compare.metrics import Goal
 from svigil.backend.compare.sweep import Run, Sweep
 from svigil.backend.errors import InputError
 from svigil.backend.forecast.finish import Finish, finish_of
-from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.jobs import Task
 from svigil.backend.model.parameters import SEED, Condition, Parameters, differing, matching
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import listed
+from svigil.backend.model.verdict import Outcome, Verdict
 from svigil.backend.trackers.files.curves import RunFiles
 
 
@@ -35,6 +36,7 @@ class Question(Struct, frozen=True, kw_only=True):
 class Ranked(Struct, frozen=True, kw_only=True):
     task: Task
     reading: Reading
+    verdict: Verdict
     parameters: Parameters  # those that differ
     source: str = ""
     problem: str = ""
@@ -44,7 +46,7 @@ class Ranked(Struct, frozen=True, kw_only=True):
 
     @property
     def has_failed(self) -> bool:
-        return self.task.phase is Phase.FAILED or self.reading.proves_failure
+        return self.verdict.outcome is Outcome.FAILED
 
 
 class Group(Struct, frozen=True, kw_only=True):
@@ -68,14 +70,14 @@ class Ranking(Struct, frozen=True, kw_only=True):
 
 
 def common_step(runs: Sequence[Run], snapshot: Snapshot, question: Question) -> float | None:
-    """As far as the least advanced has got. A run that has failed or was cancelled does not hold the others back."""
+    """As far as the least advanced has got. A run that ended badly does not hold the others back."""
     runs = _chosen(runs, question)
     metric = metrics.chosen(metrics.offered(run.files.names for run in runs), question.metric)
     ends = {run.task: points[-1][0] for run in runs if metric and (points := run.files.points(metric))}
     sound = [
         step
         for task, step in ends.items()
-        if task.phase not in (Phase.FAILED, Phase.CANCELLED) and not snapshot.reading(task).proves_failure
+        if snapshot.verdict(task).outcome not in (Outcome.FAILED, Outcome.CANCELLED, Outcome.DOUBTFUL)
     ]
     return min(sound or ends.values(), default=None)
 
@@ -113,7 +115,7 @@ def rank(
         step=step,
         runs=ranked,
         groups=sorted(_groups(ranked, over), key=lambda group: _order(group.mean, goal)),
-        findings=findings([(run.task, run.has_failed, run.parameters) for run in ranked]),
+        findings=findings([(run.verdict.outcome, run.parameters) for run in ranked]),
         finish=finish_of([run.task for run in runs], snapshot),
     )
 
@@ -134,6 +136,7 @@ def _ranked(
     return Ranked(
         task=run.task,
         reading=snapshot.reading(run.task),
+        verdict=snapshot.verdict(run.task),
         parameters=parameters,
         source=run.source if run.files.names else "",
         problem=run.files.problem(is_over=not run.task.active) if run.source != "log" else "",

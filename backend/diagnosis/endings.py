@@ -7,13 +7,15 @@ from typing import NamedTuple
 from msgspec import structs
 
 from svigil.backend.diagnosis.culprit import dead_rank
+from svigil.backend.diagnosis.own_lines import program_lines
 from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import cause_of_exception, failed_by_itself
-from svigil.backend.diagnosis.silence import announces_a_pause, has_finished, last_own_line
+from svigil.backend.diagnosis.silence import announces_a_pause, has_finished
 from svigil.backend.logs.log import Log, main_log
 from svigil.backend.model.findings import Cause, Detail, Diagnosis
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Trace
+from svigil.backend.model.reading import Shortfall
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_duration
 
@@ -37,7 +39,6 @@ class Ending(NamedTuple):
     logs: Sequence[Log]
     trace: Trace | None
     exception: str  # from its launcher's result file
-    furthest_sibling: float  # the share of its run that any task of its array has reached
 
 
 def corrected(diagnosis: Diagnosis | None, ending: Ending) -> Diagnosis | None:
@@ -51,8 +52,8 @@ def corrected(diagnosis: Diagnosis | None, ending: Ending) -> Diagnosis | None:
     if ending.exception:
         caught = diagnosis_of(cause_of_exception(ending.exception), ending.exception)
         advice = f"{caught.advice} Slurm calls it completed because its launcher caught the exception."
-        return structs.replace(caught, advice=advice, proven=True)
-    return diagnosis or _ended_early(ending)
+        return structs.replace(caught, advice=advice, is_fatal=True)
+    return diagnosis
 
 
 def ended_when_warned(task: Task, warning_time: float) -> bool:
@@ -65,7 +66,7 @@ def _after_a_hang(diagnosis: Diagnosis | None, ending: Ending) -> Diagnosis | No
     if dead := dead_rank(ending.task, ending.steps, ending.logs):
         has_cause = diagnosis and diagnosis.cause not in (Cause.TIME_LIMIT, Cause.CANCELLED)
         if diagnosis and has_cause and diagnosis.kind != Detail.KILLED:
-            return structs.replace(diagnosis, kind=Detail.DEAD_RANK)
+            return structs.replace(diagnosis, kind=str(Detail.DEAD_RANK))
         died = diagnosis_of(Cause.EXCEPTION, dead.finding.line, dead.finding, Detail.DEAD_RANK)
         return structs.replace(died, culprit=dead.culprit)
     if diagnosis and diagnosis.cause is Cause.TIME_LIMIT and _only_waited(ending):
@@ -90,7 +91,7 @@ def _submitits_timeout(ending: Ending) -> Diagnosis | None:
     if not (line := next(told, ending.exception if NOT_REQUEUED in ending.exception else "")):
         return None
     evidence = plain(line[line.index(NOT_REQUEUED) :])
-    return structs.replace(diagnosis_of(Cause.TIME_LIMIT, evidence, kind=Detail.WARNING_SIGNAL), proven=True)
+    return structs.replace(diagnosis_of(Cause.TIME_LIMIT, evidence, kind=Detail.WARNING_SIGNAL), is_fatal=True)
 
 
 def _warning_signal(ending: Ending) -> Diagnosis | None:
@@ -112,10 +113,10 @@ def _warning_signal(ending: Ending) -> Diagnosis | None:
     left = max(0, (task.time_limit or 0) - task.elapsed(task.ended or 0))
     how = f"signal {task.signal}" if task.signal else f"exit code {task.exit_code or 0}"
     evidence = f"It ended with {how} when its warning signal was due, {format_duration(left)} before its limit"
-    return structs.replace(diagnosis_of(Cause.TIME_LIMIT, evidence, kind=Detail.WARNING_SIGNAL), proven=True)
+    return structs.replace(diagnosis_of(Cause.TIME_LIMIT, evidence, kind=Detail.WARNING_SIGNAL), is_fatal=True)
 
 
-def _ended_early(ending: Ending) -> Diagnosis | None:
+def shortfall(ending: Ending) -> Shortfall | None:
     trace = ending.trace
     log = main_log(ending.logs)
     if ending.task.phase is not Phase.COMPLETED or not (trace and trace.goal and log and len(trace.samples) > 2):
@@ -124,13 +125,12 @@ def _ended_early(ending: Ending) -> Diagnosis | None:
     stride = position - trace.samples[-2].position
     if position + 2 * stride >= FAR_SHORT * trace.goal or _says_why(ending.logs):
         return None
-    # A script says "done" whatever became of its program, so that counts only where no sibling went much further.
-    is_outrun = position / trace.goal < FAR_SHORT * ending.furthest_sibling
-    went_on = _written_after_the_loop(log) > LAST_WORDS
-    if not is_outrun and (went_on or any(_SAYS_DONE.search(last_own_line(each)) for each in ending.logs)):
-        return None
+    # A script says "done" whatever became of its program, so only the program's own word counts.
+    flow = ending.task.setup.flow
+    last_lines = [text for each in ending.logs for _, text in program_lines(each, flow)[-1:]]
+    claims_done = _written_after_the_loop(log) > LAST_WORDS or any(map(_SAYS_DONE.search, last_lines))
     evidence = f"It exited with 0 at {trace.latest.unit} {position:,.10g} of {trace.goal:,.10g}"
-    return diagnosis_of(Cause.EXCEPTION, evidence, kind=Detail.ENDED_EARLY)
+    return Shortfall(evidence, position / trace.goal, claims_done)
 
 
 def _says_why(logs: Sequence[Log]) -> bool:

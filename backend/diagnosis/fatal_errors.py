@@ -1,9 +1,14 @@
-"""Which of a log's errors the run did not outlive. Pure."""
+"""Finds the errors in a task's logs that its program did not go on from. Pure.
+
+Facts come first: which attempt and which command wrote a line, and whether a launcher reported a death after it.
+Only then does it count what else the log holds after the error.
+"""
 
 import math
 import re
 from collections.abc import Sequence
 
+from svigil.backend.diagnosis.own_lines import is_about_preparation, program_lines
 from svigil.backend.logs.catalog import Block, Severity
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.marks import Mark
@@ -11,13 +16,14 @@ from svigil.backend.logs.progress.tick import Role
 from svigil.backend.logs.ranks import rank_of
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.setup import Flow
 from svigil.backend.model.units import MINUTE
 from svigil.backend.probe.logs.loglines import STEPD
 
-BUFFER = 8192  # a program's buffered output can land this far behind the error that killed it
-AFTERMATH = 1 << 18  # and the other ranks' complaints this far
+BUFFER = 8192  # a program's buffered output can land this many bytes behind the error that killed it
 NEAR = 2000  # bytes between an error and the report of failure that it explains
-APART = 6000  # bytes of ordinary lines that end a burst of errors
+MANY_RANKS = 32  # whose last output may follow the error of one of them, a buffer each
+MESSAGE_LINES = 6  # that may follow a program's last error line, to explain it
 # These speak at the end of healthy jobs too.
 _BYSTANDERS = re.compile(rf"wandb|{STEPD}|NCCL WARN|\.bashrc|PMIX|UCX|[Ee]pilog")
 _GRAVE = re.compile(r"FATAL|CRITICAL|[Ff]atal|internal error|BAD NEWS")
@@ -27,21 +33,39 @@ _SUCCESS = re.compile(
     r"(?i)successfully|without errors|(?:training|run|simulation|analysis) (?:complete|finished|done)|JOB DONE"
     r"|normal (?:termination|end)|\ball .{0,30}(?:done|complete|processed)"
 )
+_RANK_DIED = re.compile(r"srun: error: \S+ tasks? [\d,-]+: (?!Terminated|Force|Timed out)")
 
 
-def standing(logs: Sequence[Log], task: Task | None = None, *, failed: bool = False) -> list[Mark]:
-    """Of this attempt, in each log's order. `failed`: it is known to have, so even weak signs are kept."""
+def fatal_errors(logs: Sequence[Log], task: Task | None = None, *, failed: bool = False) -> list[Mark]:
+    """Return them in each log's order. If the program is known to have `failed`, weak signs are kept too."""
+    flow = task.setup.flow if task else Flow()
     moved_at = max((loop.reached_at or 0 for log in logs if (loop := log.progress.main)), default=0)
     phase = Phase.FAILED if failed else Phase.RUNNING if task and task.executing else None
     found = []
     for log in logs:
         left_behind = not failed and moved_at > (log.changed_at or 0) + MINUTE  # stdout went on after stderr's error
-        marks = _last_burst(_this_attempts(_errors(log), task), log)
-        marks = _with_failed_rule([mark for mark in marks if not _outlived(mark, marks, log, phase)], marks, log)
+        marks = _last_burst(errors_of(log, task), log)
+        kept = [mark for mark in marks if not _outlived(mark, marks, log, phase, flow)]
+        marks = _with_failed_rule(kept, marks, log)
         if log.ranks.killed_by_torchrun:
             marks = [mark for mark in marks if mark.severity is not Severity.KILL]
         found += _before_the_end([mark for mark in marks if not left_behind or mark.cause is Cause.NAN_LOSS])
     return found
+
+
+def errors_of(log: Log, task: Task | None) -> Sequence[Mark]:
+    """Return the errors of this attempt's programs, whether or not they went on from them."""
+    flow = task.setup.flow if task else Flow()
+    warnings = [mark.offset for mark in log.marks.kept if mark.severity is Severity.WARNING]
+
+    def is_an_error(mark: Mark) -> bool:
+        if mark.cause is Cause.CUDA_ERROR and not mark.raised and any(abs(mark.offset - at) < 500 for at in warnings):
+            return False  # the program quotes it as its reason for using the CPU
+        if mark.severity < Severity.USERS and is_about_preparation(mark, flow):
+            return not flow.outlives_preparation and (flow.programs > 0 or _is_in_tail(mark, log))
+        return mark.severity is not Severity.WARNING
+
+    return _this_attempts([*filter(is_an_error, log.marks.kept)], task)
 
 
 def explains(mark: Mark, report: Mark) -> bool:
@@ -50,11 +74,12 @@ def explains(mark: Mark, report: Mark) -> bool:
         return False
     if mark.severity is Severity.HINT:
         return -NEAR / 2 < report.start - mark.end < NEAR
-    return mark.severity is Severity.NOTE and -1 <= report.start - mark.end < NEAR and _is_last_word(mark)
+    is_before = -1 <= report.start - mark.end < NEAR
+    return mark.severity is Severity.NOTE and is_before and not _BYSTANDERS.search(mark.finding.line)
 
 
 def is_report(mark: Mark) -> bool:
-    """A launcher's word that something failed, or an abort."""
+    """Whether it is an abort, or a launcher's word that something failed."""
     if mark.severity is Severity.PEER:
         return mark.cause is Cause.EXCEPTION and not mark.raised
     return (mark.severity is Severity.ECHO and mark.cause is Cause.EXCEPTION) or (
@@ -62,24 +87,13 @@ def is_report(mark: Mark) -> bool:
     )
 
 
-def _errors(log: Log) -> list[Mark]:
-    """Without the CUDA errors that a program quotes as its reason for using the CPU."""
-    warnings = [mark.offset for mark in log.marks.kept if mark.severity is Severity.WARNING]
-    return [
-        mark
-        for mark in log.marks.kept
-        if mark.severity is not Severity.WARNING
-        and not (
-            mark.cause is Cause.CUDA_ERROR and not mark.raised and any(abs(mark.offset - at) < 500 for at in warnings)
-        )
-    ]
+def reports_a_dead_rank(mark: Mark) -> bool:
+    return bool(_RANK_DIED.search(mark.finding.line))
 
 
 def _this_attempts(marks: Sequence[Mark], task: Task | None) -> Sequence[Mark]:
     """In a log that is appended to, Slurm's notice that the job is over may be about an earlier run."""
-    ends = [
-        index for index, mark in enumerate(marks) if mark.severity >= Severity.STOP and "*** JOB " in mark.finding.line
-    ]
+    ends = [n for n, mark in enumerate(marks) if mark.severity >= Severity.STOP and "*** JOB " in mark.finding.line]
     went_on = task and (task.executing or task.phase is Phase.COMPLETED or (task.exited_with_error and task.restarts))
     if ends and not went_on:
         ends.pop()
@@ -87,7 +101,7 @@ def _this_attempts(marks: Sequence[Mark], task: Task | None) -> Sequence[Mark]:
 
 
 def _last_burst(marks: Sequence[Mark], log: Log) -> Sequence[Mark]:
-    """The errors that belong with the program's last own one. A loss that stays NaN belongs with any."""
+    """Return the errors that belong with the program's last own one. A loss that stays NaN belongs with any."""
     serious = [mark for mark in marks if mark.severity > Severity.NOTE and mark.cause is not Cause.NAN_LOSS]
     own = [index for index, mark in enumerate(serious) if Severity.CRASH <= mark.severity < Severity.STOP]
     for index in range(own[-1] if own else 0, 0, -1):
@@ -98,15 +112,16 @@ def _last_burst(marks: Sequence[Mark], log: Log) -> Sequence[Mark]:
 
 
 def _are_apart(earlier: Mark, later: Mark, last: Mark, log: Log) -> bool:
+    """Whether the program did other work between two errors."""
     ranks = {rank_of(earlier.finding.line), rank_of(last.finding.line)}
     between = range(earlier.end, later.start)
     loop = log.progress.main
     if len(ranks - {None}) > 1:  # one rank may write much, and take a last step, before it learns of another's death
-        return len(between) > AFTERMATH or bool(loop and loop.worked_at - BUFFER in between)
+        return len(between) > MANY_RANKS * BUFFER or bool(loop and loop.worked_at - BUFFER in between)
     if loop and loop.moves and loop.worked_at in between:
         return True
     # The next command of a script may open as the first did, and then miss its output.
-    return len(between) > APART or (log.openings.latest in between and last.cause is not Cause.MISSING_FILE)
+    return len(between) > BUFFER or (log.openings.latest in between and last.cause is not Cause.MISSING_FILE)
 
 
 def _with_failed_rule(kept: list[Mark], marks: Sequence[Mark], log: Log) -> list[Mark]:
@@ -120,11 +135,10 @@ def _with_failed_rule(kept: list[Mark], marks: Sequence[Mark], log: Log) -> list
 
 
 def _before_the_end(marks: list[Mark]) -> list[Mark]:
-    """Without what only follows from the job's being ended."""
+    """Leave out what only follows from the job's being ended."""
     exited = min((mark.offset for mark in marks if "Exited with exit code" in mark.finding.line), default=math.inf)
-    marks = [
-        mark for mark in marks if mark.severity is not Severity.KILL or mark.offset < exited
-    ]  # srun kills the other tasks
+    # Once one task has exited with an error, srun kills the others.
+    marks = [mark for mark in marks if mark.severity is not Severity.KILL or mark.offset < exited]
     for index, mark in enumerate(marks):
         if mark.severity >= Severity.STOP or mark.cause is Cause.CANCELLED:
             most = Severity.USERS if mark.severity >= Severity.STOP else Severity.KILL
@@ -132,36 +146,44 @@ def _before_the_end(marks: list[Mark]) -> list[Mark]:
     return marks
 
 
-def _outlived(mark: Mark, marks: Sequence[Mark], log: Log, phase: Phase | None) -> bool:
-    """Whether the run went on after the error."""
+def _outlived(mark: Mark, marks: Sequence[Mark], log: Log, phase: Phase | None, flow: Flow) -> bool:
+    """Whether the program went on after the error."""
     loop = log.progress.main
     if mark.cause is Cause.NAN_LOSS:
         reported = loop and not all(map(math.isfinite, loop.metrics.values()))
         passing = loop and not reported and loop.moved_offset > log.marks.last_nan + BUFFER
         return bool(log.progress.sane_offset >= mark.offset or passing)
+    if phase is Phase.FAILED and _ended_its_rank(mark, marks):
+        return False  # the other ranks' work says nothing of it
+    is_weak = mark.severity in (Severity.NOTE, Severity.HINT)
     moved_on = loop.moved_offset - mark.offset if loop and (loop.moves or mark.severity <= Severity.HINT) else 0
     if moved_on > BUFFER:
         return True
     if phase is Phase.FAILED:
+        return is_weak and moved_on > 0 and bool(loop and loop.moves > 1 and loop.worked_at > mark.offset)
+    if is_weak:
+        if moved_on > 0 or not any(explains(mark, other) for other in marks):
+            return moved_on > 0 or _is_stale(log, phase) or not _is_last_word(mark, log, flow)
         return False
-    if (
-        mark.severity in (Severity.NOTE, Severity.HINT)
-        and moved_on <= 0
-        and any(explains(mark, other) for other in marks)
-    ):
-        return False
-    if mark.severity is Severity.NOTE:
-        return moved_on > 0 or not _is_last_word(mark) or _went_on_writing(mark, log)
     last = next(each for each in reversed(marks) if each.severity > Severity.NOTE)
     is_followed = moved_on > 0 and mark.severity < Severity.STOP  # other steps can outlast Slurm's notice
-    if is_followed and (mark.severity is Severity.HINT or phase is Phase.RUNNING or _worked_after(mark, last, log)):
+    if is_followed and (phase is Phase.RUNNING or _worked_after(mark, last, log)):
         return True
-    # With no progress to go by: it went on to write other things.
-    if phase is Phase.RUNNING and (log.changed_at or 0) > (log.erred_at or 0) + 2 * MINUTE:
-        return True
-    if mark.severity is Severity.HINT:
-        return _went_on_writing(mark, log)
-    return log.size - last.end > (AFTERMATH if loop or mark.severity is Severity.PEER else 4 * BUFFER)
+    buffers = MANY_RANKS if loop or mark.severity is Severity.PEER else 4
+    return _is_stale(log, phase) or log.size - last.end > buffers * BUFFER
+
+
+def _ended_its_rank(mark: Mark, marks: Sequence[Mark]) -> bool:
+    """Whether it is srun's report of a dead rank, or the error just before one."""
+    reports = (each for each in marks if each.offset >= mark.offset and reports_a_dead_rank(each))
+    report = next(reports, None)
+    is_an_end = mark.severity >= Severity.PEER and not mark.caught
+    return report is mark or bool(report and is_an_end and report.start - mark.end < 2 * BUFFER)
+
+
+def _is_stale(log: Log, phase: Phase | None) -> bool:
+    """Whether a running task has gone on writing for minutes since its last error."""
+    return phase is Phase.RUNNING and (log.changed_at or 0) > (log.erred_at or 0) + 2 * MINUTE
 
 
 def _worked_after(mark: Mark, last: Mark, log: Log) -> bool:
@@ -179,24 +201,17 @@ def _worked_after(mark: Mark, last: Mark, log: Log) -> bool:
     return is_unbuffered or (last.offset < loop.moved_offset and (loop.finished or not mark.raised))
 
 
-def _is_last_word(mark: Mark) -> bool:
-    return not _BYSTANDERS.search(mark.finding.line)
+def _is_in_tail(mark: Mark, log: Log) -> bool:
+    return bool(log.tail) and mark.end >= log.tail[0][0]
 
 
-def _went_on_writing(mark: Mark, log: Log) -> bool:
-    """A weak sign counts only at the end of a log, where a site's epilogue may still follow it."""
+def _is_last_word(mark: Mark, log: Log, flow: Flow) -> bool:
+    """Whether the program said no more after a weak sign than the rest of that message."""
     line = mark.finding.line
+    if not _is_in_tail(mark, log) or (mark.severity is Severity.NOTE and _BYSTANDERS.search(line)):
+        return False
     if _OFTEN_OUTLIVED.match(line):
-        allowance = 4
-    elif mark.rule.block or _GRAVE.search(line):
-        allowance = NEAR
-    else:
-        allowance = 1000 if mark.severity is Severity.HINT else 300
-    if log.size - mark.end > allowance:
-        return True
-    after = []
-    room = log.size - mark.end
-    for line in reversed(log.last_lines):
-        if (room := room - len(line) - 1) >= 0:
-            after.append(line)
-    return any(map(_SUCCESS.search, after))
+        return log.tail[-1][0] < mark.end
+    after = [text for offset, text in program_lines(log, flow) if offset > mark.end]
+    is_grave = mark.rule.block or mark.severity is Severity.HINT or _GRAVE.search(line)
+    return len(after) <= MESSAGE_LINES * (4 if is_grave else 1) and not any(map(_SUCCESS.search, after))

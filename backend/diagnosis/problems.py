@@ -23,7 +23,7 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     advice: str
     example: str = ""
 
-    def fits(self, cause: Cause, evidence: str) -> bool:
+    def fits(self, cause: Cause | None, evidence: str) -> bool:
         return cause in self.causes and bool(compiled("|".join(self.signs)).search(evidence))
 
 
@@ -37,19 +37,25 @@ def table() -> Table:
     return msgspec.toml.decode((files(__package__) / "problems.toml").read_bytes(), type=Table)
 
 
-def diagnosis_of(cause: Cause, evidence: str, finding: Finding | None = None, kind: Detail | None = None) -> Diagnosis:
+def title_of(cause: Cause) -> str:
+    return table().titles[cause]
+
+
+def diagnosis_of(
+    cause: Cause | None, evidence: str, finding: Finding | None = None, kind: Detail | None = None
+) -> Diagnosis:
     """Return the diagnosis for the first problem that fits the evidence, or for `kind` if that is given."""
-    titles = table().titles
+    title = title_of(cause or Cause.EXCEPTION)
     problems = table().problems
     name = kind or next((name for name, problem in problems.items() if problem.fits(cause, evidence)), None)
     if not name:
         blame = Blame.CODE if finding else None
-        return Diagnosis(cause, evidence, titles[cause], _UNKNOWN_ERROR, Fix.EDIT, finding, blame=blame)
+        return Diagnosis(cause, evidence, title, _UNKNOWN_ERROR, Fix.EDIT, finding, blame=blame)
     problem = problems[name]
     return Diagnosis(
         cause,
         evidence,
-        problem.title or titles[cause],
+        problem.title or title,
         problem.advice + _RERUN[problem.rerun_helps],
         problem.remedy,
         finding,

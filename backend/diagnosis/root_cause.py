@@ -7,20 +7,21 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from svigil.backend.diagnosis.fatal_errors import BUFFER, explains, is_report, standing
+from svigil.backend.diagnosis.fatal_errors import BUFFER, explains, fatal_errors, is_report, reports_a_dead_rank
+from svigil.backend.diagnosis.own_lines import GIVES_UP, last_words
 from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.logs.catalog import Block, Severity
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.marks import Mark
-from svigil.backend.logs.rules import rule_for
-from svigil.backend.model.findings import Cause, Detail, Diagnosis, Finding
+from svigil.backend.logs.rules import compiled, rule_for
+from svigil.backend.model.findings import Cause, Detail, Diagnosis, Finding, Fix
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.setup import Flow
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import format_duration, format_size
 
-SILENT_FAILURE = "The log shows no error: look at the program's own output, or run the script with `set -x`."
-EXITED_ZERO = " Slurm calls it completed because the script went on after the error: add `set -e -o pipefail`."
-HIDDEN_BY_A_PIPE = " Slurm calls it completed because a pipe ends with tee's status: add `set -o pipefail`."
+SILENT_FAILURE = "It wrote nothing that tells why: look at the program's own files, or run the script with `set -x`."
+UNKNOWN_WORDS = "svigil does not know this error, so these are the last lines that its program wrote."
 _STATES = {
     "OUT_OF_MEMORY": Cause.HOST_OOM,
     "TIMEOUT": Cause.TIME_LIMIT,
@@ -37,20 +38,21 @@ _CONSEQUENCES = (Cause.MISSING_FILE, Cause.MISSING_MODULE)  # after a crash, the
 
 
 def diagnose_logs(logs: Sequence[Log]) -> Diagnosis | None:
-    """From the logs alone, with no word of how the job ended or whether it has."""
-    marks = standing(logs)
-    return _told(_root_of_failure(logs) if any(map(is_report, marks)) else _root(marks))
+    """Diagnose from the logs alone, with no word of how the job ended or whether it has."""
+    marks = fatal_errors(logs)
+    root = _root_of_failure(logs) if any(map(is_report, marks)) else root_of(marks)
+    return _with_last_words(told(root), logs, Flow()) if root else None
 
 
 def diagnose_rule(workflows: Diagnosis, log: Log) -> Diagnosis:
-    """From the log of the rule that a workflow says has failed."""
-    if own := _told(_root_of_failure([log])):
-        return own
-    if not log.last_lines:
+    """Diagnose from the log of the rule that a workflow says has failed."""
+    if root := _root_of_failure([log]):
+        return structs.replace(told(root), is_fatal=workflows.is_fatal)
+    if not (lines := last_words([log], Flow())):
         return workflows
-    line = plain(log.last_lines[-1].strip())
-    finding = Finding(None, line, log.path, max(0, log.size - len(log.last_lines[-1].encode()) - 1))
-    return diagnosis_of(cause_of_exception(line), f"{workflows.evidence} {line}", finding)
+    last = lines[-1]
+    own = diagnosis_of(cause_of_exception(last.line), f"{workflows.evidence} {last.line}", last)
+    return structs.replace(own, is_fatal=workflows.is_fatal)
 
 
 def gpu_unused(logs: Sequence[Log]) -> Finding | None:
@@ -58,47 +60,84 @@ def gpu_unused(logs: Sequence[Log]) -> Finding | None:
 
 
 def diagnose(task: Task, logs: Sequence[Log] = (), earlier: Sequence[Task] = ()) -> Diagnosis | None:
-    """`earlier` are the task's previous attempts. With no logs, this is what Slurm's record alone can tell."""
-    said = _STATES.get(task.state)
-    marks = standing(logs, task)
-    if task.phase in (Phase.RUNNING, Phase.COMPLETED):
-        return _while_slurm_is_content(task, _root([mark for mark in marks if mark.severity >= Severity.PEER]))
-    if said:
+    """Diagnose a task that runs, or that Slurm does not call completed. `earlier` are its previous attempts.
+
+    With no logs, this is what Slurm's record alone can tell.
+    """
+    if task.phase is Phase.FAILED and task.state not in _STATES:
+        return explain_failure(task, logs)
+    marks = fatal_errors(logs, task)
+    if task.phase is Phase.CANCELLED and task.step is not None and any(map(reports_a_dead_rank, marks)):
+        died = explain_failure(task, logs)  # `srun -K` ends a step when one of its ranks dies
+        if died.finding and died.kind != Detail.KILLED:
+            return structs.replace(died, is_fatal=True)
+    if said := _STATES.get(task.state):
         return _when_slurm_ended_it(task, said, marks, earlier)
-    if task.phase is not Phase.FAILED:
-        return _told(_root(marks))
+    if task.phase is Phase.RUNNING:
+        root = root_of([mark for mark in marks if mark.severity >= Severity.PEER])
+        return told(root) if root and root.cause is not Cause.CANCELLED else None
+    return told(root) if (root := root_of(marks)) else None
+
+
+def explain_failure(task: Task, logs: Sequence[Log]) -> Diagnosis:
+    """Say why a program died, given that it did."""
     root = _root_of_failure(logs, task)
-    recorded = _recorded(task, logs)
-    if not root or root.cause is Cause.CANCELLED:
-        return recorded
-    return (
-        _told(root) if root.severity >= Severity.KILL or recorded.cause in (Cause.EXCEPTION, root.cause) else recorded
+    diagnosis = _recorded(task, logs)
+    # A weak sign gives way to a signal that names another cause.
+    fits = root and (
+        root.severity >= Severity.KILL or diagnosis.cause in (Cause.EXCEPTION, Cause.CANCELLED, root.cause)
     )
+    if root and fits and root.cause is not Cause.CANCELLED:
+        diagnosis = told(root)
+    return _with_last_words(diagnosis, logs, task.setup.flow)
+
+
+def quoting(lines: tuple[Finding, ...], advice: str = UNKNOWN_WORDS) -> Diagnosis:
+    """Return a diagnosis whose evidence is lines that no rule knows. Only one that sounds like an error gets a kind."""
+    evidence = " | ".join(finding.line for finding in lines)
+    if telling := next((each for each in reversed(lines) if compiled(GIVES_UP).search(each.line)), None):
+        guess = diagnosis_of(cause_of_exception(telling.line), telling.line, telling)
+        if guess.kind:
+            return structs.replace(guess, evidence=evidence, unusual=lines)
+    return Diagnosis(Cause.EXCEPTION, evidence, "Failed", advice, Fix.RERUN, telling or lines[-1], unusual=lines)
 
 
 def failed_by_itself(task: Task, logs: Sequence[Log]) -> bool:
     """Whether the logs show an error that no signal from outside explains."""
-    return any(Severity.CRASH <= mark.severity < Severity.STOP for mark in standing(logs, task))
+    return any(Severity.CRASH <= mark.severity < Severity.STOP for mark in fatal_errors(logs, task))
 
 
-def _while_slurm_is_content(task: Task, root: Mark | None) -> Diagnosis | None:
-    if root and root.cause is Cause.CANCELLED:
-        return None  # a step that the script ended
-    if root and task.phase is Phase.COMPLETED and root.cause is not Cause.NAN_LOSS:
-        return _told(root, HIDDEN_BY_A_PIPE if task.setup.tees_without_pipefail else EXITED_ZERO)
-    return _told(root)
+def is_printed(mark: Mark) -> bool:
+    """Whether it is an exception that the program caught, and printed itself."""
+    return mark.caught or not (mark.raised or mark.rule.block or not _EXCEPTION.search(mark.finding.line))
+
+
+def told(mark: Mark) -> Diagnosis:
+    cause = mark.cause or cause_of_exception(mark.finding.line)
+    kind = Detail.KILLED if mark.severity is Severity.KILL else None
+    diagnosis = diagnosis_of(cause, mark.finding.line, mark.finding, kind)
+    return structs.replace(diagnosis, advice=mark.rule.advice) if mark.rule.advice else diagnosis
+
+
+def _with_last_words(diagnosis: Diagnosis, logs: Sequence[Log], flow: Flow) -> Diagnosis:
+    """Where only an exit code or a launcher tells of the failure, quote the program."""
+    lines = last_words(logs, flow) if diagnosis.names_no_error else ()
+    if diagnosis.finding:  # the launcher's report says more than a line that sounds ordinary
+        lines = tuple(each for each in lines if each.offset != diagnosis.finding.offset)
+        lines = lines if any(compiled(GIVES_UP).search(each.line) for each in lines) else ()
+    return quoting(lines) if lines else diagnosis
 
 
 def _when_slurm_ended_it(task: Task, said: Cause, marks: list[Mark], earlier: Sequence[Task]) -> Diagnosis | None:
     notice = next((mark for mark in reversed(marks) if mark.cause is said and mark.severity >= Severity.STOP), None)
-    root = _root(marks)
+    root = root_of(marks)
     if root and said in (Cause.TIME_LIMIT, Cause.CANCELLED) and root.severity >= Severity.PEER:
         # It hung after an error until it was ended; or a step was "cancelled" by its job's time limit.
         stopped_in_time = root.cause is not Cause.NAN_LOSS and (
             root.severity < Severity.STOP or said is Cause.CANCELLED
         )
         if stopped_in_time:
-            return _told(root)
+            return told(root)
     again = said is Cause.TIME_LIMIT and any(attempt.timed_out for attempt in earlier)
     evidence = notice.finding.line if notice else _record(task)
     return diagnosis_of(said, evidence, notice.finding if notice else None, Detail.TIMED_OUT_AGAIN if again else None)
@@ -115,7 +154,9 @@ def _recorded(task: Task, logs: Sequence[Log]) -> Diagnosis:
         return diagnosis_of(Cause.EXCEPTION, _record(task), kind=Detail.KILLED)
     cause = _SIGNALS.get(task.signal or code - 128) or (Cause.MISSING_MODULE if code == 127 else Cause.EXCEPTION)
     diagnosis = diagnosis_of(cause, _record(task))
-    return structs.replace(diagnosis, advice=SILENT_FAILURE) if logs and not diagnosis.kind else diagnosis
+    if diagnosis.kind:
+        return diagnosis
+    return structs.replace(diagnosis, title="Failed", advice=SILENT_FAILURE, fix=Fix.RERUN)
 
 
 def _record(task: Task) -> str:
@@ -135,14 +176,14 @@ def _record(task: Task) -> str:
 
 def _root_of_failure(logs: Sequence[Log], task: Task | None = None) -> Mark | None:
     """It did fail, so a weak sign is worth more than none, and more than a launcher's report."""
-    root = _root(standing(logs, task))
+    root = root_of(fatal_errors(logs, task))
     if root and not is_report(root):
         return root
-    weak = _root(standing(logs, task, failed=True))
+    weak = root_of(fatal_errors(logs, task, failed=True))
     return weak if weak and (not root or weak.severity >= Severity.CRASH) else root
 
 
-def _root(marks: Sequence[Mark]) -> Mark | None:
+def root_of(marks: Sequence[Mark]) -> Mark | None:
     """The weightiest, and of those the first: what comes later is mostly its consequence."""
     best = max(marks, key=_weight, default=None)
     if not best:
@@ -157,10 +198,10 @@ def _root(marks: Sequence[Mark]) -> Mark | None:
         ]
         # A job that hangs after an error writes little more.
         hung = any(mark.finding.path != best.finding.path or best.offset - mark.offset < 2 * BUFFER for mark in fatal)
-        return _root(fatal) if hung else best
+        return root_of(fatal) if hung else best
     if is_report(best):
         reasons = [mark for mark in marks if any(explains(mark, report) for report in marks)]
-        return _root(reasons) or next((mark for mark in marks if mark.rule.block is Block.RULE), best)
+        return root_of(reasons) or next((mark for mark in marks if mark.rule.block is Block.RULE), best)
     # A library's own complaint comes before the traceback that shows where the program met it.
     raised = (mark for mark in marks if mark.raised and mark.cause is best.cause and mark.severity is Severity.CAUSE)
     return next(raised, best) if best.severity is Severity.CAUSE else best
@@ -168,9 +209,7 @@ def _root(marks: Sequence[Mark]) -> Mark | None:
 
 def _weight(mark: Mark) -> tuple[Severity, bool, bool]:
     severity = Severity.CRASH if mark.severity is Severity.CAUSE and mark.cause in _CONSEQUENCES else mark.severity
-    # A program that prints an exception has caught it.
-    is_printed = mark.caught or not (mark.raised or mark.rule.block or not _EXCEPTION.search(mark.finding.line))
-    return severity, mark.cause in (Cause.GPU_OOM, Cause.NCCL), severity is not Severity.CRASH or not is_printed
+    return severity, mark.cause in (Cause.GPU_OOM, Cause.NCCL), severity is not Severity.CRASH or not is_printed(mark)
 
 
 def _first_of_the_last(notes: Sequence[Mark]) -> Mark:
@@ -181,16 +220,6 @@ def _first_of_the_last(notes: Sequence[Mark]) -> Mark:
             break
         first = note
     return first
-
-
-def _told(mark: Mark | None, more: str = "") -> Diagnosis | None:
-    if not mark:
-        return None
-    cause = mark.cause or cause_of_exception(mark.finding.line)
-    diagnosis = diagnosis_of(
-        cause, mark.finding.line, mark.finding, Detail.KILLED if mark.severity is Severity.KILL else None
-    )
-    return structs.replace(diagnosis, advice=(mark.rule.advice or diagnosis.advice) + more)
 
 
 def cause_of_exception(text: str) -> Cause:

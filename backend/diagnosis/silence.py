@@ -17,6 +17,7 @@ from svigil.backend.model.progress import Forecast, Trace
 from svigil.backend.model.silence import Activity, Reason, Silence
 from svigil.backend.model.text import listed, plain
 from svigil.backend.model.units import MINUTE, format_size
+from svigil.backend.model.verdict import Verb
 from svigil.backend.probe.logs.loglines import STEPD
 
 STALL_FLOOR = 10 * MINUTE
@@ -76,7 +77,7 @@ def silence_of(quiet: Quiet, now: float, patience: Patience, activity: Activity 
     if seconds < patience.least:
         return None
 
-    def silence(reason: Reason, evidence: str, advice: str, action: str | None) -> Silence:
+    def silence(reason: Reason, evidence: str, advice: str, action: Verb | None) -> Silence:
         usual = quiet.forecast.gap if quiet.forecast and reason is not Reason.BUFFERED else None
         return Silence(
             reason=reason,
@@ -99,7 +100,7 @@ def silence_of(quiet: Quiet, now: float, patience: Patience, activity: Activity 
     return silence(*_explained(quiet, activity))
 
 
-def _explained(quiet: Quiet, activity: Activity) -> tuple[Reason, str, str, str | None]:
+def _explained(quiet: Quiet, activity: Activity) -> tuple[Reason, str, str, Verb | None]:
     is_working = activity.is_busy or activity.moves_data
     doing = _doing(activity)
     if (activity.has_waiting_step or _waiting_line(quiet.logs)) and not is_working:

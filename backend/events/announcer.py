@@ -11,6 +11,7 @@ from svigil.backend.model.events import Event, Incident, Kind
 from svigil.backend.model.ids import job_of
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.verdict import Outcome
 
 GATHER = 3  # seconds for a failure's siblings to follow, and for their logs to be read
 WARM_UP = 20  # warnings that appear this soon after the start are about the past
@@ -82,7 +83,7 @@ class Announcer:
         events = take_events(snapshot, recent, marks)
         if not whole.active and not queue.outage:
             end = f"finished {max(task.ended or 0 for task in recent.tasks + recent.attempts):.0f}"
-            if end not in marks and queue.is_settled(whole):
+            if end not in marks and queue.is_settled(whole) and not snapshot.tally(whole)[Outcome.UNCHECKED]:
                 marks[end] = 1
                 summary = summarise(snapshot, whole)
                 # Where nothing completed, the failures have said it all.

@@ -9,24 +9,25 @@ from itertools import chain
 
 from msgspec import structs
 
-from svigil.backend.diagnosis.causes import title_of
-from svigil.backend.diagnosis.root_cause import diagnose
+from svigil.backend.diagnosis.judge import Evidence, as_it_ended, judge
 from svigil.backend.model.events import Event, Incident, Kind, Summary
 from svigil.backend.model.findings import Cause, Finding
 from svigil.backend.model.ids import JobRef, array_id, is_step
-from svigil.backend.model.jobs import Job, Phase, Task, total_tally
+from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.parameters import shared
-from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Reason, silence_title
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, listed, plain
+from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
 from svigil.backend.slurm.reasons import why_waiting
 
 Marks = MutableMapping[str, int]
 """What has been told: each end, and how far into each log. Keys hold submit times, so a new attempt is new."""
 
 MOST_LINES = 8  # of one task: its first and its last
-UNSUCCESSFUL = (Phase.FAILED, Phase.CANCELLED)
+UNSUCCESSFUL = (Outcome.FAILED, Outcome.CANCELLED)
+_NEEDS_NOBODY = (Outcome.SUCCEEDED, Outcome.CONTINUED, Outcome.UNCHECKED)
 _SLURMS_NOTICES = (Cause.CANCELLED, Cause.TIME_LIMIT, Cause.PREEMPTED, Cause.NODE_FAILURE)
 
 
@@ -34,17 +35,24 @@ def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
     """Failures first, which take their error lines with them. What is returned is added to `marks`."""
     parents = {task.id: task for task in job.tasks} if job.steps else {}
     events = []
-    for task, requeued in _failures(snapshot, job, parents):
+    for task in _earlier_failures(job):
         if untold := _untold(task, marks):
-            reading = UNREAD if requeued else snapshot.reading(task)
-            take_lines(task, parents, reading, marks)
-            events.append(_failure(job, untold, reading, requeued))
-    bereft = {step.parent_id for step in job.steps if step.phase in UNSUCCESSFUL}
+            events.append(_requeued(job, untold))
+    for task in _bad_ends(snapshot, job, parents):
+        if untold := _untold(task, marks):
+            reading = snapshot.reading(task)
+            verdict = snapshot.verdict(task)
+            new = take_lines(task, parents, reading, marks)
+            finding = verdict.problem and verdict.problem.finding
+            was_told = verdict.outcome is Outcome.DOUBTFUL and finding in reading.findings and finding not in new
+            events += [] if was_told else [_bad_end(job, untold, reading, verdict)]
+    bereft = {step.parent_id for step in job.steps if snapshot.verdict(step).outcome in UNSUCCESSFUL}
     for task in chain(job.tasks, job.steps):
-        reading = snapshot.readings.get(task.id, UNREAD)
-        if reading.findings and not task.stopping:
+        reading = snapshot.reading(task)
+        outcome = snapshot.verdict(parents.get(task.parent_id, task)).outcome
+        if reading.findings and not task.stopping and outcome not in _NEEDS_NOBODY:
             new = [line for line in take_lines(task, parents, reading, marks) if not _echoes_state(line, task, bereft)]
-            events += [_errors(job, task, reading, new)] if new else []
+            events += [_errors(job, task, snapshot.verdict(task), new)] if new else []
     return merged(_with_parameters(snapshot, event) for event in events)
 
 
@@ -86,26 +94,12 @@ def merged(events: Iterable[Event]) -> list[Event]:
 def summarise(snapshot: Snapshot, *jobs: Job) -> Summary:
     """Of a campaign, or the components of a heterogeneous job, there are several."""
     steps = [step for job in jobs for step in job.steps if step.step is not None and step.step >= 0]
-    failed_steps = [step for step in steps if step.phase is Phase.FAILED]
-    suspects = {step.parent_id for step in failed_steps}
-    for task in chain.from_iterable(job.cells for job in jobs):
-        reading = snapshot.readings.get(task.id)
-        if reading and reading.diagnosis and reading.diagnosis.cause is not Cause.CANCELLED:
-            suspects.update((task.id, task.parent_id))
-    doubtful = sum(task.id in suspects and task.phase is Phase.COMPLETED for job in jobs for task in job.tasks)
-    tally = total_tally(jobs)
-    disguised = sum(len(snapshot.failed_though_completed.get(job.id, ())) for job in jobs)
+    tally = snapshot.tally(*jobs)
     return Summary(
         tasks=tally.total(),
-        succeeded=tally[Phase.COMPLETED] - doubtful,
-        doubtful=doubtful - disguised,
-        failed=tally[Phase.FAILED] + disguised,
-        cancelled=tally[Phase.CANCELLED],
-        unknown=tally[Phase.UNKNOWN],
-        running=tally[Phase.RUNNING],
-        pending=tally[Phase.PENDING],
+        **{outcome.value: tally[outcome] for outcome in Outcome},
         steps=len(steps),
-        failed_steps=len(failed_steps),
+        failed_steps=sum(snapshot.verdict(step).outcome is Outcome.FAILED for step in steps),
     )
 
 
@@ -123,27 +117,38 @@ def event_of(
     )
 
 
-def _failures(snapshot: Snapshot, job: Job, parents: dict[str, Task]) -> Iterator[tuple[Task, bool]]:
+def _earlier_failures(job: Job) -> Iterator[Task]:
+    """Yield the attempts, and the steps of attempts, that failed or were cancelled before a requeue."""
     failed_runs = defaultdict(list)
-    for attempt in job.attempts:
-        if attempt.phase not in UNSUCCESSFUL and attempt.exit_code:  # accounting has rewritten its state to REQUEUED
-            attempt = structs.replace(attempt, state="FAILED", phase=Phase.FAILED)
-        if attempt.phase in UNSUCCESSFUL:
+    for attempt in map(as_it_ended, job.attempts):
+        if BY_RECORD[attempt.phase].outcome in UNSUCCESSFUL:
             failed_runs[attempt.id].append(attempt)
-            yield attempt, True
+            yield attempt
     for step in job.earlier_failed_steps:
         runs = failed_runs[step.parent_id]
         goes_with_run = any((run.started or 0) <= (step.started or 0) <= (run.ended or 0) for run in runs)
         if not (goes_with_run and step.shares_log):
-            yield step, True
-    disguised = snapshot.failed_though_completed.get(job.id, ())
-    yield from ((task, False) for task in job.tasks if task.phase in UNSUCCESSFUL or task.id in disguised)
+            yield step
+
+
+def _bad_ends(snapshot: Snapshot, job: Job, parents: dict[str, Task]) -> Iterator[Task]:
+    """Yield the tasks that ended badly, and those steps of which their job's end does not tell."""
+    for task in job.tasks:
+        verdict = snapshot.verdict(task)
+        if verdict.outcome in (*UNSUCCESSFUL, Outcome.DOUBTFUL) and not verdict.failed_runs:
+            yield task
     for step in job.steps:
-        if step.phase in UNSUCCESSFUL:
-            parent = parents.get(step.parent_id)
-            goes_with_parent = parent and (parent.phase in UNSUCCESSFUL or parent.stopping)
-            if not goes_with_parent or (step.phase is Phase.FAILED and not step.shares_log):
-                yield step, False
+        outcome = snapshot.verdict(step).outcome
+        parent = parents.get(step.parent_id)
+        of_job = snapshot.verdict(parent or step)
+        if outcome not in UNSUCCESSFUL or of_job.outcome in (Outcome.UNCHECKED, Outcome.CONTINUED):
+            continue
+        if step.id in of_job.failed_runs or not parent or (parent.active and not parent.stopping):
+            yield step
+        elif not step.shares_log:
+            # A step that failed under a job that succeeded was run again, and one that ended with its job says no more.
+            is_sound = of_job.outcome is Outcome.SUCCEEDED
+            yield from [step] if (outcome is Outcome.CANCELLED) == is_sound else []
 
 
 def end_mark(task_id: str, submitted: float | None) -> str:
@@ -178,23 +183,29 @@ def _echoes_state(line: Finding, task: Task, bereft: set[str]) -> bool:
     return line.cause in _SLURMS_NOTICES or (task.parent_id in bereft and line.line.startswith("srun: "))
 
 
-def _failure(job: Job, task: Task, reading: Reading, requeued: bool) -> Event:
-    diagnosis = reading.diagnosis or diagnose(task)
-    incident = _incident(task, reading.findings, diagnosis.evidence if diagnosis else None, requeued)
-    kind = Kind.CANCELLED if task.phase is Phase.CANCELLED else Kind.FAILED
-    if not diagnosis:
-        return event_of(kind, job, kind.title(), incident)
-    title = "Failed" if diagnosis.is_unexplained else title_of(diagnosis)
-    if requeued:
-        advice = "It has been requeued since, and the new attempt is being followed."
-        return event_of(kind, job, f"{title}, and requeued", incident, diagnosis.cause, advice)
-    return event_of(kind, job, title, incident, diagnosis.cause, diagnosis.advice)
+def _requeued(job: Job, run: Task) -> Event:
+    verdict = judge(run, Evidence())
+    kind = Kind.CANCELLED if verdict.outcome is Outcome.CANCELLED else Kind.FAILED
+    problem = verdict.problem
+    assert problem
+    advice = "It has been requeued since, and the new attempt is being followed."
+    incident = _incident(run, (), problem.evidence, requeued=True)
+    return event_of(kind, job, f"{problem.title}, and requeued", incident, problem.cause, advice)
 
 
-def _errors(job: Job, task: Task, reading: Reading, lines: Sequence[Finding]) -> Event:
-    if (diagnosis := reading.diagnosis) and diagnosis.finding in lines:
-        incident = _incident(task, lines, diagnosis.evidence)
-        return event_of(Kind.ERRORS, job, title_of(diagnosis), incident, diagnosis.cause, diagnosis.advice)
+def _bad_end(job: Job, task: Task, reading: Reading, verdict: Verdict) -> Event:
+    problem = verdict.problem or judge(task, Evidence()).problem
+    assert problem
+    doubt = Kind.ERRORS if problem.finding else Kind.WARNING
+    kind = {Outcome.CANCELLED: Kind.CANCELLED, Outcome.DOUBTFUL: doubt}.get(verdict.outcome, Kind.FAILED)
+    incident = _incident(task, reading.findings, problem.evidence)
+    return event_of(kind, job, problem.title, incident, problem.cause, problem.advice)
+
+
+def _errors(job: Job, task: Task, verdict: Verdict, lines: Sequence[Finding]) -> Event:
+    if (problem := verdict.problem) and problem.finding in lines:
+        incident = _incident(task, lines, problem.evidence)
+        return event_of(Kind.ERRORS, job, problem.title, incident, problem.cause, problem.advice)
     advice = "Read the log around these lines, and cancel the task if its result is spoilt."
     cause = next((line.cause for line in lines if line.cause), None)
     return event_of(Kind.ERRORS, job, "New error lines", _incident(task, lines, None), cause, advice)

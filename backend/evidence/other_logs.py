@@ -9,8 +9,7 @@ from itertools import islice
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.diagnosis.problems import diagnosis_of
-from svigil.backend.diagnosis.root_cause import diagnose_rule
+from svigil.backend.diagnosis.root_cause import diagnose_rule, quoting
 from svigil.backend.diagnosis.siblings import healthy_siblings
 from svigil.backend.errors import HostError
 from svigil.backend.logs.log import Log
@@ -23,11 +22,11 @@ from svigil.backend.probe.logs import unusual
 AT_ONCE = 50  # tasks
 SIBLINGS = 3
 LOGS = 4  # of one task
-LINES = 5
+LINES = 3
 BUDGET = 8 << 10
 
 
-class Leads:
+class OtherLogs:
     """Each ended task is looked into once."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -40,7 +39,8 @@ class Leads:
         if diagnosis in (known := self._found.get(task.id, ())):
             return known[1]
         self.forget(task.id)
-        if task.phase is Phase.FAILED and task.logs and (_rules_log(diagnosis) or diagnosis.names_no_error):
+        has_failed = task.phase is Phase.FAILED or diagnosis.is_fatal
+        if has_failed and task.logs and (_rules_log(diagnosis) or diagnosis.names_no_error):
             self._waiting[task.id] = task, diagnosis
         return diagnosis
 
@@ -98,8 +98,8 @@ def _rules_log(diagnosis: Diagnosis) -> str:
 
 
 def _with_unusual(diagnosis: Diagnosis, lines: tuple[Finding, ...]) -> Diagnosis:
-    if not lines:
+    """The siblings' logs matter only where the task's last lines turn out to be ones that every task writes."""
+    if not lines or (diagnosis.unusual and diagnosis.unusual[-1] == lines[-1] and diagnosis.kind):
         return diagnosis
-    guess = diagnosis_of(diagnosis.cause, lines[-1].line, lines[-1])
     advice = "svigil does not know this error, but no sibling that succeeded wrote such a line."
-    return structs.replace(guess, advice=f"{advice} {guess.advice}" if guess.kind else advice, unusual=lines)
+    return structs.replace(quoting(lines, advice), is_fatal=diagnosis.is_fatal, culprit=diagnosis.culprit)

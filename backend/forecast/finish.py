@@ -10,6 +10,7 @@ from svigil.backend.model.progress import Outlook
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import format_duration
+from svigil.backend.model.verdict import Outcome
 from svigil.backend.slurm.reasons import never_starts
 
 
@@ -24,7 +25,7 @@ def finish_of(tasks: Sequence[Task], snapshot: Snapshot) -> Finish | None:
     running = [task for task in tasks if task.phase is Phase.RUNNING]
     waiting = [task for task in tasks if task.phase is Phase.PENDING and not task.held and not never_starts(task)]
     runtimes = {task.id: f.runtime for task in running if (f := snapshot.reading(task).forecast) and f.runtime}
-    done = (task for task in tasks if task.phase is Phase.COMPLETED and not snapshot.reading(task).proves_failure)
+    done = (task for task in tasks if snapshot.verdict(task).outcome in (Outcome.SUCCEEDED, Outcome.UNCHECKED))
     known = [*runtimes.values(), *(task.elapsed(now) for task in done)]
     if not running or not known:
         return None

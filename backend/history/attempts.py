@@ -10,11 +10,11 @@ from msgspec import Struct, structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.diagnosis.root_cause import diagnose
-from svigil.backend.evidence.read_tasks import diagnose_tasks
+from svigil.backend.evidence.read_tasks import judge_attempts
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.ids import job_of
 from svigil.backend.model.jobs import Job, LogFile, Phase, Task
-from svigil.backend.model.reading import Reading
+from svigil.backend.model.verdict import Verdict
 from svigil.backend.probe.logs import archive
 from svigil.backend.slurm.control import Change
 from svigil.backend.slurm.values import phase_of
@@ -41,11 +41,6 @@ class Attempt(Struct, frozen=True, kw_only=True, omit_defaults=True):
 ATTEMPTS = JobShelf("attempts", list[Attempt])
 
 
-def cause_of(task: Task, reading: Reading) -> Cause | None:
-    diagnosis = reading.diagnosis or diagnose(task)
-    return diagnosis.cause if diagnosis else None
-
-
 def numbers(job: Job) -> dict[str, int]:
     """The number of each task's present attempt. Accounting has no count of restarts before 24.11."""
     earlier: dict[str, int] = defaultdict(int)
@@ -66,8 +61,10 @@ def place(path: str, task: Task, number: int, folder: str) -> Log:
     return path, path + suffix, posixpath.join(folder, f"{zlib.crc32(ascii(path).encode()):08x}-{name}{suffix}")
 
 
-def attempt_of(task: Task, number: int, reading: Reading, folder: str, now: float) -> Attempt:
-    """The record of a run that is over, or about to be ended."""
+def attempt_of(task: Task, number: int, verdict: Verdict | None, folder: str, now: float) -> Attempt:
+    """The record of a run that is over, or about to be ended. Without a verdict, Slurm's word has to do."""
+    problem = verdict.problem if verdict else None
+    diagnosis = problem or diagnose(task)
     return Attempt(
         task_id=task.id,
         number=number,
@@ -77,8 +74,8 @@ def attempt_of(task: Task, number: int, reading: Reading, folder: str, now: floa
         nodes=task.nodes,
         time_limit=task.time_limit,
         exit_code=task.exit_code,
-        cause=cause_of(task, reading),
-        evidence=reading.diagnosis.evidence if reading.diagnosis else "",
+        cause=diagnosis.cause if diagnosis else None,
+        evidence=problem.evidence if problem else "",
         logs=tuple(place(path, task, number, folder) for path in task.log_paths),
     )
 
@@ -105,7 +102,7 @@ async def history(cluster: Cluster, job: Job, task: Task) -> list[tuple[Attempt,
     folder = await store.folder("logs")
     now = store.link.now()
     runs = [run for run in job.attempts if run.id == task.id]
-    attempts = {n: attempt_of(run, n, Reading(), folder, now) for n, run in enumerate(runs, 1)}
+    attempts = {n: attempt_of(run, n, None, folder, now) for n, run in enumerate(runs, 1)}
     for attempt in (await ATTEMPTS.read(store, [job])).get(job.id, []):
         if attempt.task_id == task.id:
             attempts = {n: a for n, a in attempts.items() if a.started != attempt.started} | {attempt.number: attempt}
@@ -114,16 +111,16 @@ async def history(cluster: Cluster, job: Job, task: Task) -> list[tuple[Attempt,
     present = iter(await store.link.remote(archive.first_present)(choices=choices))
     found = [(attempt, _as_it_was(task, attempt, [next(present) for _ in attempt.logs])) for attempt in earlier]
     if all(attempt.started != task.started for attempt in earlier):
-        latest = attempt_of(task, max(attempts, default=0) + 1, Reading(), folder, now)
+        latest = attempt_of(task, max(attempts, default=0) + 1, None, folder, now)
         found.append((structs.replace(latest, state=task.state, ended=task.ended), task))
     elif not found[-1][1].logs and not task.queued:  # rerun as another job, which has a log of its own
         found[-1] = (found[-1][0], task)
-    diagnoses = await diagnose_tasks(cluster, [then for _, then in found])
-    return [(_explained(attempt, own), then) for (attempt, then), own in zip(found, diagnoses, strict=True)]
+    verdicts = await judge_attempts(cluster, job, [then for _, then in found])
+    return [(_explained(attempt, own.problem), then) for (attempt, then), own in zip(found, verdicts, strict=True)]
 
 
 def _explained(attempt: Attempt, diagnosis: Diagnosis | None) -> Attempt:
-    if attempt.evidence or not diagnosis:
+    if attempt.evidence or not (diagnosis and diagnosis.cause):
         return attempt
     return structs.replace(attempt, cause=diagnosis.cause, evidence=diagnosis.evidence)
 

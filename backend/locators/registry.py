@@ -3,7 +3,7 @@
 Slurm's own patterns come before them, and are applied by the ledger, since it works out only the tasks that changed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import TypeVar
 
 from msgspec import structs
@@ -27,14 +27,16 @@ T = TypeVar("T")
 class Locators:
     def __init__(self, cluster: Cluster, scope: Scope) -> None:
         self.problems: tuple[HostError, ...] = ()
+        self.located: Set[str] = frozenset()  # the ended tasks whose logs have been looked for since their end
         self._setups = Setups(cluster)
         self._locators = [make(cluster, scope) for make in LOCATORS]
         self._applied: dict[object, dict[str, tuple[Job, object, Job]]] = {}  # by stage and job
 
-    async def refresh(self, jobs: tuple[Job, ...]) -> None:
+    async def refresh(self, jobs: tuple[Job, ...], wanted: Set[str] = frozenset()) -> None:
+        """Look for the logs of the tasks that run, of the latest that have ended, and of the `wanted` ones."""
         problems = []
         try:
-            await self._setups.refresh(jobs)
+            await self._setups.refresh(jobs, wanted)
         except HostError as problem:
             problems.append(HostError(f"Scripts cannot be read: {problem}", errno=problem.errno))
         jobs = self._changed(jobs, self._setups, self._setups.of, self._setups.with_setups)
@@ -45,6 +47,12 @@ class Locators:
                 problems.append(problem)
             jobs = self._changed(jobs, locator, locator.locate, with_logs)
         self.problems = tuple(problems)
+        self.located = frozenset() if self.may_lack_logs else self._setups.settled
+
+    @property
+    def may_lack_logs(self) -> bool:
+        """Whether a filesystem did not answer."""
+        return any(problem.errno is None for problem in self.problems)
 
     def apply(self, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
         jobs = self._changed(jobs, self._setups, self._setups.of, self._setups.with_setups)

@@ -12,7 +12,7 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
 from svigil.backend.locators import matches
 from svigil.backend.locators.locator import Found
-from svigil.backend.locators.search_schedule import StartedTasks, is_due
+from svigil.backend.locators.search_schedule import is_due
 from svigil.backend.locators.setups import naming_of
 from svigil.backend.locators.submitit import SubmititLogs
 from svigil.backend.model.jobs import Job, LogFile, Task
@@ -37,14 +37,13 @@ class Search(NamedTuple):
 class SearchLocator:
     def __init__(self, cluster: Cluster, scope: Scope) -> None:
         self._cluster = cluster
-        self._started = StartedTasks()
         self._submitit = SubmititLogs(cluster.link)
         self._searches: dict[str, dict[str, Search]] = {}  # by job, and task or step
         self._refreshed_at = -math.inf
 
     async def refresh(self, jobs: Sequence[Job]) -> None:
         now = self._cluster.link.now()
-        tasks = self._started.of(jobs)
+        tasks = [task for job in jobs for task in job.tasks if task.setup.is_sought]
         steps: dict[str, list[Task]] = {task.id: [] for task in tasks}
         for step in chain.from_iterable(job.steps for job in jobs):
             if not step.shares_log and step.parent_id in steps:

@@ -2,12 +2,13 @@
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
+from svigil.backend.model.ids import job_of
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.units import MINUTE
 
-MOST_FAILED = 2000  # of the tasks that have ended, only the latest are looked into
+MOST_FAILED = 2000  # of the tasks that have ended, the latest are looked into, and the others only while wanted
 MOST_ENDED = 1000
 LONGEST_WAIT = 45
 LATE_FILE = MINUTE  # NFS can show a new file this late
@@ -19,13 +20,22 @@ class StartedTasks:
     def __init__(self) -> None:
         self._picked: dict[str, tuple[Job, list[Task]]] = {}
 
-    def of(self, jobs: Sequence[Job]) -> list[Task]:
+    def of(self, jobs: Sequence[Job], wanted: Set[str]) -> list[Task]:
+        """Return those that run, the latest that have ended, and the `wanted` ones."""
         earlier = self._picked
         self._picked = {}
         for job in jobs:
             known = earlier.get(job.id)
             self._picked[job.id] = known if known and known[0] is job else (job, _latest(job.tasks))
-        return _latest([task for _, tasks in self._picked.values() for task in tasks])
+        picked = {task.id: task for task in _latest([task for _, tasks in self._picked.values() for task in tasks])}
+        lacking = set(map(job_of, wanted - picked.keys()))
+        others = (task for job in jobs if job.id in lacking for task in job.tasks if task.id in wanted)
+        return [*(picked | {task.id: task for task in others if has_a_script(task)}).values()]
+
+
+def has_a_script(task: Task) -> bool:
+    """Whether the task has run a batch script on this cluster."""
+    return bool(task.started) and task.batch and not task.elsewhere and task.phase is not Phase.PENDING
 
 
 def _latest(tasks: Sequence[Task]) -> list[Task]:
@@ -33,7 +43,7 @@ def _latest(tasks: Sequence[Task]) -> list[Task]:
     failed: list[Task] = []
     others: list[Task] = []
     for task in tasks:
-        if task.started and task.batch and not task.elsewhere and task.phase is not Phase.PENDING:
+        if has_a_script(task):
             (running if task.active else failed if task.phase is Phase.FAILED else others).append(task)
     return [
         *running,

@@ -2,11 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
+from svigil.backend.errors import HostError
 from svigil.backend.locators.search_schedule import StartedTasks
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.setup import NO_SETUP, Setup
@@ -30,25 +31,32 @@ class Setups:
     """The controller is asked for a script only where no other source has it, and the job is quiet or has failed."""
 
     def __init__(self, cluster: Cluster) -> None:
+        self.settled: set[str] = set()  # the ended tasks whose script has been looked for
         self._cluster = cluster
         self._started = StartedTasks()
         self._scripts: dict[str, str] = {}
         self._sought: set[str] = set()  # in the sources that cost the controller nothing
         self._asked: set[str] = set()  # of the controller
+        self._tried: set[str] = set()  # at least once, which for a young job may have been too early
         self._environment: dict[str, str] = {}
         self._naming = Naming("", Features(), {})
         self._names_asked: set[str] = set()
         self._setups: dict[str, dict[str, Setup]] = {}  # by job and task
         self._basis: dict[str, object] = {}  # what each task's was made from
 
-    async def refresh(self, jobs: Sequence[Job]) -> None:
-        tasks = self._started.of(jobs)
+    async def refresh(self, jobs: Sequence[Job], wanted: Set[str] = frozenset()) -> None:
+        tasks = self._started.of(jobs, wanted)
         by_id = {job.id: job for job in jobs}
         present = dict.fromkeys(task.job_id for task in tasks)
         self._scripts = {job_id: script for job_id, script in self._scripts.items() if job_id in present}
         self._sought &= present.keys()
         self._asked &= present.keys()
-        await self._fetch([by_id[job_id] for job_id in present if job_id not in self._scripts], tasks)
+        self._tried &= present.keys()
+        try:
+            await self._fetch([by_id[job_id] for job_id in present if job_id not in self._scripts], tasks)
+        except HostError:
+            await self._update(tasks)  # the logs that Slurm names can be read without the script
+            raise
         await self._update(tasks)
 
     def of(self, job: Job) -> dict[str, Setup]:
@@ -72,7 +80,9 @@ class Setups:
     async def _fetch(self, lacking: list[Job], tasks: list[Task]) -> None:
         slurm = self._cluster.slurm
         now = self._cluster.link.now()
-        unsought = [job for job in lacking if job.id not in self._sought][:SCRIPTS_AT_ONCE]
+        unsought = [job for job in lacking if job.id not in self._sought]
+        unsought = sorted(unsought, key=lambda job: job.id in self._tried)[:SCRIPTS_AT_ONCE]
+        self._tried.update(job.id for job in unsought)
         found = await fetch_scripts(slurm, unsought, ask_controller=False) if unsought else {}
         self._sought.update(job.id for job in unsought if now - job.submitted > ACCOUNTING_LAG)
         candidates = {job.id: job for job in lacking if job.id not in found and job.id not in self._asked}
@@ -110,10 +120,10 @@ class Setups:
                 setup = self._setups.get(task.job_id, {}).get(task.id, NO_SETUP)
             else:
                 setup = await self.work_out(task, script)
-            if setup != NO_SETUP:
-                setups.setdefault(task.job_id, {})[task.id] = setup
+            setups.setdefault(task.job_id, {})[task.id] = setup
         self._setups = setups
         self._basis = basis
+        self.settled = {task.id for task in tasks if not task.active and task.job_id in self._tried}
 
     async def work_out(self, task: Task, script: str) -> Setup:
         from svigil.backend.script.setup import setup_of  # its parser is not needed for the first frame

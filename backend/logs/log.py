@@ -18,10 +18,12 @@ from svigil.backend.model.findings import Cause
 from svigil.backend.model.progress import Trace
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE
+from svigil.backend.probe.logs.loglines import Line
 
 SLICE = 64 << 20  # of the backlog, searched by one request
 HINTS = 8  # lines kept for each hint word
 LAST_LINES = 12
+TAIL = 40  # lines, since a site's summary of the job may follow the program's last words
 # srun says this again every minute or so, which is no sign of life.
 STEP_WAITS = re.compile(r"srun: .*(?:step creation (?:temporarily|still) disabled|queued and waiting for resources)")
 Cursor = dict[str, Any]  # how far a file has been read; the probe makes it
@@ -66,7 +68,7 @@ class Log:
         self.erred_at: float | None = None  # about when its latest error was written
         self.hints: dict[str, str] = {}  # the latest lines that hold a hint word, oldest first, each with its word
         self.ranks = ranks.Ranks()
-        self.last_lines: list[str] = []
+        self.tail: list[Line] = []  # its last lines that are not blank
         self.openings = Openings()
         self.spoke_at: float | None = None  # like `changed_at`, but for srun's word that a step still waits
         self.last_growth = 0  # bytes, between the last two looks that differed
@@ -79,6 +81,10 @@ class Log:
     @property
     def changed_at(self) -> float | None:
         return self.cursor["mtime"] if self.cursor else None
+
+    @property
+    def last_lines(self) -> list[str]:
+        return [text for _, text in self.tail[-LAST_LINES:]]
 
     @property
     def missing(self) -> bool:
@@ -113,7 +119,7 @@ class Log:
         begins = _after_last_run(report["hits"], final) if self._restarts and self.fresh else 0
         self.last_growth = report["cursor"]["size"] - (0 if report["anew"] else self.size)
         self.cursor = report["cursor"]
-        self._take_last_lines([text for offset, text in report["excerpts"][-1]["lines"] if offset >= begins])
+        self._take_tail([line for line in report["excerpts"][-1]["lines"] if line[0] >= begins])
         self._rerun = False
         whole_until = report["cursor"]["size" if final or report["redrawn"] else "resume"]
         for index, excerpt in enumerate(excerpts := report["excerpts"]):
@@ -145,10 +151,11 @@ class Log:
                 self._take_hits(report.get("hits", ()), hint_words)
                 return
 
-    def _take_last_lines(self, lines: list[str]) -> None:
-        new = [line for line in lines[-4 * LAST_LINES :] if line.strip()]
-        self.last_lines = [*self.last_lines, *new][-LAST_LINES:]
-        if self.spoke_at is None or not new or not all(map(STEP_WAITS.match, new)):
+    def _take_tail(self, lines: list[Line]) -> None:
+        new = [(offset, text) for offset, text in lines[-2 * TAIL :] if text.strip()]
+        # A line that had no end yet is sent again.
+        self.tail = [*(line for line in self.tail if not new or line[0] < new[0][0]), *new][-TAIL:]
+        if self.spoke_at is None or not new or not all(STEP_WAITS.match(text) for _, text in new):
             self.spoke_at = self.changed_at
 
     def _take_hits(self, hits: list[dict[str, Any]], hint_words: Sequence[str]) -> None:
@@ -160,7 +167,7 @@ class Log:
             if mark := mark_for(hit, self.path, self._settings.rules):
                 marks.append(mark)
                 repeats += hit.get("count", 1) - 1 if mark.cause is not Cause.NAN_LOSS else 0
-            self.ranks.take(hit["line"], is_complaint=bool(mark and mark.cause is Cause.NCCL))
+            self.ranks.take(hit["line"], hit.get("count", 1), is_complaint=bool(mark and mark.cause is Cause.NCCL))
         if marks:
             self.erred_at = self.changed_at
             self.marks.add(marks, repeats, self.progress.sane_offset)

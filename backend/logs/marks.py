@@ -35,6 +35,8 @@ class Mark(Struct, frozen=True, gc=False):
     end: int
     raised: bool = False  # it ends a traceback
     caught: bool = False  # which the program printed itself
+    entry: str = ""  # the name of the file that the traceback begins in
+    of_worker: bool = False  # it ended a thread or a process that the program had started
     chained: bool = False  # its traceback goes on from the one before
 
     @property
@@ -85,6 +87,8 @@ def mark_for(hit: Mapping[str, Any], path: str, users: Sequence[LogRule]) -> Mar
         end=quote.end if quote else end,
         raised=bool(lead),
         caught=hit.get("outermost", "") not in _ENTRIES and not _REPORTS.search(led_up),
+        entry=hit.get("entry", "").rpartition("/")[2],
+        of_worker=hit.get("outermost") in ("_bootstrap", "_bootstrap_inner"),
         chained=bool(re.search(r"above exception|Original Traceback", led_up)),
     )
 
@@ -168,7 +172,7 @@ class Marks:
                 explains = earlier.severity > mark.severity or earlier.severity is mark.severity is Severity.CAUSE
                 wraps = "Error: Caught " in earlier.finding.line  # PyTorch's word for what a worker raised
                 best = earlier if explains and mark.chained and not wraps else mark
-                mark = structs.replace(best, chained=False, start=earlier.start, end=mark.end, caught=mark.caught)
+                mark = structs.replace(mark, finding=best.finding, rule=best.rule, chained=False, start=earlier.start)
             folded.append(mark)
         kept = _bounded(folded)
         self._dropped += repeats + len(folded) - len(kept)

@@ -2,7 +2,15 @@
 
 import re
 
-WORDS = ("ast enqueued", "MEMBER: ", "(local_rank: ", "exitcode  : ", "forcefully exiting via")
+WORDS = (
+    "ast enqueued",
+    "MEMBER: ",
+    "(local_rank: ",
+    "exitcode  : ",
+    "forcefully exiting via",
+    " 0 of 1",
+    " 0 out of 1",
+)
 MOST_RANKS = 1 << 14
 _PREFIX = re.compile(
     r"\[rank(\d{1,5})\]|\[Rank (\d{1,5})\]| Rank (\d{1,5})\]|^ {0,4}(\d{1,5}): |^\[\d+,(\d{1,5})\]<std"
@@ -12,6 +20,7 @@ _GROUP = re.compile(r"\[PG (?:ID )?(\d+)")
 _REPORTED = re.compile(r"rank +: (\d{1,4}) \(local_rank: ")
 _REPORTED_PID = re.compile(r"exitcode +: -?\d+ \(pid: (\d{1,9})\)")
 _MEMBER = re.compile(r"MEMBER: (\d{1,5})/(\d{1,5})")
+_ALONE = re.compile(r"(?i)\b(?:rank|process|proc|task|PE)\b\D{0,12} 0 (?:out )?of 1\b(?![.,]\d)")
 
 
 def rank_of(line: str) -> int | None:
@@ -28,8 +37,11 @@ class Ranks:
         self.reported: dict[int, int | None] = {}  # those in torchrun's report, each with its process id
         self.killed_by_torchrun = False  # one did not end when told to, after another had failed
         self.size: int | None = None
+        self.alone: list[str] = []  # the lines in which a process says that it is rank 0 of 1
 
-    def take(self, line: str, *, is_complaint: bool) -> None:
+    def take(self, line: str, count: int, *, is_complaint: bool) -> None:
+        if _ALONE.search(line):
+            self.alone = [*self.alone, *[line] * count][:MOST_RANKS]
         if member := _MEMBER.search(line):
             self.joined.add(int(member[1]) - 1)
             self.size = min(MOST_RANKS, int(member[2]))

@@ -11,7 +11,7 @@ class Kind(StrEnum):
     FAILED = "failed"
     CANCELLED = "cancelled"
     ERRORS = "errors"  # new error lines
-    WARNING = "warning"  # stalled, will time out, or can never start
+    WARNING = "warning"  # stalled, will time out, can never start, or ended in doubt
     FINISHED = "finished"
 
 
@@ -31,14 +31,16 @@ class Incident(Struct, frozen=True, kw_only=True):
 
 
 class Summary(Struct, frozen=True, kw_only=True):
-    """A job's tasks, counted."""
+    """A job's tasks, counted by outcome."""
 
     tasks: int
-    succeeded: int = 0  # Slurm says COMPLETED, and neither a step nor a log says otherwise
-    doubtful: int = 0  # Slurm says COMPLETED, and one of them does
+    succeeded: int = 0
+    doubtful: int = 0
     failed: int = 0
     cancelled: int = 0
+    continued: int = 0
     unknown: int = 0
+    unchecked: int = 0  # they exited with 0, and their logs have yet to be read
     running: int = 0
     pending: int = 0
     steps: int = 0
@@ -46,9 +48,11 @@ class Summary(Struct, frozen=True, kw_only=True):
 
     def __str__(self) -> str:
         others = {
-            "completed with errors": self.doubtful,
+            "doubtful": self.doubtful,
             "failed": self.failed,
             "cancelled": self.cancelled,
+            "continued": self.continued,
+            "unchecked": self.unchecked,
             "ended unrecorded": self.unknown,
             "running": self.running,
             "pending": self.pending,

@@ -57,6 +57,9 @@ class Detail(StrEnum):
 
     DEAD_RANK = "dead_rank"  # one rank ended, and the others waited for it
     KILLED = "killed"  # by signal 9, with no sign of who sent it
+    LOST_WORKER = "lost_worker"
+    RANKS_ALONE = "ranks_alone"  # each of several ranks ran as if it were the only one
+    UNREAD_LOG = "unread_log"
     ENDED_EARLY = "ended_early"
     HUNG_AFTER_FINISHING = "hung_after_finishing"
     NO_REASON = "failed_process"  # only its launcher says that it failed
@@ -79,7 +82,7 @@ class Culprit(Struct, frozen=True):
 class Diagnosis(Struct, frozen=True):
     """The root cause of one task's trouble. `diagnosis.problems.diagnosis_of` makes one."""
 
-    cause: Cause
+    cause: Cause | None  # None where nothing is known to have gone wrong, as with a log that cannot be read
     evidence: str  # a log line, or what Slurm recorded
     title: str
     advice: str
@@ -89,34 +92,30 @@ class Diagnosis(Struct, frozen=True):
     note: str = ""  # a few words for "Needs you"; empty where the evidence says more
     blame: Blame | None = None
     rerun_helps: bool | None = None  # with nothing changed
-    unusual: tuple[Finding, ...] = ()  # where no rule fits: lines like none of its healthy siblings'
+    unusual: tuple[Finding, ...] = ()  # where no rule fits: its last lines, or those that no healthy sibling wrote
     culprit: Culprit | None = None
-    proven: bool = False  # it has failed, even if Slurm calls it completed
-
-    @property
-    def is_unexplained(self) -> bool:
-        """Nothing but an exit code or a signal tells of it."""
-        return self.cause is Cause.EXCEPTION and not (self.finding or self.proven or self.kind == Detail.ENDED_EARLY)
+    is_fatal: bool = False  # its program died of it, even if Slurm calls the task completed
 
     @property
     def names_no_error(self) -> bool:
-        """The log has at most a launcher's word that it failed."""
-        return self.kind == Detail.NO_REASON or (self.is_unexplained and not self.kind)
+        """Whether only an exit code, a launcher's word or lines that no rule knows tell of it."""
+        return self.kind == Detail.NO_REASON or bool(self.unusual) or not (self.finding or self.kind or self.is_fatal)
 
 
 class Concern(Struct, frozen=True, kw_only=True):
     """One line of "Needs you": every task that has the same trouble."""
 
     key: str  # the same for as long as the trouble is the same
-    kind: str  # a Cause, or one of the others in `diagnosis.concerns.ORDER`; `stalled` for each kind of stall
+    kind: str  # a Cause, or one of the others in `needs_you.concerns.ORDER`; `stalled` for each kind of stall
     title: str  # GPU out of memory
     subject: str  # sweep 3,9,15 · packed run_c
     note: str  # more --mem will not help
     task_ids: tuple[str, ...]
     action: str | None = None  # cancel, requeue, extend, release or inspect
+    needs_edit: bool = False  # a requeue can help only once the user has mended something
     action_ids: tuple[str, ...] = ()  # what the action applies to, if not to the tasks themselves
 
     @property
     def group(self) -> str:
-        """Its entry in `diagnosis.concerns.ORDER`."""
+        """Its entry in `needs_you.concerns.ORDER`."""
         return self.key.partition(" ")[0]

@@ -280,14 +280,6 @@ def tally_of(tasks: Iterable[Task]) -> dict[Phase, int]:
     return dict(tally)
 
 
-def total_tally(jobs: Iterable[Job]) -> Counter[Phase]:
-    tally = Counter[Phase]()
-    for job in jobs:
-        for phase, count in job.tally.items():
-            tally[phase] += count
-    return tally
-
-
 def spread(tasks: Iterable[Task], queued: Mapping[str, Task]) -> Iterator[Task]:
     """Each task on its own. A range hides what differs between its tasks, so the controller's word is taken."""
     for task in tasks:

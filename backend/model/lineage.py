@@ -32,13 +32,6 @@ class Origin(Struct, frozen=True, kw_only=True, dict=True):
         return job.was_submitted_at(self.made + _SLACK)
 
 
-class HandedOver(Struct, frozen=True):
-    """Task ids."""
-
-    rerun: frozenset[str] = frozenset()  # another job runs them again
-    continued: frozenset[str] = frozenset()  # another job continues them if they time out
-
-
 class Lineage(Struct, frozen=True, dict=True):
     origins: Mapping[str, Origin] = field(default_factory=dict)  # by the id of the new job, oldest first
     jobs: Mapping[str, Job] = field(default_factory=dict)  # those of the old and the new ones that are known
@@ -108,25 +101,17 @@ class Lineage(Struct, frozen=True, dict=True):
                 return child
         return None
 
+    def continued_by(self, task: Task) -> str | None:
+        """Return the job that carries on the work of an ended task. One that was cancelled does not."""
+        if later := self.successor(task):
+            return later.leader_id
+        child = self.taken_over_by(task)
+        return None if child in self.jobs else child
+
     def reruns_of(self, jobs: Iterable[Job]) -> dict[str, str]:
         """By the id of each ended task or step of these jobs, the job that was made to take over from it."""
         ended = (task for job in jobs if self.children(job.id) for task in job.cells if not task.active)
         return {task.id: child for task in ended if (child := self.taken_over_by(task))}
-
-    @cached_property
-    def handed_over(self) -> HandedOver:
-        rerun = set[str]()
-        continued = set[str]()
-        for child, origin in self.origins.items():
-            parent = self.jobs.get(origin.ref.job_id)
-            tasks = parent.select(origin.ref) if parent else ()
-            if origin.kind == "rerun":
-                rerun.update(task.id for task in tasks if not task.active)
-            elif child in self.jobs:
-                standing = [task for task in self.jobs[child].tasks if task.phase is not Phase.CANCELLED]
-                indices = {index for task in standing for index in (task.indices if task.spans else [None])}
-                continued.update(task.id for task in tasks if task.index in indices)
-        return HandedOver(frozenset(rerun), frozenset(continued))
 
     @cached_property
     def _children(self) -> dict[str, dict[str, Origin]]:

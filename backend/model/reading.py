@@ -1,14 +1,24 @@
-"""All that is known of one task beyond what Slurm says."""
+"""What the logs and the run of one attempt show. It is evidence for a verdict, and no view shows it as one."""
 
 from msgspec import Struct
 
-from svigil.backend.model.findings import Culprit, Detail, Diagnosis, Finding
+from svigil.backend.model.findings import Diagnosis, Finding
 from svigil.backend.model.progress import WANDB, Forecast, Outlook, Progress, Trace, TrackedRun
-from svigil.backend.model.silence import Reason, Silence
+from svigil.backend.model.silence import Silence
 
 
-class Reading(Struct, frozen=True, kw_only=True):
+class Shortfall(Struct, frozen=True):
+    """A task exited with 0 well before the end of its main loop, and gave no reason."""
+
+    evidence: str
+    share: float  # of the loop that it did
+    claims_done: bool  # the program said that it was done, or went on to other work
+
+
+class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    is_final: bool = False  # the task has ended, and its logs have been read since
     diagnosis: Diagnosis | None = None
+    shortfall: Shortfall | None = None
     findings: tuple[Finding, ...] = ()  # a bounded number, in file order
     gpu_unused: Finding | None = None  # the program's word that it fell back to the CPU
     error_count: int = 0  # may exceed len(findings)
@@ -17,40 +27,22 @@ class Reading(Struct, frozen=True, kw_only=True):
     outlook: Outlook | None = None  # running tasks only
     silence: Silence | None = None  # None while it talks
     quiet_since: float | None = None  # set shortly before a silence would be told
+    idle_for: float = 0  # seconds for which an interactive allocation has run nothing
     continues: bool = False  # it requeues or submits itself before its limit
     successor: str | None = None  # the job that it has submitted to go on
     moved_at: float | None = None  # when its log or run last changed
     run: TrackedRun | None = None
     main_log: str | None = None  # the path of the log that tells the most
     problem: str = ""  # why its logs could not be read in full
+    lacks_log: bool = False  # one is gone, unreadable or overwritten
 
     @property
     def wandb(self) -> TrackedRun | None:
         return self.run if self.run and self.run.source == WANDB else None
 
     @property
-    def culprit(self) -> Culprit | None:
-        return (self.diagnosis and self.diagnosis.culprit) or (self.silence and self.silence.culprit) or None
-
-    @property
-    def failure(self) -> Diagnosis | None:
-        """The diagnosis to show. Of a rank that was killed, it says more that the others now wait for it."""
-        is_killed = self.diagnosis and self.diagnosis.kind == Detail.KILLED
-        return None if is_killed and self.silence and self.silence.reason is Reason.DEAD_RANK else self.diagnosis
-
-    @property
-    def advice(self) -> str:
-        if self.silence and not self.failure:
-            return self.silence.advice
-        return self.diagnosis.advice if self.diagnosis else ""
-
-    @property
     def warning(self) -> str:
         return f"It ran without its GPU: {self.gpu_unused.line}" if self.gpu_unused else ""
-
-    @property
-    def proves_failure(self) -> bool:
-        return bool(self.diagnosis and self.diagnosis.proven)
 
     @property
     def progress(self) -> Progress | None:

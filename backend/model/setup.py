@@ -1,5 +1,6 @@
 """What a task's script and launcher tell of how it runs, beyond Slurm's record."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -15,6 +16,16 @@ RANK = "\x02"
 NODE = "\x03"
 LOCAL_RANK = "\x04"
 PLACEHOLDERS = UNKNOWN + ANY + RANK + NODE + LOCAL_RANK
+
+# What these print is not the job's own account. A monitor's file would even grow on beside a job that hangs.
+UTILITIES = re.compile(
+    r"echo|printf|cat|tee|[ezf]?grep|sed|g?awk|cut|sort|uniq|head|tail|wc|tr|diff|jq|ls|find|env|printenv|set|date"
+    r"|cd|pushd|exit|return|hostname|pwd|which|git|pip3?|module|scontrol|squeue|sacct|sstat|sinfo|sbatch|seff|lscpu|df|du|free|ps|uptime"
+    r"|nvidia-smi|rocm-smi|amd-smi|dcgmi|gpustat|h?top|vmstat|iostat|mpstat|pidstat|sar|dstat|watch|sleep|true|:|\["
+)
+
+# Why a program's failure would not be its script's exit code. Empty if it would.
+HiddenBy = Literal["", "later", "pipe", "background", "wrapper"]
 
 
 class LogPattern(Struct, frozen=True, gc=False):
@@ -33,14 +44,42 @@ class StepCommand(Struct, frozen=True, gc=False):
     folder: str  # where it is run
 
 
+class Flow(Struct, frozen=True, kw_only=True, gc=False):
+    """What a script does with the failure of its programs. The defaults are those of a script that is not known."""
+
+    is_known: bool = False
+    programs: int = 0  # the commands that do its work; one in a loop counts twice
+    program_lines: frozenset[int] = frozenset()
+    hidden_by: HiddenBy = ""
+    hides_only_steps: bool = False  # srun starts each program whose failure is hidden, so Slurm has it on record
+    hidden_files: frozenset[str] = frozenset()  # the Python files of those programs
+    shown_files: frozenset[str] = frozenset()  # and of the others
+    stops_on_error: bool = False  # `set -e`
+    retries: bool = False  # it runs something again, or something else, when a program fails
+    kills: bool = False  # it may end processes itself
+    moves_its_log: bool = False
+    own_lines: str = ""  # a pattern for what its own `echo` and `printf` print
+
+    @property
+    def proves_success(self) -> bool:
+        """Whether an exit code of 0 means that each of its programs exited with 0."""
+        return self.programs > 0 and not self.hidden_by
+
+    @property
+    def outlives_preparation(self) -> bool:
+        """Whether it goes on to its program after a `module` or a `source` has failed."""
+        return self.programs > 0 and not self.stops_on_error
+
+
 class Setup(Struct, frozen=True, kw_only=True, gc=False):
+    is_sought: bool = False  # its script and its other logs have been looked for
     patterns: tuple[LogPattern, ...] = ()
     appended: tuple[str, ...] = ()  # the paths that the script adds to, and never empties
     step_commands: tuple[StepCommand, ...] = ()  # only if one of them is run outside the job's folder
     appends: bool | None = None  # by `--open-mode`; None leaves it to the site
     problem: str = ""  # why the script could not be followed
     buffers: bool = False  # it runs Python with a buffered stdout
-    tees_without_pipefail: bool = False
+    flow: Flow = Flow()
     warning_signal: int | None = None  # of `--signal`
     warning_time: float = 0  # before the limit
     continues: bool = False  # it requeues or submits itself

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from svigil.backend.model.findings import Culprit
 from svigil.backend.model.units import format_duration
+from svigil.backend.model.verdict import Verb
 
 BUSY = 0.1  # CPUs
 MOVING_DATA = 100_000  # bytes a second
@@ -48,7 +49,7 @@ class Silence(Struct, frozen=True, kw_only=True):
     usual: float | None = None  # from one line of progress to the next
     evidence: str
     advice: str
-    action: str | None = None  # cancel, requeue or inspect
+    action: Verb | None = None
     culprit: Culprit | None = None
 
 

@@ -11,13 +11,14 @@ from svigil.backend.errors import InputError, SlurmError, SvigilError
 from svigil.backend.model.campaigns import Campaign
 from svigil.backend.model.findings import Concern
 from svigil.backend.model.ids import JobRef, job_of
-from svigil.backend.model.jobs import Job, Phase, Task, total_tally
+from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.parameters import Parameters, differing, shared, typed
 from svigil.backend.model.progress import Parameter
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.text import listed
 from svigil.backend.model.units import format_duration
+from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict, tally_by_record
 
 MOST_SIBLINGS = 1000  # of an array or a campaign, whose parameters the monitor shows
 
@@ -35,10 +36,6 @@ class Queue(Struct, frozen=True, kw_only=True, dict=True):
     expects_accounting: bool = True  # the cluster has any
     unrecorded: Mapping[str, frozenset[int | None]] = field(default_factory=dict)  # by job: ends that it has yet to get
     unknown: tuple[JobRef, ...] = ()  # those that were named, and that Slurm does not have as far as it can be asked
-
-    @cached_property
-    def tally(self) -> Counter[Phase]:
-        return total_tally(self.jobs)
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -79,6 +76,10 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
     taken_at: float  # on the cluster's clock, like every other time here
     queue: Queue = Queue()
     readings: Mapping[str, Reading] = field(default_factory=dict)  # by task id
+    verdicts: Mapping[str, Verdict] = field(
+        default_factory=dict
+    )  # by task id, where there is more to say than Slurm does
+    recounts: Mapping[str, Counter[Outcome]] = field(default_factory=dict)  # by job: what those add to each count
     concerns: tuple[Concern, ...] = ()
     lineage: Lineage = Lineage()
     campaigns: tuple[Campaign, ...] = ()
@@ -92,16 +93,19 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
     def jobs(self) -> tuple[Job, ...]:
         return self.queue.jobs
 
-    @cached_property
-    def failed_though_completed(self) -> dict[str, set[str]]:
-        """By job id, the tasks that Slurm calls completed and that are proven to have failed."""
-        proven = {task_id for task_id, reading in self.readings.items() if reading.proves_failure}
-        job_ids = set(map(job_of, proven))
-        return {
-            job.id: {task.id for task in job.tasks if task.id in proven and task.phase is Phase.COMPLETED}
-            for job in (self.jobs if proven else ())
-            if job.id in job_ids
-        }
+    def verdict(self, task: Task) -> Verdict:
+        return self.verdicts.get(task.id) or BY_RECORD[task.phase]
+
+    def tally(self, *jobs: Job) -> Counter[Outcome]:
+        """Count the tasks of these jobs by outcome. A job may be a row that stands for a campaign."""
+        tally = Counter[Outcome]()
+        for job in jobs:
+            if job.is_campaign:
+                tally.update(self.verdict(task).outcome for task in job.tasks)
+            else:
+                tally.update(tally_by_record(job))
+                tally.update(self.recounts.get(job.id, ()))
+        return +tally
 
     def reading(self, task: Task) -> Reading:
         return self.readings.get(task.id, UNREAD)

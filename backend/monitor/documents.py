@@ -6,6 +6,7 @@ from typing import Literal, NotRequired, TypedDict
 from svigil.backend.model.findings import Blame, Cause
 from svigil.backend.model.progress import Outlook, Parameter
 from svigil.backend.model.silence import Reason
+from svigil.backend.model.verdict import Change, Outcome, Verb
 
 NotFinite = Literal["nan", "inf", "-inf"]
 
@@ -55,7 +56,16 @@ class WandbJson(TypedDict):
     step: int | None
 
 
+class RemedyJson(TypedDict):
+    verb: Verb
+    change: Change | None
+    command: str
+
+
 class ReadingJson(TypedDict):
+    outcome: Outcome | None  # null only for a FILE
+    remedy: RemedyJson | None
+    successor: str | None  # the job that carries its work on
     cause: Cause | None
     kind: str | None
     blame: Blame | None
@@ -96,6 +106,7 @@ class JobJson(TypedDict):
     state: str
     campaign: str | None
     finish: int | None
+    counts: dict[Outcome, int]  # of its tasks
     tasks: list[TaskJson]
 
 
@@ -161,7 +172,9 @@ class StatusJson(TypedDict):
     running: int
     pending: int
     failed: int
-    completed: int
+    doubtful: int
+    unchecked: int
+    completed: int  # those that succeeded
     cancelled: int
     needs_you: int
     outage: str | None

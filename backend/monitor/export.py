@@ -10,6 +10,7 @@ from svigil.backend.model.progress import Forecast, Progress
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Silence
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.verdict import Verdict
 from svigil.backend.monitor.documents import (
     ClusterJson,
     DiagnosisJson,
@@ -103,6 +104,7 @@ def _job_json(snapshot: Snapshot, job: Job, tasks: Iterable[Task]) -> JobJson:
         "state": job.state,
         "campaign": snapshot.campaign_of[job.id].name if job.id in snapshot.campaign_of else None,
         "finish": finish and round(finish.seconds),
+        "counts": dict(snapshot.tally(job)),
         "tasks": [_task_json(snapshot, task) for task in tasks],
     }
 
@@ -128,34 +130,38 @@ def _task_json(snapshot: Snapshot, task: Task) -> TaskJson:
         "stderr": task.stderr,
         "logs": [{"path": log.path, "label": log.label} for log in task.logs],
         "parameters": snapshot.parameters(task.id),
-        **_reading_json(reading),
+        **_reading_json(reading, snapshot.verdict(task)),
         "wandb": {"url": reading.wandb.url, "state": reading.wandb.state, "step": reading.wandb.step}
         if reading.wandb
         else None,
     }
 
 
-def diagnosis_json(reading: Reading, log: str | None) -> DiagnosisJson:
+def diagnosis_json(reading: Reading, verdict: Verdict, log: str | None) -> DiagnosisJson:
     """`log` is the file with the evidence, or else the one that tells the most."""
-    diagnosis = reading.diagnosis
-    culprit = reading.culprit
+    diagnosis = verdict.problem
+    culprit = verdict.culprit
     return {
-        **_reading_json(reading),
+        **_reading_json(reading, verdict),
         "rerun_helps": diagnosis.rerun_helps if diagnosis else None,
         "frame": diagnosis.finding.frame or None if diagnosis and diagnosis.finding else None,
         "unusual": [finding.line for finding in diagnosis.unusual] if diagnosis else [],
         "warning": reading.warning or None,
         "culprit": {"rank": culprit.rank, "node": culprit.node} if culprit else None,
         "log": log,
-        "advice": reading.advice or None,
+        "advice": verdict.advice or None,
         "errors": reading.error_count,
         "problem": reading.problem or None,
     }
 
 
-def _reading_json(reading: Reading) -> ReadingJson:
-    diagnosis = reading.diagnosis
+def _reading_json(reading: Reading, verdict: Verdict) -> ReadingJson:
+    diagnosis = verdict.problem
+    remedy = verdict.remedy
     return {
+        "outcome": verdict.outcome.published,
+        "remedy": {"verb": remedy.verb, "change": remedy.change, "command": remedy.command} if remedy else None,
+        "successor": verdict.successor,
         "cause": diagnosis.cause if diagnosis else None,
         "kind": diagnosis.kind if diagnosis else None,
         "blame": diagnosis.blame if diagnosis else None,

@@ -4,15 +4,18 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
+from itertools import count
 
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.compare.campaigns import campaigns_of
 from svigil.backend.errors import LinkError, SvigilError
+from svigil.backend.evidence.log_schedule import CROWD
 from svigil.backend.history.lineage import read_origins
 from svigil.backend.locators.registry import Locators
 from svigil.backend.model.campaigns import Campaign
+from svigil.backend.model.ids import JobRef, leader_of
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.lineage import Lineage, Origin
 from svigil.backend.model.scope import Scope, narrowed
@@ -32,6 +35,8 @@ SETTLING = 4  # seconds; enough to read a new failure's logs and announce it
 RECONNECT = 2  # the link has a backoff of its own, and trying it costs Slurm nothing
 LEAST_PAUSE = 1  # even for a key that is held down
 
+MOST_PASSES = 6  # in which a command reads the logs of ended tasks that were not named
+
 Publish = Callable[[Snapshot], object]
 
 
@@ -48,7 +53,9 @@ class Monitor:
         self._upkeep = upkeep
         self._ledger = Ledger(cluster.slurm, scope)
         self._locators = Locators(cluster, scope)
+        self._polled = Queue()  # as Slurm gave it
         self._queue = Queue()
+        self._successors: tuple[Job, ...] = ()  # that lie outside the scope
         self._whole_jobs: tuple[Job, ...] = ()
         self._fixed_interval = interval
         self._touched_at = time.monotonic()
@@ -109,7 +116,7 @@ class Monitor:
         """
         await self._ask_slurm(self.interval if max_age is None else max_age, lambda _: None)
         try:
-            await self.reader.read_all(self._queue, paced=bool(self._upkeep))  # only a lasting watch has upkeep
+            await self._read_all()
         except LinkError as outage:
             return structs.replace(self._snapshot(), queue=structs.replace(self._queue, outage=outage))
         self._relate()  # a log may have named its job's next leg
@@ -127,6 +134,35 @@ class Monitor:
     async def aclose(self) -> None:
         await self.reader.close()
 
+    async def _read_all(self) -> None:
+        """Read every named task's logs, and a bounded number of the others'. Those that are left stay unchecked."""
+        is_paced = bool(self._upkeep)  # only a lasting watch has upkeep
+        named = self._named(self._queue)
+        await self.reader.read_all(self._queue, paced=is_paced)
+        unchecked: list[str] = []
+        for passes in count(1):
+            before, unchecked = unchecked, self.reader.unchecked
+            is_owed = any(task_id.partition(".")[0] in named for task_id in unchecked)
+            if not (is_owed or (self._scope.has_all_jobs and passes < MOST_PASSES)) or set(unchecked) == set(before):
+                return
+            await self._locate()
+            await self.reader.read_all(self._queue, paced=is_paced, is_first_pass=False)
+
+    async def _locate(self) -> None:
+        """Look for the logs that Slurm does not name."""
+        queue = self._polled
+        with suppress(SvigilError):
+            await self._locators.refresh(queue.jobs, self.reader.wanted)
+        self._adopt(queue)
+
+    def _named(self, queue: Queue) -> set[str]:
+        return {task.parent_id for job in queue.jobs for ref in self._scope.refs for task in job.select(ref)}
+
+    def _few_named(self, queue: Queue) -> set[str]:
+        """Return the named tasks, unless they are too many to be read anew each time."""
+        named = self._named(queue)
+        return named if len(named) <= 2 * CROWD else set()
+
     def _stir(self) -> None:
         self._stirred_at = time.monotonic()
         self._stirred.set()
@@ -143,13 +179,15 @@ class Monitor:
             taken_at=self.cluster.link.now(),
             queue=self._queue,
             readings=self.reader.readings,
+            verdicts=self.reader.verdicts.by_task,
+            recounts=self.reader.verdicts.recounts,
             concerns=self.reader.concerns,
             lineage=self._lineage,
             campaigns=self._campaigns,
             gpu_cap=self.cluster.profile.max_gpus,
             notices=tuple(notices),
             whole_jobs=self._whole_jobs,
-            may_lack_logs=any(problem.errno is None for problem in self._locators.problems),
+            may_lack_logs=self._locators.may_lack_logs,
         )
 
     async def _ask_slurm(self, max_age: float, publish: Publish) -> None:
@@ -158,20 +196,22 @@ class Monitor:
             publish(self._snapshot())  # accounting can be slow, and must not hold the queue back
         queue = await self._ledger.poll_accounting(max_age)
         with suppress(SvigilError):
-            await self._locators.refresh(queue.jobs)
+            await self._locators.refresh(queue.jobs, self.reader.wanted | self._few_named(queue))
             await self._read_origins(queue, after_action=not max_age)
+            await self._ask_for_successors(queue, max_age)
         self._adopt(queue)
         self._relate()
         publish(self._snapshot())
 
     def _relate(self) -> None:
         observed = observed_origins(self._whole_jobs, self.reader.readings)
-        self._lineage = Lineage.of(observed | self._origins, self._whole_jobs)
+        self._lineage = Lineage.of(observed | self._origins, (*self._successors, *self._whole_jobs))
         self.reader.set_lineage(self._lineage)
         if (campaigns := campaigns_of(self._whole_jobs, self._lineage)) != self._campaigns:
             self._campaigns = campaigns
 
     def _adopt(self, queue: Queue) -> None:
+        self._polled = queue
         jobs = self._locators.apply(queue.jobs)
         if jobs != self._whole_jobs:
             self._stir()
@@ -179,6 +219,17 @@ class Monitor:
         if ref := self._scope.part:
             jobs = tuple(part for job in jobs if (part := narrowed(job, ref)))
         self._queue = queue if jobs is queue.jobs else structs.replace(queue, jobs=jobs)
+        self.reader.named = self._few_named(queue)
+        self.reader.set_whole_jobs(self._whole_jobs, self._locators.located)
+        self.reader.adopt(self._queue)
+
+    async def _ask_for_successors(self, queue: Queue, max_age: float) -> None:
+        """Learn whether a job outside the scope, which was made to take over from one within it, has been cancelled."""
+        lineage = Lineage.of(self._origins, queue.jobs)
+        missing = set(lineage.reruns_of(queue.jobs).values()) - {job.id for job in queue.jobs}
+        if missing - {job.id for job in self._successors if not job.active}:
+            scope = Scope.only(JobRef(leader_of(job_id)) for job_id in sorted(missing))
+            self._successors = (await Ledger(self.cluster.slurm, scope).poll(max_age)).jobs
 
     async def _read_origins(self, queue: Queue, after_action: bool) -> None:
         """A new origin comes with a new job, but that shows only where all the user's jobs do."""

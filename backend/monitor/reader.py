@@ -3,17 +3,17 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
+from itertools import islice
 
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.diagnosis.environment import with_environment_advice
-from svigil.backend.diagnosis.root_cause import diagnose
 from svigil.backend.errors import HostError
 from svigil.backend.evidence.cpu_time import Activities
 from svigil.backend.evidence.idle_allocations import Allocations
+from svigil.backend.evidence.known_readings import KnownReadings
 from svigil.backend.evidence.log_ends import LogEnds
 from svigil.backend.evidence.log_schedule import (
     CROWD,
@@ -27,21 +27,30 @@ from svigil.backend.evidence.log_schedule import (
     LogSchedule,
     Turn,
 )
-from svigil.backend.evidence.other_logs import Leads
+from svigil.backend.evidence.log_writers import LogWriters
+from svigil.backend.evidence.other_logs import OtherLogs
+from svigil.backend.evidence.reading import (
+    HINT_WORDS,
+    LATE_FILE,
+    Surroundings,
+    abridged,
+    needs_whole_search,
+    reading_of,
+)
 from svigil.backend.evidence.submitit_results import Results
 from svigil.backend.forecast.estimates import Estimates
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.scanner import Scanner, Visit
 from svigil.backend.model.findings import Concern
-from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Queue
+from svigil.backend.model.verdict import Outcome
 from svigil.backend.monitor.gpu_spin import Spins
 from svigil.backend.monitor.needs_you.concerns import Concerns
-from svigil.backend.monitor.needs_you.troubles import trouble_of
-from svigil.backend.monitor.reading import HINT_WORDS, LATE_FILE, Surroundings, abridged, reading_of
+from svigil.backend.monitor.verdicts import Verdicts
 from svigil.backend.trackers.tracker import RunTracker
 
 TICK_PATIENCE = 0.8  # seconds; work that takes longer goes on in the background
@@ -49,6 +58,9 @@ SEARCH_PATIENCE = 60  # seconds that `read_all` gives to the middles of large lo
 SHARED_BUDGET = 3 << 19  # bytes of text for one round's logs, from which progress is read
 LEAST_BUDGET = 24 << 10
 FULL_BUDGET = 256 << 10
+AT_ONCE = 1000  # ended tasks that are found and read together
+SAVE_EVERY = 30  # seconds
+NOTHING_TO_TELL = Reading(is_final=True)
 
 
 class Reader:
@@ -62,8 +74,9 @@ class Reader:
         self._activities = Activities(cluster.slurm)
         self._spins = Spins(cluster)
         self._results = Results(cluster.link)
-        self._leads = Leads(cluster)
-        self._furthest: dict[str, float] = {}  # by array: the largest share of its run that a task has reached
+        self._other_logs = OtherLogs(cluster)
+        self._known = KnownReadings(cluster)
+        self._writers = LogWriters()
         self._runs = RunTracker(cluster)
         self._cluster = cluster
         self._schedule = LogSchedule(cluster.config.logs)
@@ -71,7 +84,9 @@ class Reader:
         self._scanner = Scanner(cluster.link, cluster.config.logs, (*self._runs.log_words, *HINT_WORDS))
         self._concerns = Concerns(cluster.store)
         self._queue = Queue()
-        self._lineage = Lineage()
+        self.verdicts = Verdicts(self._schedule, self._reading)
+        self.named: Set[str] = frozenset()  # tasks whose logs are read even if what they show is known
+        self._saved_at = -math.inf
         self._changed: dict[str, Reading | None] = {}
         self._kept_whole: set[str] = set()  # ended tasks whose readings are not abridged
         self._focus: str | None = None
@@ -92,7 +107,7 @@ class Reader:
 
     async def tick(self, queue: Queue, focus: str | None) -> None:
         """One second's share of the work: the task in focus, and the others in turn."""
-        self._adopt(queue)
+        self.adopt(queue)
         self._look_at(focus)
         self._round = self._round or asyncio.create_task(self._read_in_turn())
         await asyncio.wait([self._round], timeout=TICK_PATIENCE)
@@ -108,12 +123,15 @@ class Reader:
             if not self._search and self._next_backlog():
                 self._search = asyncio.create_task(self._search_backlogs())
 
-    async def read_all(self, queue: Queue, *, paced: bool = False) -> None:
-        """Every log that matters, to its end. If `paced`, at no more files a second than `tick` reads."""
+    async def read_all(self, queue: Queue, *, paced: bool = False, is_first_pass: bool = True) -> None:
+        """Read the logs of the running tasks and of the next ended ones. If `paced`, no faster than `tick` does."""
         await self._stop_work()
-        self._adopt(queue)
+        self.adopt(queue)
         try:
-            turns = self._schedule.everything(time.monotonic())
+            await self._recall()
+            for task_id in self.named & set(self._schedule.unchecked()):
+                self._schedule.follow(task_id)
+            turns = self._schedule.everything(time.monotonic(), AT_ONCE, is_first_pass=is_first_pass)
             await self._read(turns, FILES_PER_TICK if paced else None)
             with suppress(TimeoutError):
                 async with asyncio.timeout(SEARCH_PATIENCE):
@@ -121,6 +139,30 @@ class Reader:
             await self._consult([turn.followed for turn in turns], thorough=True)
         finally:
             self._publish()
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The next of the ended tasks whose logs have yet to be read to their end."""
+        return [*islice(self._schedule.unchecked(), AT_ONCE)]
+
+    @property
+    def wanted(self) -> set[str]:
+        """The tasks whose logs have to be found, however old they are."""
+        verdicts = self.verdicts.by_task.items()
+        accused = (task_id for task_id, each in verdicts if each.problem and each.outcome is not Outcome.CANCELLED)
+        task_ids = (
+            *self.unchecked,
+            *islice(accused, AT_ONCE),
+            *self.named,
+            *self._schedule.followed,
+            self._focus or "",
+        )
+        return {task_id.partition(".")[0] for task_id in task_ids if task_id in self._schedule.tasks}
+
+    def set_whole_jobs(self, jobs: Sequence[Job], located: Set[str]) -> None:
+        """`located` are the ended tasks whose logs have been looked for since their end."""
+        self._writers.update(jobs)
+        self._schedule.set_located(located)
 
     async def dismiss(self, concern: Concern) -> None:
         """Hide a concern's tasks. It comes back for any other task, or a later attempt, that has the same trouble."""
@@ -130,12 +172,8 @@ class Reader:
             self._publish()
 
     def set_lineage(self, lineage: Lineage) -> None:
-        self._concerns.set_handed_over(lineage.handed_over)
-        newly_known = lineage.guessed_environments.keys() - self._lineage.guessed_environments.keys()
-        self._lineage = lineage
-        for job_id in newly_known & self._schedule.jobs.keys():
-            for task in self._schedule.jobs[job_id].cells:
-                self._put(task, self._reading(task.id))
+        self.verdicts.set_lineage(lineage)
+        self._publish()
 
     async def close(self) -> None:
         """End any helper process."""
@@ -149,7 +187,7 @@ class Reader:
             task.cancel()
         await asyncio.gather(*work, return_exceptions=True)
 
-    def _adopt(self, queue: Queue) -> None:
+    def adopt(self, queue: Queue) -> None:
         """What Slurm's record says of a task stands until its logs have been read."""
         before = self._queue
         self._queue = queue
@@ -159,18 +197,31 @@ class Reader:
         for task_id in changes.gone:
             self._changed[task_id] = None
             self._kept_whole.discard(task_id)
-            self._concerns.put(task_id, None)
+            self.verdicts.reconsider(task_id)
             self._activities.forget(task_id)
             self._results.forget(task_id)
-            self._leads.forget(task_id)
-        self._furthest = {job_id: share for job_id, share in self._furthest.items() if job_id in self._schedule.jobs}
+            self._other_logs.forget(task_id)
         self._concerns.set_queue(self._schedule.jobs, queue.gpus_in_use, self._cluster.profile.max_gpus)
         for task in changes.updated:
+            self.verdicts.reconsider(task.id)
+            if task.id in changes.restated:
+                self._put(task, UNREAD)
             if followed := self._schedule.followed.get(task.id):
                 self._update_reading(followed)
-            elif task.phase is not Phase.COMPLETED:
-                diagnosis = None if task.active else diagnose(task)
-                self._put(task, Reading(diagnosis=diagnosis) if diagnosis else UNREAD)
+        self._publish()
+
+    async def _recall(self) -> None:
+        """Take what is stored of the tasks that wait for a first read, and read only those that could tell more."""
+        tasks = self._schedule.take_new_ends()
+        with suppress(HostError):
+            stored = await self._known.recall(tasks) if tasks else {}
+            for task in sorted(tasks, key=lambda task: -(task.ended or 0)):
+                known = stored.get(task.id)
+                if known and self._schedule.tasks.get(task.id) == task:
+                    if known.is_current(task, self._schedule.steps_of(task)) and task.id not in self.named:
+                        self._schedule.skip(task.id)
+                    if not self._reading(task.id).is_final:
+                        self._set(task, self._to_keep(task, known.reading))
 
     def _look_at(self, focus: str | None) -> None:
         """An ended task that was passed over, or kept only in brief, is read in full when the user turns to it."""
@@ -180,6 +231,7 @@ class Reader:
         self._focus = focus
 
     async def _read_in_turn(self) -> None:
+        await self._recall()
         due = self._schedule.due(time.monotonic(), self._focus)
         self._had_no_room = len(due) >= ENDED_PER_TICK or sum(len(turn.logs) for turn in due) >= FILES_PER_TASK
         await self._read(due, may_skim=True)
@@ -252,17 +304,23 @@ class Reader:
         for each in read:
             if each.was_only_skimmed:
                 continue
-            if measured or each.task.phase is Phase.COMPLETED or self._is_outdated(each):
+            each.is_read_to_end = each.is_last_round and not each.unread
+            if measured or not each.task.active or self._is_outdated(each):
                 self._update_reading(each)
-        for task in await self._leads.refresh(self._schedule.jobs, thorough=thorough):
+        for task in await self._other_logs.refresh(self._schedule.jobs, thorough=thorough):
             if self._schedule.tasks.get(task.id) == task:
                 self._put(task, self._reading(task.id))
+        self._publish()
         if self._concerns.troubled > self._recalled[0] or thorough or now - self._recalled[1] >= 30:
             with suppress(HostError):
                 await self._concerns.recall()
             self._recalled = self._concerns.troubled, now
         for each in read:
             self._retire_if_over(each)
+        if thorough or now - self._saved_at >= SAVE_EVERY:
+            self._saved_at = now
+            with suppress(HostError):
+                await self._known.save()
 
     async def _measure_the_quiet(self, thorough: bool) -> None:
         followed = [each for each in self._schedule.followed.values() if each.task.executing]
@@ -309,45 +367,61 @@ class Reader:
                 stirred_at=max(schedule.stirred_at(followed, now) or 0, self._activities.grew_at.get(task.id, 0)),
                 sole_writer=schedule.is_sole_writer(task),
                 exception=self._results.exception(task),
-                furthest_sibling=self._furthest.get(task.job_id, 0),
+                writers=self._writers,
+                is_read_to_end=followed.is_read_to_end,
+                was_watched=followed.was_running,
                 activity=self._activities.of,
                 spinning=self._spins.evidence.get(task.id, ""),
             ),
         )
-        if job.is_array and reading.progress and reading.progress.fraction:
-            self._furthest[job.id] = max(reading.progress.fraction, self._furthest.get(job.id, 0))
-        self._put(task, reading)
+        steps_are_known = not (self._queue.outage or self._queue.accounting_outage)
+        if steps_are_known and (idle_for := self._allocations.idle_for(task, job.steps, self._cluster.link.now())):
+            reading = structs.replace(reading, idle_for=idle_for)
+        # What was learnt of an ended task stands while it is read again, and when its log has since been lost.
+        earlier = self._reading(task.id)
+        has_lost_log = reading.problem and not earlier.problem
+        if not earlier.is_final or (reading.is_final and not has_lost_log):
+            self._put(task, reading)
 
     def _retire_if_over(self, followed: Followed) -> None:
+        """Store what an ended task's logs showed, and stop following it once no late file can appear."""
         task = followed.task
-        age = (followed.read_as_of or 0) - (followed.task.ended or 0)
-        unread = any(file.problem and not file.errno for file in followed.logs) or _backlogs(followed, self._focus)
-        if task.active or age < LATE_FILE or unread or followed.unread or not self._is_followed(followed):
+        reading = self._reading(task.id)
+        if not (followed.is_read_to_end and reading.is_final and self._is_followed(followed)):
             return
-        if self._runs.awaits(task):
+        age = (followed.read_as_of or 0) - (task.ended or 0)
+        unread = any(file.problem and not file.errno for file in followed.logs) or _backlogs(followed, self._focus)
+        is_over = age >= LATE_FILE and not unread and not self._runs.awaits(task)
+        kept = self._to_keep(task, abridged(reading))
+        if task.logs and not reading.lacks_log:  # a log that could not be read may be there the next time
+            self._known.note(task, self._schedule.steps_of(task), kept, is_settled=is_over)
+        if not is_over:
             return
         self._schedule.retire(followed)
-        if task.id == self._focus or len(self._kept_whole) < 2 * CROWD:
+        if task.id == self._focus or task.id in self.named or len(self._kept_whole) < 2 * CROWD:
             self._kept_whole.add(task.id)
         else:
-            self._put(task, abridged(self._reading(task.id)))
+            self._set(task, kept)
+
+    def _to_keep(self, task: Task, reading: Reading) -> Reading:
+        """Return the reading, unless it is one of many old ones and has nothing to tell."""
+        has_news = reading.diagnosis or reading.shortfall or reading.problem or reading.successor or reading.gpu_unused
+        return reading if has_news or (task.ended or 0) >= self._schedule.recent_since else NOTHING_TO_TELL
 
     def _put(self, task: Task, reading: Reading) -> None:
         if reading.diagnosis and reading.moved_at:
-            reading = structs.replace(reading, diagnosis=self._leads.followed(task, reading.diagnosis))
-        if reading.diagnosis and (parent := self._lineage.guessed_environments.get(task.job_id)):
-            diagnosis = with_environment_advice(reading.diagnosis, task.job_id, parent)
-            reading = structs.replace(reading, diagnosis=diagnosis)
+            reading = structs.replace(reading, diagnosis=self._other_logs.followed(task, reading.diagnosis))
+        self._set(task, reading)
+
+    def _set(self, task: Task, reading: Reading) -> None:
         if reading != self._reading(task.id):
             self._changed[task.id] = None if reading is UNREAD else reading
-        now = self._cluster.link.now()
-        steps = self._schedule.jobs[task.job_id].steps
-        steps_are_known = not (self._queue.outage or self._queue.accounting_outage)
-        idle = self._allocations.idle_for(task, steps, now) if steps_are_known else 0
-        self._concerns.put(task.id, trouble_of(task, reading, now, idle))
+            self.verdicts.reconsider(task.id)
 
     def _publish(self) -> None:
         self._current()
+        for task_id, verdict in self.verdicts.update().items():
+            self._concerns.put(task_id, self._schedule.tasks.get(task_id), self._reading(task_id), verdict)
         if (concerns := self._concerns.concerns()) != self.concerns:
             self.concerns = concerns
 
@@ -379,7 +453,7 @@ def _budget(file: Log, share: int) -> int:
 
 
 def _backlogs(followed: Followed, focus: str | None) -> list[Log]:
-    """The middle of a large log is not searched if its task completed, unless the user looks at it."""
-    if followed.task.phase is Phase.COMPLETED and followed.task.id != focus:
+    """The middle of a large log is searched where that could change the verdict, or the user looks at it."""
+    if not needs_whole_search(followed.task) and followed.task.id != focus:
         return []
     return [file for file in followed.logs if file.backlog and not file.problem]

@@ -7,7 +7,16 @@ from collections.abc import Iterator, Sequence
 from msgspec import structs
 
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.setup import ANY, LOCAL_RANK, PLACEHOLDERS, UNKNOWN, LogPattern, StepCommand, Stream
+from svigil.backend.model.setup import (
+    ANY,
+    LOCAL_RANK,
+    PLACEHOLDERS,
+    UNKNOWN,
+    UTILITIES,
+    LogPattern,
+    StepCommand,
+    Stream,
+)
 from svigil.backend.script.commands import Command
 from svigil.backend.script.log_patterns import srun_patterns
 from svigil.backend.slurm.batch.options import read_options
@@ -15,12 +24,6 @@ from svigil.backend.slurm.queue.log_paths import Naming, after_chdir
 
 MOST_PATTERNS = 64
 MOST_UNKNOWNS = 4  # in one name
-# What these print is not the job's own account. A monitor's file would even grow on beside a job that hangs.
-UTILITIES = re.compile(
-    r"echo|printf|cat|tee|[ezf]?grep|sed|g?awk|cut|sort|uniq|head|tail|wc|tr|diff|jq|ls|find|env|printenv|set|date"
-    r"|cd|pushd|exit|return|hostname|pwd|which|git|pip3?|module|scontrol|squeue|sacct|sstat|sinfo|sbatch|seff|lscpu|df|du|free|ps|uptime"
-    r"|nvidia-smi|rocm-smi|amd-smi|dcgmi|gpustat|h?top|vmstat|iostat|mpstat|pidstat|sar|dstat|watch|sleep|true|:|\["
-)
 _LOG_NAME = re.compile(r"(?i)[^.]*|.*(?:log|\.(?:out|output|txt|err|stdout|stderr|[oe]\d*|\d+))|.*\.(?:log|out)\..*")
 _DEVICES = ("/dev/", "/proc/")
 
@@ -28,7 +31,13 @@ _DEVICES = ("/dev/", "/proc/")
 def log_patterns(commands: Sequence[Command], task: Task, naming: Naming) -> tuple[LogPattern, ...]:
     patterns: dict[str, LogPattern] = {}
     for command in commands:
-        for pattern in (*_redirected(command), *_srun(command, task, naming), *_torchrun(command), *_hydra(command)):
+        for pattern in (
+            *_redirected(command),
+            *_srun(command, task, naming),
+            *_torchrun(command),
+            *_hydra(command),
+            *_batch_mode(command),
+        ):
             if _can_be_sought(pattern.path):
                 pattern = _narrowed(pattern, task)
                 known = patterns.get(pattern.path)
@@ -90,6 +99,19 @@ def _hydra(command: Command) -> Iterator[LogPattern]:
         date = time = "-".join(UNKNOWN * 3)
         path = posixpath.join(command.folder, folder or f"outputs/{date}/{time}", f"{name}.log")
         yield LogPattern(posixpath.normpath(path), "Hydra")
+
+
+def _batch_mode(command: Command) -> Iterator[LogPattern]:
+    """In their batch modes, R and Stata write everything to a file that is named after the script."""
+    words = " ".join(command.argv)
+    if found := re.search(r"(?:^|[ /])R CMD BATCH(?: -\S+(?: \S+=\S+)*)* (\S+)(?: (\S+))?", words):
+        name = found[2] or found[1].removesuffix(".R") + ".Rout"
+        name = name if found[2] else posixpath.basename(name)
+    elif found := re.search(r"(?:^|[ /])stata(?:-\w+)? -[be] (?:do )?(\S+)", words):
+        name = posixpath.basename(found[1]).removesuffix(".do") + ".log"
+    else:
+        return
+    yield LogPattern(posixpath.normpath(posixpath.join(command.folder, name)), stream="both")
 
 
 def _can_be_sought(path: str) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.setup import NODE, UNKNOWN, Setup
+from svigil.backend.model.setup import NODE, UNKNOWN, UTILITIES, Setup
 from svigil.backend.script.arguments import folders_of, parameters_of
 from svigil.backend.script.commands import Command, Script, follow
-from svigil.backend.script.logs import UTILITIES, log_patterns, step_commands
+from svigil.backend.script.exit_code import flow_of
+from svigil.backend.script.logs import log_patterns, step_commands
 from svigil.backend.script.statements import statements
 from svigil.backend.script.syntax import shebang_of, shell_of
 from svigil.backend.script.words import Variables
@@ -33,13 +34,14 @@ def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Na
     commands, problem, appended = follow(script, variables) if shell_of(script) else Script([], "")
     warning = _WARNING.fullmatch(options.get("signal", ""))
     return Setup(
+        is_sought=True,
         patterns=log_patterns(commands, task, naming),
         appended=tuple(sorted(appended)),
         step_commands=step_commands(commands, task),
         appends=options["open-mode"].lower().startswith("a") if "open-mode" in options else None,
         problem=problem and f"Logs that its script redirects may be missed: {problem}",
         buffers=any(map(buffers, commands)),
-        tees_without_pipefail="tee" in script and bool(unguarded_tee(script)),
+        flow=flow_of(script),
         warning_signal=_signal_number(warning[1]) if warning else None,
         warning_time=int(warning[2] or DEFAULT_WARNING) if warning else 0,
         continues=_submits_itself(commands, task, words) or _requeues_itself(commands, task, bool(warning)),

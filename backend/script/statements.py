@@ -39,7 +39,7 @@ def statements(script: str) -> Iterator[Statement]:
         node, around = waiting.pop()
         if node.type not in _SIMPLE:
             waiting += reversed([*_parts(node, around)])
-        elif words := _words(node):
+        elif words := words_as_written(node):
             yield around._replace(line=line_of(node), words=words, output=_output(node) or around.output)
 
 
@@ -59,14 +59,14 @@ def outside_quotes(script: str) -> Iterator[tuple[int, str]]:
 def _parts(node: Node, around: Statement) -> Iterator[tuple[Node, Statement]]:
     around = around._replace(repeated=around.repeated or node.type in _REPEATING, output=_output(node) or around.output)
     children = node.children
-    if node.type == "pipeline" and (last := _words(children[-1]))[:1] == ("tee",):
+    if node.type == "pipeline" and (last := words_as_written(children[-1]))[:1] == ("tee",):
         around = around._replace(teed=True, output=last[-1] if last[1:] else around.output)
     for child, following in zip(children, [*children[1:], None], strict=False):
         if child.is_named:
             yield child, around._replace(background=True) if following and following.type == "&" else around
 
 
-def _words(node: Node) -> tuple[str, ...]:
+def words_as_written(node: Node) -> tuple[str, ...]:
     parts = [node] if node.type == "variable_assignment" else node.children
     words = [_as_written(part) for part in parts if not part.type.endswith("_redirect")]
     while words[1:] and words[0] in _PREFIXES:

@@ -7,6 +7,7 @@ Kind = Literal[
     "leases",
     "log-patterns",
     "log-ends",
+    "readings",
     "open-files",
     "looks",
     "scripts",
@@ -35,6 +36,7 @@ KINDS: dict[Kind, str] = {
     "leases": "Whose turn it is to poll, act, recover or prune",
     "log-patterns": "Where each job was told to write",
     "log-ends": "Where each attempt stopped writing, in a log that the next one may append to",
+    "readings": "What the logs of each ended task showed, so that they are read once",
     "open-files": "The logs that a look inside a task found open",
     "looks": "When a silent task was last looked into",
     "scripts": "Each job's script as it was submitted, unless it holds a secret",
@@ -58,7 +60,7 @@ KINDS: dict[Kind, str] = {
 }
 
 # These are asked for or worked out again, so one that cannot be read is simply replaced.
-DISPOSABLE: frozenset[Kind] = frozenset({"polls", "sample-summaries", "doctor"})
+DISPOSABLE: frozenset[Kind] = frozenset({"polls", "readings", "sample-summaries", "doctor"})
 
 # On the user's own machine, since they are needed without a link.
 LOCAL = {

@@ -11,8 +11,8 @@ from svigil.backend.errors import SvigilError
 from svigil.backend.history import attempts
 from svigil.backend.history.attempts import Attempt, Log
 from svigil.backend.model.jobs import Job, Phase, Task
-from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.verdict import Verdict
 from svigil.backend.probe.logs import archive
 
 COPYING_TAKES_AT_MOST = 120
@@ -53,9 +53,9 @@ class AttemptArchive:
                 done |= {(own.id, own.started) for own in runs[: -1 if task_id in stopping else None]}
                 if (run.id, run.started) in self._kept or task_id in stopping:
                     continue
-                run, reading, steps = _last_seen(before, run)
+                run, verdict, steps = _last_seen(before, run)
                 number = max(len(runs), restarts.get(task_id, 0))
-                records.append(attempts.attempt_of(run, number, reading, folder, snapshot.taken_at))
+                records.append(attempts.attempt_of(run, number, verdict, folder, snapshot.taken_at))
                 if task_id in waiting:  # otherwise the log is already the next attempt's
                     logs += [
                         attempts.place(path, own, number, folder) for own in (run, *steps) for path in own.log_paths
@@ -75,11 +75,11 @@ def _by_task(job: Job) -> dict[str, list[Task]]:
     return runs
 
 
-def _last_seen(before: Snapshot | None, run: Task) -> tuple[Task, Reading, list[Task]]:
-    """What the previous snapshot knew of that very run: all its logs, its reading, and its steps with other logs."""
+def _last_seen(before: Snapshot | None, run: Task) -> tuple[Task, Verdict | None, list[Task]]:
+    """What the previous snapshot knew of that very run: all its logs, its verdict, and its steps with other logs."""
     job = next((job for job in before.jobs if job.id == run.job_id), None) if before else None
     seen = next((task for task in job.tasks if (task.id, task.started) == (run.id, run.started)), None) if job else None
     if not before or not job or not seen:
-        return run, UNREAD, []
+        return run, None, []
     run = structs.replace(run, logs=(*run.logs, *(log for log in seen.logs if log.found)))
-    return run, before.reading(run), [step for step in job.steps if step.parent_id == run.id and not step.shares_log]
+    return run, before.verdict(seen), [step for step in job.steps if step.parent_id == run.id and not step.shares_log]

@@ -3,6 +3,7 @@
 from svigil.backend.logs.scanner import HUNG
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.verdict import Outcome
 from svigil.backend.slurm.queue.sacct_feed import LAG
 
 
@@ -50,6 +51,7 @@ class JobState:
 
 
 def _is_whole(snapshot: Snapshot) -> bool:
-    """Whether no outage, lag or hung filesystem may be hiding something."""
+    """Whether no outage, lag, hung filesystem or unread log may be hiding something."""
     hung = snapshot.may_lack_logs or any(HUNG in reading.problem for reading in snapshot.readings.values())
-    return not (snapshot.queue.outage or hung) and all(map(snapshot.queue.is_settled, snapshot.jobs))
+    unchecked = snapshot.tally(*snapshot.jobs)[Outcome.UNCHECKED]
+    return not (snapshot.queue.outage or hung or unchecked) and all(map(snapshot.queue.is_settled, snapshot.jobs))

@@ -14,13 +14,13 @@ from svigil.backend.actions.rerun.suggestions import faulty_nodes
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.history.journal import Entry, Result, write_entry
-from svigil.backend.model.findings import Blame
+from svigil.backend.model.findings import Blame, Cause, Fix
 from svigil.backend.model.ids import JobRef, leader_of
-from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.jobs import Task
 from svigil.backend.model.launchers import manager_of
-from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, listed
+from svigil.backend.model.verdict import Outcome, Verdict
 from svigil.backend.slurm import control
 from svigil.backend.slurm.control import Change
 from svigil.backend.watch.repeats import failure_of, repeated
@@ -47,9 +47,9 @@ class Recovery:
         failed = (
             task
             for job in snapshot.jobs
-            if job.tally.get(Phase.FAILED)
+            if snapshot.tally(job)[Outcome.FAILED]
             for task in job.tasks
-            if self._mishap(task, snapshot.reading(task), now) and not snapshot.reading(task).successor
+            if self._mishap(task, snapshot.verdict(task), now)
             if self._not_before.get((task.id, task.started), 0) <= now
         )
         said = []
@@ -59,10 +59,10 @@ class Recovery:
                     said += await self._recover(tasks, snapshot) if ours else []
         return said
 
-    def _mishap(self, task: Task, reading: Reading, now: float) -> str:
+    def _mishap(self, task: Task, verdict: Verdict, now: float) -> str:
         """What befell it, if that is a reason to run it again."""
         settings = self._settings
-        if task.phase is not Phase.FAILED or not task.batch or (task.ended or 0) < now - settings.within:
+        if verdict.outcome is not Outcome.FAILED or not task.batch or (task.ended or 0) < now - settings.within:
             return ""
         if manager_of(task):  # which retries it by itself
             return ""
@@ -72,12 +72,8 @@ class Recovery:
             return "was preempted"
         if task.lost_node and settings.node_failure:
             return "lost its node"
-        if (
-            task.exited_with_error
-            and (reading.diagnosis and reading.diagnosis.fix == "nodes")
-            and settings.node_failure
-        ):
-            return "met a faulty GPU"
+        if verdict.problem and verdict.problem.fix is Fix.NODES and not task.lost_node and settings.node_failure:
+            return f"met a faulty {'GPU' if verdict.problem.cause is Cause.CUDA_ERROR else 'node'}"
         if task.timed_out and settings.timeout:
             return "timed out"
         return ""
@@ -93,20 +89,20 @@ class Recovery:
         failed = [
             task
             for task in context.targets
-            if self._mishap(task, snapshot.reading(task), now)
+            if self._mishap(task, context.verdict(task), now)
             and not context.lineage.taken_over_by(task)
             and not snapshot.reading(task).successor
         ]
-        mishaps = {task: self._mishap(task, snapshot.reading(task), now) for task in failed}
+        mishaps = {task: self._mishap(task, snapshot.verdict(task), now) for task in failed}
         spent, tasks = split(failed, lambda task: context.runs(task) > self._settings.max_reruns)
         said = await self._leave(spent, mishaps, f"it has had {counted(self._settings.max_reruns, 'rerun')}", now)
         repeated_by_hand, tasks = split(tasks, lambda task: task.id in context.later_runs.of)
         later = listed(sorted({context.later_runs.of[task.id].leader_id for task in repeated_by_hand}))
         said += await self._leave(repeated_by_hand, mishaps, f"it has been submitted again, as {later}", now)
-        hopeless, tasks = split(tasks, lambda task: _will_fail_again(task, snapshot.reading(task)))
+        hopeless, tasks = split(tasks, lambda task: _will_fail_again(task, snapshot.verdict(task)))
         said += await self._leave(hopeless, mishaps, "its log shows an error in its code", now)
         # A preemption or a lost node says nothing about the job.
-        own = (task for task in tasks if task.exited_with_error or task.timed_out)
+        own = (task for task in tasks if not (task.preempted or task.lost_node))
         failures = {task: await failure_of(self._cluster, context, task, mishaps[task]) for task in own}
         stuck = await repeated(self._cluster, context, failures)
         said += await self._leave(stuck, mishaps, "it did so before, and has made no progress since", now)
@@ -127,7 +123,7 @@ class Recovery:
         return said
 
     def _plan(self, context: ActionContext, tasks: list[Task], mishaps: dict[Task, str]) -> Plan:
-        faulty = (task for task in tasks if task.exited_with_error or task.lost_node)
+        faulty = (task for task in tasks if not (task.preempted or task.timed_out))
         change = Change(excluded=tuple(sorted({n for task in faulty for n in faulty_nodes(context, task)})) or None)
         plan = Plan(verb="requeue", reruns=True, tasks=context.targets if tasks[0].component is not None else tasks)
         plan.effects.append(f"{label(tasks)} {mishaps[tasks[0]]}.")
@@ -151,8 +147,8 @@ class Recovery:
         return [f"{result}."]
 
 
-def _will_fail_again(task: Task, reading: Reading) -> bool:
+def _will_fail_again(task: Task, verdict: Verdict) -> bool:
     """Any other exit code is the job's own word that it wants to run again."""
-    diagnosis = reading.diagnosis
+    diagnosis = verdict.problem
     is_in_the_code = diagnosis and diagnosis.blame is Blame.CODE and diagnosis.rerun_helps is False
     return bool(is_in_the_code and task.exited_with_error and task.exit_code in (1, 2))

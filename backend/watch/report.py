@@ -56,7 +56,9 @@ class Report(Struct, frozen=True, kw_only=True):
     def _own_next_step(self) -> str:
         again = "Run this again to go on watching"
         match self.exit_code:
-            case Exit.FINISHED if self.summary and self.summary.succeeded == self.summary.tasks:
+            case Exit.FINISHED if (
+                self.summary and self.summary.succeeded + self.summary.continued == self.summary.tasks
+            ):
                 return f"Nothing is left to watch. `svigil report {self.job}` shows what it used."
             case Exit.FINISHED:
                 return f"Nothing is left to watch. `svigil diagnose {self.job}` tells what went wrong."

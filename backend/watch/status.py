@@ -23,9 +23,10 @@ _storing: dict[str | None, threading.Lock] = {}  # by cluster
 
 
 def summary_of(snapshot: Snapshot) -> dict[str, Any]:
-    tally = {phase.value: count for phase, count in snapshot.queue.tally.items()}
+    tally = {outcome.value: count for outcome, count in snapshot.tally(*snapshot.jobs).items()}
     return {
-        **{phase: tally.get(phase, 0) for phase in ("running", "pending", "failed", "completed", "cancelled")},
+        **{name: tally.get(name, 0) for name in ("running", "pending", "failed", "doubtful", "unchecked", "cancelled")},
+        "completed": tally.get("succeeded", 0),
         "needs_you": len(snapshot.concerns),
         "outage": snapshot.queue.outage and plain(snapshot.queue.outage.message),
     }
@@ -83,10 +84,10 @@ def known_jobs(label: str | None) -> dict[str, str]:
 def words(summary: dict[str, Any]) -> str:
     """`13 running, 8 pending, 4 failed, 2 need you`. What has ended quietly shows only if there is nothing else."""
 
-    def counts(*phases: str) -> list[str]:
-        return [f"{summary[phase]:,} {phase}" for phase in phases if summary[phase]]
+    def counts(*names: str) -> list[str]:
+        return [f"{summary[name]:,} {name}" for name in names if summary[name]]
 
-    parts = counts("running", "pending", "failed") or counts("completed", "cancelled")
+    parts = counts("running", "pending", "failed", "doubtful") or counts("completed", "unchecked", "cancelled")
     if needs := summary["needs_you"]:
         parts.append(f"{needs:,} {'needs' if needs == 1 else 'need'} you")
     return ", ".join(parts) or "no jobs"
@@ -107,7 +108,7 @@ def _path(label: str | None, kind: str = "status") -> Path:
 
 def _read(path: Path) -> dict[str, Any] | None:
     with suppress(OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
-        record: dict[str, Any] = json.loads(path.read_bytes())
+        record: dict[str, Any] = {"doubtful": 0, "unchecked": 0} | json.loads(path.read_bytes())
         if record["format"] == FORMAT and line(record, 0):  # which fails if a field is amiss
             return record
     return None

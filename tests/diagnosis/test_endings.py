@@ -3,9 +3,9 @@ import time
 import pytest
 
 from svigil.backend.config.logs import LogSettings
+from svigil.backend.evidence.reading import HINT_WORDS, Surroundings, reading_of
 from svigil.backend.logs.log import Log, sought
 from svigil.backend.model.setup import Setup
-from svigil.backend.monitor.reading import HINT_WORDS, Surroundings, reading_of
 from svigil.backend.probe.logs import scan
 from tests.logs.samples import bars, lines, notice, traceback
 from tests.monitor.queues import job, task, write

@@ -5,9 +5,9 @@ import time
 import pytest
 from msgspec import structs
 
+from svigil.backend.evidence.reading import Surroundings, reading_of
 from svigil.backend.model.setup import Setup
 from svigil.backend.model.silence import Activity
-from svigil.backend.monitor.reading import Surroundings, reading_of
 from tests.logs.samples import bars, lines, read
 from tests.monitor.queues import job, task
 

@@ -10,11 +10,16 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import listed, plain, plain_lines
 from svigil.backend.model.units import format_clock
+from svigil.backend.model.verdict import Outcome, leading
+from svigil.backend.monitor.monitor import one_snapshot
+from svigil.backend.slurm.queue.ledger import JUST_NOW
 from svigil.backend.slurm.reasons import why_waiting
 from svigil.backend.submit.waiting import exit_status, log_tail, successors, unsuccessful, wait_for
 from svigil.tui.cli.terminal import StatusLine
+from svigil.tui.cli.verdicts import cases_in, text_of
 
 CANCEL_FOR = 30  # seconds in which to get through to the controller
 
@@ -24,6 +29,7 @@ class Follower:
 
     def __init__(self, cluster: Cluster, job_id: str, status: StatusLine) -> None:
         self.job_ids = [job_id]  # yet to end
+        self.outcome: Outcome | None = None  # of the job that ended last, once that is known
         self._cluster = cluster
         self._status = status
 
@@ -31,12 +37,16 @@ class Follower:
         """The exit status."""
         while self.job_ids:
             jobs = await self._until_ended(self.job_ids[0])
+            verdicts = await self._judge(self.job_ids[0])
             if code := exit_status(jobs):
                 if not (heirs := await successors(self._cluster, jobs)):
                     await self._show_logs(unsuccessful(jobs)[0])
+                    self._status.say(verdicts)
                     return code
                 self._status.say(f"It goes on as job {listed(heirs)}.")
                 self.job_ids += heirs
+            else:
+                self._status.say(verdicts)
             self.job_ids.pop(0)
         return 0
 
@@ -79,6 +89,18 @@ class Follower:
         self._status.keep()
         return waiting.result()
 
+    async def _judge(self, job_id: str) -> str:
+        """Return the job's verdicts as text. Its exit code stands even if they cannot be had."""
+        refs = [JobRef(job_id)]
+        self.outcome = None
+        try:
+            snapshot = await one_snapshot(self._cluster, Scope.only(refs), JUST_NOW)
+            cases = cases_in(snapshot, refs)
+        except SvigilError as error:
+            return plain(f"Its logs could not be checked: {error}")
+        self.outcome = leading(snapshot.tally(*snapshot.jobs)).published
+        return text_of(cases)
+
     async def _show_logs(self, task: Task) -> None:
         self._status.say(plain(task.log_note))
         for path in task.log_paths if task.started else ():
@@ -101,7 +123,7 @@ def describe(job_id: str, jobs: list[Job], outage: SvigilError | None, now: floa
     state = f"{task.state} (attempt {task.restarts + 1})" if task.restarts and not task.cron else task.state
     if task.phase is Phase.PENDING:
         return f"Job {job_id}: {', '.join(filter(None, [state, why_waiting(task)]))}"
-    if task.phase is Phase.FAILED and task.exit_code:
+    if task.exited_with_error and task.exit_code:
         state += f" with exit code {task.exit_code}"
     limit = f" of {format_clock(task.time_limit)}" if task.time_limit and task.active and clock else ""
     return f"Job {job_id}: {state}{clock}{limit}"

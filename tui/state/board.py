@@ -38,7 +38,7 @@ class Board:
             order = ORDERS[self._current.order]
             rows = ((part, job) for part in self.parts for job in part.jobs)
             self._listed = listed
-            self._rows = sorted(rows, key=lambda row: (not row[0].is_own, order(row[1])))
+            self._rows = sorted(rows, key=lambda row: (not row[0].is_own, order(row[1], row[0].snapshot)))
             self._numbers = {part: [] for part in self.parts}
             for number, (part, _) in enumerate(self._rows):
                 self._numbers[part].append(number)

@@ -4,8 +4,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import chain
 
-from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.verdict import Outcome
 from svigil.tui.view.looks import look_of
 
 
@@ -47,23 +48,23 @@ class Cells:
         return found if self.indices[found : found + 1] == [int(digits)] else None
 
     def troubled(self, snapshot: Snapshot, after: int = -1) -> Iterator[int]:
-        """Positions, from the one behind `after` round to itself. A range counts once."""
+        """Yield the troubled cells after `after`, wrapping round. A range counts once."""
         previous = self.records[after] if after >= 0 and self.records[after].count > 1 else None
         for position in chain(range(after + 1, len(self)), range(after + 1)):
             task = self.records[position]
-            suspect = task.phase is not Phase.COMPLETED or task.id in snapshot.readings
-            if task is not previous and suspect and look_of(task, snapshot.reading(task)).troubled:
+            if task is not previous and look_of(task, snapshot.reading(task), snapshot.verdict(task)).troubled:
                 yield position
             previous = task
 
-    def liveliest(self) -> int:
+    def liveliest(self, snapshot: Snapshot) -> int:
         """Where the cursor starts: on something that runs and has a log of its own, else on a failure."""
-        for phase in (Phase.RUNNING, Phase.FAILED):
+        tally = snapshot.tally(self.job)
+        for outcome in (Outcome.RUNNING, Outcome.FAILED, Outcome.DOUBTFUL):
             first = (
                 0 if self.job.is_array or self.job.is_campaign or all(task.shares_log for task in self.job.steps) else 1
             )
-            if self.job.tally.get(phase) or self.job.steps:
+            if tally[outcome] or self.job.steps:
                 for position in range(first, len(self)):
-                    if self.records[position].phase is phase:
+                    if snapshot.verdict(self.records[position]).outcome is outcome:
                         return position
         return 0

@@ -1,6 +1,6 @@
 """Where the user is: the order and filter of the list, the cursor and the marks. All are held by id, not by row."""
 
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Set
 from contextlib import suppress
 from typing import Any
 
@@ -12,20 +12,17 @@ from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.launchers import label_of, workflow_of
 from svigil.backend.model.parameters import parse_where
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.verdict import BY_RECORD, Outcome, leading
 from svigil.tui.state.cells import Cells
-from svigil.tui.view.looks import PHASES
+from svigil.tui.view.looks import OUTCOMES
 
 _ACTIVITY = {Phase.RUNNING: 0, Phase.PENDING: 1}
-ORDERS: dict[str, Callable[[Job], Any]] = {
-    "state": lambda job: (_ACTIVITY.get(job.phase, 2), -job.submitted),
-    "newest": lambda job: -job.submitted,
-    "name": lambda job: job.name.casefold(),
-    "failures": lambda job: -job.tally.get(Phase.FAILED, 0),
+ORDERS: dict[str, Callable[[Job, Snapshot], Any]] = {
+    "state": lambda job, _: (_ACTIVITY.get(job.phase, 2), -job.submitted),
+    "newest": lambda job, _: -job.submitted,
+    "name": lambda job, _: job.name.casefold(),
+    "failures": lambda job, snapshot: -snapshot.tally(job)[Outcome.FAILED],
 }
-
-
-def in_order(jobs: Iterable[Job], order: str = "state") -> list[Job]:
-    return sorted(jobs, key=ORDERS[order])
 
 
 class Selection:
@@ -50,8 +47,11 @@ class Selection:
 
     def update(self, snapshot: Snapshot) -> None:
         changed = snapshot.jobs is not self.snapshot.jobs or snapshot.campaigns != self.snapshot.campaigns
+        # A filter can ask for parameters and outcomes, which arrive after the jobs do.
+        depends_on_logs = self.filter or self.order == "failures"
+        has_read_more = snapshot.readings is not self.snapshot.readings or snapshot.recounts != self.snapshot.recounts
         self.snapshot = snapshot
-        if changed:
+        if changed or (depends_on_logs and has_read_more):
             present = {job.id for job in snapshot.jobs}
             self.marks = {mark for mark in self.marks if JobRef.parse(mark).job_id in present}
             present |= {job.id for job in self.jobs}
@@ -80,7 +80,7 @@ class Selection:
             return 0
         position = cells.position(self._task_ids.get(cells.job.id, ""))
         if position is None:
-            position = cells.liveliest()
+            position = cells.liveliest(self.snapshot)
             if len(cells) > 1 and cells.records[position].started:  # otherwise a better one may yet appear
                 self._task_ids[cells.job.id] = cells.task(position).id
         return position
@@ -149,7 +149,9 @@ class Selection:
         words = self.filter.casefold().split()
         jobs = self.snapshot.jobs
         shown = [job for job in jobs if not words or job.id == keep or all(self._fits(job, word) for word in words)]
-        self.jobs = in_order(shown if words else self._folded(shown), self.order)
+        self.jobs = sorted(
+            shown if words else self._folded(shown), key=lambda job: ORDERS[self.order](job, self.snapshot)
+        )
         same = (row for row, job in enumerate(self.jobs) if job.id == current or (task and _holds(job, task.job_id)))
         self.move_to_row(next(same, self.row))
         if task and self.job and self.job.id != current and _holds(self.job, task.job_id):
@@ -165,7 +167,7 @@ class Selection:
 
     def _fits(self, job: Job, word: str) -> bool:
         """A word such as `lr=0.01` is a condition, which one of its tasks has to meet."""
-        if word in f"{self.place}:{_searchable(job)}".casefold():
+        if word in f"{self.place}:{_searchable(job, self.snapshot)}".casefold():
             return True
         with suppress(InputError):
             [condition] = parse_where(word)
@@ -182,7 +184,11 @@ def _holds(row: Job, job_id: str) -> bool:
     return row.id == job_id or (row.is_campaign and job_id in job_ids(row))
 
 
-def _searchable(job: Job) -> str:
-    states = " ".join(f"{phase} {PHASES[phase].word}" for phase in job.tally)
+def _searchable(job: Job, snapshot: Snapshot) -> str:
+    tally = snapshot.tally(job)
+    states = " ".join(f"{outcome} {OUTCOMES[outcome].word}" for outcome in tally)
+    # Slurm's word for the job counts only where it does not contradict the verdict.
+    states += f" {job.state}" if leading(tally) in (BY_RECORD[job.phase].outcome, Outcome.SUCCEEDED) else ""
+    states += " completed" if tally[Outcome.SUCCEEDED] else ""
     names = f"{job.name} {label_of(job)} {workflow_of(job.tasks[0])}"
-    return f"{job.id} {names} {job.state} {states} {job.tasks[0].partition} {job.tasks[0].owner}"
+    return f"{job.id} {names} {states} {job.tasks[0].partition} {job.tasks[0].owner}"

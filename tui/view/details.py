@@ -2,27 +2,28 @@
 
 import time
 
-from svigil.backend.diagnosis.causes import evidence_rows
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.slurm.batch.scripts import script_path
 from svigil.backend.slurm.reasons import whereabouts, why_waiting
+from svigil.tui.view.evidence import evidence_rows
 from svigil.tui.view.gauges import resources_words
 from svigil.tui.view.jobs import exit_words, time_used
 from svigil.tui.view.lineage import relatives
 
 
 def details(job: Job, task: Task, snapshot: Snapshot) -> dict[str, str]:
-    diagnosis = snapshot.reading(task).diagnosis
+    verdict = snapshot.verdict(task)
     waiting = f"{why_waiting(task)} ({task.reason})" if task.phase is Phase.PENDING and task.reason else ""
     facts = {
         "Name": task.name,
         "User": task.owner,
         "State": ", ".join(filter(None, [task.state, whereabouts(task) if task.elsewhere else "", exit_words(task)])),
+        "Outcome": "" if task.active else str(verdict.outcome),
         "Waiting": waiting,
         "Depends on": task.dependency,
-        **(evidence_rows(diagnosis) if diagnosis else {}),
-        "Advice": diagnosis.advice if diagnosis else "",
+        **evidence_rows(verdict),
+        "Advice": verdict.advice,
         "Related": relatives(snapshot.lineage, job.id),
         "Resources": resources_words(task),
         "Account": " · ".join(filter(None, [task.account, task.qos and f"QOS {task.qos}"])),

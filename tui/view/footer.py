@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.verdict import Outcome, Verdict
 from svigil.tui.keys import Key
 from svigil.tui.state.selection import Selection
 from svigil.tui.view.spans import Row, fit, hints, width_of
@@ -30,8 +31,12 @@ def for_job(selection: Selection) -> Iterator[str]:
     elif len(selection.cells or ()) == 1:
         yield from for_task(selection)
     else:
-        if Phase.FAILED in job.tally or any(task.phase is Phase.FAILED for task in job.steps):
-            yield from ("requeue", "trouble")
+        tally = selection.snapshot.tally(job)
+        if tally[Outcome.FAILED]:
+            yield "requeue"
+        has_failed_step = any(selection.snapshot.verdict(step).trouble for step in job.steps)
+        if tally[Outcome.FAILED] or tally[Outcome.DOUBTFUL] or has_failed_step:
+            yield "trouble"
         if job.phase is Phase.PENDING:
             yield from ("why", "update")
         elif job.is_array or job.is_campaign:
@@ -45,7 +50,7 @@ def for_job(selection: Selection) -> Iterator[str]:
 
 def for_task(selection: Selection) -> Iterator[str]:
     if task := selection.task:
-        yield from _for_state(task, selection.snapshot.reading(task))
+        yield from _for_state(task, selection.snapshot.reading(task), selection.snapshot.verdict(task))
         yield from ("enter", "details", "mark")
 
 
@@ -59,17 +64,27 @@ def for_log(selection: Selection, *, searching: bool) -> Iterator[str]:
     yield from ("back", "zoom", "pager", "wrap")
 
 
-def _for_state(task: Task, reading: Reading) -> Iterator[str]:
-    if task.phase is Phase.PENDING:
+def labels_for(selection: Selection) -> dict[str, str]:
+    """Return the words that replace a key's own, for the task under the cursor."""
+    remedy = selection.snapshot.verdict(selection.task).remedy if selection.task else None
+    return {"requeue": requeue_label(bool(remedy and remedy.change == "edit"))}
+
+
+def requeue_label(needs_edit: bool) -> str:
+    return "requeue once fixed" if needs_edit else "requeue"
+
+
+def _for_state(task: Task, reading: Reading, verdict: Verdict) -> Iterator[str]:
+    if reading.silence:
+        yield "inspect"
+    if verdict.remedy and verdict.remedy.ids in ((task.id,), verdict.failed_runs):
+        yield verdict.remedy.verb
+    if verdict.outcome is Outcome.PENDING:
         yield from ("release",) if task.held else ("why", "update")
         yield "cancel"
-    elif task.phase is Phase.RUNNING:
-        if reading.silence:
-            yield "inspect"
-        if reading.silence or reading.proves_failure:
-            yield "requeue"
+    elif verdict.outcome is Outcome.RUNNING:
         yield from ("cancel", "extend")
-    elif task.phase is not Phase.COMPLETED or reading.proves_failure:
+    elif verdict.outcome is Outcome.CANCELLED:
         yield "requeue"
     if reading.error_count:
         yield "next_error"

@@ -14,7 +14,7 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import MINUTE, format_duration, format_range, format_size
 from svigil.tui.view.jobs import exit_words, time_used, waiting_row
-from svigil.tui.view.looks import ERRING, look_of, moment, state_words
+from svigil.tui.view.looks import ending_words, look_of, moment
 from svigil.tui.view.spans import Row, Span, bar, fit, joined
 
 BEHIND = 0.9  # of the estimate; a rate below this is worth a colour
@@ -32,12 +32,13 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
         ranked.append((3, [(words(parameters), "")]))
     if task.phase is Phase.PENDING:
         ranked += [(1, line) for span in waiting_row(task, now)[::2] for line in _wrapped(span, width)]
-    if diagnosis := reading.failure:
+    verdict = snapshot.verdict(task)
+    if diagnosis := verdict.problem:
         rank = 5 if task.active else 1
-        ranked.append((rank, [(diagnosis.evidence, look_of(task, reading).style)]))
+        ranked.append((rank, [(diagnosis.evidence, look_of(task, reading, verdict).style)]))
         if diagnosis.finding and diagnosis.finding.frame:
             ranked.append((rank + 2, [(f"at {diagnosis.finding.frame}", "muted")]))
-        ranked += [(rank + 1, line) for line in _wrapped((diagnosis.advice, ""), width)]
+        ranked += [(rank + 1, line) for line in _wrapped((verdict.advice, ""), width)]
         if diagnosis.culprit:
             ranked.insert(1, (rank, [(str(diagnosis.culprit), "bold")]))
     if silence := reading.silence:
@@ -65,7 +66,7 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
             (step, "muted"),
         ]
         ranked.append((7, [_label(run.source), *joined(facts)]))
-    if reading.problem:
+    if reading.problem and not (diagnosis and diagnosis.evidence == reading.problem):
         ranked.append((2, [(reading.problem, "warning")]))
     ranked.append((8, [(resources_words(task), "muted")]))
     kept = sorted(sorted(range(len(ranked)), key=lambda position: ranked[position][0])[:height])
@@ -87,9 +88,9 @@ def rate_words(rate: float, unit: str) -> str:
 
 
 def _heading(task: Task, snapshot: Snapshot) -> Row:
-    look = look_of(task, snapshot.reading(task))
-    is_disguised = task.phase is Phase.COMPLETED and look.troubled and look is not ERRING
-    state = look.word if is_disguised or (look.troubled and task.phase is Phase.RUNNING) else state_words(task)
+    verdict = snapshot.verdict(task)
+    look = look_of(task, snapshot.reading(task), verdict)
+    state = look.word if look.troubled and task.phase is Phase.RUNNING else ending_words(task, verdict)
     facts: list[Span] = [
         (task.name if task.step is not None else "", ""),
         (state, look.style),

@@ -4,13 +4,14 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
-from svigil.backend.model.jobs import Phase
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR, format_duration
-from svigil.tui.view.looks import PHASES
+from svigil.backend.model.verdict import Outcome
+from svigil.tui.view.looks import OUTCOMES
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, on, spread, width_of
 
 TITLE = " svigil "
+_COUNTED = (Outcome.RUNNING, Outcome.PENDING, Outcome.FAILED, Outcome.DOUBTFUL, Outcome.UNCHECKED)
 Notice = tuple[str, str]  # a sentence and its style
 
 
@@ -31,6 +32,7 @@ def _header_row(snapshot: Snapshot, name: Row, width: int) -> Row:
         return on(spread(name, [("no data " if queue.outage else "connecting… ", "muted")], width), "surface")
     age = format_duration(snapshot.taken_at - queue.polled_at)
     style = "bad bold" if queue.outage else "muted"
+    tally = snapshot.tally(*snapshot.jobs)
     for brevity in range(4):
         if queue.outage:
             freshness = f"stale: {age} old "
@@ -40,7 +42,7 @@ def _header_row(snapshot: Snapshot, name: Row, width: int) -> Row:
             freshness = f"{age} ago "
         gap = (" " * (4, 2, 2, 1)[brevity], "")
         title = name[1:] if brevity > 2 else name
-        left = [*title, gap, *_gpus(snapshot, brevity), gap, *_counts(queue.tally, brevity), (" ", "")]
+        left = [*title, gap, *_gpus(snapshot, brevity), gap, *_counts(tally, brevity), (" ", "")]
         if width_of(left) + len(freshness) <= width:
             break
     return on(spread(left, [(freshness, style)], width), "surface")
@@ -83,11 +85,11 @@ def _gpus(snapshot: Snapshot, brevity: int) -> Row:
     return [("GPUs ", "muted"), *gauge, (f"{used}/{cap}", "bad" if used > cap else "")]
 
 
-def _counts(tally: Counter[Phase], brevity: int) -> Row:
-    words = {Phase.RUNNING: "run", Phase.PENDING: "wait", Phase.FAILED: "failed"}
+def _counts(tally: Counter[Outcome], brevity: int) -> Row:
+    short = {Outcome.RUNNING: "run", Outcome.PENDING: "wait"} if brevity > 1 else {}
+    looks = {outcome: OUTCOMES[outcome] for outcome in _COUNTED if tally[outcome]}
     counts = (
-        (f"{tally[phase]:,} {short if brevity > 1 else PHASES[phase].word}", "bad" if phase is Phase.FAILED else "")
-        for phase, short in words.items()
-        if tally[phase]
+        (f"{tally[outcome]:,} {short.get(outcome, look.word)}", look.style if look.troubled else "")
+        for outcome, look in looks.items()
     )
     return joined(counts, " " if brevity > 2 else DOT)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from svigil.backend.diagnosis.causes import MEANINGS
+from svigil.backend.diagnosis.problems import title_of
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import format_clock, format_duration
@@ -51,7 +51,7 @@ def period_rows(report: Report, period: Period, by: str, rank: str, top: int, wi
 
 
 def cause_words(cause: str) -> str:
-    return MEANINGS[Cause(cause)].title if cause in list(Cause) else cause.capitalize()
+    return title_of(Cause(cause)) if cause in list(Cause) else cause.capitalize()
 
 
 def _jobs(report: Report, jobs: Sequence[JobUsage], unit: Unit, top: int, width: int) -> list[Row]:

@@ -1,6 +1,5 @@
 """One row for each job."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,13 +10,14 @@ from svigil.backend.model.launchers import label_of, workflow_of
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import format_clock, format_duration
+from svigil.backend.model.verdict import Outcome, leading
 from svigil.backend.slurm.reasons import never_starts, why_waiting
-from svigil.tui.state.selection import Selection, job_ids
+from svigil.tui.state.selection import Selection
 from svigil.tui.view.lineage import relatives
-from svigil.tui.view.looks import PHASES, Look, look_of, moment, state_words
+from svigil.tui.view.looks import OUTCOMES, Look, count_style, ending_words, look_of, moment, state_words
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, width_of
 
-_TALLY_WORDS = {Phase.RUNNING: "run", Phase.FAILED: "failed", Phase.PENDING: "wait"}
+_TALLY_WORDS = {Outcome.RUNNING: "run", Outcome.FAILED: "failed", Outcome.DOUBTFUL: "doubtful", Outcome.PENDING: "wait"}
 
 
 class Widths(NamedTuple):
@@ -81,14 +81,8 @@ def exit_words(task: Task) -> str:
 
 def _look(job: Job, snapshot: Snapshot) -> Look:
     if (job.is_array or job.is_campaign) and job.phase is not Phase.PENDING:
-        has_failed = not job.active and _disguised(job, snapshot)
-        return PHASES[Phase.FAILED if has_failed else job.phase]
-    return look_of(lead := _lead(job), snapshot.reading(lead))
-
-
-def _disguised(job: Job, snapshot: Snapshot) -> int:
-    """How many of its tasks have failed, though Slurm calls them completed."""
-    return sum(len(snapshot.failed_though_completed.get(job_id, ())) for job_id in job_ids(job))
+        return OUTCOMES[leading(snapshot.tally(job))]
+    return look_of(lead := _lead(job), snapshot.reading(lead), snapshot.verdict(lead))
 
 
 def _lead(job: Job) -> Task:
@@ -96,21 +90,14 @@ def _lead(job: Job) -> Task:
 
 
 def _array_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
-    tally = Counter(job.tally)
-    if disguised := _disguised(job, snapshot):
-        tally.update({Phase.FAILED: disguised, Phase.COMPLETED: -disguised})
-    shares = [
-        (tally.get(phase, 0) / job.size, look.style) for phase, look in PHASES.items() if phase is not Phase.PENDING
-    ]
-    if job.tally.keys() == {Phase.PENDING}:
+    tally = snapshot.tally(job)
+    shares = [(tally[each] / job.size, look.style) for each, look in OUTCOMES.items() if each is not Outcome.PENDING]
+    if tally.keys() == {Outcome.PENDING}:
         return [(counted(job.size, "task"), ""), (DOT, "faint"), *waiting_row(_lead(job), snapshot.taken_at)]
     parts = [
-        (
-            f"{count:,} {_TALLY_WORDS.get(phase) or PHASES[phase].word}",
-            "bad" if phase is Phase.FAILED else "" if phase is Phase.RUNNING else "muted",
-        )
-        for phase in dict.fromkeys((*_TALLY_WORDS, *PHASES))
-        if (count := tally.get(phase))
+        (f"{count:,} {_TALLY_WORDS.get(outcome) or OUTCOMES[outcome].word}", count_style(outcome))
+        for outcome in dict.fromkeys((*_TALLY_WORDS, *OUTCOMES))
+        if (count := tally[outcome])
     ]
     gauge = 12 if room > 40 else 8 if room > 25 else 4
     while len(parts) > 1 and gauge + sum(len(text) + 1 for text, _ in parts) > room:
@@ -125,14 +112,16 @@ def _single_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
         return waiting_row(task, now)
     if task.elsewhere:
         return joined([(state_words(task), "muted"), (exit_words(task), "")])
-    look = look_of(task, snapshot.reading(task))
-    failed_steps = sum(step.phase is Phase.FAILED for step in job.steps if task.phase is not Phase.FAILED)
+    verdict = snapshot.verdict(task)
+    look = look_of(task, snapshot.reading(task), verdict)
+    tells_of_steps = verdict.outcome is Outcome.RUNNING or verdict.failed_runs
+    failed_steps = sum(snapshot.verdict(step).outcome is Outcome.FAILED for step in job.steps) if tells_of_steps else 0
     steps = (f"{counted(failed_steps, 'step')} failed" if failed_steps else "", "bad")
-    remark = (look.word if look.troubled and task.phase is not Phase.FAILED else "", look.style)
-    if task.phase is Phase.RUNNING:
+    if verdict.outcome is Outcome.RUNNING:
         state = "" if task.executing else state_words(task)
+        remark = (look.word if look.troubled else "", look.style)
         facts = [(state, "muted"), (time_used(task, snapshot), ""), steps, remark]
         return joined(facts if width_of(joined(facts)) <= room else [steps, remark, *facts[:2]])
     after = f" after {format_duration(task.elapsed(now))}" if task.started and task.ended else ""
-    outcome = (state_words(task) + after, "bad" if task.phase is Phase.FAILED else "muted")
-    return joined([outcome, steps, remark, (moment(task.ended, now) if task.ended else "", "muted")])
+    ending = (ending_words(task, verdict) + after, look.style if look.troubled else "muted")
+    return joined([ending, steps, (moment(task.ended, now) if task.ended else "", "muted")])

@@ -3,11 +3,12 @@
 import time
 from typing import NamedTuple
 
-from svigil.backend.model.findings import Cause, Detail
-from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.findings import Cause
+from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.units import DAY
+from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
 from svigil.backend.slurm.reasons import never_starts, whereabouts
 
 FILL = "▁▂▃▄▅▆▇█"
@@ -23,13 +24,16 @@ class Look(NamedTuple):
         return self.style in ("bad", "warning")
 
 
-PHASES = {
-    Phase.COMPLETED: Look("✓", "good", "done"),
-    Phase.FAILED: Look("✗", "bad", "failed"),
-    Phase.CANCELLED: Look("⊘", "muted", "cancelled"),
-    Phase.UNKNOWN: Look("?", "muted", "unknown"),
-    Phase.RUNNING: Look("●", "accent", "running"),
-    Phase.PENDING: Look("·", "muted", "pending"),
+OUTCOMES = {
+    Outcome.SUCCEEDED: Look("✓", "good", "done"),
+    Outcome.CONTINUED: Look("→", "muted", "continued"),
+    Outcome.UNCHECKED: Look("○", "muted", "unchecked"),
+    Outcome.DOUBTFUL: Look("!", "warning", "doubtful"),
+    Outcome.FAILED: Look("✗", "bad", "failed"),
+    Outcome.CANCELLED: Look("⊘", "muted", "cancelled"),
+    Outcome.UNKNOWN: Look("?", "muted", "unknown"),
+    Outcome.RUNNING: Look("●", "accent", "running"),
+    Outcome.PENDING: Look("·", "muted", "pending"),
 }
 OUTLOOKS = {
     Outlook.WILL_TIME_OUT: Look("!", "warning", "will time out"),
@@ -38,45 +42,53 @@ OUTLOOKS = {
 }
 DIVERGED = Look("~", "warning", "loss is NaN")
 ERRING = Look("E", "bad", "error in its log")
-ENDED_EARLY = Look("!", "warning", "ended early")
 BLOCKED = Look("#", "warning", "never starts")
 PAUSED = Look("‖", "muted", "held or suspended")
 LEGEND = (
-    *PHASES.values(),
+    *OUTCOMES.values(),
     Look("▂▅▇", "accent", "running, by progress"),
     *(OUTLOOKS[Outlook.WILL_TIME_OUT], OUTLOOKS[Outlook.STALLED], DIVERGED, ERRING, BLOCKED, PAUSED),
 )
 _CONCERNS = {str(kind): look for kind, look in OUTLOOKS.items()} | {"nan_loss": DIVERGED, "never_starts": BLOCKED}
 
 
-def look_of(task: Task, reading: Reading) -> Look:
-    cause = reading.failure and reading.failure.cause
-    if task.phase is Phase.PENDING:
-        return BLOCKED if never_starts(task) else PAUSED if task.held else PHASES[task.phase]
-    if task.phase is Phase.COMPLETED and reading.successor and not reading.findings:
-        return PHASES[task.phase]
-    if task.phase is Phase.COMPLETED and reading.proves_failure:
-        return PHASES[Phase.FAILED]
-    if reading.diagnosis and reading.diagnosis.kind == Detail.ENDED_EARLY:
-        return ENDED_EARLY
-    if task.phase in (Phase.RUNNING, Phase.COMPLETED) and cause and cause is not Cause.CANCELLED:
-        return DIVERGED if cause is Cause.NAN_LOSS else ERRING
-    if task.phase is not Phase.RUNNING:
-        return PHASES[task.phase]
+def look_of(task: Task, reading: Reading, verdict: Verdict) -> Look:
+    look = OUTCOMES[verdict.outcome]
+    problem = verdict.problem
+    if verdict.outcome is Outcome.PENDING:
+        return BLOCKED if never_starts(task) else PAUSED if task.held else look
+    if problem and problem.cause is Cause.NAN_LOSS and verdict.outcome in (Outcome.RUNNING, Outcome.DOUBTFUL):
+        return DIVERGED
+    if verdict.outcome is not Outcome.RUNNING:
+        return look
+    if problem:
+        return ERRING
     if task.paused:
         return PAUSED
     if reading.outlook in OUTLOOKS:
         return OUTLOOKS[reading.outlook]
     if reading.progress and reading.progress.fraction is not None:
-        return PHASES[task.phase]._replace(glyph=FILL[max(0, min(7, int(reading.progress.fraction * 8)))])
-    return PHASES[task.phase]
+        return look._replace(glyph=FILL[max(0, min(7, int(reading.progress.fraction * 8)))])
+    return look
 
 
 def look_of_concern(kind: str) -> Look:
     if kind == "buffered":
         return Look("·", "muted", kind)
     failure = kind == "failed" or kind in list(Cause)
-    return _CONCERNS.get(kind) or (PHASES[Phase.FAILED] if failure else Look("!", "warning", kind))
+    return _CONCERNS.get(kind) or (OUTCOMES[Outcome.FAILED] if failure else Look("!", "warning", kind))
+
+
+def count_style(outcome: Outcome) -> str:
+    look = OUTCOMES[outcome]
+    return look.style if look.troubled else "" if outcome is Outcome.RUNNING else "muted"
+
+
+def ending_words(task: Task, verdict: Verdict) -> str:
+    """Say how a task stands: in Slurm's words where they agree with the verdict, since they tell more."""
+    if verdict.outcome is BY_RECORD[task.phase].outcome and verdict.outcome is not Outcome.UNCHECKED:
+        return state_words(task)
+    return OUTCOMES[verdict.outcome].word
 
 
 def state_words(task: Task) -> str:
@@ -84,7 +96,7 @@ def state_words(task: Task) -> str:
         return whereabouts(task)
     if task.held:
         return "held"
-    spelled = {"TIMEOUT": "timed out", "NODE_FAIL": "node failed", "COMPLETED": "done", "UNKNOWN": "end unknown"}
+    spelled = {"TIMEOUT": "timed out", "NODE_FAIL": "node failed", "UNKNOWN": "end unknown"}
     return spelled.get(task.state) or task.state.lower().replace("_", " ")
 
 

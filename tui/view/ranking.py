@@ -6,13 +6,12 @@ from statistics import mean, median_low
 from typing import NamedTuple
 
 from svigil.backend.compare.ranking import Group, Ranked, Ranking
-from svigil.backend.diagnosis.causes import MEANINGS
 from svigil.backend.model.parameters import Parameters, spelled
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration
 from svigil.tui.view.charts import BEHIND
 from svigil.tui.view.figures import Lines, Point, Series, number_words
-from svigil.tui.view.looks import FILL, look_of, state_words
+from svigil.tui.view.looks import FILL, ending_words, look_of
 from svigil.tui.view.spans import Row, joined
 from svigil.tui.view.table import Column
 
@@ -76,7 +75,7 @@ def columns(names: Sequence[str]) -> list[Column]:
 
 def cells(line: Line, names: Sequence[str]) -> list[Row]:
     in_order = sorted(line.runs, key=lambda run: (run.task.job_id, run.task.index or 0))
-    looks = [look_of(run.task, run.reading) for run in in_order[:MOST_GLYPHS]]
+    looks = [look_of(run.task, run.reading, run.verdict) for run in in_order[:MOST_GLYPHS]]
     runs: Row = [(look.glyph, look.style) for look in looks]
     if len(line.runs) == 1:
         runs.append((f" {line.ids[0]}", "muted"))
@@ -173,8 +172,8 @@ def _trend(line: Line) -> Row:
     lead = line.runs[0]
     values = [value for _, value in lead.curve if math.isfinite(value)]
     if not values or all(run.has_failed for run in line.runs):
-        diagnosis = lead.reading.diagnosis
-        why = MEANINGS[diagnosis.cause].title if diagnosis else state_words(lead.task)
+        diagnosis = lead.verdict.problem
+        why = diagnosis.title if diagnosis else ending_words(lead.task, lead.verdict)
         return [(why, "bad" if lead.has_failed else "muted")]
     some = [values[round(n * (len(values) - 1) / (TREND - 1))] for n in range(TREND)] if len(values) > TREND else values
     halves = [value / 2 for value in some]  # The distance between two of these cannot overflow.

@@ -30,7 +30,8 @@ class ConcernList(Pane):
             part, concern = lines[number]
             key = self._keys.get(concern.action or "")
             whom = f" {listed(concern.action_ids, 2)}" if concern.action_ids else ""
-            fix = [(" ", ""), *hints([(key.shown[0], f"{key.name + whom:7}")])] if key else []
+            verb = "once fixed" if concern.needs_edit else concern.action
+            fix = [(" ", ""), *hints([(key.shown[0], f"{f'{verb}{whom}':7}")])] if key else []
             lead: Row = [
                 ("▌" if number == chosen else " ", "accent"),
                 (f"{number + 1 if number < 9 else ' '} ", "muted"),

@@ -114,7 +114,7 @@ class TaskGrid(Pane):
         for position in range(first, last + 1):
             if look is None or cells.records[position] is not record:
                 record = cells.records[position]
-                look = look_of(record, snapshot.reading(record))
+                look = look_of(record, snapshot.reading(record), snapshot.verdict(record))
             marked = " reverse" if marks and (cells.job.id in marks or cells.task(position).id in marks) else ""
             tile = " on-cursor" if look.glyph in FILL else ""  # shows how much is left to fill
             cell: Row = [("●" if marked and tile else look.glyph, f"text{marked}" if marked else look.style + tile)]

@@ -133,7 +133,7 @@ def note_attempts(plan: Plan, context: ActionContext, tasks: list[Task], changes
     """Record how these runs ended, and where their logs are from now on. One that the plan does not copy stays put."""
     copied = {path for step in plan.steps if isinstance(step, KeepLogs) for path, _, _ in step.logs}
     for task in (task for task in tasks if task.started):
-        attempt = attempt_of(task, context.number(task), context.reading(task), context.log_folder, context.now)
+        attempt = attempt_of(task, context.number(task), context.verdict(task), context.log_folder, context.now)
         logs = tuple(
             log if log[0] in copied or not names_task(log[0], task) else (log[0], log[0], log[0])
             for log in attempt.logs

@@ -7,8 +7,7 @@ from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.rerun.limits import longest_time, required_nodes, shape_of
-from svigil.backend.history.attempts import cause_of
-from svigil.backend.model.findings import Cause, Detail
+from svigil.backend.model.findings import Fix
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.units import MINUTE
@@ -24,19 +23,17 @@ WHY = {
 
 def suggest(context: ActionContext, task: Task, asked: Change) -> Change:
     """Within the limits that bind it once the user's own change has been made."""
-    reading = context.reading(task)
+    problem = context.verdict(task).problem
+    fix = problem and problem.fix
     shape = shape_of(task, asked)
-    cause = cause_of(task, reading)
-    if cause is Cause.HOST_OOM and task.memory:
+    if fix is Fix.MEMORY and task.memory:
         had = task.memory // task.node_count
         more = min(2 * had, context.limits.most_memory(shape) or 2 * had)
         return Change(memory=more if more > had else None)
-    if reading.diagnosis and reading.diagnosis.kind == Detail.HUNG_AFTER_FINISHING:
-        return Change()
-    if task.time_limit and (cause is Cause.TIME_LIMIT or reading.outlook is Outlook.WILL_TIME_OUT):
+    if task.time_limit and (fix is Fix.TIME or context.reading(task).outlook is Outlook.WILL_TIME_OUT):
         longer = min(enough_time(context, task) or 2 * task.time_limit, longest_time(context, shape))
         return Change(time_limit=longer if longer > task.time_limit else None)
-    if cause is Cause.NODE_FAILURE or (reading.diagnosis and reading.diagnosis.fix == "nodes"):
+    if fix is Fix.NODES:
         return Change(excluded=faulty_nodes(context, task) or None)
     return Change()
 
@@ -50,7 +47,7 @@ def enough_time(context: ActionContext, task: Task) -> float | None:
 
 def faulty_nodes(context: ActionContext, task: Task) -> tuple[str, ...]:
     """The nodes that the evidence names, or else all that it ran on. None if it could not start without them."""
-    diagnosis = context.reading(task).diagnosis
+    diagnosis = context.verdict(task).problem
     nodes = hosts(task.nodes)
     # Slurm's own last words name the node of the batch script, whichever node failed.
     words = set(re.findall(r"[\w-]+", re.sub(r"\bON \S+", "", diagnosis.evidence))) if diagnosis else set()

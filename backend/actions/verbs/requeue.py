@@ -18,7 +18,10 @@ from svigil.backend.model.ids import component_of
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.launchers import manager_of
 from svigil.backend.model.units import format_duration, format_size
+from svigil.backend.model.verdict import Outcome
 from svigil.backend.slurm.control import Change
+
+_FINISHED = (Outcome.SUCCEEDED, Outcome.DOUBTFUL, Outcome.UNCHECKED)
 
 
 def plan_requeue(context: ActionContext, intent: Requeue) -> Plan:
@@ -46,9 +49,27 @@ def plan_requeue(context: ActionContext, intent: Requeue) -> Plan:
         plan.warnings.append(f"This lowers the memory of {label(shrunk)} to {format_size(memory)}.")
     for manager, managed in grouped((task for task in tasks if manager_of(task)), manager_of).items():
         plan.warnings.append(f"{manager} owns {label(managed)}, and will not see this run. It retries by itself.")
-    if finished := [t for t in tasks if t.phase is Phase.COMPLETED and not context.reading(t).proves_failure]:
+    if finished := [task for task in tasks if context.verdict(task).outcome in _FINISHED]:
         plan.warnings.append(f"{label(finished)} has finished, and its outputs may be overwritten.")
+    _mind_remedies(plan, context, intent)
     return plan
+
+
+def _mind_remedies(plan: Plan, context: ActionContext, intent: Requeue) -> None:
+    """Warn where a task needs a change that this plan does not make."""
+
+    def lacking(task: Task) -> str:
+        verdict = context.verdict(task)
+        change = verdict.remedy and verdict.remedy.change
+        if not verdict.problem or intent.environment or intent.settings or (intent.edited and context.is_edited(task)):
+            return ""
+        if change == "edit" and intent.change == Change():
+            unless = "unless you have mended its code, input or environment"
+            return f"with nothing changed in its script, so {unless}, expect the same end ({verdict.problem.title})"
+        return "without the environment that it lacked. --env current gives it yours" if change == "environment" else ""
+
+    for why, same in grouped(plan.tasks, lacking).items():
+        plan.warnings += [f"{label(same)} runs again {why}."] if why else []
 
 
 def suggestions(context: ActionContext, tasks: list[Task], intent: Requeue) -> dict[str, Change]:
@@ -63,8 +84,10 @@ def candidates(context: ActionContext, intent: Requeue) -> list[Task]:
     """The named targets, and those that had failed when the user looked."""
 
     def is_meant(task: Task) -> bool:
-        has_failed = task.phase is context.shown.get(task.id, task.phase) is Phase.FAILED
-        has_failed |= task.phase is Phase.COMPLETED and context.reading(task).proves_failure
+        verdict = context.verdict(task)
+        # One that another job has taken over is a candidate too, so that the plan can say why it is left.
+        was_failure = verdict.outcome is Outcome.CONTINUED and verdict.problem and verdict.problem.cause != "cancelled"
+        has_failed = (verdict.outcome is Outcome.FAILED or bool(was_failure)) and not context.was_active(task)
         return has_failed or (task.id in context.named and not intent.failed_only)
 
     return with_all_components(context, [task for task in context.targets if is_meant(task)])
@@ -83,7 +106,7 @@ def chosen(context: ActionContext, intent: Requeue, plan: Plan) -> list[Task]:
             return "is held: release it instead" if task.held else "is pending already"
         if task.step is not None and task.active:
             return "is still running"
-        if task.phase is Phase.COMPLETED and context.shown.get(task.id) in (Phase.RUNNING, Phase.PENDING):
+        if context.verdict(task).outcome in _FINISHED and context.was_active(task):
             return "has finished meanwhile"
         return ""
 
@@ -93,12 +116,25 @@ def chosen(context: ActionContext, intent: Requeue, plan: Plan) -> list[Task]:
         is_named = any(task.id in context.named for task in same) and not intent.failed_only
         (plan.refusals if is_named else plan.notes).append(f"{label(same)} {why}.")
     ids = {task.id for task in tasks}
+    _name_the_uncertain(plan, context, [task for task in context.targets if task.id not in ids])
     tasks = [task for task in tasks if task.step is None or task.parent_id not in ids]  # its job reruns it anyway
     if intent.siblings and intent.edited:
         tasks += [task for task in siblings(context) if task.id not in ids]
     if not tasks:
         raise _nothing(context, plan)
     return tasks
+
+
+def _name_the_uncertain(plan: Plan, context: ActionContext, left: list[Task]) -> None:
+    by_outcome = grouped(left, lambda task: context.verdict(task).outcome)
+    for title, same in grouped(by_outcome.get(Outcome.DOUBTFUL, ()), lambda task: _title(context, task)).items():
+        plan.notes.append(f"{label(same)} is doubtful ({title}), and runs again only if you name it.")
+    if unchecked := [task for task in by_outcome.get(Outcome.UNCHECKED, ()) if not context.was_active(task)]:
+        plan.notes.append(f"{label(unchecked)} exited with 0, and svigil has yet to read the logs.")
+
+
+def _title(context: ActionContext, task: Task) -> str:
+    return problem.title if (problem := context.verdict(task).problem) else ""
 
 
 def _known_rerun(context: ActionContext, task: Task) -> str:
@@ -191,7 +227,7 @@ def _nothing(context: ActionContext, plan: Plan) -> InputError:
     task = context.targets[0]
     job = context.jobs[task.job_id]
     hint = ""
-    if step := next((step for step in job.steps if step.phase is Phase.FAILED), None):
+    if step := next((step for step in job.steps if context.verdict(step).outcome is Outcome.FAILED), None):
         hint = f"To rerun its failed step, name it: {step.id}."
     elif job.is_array:
         hint = f"To rerun other tasks, name them, as in {task.id}."

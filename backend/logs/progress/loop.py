@@ -20,6 +20,7 @@ class Loop:
         self.under_way = 0
         self.has_results = False  # a line of it has reported a loss or the like
         self.first_offset = offset
+        self.began_again_at = offset  # the offset at which another run of the program took the loop over
         self.longest_pause = 0.0
         self.metrics: dict[str, float] = {}
         self.reached_at: float | None = None
@@ -92,6 +93,7 @@ class Loop:
         self._lap_length = tick.total or max(self._lap_length, last.done, tick.done)
         if lapped:
             self._lap(tick, after_gap)
+            self.began_again_at = self.began_again_at if self._samples else offset
         self.tick = tick
         self._offset_before = self.moved_offset
         self.moved_offset = offset

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Mapping
 
+from svigil.backend.diagnosis.troubles import STALLS
 from svigil.backend.model.findings import Cause, Concern, Detail
 from svigil.backend.model.jobs import Job, Phase, Task
-from svigil.backend.model.lineage import HandedOver
-from svigil.backend.model.reading import UNREAD
-from svigil.backend.monitor.needs_you.troubles import STALLS, Trouble
+from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.verdict import Outcome, Verdict
+from svigil.backend.monitor.needs_you.trouble import Trouble
 from svigil.backend.monitor.needs_you.wording import concerns_for, subject
 from svigil.backend.store import JobShelf, Store
 
 DISMISSALS = JobShelf("dismissed", list[str])
 _FAILURES = [cause for cause in Cause if cause is not Cause.NAN_LOSS]
-_OF_TIME = (Cause.TIME_LIMIT, "will_time_out", "at_risk")
 ORDER = (
     *(Cause.DISK_FULL, *(cause for cause in _FAILURES if cause is not Cause.DISK_FULL), "failed", Cause.NAN_LOSS),
-    *(Detail.ENDED_EARLY, *STALLS.values(), "will_time_out", "never_starts", "held", Detail.HUNG_AFTER_FINISHING),
+    *(Detail.ENDED_EARLY, Detail.LOST_WORKER, Detail.RANKS_ALONE),
+    *(*STALLS.values(), "will_time_out", "never_starts", "held", Detail.HUNG_AFTER_FINISHING),
     *("gpu_unused", "disagreement", "at_risk", "idle", "over_cap", "buffered"),
 )
 
@@ -30,10 +31,11 @@ class Concerns:
         self._kinds: dict[str, str] = {}  # by task id
         self._worded: dict[str, list[Concern]] = {}
         self._dismissed: dict[str, set[str]] = {}  # by job id
-        self._handed_over = HandedOver()
         self._gpus = (0, 0)
 
-    def put(self, task_id: str, trouble: Trouble | None) -> None:
+    def put(self, task_id: str, task: Task | None, reading: Reading, verdict: Verdict | None) -> None:
+        """Take a task's new verdict. With none, the task is gone."""
+        trouble = Trouble(task, reading, verdict) if task and verdict and verdict.trouble else None
         if kind := self._kinds.pop(task_id, None):
             if self._groups[kind].pop(task_id) != trouble:
                 self._worded.pop(kind, None)
@@ -51,13 +53,9 @@ class Concerns:
         self._worded = {}
         self._dismissed = {job_id: tokens for job_id, tokens in self._dismissed.items() if job_id in jobs}
         over = _over_the_cap(jobs.values(), gpus_in_use - cap) if cap and gpus_in_use > cap else []
-        self._groups["over_cap"] = {task.id: Trouble("over_cap", task, UNREAD) for task in over}
-
-    def set_handed_over(self, handed_over: HandedOver) -> None:
-        """What is left to do about a rerun task is its new job's. A follow-on takes over only the want of time."""
-        if handed_over != self._handed_over:
-            self._handed_over = handed_over
-            self._worded = {}
+        self._groups["over_cap"] = {
+            task.id: Trouble(task, UNREAD, Verdict(Outcome.RUNNING, trouble="over_cap")) for task in over
+        }
 
     def concerns(self) -> tuple[Concern, ...]:
         for kind in self._groups.keys() - self._worded.keys():
@@ -96,15 +94,10 @@ class Concerns:
 
     def _word(self, kind: str) -> list[Concern]:
         group = self._groups[kind]
-        handed_over = self._handed_over.rerun
-        if kind in _OF_TIME:
-            handed_over |= self._handed_over.continued
         shown = [
             trouble
             for trouble in group.values()
             if not ((dismissed := self._dismissed.get(trouble.task.job_id)) and _token(trouble) in dismissed)
-            and handed_over.isdisjoint((trouble.task.id, trouble.task.parent_id))
-            and not (trouble.task.step is not None and self._parent_speaks_for(trouble))
         ]
         if not shown:
             return []
@@ -116,10 +109,6 @@ class Concerns:
         ids = tuple(task.id for task in tasks)
         title = "Over the GPU cap"
         return [Concern(key=kind, kind=kind, title=title, subject=subject(tasks, self.jobs), note=note, task_ids=ids)]
-
-    def _parent_speaks_for(self, step: Trouble) -> bool:
-        parents = self._kinds.get(step.task.parent_id)
-        return parents == step.kind or (parents is not None and step.task.shares_log)
 
 
 def _token(trouble: Trouble) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from svigil.backend.model.findings import Cause, Diagnosis
-from svigil.backend.monitor.needs_you.troubles import Trouble
+from svigil.backend.monitor.needs_you.trouble import Trouble
 
 TOLD_BY_THEIR_ERROR = (Cause.EXCEPTION, Cause.CUDA_ERROR, Cause.MISSING_FILE, Cause.MISSING_MODULE)
 MOST_ERRORS = 10  # lines for one cause; the rarer errors share the last
@@ -15,7 +15,7 @@ _VARIES = re.compile(r"[^\s'\"]*/[^\s'\"]*|\b0x\w+|[-+]?\d[\d.,]*(?:e[-+]?\d+)?"
 
 
 def error_of(diagnosis: Diagnosis) -> str:
-    return _PREFIX.sub("", diagnosis.evidence)
+    return _PREFIX.sub("", diagnosis.finding.line if diagnosis.unusual and diagnosis.finding else diagnosis.evidence)
 
 
 @lru_cache(1024)
@@ -28,7 +28,7 @@ def by_error(group: Sequence[Trouble]) -> dict[str, list[Trouble]]:
     """By shape, the commonest first."""
     alike = defaultdict(list)
     for trouble in group:
-        diagnosis = trouble.reading.diagnosis
+        diagnosis = trouble.verdict.problem
         alike[shape_of(error_of(diagnosis)) if diagnosis else ""].append(trouble)
     ranked = sorted(alike.items(), key=lambda pair: -len(pair[1]))
     if len(ranked) <= MOST_ERRORS:

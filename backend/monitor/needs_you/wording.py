@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from svigil.backend.diagnosis import causes
-from svigil.backend.diagnosis.environment import NOT_ITS_OWN
+from svigil.backend.diagnosis.problems import table
 from svigil.backend.diagnosis.siblings import healthy_siblings
-from svigil.backend.model.findings import Cause, Concern, Detail
+from svigil.backend.diagnosis.troubles import OWN_LINES, STALLS
+from svigil.backend.model.findings import Cause, Concern, Detail, Fix
 from svigil.backend.model.ids import format_indices
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.launchers import label_of
@@ -19,48 +19,55 @@ from svigil.backend.model.silence import Reason, Silence, silence_title
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration
 from svigil.backend.monitor.needs_you.same_error import TOLD_BY_THEIR_ERROR, by_error, error_of, shape_of
-from svigil.backend.monitor.needs_you.troubles import STALLS, Trouble
-from svigil.backend.slurm.reasons import failed_parents, why_waiting
+from svigil.backend.monitor.needs_you.trouble import Trouble
+from svigil.backend.slurm.reasons import why_waiting
 from svigil.backend.slurm.values import hosts
 
 LONGEST_SUBJECT = 120
 SAMPLE = 200  # tasks of a group that its note is drawn from
+_MILDEST_FIRST = ("inspect", "extend", "release", "requeue", "cancel")
 _THE_CLUSTERS_DOING = (Cause.PREEMPTED, Cause.NODE_FAILURE)
 
 
 def concerns_for(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) -> list[Concern]:
-    """A line for each error, where the cause alone says too little."""
+    """Return a line for each remedy, or for each error where the cause alone says too little."""
     if kind not in ("failed", *TOLD_BY_THEIR_ERROR):
-        return [_concern(str(kind), kind, group, jobs)]
+        by_fix: dict[str, list[Trouble]] = {}
+        for trouble in group:
+            by_fix.setdefault(trouble.verdict.problem.fix if trouble.verdict.problem else "", []).append(trouble)
+        return [_concern(f"{kind} {fix}".strip(), kind, alike, jobs) for fix, alike in by_fix.items()]
     return [_concern(f"{kind} {shape}", kind, alike, jobs) for shape, alike in by_error(group).items()]
 
 
 def _concern(key: str, kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) -> Concern:
     tasks = [trouble.task for trouble in group]
-    if kind == "failed" or kind in causes.MEANINGS:
-        title, note, action = _failure(kind, group)
+    if kind in OWN_LINES:
+        title = table().problems[kind].title
+        note = table().problems[kind].note or _commonest(group[:SAMPLE])
+    elif kind == "failed" or kind in table().titles:
+        title, note = _failure(kind, group)
         notes = [_culprit(group), note, _shared_node(tasks, jobs), _yet_to_run(kind, tasks, jobs)]
         note = " · ".join(filter(None, notes))
-    elif kind in (Detail.ENDED_EARLY, Detail.HUNG_AFTER_FINISHING):
-        title = causes.KIND_TITLES[kind]
-        note = _commonest(group[:SAMPLE]) if kind == Detail.ENDED_EARLY else "a longer limit will not help"
-        action = None
     elif first := group[0].reading.silence if kind in (*STALLS.values(), "buffered") else None:
-        title, note, action = _silence(first, group[:SAMPLE])
+        title, note = _silence(first, group[:SAMPLE])
     else:
-        title, note, action = _warning(kind, group[:SAMPLE])
-    parents = (
-        dict.fromkeys(parent for task in tasks for parent in failed_parents(task)) if kind == "never_starts" else {}
-    )
+        title, note = _warning(kind, group[:SAMPLE])
+    task_ids = tuple(task.id for task in tasks)
+    remedies = [trouble.verdict.remedy for trouble in group if trouble.verdict.remedy]
+    # Where the remedies differ, the one that harms nothing is offered, and then only for the tasks that it suits.
+    verb = min((each.verb for each in remedies), key=_MILDEST_FIRST.index, default=None)
+    remedies = [each for each in remedies if each.verb == verb]
+    action_ids = tuple(dict.fromkeys(task_id for each in remedies for task_id in each.ids))
     return Concern(
         key=key,
         kind="stalled" if kind in STALLS.values() else str(kind),
         title=title,
         subject=subject(tasks, jobs),
         note=note,
-        task_ids=tuple(task.id for task in tasks),
-        action="requeue" if parents else action,
-        action_ids=tuple(parents),
+        task_ids=task_ids,
+        action=verb,
+        needs_edit=bool(remedies) and all(each.change == "edit" for each in remedies),
+        action_ids=() if action_ids == task_ids else action_ids,
     )
 
 
@@ -87,70 +94,65 @@ def subject(tasks: Sequence[Task], jobs: Mapping[str, Job]) -> str:
     return listed(parts, 3, " · ")[:LONGEST_SUBJECT]
 
 
-def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]:
-    still_running = all(trouble.task.active for trouble in group)
+def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str]:
     sample = group[:SAMPLE]
+    problems = [trouble.verdict.problem for trouble in sample if trouble.verdict.problem]
     if kind == "failed":
-        unread = sum(1 for _, task, reading, _ in group if task.logs and not (reading.moved_at or reading.problem))
+        unread = sum(1 for task, reading, _ in group if task.logs and not (reading.moved_at or reading.problem))
         note = re.sub("^Slurm recorded FAILED (?:with |on )", "", _commonest(sample))
         if unread:
             note += f" · {counted(unread, 'log')} not read"
-        elif all(trouble.reading.problem for trouble in sample):
+        elif all(trouble.reading.problem and not trouble.reading.moved_at for trouble in sample):
             note += " · no log to tell why"
-        return "Failed", note, "requeue"
-    meaning = causes.MEANINGS[Cause(kind)]
-    kinds = {trouble.reading.diagnosis.kind for trouble in sample if trouble.reading.diagnosis}
-    has_its_own_words = kind == Cause.NCCL and not kinds <= {"lost_contact", Detail.DEAD_RANK}
-    note = meaning.note if meaning.note and not has_its_own_words else _commonest(sample)
+        return "Failed", note
+    still_running = all(trouble.task.active for trouble in group)
+    titles = {problem.title for problem in problems}
+    title = titles.pop() if len(titles) == 1 and not still_running else table().titles[Cause(kind)]
+    notes = {problem.note for problem in problems}
+    note = (notes.pop() if len(notes) == 1 else "") or _commonest(sample)
     if kind == Cause.NAN_LOSS:
         onsets = [onset for trouble in sample if (onset := _onset(trouble.reading))]
-        note = f"since {onsets[0]}" if len(set(onsets)) == 1 and len(onsets) == len(group) else "it diverged"
-        return meaning.title, note, "cancel" if any(trouble.task.active for trouble in group) else None
+        return title, f"since {onsets[0]}" if len(set(onsets)) == 1 and len(onsets) == len(group) else "it diverged"
     if kind == Cause.TIME_LIMIT:
-        again = any(t.reading.diagnosis and t.reading.diagnosis.kind == Detail.TIMED_OUT_AGAIN for t in sample)
+        again = any(problem.kind == Detail.TIMED_OUT_AGAIN for problem in problems)
         note = _need(sample, "needed") + (", and not for the first time" if again else "")
-    if all(each.reading.diagnosis and each.reading.diagnosis.advice.startswith(NOT_ITS_OWN) for each in sample):
-        return meaning.title, f"{note} · rerun in another environment than its first", "requeue"
-    if kind == Cause.EXCEPTION and kinds <= {Detail.DEAD_RANK, Detail.KILLED} and not still_running:
-        return causes.KIND_TITLES[Detail.KILLED if Detail.KILLED in kinds else Detail.DEAD_RANK], note, "requeue"
+    if all(problem.fix is Fix.ENVIRONMENT for problem in problems):
+        return title, f"{note} · rerun in another environment than its first"
     if still_running:
         hung = all(trouble.reading.outlook is Outlook.STALLED for trouble in group)
-        return meaning.title, f"{note} · {'hung since' if hung else 'still running'}", "cancel" if hung else None
-    may_pass = all(trouble.reading.diagnosis and trouble.reading.diagnosis.rerun_helps for trouble in sample)
-    return meaning.title, note, "requeue" if may_pass else meaning.action
+        return title, f"{note} · {'hung since' if hung else 'still running'}"
+    return title, note
 
 
 def _culprit(group: Sequence[Trouble]) -> str:
-    diagnosis = group[0].reading.diagnosis
-    return plain(str(diagnosis.culprit)) if len(group) == 1 and diagnosis and diagnosis.culprit else ""
+    culprit = group[0].verdict.culprit
+    return plain(str(culprit)) if len(group) == 1 and culprit else ""
 
 
-def _silence(first: Silence, group: Sequence[Trouble]) -> tuple[str, str, str | None]:
+def _silence(first: Silence, group: Sequence[Trouble]) -> tuple[str, str]:
     title = silence_title(first.reason, _coarse(min(trouble.seconds for trouble in group)))
     others = {trouble.reading.silence.evidence for trouble in group if trouble.reading.silence} - {first.evidence}
     note = "set PYTHONUNBUFFERED=1 to see it" if first.reason is Reason.BUFFERED and "Python" in first.evidence else ""
     evidence = plain(first.evidence) + (f" (and {counted(len(others), 'other')})" if others else "")
-    actions = {trouble.reading.silence.action for trouble in group if trouble.reading.silence}
-    return title, note or evidence, first.action if len(actions) == 1 else "inspect"
+    return title, note or evidence
 
 
-def _warning(kind: str, group: Sequence[Trouble]) -> tuple[str, str, str | None]:
+def _warning(kind: str, group: Sequence[Trouble]) -> tuple[str, str]:
     first = group[0]
     least = format_duration(_coarse(min(trouble.seconds for trouble in group)))
     if kind in ("will_time_out", "at_risk"):
-        return "Will time out" if kind == "will_time_out" else "May time out", _need(group, "needs"), "extend"
+        return "Will time out" if kind == "will_time_out" else "May time out", _need(group, "needs")
     if kind == "idle":
         gpus = sum(trouble.task.gpus for trouble in group)
         held = counted(gpus, "GPU") if gpus else counted(sum(trouble.task.cpus for trouble in group), "CPU")
-        return f"Idle for {least}", f"holds {held}, and nothing is running", "cancel"
+        return f"Idle for {least}", f"holds {held}, and nothing is running"
     if kind == "gpu_unused" and (fallback := first.reading.gpu_unused):
         is_running = any(trouble.task.active for trouble in group)
-        return f"{'Runs' if is_running else 'Ran'} without its GPU", fallback.line, "cancel" if is_running else None
+        return f"{'Runs' if is_running else 'Ran'} without its GPU", fallback.line
     if kind == "disagreement" and (run := first.reading.run):
-        return f"{run.source} disagrees", run.disagreement, None
+        return f"{run.source} disagrees", run.disagreement
     reasons = dict.fromkeys(why_waiting(trouble.task).removeprefix("never starts: ") for trouble in group)
-    note = plain(listed([*reasons], 2, "; "))
-    return ("Never starts", note, "cancel") if kind == "never_starts" else ("Held by Slurm", note, "release")
+    return "Never starts" if kind == "never_starts" else "Held by Slurm", plain(listed([*reasons], 2, "; "))
 
 
 def _coarse(seconds: float) -> float:
@@ -158,7 +160,7 @@ def _coarse(seconds: float) -> float:
 
 
 def _commonest(group: Sequence[Trouble]) -> str:
-    lines = [error_of(trouble.reading.diagnosis) for trouble in group if trouble.reading.diagnosis]
+    lines = [error_of(trouble.verdict.problem) for trouble in group if trouble.verdict.problem]
     shapes = [*map(shape_of, lines)]
     [(commonest, _), *others] = Counter(shapes).most_common()
     line = lines[shapes.index(commonest)]
@@ -168,7 +170,9 @@ def _commonest(group: Sequence[Trouble]) -> str:
 
 
 def _need(group: Sequence[Trouble], verb: str) -> str:
-    """Of the task that needs the most."""
+    """Give the figures of the task that needs the most, where all the tasks have the same limit."""
+    if len({trouble.task.time_limit for trouble in group}) > 1:
+        return f"each {verb} more than its limit"
     runtime, limit = max(
         ((trouble.reading.forecast and trouble.reading.forecast.runtime) or 0, trouble.task.time_limit or 0)
         for trouble in group

@@ -40,6 +40,7 @@ def read(fd: int, offset: int, header: str) -> Tuple[Dict[str, Any], Set[int]]:
 
 
 def _places(frames: List[Tuple[str, ...]]) -> Dict[str, Any]:
-    """The function that it begins in, and the last frame that is no library's."""
+    """The file and the function that it begins in, and the last frame that is no library's."""
     own = [frame for frame in frames if not _LIBRARY.search(frame[0])]
-    return {"outermost": frames[0][2] if frames else "", "frame": own[-1] if own else None}
+    entry, _, outermost = frames[0] if frames else ("", "", "")
+    return {"entry": entry, "outermost": outermost, "frame": own[-1] if own else None}

@@ -15,6 +15,7 @@ from svigil.backend.slurm.values import hosts
 _NO_INDEX = 4294967294
 _FIELD = re.compile(r"%(\d*)(.)")
 _UNSETTLED = re.compile(f"[{PLACEHOLDERS}]")
+FORGOTTEN = "Slurm has forgotten where this job wrote, and svigil was not running to see it."
 
 
 class Patterns(Struct, frozen=True, omit_defaults=True):
@@ -94,8 +95,7 @@ def with_logs(task: Task, patterns: Patterns | None, naming: Naming) -> Task:
     if task.component:
         return structs.replace(task, log_note=f"The script runs in {task.leader_id}+0, which has the log.")
     if not patterns:
-        note = "Slurm has forgotten where this job wrote, and svigil was not running to see it."
-        return structs.replace(task, log_note=note)
+        return structs.replace(task, log_note=FORGOTTEN)
     stdout = task.stdout_pattern or patterns.stdout
     stderr = task.stderr_pattern if task.stdout_pattern else patterns.stderr
     known_at_start = r"%\d*[NjJ]" if task.spans else r"%\d*N"

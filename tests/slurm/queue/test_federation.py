@@ -2,13 +2,13 @@
 
 import pytest
 
+from svigil.backend.diagnosis.troubles import trouble_of
 from svigil.backend.events.detect import take_events
+from svigil.backend.evidence.reading import reading_of
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Snapshot
-from svigil.backend.monitor.needs_you.troubles import trouble_of
-from svigil.backend.monitor.reading import reading_of
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.tui.view.jobs import Widths, job_row

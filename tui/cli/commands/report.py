@@ -18,9 +18,9 @@ from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import DAY, format_duration, parse_duration
 from svigil.backend.model.usage import JobUsage
+from svigil.backend.monitor.losses import lost_runs
 from svigil.backend.usage.export import csv_lines, json_pieces
 from svigil.backend.usage.live import LiveUsage
-from svigil.backend.usage.losses import lost_runs
 from svigil.backend.usage.peers import FIGURES, Peers, report_on_peers
 from svigil.backend.usage.period import By, Period, period_of
 from svigil.backend.usage.recording import processes_in

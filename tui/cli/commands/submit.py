@@ -13,9 +13,11 @@ import click
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, LinkError, SvigilError
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Phase
+from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_size
+from svigil.backend.model.verdict import Outcome
+from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.slurm.batch.submissions import SUBMISSIONS
 from svigil.backend.submit.check.check_context import CheckContext, gather
 from svigil.backend.submit.check.checklist import Verdict, judge
@@ -49,6 +51,7 @@ class SubmitJson(TypedDict):
     id: str | None
     directory: str | None
     exit_code: int | None  # with --wait
+    outcome: Outcome | None  # with --wait
     check: Verdict | None
     fetched: list[str] | None
     replaced: list[str] | None
@@ -144,7 +147,12 @@ def submit(
             if get:
                 status.say(plain(f"`{later}` gets {listed(artefacts)} once it has succeeded."))
             return 0
-        report["exit_code"] = ended_with = await _wait(cluster, job, signals, status, cancel_on_exit, as_json)
+        follower = Follower(cluster, job.job_id, status)
+        report["exit_code"] = ended_with = await _wait(follower, job, signals, status, cancel_on_exit, as_json)
+        report["outcome"] = follower.outcome
+        if get and not ended_with and follower.outcome is Outcome.FAILED:
+            status.say(plain(f"Nothing was fetched. `{later} --force` gets what is there."))
+            return 0
         if ended_with or not get:
             return ended_with
         try:
@@ -172,13 +180,15 @@ def fetch(invocation: Invocation, name: str, paths: tuple[str, ...], target: Pat
     status = StatusLine(invocation.config.glyphs)
 
     async def fetched(cluster: Cluster) -> int:
-        found = await cluster.find([ref])
+        snapshot = await one_snapshot(cluster, Scope.only([ref]), 0)
+        found = snapshot.queue.resolve([ref])
         job = found[0][0]
-        tasks = [task for _, selected in found for task in selected]
-        if not force and (other := next((task for task in tasks if task.phase is not Phase.COMPLETED), None)):
-            raise InputError(
-                f"Job {other.id} is {other.state}, so nothing was fetched", "--force fetches what is there."
-            )
+        outcomes = {task.id: snapshot.verdict(task).outcome for _, selected in found for task in selected}
+        for task_id, outcome in () if force else outcomes.items():
+            if outcome not in (Outcome.SUCCEEDED, Outcome.DOUBTFUL, Outcome.UNCHECKED):
+                raise InputError(
+                    f"Job {task_id} is {outcome}, so nothing was fetched", "--force fetches what is there."
+                )
         records = {} if named else await SUBMISSIONS.read(cluster.store, [job])
         if not (patterns := named or (records[job.id].artefacts if records else ())):
             raise InputError(f"Job {ref} was submitted with no --get", f"Name what to fetch: svigil fetch {ref} PATH")
@@ -209,9 +219,8 @@ def _announce(job: Launched, status: StatusLine, as_json: bool) -> None:
 
 
 async def _wait(
-    cluster: Cluster, job: Launched, signals: Signals, status: StatusLine, cancel_on_exit: bool, as_json: bool
+    follower: Follower, job: Launched, signals: Signals, status: StatusLine, cancel_on_exit: bool, as_json: bool
 ) -> int:
-    follower = Follower(cluster, job.job_id, status)
     try:
         _announce(job, status, as_json)
         return await signals.race(follower.follow())

@@ -7,15 +7,16 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from svigil.backend.actions.rerun.changes import described
-from svigil.backend.diagnosis.causes import MEANINGS
+from svigil.backend.diagnosis.problems import title_of
 from svigil.backend.errors import SvigilError
 from svigil.backend.history.attempts import Attempt, history
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.units import format_clock
+from svigil.backend.model.verdict import BY_RECORD
 from svigil.tui.screens.action.parts import Passage
 from svigil.tui.screens.base import Dialog
 from svigil.tui.session import Session
-from svigil.tui.view.looks import PHASES, moment
+from svigil.tui.view.looks import OUTCOMES, moment
 from svigil.tui.view.plans import said
 from svigil.tui.view.spans import Row, fit, shortened_path
 
@@ -73,9 +74,10 @@ class AttemptsScreen(Dialog[Task]):
         yield from said(" ", shortened_path(task.stdout or "", width - 2) or task.log_note, width, "muted")
 
     def _summary(self, attempt: Attempt, task: Task) -> Row:
-        look = PHASES[task.phase]
+        is_latest = task.started == self._about[1].started
+        look = OUTCOMES[(self._session.snapshot.verdict(task) if is_latest else BY_RECORD[task.phase]).outcome]
         now = self._session.snapshot.taken_at
-        cause = MEANINGS[attempt.cause].title if attempt.cause else ""
+        cause = title_of(attempt.cause) if attempt.cause else ""
         ran = f"{moment(task.started, now):>9} {format_clock(task.elapsed(now)):>7}" if task.started else " " * 17
         return [
             (f"{attempt.number:2} ", "bold"),

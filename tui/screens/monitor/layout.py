@@ -235,10 +235,13 @@ class MonitorLayout(Screen[None]):
             names = footer.for_log(selection, searching=bool(self.log_view.search))
         elif self.pane is self.concerns:
             names = footer.for_concern(selection)
+            labels |= footer.labels_for(selection)
         elif self.pane is self.grid:
             names = footer.for_task(selection)
+            labels |= footer.labels_for(selection)
         else:
             names = footer.for_job(selection)
+            labels |= footer.labels_for(selection) if len(selection.cells or ()) == 1 else {}
         off = footer.ACTIONS if self.session.cluster.config.read_only else frozenset()
         off = off if selection.is_own else footer.OWN_ONLY
         return [on(footer.row([name for name in names if name not in off], self.keys, labels, width), "surface")]

@@ -9,6 +9,7 @@ from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.text import counted
+from svigil.backend.model.verdict import Outcome
 from svigil.backend.slurm.queue.colleagues import Colleagues
 from svigil.tui.keys import Key
 from svigil.tui.screens.monitor.layout import MonitorLayout
@@ -287,7 +288,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
     def _is_meant(self, task: Task, verb: str) -> bool:
         """Of a campaign, the jobs that the same key would reach in an array."""
         if verb == "requeue":
-            return task.phase is Phase.FAILED or self.selection.snapshot.reading(task).proves_failure
+            return self.selection.snapshot.verdict(task).outcome is Outcome.FAILED
         if verb in ("hold", "release", "update"):
             return task.phase is Phase.PENDING
         return task.active or not verb

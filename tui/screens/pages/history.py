@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from svigil.backend.errors import SvigilError
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.units import DAY, format_duration
-from svigil.backend.usage.losses import lost_runs
+from svigil.backend.monitor.losses import lost_runs
 from svigil.backend.usage.period import By, Period, period_of
 from svigil.backend.usage.report import Report, report_on_period
 from svigil.tui.screens.pages.peers import PeersScreen

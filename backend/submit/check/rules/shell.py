@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from svigil.backend.script.logs import UTILITIES
+from svigil.backend.model.setup import UTILITIES
 from svigil.backend.script.setup import buffers, unguarded_tee
 from svigil.backend.script.syntax import shebang_of
 from svigil.backend.submit.check.check_context import TASK_INDEX, CheckContext

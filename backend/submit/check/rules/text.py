@@ -6,8 +6,8 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from svigil.backend.model.setup import UTILITIES
 from svigil.backend.probe.secrets import WITHHELD, mask
-from svigil.backend.script.logs import UTILITIES
 from svigil.backend.script.statements import Statement, outside_quotes
 from svigil.backend.slurm.batch.options import directives, read_options, spell_options
 from svigil.backend.submit.check.check_context import CheckContext

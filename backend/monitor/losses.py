@@ -4,17 +4,17 @@ from collections import defaultdict
 from contextlib import suppress
 
 from svigil.backend.cluster import Cluster
-from svigil.backend.diagnosis.root_cause import diagnose
+from svigil.backend.diagnosis.judge import Evidence, judge
 from svigil.backend.diagnosis.self_requeue import is_a_leg
 from svigil.backend.errors import SvigilError
-from svigil.backend.evidence.read_tasks import diagnose_tasks
 from svigil.backend.locators.setups import Setups
-from svigil.backend.model.findings import Cause, Diagnosis
+from svigil.backend.model.findings import Cause, Detail, Diagnosis
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Phase
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.units import MINUTE
 from svigil.backend.model.usage import AttemptUsage, JobUsage
+from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
+from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.srun import allocation
@@ -22,25 +22,27 @@ from svigil.backend.usage.report import Report
 
 UNEXPLAINED = "unexplained"  # it failed, and no log that was read says why
 REQUEUED = "requeued"  # accounting overwrites how such an attempt ended
-MOST_LOGS = 300
-MOST_JOBS = 50
-MOST_RECORDS = 10_000
+MOST_JOBS = 50  # whose scripts are read to tell their legs
+MOST_JUDGED = 500  # jobs
+MOST_TASKS = 3000
+_OF_A_LEG = (Detail.WARNING_SIGNAL, Detail.ENDED_EARLY)
 
 Attempt = tuple[str, float | None]
 
 
 async def lost_runs(cluster: Cluster, report: Report) -> dict[str, list[AttemptUsage]]:
-    """The logs of the costliest are read. For the rest, Slurm's record has to do."""
-    told: dict[Attempt, Diagnosis | None] = {}
+    """The logs of the costliest jobs are read. For the rest, Slurm's record has to do."""
+    verdicts: dict[Attempt, Verdict] = {}
     with suppress(SvigilError):
-        told = await _from_logs(cluster, report)
+        verdicts = await _verdicts(cluster, report)
     legs: set[Attempt] = set()
     with suppress(SvigilError):
         legs = await _legs(cluster, report)
     lost = defaultdict(list)
-    for job in report.jobs:
-        for run in (run for run in job.every_run if _is_lost(run) and _attempt(run) not in legs):
-            lost[_cause(run, told.get(_attempt(run)) or diagnose(run.task))].append(run)
+    for run in (run for job in report.jobs for run in job.every_run if _attempt(run) not in legs):
+        verdict = verdicts.get(_attempt(run)) or judge(run.task, Evidence())
+        if _is_lost(run, verdict):
+            lost[_cause(run, verdict.problem)].append(run)
     return lost
 
 
@@ -60,36 +62,36 @@ async def _legs(cluster: Cluster, report: Report) -> set[Attempt]:
     return legs
 
 
-async def _from_logs(cluster: Cluster, report: Report) -> dict[Attempt, Diagnosis | None]:
-    jobs: list[JobUsage] = []
-    room = MOST_RECORDS
-    # An earlier attempt's log has been overwritten, or holds the later ones as well.
-    failed = (job for job in report.jobs if any(map(_is_lost, job.runs)))
-    for job in sorted(failed, key=lambda job: -sum(_weight(run) for run in job.runs if _is_lost(run))):
-        if len(jobs) < MOST_JOBS and len(job.runs) <= room:
-            jobs.append(job)
+async def _verdicts(cluster: Cluster, report: Report) -> dict[Attempt, Verdict]:
+    """Judge the latest attempts. An earlier one's log has been overwritten, or holds the later ones as well."""
+
+    def importance(job: JobUsage) -> tuple[bool, float]:
+        return any(_is_lost(run, BY_RECORD[run.task.phase]) for run in job.runs), sum(map(_weight, job.runs))
+
+    refs: list[JobRef] = []
+    room = MOST_TASKS
+    for job in sorted(report.jobs, key=importance, reverse=True):
+        if len(refs) < MOST_JUDGED and len(job.runs) <= room and any(run.task.ended for run in job.runs):
+            refs.append(JobRef.parse(job.id))
             room -= len(job.runs)
-    if not jobs:
+    if not refs:
         return {}
-    runs = sorted((run for job in jobs for run in job.runs if _is_lost(run)), key=_weight, reverse=True)
-    wanted = set(map(_attempt, runs[:MOST_LOGS]))
-    queue = await Ledger(cluster.slurm, Scope.only([JobRef(job.id) for job in jobs])).poll(
-        MINUTE
-    )  # it knows where logs are
-    tasks = [task for job in queue.jobs for task in job.tasks if (task.id, task.started) in wanted]
-    return dict(zip(((task.id, task.started) for task in tasks), await diagnose_tasks(cluster, tasks), strict=True))
+    snapshot = await one_snapshot(cluster, Scope.only(refs), MINUTE)
+    return {(task.id, task.started): snapshot.verdict(task) for job in snapshot.jobs for task in job.tasks}
 
 
-def _is_lost(run: AttemptUsage) -> bool:
+def _is_lost(run: AttemptUsage, verdict: Verdict) -> bool:
     if allocation.without_suffix(run.task.name) == allocation.NAME:  # cancelled once it has served
         return False
-    return run.task.phase in (Phase.FAILED, Phase.CANCELLED) or run.task.was_requeued
+    problem = verdict.problem
+    was_run_anew = verdict.outcome is Outcome.CONTINUED and problem and problem.kind not in _OF_A_LEG
+    return verdict.outcome in (Outcome.FAILED, Outcome.CANCELLED) or bool(was_run_anew) or run.task.was_requeued
 
 
 def _cause(run: AttemptUsage, diagnosis: Diagnosis | None) -> str:
     if run.task.was_requeued:
         return REQUEUED
-    if not diagnosis or (diagnosis.cause is Cause.EXCEPTION and not diagnosis.finding):
+    if not (diagnosis and diagnosis.cause) or (diagnosis.cause is Cause.EXCEPTION and not diagnosis.finding):
         return UNEXPLAINED
     return diagnosis.cause.value
 

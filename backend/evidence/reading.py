@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
-from svigil.backend.diagnosis import endings
-from svigil.backend.diagnosis import self_requeue as legs
+from svigil.backend.diagnosis import endings, exit_zero, self_requeue
 from svigil.backend.diagnosis.culprit import with_culprit
 from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import diagnose, gpu_unused
 from svigil.backend.diagnosis.silence import SOONEST, Quiet, patience_for, silence_of, why_buffered
+from svigil.backend.evidence.log_writers import LogWriters, Ownership
 from svigil.backend.forecast.forecast import assess
 from svigil.backend.logs.log import Log, main_log, main_trace
 from svigil.backend.logs.progress.loop import thinned
@@ -21,14 +21,15 @@ from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Activity, Reason
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_size
+from svigil.backend.slurm.queue.log_paths import FORGOTTEN
 
-OVERWRITTEN_AFTER = 10 * MINUTE  # a log that changes this long after its task's end is no longer that task's
 TRAINING_LOSSES = ("loss", "train/loss", "train_loss", "training/loss", "train/train_loss", "loss/train", "Loss/train")
+SHARED_ADVICE = "Other tasks write to the same log, so give each its own with %j, or %A_%a, in the name."
 LATE_FILE = MINUTE  # NFS can show a new file this late
 MEASURE_AHEAD = 30  # seconds before a silence is told, so that its CPU time is known by then
 
 
-HINT_WORDS = (*endings.HINT_WORDS, *legs.HINT_WORDS)
+HINT_WORDS = (*endings.HINT_WORDS, *exit_zero.HINT_WORDS, *self_requeue.HINT_WORDS)
 
 
 class Surroundings(Struct, frozen=True, kw_only=True):
@@ -39,7 +40,9 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     stirred_at: float | None = None  # the latest sign of life outside its logs
     sole_writer: bool = True  # the progress in its logs is its own
     exception: str = ""  # from its launcher's result file
-    furthest_sibling: float = 0  # the share of its run that any task of its array has reached
+    writers: LogWriters = LogWriters()
+    is_read_to_end: bool = True  # its logs have been found and read since it ended
+    was_watched: bool = False  # its logs were looked for while it ran
     spinning: str = ""  # the evidence that its GPUs spin
     activity: Callable[[Task, float], Activity | None] = lambda task, quiet_since: Activity()
 
@@ -56,16 +59,25 @@ def reading_of(
     around: Surroundings = Surroundings(),  # noqa: B008
 ) -> Reading:
     """`now` is when the logs were last read."""
-    problem = next(filter(None, (_problem(task, log, now) for log in logs)), task.setup.problem)
-    logs = [log for log in logs if not _is_anothers(task, log)]
+    owners = {log.path: around.writers.ownership(task, log) for log in logs}
+    problems = [_problem(task, log, owners[log.path], now) for log in logs]
+    lacks_log = task.log_note == FORGOTTEN and not task.setup.flow.proves_success
+    lacks_log |= any(_is_lacking(task, log, owners[log.path]) for log in logs)
+    is_final = (
+        not task.active and around.is_read_to_end and not any(_is_to_come(task, log, around, now) for log in logs)
+    )
+    # A log that tasks share accuses none of them by itself, but can explain one that is known to have failed.
+    usable = (Ownership.OWN, Ownership.SHARED) if task.phase is Phase.FAILED else (Ownership.OWN,)
+    moved = [log for log in logs if owners[log.path] is not Ownership.REPLACED]
+    logs = [log for log in logs if owners[log.path] in usable]
     needs_attempts = task.timed_out or task.setup.warning_signal
     earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if needs_attempts else ()
     trace = _freshest(main_trace(logs) if around.sole_writer else None, run.trace if run else None)
-    spoke_at = [now if log.skimmed else log.spoke_at for log in logs]
+    spoke_at = [now if log.skimmed else log.spoke_at for log in moved]
     moved_at = max(filter(None, [*spoke_at, run.moved_at if run else None]), default=None)
     moved_at = moved_at and max(moved_at, around.stirred_at or 0)
     is_visible = not any(log.problem for log in logs)  # an unreadable log is no stall
-    continues = legs.continues(task, earlier, logs)
+    continues = self_requeue.continues(task, earlier, logs)
     forecast, outlook = assess(
         task,
         trace,
@@ -90,11 +102,16 @@ def reading_of(
         outlook = Outlook.STALLED
         forecast = forecast and structs.replace(forecast, runtime=None, range=None, enough_limit=None, legs=None)
     # A step that shares its job's log is diagnosed only if it failed. Otherwise those lines count for the job.
-    diagnosable = not task.shares_log or task.phase is Phase.FAILED
-    diagnosis = _diagnosis(task, logs, earlier, trace, around) or _diverged(run) if diagnosable else None
+    diagnosable = not task.shares_log or task.phase in (Phase.FAILED, Phase.CANCELLED)
+    ending = endings.Ending(task, around.steps, logs, trace, around.exception)
+    diagnosis = _diagnosis(ending, earlier) or _diverged(run) if diagnosable else None
+    if diagnosis and Ownership.SHARED in owners.values():
+        diagnosis = structs.replace(diagnosis, advice=f"{diagnosis.advice} {SHARED_ADVICE}")
     findings = logs[0].marks.findings if len(logs) == 1 else tuple(f for log in logs for f in log.marks.findings)
     return Reading(
+        is_final=is_final,
         diagnosis=diagnosis,
+        shortfall=endings.shortfall(ending),
         findings=findings,
         gpu_unused=gpu_unused(logs),
         error_count=sum(log.marks.count for log in logs),
@@ -104,11 +121,12 @@ def reading_of(
         silence=silence,
         quiet_since=quiet_since,
         continues=continues,
-        successor=legs.successor(task, logs) if task.step is None else None,
+        successor=self_requeue.successor(task, logs) if task.step is None else None,
         moved_at=moved_at,
         run=run,
         main_log=_most_telling(task, logs),
-        problem=problem,
+        problem=next(filter(None, problems), task.log_note if lacks_log else task.setup.problem),
+        lacks_log=lacks_log,
     )
 
 
@@ -132,25 +150,33 @@ def _timed_samples(trace: Trace) -> int:
     return sum(sample.seconds is not None for sample in trace.samples)
 
 
-def _diagnosis(
-    task: Task, logs: Sequence[Log], earlier: Sequence[Task], trace: Trace | None, around: Surroundings
-) -> Diagnosis | None:
-    diagnosis = diagnose(task, _by_first_to_stop(task, logs), earlier)
+def _diagnosis(ending: endings.Ending, earlier: Sequence[Task]) -> Diagnosis | None:
+    task = ending.task
+    logs = _by_first_to_stop(task, ending.logs)
+    if task.phase is Phase.COMPLETED:
+        diagnosis = exit_zero.after_exit_zero(task, ending.steps, logs)
+    else:
+        diagnosis = diagnose(task, logs, earlier)
     if not task.active:
-        ending = endings.Ending(task, around.steps, logs, trace, around.exception, around.furthest_sibling)
         diagnosis = endings.corrected(diagnosis, ending)
-    return diagnosis and with_culprit(diagnosis, logs, task)
+    return diagnosis and with_culprit(diagnosis, ending.logs, task)
 
 
 def abridged(reading: Reading) -> Reading:
     """Small enough to keep for thousands of tasks."""
     trace = reading.trace
     findings = reading.findings
+    run = reading.run
     return structs.replace(
         reading,
-        trace=trace and structs.replace(trace, samples=tuple(thinned(list(trace.samples), 4))),
+        trace=trace and _thinned(trace),
+        run=run and structs.replace(run, trace=run.trace and _thinned(run.trace)),
         findings=findings if len(findings) <= 6 else findings[:3] + findings[-3:],
     )
+
+
+def _thinned(trace: Trace) -> Trace:
+    return structs.replace(trace, samples=tuple(thinned(list(trace.samples), 4)))
 
 
 def _by_first_to_stop(task: Task, logs: Sequence[Log]) -> list[Log]:
@@ -177,22 +203,39 @@ def _diverged(run: TrackedRun | None) -> Diagnosis | None:
     return None
 
 
-def _is_anothers(task: Task, log: Log) -> bool:
-    if not log.changed_at:
-        return False
-    left_over = task.restarts and task.started and log.changed_at < task.started - 5
-    overwritten = task.ended and not task.shares_log and log.changed_at > task.ended + OVERWRITTEN_AFTER
-    return bool(left_over or (overwritten and not task.active))
+def needs_whole_search(task: Task) -> bool:
+    """Whether an error in the middle of a large log could matter. A lone program that dies does so at its end."""
+    flow = task.setup.flow
+    return task.phase is not Phase.COMPLETED or (flow.programs > 1 and not flow.proves_success)
 
 
-def _problem(task: Task, log: Log, now: float) -> str:
+def _is_lacking(task: Task, log: Log, ownership: Ownership) -> bool:
+    """Whether the log could have told of a failure, and cannot be had."""
+    flow = task.setup.flow
+    if ownership is Ownership.REPLACED:
+        return not flow.proves_success
+    return bool(log.problem) and not (log.missing and flow.moves_its_log)
+
+
+def _is_to_come(task: Task, log: Log, around: Surroundings, now: float) -> bool:
+    """Whether more of the log may yet be read."""
+    if log.missing:  # NFS remembers for a while that a file was not there
+        return around.was_watched and now - (task.started or 0) < LATE_FILE and not task.setup.flow.moves_its_log
+    if log.problem:
+        return not log.errno  # the filesystem did not answer
+    return bool(log.backlog) and needs_whole_search(task)
+
+
+def _problem(task: Task, log: Log, ownership: Ownership, now: float) -> str:
     if log.missing:
         late = task.active and now - (task.started or now) < LATE_FILE
         return "" if late else f"{plain(log.path)} does not exist"
     if log.problem:
         return f"{plain(log.path)}: {log.problem}"
-    if not task.active and _is_anothers(task, log):
+    if ownership is Ownership.SHARED:
+        return f"Other tasks also write to {plain(log.path)}: put %j, or %A_%a, in its name"
+    if ownership is Ownership.REPLACED and not task.active:
         return f"{plain(log.path)} was written at another time than this task ran, so it is not used"
-    if log.backlog and task.phase is not Phase.COMPLETED:
+    if log.backlog and needs_whole_search(task):
         return f"{format_size(sum(map(len, log.backlog)))} of {plain(log.path)} are yet to be searched for errors"
     return ""

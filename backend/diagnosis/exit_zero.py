@@ -1,0 +1,143 @@
+"""Says what is wrong, if anything, with a task that Slurm calls completed. Pure."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+
+from msgspec import structs
+
+from svigil.backend.diagnosis.failed_steps import failed_steps, working_steps
+from svigil.backend.diagnosis.fatal_errors import errors_of, fatal_errors, is_report, reports_a_dead_rank
+from svigil.backend.diagnosis.own_lines import is_about_a_program, program_lines
+from svigil.backend.diagnosis.problems import diagnosis_of
+from svigil.backend.diagnosis.root_cause import explain_failure, is_printed, root_of, told
+from svigil.backend.logs.catalog import Severity
+from svigil.backend.logs.log import Log
+from svigil.backend.logs.marks import Mark
+from svigil.backend.model.findings import Cause, Detail, Diagnosis
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.text import plain
+
+HINT_WORDS = ("did not deliver", "encountered errors in user code", "encountered error in user code")  # R's `parallel`
+ENDS_WITHIN = 2  # seconds from a program's last line to the end of a script that only tidies up
+_HIDDEN_BECAUSE = {
+    "": "the script went on after the error: add `set -e -o pipefail`",
+    "later": "the script went on after the error: add `set -e -o pipefail`",
+    "pipe": "a pipe ends with the status of its last command: add `set -o pipefail`",
+    "background": "a plain `wait` ignores failures: wait for each process by its id",
+    "wrapper": "what started the program went on after the error",
+}
+# A runtime writes these only as it dies.
+_DYING_WORDS = re.compile(r'^Execution halted|Exception in thread "main"|^Error termination|forrtl: severe|^panic: ')
+_SHELL_SAW_IT_DIE = re.compile(r"slurm_script: line \d+: +\d+ (?!Terminated|Done|Exit )")
+
+
+def after_exit_zero(task: Task, steps: Sequence[Task], logs: Sequence[Log]) -> Diagnosis | None:
+    """The diagnosis is fatal if a program died. Any other is a reason for doubt."""
+    flow = task.setup.flow
+    working = working_steps(task, steps)
+    errors = [(mark, log) for log in logs for mark in errors_of(log, task)]
+    if not flow.proves_success:
+        if dead := next((step for step in failed_steps(task, steps) if step.shares_log), None):
+            return with_why_hidden(explain_failure(dead, logs), task)
+        # Whatever dies after a step was told to end is only obeying.
+        unasked = takewhile(lambda error: error[0].cause is not Cause.CANCELLED, errors)
+        deaths = [mark for mark, log in unasked if _is_a_death(mark, log, task, working)]
+        if deaths:
+            # A launcher's report leads to the error before it. Any other death is its own evidence.
+            is_bare = is_report(deaths[0]) or reports_a_dead_rank(deaths[0])
+            return with_why_hidden(_explain(deaths[0], task, logs) if is_bare else told(deaths[0]), task)
+    standing = [mark for mark in fatal_errors(logs, task) if not _is_cleared(mark, task, working)]
+    standing = [mark for mark in standing if not (steps and reports_a_dead_rank(mark))]  # the steps have told
+    by_path = {log.path: log for log in logs}
+    if not flow.proves_success and any(map(_has_a_fatal_form, standing)) and (root := root_of(standing)):
+        return with_why_hidden(told(root), task)
+    root = root_of([mark for mark in standing if _casts_doubt(mark, by_path[mark.finding.path], task)])
+    return (root and told(root)) or _lost_worker([mark for mark, _ in errors], logs) or _ranks_alone(task, logs)
+
+
+def with_why_hidden(diagnosis: Diagnosis, task: Task) -> Diagnosis:
+    advice = f"{diagnosis.advice} Slurm calls it completed because {_HIDDEN_BECAUSE[task.setup.flow.hidden_by]}."
+    return structs.replace(diagnosis, advice=advice, is_fatal=True)
+
+
+def _explain(report: Mark, task: Task, logs: Sequence[Log]) -> Diagnosis:
+    diagnosis = explain_failure(task, logs)
+    return diagnosis if diagnosis.finding else told(report)
+
+
+def _is_a_death(mark: Mark, log: Log, task: Task, steps: Sequence[Task]) -> bool:
+    """Whether the line proves that one of the script's programs died, whatever the log holds after it."""
+    flow = task.setup.flow
+    line = mark.finding.line
+    is_appended = task.setup.appends or log.path in task.setup.appended
+    if flow.retries or not flow.programs or (is_appended and mark.offset < log.openings.latest):
+        return False
+    if mark.severity is Severity.KILL and flow.kills:
+        return False
+    if reports_a_dead_rank(mark):  # where accounting has the steps, only one that `srun -K` ended is left to tell of
+        return not steps or any(step.phase is not Phase.COMPLETED and step.phase is not Phase.FAILED for step in steps)
+    if _SHELL_SAW_IT_DIE.search(line) or is_about_a_program(mark, flow):
+        return True
+    if flow.programs == 1 or is_appended:
+        return False  # whatever follows the error is then the same program's, and may show that it went on
+    loop = log.progress.main
+    went_on = loop and loop.began_again_at < mark.offset < loop.worked_at
+    is_uncaught = mark.raised and not mark.caught and mark.entry in flow.hidden_files and mark.cause != Cause.CANCELLED
+    return not _steps_succeeded(task, steps) and bool((is_uncaught and not went_on) or _DYING_WORDS.search(line))
+
+
+def _steps_succeeded(task: Task, steps: Sequence[Task]) -> bool:
+    """Whether Slurm has the exit code of each program whose failure the script would hide, and each was 0."""
+    flow = task.setup.flow
+    return flow.programs > 0 and flow.hides_only_steps and {step.phase for step in steps} == {Phase.COMPLETED}
+
+
+def _is_cleared(mark: Mark, task: Task, steps: Sequence[Task]) -> bool:
+    """Whether the program that wrote the error is known to have exited with 0."""
+    flow = task.setup.flow
+    if mark.cause is Cause.CANCELLED or mark.of_worker or (mark.severity is Severity.KILL and flow.kills):
+        return True  # the script ended something itself, or only a worker ended
+    if mark.cause is Cause.NAN_LOSS or mark.severity >= Severity.USERS:
+        return False
+    if flow.proves_success or mark.entry in flow.shown_files:
+        return True
+    if steps and flow.retries and steps[-1].phase is Phase.COMPLETED:
+        return True
+    return _steps_succeeded(task, steps) and not mark.finding.line.startswith("srun: ")
+
+
+def _has_a_fatal_form(mark: Mark) -> bool:
+    if mark.severity in (Severity.NAN, Severity.USERS):
+        return False
+    is_an_abort = mark.severity is Severity.PEER and not mark.caught
+    return is_report(mark) or is_an_abort or (mark.severity >= Severity.KILL and not is_printed(mark))
+
+
+def _casts_doubt(mark: Mark, log: Log, task: Task) -> bool:
+    """An error that a program catches or only logs counts if it is the last thing that the program did."""
+    if mark.cause is Cause.NAN_LOSS or mark.severity >= Severity.USERS:
+        return True
+    lines = program_lines(log, task.setup.flow)
+    is_last = mark.severity <= Severity.HINT or not lines or lines[-1][0] <= mark.end
+    ended_with_it = (task.ended or 0) <= (log.changed_at or 0) + ENDS_WITHIN
+    is_a_chores = re.match(r"\w+: (?:cannot|can't|failed)|\S*slurm_script: ", mark.finding.line)
+    return is_last and ended_with_it and not (is_a_chores and task.setup.flow.programs)
+
+
+def _lost_worker(errors: Sequence[Mark], logs: Sequence[Log]) -> Diagnosis | None:
+    """A library's own threads often die as a program exits, so only a worker that ran the user's code counts."""
+    for mark in errors:
+        if mark.of_worker and mark.finding.frame and mark.severity >= Severity.CRASH:
+            return diagnosis_of(mark.cause, mark.finding.line, mark.finding, Detail.LOST_WORKER)
+    lines = (line for log in logs for line, word in log.hints.items() if word in HINT_WORDS)
+    line = next(lines, None)
+    return diagnosis_of(Cause.EXCEPTION, plain(line.strip()), kind=Detail.LOST_WORKER) if line else None
+
+
+def _ranks_alone(task: Task, logs: Sequence[Log]) -> Diagnosis | None:
+    lines = [line for log in logs for line in log.ranks.alone]
+    ranks = task.setup.ranks or 0
+    if ranks < 2 or not lines or len(lines) % ranks:
+        return None
+    return diagnosis_of(Cause.NCCL, f"{ranks} ranks each wrote: {plain(lines[0].strip())}", kind=Detail.RANKS_ALONE)

@@ -1,0 +1,151 @@
+"""Gives a task its verdict. This is the only place that decides whether a task failed. Pure and cheap.
+
+It weighs, in this order: Slurm's record of the task, the record of its steps, and what its logs show.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import structs
+
+from svigil.backend.diagnosis.endings import FAR_SHORT
+from svigil.backend.diagnosis.environment import with_environment_advice
+from svigil.backend.diagnosis.exit_zero import with_why_hidden
+from svigil.backend.diagnosis.failed_steps import failed_steps, overlap
+from svigil.backend.diagnosis.problems import diagnosis_of
+from svigil.backend.diagnosis.remedies import remedy_for
+from svigil.backend.diagnosis.root_cause import diagnose
+from svigil.backend.diagnosis.troubles import trouble_of
+from svigil.backend.model.findings import Cause, Detail, Diagnosis
+from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.lineage import Lineage
+from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.silence import Reason
+from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
+
+SUCCEEDED = Verdict(Outcome.SUCCEEDED)
+NO_LINEAGE = Lineage()
+
+
+class Evidence(NamedTuple):
+    reading: Reading = UNREAD
+    steps: Sequence[tuple[Task, Reading]] = ()  # the task's own
+    furthest_sibling: float = 0  # the largest share of its main loop that a task of its array has done
+
+
+def judge(task: Task, evidence: Evidence, lineage: Lineage = NO_LINEAGE) -> Verdict:
+    reading = evidence.reading
+    verdict = _after_exit_zero(task, evidence) if task.phase is Phase.COMPLETED else _by_record(task, reading)
+    if verdict is SUCCEEDED and not reading.successor and not reading.gpu_unused and not reading.run:
+        return verdict
+    problem = verdict.problem
+    if problem and (parent := lineage.guessed_environments.get(task.job_id)):
+        problem = with_environment_advice(problem, task.job_id, parent)
+    if successor := _successor(task, verdict, evidence, lineage):
+        advice = f"Job {successor} carries its work on: `svigil diagnose {successor}` tells how that fares."
+        return Verdict(
+            Outcome.CONTINUED, problem, None, problem.culprit if problem else None, advice, successor=successor
+        )
+    silence = reading.silence
+    verdict = structs.replace(
+        verdict,
+        problem=problem,
+        culprit=(problem and problem.culprit) or (silence and silence.culprit) or None,
+        advice=problem.advice if problem else silence.advice if silence else "",
+    )
+    verdict = structs.replace(verdict, trouble=trouble_of(task, verdict, reading, lineage))
+    return structs.replace(verdict, remedy=remedy_for(task, verdict, reading))
+
+
+def beside_its_job(step: Task, verdict: Verdict, jobs: Verdict) -> Verdict:
+    """Return a step's verdict without the call for the user's attention, where its job's verdict has settled that."""
+    if step.id in jobs.failed_runs or not (verdict.trouble or verdict.remedy):
+        return verdict
+    if jobs.outcome is Outcome.CONTINUED:
+        return structs.replace(jobs, problem=verdict.problem)
+    is_told = jobs.trouble and (jobs.trouble == verdict.trouble or step.shares_log)
+    if jobs.outcome is Outcome.SUCCEEDED and verdict.outcome is Outcome.FAILED:  # the script ran it again
+        return structs.replace(verdict, trouble="", remedy=None)
+    return structs.replace(verdict, trouble="") if is_told else verdict
+
+
+def as_it_ended(attempt: Task) -> Task:
+    """Return an earlier attempt as failed if its exit code says so. Accounting rewrites its state to REQUEUED."""
+    is_rewritten = attempt.exit_code and attempt.phase not in (Phase.FAILED, Phase.CANCELLED)
+    return structs.replace(attempt, state="FAILED", phase=Phase.FAILED) if is_rewritten else attempt
+
+
+def _by_record(task: Task, reading: Reading) -> Verdict:
+    """Slurm's word stands for every state but COMPLETED. The logs only say why."""
+    outcome = BY_RECORD[task.phase].outcome
+    problem = reading.diagnosis or (None if task.active else diagnose(task))
+    if problem and problem.kind == Detail.KILLED and reading.silence and reading.silence.reason is Reason.DEAD_RANK:
+        problem = None  # it says more that the other ranks now wait for the killed one
+    if outcome is Outcome.CANCELLED and task.step is not None and problem and problem.is_fatal:
+        outcome = Outcome.FAILED  # Slurm ended the step because one of its ranks had died
+    return Verdict(outcome, problem)
+
+
+def _after_exit_zero(task: Task, evidence: Evidence) -> Verdict:
+    reading = evidence.reading
+    problem = reading.diagnosis if reading.is_final else None
+    if by_step := _by_failed_steps(task, evidence.steps, problem):
+        return by_step
+    if task.shares_log or not task.started:
+        return SUCCEEDED  # it has no log of its own to be checked
+    if not reading.is_final:
+        return BY_RECORD[task.phase]
+    if problem:
+        return Verdict(Outcome.FAILED if problem.is_fatal else Outcome.DOUBTFUL, problem)
+    short = reading.shortfall
+    if short and (not short.claims_done or short.share < FAR_SHORT * evidence.furthest_sibling):
+        return Verdict(Outcome.DOUBTFUL, diagnosis_of(Cause.EXCEPTION, short.evidence, kind=Detail.ENDED_EARLY))
+    # What is in doubt about a step with a log of its own is in doubt about its job.
+    for step, own in evidence.steps:
+        verdict = SUCCEEDED if step.phase is not Phase.COMPLETED else _after_exit_zero(step, Evidence(own))
+        if verdict.outcome is Outcome.UNCHECKED or (verdict.problem and verdict.problem.cause):
+            return verdict
+    if reading.lacks_log:
+        return Verdict(Outcome.DOUBTFUL, diagnosis_of(None, reading.problem, kind=Detail.UNREAD_LOG))
+    return SUCCEEDED
+
+
+def _by_failed_steps(task: Task, steps: Sequence[tuple[Task, Reading]], own: Diagnosis | None) -> Verdict | None:
+    """Return the verdict of a completed task of which a step failed."""
+    if not steps or task.step is not None:
+        return None
+    records = [step for step, _ in steps]
+    readings = {step.id: reading for step, reading in steps}
+    hid_it = (step for step, own in steps if step.phase is not Phase.FAILED and _died(step, own))
+    failed = failed_steps(task, records) or [*hid_it]
+    if not failed:
+        return None
+    problem = readings[failed[0].id].diagnosis or diagnose(failed[0])
+    assert problem
+    if task.setup.flow.proves_success:  # so its program started the step, and went on without it
+        return Verdict(Outcome.DOUBTFUL, problem)
+    sound = [step for step in records if step.phase is Phase.COMPLETED]
+    is_packed = any(overlap(failed[0], step) or not (step.shares_log or failed[0].shares_log) for step in sound)
+    if own and own.is_fatal and failed[0].shares_log:
+        problem = own
+    elif not problem.is_fatal:
+        problem = with_why_hidden(problem, task)
+    return Verdict(Outcome.FAILED, problem, failed_runs=tuple(step.id for step in failed) if is_packed else ())
+
+
+def _died(step: Task, reading: Reading) -> bool:
+    return not step.shares_log and reading.is_final and bool(reading.diagnosis and reading.diagnosis.is_fatal)
+
+
+def _successor(task: Task, verdict: Verdict, evidence: Evidence, lineage: Lineage) -> str | None:
+    """A job that submits itself hands on only work that it had no time for, and not a crash."""
+    if task.active or verdict.outcome is Outcome.UNCHECKED:
+        return None
+    problem = verdict.problem
+    is_a_leg = not problem or problem.cause is Cause.TIME_LIMIT or problem.kind == Detail.ENDED_EARLY
+    if evidence.reading.successor and is_a_leg:
+        return evidence.reading.successor
+    if verdict.outcome is Outcome.SUCCEEDED:
+        return None
+    heirs = [lineage.continued_by(step) for step, _ in evidence.steps if step.id in verdict.failed_runs]
+    return lineage.continued_by(task) or (heirs[-1] if heirs and all(heirs) else None)

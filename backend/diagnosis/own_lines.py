@@ -1,0 +1,97 @@
+"""Tells the lines that a program wrote from those of its script, its launcher, Slurm and the site. Pure."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from svigil.backend.logs.log import Log
+from svigil.backend.logs.marks import Mark
+from svigil.backend.logs.rules import compiled, without_launcher
+from svigil.backend.model.findings import Finding
+from svigil.backend.model.setup import Flow
+from svigil.backend.model.text import plain
+from svigil.backend.probe.logs.loglines import STEPD, Line
+
+MOST_QUOTED = 3
+_OF_OTHERS = rf"^srun: |{STEPD}|\*\*\* (?:JOB|STEP) |^submitit |\]\[submitit\]\[|^wandb: |^\++ |^(?:real|user|sys)\s+\d"
+# Sites append a summary of the job to its log, and scripts often do the same.
+_EPILOGUE = (
+    r"(?i)^\W*(?:(?:begin |slurm |job )+epilog|job (?:id\b|stat(?:istic)?s|summary|information|efficiency|usage)"
+    r"|resources? (?:usage|used)|slurm job (?:report|summary|stat)|job accounting|jobid\b)"
+)
+_SHELL_LINE = r"slurm_script: (?:line )?(\d+): "
+_PREPARATION = (
+    r"\b[Cc]onda\b|CondaError|EnvironmentNameNotFound|CommandNotFoundError|Lmod|modulefile|module\(s\)"
+    r"|\b(?:module|ml|source|activate): "
+)
+GIVES_UP = (
+    r"(?i)\b(?:giv(?:e|ing) up|exiting|abort\w*|fail\w*|error|fatal|invalid|cannot|can't|could not|unable|not found"
+    r"|no such|missing|denied|unknown|usage:)"
+)
+
+
+def program_lines(log: Log, flow: Flow) -> list[Line]:
+    """Return those of a log's last lines that its program wrote."""
+    script = compiled(flow.own_lines or "(?!)")
+    return [line for line in _of_the_job(log) if not script.fullmatch(line[1].strip()) and not _is_noise(line[1], flow)]
+
+
+def last_words(logs: Sequence[Log], flow: Flow) -> tuple[Finding, ...]:
+    """Return the last lines that say something: the program's if it wrote any, and else the script's."""
+    candidates = []
+    for log in logs:
+        own = program_lines(log, flow)
+        remarks = _without_routine(own, log)
+        if lines := remarks or own[-1:] or _of_the_job(log):
+            candidates.append((bool(remarks), bool(own), log, lines))
+    if not candidates:
+        return ()
+    *_, log, lines = max(candidates, key=lambda each: (*each[:2], each[2].changed_at or 0))
+    return tuple(Finding(None, plain(text.strip()), log.path, offset) for offset, text in lines[-MOST_QUOTED:])
+
+
+def is_about_preparation(mark: Mark, flow: Flow) -> bool:
+    """Whether it is a complaint about setting up, such as a `module` or a `source` that fails before the program."""
+    return not mark.raised and _complains_of_preparation(mark.finding.line, flow)
+
+
+def is_about_a_program(mark: Mark, flow: Flow) -> bool:
+    """Whether it is the shell's word on a line of the script that runs a program."""
+    said = compiled(_SHELL_LINE).search(mark.finding.line)
+    return bool(said and int(said[1]) in flow.program_lines)
+
+
+def _complains_of_preparation(line: str, flow: Flow) -> bool:
+    if flow.program_lines and (said := compiled(_SHELL_LINE).search(line)):
+        is_a_death = re.match(r" *\d+ ", line[said.end() :])  # the shell names the line at which it noticed
+        return int(said[1]) not in flow.program_lines and int(said[1]) < max(flow.program_lines) and not is_a_death
+    return bool(compiled(_PREPARATION).search(re.sub(r"\S*/\S*/", "", line)))
+
+
+def _is_noise(line: str, flow: Flow) -> bool:
+    return flow.outlives_preparation and _complains_of_preparation(line, flow)
+
+
+def _of_the_job(log: Log) -> list[Line]:
+    """The last lines that hold words, without Slurm's, a launcher's and a closing summary."""
+    lines = [line for line in log.tail if re.search(r"[^\W\d_]", line[1]) and not compiled(_OF_OTHERS).search(line[1])]
+    is_whole = bool(log.tail) and log.tail[0][0] == 0
+    begins = (number for number, (_, text) in enumerate(lines) if compiled(_EPILOGUE).match(text))
+    # The same words at the top of a short log are a prologue.
+    return lines[: next((number for number in begins if number > 3 or not is_whole), None)]
+
+
+def _without_routine(lines: Sequence[Line], log: Log) -> list[Line]:
+    """Without the lines of progress, and whatever came before the last few of them."""
+    shapes = [re.sub(r"[^A-Za-z]|nan", "", without_launcher(text).rpartition("it/s]")[2]) for _, text in lines]
+    counts = Counter(shapes)
+    routine = [number for number, shape in enumerate(shapes) if counts[shape] > 2 or len(shape) < 3]
+    # srun passes stdout and stderr on separately, so a program's last words can land among its steps.
+    loop = log.progress.main
+    remarks = [
+        line
+        for number, line in enumerate(lines)
+        if number not in routine and not (loop and line[0] in (loop.moved_offset, loop.first_offset))
+    ]
+    after_routine = [line for line in remarks if not routine or line[0] > lines[routine[-1]][0]]
+    return after_routine or [line for line in remarks if compiled(GIVES_UP).search(line[1])]

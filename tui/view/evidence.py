@@ -1,0 +1,16 @@
+"""A verdict's evidence, as names and values."""
+
+from svigil.backend.model.text import plain
+from svigil.backend.model.verdict import Verdict
+
+
+def evidence_rows(verdict: Verdict) -> dict[str, str]:
+    if not (problem := verdict.problem):
+        return {}
+    whose = f"a fault of the {problem.blame}" if problem.blame else ""
+    return {
+        "Evidence": "\n".join(finding.line for finding in problem.unusual) or problem.evidence,
+        "Where": problem.finding.frame if problem.finding else "",
+        "Kind": ", ".join(filter(None, [problem.kind.replace("_", " "), whose])) if problem.kind else "",
+        "Culprit": plain(str(verdict.culprit)) if verdict.culprit else "",
+    }
