@@ -19,8 +19,10 @@ _WARNING_BOX = r"W {1,4}W +A|WW +WW|\b(?:WARNING|ADVICE|NOTE)\b"
 # What follows a message, and is no part of it.
 _AFTERWORD = (
     r"\s*(?:For more information|From |in file |File \"|Calls: |In addition: |Execution halted|Error in \S+ \(line"
+    r"|Backtrace:|Timing stopped"
     rf"|Traceback|Stacktrace|at |srun: |{STEPD}|\S+: line \d+: +\d+ |Aborted|\[\S+\] (?:\*\*\*|Signal)|stopping \.)"
 )
+_RLANG = r"[!ix\u2139\u2716] |Caused by error"
 _GIVES_UP = r"(?i)\b(?:exiting|aborting|stopping|nan|failed|failure|error|invalid|cannot|could not|unable)\b"
 
 
@@ -57,6 +59,8 @@ def is_warning_box(line: Line, above: Sequence[Line]) -> bool:
 
 def _below(header: Line, below: Sequence[Line]) -> Quote | None:
     """The lines up to the first blank one. Blank lines are not sent, but show in the offsets."""
+    if reason := _reason_of_r(header, below):
+        return Quote(_joined([header, reason]), _end(reason))
     message: list[Line] = []
     for line in below[: MOST_LINES + 1]:
         is_apart = message and line[0] > _end(message[-1]) + 1 and line[0] - _end(message[-1]) < 4
@@ -69,12 +73,32 @@ def _below(header: Line, below: Sequence[Line]) -> Quote | None:
     return Quote(_joined([header, *message[:MOST_LINES]]), _end(message[-1]))
 
 
+def _reason_of_r(header: Line, below: Sequence[Line]) -> Line | None:
+    """Return the innermost message of an rlang error. Each of its messages begins with "!", below lines of context."""
+    if not header[1].startswith("Error"):
+        return None
+    body = takewhile(lambda line: compiled(_RLANG).match(line[1]), below)
+    return next((line for line in reversed([*body]) if line[1].startswith("! ")), None)
+
+
 def _above(footer: Line, above: Sequence[Line]) -> Quote | None:
     worded = [text for _, text in above[-2 * MOST_LINES :] if compiled(_WORDS).search(text)]
     if not worded:
         return None
+    if "(line " in footer[1] and (message := _message_of_matlab(worded)):
+        return Quote(message, _end(footer))
     told = next((text for text in reversed(worded) if re.search(r"ERROR|\berror\b|^ ?Bad ", text)), worded[-1])
     return Quote(told.strip(), _end(footer))
+
+
+def _message_of_matlab(lines: Sequence[str]) -> str:
+    """Return the message that ends these lines, if MATLAB has opened it with a brace or wrapped it."""
+    for count in range(1, min(MOST_LINES, len(lines)) + 1):
+        first = lines[-count]
+        is_wrapped = count > 1 and first[0].isupper() and len(first) > 60 and not first.endswith(".")
+        if re.match(r"(?:>> )*\{[A-Z]", first) or (is_wrapped and lines[1 - count][0].islower()):
+            return " ".join(" ".join(lines[-count:]).split())
+    return ""
 
 
 def _box(line: Line, above: Sequence[Line], below: Sequence[Line]) -> Quote | None:
@@ -110,7 +134,8 @@ def _process(header: Line, below: Sequence[Line]) -> Quote | None:
             body = sections.setdefault(line[1], [])
     written = [text for text in sections.get("Command error:", ()) if not re.match(r"INFO|WARN|at ", text)]
     errors = [text for text in written if (rule := rule_for(text)) and rule.severity is not Severity.ECHO]
-    told = errors[:1] or written[-1:] or sections.get("Caused by:", [])[:1]
+    is_whole = any("Work dir:" in text for _, text in below)  # else the last line that was sent is not its last
+    told = errors[:1] or (written[-1:] if is_whole else []) or sections.get("Caused by:", [])[:1]
     return Quote(f"{header[1].rpartition('> ')[2].strip(chr(39))}: {told[0]}", end) if told else _below(header, below)
 
 

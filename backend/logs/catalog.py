@@ -68,6 +68,14 @@ _EQUALS = r"['\"]?(?:\s{0,32}[:=|]\s{0,12}|\s{1,12})(?:tensor\(|\[|['\"])?"
 _NAN = r"[-+]?(?:nan|inf(?:inity)?)\b(?! *-+>| to )"
 _MEASURED = r"[ :=]*[-+]?\d*\.\d"  # after "error", it makes that the name of a metric
 _PATH = r"(?:/[\w.-]{1,80}/?|\w\.[a-z]\w{0,4})"  # the end of a path
+_MATLAB = r"^(?:>> )*\{?"  # its prompts, and the brace that opens an error
+_CANNOT = r"(?:can ?not|can't|could ?not|couldn't|unable to|fail(?:ed)? to)"
+# Why a file that is there cannot be opened.
+_IS_THERE = (
+    r"(?!.*(?:denied|signature|truncated|\block|stale|too many|read-only|input/output|corrupt|format|header|is a dir"
+    r"|already|exists\b))"
+)
+_PERL = r" at \S+\.p[lm] line \d+"  # how a message ends, whether Perl warns or dies
 BORDER = r"[|*#!\u2502\u2551]"
 _FATAL_BOX = ("I REFUSE TO CONTINUE", "[ABORT]", "EEEEEEE  RRRRRR")
 
@@ -89,8 +97,12 @@ RULES = (
     Rule(
         None,
         Severity.WARNING,
-        ("CPU instead", "ack to cpu", "ack to CPU", "Detection of GPUs failed", "CUDA initialization: "),
+        (
+            *("CPU instead", "ack to cpu", "ack to CPU", "CUDA initialization: "),
+            *("Detection of GPUs failed", "GPU detection"),
+        ),
         r"[Rr]un(?:ning)? on (?:the )?CPU instead|Detection of GPUs failed|UserWarning: CUDA initialization: "
+        r"|NOTE: .{0,30}(?:[Ee]rror.{0,30} GPU detection|GPU detection failed)|Can ?not use GPU.*fall back to CPU"
         r"|(?i:(?:no gpu|gpu may be present|(?:cuda|gpus?) (?:is |are )?(?:not |un)available).*falling back to cpu)",
     ),
     _words(Cause.EXCEPTION, Severity.CRASH, *_FATAL_BOX, block=Block.BOX),
@@ -111,7 +123,9 @@ RULES = (
         r"|torch\.(?:cuda\.)?OutOfMemoryError|cupy\S*OutOfMemory|_STATUS_ALLOC_FAILED|(?:cuda|hip)ErrorMemoryAllocation"
         r"|OOM when allocating|RESOURCE_EXHAUSTED: (?:Out of memory|.*allocat)|Resource exhausted: Out of memory"
         r"|No available memory for the cache blocks|Out of GPU memory|Free memory on device .{0,60} is less than"
-        r"|Error allocating \d+ bytes of device memory"
+        r"|Error allocating \d+ bytes of device memory|Error: .*Dst tensor is not initialized"
+        r"|(?i:error.{0,80}(?:(?:cuda|gpu).{0,60}(?:not enough|insufficient) memory"
+        r"|(?:not enough|insufficient) (?:gpu|device) memory|to allocate .{0,30} on (?:the )?(?:gpu|device)))"
         r"|larger than the (?:available|maximum number of tokens that can be stored in) KV cache"
         r"|ResourceExhaustedError:(?:\s+Graph exec|.*failed to a)|failed to allocate memory.*\b(?:Cuda|HIP)",
     ),
@@ -126,13 +140,17 @@ RULES = (
         Severity.CAUSE,
         (
             *("bad_alloc", "not allocate memory", "ut of memory", "insufficient virtual memory", "memory exhausted"),
-            *("memory pressure (OOM)", "bytes failed", "memory quota", "ould exceed memory", *ERROR),
+            *("memory pressure (OOM)", "bytes failed", "memory quota", "ould exceed memory", "ient memory for"),
+            *(*ERROR, *FATAL),
         ),
         r"MemoryError\b|std::bad_alloc|[Cc]an(?:no|')t allocate (?:memory|vector)|insufficient virtual memory"
         r"|DefaultCPUAllocator|killed by signal: Killed|killed due to (?:the node running low on )?memory"
         r"|exceeded its memory quota|Allocation would exceed memory|GC overhead limit|exceeds maximum array size"
         r"|: (?:vector )?memory exhausted|^memory allocation of \d+ bytes failed"
-        r"|(?i:(?:error|fatal).{0,60}(?:out of memory|(?:failed|unable) to allocate \S+ bytes))|^Out of memory",
+        rf"|(?i:(?:error|fatal).{{0,60}}(?:out of memory|(?:not enough|insufficient) (?:memory|RAM)\b"
+        rf"|{_CANNOT} allocate (?:\S+ (?:bytes|[kmgt]i?b)\b|(?:enough )?memory)|memory allocation fail"
+        r"|not reserve enough space|vector memory limit))"
+        rf"|{_MATLAB}Out of memory|insufficient memory for the Java Runtime|limitGenomeGenerateRAM ?=\d+ ?is too small",
     ),
     Rule(
         Cause.DISK_FULL,
@@ -155,6 +173,7 @@ RULES = (
         r"|Error: CUDA (?:unknown error|driver initialization failed)|Error: Unexpected error from cudaGetDeviceCount"
         r"|Check failed: .*(?:cudaSuccess|_STATUS_SUCCESS)|GPUassert: |Memory access fault by GPU"
         r"|CUDA driver version is insufficient|Error: .*(?:cuDNN (?:failed|algorithm|launch)|Blas \w+ launch failed"
+        r"|Failed to get convolution algorithm|unable to find an engine"
         r"|DNN library (?:initialization failed|is not found)|no CUDA-capable device)",
     ),
     Rule(
@@ -165,7 +184,10 @@ RULES = (
         r"|python[\d.]*: No module named|Error.*there is no package called|error while loading shared libraries"
         r"|symbol lookup error|^Can't locate \S+ in @INC|ClassNotFoundException:|\w not found in (?:current )?path"
         r"|Error: (?:Could not find or load main class|Cannot find module)|: module '\S+' not found:"
-        r"|Error: .*cannot open shared object file|DistributionNotFound:|package or namespace load failed",
+        r"|Error: .*cannot open shared object file|DistributionNotFound:|package or namespace load failed"
+        r"|Error: No module named |Error.*(?:unable to load shared object|package \S+ required by \S+ could not be)"
+        r"|Error: Package .* is required but does not seem to be installed"
+        r"|Error.*(?:is not a valid installed package|could not load library \")",
     ),
     Rule(
         Cause.MISSING_MODULE,
@@ -180,7 +202,8 @@ RULES = (
             "bad interpreter",
             "No such file",
         ),
-        r"module\(s\) are unknown|These module\(s\).{0,30} exist|Unable to locate a modulefile"
+        r"executable file not found in \$PATH|Error: Unable to access executable|Lmod .* error: +Cannot load"
+        r"|module\(s\) are unknown|These module\(s\).{0,30} exist|Unable to locate a modulefile"
         r"|: command not found|: \d+: \S+: not found|: bad interpreter|exec: \S+ not found|^No module named \S+$"
         r"|there is no package called"
         r"|CommandNotFoundError|CondaError: Run|\.so[\d.]*: cannot open shared object|/env: \S+ No such file"
@@ -189,12 +212,17 @@ RULES = (
     Rule(
         Cause.MISSING_FILE,
         Severity.CAUSE,
-        ("No such file", "NotFound", "MissingInput", "MissingOutput", "MissingConfig", "cannot find file", *ERROR),
+        (
+            *("No such file", "NotFound", "MissingInput", "MissingOutput", "MissingConfig", "cannot find file"),
+            *("was unable to ", *ERROR),
+        ),
         r"FileNotFound(?:Error|Exception)\b(?::| in )|NoSuchFileException|Missing(?:In|Out)putException"
         r"|^\s*cannot find file |errors_impl\.NotFoundError: .*(?:matching files|No such file)"
         r"|MissingConfigException|SystemError: opening file .*No such file"
         r"|can't open file .*No such file|execve\(\).*No such file|forrtl: severe \(29\)|cannot open the connection"
-        r"|Fortran runtime error: (?:Cannot open file|File .* does not exist)|ERROR.{0,14}: Cannot open .*No such file",
+        r"|Fortran runtime error: (?:Cannot open file|File .* does not exist)|ERROR.{0,14}: Cannot open .*No such file"
+        r"|Error: Unable to access jarfile|BLAST Database error: No alias or index file"
+        r"|^(?:mpi|prte)\w+ was unable to (?:find the specified exec|launch .* could not (?:access|find))",
     ),
     Rule(
         Cause.MISSING_FILE,
@@ -206,6 +234,7 @@ RULES = (
             "Unable to find file",
             "Can't open",
             "Could not locate",
+            "[E::",
             "FATAL",
             *ERROR,
         ),
@@ -215,7 +244,14 @@ RULES = (
         r"|Error: .{0,200}(?:not appear to have a file named|No file or directory found)"
         r"|(?i:error\b.{0,200}\b(?:file|directory|path|folder)\b.{0,200}(?:does not|doesn't) exist"
         r"|error.{0,80}(?:file not found|no file named|(?:cannot|could not|can't|couldn't) find (?:the )?file"
-        r"|\bfile \S+ (?:was )?not found|not present or accessible|cannot be opened. It does not exist))",
+        r"|\bfile (?!signature)\S+ (?:was )?not found|not present or accessible|cannot be opened. It does not exist))"
+        rf"|(?i:(?:error|fatal|^\[E::){_IS_THERE}.{{0,120}}(?:{_CANNOT} (?:open|find|locate|access|read file)"
+        rf"(?: or open| (?:[\w-]+ ){{0,4}}?(?:files?|directory|folder)\b"
+        rf"|:? ['\"]?[\w./-]{{0,200}}{_PATH}(?:['\":.]| at |$))"
+        r"|cannot change working directory|invalid or missing path|file is not accessible|is not a valid file"
+        r"|is not a local folder and|is not a readable|no such file|non-existent directory|no files to open"
+        r"|file \S+ cannot be opened|can't (?:find model|load (?:tokenizer|the model|config) for)))"
+        r"|^\(ERR\): \S+ does not exist|Error opening '.*': System error",
     ),
     Rule(
         Cause.SEGFAULT,
@@ -286,7 +322,10 @@ RULES = (
         ),
         r"ChildFailedError|failed \(exitcode: |srun: error: .*(?:Exited with exit code|Aborted)|BAD TERMINATION OF"
         r"|exits with return code|returned non-zero exit status|exited with non-zero status|exited on signal"
-        r"|error: .* died by signal"
+        r"|error: .* died by signal|Unable to create step .*already completing|Error: TaskFailedException"
+        r"|(?:ERROR|Error)\b.{0,80} (?:failed|exited) with (?:exit|return) (?:code|status):? [1-9]"
+        r"|terminated with an error exit status \(\d+\)$|MATLAB error Exit Status|finished by error termination"
+        r"|aborted due to compilation errors"
         r"|Process(?:Raised|Exited)Exception:|Worker unexpectedly exits"
         r"|RemoteTraceback|Exiting because a job execution failed"
         r"|EngineDeadError|Error: (?:Engine (?:core|process)|WorkerProc) .{0,20}(?:failed|died)|CalledProcessError in "
@@ -299,7 +338,8 @@ RULES = (
         Severity.CRASH,
         (*ERROR, *FATAL, "xception"),
         r"FOAM FATAL|^\s*Fatal [Ee]rror:$|^(?:Error in user input|Inconsistency in user input|Range checking error):$"
-        r"|^\{?Error using |^\s*Error in routine |^\s*FATAL CALLED FROM FILE|[Ff]atal error occurred in "
+        rf"|{_MATLAB}Error(?: using |: File: \S+ Line: \d)"
+        r"|^\s*Error in routine |^\s*FATAL CALLED FROM FILE|[Ff]atal error occurred in "
         r"|^\w+(?:Error|Exception) in (?:rule|line|file) .*:$",
         Block.BELOW,
     ),
@@ -307,7 +347,7 @@ RULES = (
         Cause.EXCEPTION,
         Severity.CRASH,
         (*ERROR, "stack traceback:", "Stacktrace:"),
-        r"^\{?Error in \S+ \(line \d+\)|^stack traceback:|^Stacktrace:|^\s*Error termination (?:via|in)",
+        rf"{_MATLAB}Error in \S+ \(line \d+\)|^stack traceback:|^Stacktrace:|^\s*Error termination (?:via|in)",
         Block.ABOVE,
     ),
     Rule(
@@ -329,6 +369,10 @@ RULES = (
             "icense checkout",
             "not enough slots",
             "was unable to ",
+            "function or variable",
+            "Invalid use of operator",
+            "Invalid expression.",
+            "no loop devices",
         ),
         START + r"(?:Caused by: )?(?:[a-z_]\w*\.)*(?:[A-Z_]\w*(?:Error|Exception)|Exception)"
         r"(?::\s+(?!-?\d*\.\d+\s*(?:$|[,%]))|$)"
@@ -341,9 +385,21 @@ RULES = (
         r"|There are not enough slots|^(?:mpi|prte)\w+ was unable to (?:launch|find|start)|EXITING because of"
         r"|A USER ERROR has occurred|^FATAL ERROR: "
         r"|^\S+: error: (?:the foll|unrecog|argum)|^FATAL:  "
+        r"|execve\(\): |no loop devices available|srun: error: Task launch for .* failed"
+        r"|^\S+: \d+: Syntax error: |^==\d+==ERROR: AddressSanitizer"
+        r"|nested task error: |^syntax error at \S+ line \d|Error: Could not create the Java Virtual Machine"
+        rf"|{_MATLAB}(?:Un(?:recognized|defined) function or variable '|Invalid (?:use of operator|expression)\.)"
         r"|line \d+: (?:\w+: unbound variable|syntax error)|srun: (?:error: Unable to (?:create step|allocate)|fatal)",
     ),
     Rule(None, Severity.NOTE, ("VERY BAD NEWS",), block=Block.BELOW),
+    # R's parallel loops and some pipelines give the place first, and the message below it.
+    Rule(
+        None,
+        Severity.NOTE,
+        ERROR,
+        r"^Error in .* : .*In (?:index|argument): |ERROR:? in file \S+ at line \d+$",
+        Block.BELOW,
+    ),
     Rule(
         None,
         Severity.NOTE,
@@ -360,13 +416,28 @@ RULES = (
             *(*ERROR, *FATAL, "CRITICAL", "Permission denied", "NCCL WARN", "[E::", "(ERR)", "slurm_script: "),
             *("Stale file", "Read-only file", "already in use", "Too many open", "Illegal instruction"),
             *("double free", "(): invalid", "stack smashing"),
+            *("(): corrupted", "corrupted size vs", "overflow detected"),
+            *("not in gzip", "unexpected end of file", "truncated file", "No rule to make", "unrecognized option"),
+            *(".pl line ", ".pm line ", "undefined reference", "ABORT: ", "does not exist", "not read file"),
+            *("not open file", "exists, please", "exists! Please"),
+            *("fail to read", "failed to read header", ": job failed"),
         ),
         r"(?<![='\"!])\b(?:ERROR|FATAL|CRITICAL)\b(?![ _]*(?:RATE|SUMMARY|[:=] *[-\d.]+ *(?:$|[,%])))"
         rf"(?!{_MEASURED})"
         r"|: (?:Permission denied|Input/output error|Stale file handle|Read-only file system|Address already in use"
-        r"|Too many open files|Illegal instruction)|NCCL WARN|^double free or|^\w+\(\): invalid |stack smashing"
+        r"|Too many open files|Illegal instruction|cannot execute binary file)"
+        r"|NCCL WARN|^double free or|^\w+\(\): invalid |stack smashing"
         r"|^\[E::|^\(ERR\): |slurm_script: (?:line )?\d+: (?!\s*\d)"
-        r"|\b(?:[Ff]atal|[Ii]nternal) error\b|^\s*Error (?:in|at|while|during|[a-z]+ing|[A-Z]{4,}\w*:) "
+        r"|^\w+\(\): corrupted |^corrupted size vs|\*\*\* buffer overflow detected|: undefined reference to "
+        rf"|^(?:(?i:{_CANNOT})|Undefined subroutine|Illegal division|Not an? \w+ reference).*{_PERL}"
+        r"|\[Error!?\] |^== Error == |^Error, [a-z]+\b(?!,)|(?:^| - )Error occurs|^ABORT: +\w|^BLAST [\w/ ]+ error: "
+        r"|^g(?:un)?zip: .*: (?:not in gzip|unexpected end of file)|^samtools \w+: truncated file|^CMake Error"
+        r"|^make\S*: \*\*\* No rule to make|^\S+: unrecognized option |^tar: Error is not recoverable"
+        r"|^(?:samtools \w+:|\[main_samview\]) fail(?:ed)? to read|^\w+\.pl: job failed"
+        r"|^(?:Specified|Input) (?:\w+ )?(?:file|directory|folder) \S+ does not exist\.?$"
+        r"|^(?:[Cc]an|[Cc]ould )not (?:read|open) file\b|already exists(?:, p|! P)lease "
+        r"|(?<![Nn]on-)(?<![Nn]o )\b(?:[Ff]atal|[Ii]nternal) error\b"
+        r"|^\s*Error (?:in|at|while|during|[a-z]+ing|[A-Z]{4,}\w*:) "
         r"|(?:^\s*|[:\]] )(?:[Ee]rror|[Ff]atal)(?:: +(?![-\d.]+(?:e-?\d+)? *(?:$|[,%(|])|nan|-?\d*\.\d)|:$|! )",
     ),
 )
@@ -384,7 +455,11 @@ LOW_LEVEL = (
     r"\b(?:INFO|DEBUG|TRACE|WARNING|(?<!NCCL )WARN)\b|[Ww]arning\b|\[(?:[WID]|info|debug|warn)[ \]\d]"
     r"|(?:^|\]:?\s?)[WI]\d{4} |(?:^|\d: )[WI] "
 )
-QUOTED = r"^\++ |^#SBATCH|^# \w|\b(?:raise|warn|except|assert|print|echo|import|class|def|Namespace)[ (]|File \""
+# A comment is quoted too. A dated line is none, and nor is Java's "# There is insufficient memory".
+QUOTED = (
+    r"^\++ |^> |^#SBATCH|^# (?!\w{3} \w{3} +\d+ \d\d:|There is i)\w"
+    r"|\b(?:raise|warn|except|assert|print|echo|import|class|def|Namespace)[ (]|File \""
+)
 # And if one of these stands anywhere in it: start-up noise, and errors that the program says it has dealt with.
 HARMLESS = (
     r"Unable to register cu\w+ factory|failed call to cuInit|Could not (?:load dynamic library|find TensorRT)|dlerror"
@@ -394,7 +469,14 @@ HARMLESS = (
     r"|^(?:df|ls|mv|rm|rmdir|du|find|grep|stat|chmod|lspci|which): .*(?:No such file|: no )"
     rf"|{STEPD}error: (?:couldn't chdir|Unable to (?:create|unlink)|Setting TMPDIR|_is_a_lwp|.*cgroup[ .]p)"
     r"|(?:/\.\w*(?:rc|profile)|: /(?:sys|proc)/\S+): No such file|/ld: cannot find -l|sh: (?:module|ml|which): line \d"
-    r"|'MessageFactory' object has no"
+    r"|'MessageFactory' object has no|\(ignored\)$|Method overwriting is not permitted during Module precomp"
+    r"|^(?:rm|rmdir|du|find|chmod|chgrp|chown): .*: (?:Permission denied|Stale file handle|Read-only file system)"
+    r"|^(?:\S*/\.(?:bash\w*|profile)|/etc/(?:bashrc|profile\S*)): line \d+: .*(?:command not found|No such file)"
+    r"|^fatal: (?:[Nn]ot a git repo|No names found|detected dubious owner)|^(?:Fontconfig|libGL) error: "
+    r"|error: XDG_RUNTIME_DIR|ERROR StatusLogger|^Error processing line \d+ of \S+\.pth|PMIX ERROR: .*(?:gds_|dstore)"
+    r"|\[E::idx_find_and_load\]"  # htslib looks for an index even when it needs none
+    r"|^\s+CUDA driver version is insufficient"  # indented, it is the body of a note
+    r"|^\s*Error (?:in|at) [\w -]{1,40}(?:[:=]| is) *[-+]?\d*\.\d+(?:[eE][-+]?\d+)? ?%?$"  # a measurement
     r"|Exceeded \w+ memory limit at some point|Failed to detect the name of this notebook"
     r"|^\s*frame #\d|^\s+at [\w$.]+\("
     r"|\bView run "  # a tracker quotes the run's name, which can be anything
