@@ -7,8 +7,15 @@ from itertools import takewhile
 from msgspec import structs
 
 from svigil.backend.diagnosis.failed_steps import failed_steps, working_steps
-from svigil.backend.diagnosis.fatal_errors import errors_of, fatal_errors, is_report, reports_a_dead_rank
-from svigil.backend.diagnosis.own_lines import is_about_a_program, program_lines
+from svigil.backend.diagnosis.fatal_errors import (
+    MESSAGE_LINES,
+    errors_of,
+    explains,
+    fatal_errors,
+    is_report,
+    reports_a_dead_rank,
+)
+from svigil.backend.diagnosis.own_lines import is_about_a_program, is_about_preparation, program_lines
 from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import explain_failure, is_printed, root_of, told
 from svigil.backend.logs.catalog import Severity
@@ -29,6 +36,7 @@ _HIDDEN_BECAUSE = {
 }
 # A runtime writes these only as it dies.
 _DYING_WORDS = re.compile(r'^Execution halted|Exception in thread "main"|^Error termination|forrtl: severe|^panic: ')
+_OF_A_CHORE = re.compile(r"\w+: (?:cannot|can't|failed)|\S*slurm_script: ")
 _SHELL_SAW_IT_DIE = re.compile(r"slurm_script: line \d+: +\d+ (?!Terminated|Done|Exit )")
 
 
@@ -37,6 +45,7 @@ def after_exit_zero(task: Task, steps: Sequence[Task], logs: Sequence[Log]) -> D
     flow = task.setup.flow
     working = working_steps(task, steps)
     errors = [(mark, log) for log in logs for mark in errors_of(log, task)]
+    marks = [mark for mark, _ in errors]
     if not flow.proves_success:
         if dead := next((step for step in failed_steps(task, steps) if step.shares_log), None):
             return with_why_hidden(explain_failure(dead, logs), task)
@@ -46,14 +55,13 @@ def after_exit_zero(task: Task, steps: Sequence[Task], logs: Sequence[Log]) -> D
         if deaths:
             # A launcher's report leads to the error before it. Any other death is its own evidence.
             is_bare = is_report(deaths[0]) or reports_a_dead_rank(deaths[0])
-            return with_why_hidden(_explain(deaths[0], task, logs) if is_bare else told(deaths[0]), task)
+            return with_why_hidden(_explain(deaths[0], marks, task, logs) if is_bare else told(deaths[0]), task)
     standing = [mark for mark in fatal_errors(logs, task) if not _is_cleared(mark, task, working)]
     standing = [mark for mark in standing if not (steps and reports_a_dead_rank(mark))]  # the steps have told
-    by_path = {log.path: log for log in logs}
     if not flow.proves_success and any(map(_has_a_fatal_form, standing)) and (root := root_of(standing)):
         return with_why_hidden(told(root), task)
-    root = root_of([mark for mark in standing if _casts_doubt(mark, by_path[mark.finding.path], task)])
-    return (root and told(root)) or _lost_worker([mark for mark, _ in errors], logs) or _ranks_alone(task, logs)
+    root = root_of([mark for mark in standing if _casts_doubt(mark, logs, task)])
+    return (root and told(root)) or _lost_worker(marks, logs) or _ranks_alone(task, logs)
 
 
 def with_why_hidden(diagnosis: Diagnosis, task: Task) -> Diagnosis:
@@ -61,8 +69,12 @@ def with_why_hidden(diagnosis: Diagnosis, task: Task) -> Diagnosis:
     return structs.replace(diagnosis, advice=advice, is_fatal=True)
 
 
-def _explain(report: Mark, task: Task, logs: Sequence[Log]) -> Diagnosis:
+def _explain(report: Mark, errors: Sequence[Mark], task: Task, logs: Sequence[Log]) -> Diagnosis:
+    """Return the error that a report of a death follows, or else the program's last words."""
+    beside = [mark for mark in errors if explains(mark, report)]
     diagnosis = explain_failure(task, logs)
+    if diagnosis.names_no_error and beside:
+        return told(beside[-1])
     return diagnosis if diagnosis.finding else told(report)
 
 
@@ -114,15 +126,20 @@ def _has_a_fatal_form(mark: Mark) -> bool:
     return is_report(mark) or is_an_abort or (mark.severity >= Severity.KILL and not is_printed(mark))
 
 
-def _casts_doubt(mark: Mark, log: Log, task: Task) -> bool:
+def _casts_doubt(mark: Mark, logs: Sequence[Log], task: Task) -> bool:
     """An error that a program catches or only logs counts if it is the last thing that the program did."""
     if mark.cause is Cause.NAN_LOSS or mark.severity >= Severity.USERS:
         return True
-    lines = program_lines(log, task.setup.flow)
-    is_last = mark.severity <= Severity.HINT or not lines or lines[-1][0] <= mark.end
-    ended_with_it = (task.ended or 0) <= (log.changed_at or 0) + ENDS_WITHIN
-    is_a_chores = re.match(r"\w+: (?:cannot|can't|failed)|\S*slurm_script: ", mark.finding.line)
-    return is_last and ended_with_it and not (is_a_chores and task.setup.flow.programs)
+    flow = task.setup.flow
+    log = next(each for each in logs if each.path == mark.finding.path)
+    others = [each for each in logs if each is not log]
+    if is_about_preparation(mark, flow) or (task.ended or 0) > (log.changed_at or 0) + ENDS_WITHIN:
+        return False
+    if _OF_A_CHORE.match(mark.finding.line):
+        # Where the script is known, a failure of one of its programs has been told by now.
+        return not flow.programs and all(len(program_lines(each, flow)) <= MESSAGE_LINES for each in others)
+    lines = program_lines(log, flow)
+    return mark.severity <= Severity.HINT or not lines or lines[-1][0] <= mark.end
 
 
 def _lost_worker(errors: Sequence[Mark], logs: Sequence[Log]) -> Diagnosis | None:

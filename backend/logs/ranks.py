@@ -8,8 +8,8 @@ WORDS = (
     "(local_rank: ",
     "exitcode  : ",
     "forcefully exiting via",
-    " 0 of 1",
-    " 0 out of 1",
+    "0 of 1",
+    "0 out of 1",
 )
 MOST_RANKS = 1 << 14
 _PREFIX = re.compile(

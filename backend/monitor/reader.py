@@ -159,8 +159,8 @@ class Reader:
         )
         return {task_id.partition(".")[0] for task_id in task_ids if task_id in self._schedule.tasks}
 
-    def set_whole_jobs(self, jobs: Sequence[Job], located: Set[str]) -> None:
-        """`located` are the ended tasks whose logs have been looked for since their end."""
+    def set_whole_jobs(self, jobs: Sequence[Job], located: Set[str] | None) -> None:
+        """`located` are the ended tasks whose logs have been looked for since their end, or None for all."""
         self._writers.update(jobs)
         self._schedule.set_located(located)
 

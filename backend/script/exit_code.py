@@ -22,6 +22,7 @@ _BEFORE_A_PROGRAM = re.compile(r"\w+=.*|time|nohup|exec|env|stdbuf|nice|timeout|
 # These exit with 0 whatever became of the code that they ran.
 _SWALLOWS = re.compile(r"\bwandb agent\b|\bmatlab\b.* -r\b|\bx?stata(?:-\w+)?\b|\bgdb\b|\btmux\b|\bscreen\b")
 _EXITS_WITH_AN_ERROR = re.compile(r"\b(?:exit|return)\b(?! +0\b)|\b(?:die|false|fail|abort)\b")
+_TAKES_THE_STATUS = re.compile(r"(?!echo|printf).*(?:\$\{?\?|PIPESTATUS)")
 _VARIABLE = re.compile(r"\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\$\{[^}]*\}|\$[\w?@*#$!]+|%[-\d.]*[a-z]")
 _DATE = r"\w{3} .*\d\d:\d\d:\d\d.*"
 DEEPEST = 40
@@ -135,7 +136,7 @@ class _Walk:
                 self.visit(part, Place("background", False, place.repeats))
             elif following is None:
                 self.visit(part, place)
-            elif following == "exit" or (re.search(r"\$\?|PIPESTATUS", following) and last_exit > number):
+            elif following == "exit" or (_TAKES_THE_STATUS.match(following) and last_exit > number):
                 self.visit(part, place._replace(hidden_by=""))
             else:
                 self.visit(part, place._replace(hidden_by="later"))

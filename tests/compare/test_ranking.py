@@ -7,6 +7,7 @@ from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Forecast
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.verdict import Outcome
 
 
 @pytest.mark.parametrize(
@@ -23,10 +24,7 @@ def test_the_metric_and_its_direction(names, first, goal):
 
 
 def runs(failed, fine):
-    return [
-        (Task(id="1", job_id="1", phase=Phase.COMPLETED), n < len(failed), {"bs": bs})
-        for n, bs in enumerate([*failed, *fine])
-    ]
+    return [(Outcome.FAILED, {"bs": bs}) for bs in failed] + [(Outcome.SUCCEEDED, {"bs": bs}) for bs in fine]
 
 
 def test_a_finding_needs_more_than_chance():

@@ -3,7 +3,8 @@ import time
 import pytest
 
 from svigil.backend.config.logs import LogSettings
-from svigil.backend.evidence.reading import HINT_WORDS, Surroundings, reading_of
+from svigil.backend.diagnosis.judge import Evidence, judge
+from svigil.backend.evidence.reading import HINT_WORDS, reading_of
 from svigil.backend.logs.log import Log, sought
 from svigil.backend.model.setup import Setup
 from svigil.backend.probe.logs import scan
@@ -21,8 +22,8 @@ def verdict(tmp_path):
         now = time.time()
         log.take(report, now, final=True, hint_words=HINT_WORDS)
         ended = task("7", state, log.path, started=now - ran, ended=now, **fields)
-        around = Surroundings(furthest_sibling=siblings)
-        diagnosis = reading_of(job(ended), ended, [log], now=now, around=around).diagnosis
+        reading = reading_of(job(ended), ended, [log], now=now)
+        diagnosis = judge(ended, Evidence(reading, furthest_sibling=siblings)).problem
         return diagnosis and (diagnosis.kind or diagnosis.cause)
 
     return verdict

@@ -24,9 +24,12 @@ def cluster_on(link, profile=None, **config):
 
 
 def task(task_id, state="RUNNING", log=None, **fields):
-    """It started five minutes ago, and if it has ended, it did so two minutes ago."""
+    """It started five minutes ago, and if it has ended, it and its logs did so two minutes ago."""
     job_id, _, index = task_id.partition(".")[0].partition("_")
     phase, now = phase_of(state), time.time()
+    if log and phase not in ("pending", "running") and "ended" not in fields:
+        for path in filter(os.path.isfile, (log, fields.get("stderr", log))):
+            os.utime(path, (now - 120,) * 2)
     defaults = {
         "spans": (range(int(index), int(index) + 1),) if index else (),
         "step": int(task_id.partition(".")[2]) if "." in task_id else None,

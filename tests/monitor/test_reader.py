@@ -6,10 +6,13 @@ import pytest
 from msgspec import structs
 
 from svigil.backend.config import Profile
+from svigil.backend.config.logs import LogRule, LogSettings
 from svigil.backend.config.table import Duration
 from svigil.backend.evidence import log_schedule
+from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import LogFile
 from svigil.backend.model.lineage import Lineage, Origin
+from svigil.backend.model.verdict import BY_RECORD
 from svigil.backend.monitor import reader as reader_module
 from svigil.backend.monitor.reader import Reader
 from tests.logs.samples import OOM, bars, lines, notice, traceback
@@ -90,7 +93,7 @@ async def test_troubles_are_grouped_by_cause_worst_first(reader, log):
         task("13", "PENDING", name="after", reason="DependencyNeverSatisfied", dependency="afterok:12_3(failed)"),
     )
     assert found == [
-        ("GPU out of memory", "packed run_c · sweep 3,9", "more --mem will not help", None),
+        ("GPU out of memory", "packed run_c · sweep 3,9", "more --mem will not help", "requeue"),
         ("Loss is NaN", "sweep 5", "since step 6", "cancel"),
         ("Silent for 4m", "sweep 2", "stopped at step 10", "inspect"),
         ("Will time out", "sweep 1", "needs 2h 30m, limit 1h", "extend"),
@@ -288,13 +291,13 @@ async def test_all_logs_are_read_in_one_request_and_ended_ones_only_once(reader,
     assert requests == [300, 1]
 
 
-async def test_a_task_past_the_limit_is_read_when_the_user_turns_to_it(reader, log, monkeypatch):
-    monkeypatch.setattr(log_schedule, "MOST_FAILED", 1)
-    older = task("7_0", "FAILED", log(CRASH), ended=time.time() - 200, exit_code=1)
+async def test_a_task_that_one_pass_leaves_out_is_read_later(reader, log, monkeypatch):
+    monkeypatch.setattr(reader_module, "AT_ONCE", 1)
+    older = task("7_0", "FAILED", log(CRASH, age=200), ended=time.time() - 200, exit_code=1)
     jobs = queue(older, task("7_1", "FAILED", log(CRASH)))
     await reader.read_all(jobs)
     assert [concern.note for concern in reader.concerns][1:] == ["exit code 1 · 1 log not read"]
-    await tick_until(reader, jobs, lambda: cause(reader, "7_0") == "gpu_oom", focus="7_0")
+    await tick_until(reader, jobs, lambda: cause(reader, "7_0") == "gpu_oom")
 
 
 async def test_the_middle_of_a_large_log_is_searched_in_the_background(reader, log):
@@ -335,7 +338,7 @@ async def test_a_rerun_that_lacks_a_module_or_variable_blames_a_guessed_environm
     reader.set_lineage(Lineage.of({"73": origin}, jobs.jobs))
     await reader.read_all(jobs)
 
-    assert ("environment of 22" in reader.readings["73"].diagnosis.advice) is blamed
+    assert ("environment of 22" in reader.verdicts.by_task["73"].advice) is blamed
     assert ("another environment" in reader.concerns[0].note) is blamed
 
 
@@ -374,7 +377,7 @@ async def test_where_no_rule_fits_the_lines_that_no_healthy_sibling_wrote_are_sh
     start, end = "Run 3 on /data/3, Mon 10:00\nreading the mesh\n", "Job over at Tue 11:02\n"
     failed = task("12_1", "FAILED", log(f"{start}cell 41 folds over\n{end}", 120), exit_code=3)
     await reader.read_all(queue(failed, task("12_0", "RUNNING")))
-    assert reader.readings["12_1"].diagnosis.is_unexplained
+    assert reader.readings["12_1"].diagnosis.evidence.endswith("Job over at Tue 11:02")
 
     healthy = task("12_0", "COMPLETED", log(f"{start.replace('3', '14')}solved\n{end.replace('Tue', 'Wed')}", 120))
     await reader.read_all(queue(failed, healthy))
@@ -388,3 +391,67 @@ async def test_a_workflows_failed_rule_leads_to_its_own_log(reader, log, tmp_pat
     await reader.read_all(queue(task("7", "FAILED", log(report, 120), exit_code=1, work_dir=str(tmp_path))))
     diagnosis = reader.readings["7"].diagnosis
     assert (diagnosis.cause, diagnosis.finding.path) == ("missing_module", str(own))
+
+
+def outcomes(reader, jobs):
+    return [reader.verdicts.by_task.get(each.id, BY_RECORD[each.phase]).outcome for each in jobs.jobs[0].tasks]
+
+
+async def test_a_task_is_unchecked_until_its_logs_have_been_found_and_read(reader, log):
+    jobs = queue(task("7_0", "COMPLETED", log("fine\n")), task("7_1", "COMPLETED", log(CRASH)))
+    reader.set_whole_jobs(jobs.jobs, located={"7_0"})
+    await reader.read_all(jobs)
+    assert outcomes(reader, jobs) == ["succeeded", "unchecked"] and "7_1" in reader.wanted
+    reader.set_whole_jobs(jobs.jobs, located={"7_0", "7_1"})
+    await reader.read_all(jobs)
+    assert outcomes(reader, jobs) == ["succeeded", "failed"]
+    assert +reader.verdicts.recounts["7"] == {"succeeded": 1, "failed": 1}
+
+
+async def test_an_ended_task_is_read_once_and_its_verdict_outlasts_its_log(readers, log, requests):
+    crashed = log(CRASH)
+    jobs = queue(task("7_0", "COMPLETED", log("fine\n")), task("7_1", "COMPLETED", crashed))
+    first, second, naming = readers(), readers(), readers()
+    await first.read_all(jobs)
+    crashed.unlink()
+    await second.read_all(jobs)
+    assert requests == [2] and second.verdicts.by_task == first.verdicts.by_task
+    naming.named = {"7_1"}
+    await naming.read_all(jobs)
+    assert requests == [2, 1] and outcomes(naming, jobs) == ["succeeded", "failed"]
+
+
+async def test_what_is_stored_is_not_used_for_other_rules_or_another_attempt(link, log):
+    ended = task("7", "COMPLETED", log("mesh is bad\n"))
+    settings = LogSettings(rules=(LogRule(pattern="is bad", cause=Cause.EXCEPTION),))
+    again = structs.replace(ended, started=ended.started + 1, logs=task("7", "COMPLETED", log(CRASH)).logs)
+    for config, own, outcome in [
+        ({}, ended, "succeeded"),
+        ({}, again, "failed"),
+        ({"logs": settings}, ended, "doubtful"),
+    ]:
+        reader = Reader(cluster_on(link, **config))
+        await reader.read_all(jobs := queue(own))
+        assert outcomes(reader, jobs) == [outcome]
+
+
+async def test_a_log_that_tasks_share_accuses_only_the_one_that_failed(reader, log):
+    shared = log("starting\n" * 3 + CRASH)
+    jobs = queue(*(task(f"7_{n}", "FAILED" if n == 3 else "COMPLETED", shared) for n in range(1, 5)))
+    reader.set_whole_jobs(jobs.jobs, located=None)
+    await reader.read_all(jobs)
+    assert outcomes(reader, jobs) == ["succeeded", "succeeded", "failed", "succeeded"]
+    assert reader.verdicts.by_task["7_3"].problem.cause == "gpu_oom" and "%a" in reader.verdicts.by_task["7_3"].advice
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("slurm-7.out", "failed"), ("train.out", "doubtful")])
+async def test_a_log_with_a_late_date_is_trusted_only_if_its_name_holds_the_jobs_id(reader, tmp_path, name, outcome):
+    now = time.time()
+    jobs = queue(task("7", "COMPLETED", write(tmp_path / name, CRASH), started=now - 900, ended=now - 660))
+    await reader.read_all(jobs)
+    assert outcomes(reader, jobs) == [outcome]
+
+
+async def test_timeouts_with_different_limits_get_no_figures(reader, log):
+    tasks = [task(f"{7 + n}", "TIMEOUT", log(bars(0, 175, 3600)), time_limit=180 * (n + 1)) for n in range(2)]
+    assert [note for _, _, note, _ in await needs(reader, *tasks)] == ["each needed more than its limit"]

@@ -151,7 +151,7 @@ def test_a_receipt_answers_in_place_of_a_second_sbatch(state):
 @each_release
 def test_the_theme_and_the_status_line(state, release):
     assert starting_theme(load_palettes(), None) == "light"
-    assert status.load() == [written("local/status", release)]
+    assert status.load() == [written("local/status", release) | {"doubtful": 0, "unchecked": 0}]
 
 
 @each_release

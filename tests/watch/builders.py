@@ -2,10 +2,13 @@
 
 from msgspec import structs
 
+from svigil.backend.config.logs import LogSettings
+from svigil.backend.evidence.log_schedule import LogSchedule
 from svigil.backend.model.findings import Finding
 from svigil.backend.model.jobs import Job, Phase, Task, standard_logs, tally_of
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Queue, Snapshot
+from svigil.backend.monitor.verdicts import Verdicts
 from svigil.backend.slurm.values import phase_of
 
 
@@ -38,7 +41,16 @@ def errors(index, *lines):
 
 
 def snapshot(*jobs, at=1200, polled_at=None, outage=None, settled=True, **fields):
+    """Its verdicts are given as if the logs of each ended task had been read."""
+    schedule = LogSchedule(LogSettings())
+    readings = fields.get("readings", {})
+    verdicts = Verdicts(schedule, lambda name: structs.replace(readings.get(name, Reading()), is_final=True))
+    for each in schedule.update(jobs, at).updated:
+        verdicts.reconsider(each.id)
+    verdicts.update()
     return Snapshot(
+        verdicts=verdicts.by_task,
+        recounts=verdicts.recounts,
         cluster="lab",
         taken_at=at,
         queue=Queue(jobs=jobs, polled_at=polled_at or at, outage=outage, has_history=settled),

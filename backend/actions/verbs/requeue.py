@@ -1,6 +1,6 @@
 """Requeue: which tasks are meant, and what changes for each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
@@ -116,21 +116,22 @@ def chosen(context: ActionContext, intent: Requeue, plan: Plan) -> list[Task]:
         is_named = any(task.id in context.named for task in same) and not intent.failed_only
         (plan.refusals if is_named else plan.notes).append(f"{label(same)} {why}.")
     ids = {task.id for task in tasks}
-    _name_the_uncertain(plan, context, [task for task in context.targets if task.id not in ids])
     tasks = [task for task in tasks if task.step is None or task.parent_id not in ids]  # its job reruns it anyway
     if intent.siblings and intent.edited:
         tasks += [task for task in siblings(context) if task.id not in ids]
     if not tasks:
         raise _nothing(context, plan)
+    plan.notes += _uncertain(context, [task for task in context.targets if task.id not in ids])
     return tasks
 
 
-def _name_the_uncertain(plan: Plan, context: ActionContext, left: list[Task]) -> None:
+def _uncertain(context: ActionContext, left: list[Task]) -> Iterator[str]:
+    """Yield a sentence for the tasks that are left alone though they are not known to have succeeded."""
     by_outcome = grouped(left, lambda task: context.verdict(task).outcome)
     for title, same in grouped(by_outcome.get(Outcome.DOUBTFUL, ()), lambda task: _title(context, task)).items():
-        plan.notes.append(f"{label(same)} is doubtful ({title}), and runs again only if you name it.")
+        yield f"{label(same)} is doubtful ({title}), and runs again only if you name it."
     if unchecked := [task for task in by_outcome.get(Outcome.UNCHECKED, ()) if not context.was_active(task)]:
-        plan.notes.append(f"{label(unchecked)} exited with 0, and svigil has yet to read the logs.")
+        yield f"{label(unchecked)} exited with 0, and svigil has yet to read the logs."
 
 
 def _title(context: ActionContext, task: Task) -> str:
@@ -231,4 +232,7 @@ def _nothing(context: ActionContext, plan: Plan) -> InputError:
         hint = f"To rerun its failed step, name it: {step.id}."
     elif job.is_array:
         hint = f"To rerun other tasks, name them, as in {task.id}."
-    return InputError(f"Nothing in {label(context.targets)} has failed", hint)
+    return InputError(
+        f"Nothing in {label(context.targets)} has failed",
+        " ".join([*_uncertain(context, context.targets), hint]).strip(),
+    )

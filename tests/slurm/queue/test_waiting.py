@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from svigil.backend.model.reading import UNREAD
+from svigil.backend.model.verdict import BY_RECORD
 from svigil.backend.slurm.queue import squeue
 from svigil.backend.slurm.reasons import why_waiting
 from svigil.tui.view.looks import PAUSED, look_of, state_words
@@ -28,7 +29,7 @@ from tests.waiting import until
 def test_every_kind_of_hold_is_shown_as_one(state, reason, held):
     [task] = squeue.parse(squeue_row(JobArrayID=7, JobID=7, State=state, Reason=reason), 0)
 
-    assert (look_of(task, UNREAD) == PAUSED, state_words(task) == "held") == (held, held)
+    assert (look_of(task, UNREAD, BY_RECORD[task.phase]) == PAUSED, state_words(task) == "held") == (held, held)
 
 
 @pytest.mark.parametrize("reason", ["None", "NonZeroExitCode", "RaisedSignal:9(Killed)", "TimeLimit", "OutOfMemory"])

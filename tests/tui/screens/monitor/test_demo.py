@@ -43,7 +43,7 @@ async def test_the_footer_has_the_keys_for_what_is_selected():
         assert "requeue" not in await footer_after("down", "down", starts="W why  m change  c cancel")
         assert "cancel" not in await footer_after("end", starts="p plot")
         await footer_after("3", starts="I inspect  d dismiss")
-        assert "extend" not in await footer_after("1", starts="d dismiss  r requeue")
+        assert "extend" not in await footer_after("1", starts="r requeue once fixed  d dismiss")
         await footer_after("enter", starts="n next error  / find")
         await footer_after("escape", "space", starts="c cancel 1 marked")
 

@@ -1,6 +1,6 @@
-from svigil.backend.evidence.read_tasks import diagnose_tasks
+from svigil.backend.evidence.read_tasks import judge_attempts
 from tests.logs.samples import OOM, traceback
-from tests.monitor.queues import cluster_on, task, write
+from tests.monitor.queues import cluster_on, job, task, write
 
 
 async def test_tasks_are_diagnosed_in_order_with_or_without_a_log(link, tmp_path):
@@ -9,5 +9,5 @@ async def test_tasks_are_diagnosed_in_order_with_or_without_a_log(link, tmp_path
         task("7_1", "TIMEOUT", tmp_path / "gone.out"),
         task("7_2", "COMPLETED"),
     ]
-    found = await diagnose_tasks(cluster_on(link), tasks)
-    assert [diagnosis and diagnosis.cause for diagnosis in found] == ["gpu_oom", "time_limit", None]
+    found = await judge_attempts(cluster_on(link), job(*tasks), tasks)
+    assert [each.problem and each.problem.cause for each in found] == ["gpu_oom", "time_limit", None]

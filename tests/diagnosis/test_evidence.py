@@ -4,8 +4,6 @@ import pytest
 
 from svigil.backend.diagnosis.root_cause import diagnose, diagnose_logs, gpu_unused
 from svigil.backend.model.jobs import Phase, Task
-from svigil.backend.model.setup import Setup
-from svigil.backend.script.setup import unguarded_tee
 from tests.logs.samples import OOM, bars, lines, notice, read, traceback
 
 ABORT = "-" * 70 + "\nMPI_ABORT was invoked on rank 0 in communicator MPI_COMM_WORLD\nwith errorcode 1.\n" + "-" * 70
@@ -170,20 +168,6 @@ def test_the_users_own_last_frame_is_named():
     text = "".join(f'  File "{file}", line {line}, in {name}\n    code()\n' for file, line, name in frames)
     diagnosis = diagnose_logs([read(f"Traceback (most recent call last):\n{text}KeyError: 1\n")])
     assert diagnosis.finding.frame == "/work/net.py:41 in forward"
-
-
-@pytest.mark.parametrize(
-    ("script", "advice"),
-    [
-        ("set -e\npython crash.py | tee log\n", "add `set -o pipefail`"),
-        ("set -o pipefail\npython crash.py | tee log\necho done\n", "add `set -e "),
-        ("date | tee log\npython crash.py\necho done\n", "add `set -e "),
-    ],
-)
-def test_a_crash_that_a_script_hid_gets_the_right_advice(script, advice):
-    setup = Setup(tees_without_pipefail=bool(unguarded_tee(script)))
-    task = Task(id="7", job_id="7", state="COMPLETED", phase=Phase.COMPLETED, setup=setup)
-    assert advice in diagnose(task, [read(traceback("KeyError: 1"))]).advice
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import subprocess
 
+from svigil.backend.diagnosis import troubles
 from svigil.backend.evidence import idle_allocations as idle
 from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
-from svigil.backend.monitor.needs_you import troubles
 from tests.cluster.harness import USER
 from tests.waiting import eventually
 

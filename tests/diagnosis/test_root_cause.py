@@ -2,7 +2,6 @@ import pytest
 from msgspec import structs
 
 from svigil.backend.config.logs import LogRule
-from svigil.backend.diagnosis import causes
 from svigil.backend.diagnosis.root_cause import diagnose, diagnose_logs
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import Task
@@ -151,12 +150,6 @@ def test_a_failed_task_with_only_a_weak_sign_is_explained_by_it():
     assert diagnose(task("FAILED", exit_code=1), [log]).evidence == "ERROR: the mesh has holes"
 
 
-def test_a_completed_task_whose_program_crashed_is_not_called_healthy():
-    diagnosis = diagnose(task("COMPLETED"), [read(traceback(OOM) + "done\n")])
-    assert diagnosis.cause == "gpu_oom"
-    assert "set -e" in diagnosis.advice
-
-
 @pytest.mark.parametrize("reason", ["DUE TO PREEMPTION", "DUE TO TIME LIMIT", "DUE TO JOB REQUEUE"])
 def test_an_earlier_attempt_in_an_appended_log_is_not_held_against_this_one(reason):
     earlier = traceback(MISSING) + notice(reason) + "Starting\n"
@@ -191,7 +184,3 @@ def test_a_users_rule_gives_its_cause_and_advice():
 def test_a_users_patterns_add_and_silence_errors():
     log = read("mesh is bad\n" + traceback("OSError: flaky"), errors=("is bad$",), ignore=("flaky",))
     assert [finding.line for finding in log.marks.findings] == ["mesh is bad"]
-
-
-def test_every_cause_has_a_meaning():
-    assert set(causes.MEANINGS) == set(Cause)
