@@ -2,7 +2,7 @@
 
 import pytest
 
-from svigil.backend.diagnosis.troubles import trouble_of
+from svigil.backend.diagnosis.judge import Evidence, judge
 from svigil.backend.events.detect import take_events
 from svigil.backend.evidence.reading import reading_of
 from svigil.backend.model.ids import JobRef
@@ -58,7 +58,7 @@ async def calm_row(origin, ledger):
     assert task.elsewhere
     assert queue.is_settled(job)
     assert (task.logs, job.attempts, queue.gpus_in_use) == ((), (), 0)
-    assert trouble_of(task, reading, origin.time, 0) is None
+    assert not judge(task, Evidence(reading)).trouble
     assert take_events(snapshot, job, {}) == []
     return task.phase, "".join(text for text, _ in job_row(job, snapshot, Widths(1, 5), 80)).split("sweep")[1].strip()
 
