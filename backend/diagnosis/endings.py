@@ -12,6 +12,7 @@ from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import cause_of_exception, failed_by_itself
 from svigil.backend.diagnosis.silence import announces_a_pause, has_finished
 from svigil.backend.logs.log import Log, main_log
+from svigil.backend.logs.rules import compiled
 from svigil.backend.model.findings import Cause, Detail, Diagnosis
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Trace
@@ -117,20 +118,41 @@ def _warning_signal(ending: Ending) -> Diagnosis | None:
 
 
 def shortfall(ending: Ending) -> Shortfall | None:
-    trace = ending.trace
+    """Return how far a completed task got, if it, or one of its script's programs, stopped well short."""
+    task = ending.task
+    flow = task.setup.flow
     log = main_log(ending.logs)
-    if ending.task.phase is not Phase.COMPLETED or not (trace and trace.goal and log and len(trace.samples) > 2):
+    if task.phase is not Phase.COMPLETED or not log or not ending.trace:
+        return None
+    # A script says "done" whatever became of its program, so only the program's own word counts.
+    last_lines = [text for each in ending.logs for _, text in program_lines(each, flow)[-1:]]
+    went_on = _written_after_the_loop(log) > LAST_WORDS
+    if not _says_why(ending.logs) and (short := _short_of_goal(ending.trace, last_lines, went_on=went_on)):
+        return short
+    if not flow.runs_several or any(word in EARLY_STOP for each in ending.logs for word in each.hints.values()):
+        return None
+    for each in ending.logs:
+        if task.setup.appends or each.path in task.setup.appended:
+            continue  # an earlier run in it may be another job's
+        runs = [(run.trace, run.last_lines) for run in each.progress.earlier_runs]
+        if each is not log and each.progress.trace and each.progress.main and each.progress.main.has_results:
+            runs.append((each.progress.trace, tuple(each.last_lines)))
+        for trace, lines in runs:
+            own = [line for line in lines if not compiled(flow.own_lines or "(?!)").fullmatch(line.strip())]
+            if not any(map(_SAYS_WHY.search, lines)) and (short := _short_of_goal(trace, own, went_on=False)):
+                return short
+    return None
+
+
+def _short_of_goal(trace: Trace, last_lines: Sequence[str], *, went_on: bool) -> Shortfall | None:
+    if not trace.goal or len(trace.samples) < 3:
         return None
     position = trace.samples[-1].position
     stride = position - trace.samples[-2].position
-    if position + 2 * stride >= FAR_SHORT * trace.goal or _says_why(ending.logs):
+    if position + 2 * stride >= FAR_SHORT * trace.goal:
         return None
-    # A script says "done" whatever became of its program, so only the program's own word counts.
-    flow = ending.task.setup.flow
-    last_lines = [text for each in ending.logs for _, text in program_lines(each, flow)[-1:]]
-    claims_done = _written_after_the_loop(log) > LAST_WORDS or any(map(_SAYS_DONE.search, last_lines))
     evidence = f"It exited with 0 at {trace.latest.unit} {position:,.10g} of {trace.goal:,.10g}"
-    return Shortfall(evidence, position / trace.goal, claims_done)
+    return Shortfall(evidence, position / trace.goal, went_on or any(map(_SAYS_DONE.search, last_lines)))
 
 
 def _says_why(logs: Sequence[Log]) -> bool:

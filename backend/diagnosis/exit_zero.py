@@ -1,6 +1,7 @@
 """Says what is wrong, if anything, with a task that Slurm calls completed. Pure."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -9,8 +10,8 @@ from msgspec import structs
 from svigil.backend.diagnosis.failed_steps import failed_steps, working_steps
 from svigil.backend.diagnosis.fatal_errors import (
     MESSAGE_LINES,
+    ended_with,
     errors_of,
-    explains,
     fatal_errors,
     is_report,
     reports_a_dead_rank,
@@ -47,18 +48,18 @@ def after_exit_zero(task: Task, steps: Sequence[Task], logs: Sequence[Log]) -> D
     errors = [(mark, log) for log in logs for mark in errors_of(log, task)]
     marks = [mark for mark, _ in errors]
     if not flow.proves_success:
-        if dead := next((step for step in failed_steps(task, steps) if step.shares_log), None):
-            return with_why_hidden(explain_failure(dead, logs), task)
         # Whatever dies after a step was told to end is only obeying.
-        unasked = takewhile(lambda error: error[0].cause is not Cause.CANCELLED, errors)
-        deaths = [mark for mark, log in unasked if _is_a_death(mark, log, task, working)]
-        if deaths:
-            # A launcher's report leads to the error before it. Any other death is its own evidence.
-            is_bare = is_report(deaths[0]) or reports_a_dead_rank(deaths[0])
-            return with_why_hidden(_explain(deaths[0], marks, task, logs) if is_bare else told(deaths[0]), task)
+        unasked = [*takewhile(lambda error: error[0].cause is not Cause.CANCELLED, errors)]
+        deaths = _dead_ranks([mark for mark, _ in unasked], task, steps, logs)
+        deaths += [mark for mark, log in unasked if _is_a_death(mark, log, task, working)]
+        dead_step = next((step for step in failed_steps(task, steps) if step.shares_log), None)
+        if deaths or dead_step:
+            return with_why_hidden(_explain(deaths[:1], marks, dead_step or task, logs), task)
     standing = [mark for mark in fatal_errors(logs, task) if not _is_cleared(mark, task, working)]
-    standing = [mark for mark in standing if not (steps and reports_a_dead_rank(mark))]  # the steps have told
-    if not flow.proves_success and any(map(_has_a_fatal_form, standing)) and (root := root_of(standing)):
+    standing = [mark for mark in standing if not (steps and reports_a_dead_rank(mark))]  # these have been weighed above
+    # Where the script tries again, one death may be the first try's.
+    has_died = any(map(_has_a_fatal_form, standing)) and not (flow.retries and sum(map(_has_a_fatal_form, marks)) < 2)
+    if has_died and not flow.proves_success and (root := root_of(standing)):
         return with_why_hidden(told(root), task)
     root = root_of([mark for mark in standing if _casts_doubt(mark, logs, task)])
     return (root and told(root)) or _lost_worker(marks, logs) or _ranks_alone(task, logs)
@@ -69,13 +70,37 @@ def with_why_hidden(diagnosis: Diagnosis, task: Task) -> Diagnosis:
     return structs.replace(diagnosis, advice=advice, is_fatal=True)
 
 
-def _explain(report: Mark, errors: Sequence[Mark], task: Task, logs: Sequence[Log]) -> Diagnosis:
-    """Return the error that a report of a death follows, or else the program's last words."""
-    beside = [mark for mark in errors if explains(mark, report)]
-    diagnosis = explain_failure(task, logs)
-    if diagnosis.names_no_error and beside:
-        return told(beside[-1])
-    return diagnosis if diagnosis.finding else told(report)
+def _explain(deaths: Sequence[Mark], errors: Sequence[Mark], dead: Task, logs: Sequence[Log]) -> Diagnosis:
+    """Say why a program died. Later programs may have written much since, so the place of its death is the lead."""
+    for death in deaths:
+        if not (is_report(death) or reports_a_dead_rank(death)):
+            return told(death)
+        beside = [mark for mark in errors if mark.finding.path == death.finding.path and ended_with(mark, death)]
+        if (root := root_of(beside)) and not is_report(root):
+            return told(root)
+    # The step's state would make a cancel its cause.
+    diagnosis = explain_failure(structs.replace(dead, state="FAILED") if dead.step is not None else dead, logs)
+    return told(deaths[0]) if deaths and not diagnosis.finding else diagnosis
+
+
+def _dead_ranks(errors: Sequence[Mark], task: Task, steps: Sequence[Task], logs: Sequence[Log]) -> list[Mark]:
+    """Return srun's reports of dead ranks. Accounting calls a step completed if its last rank to end exits with 0."""
+    flow = task.setup.flow
+    working = working_steps(task, steps)
+    appended = {log.path: log for log in logs if task.setup.appends or log.path in task.setup.appended}
+    reports = [
+        mark
+        for mark in errors
+        if reports_a_dead_rank(mark) and not (mark.severity is Severity.KILL and flow.kills)
+        if mark.finding.path not in appended or mark.offset >= appended[mark.finding.path].openings.latest
+    ]
+    # Each step that failed without failing its job, such as a first try, accounts for one report of each rank.
+    excused = sum(step.phase is Phase.FAILED for step in steps) - len(failed_steps(task, steps))
+    if flow.retries:
+        excused = max(excused, sum(step.submit_line == working[-1].submit_line for step in working) - 1)
+    most = max(Counter(mark.finding.line.rpartition(" task")[2] for mark in reports).values(), default=0)
+    is_known = bool(working) if flow.retries or not flow.programs else True
+    return reports if is_known and most > excused else []
 
 
 def _is_a_death(mark: Mark, log: Log, task: Task, steps: Sequence[Task]) -> bool:
@@ -87,8 +112,6 @@ def _is_a_death(mark: Mark, log: Log, task: Task, steps: Sequence[Task]) -> bool
         return False
     if mark.severity is Severity.KILL and flow.kills:
         return False
-    if reports_a_dead_rank(mark):  # where accounting has the steps, only one that `srun -K` ended is left to tell of
-        return not steps or any(step.phase is not Phase.COMPLETED and step.phase is not Phase.FAILED for step in steps)
     if _SHELL_SAW_IT_DIE.search(line) or is_about_a_program(mark, flow):
         return True
     if flow.programs == 1 or is_appended:

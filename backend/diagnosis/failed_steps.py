@@ -29,12 +29,12 @@ def failed_steps(task: Task, steps: Sequence[Task]) -> list[Task]:
         is_alike = (flow.retries if flow.programs else each.submit_line == step.submit_line for each in later)
         return any(is_alike)
 
-    return [
-        step
-        for step in working
-        if step.phase is Phase.FAILED and not (flow.kills and step.exit_code in _ENDED_BY_REQUEST)
-        if not was_retried(step)
-    ]
+    def has_failed(step: Task) -> bool:
+        if step.phase is Phase.CANCELLED:  # as `srun -K` does when a rank dies, if the script cannot have done it
+            return flow.programs > 0 and not (flow.kills or flow.has_background_step)
+        return step.phase is Phase.FAILED and not (flow.kills and step.exit_code in _ENDED_BY_REQUEST)
+
+    return [step for step in working if has_failed(step) and not was_retried(step)]
 
 
 def overlap(step: Task, other: Task) -> bool:

@@ -33,6 +33,7 @@ _SUCCESS = re.compile(
     r"(?i)successfully|without errors|(?:training|run|simulation|analysis) (?:complete|finished|done)|JOB DONE"
     r"|normal (?:termination|end)|\ball .{0,30}(?:done|complete|processed)"
 )
+_OF_A_CHORE = re.compile(r"(?:cp|mkdir|ln|tar|rsync|cat|tail|head|scp|gzip|touch): ")
 _RANK_DIED = re.compile(r"srun: error: \S+ tasks? [\d,-]+: (?!Terminated|Force|Timed out)")
 
 
@@ -56,11 +57,15 @@ def fatal_errors(logs: Sequence[Log], task: Task | None = None, *, failed: bool 
 def errors_of(log: Log, task: Task | None) -> Sequence[Mark]:
     """Return the errors of this attempt's programs, whether or not they went on from them."""
     flow = task.setup.flow if task else Flow()
+    # Neither a step nor a script that exited with 0 has failed of a copy or the like.
+    is_about_a_program = bool(task and flow.programs and (task.step is not None or task.phase is Phase.COMPLETED))
     warnings = [mark.offset for mark in log.marks.kept if mark.severity is Severity.WARNING]
 
     def is_an_error(mark: Mark) -> bool:
         if mark.cause is Cause.CUDA_ERROR and not mark.raised and any(abs(mark.offset - at) < 500 for at in warnings):
             return False  # the program quotes it as its reason for using the CPU
+        if is_about_a_program and _OF_A_CHORE.match(mark.finding.line):
+            return False
         if mark.severity < Severity.USERS and is_about_preparation(mark, flow):
             return not flow.outlives_preparation and (flow.programs > 0 or _is_in_tail(mark, log))
         return mark.severity is not Severity.WARNING
@@ -89,6 +94,13 @@ def is_report(mark: Mark) -> bool:
 
 def reports_a_dead_rank(mark: Mark) -> bool:
     return bool(_RANK_DIED.search(mark.finding.line))
+
+
+def ended_with(mark: Mark, report: Mark) -> bool:
+    """Whether an error belongs to a report of a death. A launcher may pass on either of them first."""
+    if mark.severity >= Severity.PEER and mark.cause is not Cause.NAN_LOSS and not mark.caught:
+        return abs(report.start - mark.end) < 2 * BUFFER
+    return mark is report or (mark.cause is not Cause.CANCELLED and explains(mark, report))
 
 
 def _this_attempts(marks: Sequence[Mark], task: Task | None) -> Sequence[Mark]:
@@ -152,8 +164,11 @@ def _outlived(mark: Mark, marks: Sequence[Mark], log: Log, phase: Phase | None, 
     if mark.cause is Cause.NAN_LOSS:
         reported = loop and not all(map(math.isfinite, loop.metrics.values()))
         passing = loop and not reported and loop.moved_offset > log.marks.last_nan + BUFFER
-        return bool(log.progress.sane_offset >= mark.offset or passing)
-    if phase is Phase.FAILED and _ended_its_rank(mark, marks):
+        ended_so = flow.runs_several and any(
+            run.diverged and mark.offset < run.end for run in log.progress.earlier_runs
+        )
+        return bool(log.progress.sane_offset >= mark.offset or passing) and not ended_so
+    if phase is Phase.FAILED and any(reports_a_dead_rank(each) and ended_with(mark, each) for each in marks):
         return False  # the other ranks' work says nothing of it
     is_weak = mark.severity in (Severity.NOTE, Severity.HINT)
     moved_on = loop.moved_offset - mark.offset if loop and (loop.moves or mark.severity <= Severity.HINT) else 0
@@ -171,14 +186,6 @@ def _outlived(mark: Mark, marks: Sequence[Mark], log: Log, phase: Phase | None, 
         return True
     buffers = MANY_RANKS if loop or mark.severity is Severity.PEER else 4
     return _is_stale(log, phase) or log.size - last.end > buffers * BUFFER
-
-
-def _ended_its_rank(mark: Mark, marks: Sequence[Mark]) -> bool:
-    """Whether it is srun's report of a dead rank, or the error just before one."""
-    reports = (each for each in marks if each.offset >= mark.offset and reports_a_dead_rank(each))
-    report = next(reports, None)
-    is_an_end = mark.severity >= Severity.PEER and not mark.caught
-    return report is mark or bool(report and is_an_end and report.start - mark.end < 2 * BUFFER)
 
 
 def _is_stale(log: Log, phase: Phase | None) -> bool:

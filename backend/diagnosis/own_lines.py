@@ -47,6 +47,21 @@ def last_words(logs: Sequence[Log], flow: Flow) -> tuple[Finding, ...]:
     if not candidates:
         return ()
     *_, log, lines = max(candidates, key=lambda each: (*each[:2], each[2].changed_at or 0))
+    return _findings(lines, log)
+
+
+def remarks_before(report: Finding, logs: Sequence[Log], flow: Flow) -> tuple[Finding, ...]:
+    """Return the program's last lines before a launcher's report, unless they only tell its progress."""
+    for log in sorted(logs, key=lambda log: (log.path != report.path, -(log.changed_at or 0))):
+        lines = _without_routine(
+            program_lines(log, flow), log, before=report.offset if log.path == report.path else None
+        )
+        if lines:
+            return _findings(lines, log)
+    return ()
+
+
+def _findings(lines: Sequence[Line], log: Log) -> tuple[Finding, ...]:
     return tuple(Finding(None, plain(text.strip()), log.path, offset) for offset, text in lines[-MOST_QUOTED:])
 
 
@@ -81,7 +96,7 @@ def _of_the_job(log: Log) -> list[Line]:
     return lines[: next((number for number in begins if number > 3 or not is_whole), None)]
 
 
-def _without_routine(lines: Sequence[Line], log: Log) -> list[Line]:
+def _without_routine(lines: Sequence[Line], log: Log, before: int | None = None) -> list[Line]:
     """Without the lines of progress, and whatever came before the last few of them."""
     shapes = [re.sub(r"[^A-Za-z]|nan", "", without_launcher(text).rpartition("it/s]")[2]) for _, text in lines]
     counts = Counter(shapes)
@@ -93,5 +108,7 @@ def _without_routine(lines: Sequence[Line], log: Log) -> list[Line]:
         for number, line in enumerate(lines)
         if number not in routine and not (loop and line[0] in (loop.moved_offset, loop.first_offset))
     ]
-    after_routine = [line for line in remarks if not routine or line[0] > lines[routine[-1]][0]]
+    end = log.size if before is None else before
+    start = max((lines[number][0] for number in routine if lines[number][0] < end), default=-1)
+    after_routine = [line for line in remarks if start < line[0] < end]
     return after_routine or [line for line in remarks if compiled(GIVES_UP).search(line[1])]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from svigil.backend.diagnosis.fatal_errors import BUFFER, explains, fatal_errors, is_report, reports_a_dead_rank
-from svigil.backend.diagnosis.own_lines import GIVES_UP, last_words
+from svigil.backend.diagnosis.own_lines import GIVES_UP, last_words, remarks_before
 from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.logs.catalog import Block, Severity
 from svigil.backend.logs.log import Log
@@ -121,11 +121,16 @@ def told(mark: Mark) -> Diagnosis:
 
 def _with_last_words(diagnosis: Diagnosis, logs: Sequence[Log], flow: Flow) -> Diagnosis:
     """Where only an exit code or a launcher tells of the failure, quote the program."""
-    lines = last_words(logs, flow) if diagnosis.names_no_error else ()
-    if diagnosis.finding:  # the launcher's report says more than a line that sounds ordinary
-        lines = tuple(each for each in lines if each.offset != diagnosis.finding.offset)
-        lines = lines if any(compiled(GIVES_UP).search(each.line) for each in lines) else ()
-    return quoting(lines) if lines else diagnosis
+    if not diagnosis.names_no_error:
+        return diagnosis
+    if not (report := diagnosis.finding):
+        return quoting(lines) if (lines := last_words(logs, flow)) else diagnosis
+    # What follows a launcher's report is the output of other ranks or of later programs.
+    remarks = remarks_before(report, logs, flow)
+    if not remarks:
+        return diagnosis
+    own = quoting(remarks)
+    return own if own.kind else structs.replace(own, evidence=f"{own.evidence} | {report.line}", kind=diagnosis.kind)
 
 
 def _when_slurm_ended_it(task: Task, said: Cause, marks: list[Mark], earlier: Sequence[Task]) -> Diagnosis | None:

@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 
 from svigil.backend.diagnosis import endings, exit_zero, self_requeue
 from svigil.backend.diagnosis.culprit import with_culprit
+from svigil.backend.diagnosis.failed_steps import failed_steps
 from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import diagnose, gpu_unused
 from svigil.backend.diagnosis.silence import SOONEST, Quiet, patience_for, silence_of, why_buffered
@@ -67,7 +68,8 @@ def reading_of(
         not task.active and around.is_read_to_end and not any(_is_to_come(task, log, around, now) for log in logs)
     )
     # A log that tasks share accuses none of them by itself, but can explain one that is known to have failed.
-    usable = (Ownership.OWN, Ownership.SHARED) if task.phase is Phase.FAILED else (Ownership.OWN,)
+    has_failed = task.phase is Phase.FAILED or bool(failed_steps(task, around.steps))
+    usable = (Ownership.OWN, Ownership.SHARED) if has_failed else (Ownership.OWN,)
     moved = [log for log in logs if owners[log.path] is not Ownership.REPLACED]
     logs = [log for log in logs if owners[log.path] in usable]
     needs_attempts = task.timed_out or task.setup.warning_signal

@@ -56,6 +56,7 @@ class Flow(Struct, frozen=True, kw_only=True, gc=False):
     shown_files: frozenset[str] = frozenset()  # and of the others
     stops_on_error: bool = False  # `set -e`
     retries: bool = False  # it runs something again, or something else, when a program fails
+    has_background_step: bool = False
     kills: bool = False  # it may end processes itself
     moves_its_log: bool = False
     own_lines: str = ""  # a pattern for what its own `echo` and `printf` print
@@ -64,6 +65,11 @@ class Flow(Struct, frozen=True, kw_only=True, gc=False):
     def proves_success(self) -> bool:
         """Whether an exit code of 0 means that each of its programs exited with 0."""
         return self.programs > 0 and not self.hidden_by
+
+    @property
+    def runs_several(self) -> bool:
+        """Whether it has several programs, of which a later one is no second try of an earlier one."""
+        return self.programs > 1 and not self.retries
 
     @property
     def outlives_preparation(self) -> bool:

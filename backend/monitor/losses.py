@@ -27,15 +27,15 @@ MOST_JUDGED = 500  # jobs
 MOST_TASKS = 3000
 _OF_A_LEG = (Detail.WARNING_SIGNAL, Detail.ENDED_EARLY)
 
-Attempt = tuple[str, float | None]
+RunKey = tuple[str, float | None]
 
 
 async def lost_runs(cluster: Cluster, report: Report) -> dict[str, list[AttemptUsage]]:
     """The logs of the costliest jobs are read. For the rest, Slurm's record has to do."""
-    verdicts: dict[Attempt, Verdict] = {}
+    verdicts: dict[RunKey, Verdict] = {}
     with suppress(SvigilError):
         verdicts = await _verdicts(cluster, report)
-    legs: set[Attempt] = set()
+    legs: set[RunKey] = set()
     with suppress(SvigilError):
         legs = await _legs(cluster, report)
     lost = defaultdict(list)
@@ -46,7 +46,7 @@ async def lost_runs(cluster: Cluster, report: Report) -> dict[str, list[AttemptU
     return lost
 
 
-async def _legs(cluster: Cluster, report: Report) -> set[Attempt]:
+async def _legs(cluster: Cluster, report: Report) -> set[RunKey]:
     """The runs that requeued themselves on their warning signal, and so handed their work on."""
     refs = [JobRef(job.id) for job in report.jobs if any(run.task.was_requeued for run in job.every_run)][:MOST_JOBS]
     if not refs:
@@ -62,7 +62,7 @@ async def _legs(cluster: Cluster, report: Report) -> set[Attempt]:
     return legs
 
 
-async def _verdicts(cluster: Cluster, report: Report) -> dict[Attempt, Verdict]:
+async def _verdicts(cluster: Cluster, report: Report) -> dict[RunKey, Verdict]:
     """Judge the latest attempts. An earlier one's log has been overwritten, or holds the later ones as well."""
 
     def importance(job: JobUsage) -> tuple[bool, float]:
@@ -100,5 +100,5 @@ def _weight(run: AttemptUsage) -> float:
     return run.gpu_hours * 100 + run.cpu_hours
 
 
-def _attempt(run: AttemptUsage) -> Attempt:
+def _attempt(run: AttemptUsage) -> RunKey:
     return run.task.id, run.task.started

@@ -67,6 +67,7 @@ def flow_of(script: str) -> Flow:
         shown_files=_files(walk.programs) - _files(hidden),
         stops_on_error=walk.errexit,
         retries=walk.retries,
+        has_background_step=any(each.background and each.program == "srun" for each in written),
         kills=any(each.program in ("kill", "pkill", "killall", "scancel", "trap", "timeout") for each in written),
         moves_its_log=any(map(_moves_a_log, written)),
         own_lines="|".join(dict.fromkeys(line for each in written for line in _printed(each))),

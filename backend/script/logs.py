@@ -103,12 +103,15 @@ def _hydra(command: Command) -> Iterator[LogPattern]:
 
 def _batch_mode(command: Command) -> Iterator[LogPattern]:
     """In their batch modes, R and Stata write everything to a file that is named after the script."""
-    words = " ".join(command.argv)
-    if found := re.search(r"(?:^|[ /])R CMD BATCH(?: -\S+(?: \S+=\S+)*)* (\S+)(?: (\S+))?", words):
-        name = found[2] or found[1].removesuffix(".R") + ".Rout"
-        name = name if found[2] else posixpath.basename(name)
-    elif found := re.search(r"(?:^|[ /])stata(?:-\w+)? -[be] (?:do )?(\S+)", words):
-        name = posixpath.basename(found[1]).removesuffix(".do") + ".log"
+    words = [posixpath.basename(word) for word in command.argv]
+    stata = next((n for n, word in enumerate(words) if re.fullmatch(r"stata(?:-\w+)?", word)), None)
+    if "R CMD BATCH" in " ".join(words) and "BATCH" in words:
+        files = [word for word in command.argv[words.index("BATCH") + 1 :] if not word.startswith("-")]
+        if not files:
+            return
+        name = files[1] if files[1:] else posixpath.basename(files[0]).removesuffix(".R") + ".Rout"
+    elif stata is not None and "-b" in words[stata:] and (script := next((w for w in words if w.endswith(".do")), "")):
+        name = script.removesuffix(".do") + ".log"
     else:
         return
     yield LogPattern(posixpath.normpath(posixpath.join(command.folder, name)), stream="both")

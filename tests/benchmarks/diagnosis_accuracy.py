@@ -1,4 +1,4 @@
-"""Replays labelled logs as jobs on the lab, and scores the verdicts: `python -m tests.benchmarks.diagnosis_accuracy DIR`.
+"""Replays labelled logs as jobs, and scores the verdicts: `python -m tests.benchmarks.diagnosis_accuracy DIR`.
 
 Each line of the folder's `labels.jsonl` has a job's "file", its "stderr" file or null, the "state" and "exit_code" that
 Slurm gave it, its "cause" or null if it was healthy, and as "evidence" some words of which the root line holds one.

@@ -81,6 +81,12 @@ HEALTHY = {
         notice(what="STEP 7.0") + "srun: error: n1: task 0: Killed\n",
         ["CANCELLED"],
     ),
+    "an early stop before another run": (f"{LAST}\n{LAST} b", steps(1, 9) + "No improvement\n" + steps(1, 1000), ()),
+    "a first try that accounting calls completed": (
+        f"until srun {LAST}; do :; done",
+        CRASH + EXITED + steps(1, 1000),
+        ["COMPLETED"] * 2,
+    ),
     "conda's complaint": (f"conda activate x\n{HIDDEN}", CONDA + "done\n", ()),
     "a missing module command": (f"module load x\n{HIDDEN}", SHELL.format(2, "module: command not found"), ()),
     "an optional copy": (
@@ -97,6 +103,19 @@ HIDDEN_DEATHS = {
     "behind a wrapper": ("bash run.sh", CRASH, (), "KeyError"),
     "in a script that is not known": ("", CRASH + "done\n", (), "KeyError"),
     "of one rank, while another goes on": (f"srun {HIDDEN}", CRASH + EXITED + steps(1, 1000), ["FAILED"], "KeyError"),
+    "the same where accounting calls the step completed": (
+        f"srun {HIDDEN}",
+        CRASH + EXITED + steps(1, 1000),
+        ["COMPLETED"],
+        "KeyError",
+    ),
+    "the same with srun's report first": (f"srun {HIDDEN}", EXITED + CRASH + steps(1, 1000), ["COMPLETED"], "KeyError"),
+    "of each try": (
+        f"for n in 1 2; do srun {LAST} && break; done",
+        2 * (CRASH + EXITED + steps(1, 1000)),
+        ["COMPLETED"] * 2,
+        "KeyError",
+    ),
     "the same with no accounting": (f"srun {HIDDEN}", CRASH + EXITED + steps(1, 1000), (), "KeyError"),
     "of a rank under srun -K": (
         f"srun -K {HIDDEN}",
@@ -134,6 +153,12 @@ HIDDEN_DEATHS = {
 DOUBTS = {
     "a short run, though the script says done": (HIDDEN, steps(1, 9) + "done\n", "ended_early"),
     "a loss that stays NaN": (LAST, steps(1, 9) + lines("step {}/1000 loss nan", range(10, 1001)), "diverged"),
+    "a short run before another": (f"{LAST}\n{LAST} b", steps(1, 9) + steps(1, 1000), "ended_early"),
+    "a NaN before another run": (
+        f"{LAST}\n{LAST} b",
+        steps(1, 990) + lines("step {}/1000 loss nan", range(991, 1001)) + steps(1, 1000),
+        "diverged",
+    ),
     "a worker that died": (LAST, WORKER + steps(1, 1000), "lost_worker"),
     "a worker of R": ("Rscript a.R", "  1 parallel function call did not deliver a result\n", "lost_worker"),
     "an error as its last word": (HIDDEN, "ERROR: the mesh has holes\ndone\n", None),

@@ -37,7 +37,7 @@ class Follower:
         """The exit status."""
         while self.job_ids:
             jobs = await self._until_ended(self.job_ids[0])
-            verdicts = await self._judge(self.job_ids[0])
+            verdicts = await self._verdicts(self.job_ids[0])
             if code := exit_status(jobs):
                 if not (heirs := await successors(self._cluster, jobs)):
                     await self._show_logs(unsuccessful(jobs)[0])
@@ -89,7 +89,7 @@ class Follower:
         self._status.keep()
         return waiting.result()
 
-    async def _judge(self, job_id: str) -> str:
+    async def _verdicts(self, job_id: str) -> str:
         """Return the job's verdicts as text. Its exit code stands even if they cannot be had."""
         refs = [JobRef(job_id)]
         self.outcome = None

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -19,6 +20,8 @@ from svigil.backend.model.units import MINUTE
 from svigil.backend.probe.logs.loglines import Line, after_last_break, split
 
 MOST_LOOPS = 16
+MOST_RUNS = 16
+MOST_REMARKS = 8
 STRIDE = 16
 Groups = Mapping[str, str | None]
 _SHAPELESS = b"0123456789 #=>.-" + bytes(range(128, 256))
@@ -34,12 +37,23 @@ _SETTING = re.compile(
 _TRAINING_LOSS = re.compile(r"(?!val|eval|test|best|min|dev).*loss")
 
 
+class EarlierRun(NamedTuple):
+    """The main loop as it stood when it began again from its start, as it does for a script's next program."""
+
+    trace: Trace
+    end: int  # the offset
+    diverged: bool
+    last_lines: tuple[str, ...]  # that followed its last step
+
+
 class ProgressReader:
     """Pure and incremental: give it a log's text as it comes, with the time, and ask for the `trace`."""
 
     def __init__(self, samples: int = 256) -> None:
         self._samples = samples
         self.sane_offset = -1  # of the latest line with a training loss that is a number
+        self.earlier_runs: list[EarlierRun] = []
+        self._remarks: list[str] = []  # the first lines since the main loop last moved
         self._main: Loop | None = None
         self._latest: Loop | None = None
         self._loops: dict[tuple[str, float | None], Loop] = {}
@@ -137,6 +151,8 @@ class ProgressReader:
             own = groups.keys() - {"done", "total", "epoch", "epochs"}
             metrics |= {name: value for name in own if (value := fields.maybe(groups[name])) is not None}
         stamp = self._clock.read(line, tick)
+        if not tick and len(self._remarks) < MOST_REMARKS:
+            self._remarks.append(line[:200])
         if tick:
             self._follow(tick, stamp, offset, summary=bool(metrics.keys() - {"lr", "learning_rate"}))
         aside = tick and tick.role <= Role.EVALUATION and (tick.role is Role.CHORE or self._main is not self._latest)
@@ -172,6 +188,7 @@ class ProgressReader:
             self._gapped.discard(loop)
             moved = True
         elif loop:
+            self._note_if_begun_again(loop, tick, offset)
             moved = loop.advance(tick, stamp, offset, after_gap=loop in self._gapped)
             self._gapped.discard(loop)
         else:
@@ -183,6 +200,7 @@ class ProgressReader:
             del self._loops[next(old for old, each in self._loops.items() if each is not self._main)]
         if moved:
             self._moved.add(loop)
+            self._remarks = [] if loop is self._main else self._remarks
             if tick.loop == "epoch":
                 loop.under_way = self._first_epoch - summary
             self._lead = self._lead + 1 if loop is self._latest else 1
@@ -191,6 +209,19 @@ class ProgressReader:
                 self._main = loop
             elif loop is not self._main and loop.role is not Role.EPOCHS and tick.elapsed:
                 self._main.waited(tick.elapsed)
+
+    def _note_if_begun_again(self, loop: Loop, tick: Tick, offset: int) -> None:
+        last = loop.tick
+        goes_back = (tick.epoch or 0, tick.done) < (last.epoch or 0, last.done)
+        is_at_start = (tick.epoch or 0) <= 1 and tick.done <= max(1, (tick.total or 0) / 20)
+        is_whole = loop is self._main and loop not in self._gapped and len(self.earlier_runs) < MOST_RUNS
+        if goes_back and is_at_start and is_whole and loop.moves > 2:
+            trace = loop.trace(self._total, self._epochs)
+            losses = [value for name, value in loop.metrics.items() if _TRAINING_LOSS.match(name)]
+            diverged = not all(map(math.isfinite, losses))
+            brief = structs.replace(trace, samples=trace.samples[-3:])
+            if not self.earlier_runs or self.earlier_runs[-1].end < loop.moved_offset:  # it may not move at once
+                self.earlier_runs.append(EarlierRun(brief, offset, diverged, tuple(self._remarks)))
 
     def _note(self, metrics: dict[str, float], offset: int, *, own: bool) -> None:
         losses = {name: value for name, value in metrics.items() if _TRAINING_LOSS.match(name)}
