@@ -4,13 +4,13 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from svigil.backend.errors import SvigilError
 from svigil.backend.model.partitions import Capacity
 from svigil.backend.slurm.resources.capacity import EVERY, capacity
+from svigil.tui.screens.pages.loader import Loader
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.capacity import capacity_rows
-from svigil.tui.view.spans import Row, wrapped
+from svigil.tui.view.spans import Row
 
 
 class CapacityScreen(Sheet):
@@ -19,28 +19,19 @@ class CapacityScreen(Sheet):
     def __init__(self, session: Session) -> None:
         super().__init__("Capacity")
         self._session = session
-        self._capacity: Capacity | None = None
-        self._problem = ""
+        self._capacity = Loader[Capacity](self, session, self.redraw)
 
     def on_mount(self) -> None:
         self.set_keys([("↑↓", "scroll"), ("R", "refresh")])
         self.action_ask(EVERY)
         self.set_interval(EVERY + 1, lambda: self.action_ask(EVERY))
-        self.set_interval(1, lambda: self.action_slide(0))
+        self.set_interval(1, self.redraw)
 
     def lines(self, width: int) -> list[Row]:
-        rows = wrapped(self._problem, "bad", width)
-        if self._capacity:
-            rows += capacity_rows(self._capacity, self._session.cluster.link.now(), width)
-        return [[], *(rows or [[(" Asking Slurm…", "muted")]])]
+        rows = self._capacity.status_rows("Asking Slurm…", width)
+        if found := self._capacity.found:
+            rows += capacity_rows(found, self._session.cluster.link.now(), width)
+        return rows
 
     def action_ask(self, max_age: float) -> None:
-        self.run_worker(self._ask(max_age), exclusive=True)
-
-    async def _ask(self, max_age: float) -> None:
-        try:
-            self._capacity = await self._session.call(capacity(self._session.cluster.slurm, max_age))
-            self._problem = ""
-        except SvigilError as error:
-            self._problem = str(error)
-        self.action_slide(0)
+        self._capacity.refresh(lambda: capacity(self._session.cluster.slurm, max_age))

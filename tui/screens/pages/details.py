@@ -5,10 +5,10 @@ from typing import ClassVar
 from rich.cells import chop_cells
 from textual.binding import Binding, BindingType
 
-from svigil.backend.errors import SvigilError
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.text import plain, plain_lines
 from svigil.backend.slurm.batch.scripts import fetch_scripts
+from svigil.tui.screens.pages.loader import Loader
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.details import details
@@ -26,12 +26,13 @@ class DetailsScreen(Sheet):
         self._job = job
         self._facts = details(job, task, session.snapshot)
         self._script: list[tuple[str, str]] = [("Fetching…", "muted")]
+        self._scripts = Loader[dict[str, str]](self, session, self._show_script)
 
     def on_mount(self) -> None:
         if self._job.tasks[0].owner:
             self._script = [("svigil does not read a colleague's script.", "muted")]
         else:
-            self.run_worker(self._fetch_script())
+            self._scripts.load(lambda: fetch_scripts(self._session.cluster.slurm, [self._job]))
 
     def lines(self, width: int) -> list[Row]:
         rows: list[Row] = [[]]
@@ -43,20 +44,14 @@ class DetailsScreen(Sheet):
             rows += [[(f" {piece}", style)] for piece in chop_cells(line, max(10, width - 2)) or [""]]
         return rows
 
-    async def _fetch_script(self) -> None:
-        try:
-            script = (await self._session.call(fetch_scripts(self._session.cluster.slurm, [self._job]))).get(
-                self._job.id
-            )
-            why_not = "Slurm no longer has it." if self._job.tasks[0].batch else "An interactive job has none."
-        except SvigilError as error:
-            script = None
-            why_not = str(error)
-        lines = plain_lines(script or "").splitlines()
+    def _show_script(self) -> None:
+        absent = "Slurm no longer has it." if self._job.tasks[0].batch else "An interactive job has none."
+        why_not = self._scripts.problem or absent
+        lines = plain_lines((self._scripts.found or {}).get(self._job.id) or "").splitlines()
         self._script = [(line, _style(line)) for line in lines[:SCRIPT_LINES]] or [(why_not, "muted")]
         if len(lines) > SCRIPT_LINES:
             self._script.append((f"… and {len(lines) - SCRIPT_LINES:,} more lines", "muted"))
-        self.action_slide(0)
+        self.redraw()
 
 
 def _style(line: str) -> str:

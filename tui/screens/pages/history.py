@@ -1,20 +1,22 @@
 """What a period's jobs used and wasted."""
 
+from functools import partial
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from svigil.backend.errors import SvigilError
+from svigil.backend.cluster import Cluster
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.units import DAY, format_duration
 from svigil.backend.monitor.losses import lost_runs
 from svigil.backend.usage.period import By, Period, period_of
 from svigil.backend.usage.report import Report, report_on_period
+from svigil.tui.screens.pages.loader import Loader
 from svigil.tui.screens.pages.peers import PeersScreen
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.history import period_rows
-from svigil.tui.view.spans import Row, wrapped
+from svigil.tui.view.spans import Row
 
 PERIODS = (7 * DAY, 30 * DAY, DAY)
 TOP = 8
@@ -36,17 +38,16 @@ class HistoryScreen(Sheet):
         self._task_id = task.parent_id if task else ""
         self._seconds = PERIODS[-1]
         self._switches: set[str] = set()
-        self._found: dict[float, tuple[Report, Period] | str] = {}
+        self._periods = {seconds: Loader[tuple[Report, Period]](self, session, self._redraw) for seconds in PERIODS}
         self._drawn: dict[int, list[Row]] = {}  # by width, since adding up a large array takes a moment
 
     def on_mount(self) -> None:
         self.action_next_period()
 
     def lines(self, width: int) -> list[Row]:
-        found = self._found.get(self._seconds)
-        if not isinstance(found, tuple):
+        if not (found := self._period.found):
             waiting = f"Reading the last {format_duration(self._seconds)} from accounting…"
-            return [[], *wrapped(found or waiting, "bad" if found else "muted", width)]
+            return self._period.status_rows(waiting, width)
         if width not in self._drawn:
             rank = "count" if "count" in self._switches else "cost"
             self._drawn[width] = [
@@ -57,9 +58,8 @@ class HistoryScreen(Sheet):
 
     def action_next_period(self) -> None:
         self._seconds = self._next_period()
-        if not isinstance(self._found.get(self._seconds), tuple):
-            self._found.pop(self._seconds, None)
-            self.run_worker(self._read(self._seconds), exclusive=True)
+        if not self._period.found:
+            self._period.load(partial(_read, self._session.cluster, self._seconds))
         self._redraw()
 
     def action_switch(self, name: str) -> None:
@@ -67,9 +67,12 @@ class HistoryScreen(Sheet):
         self._redraw()
 
     def action_peers(self) -> None:
-        found = self._found.get(self._seconds)
-        if isinstance(found, tuple):
+        if found := self._period.found:
             self.app.push_screen(PeersScreen(found[0], self._by, self._task_id))
+
+    @property
+    def _period(self) -> Loader[tuple[Report, Period]]:
+        return self._periods[self._seconds]
 
     @property
     def _by(self) -> By:
@@ -91,15 +94,9 @@ class HistoryScreen(Sheet):
             ]
         )
         self._drawn.clear()
-        self.action_slide(0)
+        self.redraw()
 
-    async def _read(self, seconds: float) -> None:
-        async def read() -> tuple[Report, Period]:
-            report = await report_on_period(self._session.cluster, seconds)
-            return report, period_of(report, await lost_runs(self._session.cluster, report))
 
-        try:
-            self._found[seconds] = await self._session.call(read())
-        except SvigilError as error:
-            self._found[seconds] = str(error)
-        self._redraw()
+async def _read(cluster: Cluster, seconds: float) -> tuple[Report, Period]:
+    report = await report_on_period(cluster, seconds)
+    return report, period_of(report, await lost_runs(cluster, report))

@@ -4,17 +4,17 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from svigil.backend.errors import SvigilError
 from svigil.backend.inspection.look import Inspection, look_inside
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.units import format_duration
 from svigil.backend.slurm.values import hosts
+from svigil.tui.screens.pages.loader import Loader
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.inspection import detail_rows, group_rows, note_rows
-from svigil.tui.view.spans import Row, joined, on, wrapped
+from svigil.tui.view.spans import Row, joined, on
 
 
 class InspectionScreen(Sheet):
@@ -32,21 +32,18 @@ class InspectionScreen(Sheet):
         super().__init__(f"Inside {task.name} {task.parent_id}")
         self._session = session
         self._subject = task
-        self._found: Inspection | None = None
-        self._problem = ""
-        self._looking = False
+        self._look = Loader[Inspection](self, session, self._looked)
+        self._found: Inspection | None = None  # The keys still use it during the next look.
         self._cursor = 0
         self._unfolded = True
 
     def on_mount(self) -> None:
         self._show_keys()
-        self.action_look()
+        self._look_inside()
 
     def lines(self, width: int) -> list[Row]:
-        rows: list[Row] = [[], *wrapped(self._problem, "bad", width)]
-        if self._looking:
-            rows.append([(" Reading its processes…", "muted")])
-        elif found := self._found:
+        rows = self._look.status_rows("Reading its processes…", width)
+        if found := self._look.found:
             verdict = (found.verdict, "warning bold" if found.suspects else "bold")
             rows += [[(" ", ""), *joined([(self._silence(), ""), verdict])], []]
             for number, (group, row) in enumerate(zip(found.groups, group_rows(found, width - 1), strict=True)):
@@ -65,14 +62,11 @@ class InspectionScreen(Sheet):
 
     def action_unfold(self) -> None:
         self._unfolded = not self._unfolded
-        self.action_slide(0)
+        self.redraw()
 
     def action_look(self) -> None:
-        if not self._looking:
-            self._looking = True
-            self._problem = ""
-            self.action_slide(0)
-            self.run_worker(self._look())
+        if not self._look.is_waiting:
+            self._look_inside()
 
     def action_act(self, verb: str) -> None:
         from svigil.tui.screens.action.screen import ActionScreen
@@ -113,14 +107,12 @@ class InspectionScreen(Sheet):
             return ""
         return f"silent for {format_duration(snapshot.taken_at - reading.moved_at)}"
 
-    async def _look(self) -> None:
-        session = self._session
-        try:
-            self._found = await session.call(look_inside(session.cluster, session.snapshot.jobs, self._subject))
-        except SvigilError as error:
-            self._found = None
-            self._problem = str(error)
-        self._looking = False
+    def _look_inside(self) -> None:
+        self._look.load(lambda: look_inside(self._session.cluster, self._session.snapshot.jobs, self._subject))
+        self.redraw()
+
+    def _looked(self) -> None:
+        self._found = self._look.found
         self._cursor = 0
-        self.action_slide(0)
+        self.redraw()
         self._show_keys()

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from svigil.backend.errors import SvigilError
 from svigil.backend.history.journal import Entry, read_journal
+from svigil.tui.screens.pages.loader import Loader
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.looks import moment
@@ -22,24 +22,23 @@ class JournalScreen(Sheet):
     def __init__(self, session: Session) -> None:
         super().__init__("Journal")
         self._session = session
-        self._entries: list[Entry] = []
-        self._otherwise = "Reading…"
+        self._journal = Loader[list[Entry]](self, session, self.redraw)
         self._with_commands = False
         self._drawn: dict[tuple[int, bool], list[Row]] = {}
 
     def on_mount(self) -> None:
         self.set_keys([("↑↓", "scroll"), ("c", "commands")])
-        self.run_worker(self._read())
+        self._journal.load(lambda: read_journal(self._session.cluster.store))
 
     def action_commands(self) -> None:
         self._with_commands = not self._with_commands
-        self.action_slide(0)
+        self.redraw()
 
     def lines(self, width: int) -> list[Row]:
-        if not self._entries:
-            return [[], *said(" ", self._otherwise, width, "muted")]
+        if not (entries := self._journal.found):
+            return [[], *said(" ", self._why_empty(), width, "muted")]
         if (key := (width, self._with_commands)) not in self._drawn:
-            self._drawn = {key: [row for entry in self._entries for row in self._entry_rows(entry, width)]}
+            self._drawn = {key: [row for entry in entries[:SHOWN] for row in self._entry_rows(entry, width)]}
         return self._drawn[key]
 
     def _entry_rows(self, entry: Entry, width: int) -> list[Row]:
@@ -49,10 +48,7 @@ class JournalScreen(Sheet):
         rows += outcome_rows(entry, width - 2)
         return [[], rule([(entry.title, "")], width, status=[(when, "muted")]), *([(" ", ""), *row] for row in rows)]
 
-    async def _read(self) -> None:
-        try:
-            self._entries = (await self._session.call(read_journal(self._session.cluster.store)))[:SHOWN]
-            self._otherwise = "svigil has not acted on any job here."
-        except SvigilError as error:
-            self._otherwise = f"The journal cannot be read: {error}"
-        self.action_slide(0)
+    def _why_empty(self) -> str:
+        if self._journal.problem:
+            return f"The journal cannot be read: {self._journal.problem}"
+        return "Reading…" if self._journal.is_waiting else "svigil has not acted on any job here."

@@ -32,9 +32,12 @@ class Sheet(Page[None]):
     def body(self) -> ComposeResult:
         yield self._text
 
+    def redraw(self) -> None:
+        self._text.redraw()
+
     def action_slide(self, down: int) -> None:
         self._top += down
-        self._text.redraw()
+        self.redraw()
 
     def slide_to(self, line: int) -> None:
         self.action_slide(line - self._top)

@@ -125,7 +125,7 @@ class UsageScreen(Sheet):
                 drawn = state
                 self._picture = await asyncio.to_thread(self._draw, self.size.width, self.size.height - 2)
                 self._show_keys()
-                self.action_slide(0)
+                self.redraw()
             await asyncio.sleep(0.1)
 
     def _show_keys(self) -> None:

@@ -4,13 +4,13 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from svigil.backend.errors import SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.waiting.explanation import Explanation, explain
+from svigil.tui.screens.pages.loader import Loader
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
-from svigil.tui.view.spans import Row, wrapped
+from svigil.tui.view.spans import Row
 from svigil.tui.view.waiting import waiting_rows
 
 
@@ -24,29 +24,25 @@ class WaitingScreen(Sheet):
         self._ref = JobRef.parse(task.id if task.phase is Phase.PENDING else job.id)
         super().__init__(f"Why {task.name} {self._ref} waits")
         self._session = session
-        self._found: Explanation | None = None
-        self._problem = ""
+        self._explanation = Loader[Explanation](self, session, self._show)
 
     def on_mount(self) -> None:
         self.action_ask()
 
     def lines(self, width: int) -> list[Row]:
-        if not self._found:
-            return [[], *(wrapped(self._problem, "bad", width) or [[(" Asking Slurm…", "muted")]])]
+        if not (found := self._explanation.found):
+            return self._explanation.status_rows("Asking Slurm…", width)
         now = self._session.cluster.link.now()
-        return [[], *waiting_rows(self._found, now, width, lambda number, _: f"Press {number} for the plan")]
+        return [[], *waiting_rows(found, now, width, lambda number, _: f"Press {number} for the plan")]
 
     def action_ask(self) -> None:
-        self._found = None
-        self._problem = ""
-        self.set_keys([("R", "ask again")])
-        self.action_slide(0)
-        self.run_worker(self._ask(), exclusive=True)
+        self._explanation.load(lambda: explain(self._session.cluster, self._ref))
+        self._show()
 
     def action_choose(self, number: int) -> None:
         from svigil.tui.screens.action.screen import ActionScreen
 
-        found = self._found
+        found = self._explanation.found
         if found and number <= len(found.sooner) and (option := found.sooner[number - 1]).verb:
             refs = [JobRef.parse(found.id)]
             screen = ActionScreen(self._session, option.verb, refs, self._session.snapshot, option.options)
@@ -56,11 +52,8 @@ class WaitingScreen(Sheet):
         if outcome:  # what is on screen is no longer so
             self.call_later(self.action_leave)
 
-    async def _ask(self) -> None:
-        try:
-            self._found = await self._session.call(explain(self._session.cluster, self._ref))
-        except SvigilError as error:
-            self._problem = str(error)
-        if self._found and (count := len(self._found.sooner)):
-            self.set_keys([(f"1-{count}" if count > 1 else "1", "plan"), ("R", "ask again")])
-        self.action_slide(0)
+    def _show(self) -> None:
+        count = len(found.sooner) if (found := self._explanation.found) else 0
+        plans = [(f"1-{count}" if count > 1 else "1", "plan")] if count else []
+        self.set_keys([*plans, ("R", "ask again")])
+        self.redraw()
