@@ -10,12 +10,10 @@ from concurrent.futures import Future
 from functools import cache
 from typing import TYPE_CHECKING, ClassVar
 
-from rich.text import Text
 from textual import events
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.dom import DOMNode
 from textual.filter import LineFilter
-from textual.message import Message
 from textual.screen import Screen
 from textual.worker import WorkerFailed
 
@@ -27,17 +25,17 @@ from svigil.tui.bugs import nodes_involved, report_of
 from svigil.tui.driver import SleepingDriver
 from svigil.tui.keys import keymap
 from svigil.tui.screens.monitor.screen import MonitorScreen, monitor_screen
-from svigil.tui.screens.overlay import Overlay
+from svigil.tui.screens.overlay import Overlay, stop_work
 from svigil.tui.session import Listener, Session
 from svigil.tui.styling import AsciiFilter, Inks
+from svigil.tui.textual_private import GuardedApp
 from svigil.tui.tmux import TmuxPane
-from svigil.tui.workers import Workers, stop_work
 
 if TYPE_CHECKING:
     from svigil.tui.notifier import Notifier
 
 
-class Svigil(App[SvigilError | None]):
+class Svigil(GuardedApp[SvigilError | None]):
     """Exits with the error that made it stop, if any. `others` opens each cluster that the user may switch to."""
 
     TITLE = "svigil"
@@ -55,7 +53,6 @@ class Svigil(App[SvigilError | None]):
             os.environ.pop("NO_COLOR", None)  # an empty one means nothing, but Textual takes it as set
         self._ascii = [AsciiFilter()] if wants_ascii(config.glyphs) else []
         super().__init__(SleepingDriver, ansi_color=colorless or None)
-        self._workers = Workers(self)
         self.sessions = sessions
         self._prompting = asyncio.Lock()
         self._has_asked_for_secret = False
@@ -143,15 +140,8 @@ class Svigil(App[SvigilError | None]):
         else:
             self.notify("No other cluster: add one under [clusters.NAME] in the config.", markup=False)
 
-    async def _dispatch_message(self, message: Message) -> None:
-        """Every key's action runs in here, and Textual would stop reading keys after an error."""
-        try:
-            await super()._dispatch_message(message)
-        except Exception as error:
-            self._handle_exception(error)
-
-    def _handle_exception(self, error: Exception) -> None:
-        """Textual brings every unforeseen error here. It ends svigil only if the main screen cannot go on."""
+    def handle_bug(self, error: Exception) -> None:
+        """An unforeseen error ends svigil only if the main screen cannot go on."""
         cause = error.error if isinstance(error, WorkerFailed) else error
         nodes = nodes_involved(self, cause)
         if not self._can_go_on(nodes[0] if nodes else self, in_worker=cause is not error):
@@ -174,15 +164,12 @@ class Svigil(App[SvigilError | None]):
         return self._monitor not in failed.ancestors_with_self or (in_worker and failed is self._monitor)
 
     def _crash(self, error: BaseException) -> None:
-        """End svigil. Textual's own report prints local variables, and one of them could be a password."""
-        self._return_code = 1
-        self._exception_event.set()
-        self.panic(Text(f"{self._record(error)}\nThis is a bug in svigil. Your jobs are not affected."))
+        self.abort(f"{self._record(error)}\nThis is a bug in svigil. Your jobs are not affected.")
 
     def _record(self, error: BaseException) -> str:
         """Write the error's report to the debug log, and return it."""
         if isinstance(error, Exception):
-            self._exception = self._exception or error  # Textual's run_test raises this, so the test fails.
+            self.fail_test(error)
         report = report_of(error, with_messages=not self._has_asked_for_secret)
         logging.getLogger(__name__).error("unforeseen error\n%s", report)
         return report

@@ -10,6 +10,7 @@ from textual.widget import Widget
 from textual.worker import Worker
 
 from svigil.backend.model.text import plain_lines
+from svigil.tui.textual_private import owner_of
 
 
 def nodes_involved(app: App[Any], error: BaseException) -> list[DOMNode]:
@@ -20,7 +21,7 @@ def nodes_involved(app: App[Any], error: BaseException) -> list[DOMNode]:
     nodes: list[DOMNode] = []
     for frame, _ in traceback.walk_tb(error.__traceback__):
         for value in frame.f_locals.values():
-            node = value.node if isinstance(value, Worker) else value._target() if isinstance(value, Timer) else value
+            node = value.node if isinstance(value, Worker) else owner_of(value) if isinstance(value, Timer) else value
             # A widget that is not mounted may be only half made.
             if isinstance(node, App) or (isinstance(node, Widget) and app.is_mounted(node)):
                 nodes.append(node)

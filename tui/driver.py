@@ -5,9 +5,10 @@ import select
 import time
 from codecs import getincrementaldecoder
 
-from textual._xterm_parser import XTermParser
 from textual.constants import ESCAPE_DELAY
 from textual.drivers.linux_driver import LinuxDriver
+
+from svigil.tui.textual_private import XTermParser
 
 LINGER = ESCAPE_DELAY + 0.5  # only the time that passes after an Esc tells it from the start of a sequence
 

@@ -19,6 +19,7 @@ from svigil.backend.model.text import plain
 from svigil.backend.watch import status
 from svigil.backend.watch.hook import run_hook
 from svigil.tui.session import Session
+from svigil.tui.textual_private import write_to_terminal
 
 if TYPE_CHECKING:
     from svigil.tui.app import Svigil
@@ -62,9 +63,9 @@ class Notifier:
     def _set_title(self, title: str) -> None:
         if not self._app.has_own_title and not self._app.is_headless:
             self._app.has_own_title = True
-            self._write(SAVE_TITLE)
+            write_to_terminal(self._app, SAVE_TITLE)
             atexit.register(_restore_title)
-        self._write(f"\x1b]2;{title}\x07")
+        write_to_terminal(self._app, f"\x1b]2;{title}\x07")
 
     def _announce(self, events: list[Event]) -> None:
         notes = [(event.kind, event.title, _body(event)) for event in events]
@@ -76,7 +77,7 @@ class Notifier:
             if self._settings.toast:
                 self._app.notify(f"{title}: {body}", severity=_SEVERITY.get(kind, "information"), markup=False)
             if kind is not Kind.CANCELLED:  # most likely the user's own doing
-                self._write(desktop_sequence(self._settings.desktop, title, body, os.environ))
+                write_to_terminal(self._app, desktop_sequence(self._settings.desktop, title, body, os.environ))
         if self._settings.bell and any(event.kind is not Kind.CANCELLED for event in events):
             self._app.bell()
 
@@ -90,10 +91,6 @@ class Notifier:
                     problem = error
         if problem:
             self._app.notify(plain(str(problem)), severity="error", markup=False)
-
-    def _write(self, sequence: str) -> None:
-        if sequence and (driver := self._app._driver):  # Textual has no public way to send an escape sequence
-            driver.write(sequence)
 
 
 def desktop_sequence(style: str, title: str, body: str, environment: Mapping[str, str]) -> str:

@@ -1,18 +1,18 @@
 """How every screen above the monitor closes: once, from any depth, and with its work stopped."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from textual.await_complete import AwaitComplete
 from textual.events import Mount
 from textual.message import Message
-from textual.screen import ModalScreen
+from textual.screen import Screen
 
-from svigil.tui.workers import stop_work
+from svigil.tui.textual_private import GuardedScreen
 
 T = TypeVar("T")
 
 
-class Overlay(ModalScreen[T]):
+class Overlay(GuardedScreen[T]):
     """A page, a dialog or a question.
 
     Keys arrive in bursts and answers arrive late, so a screen can be told to close when it has closed already, or
@@ -30,20 +30,16 @@ class Overlay(ModalScreen[T]):
         if self.is_active:
             return super().dismiss(result)
         if self in self.app.screen_stack:
-            # Textual has no public way to close a screen that lies under another.
-            self.app._screen_stack.remove(self)
-            self._result_callbacks.pop()(result)
-            self.app.screen.refresh()
-            self.remove()
+            self.dismiss_covered(result)
         return AwaitComplete()
 
-    async def _dispatch_message(self, message: Message) -> None:
+    def ignores(self, message: Message) -> bool:
         # What bubbles is a key that was still on its way, or what a widget made of one.
         # A screen that closes before it is mounted never gets its widgets, so it must not start either.
-        if (self.is_closed or not self.is_attached) and (message.bubble or isinstance(message, Mount)):
-            return
-        try:
-            await super()._dispatch_message(message)
-        except Exception as error:
-            # If Textual saw the error it would stop reading this screen's messages, and could then not remove it.
-            self.app._handle_exception(error)
+        return (self.is_closed or not self.is_attached) and (message.bubble or isinstance(message, Mount))
+
+
+def stop_work(screen: Screen[Any]) -> None:
+    """Cancel the workers of a screen and its widgets. Textual does so only after it has removed what they draw on."""
+    for node in screen.walk_children(with_self=True):
+        screen.workers.cancel_node(node)
