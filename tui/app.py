@@ -7,8 +7,8 @@ import os
 import signal
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from functools import cache
-from typing import TYPE_CHECKING, ClassVar
+from functools import partial
+from typing import ClassVar
 
 from textual import events
 from textual.app import SystemCommand
@@ -24,15 +24,13 @@ from svigil.themes.palette import FOLDER, load_palettes, remember_theme, startin
 from svigil.tui.bugs import nodes_involved, report_of
 from svigil.tui.driver import SleepingDriver
 from svigil.tui.keys import keymap
+from svigil.tui.notifier import Notifier
 from svigil.tui.screens.monitor.screen import MonitorScreen, monitor_screen
 from svigil.tui.screens.overlay import Overlay, stop_work
 from svigil.tui.session import Listener, Session
 from svigil.tui.styling import AsciiFilter, Inks
 from svigil.tui.textual_private import GuardedApp
 from svigil.tui.tmux import TmuxPane
-
-if TYPE_CHECKING:
-    from svigil.tui.notifier import Notifier
 
 
 class Svigil(GuardedApp[SvigilError | None]):
@@ -58,7 +56,7 @@ class Svigil(GuardedApp[SvigilError | None]):
         self._has_asked_for_secret = False
         self._monitor: MonitorScreen | None = None
         self.bug_reports: list[str] = []  # of the errors that the monitor has outlived
-        self.has_own_title = False
+        self._notifier = Notifier(self, config.notify)
         self._others = others or {}
         self._pane = TmuxPane(self._set_hidden)
         self._inks = {name: Inks(palette) for name, palette in self._palettes.items()}
@@ -191,39 +189,21 @@ class Svigil(GuardedApp[SvigilError | None]):
         return screen
 
     def _listen(self, session: Session, screen: MonitorScreen) -> None:
-        loop = asyncio.get_running_loop()
-        drawn_poll: float | None = None
-
-        @cache
-        def notifier() -> "Notifier":
-            from svigil.tui.notifier import Notifier
-
-            return Notifier(self, session)
-
-        def published() -> None:
-            nonlocal drawn_poll
-            polled_at = session.snapshot.queue.polled_at
-            if session.is_seen or polled_at != drawn_poll:  # unseen, only for whatever captures a hidden pane
-                drawn_poll = polled_at
-                screen.post_message(screen.Published())
-            if session.is_painted:
-                notifier().observe(session.snapshot)
-
-        def ask(question: str, secret: bool) -> Future[str | None]:
-            answer: Future[str | None] = Future()
-            self.call_later(self.run_worker, self._prompt(session, question, secret, answer))
-            return answer
-
-        def crashed(running: Future[None]) -> None:
-            if not running.cancelled() and (error := running.exception()) and not loop.is_closed():
-                self.call_later(self._crash, error)  # a bug: stop loudly rather than show a frozen queue
-
         def tell(sentence: str) -> None:
             words = f"{session.place}: {sentence}" if session.place else sentence
             self.notify(plain(words), severity="warning", timeout=15, markup=False)
 
-        session.attach(Listener(published, tell, ask))
-        session.running.add_done_callback(crashed)
+        listener = Listener(
+            call_later=self.call_later,
+            published=lambda: screen.post_message(screen.Published()),
+            tally_changed=lambda: self._notifier.show_title([each.snapshot for each in self.sessions]),
+            announce=partial(self._notifier.announce, session.place),
+            tell=tell,
+            hook_failed=lambda problem: self.notify(plain(problem), severity="error", markup=False),
+            ask=lambda question, secret, answer: self.run_worker(self._prompt(session, question, secret, answer)),
+            crashed=self._crash,
+        )
+        session.attach(listener)
 
     async def _prompt(self, session: Session, question: str, secret: bool, answer: Future[str | None]) -> None:
         from svigil.tui.screens.dialogs.prompt import PromptScreen

@@ -1,28 +1,22 @@
-"""Tells the user of events: toast, bell, terminal title, desktop notification and their own command."""
+"""Tells the user of events: toast, bell, terminal title and desktop notification."""
 
-import asyncio
 import atexit
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Any
 
+from textual.app import App
 from textual.notifications import SeverityLevel
 
-from svigil.backend.errors import SvigilError
-from svigil.backend.events.announcer import Announcer
+from svigil.backend.config.notify import NotifySettings
 from svigil.backend.model.events import Event, Kind
 from svigil.backend.model.parameters import words
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import plain
 from svigil.backend.watch import status
-from svigil.backend.watch.hook import run_hook
-from svigil.tui.session import Session
 from svigil.tui.textual_private import write_to_terminal
-
-if TYPE_CHECKING:
-    from svigil.tui.app import Svigil
 
 MOST_AT_ONCE = 3  # on the screen and the desktop; the command gets every event
 SAVE_TITLE = "\x1b[22;2t"
@@ -31,66 +25,36 @@ _SEVERITY: dict[Kind, SeverityLevel] = {Kind.FAILED: "error", Kind.ERRORS: "warn
 
 
 class Notifier:
-    def __init__(self, app: "Svigil", session: Session) -> None:
+    def __init__(self, app: App[Any], settings: NotifySettings) -> None:
         self._app = app
-        self._session = session
-        self._settings = session.cluster.config.notify
-        self._announcer = Announcer(self._settings.quiet_for, since=session.first_polled_at)
-        self._stored: object = None
+        self._settings = settings
         self._title = ""
-        self._hooks = asyncio.Lock()
-        self._running_hooks: set[asyncio.Task[None]] = set()
 
-    def observe(self, snapshot: Snapshot) -> None:
-        """On the backend's thread. The screen's is troubled only when there is news."""
-        if events := [event for event in self._announcer.consider(snapshot) if event.kind in self._settings.events]:
-            self._app.call_later(self._announce, events)
-            if self._settings.command and not self._session.simulated:  # here, since the screen may be suspended
-                hook = asyncio.create_task(self._run_command(self._settings.command, events, snapshot.cluster))
-                self._running_hooks.add(hook)
-                hook.add_done_callback(self._running_hooks.discard)
-        if snapshot.queue.polled_at is None:
+    def show_title(self, snapshots: Sequence[Snapshot]) -> None:
+        """Put each cluster's tally in the terminal's title."""
+        title = plain("svigil " + " | ".join(map(_tally, snapshots)))
+        if not self._settings.title or title == self._title:
             return
-        summary = status.summary_of(snapshot)
-        if (summary, snapshot.queue.polled_at) != self._stored and not self._session.simulated:
-            self._stored = summary, snapshot.queue.polled_at
-            status.store_aside(snapshot, self._session.cluster.label)
-        title = plain("svigil " + " | ".join(_tally(session.snapshot) for session in self._app.sessions))
-        if self._settings.title and title != self._title:
-            self._app.call_later(self._set_title, title)
-            self._title = title
-
-    def _set_title(self, title: str) -> None:
-        if not self._app.has_own_title and not self._app.is_headless:
-            self._app.has_own_title = True
+        if not self._title and not self._app.is_headless:
             write_to_terminal(self._app, SAVE_TITLE)
             atexit.register(_restore_title)
+        self._title = title
         write_to_terminal(self._app, f"\x1b]2;{title}\x07")
 
-    def _announce(self, events: list[Event]) -> None:
+    def announce(self, place: str, events: list[Event]) -> None:
+        """`place` is the cluster's name, where it is one of several."""
         notes = [(event.kind, event.title, _body(event)) for event in events]
         if len(notes) > MOST_AT_ONCE:
             rest = events[MOST_AT_ONCE - 1 :]
             notes[MOST_AT_ONCE - 1 :] = [(rest[0].kind, f"{len(rest)} more events", f"{rest[0].subject}, and others")]
         for kind, what, body in notes:
-            title = f"{self._session.place}: {what}" if self._session.place else what
+            title = f"{place}: {what}" if place else what
             if self._settings.toast:
                 self._app.notify(f"{title}: {body}", severity=_SEVERITY.get(kind, "information"), markup=False)
             if kind is not Kind.CANCELLED:  # most likely the user's own doing
                 write_to_terminal(self._app, desktop_sequence(self._settings.desktop, title, body, os.environ))
         if self._settings.bell and any(event.kind is not Kind.CANCELLED for event in events):
             self._app.bell()
-
-    async def _run_command(self, command: str | tuple[str, ...], events: list[Event], cluster: str) -> None:
-        problem = None
-        async with self._hooks:
-            for event in events:
-                try:
-                    await run_hook(command, event, cluster)
-                except SvigilError as error:
-                    problem = error
-        if problem:
-            self._app.notify(plain(str(problem)), severity="error", markup=False)
 
 
 def desktop_sequence(style: str, title: str, body: str, environment: Mapping[str, str]) -> str:

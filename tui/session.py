@@ -5,12 +5,14 @@ import threading
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.link import Prompter
+from svigil.backend.model.events import Event
 from svigil.backend.model.findings import Concern
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job
@@ -22,17 +24,25 @@ from svigil.backend.slurm.queue.ledger import ATTENDED, UNATTENDED, Ledger
 
 if TYPE_CHECKING:
     from svigil.backend.forecast.expectations import Expectation
+    from svigil.backend.logs.pager import Pager
+    from svigil.backend.logs.rules import Rules
     from svigil.backend.monitor.monitor import Monitor
+    from svigil.backend.watch.event_feed import EventFeed
 
 T = TypeVar("T")
 
 
 class Listener(NamedTuple):
-    """How the session reaches the screen. Each is called on the backend's thread."""
+    """How the session reaches the screen. `call_later` is safe on any thread, and runs the others on the screen's."""
 
+    call_later: Callable[..., object]
     published: Callable[[], object]
+    tally_changed: Callable[[], object]
+    announce: Callable[[list[Event]], object]
     tell: Callable[[str], object]
-    ask: Callable[[str, bool], Future[str | None]]
+    hook_failed: Callable[[str], object]
+    ask: Callable[[str, bool, Future[str | None]], object]  # The answer goes into the future.
+    crashed: Callable[[BaseException], object]
 
 
 class Session:
@@ -55,7 +65,8 @@ class Session:
         self.colleagues = self.snapshot  # their jobs, kept apart from all that acts, stores or raises a concern
         self.whose = whose or Colleagues()
         self.place = ""  # the cluster's name, where it is one of several
-        self.first_polled_at: float | None = None  # unless it began in an outage
+        self._first_polled_at: float | None = None  # unless it began in an outage
+        self._drawn_poll: float | None = None
         self._colleagues_due = asyncio.Event()
         self._scope = Scope.recent(self.cluster.config.since, refs)
         self._recover = recover
@@ -64,14 +75,26 @@ class Session:
         self._hidden = False
         self._painted = asyncio.Event()
         self._monitor: Monitor | None = None  # until the screen is up
+        self._feed: EventFeed | None = None  # likewise
         self._listener: Future[Listener] = Future()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="backend", daemon=True)
         self._thread.start()
-        self.running = asyncio.run_coroutine_threadsafe(self._run(simulation), self._loop)
+        self._running = asyncio.run_coroutine_threadsafe(self._run(simulation), self._loop)
 
     def attach(self, listener: Listener) -> None:
+        def stopped(running: Future[None]) -> None:
+            if not running.cancelled() and (error := running.exception()):
+                self.to_screen(listener.crashed, error)  # It is a bug, so stop loudly rather than show a frozen queue.
+
         self._listener.set_result(listener)
+        self._running.add_done_callback(stopped)
+
+    def to_screen(self, callback: Callable[..., object], *arguments: object) -> None:
+        """Have the screen's thread run the callback. Nothing happens if there is no screen."""
+        if (listener := self._listener).done():
+            with suppress(RuntimeError):  # The screen's loop has closed.
+                listener.result().call_later(callback, *arguments)
 
     async def call(self, work: Coroutine[Any, Any, T]) -> T:
         """Await backend work from the screen's loop. Cancelling the caller cancels the work."""
@@ -81,9 +104,11 @@ class Session:
         """For a caller that cannot await, since the screen's loop stands still while the terminal is lent out."""
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    @property
-    def is_painted(self) -> bool:
-        return self._painted.is_set()
+    def pager(self, path: str) -> "Pager":
+        """Return a window onto a log. Use it through `call`, so that the backend's thread compiles the log rules."""
+        from svigil.backend.logs.pager import Pager
+
+        return Pager(self.cluster.link, path, lambda line: self._log_rules.is_error(line))
 
     def painted(self) -> None:
         """The screen is up, so the rest of the work may compete with it."""
@@ -148,6 +173,12 @@ class Session:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join(2)
 
+    @cached_property
+    def _log_rules(self) -> "Rules":
+        from svigil.backend.logs.rules import Rules
+
+        return Rules(self.cluster.config.logs)
+
     async def _run(self, simulation: Callable[[], Coroutine[Any, Any, None]] | None) -> None:
         async with asyncio.TaskGroup() as group:
             if simulation:
@@ -168,7 +199,7 @@ class Session:
         """The monitor's first poll finds this answer shared, and so costs Slurm nothing."""
         cluster = self.cluster
         queue = await Ledger(cluster.slurm, self._scope).poll_queue(self._interval or ATTENDED)
-        self.first_polled_at = None if queue.outage else queue.polled_at
+        self._first_polled_at = None if queue.outage else queue.polled_at
         if queue.jobs or queue.outage:
             self._publish(
                 Snapshot(
@@ -196,7 +227,7 @@ class Session:
         now = self.cluster.link.now()
         self.colleagues = Snapshot(cluster=self.cluster.name, taken_at=now, queue=queue, notices=notices)
         if self._listener.done():
-            self._listener.result().published()
+            self._show(self._listener.result())
 
     def _publish(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -204,12 +235,34 @@ class Session:
             self.colleagues = structs.replace(self.colleagues, taken_at=snapshot.taken_at)
         if self._listener.done():
             listener = self._listener.result()
-            listener.published()
+            self._show(listener)
+            if self._painted.is_set():
+                self._announce(listener, snapshot)
             for message in snapshot.messages:
-                listener.tell(message)
+                self.to_screen(listener.tell, message)
+
+    def _show(self, listener: Listener) -> None:
+        """A screen that nobody sees is drawn only once for each poll, for whatever captures a hidden pane."""
+        polled_at = self.snapshot.queue.polled_at
+        if self.is_seen or polled_at != self._drawn_poll:
+            self._drawn_poll = polled_at
+            self.to_screen(listener.published)
+
+    def _announce(self, listener: Listener, snapshot: Snapshot) -> None:
+        if not self._feed:
+            from svigil.backend.watch.event_feed import EventFeed
+
+            hook_failed = partial(self.to_screen, listener.hook_failed)
+            self._feed = EventFeed(self.cluster, self._first_polled_at, hook_failed, simulated=self.simulated)
+        if events := self._feed.take_events(snapshot):
+            self.to_screen(listener.announce, events)
+        if self._feed.update_status(snapshot):
+            self.to_screen(listener.tally_changed)
 
     async def _ask(self, question: str, secret: bool) -> str | None:
-        return await asyncio.wrap_future((await self._attached()).ask(question, secret))
+        answer: Future[str | None] = Future()
+        self.to_screen((await self._attached()).ask, question, secret, answer)
+        return await asyncio.wrap_future(answer)
 
     async def _attached(self) -> Listener:
         return await asyncio.shield(asyncio.wrap_future(self._listener))

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -179,6 +179,22 @@ def _order(value: float | None, goal: Goal) -> float:
     if value is None:
         return math.inf
     return value if goal == "min" else -value
+
+
+async def read_ranking(
+    sweep: Sweep, snapshot: Snapshot, question: Question, so_far: Callable[[Ranking], object] | None = None
+) -> Ranking:
+    """Refresh the sweep and rank it. Meanwhile `so_far` is given rankings of the runs that have been read."""
+    is_first = True
+
+    def tell() -> None:
+        nonlocal is_first
+        if so_far and (is_first or any(not run.files.is_read for run in sweep.runs)):
+            is_first = False
+            so_far(rank(sweep.runs, snapshot, Question()))
+
+    await sweep.refresh(snapshot, tell)
+    return await current_ranking(sweep, snapshot, question)
 
 
 async def current_ranking(sweep: Sweep, snapshot: Snapshot, question: Question) -> Ranking:

@@ -1,15 +1,18 @@
 import json
 import time
+from threading import current_thread, main_thread
 
 import pytest
 
 from svigil.backend.config import Config
 from svigil.backend.config.notify import NotifySettings
-from svigil.backend.model.events import Kind
+from svigil.backend.events.announcer import Announcer
+from svigil.backend.model.events import Event, Kind
 from svigil.backend.watch import status
+from svigil.tui import notifier
 from svigil.tui.notifier import desktop_sequence
 from svigil.tui.screens.monitor.layout import MonitorLayout
-from tests.tui.driver import monitor
+from tests.tui.driver import demo, monitor
 
 
 async def test_tasks_failing_alike_make_one_toast_one_bell_and_one_run_of_the_command(lab, tmp_path, monkeypatch):
@@ -63,3 +66,14 @@ async def test_a_job_that_fails_while_the_monitor_is_still_starting_is_announced
 )
 def test_a_desktop_notification_suits_the_terminal_and_cannot_be_broken_out_of(style, environment, sequence):
     assert desktop_sequence(style, "a;b", "\x1b]0;x\x07\nmore", environment) == sequence
+
+
+async def test_the_title_and_announcements_are_written_on_the_screens_thread(monkeypatch):
+    written = {}
+    event = Event(kind=Kind.FAILED, job="7", name="train", title="It broke", subject="")
+    monkeypatch.setattr(notifier, "write_to_terminal", lambda _, text: written.update({text: current_thread()}))
+    monkeypatch.setattr(Announcer, "consider", lambda *_: [event])
+    async with demo() as user:
+        await user.sees(event.title)
+        await user.until(lambda: any(text.startswith("\x1b]2;svigil demo: ") for text in written))
+    assert set(written.values()) == {main_thread()}

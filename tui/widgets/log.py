@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from svigil.backend.errors import SvigilError
 from svigil.backend.logs.pager import Page, Pager
-from svigil.backend.logs.rules import Rules
 from svigil.backend.logs.terminal import Line
 from svigil.backend.model.findings import Finding
 from svigil.backend.model.jobs import Phase, Task
@@ -31,7 +30,6 @@ class LogView(Pane):
         self.wrap = False
         self._session = session
         self._fetched = fetched
-        self._rules: Rules | None = None
         self._subject: Task | None = None
         self._reading = UNREAD
         self._pager: Pager | None = None
@@ -169,14 +167,9 @@ class LogView(Pane):
         return [self._title(width), *([row for _, row in rows] or [[(f" {self._why_empty()}", "muted")]])]
 
     def _open(self, path: str | None) -> None:
-        self._pager = Pager(self._session.cluster.link, path, self._is_error) if path else None
+        self._pager = self._session.pager(path) if path else None
         self._page = Page()
         self.leap(1)
-
-    def _is_error(self, text: str) -> bool:
-        """Called on the backend's thread, which therefore bears the cost of compiling the rules."""
-        self._rules = self._rules or Rules(self._session.cluster.config.logs)
-        return self._rules.is_error(text)
 
     def _is_found(self, line: Line) -> bool:
         return self._found is not None and line.start <= self._found < line.end

@@ -8,7 +8,7 @@ import click
 from svigil.backend.cluster import Cluster
 from svigil.backend.compare.export import ranking_csv, ranking_json
 from svigil.backend.compare.metrics import Goal
-from svigil.backend.compare.ranking import Question, Ranking, current_ranking
+from svigil.backend.compare.ranking import Question, Ranking, read_ranking
 from svigil.backend.compare.sweep import Sweep
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
@@ -74,8 +74,7 @@ def compare(
         if reruns := snapshot.lineage.family(ref.job_id for ref in refs) - {job.id for job in snapshot.jobs}:
             snapshot = await snapshot_with_parameters(cluster, Scope.only([*refs, *map(JobRef, sorted(reruns))]))
         sweep = Sweep(cluster, refs)
-        await sweep.refresh(snapshot)
-        return await current_ranking(sweep, snapshot, question), sweep.notes
+        return await read_ranking(sweep, snapshot, question), sweep.notes
 
     ranking, notes = invocation.run(read)
     axes = pivot.split(",") if pivot else []

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import combinations
 from typing import ClassVar
 
@@ -11,7 +12,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import DataTable
 
-from svigil.backend.compare.ranking import Question, Ranking, current_ranking, rank
+from svigil.backend.compare.ranking import Question, Ranking, read_ranking
 from svigil.backend.compare.sweep import Sweep
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.model.ids import JobRef
@@ -188,21 +189,14 @@ class CompareScreen(Page[str]):
         self._asked.set()
 
     async def _keep_current(self) -> None:
-        def tell_so_far() -> None:
-            if not self._ranking or any(not run.files.is_read for run in self._sweep.runs):
-                self.call_later(self._show, rank(self._sweep.runs, self._session.snapshot, Question()))
-
-        async def read(is_first: bool, question: Question) -> Ranking:
-            snapshot = self._session.snapshot
-            await self._sweep.refresh(snapshot, tell_so_far if is_first else bool)
-            return await current_ranking(self._sweep, snapshot, question)
-
+        session = self._session
         while True:
             self._asked.clear()
             self._problem = ""
             try:
                 question = structs.replace(self._question, where=parse_where(self._filter) if self._filter else ())
-                self._show(await self._session.call(read(not self._ranking, question)))
+                so_far = None if self._ranking else partial(session.to_screen, self._show_so_far)
+                self._show(await session.call(read_ranking(self._sweep, session.snapshot, question, so_far)))
                 self._is_whole = True
                 self._chosen = self._chosen or (self._line.ids[0] if self._line else "")
             except SvigilError as error:
@@ -212,6 +206,10 @@ class CompareScreen(Page[str]):
                 self._draw()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._asked.wait(), EVERY)
+
+    def _show_so_far(self, ranking: Ranking) -> None:
+        if self.is_attached and not self.is_closed and not self._is_whole:
+            self._show(ranking)
 
     def _show(self, ranking: Ranking) -> None:
         self._ranking = ranking
