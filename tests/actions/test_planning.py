@@ -5,12 +5,14 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 from msgspec.structs import replace
 
 from svigil.backend.actions import intents
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import NO_SUGGESTIONS, Cancel, Extend, Requeue, Update
 from svigil.backend.actions.registry import make_plan
+from svigil.backend.actions.rerun.limits import gpus_free
 from svigil.backend.actions.rerun.original_submission import from_accounting
 from svigil.backend.config import Profile
 from svigil.backend.errors import InputError
@@ -23,6 +25,7 @@ from svigil.backend.model.progress import Forecast
 from svigil.backend.model.reading import Reading
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.dependencies import Dependency
+from svigil.backend.slurm.queue.held_gpus import gpus_held
 from svigil.backend.slurm.values import phase_of
 
 GB = 1 << 30
@@ -143,6 +146,16 @@ def test_the_gpu_cap_refuses_a_requeue_and_throttles_a_new_array():
         make_plan(known, Requeue())
     assert make_plan(known, Requeue(over_cap=True)).steps
     assert "--array=0-4%2" in make_plan(forgotten, Requeue()).commands[0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "held"),
+    [({}, 8), ({"state": "SUSPENDED"}, 8), ({"state": "STOPPED"}, 8), ({"elsewhere": True}, 0)],
+)
+def test_a_paused_task_counts_against_the_gpu_cap_and_one_on_another_cluster_does_not(fields, held):
+    other = structs.replace(task("9", "RUNNING", gpus=8), **fields)
+    assert gpus_held([other]) == held
+    assert gpus_free(context([task("8", "FAILED")], [other], profile=Profile(max_gpus=8))) == 8 - held
 
 
 def test_a_follow_on_waits_for_the_rest_of_its_array_where_the_cap_has_no_room_for_both():

@@ -13,6 +13,7 @@ from svigil.backend.model.limits import ACCESS, Limits, Objection, Shape
 from svigil.backend.model.text import listed
 from svigil.backend.model.units import format_duration
 from svigil.backend.slurm.control import Change
+from svigil.backend.slurm.queue.held_gpus import gpus_held
 from svigil.backend.slurm.values import hosts
 
 
@@ -119,10 +120,6 @@ def over_cap(context: ActionContext, needed: int, free: int) -> InputError:
         "Name fewer tasks, wait for others to end, or allow it with --over-cap.",
         option="--over-cap",
     )
-
-
-def gpus_held(tasks: Iterable[Task]) -> int:
-    return sum(task.gpus for task in tasks if task.phase is Phase.RUNNING)
 
 
 def gpus_needed(context: ActionContext, tasks: list[Task]) -> int:

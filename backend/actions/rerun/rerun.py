@@ -26,7 +26,6 @@ from svigil.backend.actions.rerun.environment import lost_variables
 from svigil.backend.actions.rerun.in_place import requeue_in_place
 from svigil.backend.actions.rerun.limits import (
     gpus_free,
-    gpus_held,
     gpus_needed,
     longest_update,
     new_shape,
@@ -48,6 +47,7 @@ from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.demand import limit_seconds
 from svigil.backend.slurm.batch.dependencies import Dependency, Term
 from svigil.backend.slurm.control import Change
+from svigil.backend.slurm.queue.held_gpus import gpus_held
 
 FROM_THE_TOP = (
     "The script starts from its top: without checkpoints, the work so far is lost and outputs are overwritten."

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from msgspec import Struct, structs
 
 from svigil.backend.errors import InputError, SlurmError, SvigilError
-from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.jobs import Task
 from svigil.backend.model.snapshot import Queue
 from svigil.backend.slurm import values
 from svigil.backend.slurm.client import Slurm, failure_of
 from svigil.backend.slurm.queue import squeue
+from svigil.backend.slurm.queue.held_gpus import gpus_held
 from svigil.backend.slurm.queue.join import JobRecords
 from svigil.backend.slurm.queue.log_paths import Naming
 from svigil.backend.slurm.queue.row_cache import check_size
@@ -75,7 +76,7 @@ async def _read(slurm: Slurm, whose: Colleagues, with_own: bool) -> Queue:
         records.set_live(rows, now)
         if job := records.job(Naming(rows[0].owner, site.features, {})):
             jobs.append(job)
-    gpus = sum(task.gpus for job in jobs for task in job.tasks if task.phase is Phase.RUNNING and not task.paused)
+    gpus = gpus_held(task for job in jobs for task in job.tasks)
     return Queue(jobs=tuple(jobs), polled_at=now, gpus_in_use=gpus, expects_accounting=False)
 
 

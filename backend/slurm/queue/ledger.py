@@ -15,6 +15,7 @@ from svigil.backend.model.snapshot import Queue
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.features import Features
 from svigil.backend.slurm.queue import squeue
+from svigil.backend.slurm.queue.held_gpus import gpus_held
 from svigil.backend.slurm.queue.join import PLAIN, JobRecords
 from svigil.backend.slurm.queue.log_paths import Naming
 from svigil.backend.slurm.queue.log_patterns import hostnames, settle_patterns
@@ -119,9 +120,8 @@ class Ledger:
         live = self._by_job(rows)
         if (count := sum(row.count for some in live.values() for row in some)) > MOST_TASKS:
             raise TooManyJobsError(f"{count:,} tasks (the limit is {MOST_TASKS:,})")
-        running = [row for row in rows if row.phase is Phase.RUNNING and row.state != "SUSPENDED" and not row.elsewhere]
         self._polled_at = now
-        self._gpus_in_use = sum(row.gpus for row in running)
+        self._gpus_in_use = gpus_held(rows)
         self._just_started = {(row.id, row.started) for row in rows if (row.started or 0) >= int(now)}
         self._component_ids = {row.raw_id for row in rows if row.component is not None}
         for job_id in self._records.keys() | live.keys():

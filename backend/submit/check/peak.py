@@ -6,7 +6,8 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 
 from svigil.backend.model.ids import leader_of
-from svigil.backend.model.jobs import Job, Phase
+from svigil.backend.model.jobs import Job
+from svigil.backend.slurm.queue.held_gpus import gpus_held
 
 
 class Load:
@@ -61,10 +62,9 @@ def _number(job_id: str) -> int:
 
 def _most_gpus(job: Job) -> int:
     tasks = [task for task in job.tasks if task.active and task.reason != "DependencyNeverSatisfied"]
-    running = sum(task.gpus for task in tasks if task.phase is Phase.RUNNING)
     throttled = job.throttle * max((task.gpus for task in tasks), default=0) if job.throttle else None
     everything = sum(task.gpus * task.count for task in tasks)
-    return max(running, everything if throttled is None else min(everything, throttled))
+    return max(gpus_held(tasks), everything if throttled is None else min(everything, throttled))
 
 
 def _handed_on(gpus: Mapping[str, int], edges: list[tuple[str, str]]) -> int:
