@@ -10,6 +10,7 @@ from svigil.backend.model.campaigns import Campaign
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.launchers import retries, workflow_of
 from svigil.backend.model.lineage import Lineage
+from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.batch.options import read_submit_line
 
 LEAST = 4  # jobs. Fewer are clearer as rows of their own.
@@ -51,7 +52,8 @@ def _joined(jobs: list[Job]) -> Iterator[list[Job]]:
         kind = workflow or (script or posixpath.basename(task.command.partition(" ")[0]) or job.name, task.work_dir)
         before = last.get(kind)
         is_next = before and (workflow or abs(job.submitted - before.submitted) <= TOGETHER)
-        parents = (leaders[each] for each in (*awaited, *re.findall(r":(\d+)", task.dependency)) if each in leaders)
+        awaited += tuple(Dependency.printed(task.dependency).job_ids)
+        parents = (leaders[each] for each in awaited if each in leaders)
         leaders[job.id] = leaders[before.id] if before and is_next else next(parents, job.id)
         groups[leaders[job.id]].append(job)
         last[kind] = job
@@ -63,7 +65,7 @@ def _submitted(line: str, name: str) -> tuple[str, tuple[str, ...]]:
     """The script's name, and the jobs that it was to wait for."""
     options, words = read_submit_line(line, name)
     script = posixpath.basename(words[0]) if words and "wrap" not in options else ""
-    return script, tuple(re.findall(r":(\d+)", options.get("dependency", "")))
+    return script, tuple(Dependency.submitted(options.get("dependency", "")).job_ids)
 
 
 def _name(group: list[Job]) -> str:

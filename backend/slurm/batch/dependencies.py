@@ -38,14 +38,24 @@ class Dependency(Struct, frozen=True):
         return cls(tuple(terms), "?" in text)
 
     @classmethod
+    def submitted(cls, text: str) -> "Dependency":
+        """Read sbatch's option, in which a kind may list several jobs and a job id alone means `afterany`."""
+        parts = [f"afterany:{part}" if part.isdecimal() else part for part in re.split(r"[,?]", text)]
+        spelled = (f"{part.partition(':')[0]}:{job}" for part in parts for job in part.split(":")[1:] or [""])
+        return cls.printed(("?" if "?" in text else ",").join(spelled))
+
+    @classmethod
     def typed(cls, text: str) -> "Dependency":
         """From a person, for whom a job id alone means `afterok`."""
         parts = [part.strip() for part in re.split(r"[,?]", text)] if text.strip() else []
         parts = [f"afterok:{part}" if part[:1].isdigit() else part for part in parts]
         if not all(map(_TYPED.fullmatch, parts)) or ("," in text and "?" in text):
             raise InputError(f"{text!r} is not a dependency", "Write it like 812, afterok:812_3 or afterany:812:813.")
-        spelled = (f"{part.partition(':')[0]}:{job}" for part in parts for job in part.split(":")[1:] or [""])
-        return cls.printed(("?" if "?" in text else ",").join(spelled))
+        return cls.submitted(("?" if "?" in text else ",").join(parts))
+
+    @property
+    def job_ids(self) -> list[str]:
+        return [term.job_id for term in self.terms if term.job_id]
 
     @property
     def blockers(self) -> list[str]:

@@ -1,12 +1,12 @@
 """The most GPUs that the user's jobs can come to hold at one moment."""
 
 import math
-import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 
 from svigil.backend.model.ids import leader_of
 from svigil.backend.model.jobs import Job
+from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.queue.held_gpus import gpus_held
 
 
@@ -16,15 +16,13 @@ class Load:
     def __init__(self, jobs: Iterable[Job]) -> None:
         self._jobs = [job for job in jobs if job.active]
         self.gpus = {job.id: _most_gpus(job) for job in self._jobs}
-        self._after = {
-            job.id: set.intersection(
-                *(self._named(task.dependency, job.name, job.id) for task in job.tasks if task.active)
-            )
-            for job in self._jobs
-            if any(task.active for task in job.tasks)
-        }
+        self._after: dict[str, set[str]] = {}
+        for job in self._jobs:
+            if texts := {task.dependency for task in job.tasks if task.active}:
+                each = (self._named(Dependency.printed(text), job.name, job.id) for text in texts)
+                self._after[job.id] = set.intersection(*each)
 
-    def before(self, dependency: str, name: str) -> set[str]:
+    def before(self, dependency: Dependency, name: str) -> set[str]:
         """The jobs that will have ended when a new one with this dependency starts."""
         ended = set[str]()
         fresh = self._named(dependency, name)
@@ -39,12 +37,11 @@ class Load:
         edges = [(early, late) for late in gpus for early in self._after.get(late, ()) if early in gpus]
         return sum(gpus.values()) - _handed_on(gpus, edges)
 
-    def _named(self, dependency: str, name: str, own_id: str | None = None) -> set[str]:
-        if "?" in dependency:  # any one of them will do
+    def _named(self, dependency: Dependency, name: str, own_id: str | None = None) -> set[str]:
+        if dependency.any_of:
             return set()
-        lists = re.findall(r"after(?:ok|any|notok):([^,]+)", re.sub(r"\(\w+\)|_\*", "", dependency))
-        named = {item for items in lists for item in items.split(":")} | set(re.findall(r"^\d+$", dependency))
-        singleton = "singleton" in dependency
+        named = {term.target for term in dependency.terms if term.kind in ("afterok", "afterany", "afternotok")}
+        singleton = any(term.kind == "singleton" for term in dependency.terms)
         if not named and not singleton:
             return set()
         return {

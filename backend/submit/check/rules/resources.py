@@ -9,6 +9,7 @@ from svigil.backend.model.limits import ACCESS
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration
 from svigil.backend.slurm.batch.demand import limit_seconds, spell_limit
+from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.batch.options import read_options
 from svigil.backend.submit.build.job_shape import JobShapes
 from svigil.backend.submit.check.check_context import CheckContext
@@ -152,9 +153,8 @@ def gpu_cap(at: CheckContext) -> Iterator[Fault]:
         yield Fault(ERROR, message, _throttled(at, throttle), script.line_of("array"))
         return
     throttle = min(run.at_once, cap // run.gpus)
-    dependency = _dependency_that_fits(at, cap - throttle * run.gpus)
-    fixes = [script.setting("dependency", dependency), *([_throttled(at, throttle)] if own > cap else [])]
-    waited = dependency.rpartition("afterany:")[2].split(":")
+    waited = _jobs_to_wait_for(at, cap - throttle * run.gpus)
+    fixes = [script.setting("dependency", _also_after(at, waited)), *([_throttled(at, throttle)] if own > cap else [])]
     yield Fault(ERROR, f"{message} It fits after the end of {listed(waited)}.", "\n".join(fixes))
 
 
@@ -209,23 +209,30 @@ def _which(at: CheckContext, component: int) -> str:
 def _beside(at: CheckContext) -> int:
     """The most GPUs that the user's other jobs can hold while this one runs."""
     load = Load(at.jobs)
-    return load.peak(load.before(at.script.options.get("dependency", ""), at.job_name))
+    return load.peak(load.before(_dependency(at), at.job_name))
 
 
-def _dependency_that_fits(at: CheckContext, room: int) -> str:
-    """Waits for the largest jobs first, and so for few."""
+def _jobs_to_wait_for(at: CheckContext, room: int) -> list[str]:
+    """Return the jobs after whose end the others hold at most `room` GPUs. The largest come first, so they are few."""
     load = Load(at.jobs)
-    own = at.script.options.get("dependency", "")
     waited: list[str] = []
-    dependency = own
     for job_id in sorted(load.gpus, key=lambda each: -load.gpus[each]):
-        ended = load.before(dependency, at.job_name)
+        ended = load.before(Dependency.submitted(_also_after(at, waited)), at.job_name)
         if load.peak(ended) <= room:
             break
         if job_id not in ended:
             waited.append(leader_of(job_id))
-            dependency = ",".join(filter(None, ["" if "?" in own else own, f"afterany:{':'.join(waited)}"]))
-    return dependency
+    return waited
+
+
+def _dependency(at: CheckContext) -> Dependency:
+    return Dependency.submitted(at.script.options.get("dependency", ""))
+
+
+def _also_after(at: CheckContext, job_ids: list[str]) -> str:
+    """Return the script's dependency with these jobs added. They replace one that any of its terms can meet."""
+    own = "" if _dependency(at).any_of else at.script.options.get("dependency", "")
+    return ",".join(filter(None, [own, f"afterany:{':'.join(job_ids)}" if job_ids else ""]))
 
 
 def _throttled(at: CheckContext, throttle: int) -> str:
