@@ -1,6 +1,5 @@
 """Theme files: the built-in ones in this folder, and the user's in `themes/` beside the config."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,9 +7,10 @@ from msgspec import Struct, structs
 from textual.color import Color, ColorParseError
 from textual.theme import BUILTIN_THEMES, Theme
 
-from svigil.backend.config import config_dir, local_state_dir
-from svigil.backend.config.files import did_you_mean, read_toml, write_atomically
+from svigil.backend.config import config_dir
+from svigil.backend.config.files import did_you_mean, read_toml
 from svigil.backend.errors import InputError
+from svigil.backend.local_store import local_state_dir, read_record, write_record
 
 DEFAULT = "dark"
 FOLDER = Path(__file__).parent
@@ -91,14 +91,14 @@ def starting_theme(palettes: dict[str, Palette], configured: str | None) -> str:
         hint = did_you_mean(configured, palettes) or f"Choose one of {', '.join(palettes)}."
         raise InputError(f"There is no theme {configured!r}", hint)
     with suppress(OSError, ValueError, KeyError, TypeError):
-        if (chosen := json.loads(_choice_file().read_bytes())["theme"]) in palettes:
+        if (chosen := read_record(_choice_file())["theme"]) in palettes:
             return configured or str(chosen)
     return configured or DEFAULT
 
 
 def remember_theme(name: str) -> None:
     with suppress(OSError):
-        write_atomically(_choice_file(), json.dumps({"format": 1, "theme": name}).encode())
+        write_record(_choice_file(), {"theme": name})
 
 
 def _choice_file() -> Path:

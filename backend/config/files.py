@@ -2,7 +2,6 @@
 
 import codecs
 import difflib
-import os
 import re
 import tomllib
 from collections.abc import Iterable
@@ -37,18 +36,6 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     if len(data) > limit:
         raise InputError(f"{path} is larger than {limit >> 20} MB", "Check that it is the right file.")
     return decode_text(data)
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """A private file that is either as it was or complete, whenever the process dies."""
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def read_toml(path: Path, shape: type[T]) -> T:

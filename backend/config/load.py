@@ -1,4 +1,4 @@
-"""Where svigil's files are on this machine."""
+"""Finds the config file on this machine, and loads it."""
 
 from pathlib import Path
 
@@ -12,11 +12,6 @@ _DIRS = Unix("svigil")  # XDG on macOS too, so that one manual fits the laptop a
 
 def config_dir() -> Path:
     return _DIRS.user_config_path
-
-
-def local_state_dir() -> Path:
-    """For the little that is needed without a link. Everything else is stored on the cluster."""
-    return _DIRS.user_state_path / "local"
 
 
 def load_config(path: Path | None = None) -> Config:

@@ -1,6 +1,5 @@
 """What `svigil estimate` has measured, by commit, settings and hardware."""
 
-import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,10 +11,9 @@ from msgspec import Struct
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config
-from svigil.backend.config.files import write_atomically
-from svigil.backend.config.load import local_state_dir
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.forecast.measurement_csv import Row, append_row, rate_in, read_rows
+from svigil.backend.local_store import local_state_dir, read_record, write_record
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.partitions import Partition
 from svigil.backend.model.progress import Estimate
@@ -24,7 +22,6 @@ from svigil.backend.probe.host import project
 from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.resources.partitions import partitions
 
-FORMAT = 1
 NO_COMMIT = "unversioned"
 SHORTEST_COMMIT = 6
 _LOOP_UNITS = re.compile(r"step|it|iter(ation)?|update|batche?|epoch")
@@ -105,16 +102,14 @@ class Measurements:
         self.__dict__.pop("rows", None)
         self._extents[_label(row)] = measurement.extent
         try:
-            content = {"format": FORMAT, "extents": msgspec.to_builtins(self._extents)}
-            write_atomically(self._extents_path, json.dumps(content).encode())
+            write_record(self._extents_path, {"extents": msgspec.to_builtins(self._extents)})
         except OSError as error:
             raise InputError(f"Cannot write {self._extents_path}: {error.strerror}") from None
 
     @cached_property
     def _extents(self) -> dict[str, Extent]:
         with suppress(OSError, ValueError, KeyError, TypeError, msgspec.ValidationError):
-            if (content := json.loads(self._extents_path.read_bytes()))["format"] == FORMAT:
-                return msgspec.convert(content["extents"], dict[str, Extent])
+            return msgspec.convert(read_record(self._extents_path)["extents"], dict[str, Extent])
         return {}
 
     def _extent(self, row: Row) -> Extent:

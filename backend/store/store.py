@@ -12,6 +12,7 @@ import msgspec
 
 from svigil.backend.errors import HostError, HostTimeoutError, SvigilError
 from svigil.backend.link import Link
+from svigil.backend.local_store import KEEP_FOR
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.units import DAY
 from svigil.backend.probe.host import records
@@ -23,7 +24,6 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 FORMAT = 1
-KEEP_FOR = 60 * DAY
 PATIENCE = 10  # seconds; a home that is slower than this counts as hung
 REST = 60  # for which a hung home is then left alone, since each try costs a wait and may strand a process
 

@@ -1,8 +1,6 @@
 """A note on this machine of each submission whose command has not ended. The next run finds one that was cut short."""
 
 import fcntl
-import json
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,12 +9,9 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from svigil.backend.config.load import local_state_dir
 from svigil.backend.errors import InputError
-from svigil.backend.store.store import KEEP_FOR
+from svigil.backend.local_store import FORMAT, decode, encode, is_expired, local_state_dir
 from svigil.backend.submit.inputs import Inputs, fingerprint, salted
-
-FORMAT = 1
 
 
 class Note(Struct, frozen=True, kw_only=True):
@@ -52,7 +47,7 @@ class PendingSubmissions:
         with suppress(OSError), self._turn():
             for path in sorted(self._folder.glob("*.json")):
                 with suppress(OSError):
-                    if time.time() - path.stat().st_mtime > KEEP_FOR:
+                    if is_expired(path):
                         path.unlink()
                     elif note := self._read(path):
                         file = _locked(path, "r+")
@@ -69,7 +64,7 @@ class PendingSubmissions:
         note = Note(ticket=ticket, directory=directory, command=self._command, inputs=salted(inputs, ticket))
         with suppress(OSError), self._turn():
             self._held = _locked(self._folder / f"{self._prefix}-{ticket}.json", "w")
-            self._held.write(json.dumps(msgspec.to_builtins(note)))
+            self._held.write(encode(msgspec.to_builtins(note)))
             self._held.flush()
 
     def forget(self, ticket: str) -> None:
@@ -97,8 +92,8 @@ class PendingSubmissions:
         is_filed_here = path.name.startswith(self._prefix)
         data = path.read_bytes()
         with suppress(ValueError, msgspec.ValidationError):
-            if (note := msgspec.convert(json.loads(data), Note)).format == FORMAT:
-                return note if is_filed_here or note.command == self._command else None
+            note = msgspec.convert(decode(data), Note)
+            return note if is_filed_here or note.command == self._command else None
         if data and is_filed_here:
             raise InputError(
                 f"An earlier try at this submission may have made a job, and its note {path} cannot be read",

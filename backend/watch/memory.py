@@ -1,7 +1,6 @@
 """What a watcher has reported. It is kept on this machine, since it is needed when the cluster is away."""
 
 import hashlib
-import json
 import os
 import stat
 import tempfile
@@ -12,11 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
-from svigil.backend.config import local_state_dir
-from svigil.backend.config.files import write_atomically
-from svigil.backend.store.store import KEEP_FOR
-
-FORMAT = 1
+from svigil.backend.local_store import FORMAT, local_state_dir, prune_beside, read_record, write_record
 
 
 class Memory(Struct, kw_only=True):
@@ -43,33 +38,27 @@ class MemoryFile:
         paths = [self._path, self._spare] if self._spare_is_ours() else [self._path]
         for path in paths:
             try:
-                memory = msgspec.convert(json.loads(path.read_bytes()), Memory)
-                if memory.format != FORMAT:
-                    raise ValueError("it is from another release")
-                found.append(memory)
+                found.append(msgspec.convert(read_record(path), Memory))
             except (FileNotFoundError, NotADirectoryError):
                 pass
-            except (OSError, ValueError, RecursionError) as error:
+            except (OSError, ValueError) as error:
                 self.problem = f"Cannot use {path} ({error}), so earlier events may be reported again."
         return max(found, key=lambda memory: memory.saved_at)
 
     def save(self, memory: Memory) -> None:
         memory.saved_at = max(time.time(), memory.saved_at + 1e-3)
-        data = json.dumps(msgspec.to_builtins(memory)).encode()
+        fields = msgspec.to_builtins(memory)
         try:
-            write_atomically(self._path, data)
+            write_record(self._path, fields)
         except OSError as error:
             with suppress(OSError):
                 self._spare.parent.mkdir(0o700, exist_ok=True)
                 if self._spare_is_ours():
-                    return write_atomically(self._spare, data)
+                    return write_record(self._spare, fields)
             self.problem = f"Cannot write {self._path} ({error.strerror}), so these events will be reported again."
 
     def prune(self) -> None:
-        with suppress(OSError):
-            for path in self._path.parent.iterdir():
-                if path != self._path and path.stat().st_mtime < time.time() - KEEP_FOR:
-                    path.unlink()
+        prune_beside(self._path)
 
     def _spare_is_ours(self) -> bool:
         try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import threading
 import time
@@ -10,13 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from svigil.backend.local_store import local_state_dir, read_record, write_record
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import format_duration
 
 if TYPE_CHECKING:
     from svigil.backend.model.snapshot import Snapshot
 
-FORMAT = 1
 PRECEDENCE = 150  # seconds for which a line about all jobs is not replaced by one about a single job
 MOST_IDS = 200
 _storing: dict[str | None, threading.Lock] = {}  # by cluster
@@ -34,21 +33,19 @@ def summary_of(snapshot: Snapshot) -> dict[str, Any]:
 
 def store(snapshot: Snapshot, label: str | None, only_job: str | None = None) -> None:
     """`label` is the cluster's. A line that cannot be written is no reason to disturb anything."""
-    from svigil.backend.config.files import write_atomically
-
     if snapshot.queue.polled_at is None or (only_job and not snapshot.jobs):
         return
     known = _read(_path(label))
     if only_job and known and not known["job"] and time.time() - known["polled_at"] < PRECEDENCE:
         return
     polled_at = time.time() - (snapshot.taken_at - snapshot.queue.polled_at)  # on this machine's clock
-    record = {"format": FORMAT, "cluster": label, "job": only_job, "polled_at": polled_at, **summary_of(snapshot)}
+    record = {"cluster": label, "job": only_job, "polled_at": polled_at, **summary_of(snapshot)}
     with suppress(OSError):
-        write_atomically(_path(label), json.dumps(record).encode())
+        write_record(_path(label), record)
         if not only_job:
             newest = sorted(snapshot.jobs, key=lambda job: (job.active, job.submitted))[-MOST_IDS:]
             if (names := {job.id: plain(job.name) for job in newest}) != known_jobs(label):
-                write_atomically(_path(label, "job-ids"), json.dumps({"format": FORMAT, "jobs": names}).encode())
+                write_record(_path(label, "job-ids"), {"jobs": names})
 
 
 def store_aside(snapshot: Snapshot, label: str | None, only_job: str | None = None) -> None:
@@ -74,10 +71,9 @@ def load() -> list[dict[str, Any]]:
 
 def known_jobs(label: str | None) -> dict[str, str]:
     """The names of the last poll's jobs, by id."""
-    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        record = json.loads(_path(label, "job-ids").read_bytes())
-        if record["format"] == FORMAT:
-            return {plain(job_id): plain(name) for job_id, name in record["jobs"].items()}
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        names = read_record(_path(label, "job-ids"))["jobs"]
+        return {plain(job_id): plain(name) for job_id, name in names.items()}
     return {}
 
 
@@ -102,13 +98,12 @@ def line(record: dict[str, Any] | None, now: float, label: str = "svigil") -> st
 
 
 def _path(label: str | None, kind: str = "status") -> Path:
-    home = os.environ.get("XDG_STATE_HOME", "").strip() or os.path.expanduser("~/.local/state")
-    return Path(home, "svigil/local", kind, f"cluster-{os.fsencode(label or '').hex()[:200]}.json")
+    return local_state_dir() / kind / f"cluster-{os.fsencode(label or '').hex()[:200]}.json"
 
 
 def _read(path: Path) -> dict[str, Any] | None:
-    with suppress(OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
-        record: dict[str, Any] = {"doubtful": 0, "unchecked": 0} | json.loads(path.read_bytes())
-        if record["format"] == FORMAT and line(record, 0):  # which fails if a field is amiss
+    with suppress(OSError, ValueError, KeyError, TypeError, OverflowError):
+        record: dict[str, Any] = {"doubtful": 0, "unchecked": 0} | read_record(path)
+        if line(record, 0):  # which fails if a field is amiss
             return record
     return None

@@ -1,8 +1,9 @@
 import pytest
 from click.testing import CliRunner
 
-from svigil.backend.config import config_dir, local_state_dir
+from svigil.backend.config import config_dir
 from svigil.backend.errors import LinkError
+from svigil.backend.local_store import local_state_dir
 from svigil.backend.watch import status
 from svigil.tui.cli import main
 from tests.watch.builders import array, snapshot, task

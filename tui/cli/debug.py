@@ -9,9 +9,8 @@ from importlib import metadata
 
 import click
 
-from svigil.backend.config import local_state_dir
-from svigil.backend.config.files import write_atomically
 from svigil.backend.errors import InputError
+from svigil.backend.local_store import local_state_dir, write_atomically
 from svigil.backend.probe.secrets import mask
 
 

@@ -2,27 +2,15 @@
 
 import asyncio
 import hashlib
-import json
 import os
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
-from svigil.backend.config.files import write_atomically
-from svigil.backend.config.load import local_state_dir
-from svigil.backend.store.store import KEEP_FOR
+from svigil.backend.local_store import local_state_dir, prune_beside, read_record, write_record
 from svigil.backend.submit.files.transfer import BLOCK
-
-FORMAT = 1
-
-
-class _Record(Struct, frozen=True):
-    format: int
-    digests: dict[str, str]
 
 
 class Copies:
@@ -48,20 +36,17 @@ class Copies:
         if not digests or (known := self._stored()) is None:
             return
         with suppress(OSError):
-            write_atomically(self._path, json.dumps({"format": FORMAT, "digests": {**known, **digests}}).encode())
-            for path in self._path.parent.iterdir():
-                if path.stat().st_mtime < time.time() - KEEP_FOR:
-                    path.unlink()
+            write_record(self._path, {"digests": {**known, **digests}})
+            prune_beside(self._path)
 
     def _stored(self) -> dict[str, str] | None:
         """None for a record that is corrupt or from a later release, which is left as it is."""
         try:
-            record = msgspec.convert(json.loads(self._path.read_bytes()), _Record)
+            return msgspec.convert(read_record(self._path).get("digests"), dict[str, str])
         except FileNotFoundError:
             return {}
-        except (OSError, ValueError, RecursionError, msgspec.ValidationError):
+        except (OSError, ValueError, msgspec.ValidationError):
             return None
-        return record.digests if record.format == FORMAT else None
 
 
 def place_of(path: str | Path) -> str:
