@@ -37,7 +37,7 @@ class Inspection(Struct, frozen=True):
         return sorted({rank for group in self.groups if group.is_suspect for rank in group.ranks})
 
     @property
-    def verdict(self) -> str:
+    def summary(self) -> str:
         count = sum(len(group.ranks) for group in self.groups)
         odd = [group for group in self.groups if group.is_suspect]
         if not odd:

@@ -50,4 +50,4 @@ class SilentTasks:
             return f"svigil could not look inside: {error.message}"
         odd = next((group for group in found.groups if group.is_suspect and group.members), None)
         own = next((frame for frame in odd.stack if frame.is_own), None) if odd else None
-        return found.verdict + (f": {odd.state}" if odd else "") + (f" in {own.place}" if own else "")
+        return found.summary + (f": {odd.state}" if odd else "") + (f" in {own.place}" if own else "")

@@ -14,7 +14,7 @@ from svigil.backend.model.text import spreadsheet_cell
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.probe.secrets import mask, masked
 from svigil.backend.usage.figures import Figures, figures, next_request, spread
-from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.flags import Flagger
 from svigil.backend.usage.hardware_flags import ADVICE
 from svigil.backend.usage.peers import Peers
 from svigil.backend.usage.period import Period
@@ -32,7 +32,7 @@ COLUMNS = (
 
 
 def json_pieces(report: Report, period: Period | None, peers: Peers | None = None) -> Iterator[str]:
-    jobs = (_job(job, report.judge) for job in report.jobs)
+    jobs = (_job(job, report.flagger) for job in report.jobs)
     return _pieces({"jobs": jobs, "period": period and _period(period), **({"peers": _peers(peers)} if peers else {})})
 
 
@@ -43,7 +43,7 @@ def csv_lines(report: Report, peers: Peers | None = None) -> Iterator[str]:
         attempts: dict[str, int] = {}
         for run in job.every_run:
             attempts[run.task.id] = attempts.get(run.task.id, 0) + 1
-            row = _run(run, report.judge)
+            row = _run(run, report.flagger)
             row |= {"attempt": attempts[run.task.id], "flags": " ".join(row["flags"])}
             row |= _gpu_extremes(run.each_gpu)
             row["outlier_in"] = " ".join(peers.outlier_in(run.task.id)) if peers else None
@@ -58,34 +58,34 @@ def _gpu_extremes(gpus: Sequence[GpuUse]) -> dict[str, float | None]:
     }
 
 
-def _job(job: JobUsage, judge: Judge) -> dict[str, Any]:
-    entry = _entry(job, judge) if job.is_array else _run(job.runs[0], judge)
-    entry["next_request"] = structs.asdict(next_request(job, judge))
+def _job(job: JobUsage, flagger: Flagger) -> dict[str, Any]:
+    entry = _entry(job, flagger) if job.is_array else _run(job.runs[0], flagger)
+    entry["next_request"] = structs.asdict(next_request(job, flagger))
     if job.is_array:
         entry["spread"] = {name: found and _fields(found) for name, found in spread(job).items()}
-        entry["tasks"] = (_run(run, judge) for run in job.runs)
-    entry["attempts"] = (_run(run, judge) for run in job.attempts) if job.attempts else []
+        entry["tasks"] = (_run(run, flagger) for run in job.runs)
+    entry["attempts"] = (_run(run, flagger) for run in job.attempts) if job.attempts else []
     return entry | (_fields(figures(job)) if job.attempts else {})
 
 
-def _entry(job: JobUsage, judge: Judge) -> dict[str, Any]:
-    flags = judge.job_flags(job)
-    verdict = {
+def _entry(job: JobUsage, flagger: Flagger) -> dict[str, Any]:
+    flags = flagger.job_flags(job)
+    flagged = {
         "flags": list(flags),
         "evidence": flags,
         "advice": {name: ADVICE[name] for name in flags if name in ADVICE},
     }
-    return {"id": job.id, "name": mask(job.name), **_fields(figures(job)), **verdict}
+    return {"id": job.id, "name": mask(job.name), **_fields(figures(job)), **flagged}
 
 
-def _run(run: AttemptUsage, judge: Judge) -> dict[str, Any]:
+def _run(run: AttemptUsage, flagger: Flagger) -> dict[str, Any]:
     task = run.task
-    return _entry(JobUsage(task.id, (run,)), judge) | {
+    return _entry(JobUsage(task.id, (run,)), flagger) | {
         "partition": task.partition,
         "account": task.account or None,
         "executable": mask(run.executable) or None,
         "started": _number(task.started),
-        "judged": judge.can_judge(run),
+        "judged": flagger.is_long_enough(run),
         "sampled": run.sampled and _sampled(run.sampled),
         "jobstats": run.jobstats
         and {"nodes": list(map(_fields, run.jobstats.nodes)), "gpus": list(map(_fields, run.jobstats.gpus))},

@@ -12,7 +12,7 @@ from svigil.backend.model.jobs import Phase
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import HOUR, MINUTE, format_clock, format_duration, format_size
 from svigil.backend.model.usage import AttemptUsage, JobUsage, share
-from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.flags import Flagger
 
 MEGA = 1 << 20
 GIGA = 1 << 30
@@ -108,22 +108,22 @@ def spread(job: JobUsage) -> dict[str, Spread | None]:
     return {name: Spread(min(each), median(each), max(each)) if each else None for name, each in known.items()}
 
 
-def next_request(job: JobUsage, judge: Judge) -> NextRequest:
+def next_request(job: JobUsage, flagger: Flagger) -> NextRequest:
     """Enough for the most demanding task. A task that hit a limit shows only that it needs more."""
     if job.runs[0].task.step is not None:
         return NextRequest(None, None, ())
     runs = job.runs
-    margin = 1 + judge.settings.headroom
+    margin = 1 + flagger.settings.headroom
     notes = []
     completed = [run for run in runs if run.task.phase is Phase.COMPLETED]
     mem = time = None
-    if full := [run for run in runs if _ran_out_of_memory(run, judge)]:
+    if full := [run for run in runs if _ran_out_of_memory(run, flagger)]:
         limit = format_size(max(run.node_limit or 0 for run in full))
         notes.append(f"more --mem than {limit}: {_some(job, full)} ran out")
-    elif any(run.node_memory and judge.can_judge(run) for run in completed):
+    elif any(run.node_memory and flagger.is_long_enough(run) for run in completed):
         need = margin * max(run.node_memory or 0 for run in runs)
-        if judge.counts_page_cache:  # which would fill a larger limit too
-            surely_needed = margin * max(judge.memory_needed(run) or 0 for run in runs)
+        if flagger.counts_page_cache:  # which would fill a larger limit too
+            surely_needed = margin * max(flagger.memory_needed(run) or 0 for run in runs)
             need = min(need, max(surely_needed, *(run.node_limit or need for run in runs)))
             notes.append("this site counts cached files as memory, so less may do")
         mem = f"{ceil(need / GIGA)}G" if need > 2 * GIGA else f"{ceil(need / MEGA / 100) * 100}M"
@@ -140,9 +140,9 @@ def next_request(job: JobUsage, judge: Judge) -> NextRequest:
     return NextRequest(mem, time, tuple(notes))
 
 
-def _ran_out_of_memory(run: AttemptUsage, judge: Judge) -> bool:
+def _ran_out_of_memory(run: AttemptUsage, flagger: Flagger) -> bool:
     """Slurm says OUT_OF_MEMORY only where it has cgroups."""
-    at_limit = (share(judge.memory_needed(run), run.node_limit) or 0) > 0.97
+    at_limit = (share(flagger.memory_needed(run), run.node_limit) or 0) > 0.97
     return run.out_of_memory or (run.task.exited_with_error and at_limit)
 
 

@@ -17,7 +17,7 @@ TRIFLE = 1 << 30  # unused memory that is not worth a flag
 Flags = dict[str, str]  # name: evidence
 
 
-class Judge:
+class Flagger:
     def __init__(self, settings: UsageSettings, site: Site) -> None:
         self.settings = settings
         self.counts_page_cache = site.counts_page_cache
@@ -26,7 +26,7 @@ class Judge:
         interval = integer(tres(frequency).get("task", frequency)) or 30
         self.shortest = min(5 * MINUTE, 10 * interval) if settings.judge_after is None else settings.judge_after
 
-    def can_judge(self, run: AttemptUsage) -> bool:
+    def is_long_enough(self, run: AttemptUsage) -> bool:
         return run.task.started is not None and run.elapsed >= self.shortest
 
     def memory_needed(self, run: AttemptUsage) -> float | None:
@@ -36,13 +36,13 @@ class Judge:
         return max((source.node_memory or 0 for source in (run.sampled, run.jobstats) if source), default=0) or None
 
     def run_flags(self, run: AttemptUsage) -> Flags:
-        flags = dict(self._from_totals(run)) if self.can_judge(run) else {}
+        flags = dict(self._from_totals(run)) if self.is_long_enough(run) else {}
         if run.out_of_memory:
             flags.pop("memory_overasked", None)  # the peak came between two of Slurm's samples
             flags["memory_near_limit"] = "Slurm killed a step at its memory limit"
         if run.sampled:
             flags.update(self._from_samples(run.sampled))
-        if run.sampled or (run.jobstats and self.can_judge(run)):
+        if run.sampled or (run.jobstats and self.is_long_enough(run)):
             flags.update(hardware_flags(run, self.settings))
         return flags
 

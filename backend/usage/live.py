@@ -21,7 +21,7 @@ from svigil.backend.probe.secrets import mask_words
 from svigil.backend.slurm.resources import sstat
 from svigil.backend.slurm.resources.steps import Use, fullest_node
 from svigil.backend.slurm.srun.on_nodes import on_nodes
-from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.flags import Flagger
 from svigil.backend.usage.recording import extended, summary
 from svigil.backend.usage.report import Report, report_on_jobs
 from svigil.backend.usage.saved_samples import keep, kept, with_samples
@@ -143,7 +143,7 @@ class LiveUsage:
             return
         if not site.has_accounting:  # the samples can still be judged
             run = AttemptUsage(task=self.task, elapsed=self.task.elapsed(self._cluster.link.now()))
-            self._show(report=Report([JobUsage(self.task.id, (run,))], Judge(self._cluster.config.usage, site)))
+            self._show(report=Report([JobUsage(self.task.id, (run,))], Flagger(self._cluster.config.usage, site)))
         elif not self.view.report or self.view.report.jobs[0].runs[0].task.active:
             self._show(report=await report_on_jobs(self._cluster, [JobRef.parse(self.task.id)], max_age))
 

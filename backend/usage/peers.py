@@ -14,7 +14,7 @@ from svigil.backend.model.jobs import Phase
 from svigil.backend.model.units import MINUTE, format_duration
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.usage.figures import figures
-from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.flags import Flagger
 from svigil.backend.usage.period import NO_STEP, By, group_of
 from svigil.backend.usage.report import Report, report_on_jobs, report_on_period
 
@@ -81,7 +81,7 @@ async def report_on_peers(
     """The named jobs, and the period's runs that have `name`, or else the first job's. The named are among them."""
     whole = [JobRef(ref.job_id, ref.spans) for ref in refs]  # a step is its job's
     period = await report_on_period(cluster, seconds)
-    named = await report_on_jobs(cluster, whole) if refs else Report([], period.judge)
+    named = await report_on_jobs(cluster, whole) if refs else Report([], period.flagger)
     groups = groups_in(structs.replace(period, jobs=[*period.jobs, *named.jobs]), by)
     name = name or next(iter(groups_in(structs.replace(named, jobs=named.jobs[:1]), by)), None)
     if name is None and any(run.task.started for run in named.jobs[0].runs):
@@ -109,7 +109,7 @@ def peers_of(report: Report, by: By, name: str, runs: Sequence[AttemptUsage]) ->
     for run in runs:
         found = figures(JobUsage(run.task.id, (run,)))
         for figure in FIGURES:
-            if (value := getattr(found, figure)) is not None and _is_comparable(figure, run, report.judge):
+            if (value := getattr(found, figure)) is not None and _is_comparable(figure, run, report.flagger):
                 values[figure][run.task.id] = value
     boxes = {figure: box_of(each, FIGURES[figure].trifle) for figure, each in values.items() if each}
     return Peers(by=by, name=name, seconds=report.period or 0, runs=tuple(runs), boxes=boxes)
@@ -137,7 +137,7 @@ def box_of(values: dict[str, float], trifle: float) -> Box:
     )
 
 
-def _is_comparable(figure: str, run: AttemptUsage, judge: Judge) -> bool:
+def _is_comparable(figure: str, run: AttemptUsage, flagger: Flagger) -> bool:
     if FIGURES[figure].is_total:
         return run.task.phase is Phase.COMPLETED or run.task.timed_out
-    return figure == "queue_wait" or judge.can_judge(run) or bool(run.sampled)
+    return figure == "queue_wait" or flagger.is_long_enough(run) or bool(run.sampled)

@@ -47,7 +47,7 @@ def period_of(report: Report, lost: Mapping[str, list[AttemptUsage]]) -> Period:
         rows = (hours(name, group) for name, group in groups.items())
         return sorted(rows, key=lambda row: (-row.cost(unit), -row.cpu_hours, row.name))
 
-    flagged = filter(report.judge.job_flags, report.jobs)
+    flagged = filter(report.flagger.job_flags, report.jobs)
     return Period(
         seconds=report.period or 0,
         unit=unit,

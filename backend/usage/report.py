@@ -15,7 +15,7 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import listed
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.slurm.resources import usage_query
-from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.flags import Flagger
 from svigil.backend.usage.saved_samples import with_kept_samples
 
 REQUEUE_SLACK = 120  # seconds by which the controller may outlive MinJobAge
@@ -23,7 +23,7 @@ REQUEUE_SLACK = 120  # seconds by which the controller may outlive MinJobAge
 
 class Report(Struct, frozen=True):
     jobs: Sequence[JobUsage]
-    judge: Judge
+    flagger: Flagger
     period: float | None = None  # None: the jobs were named
 
 
@@ -31,7 +31,7 @@ async def report_on_period(cluster: Cluster, seconds: float) -> Report:
     runs = await with_kept_samples(cluster.store, await usage_query.runs_of_period(cluster.slurm, seconds))
     site = await cluster.slurm.site()
     jobs = [_job(group[0].task.job_id, group) for group in grouped(runs, site.min_job_age)]
-    return Report(jobs, Judge(cluster.config.usage, site), seconds)
+    return Report(jobs, Flagger(cluster.config.usage, site), seconds)
 
 
 async def report_on_jobs(cluster: Cluster, refs: Sequence[JobRef], max_age: float = 0) -> Report:
@@ -43,7 +43,7 @@ async def report_on_jobs(cluster: Cluster, refs: Sequence[JobRef], max_age: floa
         newest = {group[0].task.job_id: group for group in grouped(runs, site.min_job_age)}
         found = {ref: list(_named(ref, newest)) for ref in refs}
         if not (missing := [ref for ref, jobs in found.items() if not jobs]):
-            return Report(list(chain.from_iterable(found.values())), Judge(cluster.config.usage, site))
+            return Report(list(chain.from_iterable(found.values())), Flagger(cluster.config.usage, site))
         if not max_age and not pause:
             await cluster.find(missing)  # which tells a job that does not exist
     raise SlurmError(f"Accounting has no record of {listed(list(map(str, missing)))} yet", "Try again in a minute.")

@@ -34,31 +34,31 @@ class Blocker(StrEnum):
     OTHER = "other"
 
 
-class Verdict(NamedTuple):
+class Holdup(NamedTuple):
     blocker: Blocker
     summary: str
     details: Sequence[str] = ()
 
 
-def verdict_of(facts: Facts) -> Verdict:
+def holdup_of(facts: Facts) -> Holdup:
     task = facts.task
     plainly = why_waiting(task)
     reason = task.reason
     if task.held:
-        return Verdict(Blocker.HELD, plainly)
+        return Holdup(Blocker.HELD, plainly)
     if reason.startswith("Dependency"):
-        return Verdict(Blocker.DEPENDENCY, plainly, _awaited(facts))
+        return Holdup(Blocker.DEPENDENCY, plainly, _awaited(facts))
     if never_starts(task):
-        return Verdict(Blocker.NEVER, plainly, [each.words for each in facts.limits.objections(facts.shape)])
+        return Holdup(Blocker.NEVER, plainly, [each.words for each in facts.limits.objections(facts.shape)])
     if is_at_limit(reason):
         limits = binding(facts)
-        return Verdict(
+        return Holdup(
             Blocker.LIMIT,
             plainly,
             [said for each in limits for said in (limit_words(each, facts), holders(each, facts)) if said],
         )
     if reason == "JobArrayTaskLimit":
-        return Verdict(
+        return Holdup(
             Blocker.THROTTLE, plainly, [f"at most {task.throttle} of its tasks run at once"] if task.throttle else []
         )
     if reservation := in_the_way(facts):
@@ -68,12 +68,12 @@ def verdict_of(facts: Facts) -> Verdict:
     if may_be_outranked(reason) and _has_nodes_in_service(facts):
         return _outranked(facts)
     if may_be_outranked(reason) or reason.startswith(_NODES_AWAY):
-        return Verdict(Blocker.NODES, plainly, _outages(facts))
+        return Holdup(Blocker.NODES, plainly, _outages(facts))
     if reason == "Priority":
-        return Verdict(Blocker.PRIORITY, plainly, [*_ahead(facts), *_room(facts)])
+        return Holdup(Blocker.PRIORITY, plainly, [*_ahead(facts), *_room(facts)])
     if reason == "Resources":
-        return Verdict(Blocker.RESOURCES, plainly, _room(facts))
-    return Verdict(Blocker.OTHER, plainly)
+        return Holdup(Blocker.RESOURCES, plainly, _room(facts))
+    return Holdup(Blocker.OTHER, plainly)
 
 
 def in_the_way(facts: Facts) -> Reservation | None:
@@ -131,12 +131,12 @@ def _tiers(facts: Facts) -> dict[str, int]:
     return {name: each.priority_tier for name, each in known.items() if nodes.intersection(hosts(each.nodes))}
 
 
-def _elsewhere(facts: Facts, plainly: str) -> Verdict:
+def _elsewhere(facts: Facts, plainly: str) -> Holdup:
     """Slurm's reason is about a partition or QOS that the job will not use, and says nothing of the others."""
     objections = [each.words for each in facts.limits.objections(facts.shape)]
     summary = f"waiting for its turn in {listed(sorted(facts.partitions), separator=' or ')}" if objections else plainly
     ahead = [*_ahead(facts)]
-    return Verdict(Blocker.PRIORITY if ahead else Blocker.RESOURCES, summary, [*ahead, *_room(facts), *objections])
+    return Holdup(Blocker.PRIORITY if ahead else Blocker.RESOURCES, summary, [*ahead, *_room(facts), *objections])
 
 
 def _has_nodes_in_service(facts: Facts) -> bool:
@@ -145,13 +145,13 @@ def _has_nodes_in_service(facts: Facts) -> bool:
     return len(facts.nodes.difference(*(each.nodes for each in facts.capacity.outages))) >= facts.task.node_count
 
 
-def _outranked(facts: Facts) -> Verdict:
+def _outranked(facts: Facts) -> Holdup:
     tiers = _tiers(facts)
     own_tier = max(tiers.get(name, 0) for name in facts.partitions)
     waited_in = {name for each in facts.rivals if each.competes for name in each.partitions}
     higher = sorted(name for name in waited_in if tiers.get(name, 0) > own_tier)
     whose = f"in {listed(higher)}, of a higher tier" if higher else "that are ahead in another partition"
-    return Verdict(Blocker.PRIORITY, f"its nodes are kept for jobs {whose}", [*_ahead(facts), *_outages(facts)])
+    return Holdup(Blocker.PRIORITY, f"its nodes are kept for jobs {whose}", [*_ahead(facts), *_outages(facts)])
 
 
 def _awaited(facts: Facts) -> list[str]:
@@ -172,17 +172,17 @@ def _awaited(facts: Facts) -> list[str]:
     return said
 
 
-def _reserved(facts: Facts, reservation: Reservation) -> Verdict:
+def _reserved(facts: Facts, reservation: Reservation) -> Holdup:
     what = f"{'the maintenance ' if reservation.is_maintenance else ''}reservation {reservation.name}"
     until = f"until {when(reservation.end, facts.now)}"
     held = f"{what} holds {counted(len(reservation.nodes), 'node')}"
     if reservation.start <= facts.now:
-        return Verdict(Blocker.RESERVATION, f"its nodes are in {what}", [f"{held} {until}"])
+        return Holdup(Blocker.RESERVATION, f"its nodes are in {what}", [f"{held} {until}"])
     details = [f"{held} from {when(reservation.start, facts.now)} {until}"]
     if facts.task.reason == "Reservation":
-        return Verdict(Blocker.RESERVATION, f"its {what} has not begun", details)
+        return Holdup(Blocker.RESERVATION, f"its {what} has not begun", details)
     limit = f" of {format_duration(facts.task.time_limit)}" if facts.task.time_limit else ""
-    return Verdict(Blocker.RESERVATION, f"its time limit{limit} runs into {what}", details)
+    return Holdup(Blocker.RESERVATION, f"its time limit{limit} runs into {what}", details)
 
 
 def _outages(facts: Facts) -> list[str]:

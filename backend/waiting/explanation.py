@@ -7,7 +7,7 @@ from svigil.backend.errors import SlurmError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.slurm.resources.priority import FairShare, Priority
-from svigil.backend.waiting.blockers import Blocker, ahead_of, competitors, verdict_of
+from svigil.backend.waiting.blockers import Blocker, ahead_of, competitors, holdup_of
 from svigil.backend.waiting.facts import Facts, gather
 from svigil.backend.waiting.sooner import Option, sooner
 from svigil.backend.waiting.usage_limits import owner_of, spelled
@@ -49,7 +49,7 @@ async def explain(cluster: Cluster, ref: JobRef) -> Explanation:
     facts = await gather(cluster.slurm, task)
     explanation = _explanation(task, facts)
     try:
-        trials = await sooner(cluster.slurm, facts, verdict_of(facts).blocker)
+        trials = await sooner(cluster.slurm, facts, holdup_of(facts).blocker)
         explanation.sooner, explanation.no_sooner, explanation.untried = trials
     except SlurmError as error:
         explanation.unread.append(f"what would start it sooner ({error.message})")
@@ -57,17 +57,17 @@ async def explain(cluster: Cluster, ref: JobRef) -> Explanation:
 
 
 def _explanation(task: Task, facts: Facts) -> Explanation:
-    verdict = verdict_of(facts)
-    is_in_line = facts.sees_others and facts.own and facts.own.competes and verdict.blocker is not Blocker.NEVER
+    holdup = holdup_of(facts)
+    is_in_line = facts.sees_others and facts.own and facts.own.competes and holdup.blocker is not Blocker.NEVER
     ahead = sum(each.count for each in ahead_of(facts))
     return Explanation(
         id=task.id,
         name=task.name,
         state=task.state,
         reason=task.reason or None,
-        blocker=verdict.blocker,
-        summary=verdict.summary,
-        details=list(verdict.details),
+        blocker=holdup.blocker,
+        summary=holdup.summary,
+        details=list(holdup.details),
         place=Place(ahead + 1, sum(each.count for each in competitors(facts))) if is_in_line else None,
         priority=facts.priority,
         by_arrival=facts.by_arrival,

@@ -71,7 +71,7 @@ class Watcher:
                 self._mention(self._file.problem)
                 try:
                     snapshot = await self._look(pause)
-                    if report := await self._judge(snapshot):
+                    if report := await self._report_if_due(snapshot):
                         return report
                 except LinkError as error:
                     lost_at = lost_at or time.monotonic()
@@ -90,7 +90,7 @@ class Watcher:
         self._file.save(self._memory)
         self._mention(self._file.problem)
 
-    async def _judge(self, snapshot: Snapshot) -> Report | None:
+    async def _report_if_due(self, snapshot: Snapshot) -> Report | None:
         events = self._news(snapshot)
         if events and not any(_is_an_end(event) for event in events):
             # An error line or a failed step is often a task's last act, and then one report should tell it all.

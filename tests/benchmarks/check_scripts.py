@@ -15,7 +15,7 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.link import Link, LocalTransport
 from svigil.backend.submit.check.check_context import gather
-from svigil.backend.submit.check.checklist import judge
+from svigil.backend.submit.check.checklist import run_checklist
 from svigil.backend.submit.script import Script
 
 
@@ -24,7 +24,7 @@ async def main(paths):
     tally = Counter()
     for path in paths:
         script = Script.load(path, {})
-        for each in judge(await gather(cluster, script)).findings:
+        for each in run_checklist(await gather(cluster, script)).findings:
             tally[each.severity, each.rule] += 1
             source = script.text.split("\n")[each.line - 1].strip() if each.line else ""
             print(f"{each.severity} {each.rule} {path.name}:{each.line} {each.message} | {source[:100]}")

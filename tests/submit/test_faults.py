@@ -10,7 +10,7 @@ from svigil.backend.config import Config, Profile
 from svigil.backend.link import Link, LocalTransport
 from svigil.backend.slurm.batch.options import read_options
 from svigil.backend.submit.check.check_context import gather
-from svigil.backend.submit.check.checklist import judge
+from svigil.backend.submit.check.checklist import run_checklist
 from svigil.backend.submit.script import Script
 
 FILES = {
@@ -49,7 +49,7 @@ async def check(tmp_path, monkeypatch):
 
     async def checked(body, given="", inputs=None, first="#!/bin/bash"):
         script = Script("job.sh", f"{first}\n#SBATCH -t 5\n{body}\n".encode(), read_options(given.split())[0])
-        return judge(await gather(cluster, script, inputs=inputs)).findings
+        return run_checklist(await gather(cluster, script, inputs=inputs)).findings
 
     yield checked
     await cluster.close()

@@ -17,7 +17,7 @@ from svigil.backend.slurm.batch.sbatch import Trial
 from svigil.backend.slurm.features import Features
 from svigil.backend.submit.build.job_shape import JobShapes
 from svigil.backend.submit.check.check_context import CheckContext, Survey
-from svigil.backend.submit.check.checklist import CHECKLIST, judge
+from svigil.backend.submit.check.checklist import CHECKLIST, run_checklist
 from svigil.backend.submit.check.peak import Load
 from svigil.backend.submit.script import Script
 
@@ -43,7 +43,7 @@ wait
 def found(text, given="", profile=PROFILE, **facts):
     script = Script("job.sh", text if isinstance(text, bytes) else text.encode(), read_options(given.split())[0])
     facts = {"survey": Survey([], [], [], [], wandb_login=False), "home": "/home/me", "directory": "/work"} | facts
-    return judge(
+    return run_checklist(
         CheckContext(script, JobShapes(profile, (WORKQ,), Limits(partitions={WORKQ.name: WORKQ})), **facts)
     ).findings
 

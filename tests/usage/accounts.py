@@ -14,11 +14,11 @@ from svigil.backend.slurm.client import Site
 from svigil.backend.slurm.queue.sacct import OWN_STEP_NAME
 from svigil.backend.slurm.resources.usage_query import FIELDS, UsageRows
 from svigil.backend.slurm.values import SEPARATOR
-from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.flags import Flagger
 from tests.cluster.harness import ROOT
 
 START = int(time.time()) - 40_000
-JUDGE = Judge(UsageSettings(), Site({}))
+FLAGGER = Flagger(UsageSettings(), Site({}))
 # Runs a command, and then prints the peak kilobytes of its largest process and its seconds of CPU.
 _MEASURE = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)

@@ -5,9 +5,9 @@ from svigil.backend.model.samples import Sampled
 from svigil.backend.model.usage import JobUsage
 from svigil.backend.slurm.client import Site
 from svigil.backend.usage.figures import figures, next_request, spread
-from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.flags import Flagger
 from svigil.backend.usage.saved_samples import with_samples
-from tests.usage.accounts import JUDGE, job, runs_of, step
+from tests.usage.accounts import FLAGGER, job, runs_of, step
 
 GPU_JOB = "cpu=72,gres/gpu=1,mem=16G,node=1"
 
@@ -37,32 +37,32 @@ def array(*tasks):
     ],
 )
 def test_a_run_gets_exactly_the_flags_that_its_figures_show(record, use, flags):
-    assert JUDGE.run_flags(*runs_of(record, step(use=use))) == flags
+    assert FLAGGER.run_flags(*runs_of(record, step(use=use))) == flags
 
 
 def test_a_step_killed_for_memory_outweighs_a_low_peak():
     [run] = runs_of(job(), step(use="cpu=03:00:00,mem=1G", State="OUT_OF_MEMORY"))
-    assert list(JUDGE.run_flags(run)) == ["memory_near_limit"]
+    assert list(FLAGGER.run_flags(run)) == ["memory_near_limit"]
 
 
 def test_thresholds_come_from_the_config():
-    judge = Judge(UsageSettings(low_cpu=0.9, memory_overasked=0.6), Site({}))
-    assert list(judge.run_flags(*runs_of(job(), step()))) == ["low_cpu", "memory_overasked"]
+    flagger = Flagger(UsageSettings(low_cpu=0.9, memory_overasked=0.6), Site({}))
+    assert list(flagger.run_flags(*runs_of(job(), step()))) == ["low_cpu", "memory_overasked"]
 
 
 @pytest.mark.parametrize(("frequency", "seconds"), [("task=2", 20), ("5", 50), ("energy=1,task=60", 300), ("0", 300)])
 def test_a_run_is_judged_after_ten_of_the_sites_samples(frequency, seconds):
-    assert Judge(UsageSettings(), Site({"JobAcctGatherFrequency": frequency})).shortest == seconds
+    assert Flagger(UsageSettings(), Site({"JobAcctGatherFrequency": frequency})).shortest == seconds
 
 
 def test_an_array_has_not_asked_for_too_much_if_one_task_needs_it():
     mixed = array(("cpu=03:00:00,mem=1G", {}), ("cpu=00:10:00,mem=9G", {}))
-    assert JUDGE.job_flags(mixed) == {"low_cpu": "1 of 2 tasks, such as 7_1: used 0.17 of 4 cores"}
+    assert FLAGGER.job_flags(mixed) == {"low_cpu": "1 of 2 tasks, such as 7_1: used 0.17 of 4 cores"}
 
 
 def test_an_array_is_told_what_its_most_demanding_task_needs():
     sweep = array(("mem=1G", {"seconds": 1800}), ("mem=5G", {"seconds": 3000}), ("mem=2G", {"seconds": 600}))
-    request, times = next_request(sweep, JUDGE), spread(sweep)["elapsed"]
+    request, times = next_request(sweep, FLAGGER), spread(sweep)["elapsed"]
     assert (request.mem, request.time) == ("6G", "1:00:00")
     assert (times.least, times.median, times.most) == (600, 1800, 3000)
     assert (figures(sweep).memory, spread(sweep)["gpu_use"]) == (5 << 30, None)
@@ -70,7 +70,7 @@ def test_an_array_is_told_what_its_most_demanding_task_needs():
 
 def test_a_task_that_hit_a_limit_is_never_told_to_ask_for_less():
     timed_out = ("mem=1G", {"State": "TIMEOUT", "seconds": 4 * 3600})
-    request = next_request(array(("mem=1G", {}), timed_out, ("mem=3G", {"State": "OUT_OF_MEMORY"})), JUDGE)
+    request = next_request(array(("mem=1G", {}), timed_out, ("mem=3G", {"State": "OUT_OF_MEMORY"})), FLAGGER)
     assert (request.mem, request.time) == (None, None)
     assert request.notes == ("more --mem than 16G: 1 task ran out", "more --time than 4h: 1 task timed out")
 
@@ -89,21 +89,21 @@ CGROUP_V2 = {"SLURM_VERSION": "24.11.5", "JobAcctGatherType": "jobacct_gather/cg
     ],
 )
 def test_memory_that_may_be_cached_files_is_not_near_the_limit(difference, flagged):
-    judge = Judge(UsageSettings(), Site(CGROUP_V2 | difference))
+    flagger = Flagger(UsageSettings(), Site(CGROUP_V2 | difference))
     [run] = runs_of(job(), step(use="cpu=03:00:00,mem=16G"))
 
-    assert ("memory_near_limit" in judge.run_flags(run)) == flagged
-    assert (next_request(JobUsage("7", (run,)), judge).mem == "16G") != flagged
+    assert ("memory_near_limit" in flagger.run_flags(run)) == flagged
+    assert (next_request(JobUsage("7", (run,)), flagger).mem == "16G") != flagged
 
 
 def test_beside_cached_files_a_kill_or_a_sample_still_shows_a_lack_of_memory():
-    judge = Judge(UsageSettings(), Site(CGROUP_V2))
+    flagger = Flagger(UsageSettings(), Site(CGROUP_V2))
     [crashed] = runs_of(job(State="FAILED"), step(use="cpu=03:00:00,mem=16G"))
     [killed] = runs_of(job(), step(use="cpu=03:00:00,mem=16G", State="OUT_OF_MEMORY"))
 
     def sampled(gigabytes):
-        return judge.run_flags(with_samples(crashed, Sampled(seconds=60, node_memory=gigabytes << 30)))
+        return flagger.run_flags(with_samples(crashed, Sampled(seconds=60, node_memory=gigabytes << 30)))
 
-    assert next_request(JobUsage("7", (crashed,)), judge).notes == ()
-    assert list(judge.run_flags(killed)) == ["memory_near_limit"]
+    assert next_request(JobUsage("7", (crashed,)), flagger).notes == ()
+    assert list(flagger.run_flags(killed)) == ["memory_near_limit"]
     assert (sampled(15), sampled(3)) == ({"memory_near_limit": "peak 15G of 16G"}, {})

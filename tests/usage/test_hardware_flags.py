@@ -10,10 +10,10 @@ from msgspec import structs
 from svigil.backend.config.usage import UsageSettings
 from svigil.backend.model.samples import Metric, NodeSample, NodeSamples, Recording
 from svigil.backend.slurm.client import Site
-from svigil.backend.usage.flags import Judge
+from svigil.backend.usage.flags import Flagger
 from svigil.backend.usage.recording import extended, summary
 from svigil.backend.usage.saved_samples import with_samples
-from tests.usage.accounts import JUDGE, job, runs_of, step
+from tests.usage.accounts import FLAGGER, job, runs_of, step
 
 G = 1 << 30
 WORKS = {"gpu": 0.95, "gpu_memory_busy": 0.4, "gpu_power": 620, "gpu_power_limit": 700, "gpu_hot": 0, "gpu_braked": 0}
@@ -29,11 +29,11 @@ def samples(values):
     return tuple(NodeSample(10 * n, 10, {Metric(k): v for k, v in one.items()}) for n, one in enumerate(each, 1))
 
 
-def flags(node=None, gpus=(), silent_since=None, judge=JUDGE):
+def flags(node=None, gpus=(), silent_since=None, flagger=FLAGGER):
     [run] = runs_of(job(tres=f"cpu=4,gres/gpu={len(gpus)},node=1"))
     each = {str(index): samples(values) for index, values in enumerate(gpus)}
     sampled = summary(Recording({"n1": NodeSamples(4, samples(node or {}), gpus=each)}))
-    return judge.run_flags(structs.replace(with_samples(run, sampled), silent_since=silent_since))
+    return flagger.run_flags(structs.replace(with_samples(run, sampled), silent_since=silent_since))
 
 
 def test_a_run_that_waits_for_memory_gets_the_evidence_of_each_counter():
@@ -67,10 +67,10 @@ def test_counters_flag_only_what_they_show(node, gpus, expected):
 
 
 def test_thresholds_come_from_the_config():
-    lenient = Judge(UsageSettings(high_cpi=4, memory_bound=30, gpu_errors=2, gpu_throttled=1, idle_gpu=0), Site({}))
+    lenient = Flagger(UsageSettings(high_cpi=4, memory_bound=30, gpu_errors=2, gpu_throttled=1, idle_gpu=0), Site({}))
     ailing = WORKS | {"gpu_uncorrected": 2, "gpu_hot": 1, "gpu_clock": 900}
-    assert list(flags(WAITS_FOR_MEMORY, judge=lenient)) == ["stalled_cycles"]
-    assert flags(gpus=[ailing, IDLES], judge=lenient) == {}
+    assert list(flags(WAITS_FOR_MEMORY, flagger=lenient)) == ["stalled_cycles"]
+    assert flags(gpus=[ailing, IDLES], flagger=lenient) == {}
 
 
 @pytest.mark.parametrize(
@@ -148,13 +148,13 @@ def jobstats(uses, seconds=3600):
 def test_jobstats_names_an_idle_gpu_and_stands_in_for_what_slurm_lacks():
     [run] = runs_of(job(tres="cpu=4,gres/gpu=2,mem=16G,node=1", AdminComment=jobstats({"1": 90.0, "3": 0})))
     assert (run.cpu_efficiency, run.memory_efficiency, run.gpu_use) == (0.5, 0.5, 0.45)
-    assert JUDGE.run_flags(run) == {"idle_gpu": "GPU 3 of node1: 0% busy over the whole run, another 90%"}
+    assert FLAGGER.run_flags(run) == {"idle_gpu": "GPU 3 of node1: 0% busy over the whole run, another 90%"}
 
 
 def test_jobstats_mean_of_gpu_use_outweighs_accountings_peak():
     record = job(tres="cpu=4,gres/gpu=1,mem=16G,node=1", AdminComment=jobstats({"0": 12}))
     [run] = runs_of(record, step(use="cpu=03:00:00,mem=9G,gres/gpuutil=100"))
-    assert (JUDGE.run_flags(run), run.memory) == ({"low_gpu": "1 GPU 12% busy on average"}, 9 * G)
+    assert (FLAGGER.run_flags(run), run.memory) == ({"low_gpu": "1 GPU 12% busy on average"}, 9 * G)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 from svigil.backend.model.samples import Metric, NodeSample, NodeSamples, Recording
 from svigil.backend.usage.recording import MOST_EACH, absent, extended, latest_stretch, summary
 from svigil.backend.usage.saved_samples import with_samples
-from tests.usage.accounts import JUDGE, job, runs_of
+from tests.usage.accounts import FLAGGER, job, runs_of
 
 
 def node(cores=1, absent=None, **series):
@@ -14,7 +14,7 @@ def node(cores=1, absent=None, **series):
 
 def flags(**nodes):
     [run] = runs_of(job(tres="cpu=4,gres/gpu=2,node=2"))
-    return JUDGE.run_flags(with_samples(run, summary(Recording(nodes))))
+    return FLAGGER.run_flags(with_samples(run, summary(Recording(nodes))))
 
 
 def test_imbalance_is_deviation_over_mean_averaged_over_time():

@@ -66,7 +66,7 @@ def _jobs(report: Report, jobs: Sequence[JobUsage], unit: Unit, top: int, width:
     rows: list[list[Row | str]] = []
     for job in jobs[:top]:
         found = figures(job)
-        flags = report.judge.job_flags(job)
+        flags = report.flagger.job_flags(job)
         row: list[Row | str] = [[(job.id, "muted")], job.name, [(found.state.lower().replace("_", " "), "muted")]]
         row += [known(found.elapsed, format_clock), known(getattr(found, unit), amount)]
         row += [known(each, percent) for each in (found.cpu_efficiency, found.memory_efficiency, found.time_efficiency)]

@@ -6,7 +6,7 @@ from svigil.backend.model.text import counted
 from svigil.backend.model.units import format_clock, format_duration, format_size
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.usage.figures import Figures, figures, next_request, spread
-from svigil.backend.usage.flags import Flags, Judge
+from svigil.backend.usage.flags import Flagger, Flags
 from svigil.backend.usage.hardware_flags import ADVICE
 from svigil.tui.view.amounts import UNKNOWN, amount, energy_words, flops_words, known, percent, traffic_words
 from svigil.tui.view.hardware import gpu_rows, node_rows
@@ -32,17 +32,17 @@ FLAG_TITLES = {
 MOST_ROWS = 16  # of GPUs, nodes or processes
 
 
-def job_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
+def job_rows(job: JobUsage, flagger: Flagger, width: int) -> list[Row]:
     found = figures(job)
     size = sum(run.task.count for run in job.runs)
     facts = [job.name, counted(size, "task") if job.is_array else "", found.state.lower().replace("_", " ")]
     rows = [rule([(job.id, ""), ("  ", ""), *joined((fact, "") for fact in facts)], width)]
     if found.elapsed is None:
         return [*rows, [(" It has not run.", "muted")]]
-    rows += gauge_rows(job, judge, width) + count_rows(job, width) + cost_rows(job, judge, width)
-    rows += flag_rows(judge.job_flags(job), width)
-    if not any(judge.can_judge(run) or run.sampled for run in job.runs):
-        rows += wrapped(f"Too short to judge: under {format_duration(judge.shortest)}.", "muted", width)
+    rows += gauge_rows(job, flagger, width) + count_rows(job, width) + cost_rows(job, flagger, width)
+    rows += flag_rows(flagger.job_flags(job), width)
+    if not any(flagger.is_long_enough(run) or run.sampled for run in job.runs):
+        rows += wrapped(f"Too short to judge: under {format_duration(flagger.shortest)}.", "muted", width)
     return [*rows, [], *_spread_rows(job, width)] if len(job.runs) > 1 else rows + part_rows(job.runs[0], width)
 
 
@@ -68,9 +68,9 @@ def count_rows(job: JobUsage, width: int) -> list[Row]:
     return wrapped(" · ".join(facts), "", width, _label("counts"))
 
 
-def gauge_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
+def gauge_rows(job: JobUsage, flagger: Flagger, width: int) -> list[Row]:
     found = figures(job)
-    flags = judge.job_flags(job)
+    flags = flagger.job_flags(job)
     size = 20 if width >= 100 else 12 if width >= 76 else 6
 
     def gauge(name: str, share: float | None, words: str, *warnings: str) -> Row:
@@ -91,19 +91,19 @@ def gauge_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
     ]
 
 
-def brief_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
+def brief_rows(job: JobUsage, flagger: Flagger, width: int) -> list[Row]:
     """For a low screen: the gauges in one row, and the flags without their advice."""
     found = figures(job)
     shares = {"CPU": found.cpu_efficiency, **({"GPU": found.gpu_use} if found.gpus else {})}
     shares |= {"memory": found.memory_efficiency, "time": found.time_efficiency}
     row = [span for name, each in shares.items() for span in ((f" {name} ", "muted"), *known(each, percent), (" ", ""))]
-    return [row, *flag_rows(judge.job_flags(job), width, with_advice=False)]
+    return [row, *flag_rows(flagger.job_flags(job), width, with_advice=False)]
 
 
-def cost_rows(job: JobUsage, judge: Judge, width: int) -> list[Row]:
+def cost_rows(job: JobUsage, flagger: Flagger, width: int) -> list[Row]:
     """What it cost, and what to ask for next time."""
     found = figures(job)
-    request = next_request(job, judge)
+    request = next_request(job, flagger)
     spent = ((found.gpu_hours, "GPU"), (found.cpu_hours, "CPU"), (found.billing_hours, "billing"))
     cost = [f"{amount(hours)} {unit}-hours" for hours, unit in spent if hours]
     cost += [f"{energy_words(found.gpu_energy)} on GPUs while sampled"] if found.gpu_energy else []

@@ -23,7 +23,7 @@ from svigil.backend.slurm.queue.site_rules import with_refusals
 from svigil.backend.slurm.reasons import never_starts
 
 PAUSES = (1, 2, 4)  # before each further look at tasks that are still being stopped, or not yet judged by the scheduler
-Verdict = tuple[bool, str]
+Observation = tuple[bool, str]  # whether a task is as it was expected to be, and the words for how it is
 
 
 class Facts(Struct):
@@ -43,18 +43,18 @@ async def verify(slurm: Slurm, expectations: Sequence[Expectation], failed_steps
             break
         await asyncio.sleep(pause)
         facts = await _look(slurm, expectations)
-    fared: dict[Verdict, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    fared: dict[Observation, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for expected in expectations:
         for task_id, job_id, index in _each(expected):
-            verdict = judge(expected, task_id, facts, expected.step not in failed_steps)
-            fared[verdict][job_id] += [] if index is None else [index]
+            seen = _observe(expected, task_id, facts, expected.step not in failed_steps)
+            fared[seen][job_id] += [] if index is None else [index]
     return [
         Result(listed([short(array_id(job, own)) if own else job for job, own in jobs.items()]), ok, words)
         for (ok, words), jobs in fared.items()
     ]
 
 
-def judge(expected: Expectation, task_id: str, facts: Facts, accepted: bool) -> Verdict:
+def _observe(expected: Expectation, task_id: str, facts: Facts, accepted: bool) -> Observation:
     """`accepted` is whether the command succeeded, which counts only where Slurm keeps no trace."""
     goal = expected.goal
     task = facts.tasks.get(task_id)
@@ -106,24 +106,24 @@ def _is_unjudged(task: Task, now: float) -> bool:
     return task.phase is Phase.PENDING and (not task.reason or is_about_to_begin)
 
 
-def _settings(change: Change, task: Task, placement: Placement | None) -> Iterator[Verdict]:
-    def verdict(ok: bool, words: str) -> Verdict:
+def _settings(change: Change, task: Task, placement: Placement | None) -> Iterator[Observation]:
+    def observed(ok: bool, words: str) -> Observation:
         return ok, words if ok else f"still {words}"
 
     if change.time_limit:
         ok = control.minutes(task.time_limit or 0) == control.minutes(change.time_limit)
-        yield verdict(ok, f"with a limit of {format_duration(task.time_limit or 0)}")
+        yield observed(ok, f"with a limit of {format_duration(task.time_limit or 0)}")
     if change.memory and placement and placement.memory:  # which squeue rounds
         ok = abs(placement.memory - change.memory) <= change.memory / 100 + (1 << 20)
-        yield verdict(ok, f"with {format_size(placement.memory)} of memory")
+        yield observed(ok, f"with {format_size(placement.memory)} of memory")
     if change.partition:
         now = set(task.partition.split(","))
         wanted = set(change.partition.split(","))
-        yield verdict(now == wanted or (bool(task.started) and now <= wanted), f"in {task.partition}")
+        yield observed(now == wanted or (bool(task.started) and now <= wanted), f"in {task.partition}")
     if change.gpus:
-        yield verdict(task.gpus == change.gpus, f"with {counted(task.gpus, 'GPU')}")
+        yield observed(task.gpus == change.gpus, f"with {counted(task.gpus, 'GPU')}")
     if change.qos:
-        yield verdict(task.qos == change.qos, f"under QOS {task.qos}")
+        yield observed(task.qos == change.qos, f"under QOS {task.qos}")
     if change.excluded and placement:
         ok = set(change.excluded) <= set(placement.excluded)
         yield ok, f"{'not' if ok else 'still allowed'} on {listed(change.excluded)}"
@@ -136,7 +136,7 @@ def _settings(change: Change, task: Task, placement: Placement | None) -> Iterat
             yield ok, f"but cannot start until {listed(waits.blockers)} is rerun"
         elif waits.terms:
             jobs = list(dict.fromkeys(term.job_id or term.kind for term in waits.terms))
-            yield verdict(ok, f"waiting for {listed(jobs, separator=' or ' if waits.any_of else ', ')}")
+            yield observed(ok, f"waiting for {listed(jobs, separator=' or ' if waits.any_of else ', ')}")
 
 
 def _state(task: Task | None) -> str:

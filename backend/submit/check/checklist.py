@@ -56,7 +56,7 @@ class Skip(Struct, frozen=True):
     reason: str
 
 
-class Verdict(Struct, frozen=True):
+class CheckResult(Struct, frozen=True):
     findings: tuple[CheckFinding, ...]  # errors first
     skipped: tuple[Skip, ...]
     expected_start: float | None
@@ -67,7 +67,7 @@ class Verdict(Struct, frozen=True):
         return sum(finding.severity == ERROR for finding in self.findings)
 
 
-def judge(context: CheckContext, silenced: Collection[str] = ()) -> Verdict:
+def run_checklist(context: CheckContext, silenced: Collection[str] = ()) -> CheckResult:
     rules = {rule: entry for rule, entry in CHECKLIST.items() if rule not in silenced}
     findings = [CheckFinding(rule, *fault) for rule, (apply, _) in rules.items() for fault in apply(context)]
     reasons = {rule: context.unavailable.get(source) for rule, (_, source) in rules.items() if source}
@@ -77,7 +77,7 @@ def judge(context: CheckContext, silenced: Collection[str] = ()) -> Verdict:
     doomed = any(
         finding.rule in ("time_cap", "site_limit") for finding in findings
     )  # Slurm gives such a job a start all the same
-    return Verdict(
+    return CheckResult(
         findings=tuple(sorted(findings, key=lambda finding: finding.severity)),
         skipped=tuple(Skip(rule, reason) for rule, reason in reasons.items() if reason),
         expected_start=context.trial.start if context.trial and not doomed else None,

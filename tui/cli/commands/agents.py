@@ -19,7 +19,7 @@ DOCUMENTS = {
     "why": "backend.waiting.explanation:Explanation",
     **dict.fromkeys(ACTIONS, "backend.actions.export:ActionJson"),
     "watch": "backend.watch.report:WatchJson",
-    "check": "backend.submit.check.checklist:Verdict",
+    "check": "backend.submit.check.checklist:CheckResult",
     "estimate": "tui.cli.commands.estimate:EstimateJson",
     "script": "tui.cli.commands.script:ScriptJson",
     "submit": "tui.cli.commands.submit:SubmitJson",

@@ -20,7 +20,7 @@ from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import MINUTE, format_duration
 from svigil.backend.slurm.batch.options import is_sbatch_option, read_options
 from svigil.backend.submit.check.check_context import gather
-from svigil.backend.submit.check.checklist import Verdict, judge
+from svigil.backend.submit.check.checklist import CheckResult, run_checklist
 from svigil.backend.submit.script import Script
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.output import JSON, print_json
@@ -79,20 +79,20 @@ def check(
     """
     script = load_script(path, arguments, passed)
 
-    async def checked(cluster: Cluster) -> tuple[Verdict, float]:
+    async def checked(cluster: Cluster) -> tuple[CheckResult, float]:
         apply_limits(cluster, max_gpus, max_time)
-        return judge(await gather(cluster, script, runtime), cluster.config.check.ignore), cluster.link.now()
+        return run_checklist(await gather(cluster, script, runtime), cluster.config.check.ignore), cluster.link.now()
 
-    verdict, now = invocation.run(checked)
+    result, now = invocation.run(checked)
     if as_json:
-        print_json(verdict)
+        print_json(result)
     else:
-        lines = [*verdict_lines(verdict), summary(script, verdict, now)]
+        lines = [*check_lines(result), summary(script, result, now)]
         click.echo(suited("\n".join(lines), invocation.config.glyphs))
-    sys.exit(1 if verdict.errors else 0)
+    sys.exit(1 if result.errors else 0)
 
 
-def verdict_lines(verdict: Verdict, *, skips: bool = True) -> Iterator[str]:
+def check_lines(result: CheckResult, *, skips: bool = True) -> Iterator[str]:
     width = max(40, min(100, shutil.get_terminal_size().columns - 1))
 
     def wrapped(text: str, first: str = "  ") -> list[str]:
@@ -105,7 +105,7 @@ def verdict_lines(verdict: Verdict, *, skips: bool = True) -> Iterator[str]:
             break_long_words=False,
         )
 
-    for finding in verdict.findings:
+    for finding in result.findings:
         glyph, colour = ("✗", "red") if finding.severity == "error" else ("!", "yellow")
         where = click.style(f"  line {finding.line}", dim=True) if finding.line else ""
         yield f"{click.style(f'{glyph} {finding.severity}', colour)} {click.style(finding.rule, bold=True)}{where}"
@@ -114,18 +114,18 @@ def verdict_lines(verdict: Verdict, *, skips: bool = True) -> Iterator[str]:
             yield f"  {'    ' if number else 'fix:'} {click.style(plain(fix), 'cyan')}"
         yield ""
     reason_of = attrgetter("reason")
-    for reason, alike in groupby(sorted(verdict.skipped if skips else (), key=reason_of), reason_of):
+    for reason, alike in groupby(sorted(result.skipped if skips else (), key=reason_of), reason_of):
         note = f"Not fully checked: {', '.join(skip.rule for skip in alike)}. {reason.rstrip('.')}."
         yield from (click.style(line, dim=True) for line in wrapped(note, ""))
 
 
-def summary(script: Script, verdict: Verdict, now: float) -> str:
-    warnings = len(verdict.findings) - verdict.errors
-    counts = [counted(count, noun) for count, noun in ((verdict.errors, "error"), (warnings, "warning")) if count]
+def summary(script: Script, result: CheckResult, now: float) -> str:
+    warnings = len(result.findings) - result.errors
+    counts = [counted(count, noun) for count, noun in ((result.errors, "error"), (warnings, "warning")) if count]
     parts = [f"{plain(script.name)}: {', '.join(counts) or 'no findings'}."]
-    if verdict.runtime:
-        parts.append(f"A run should take {format_duration(verdict.runtime)}.")
-    if start := verdict.expected_start:
+    if result.runtime:
+        parts.append(f"A run should take {format_duration(result.runtime)}.")
+    if start := result.expected_start:
         later = f"in {format_duration(start - now)}, {time.strftime('%a %H:%M', time.localtime(start))}"
         parts.append(f"Slurm expects it to start {later if start - now > MINUTE else 'at once'}.")
     return " ".join(parts)

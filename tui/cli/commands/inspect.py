@@ -45,7 +45,7 @@ def inspect(invocation: Invocation, name: str, as_json: bool) -> None:
 
 
 def _rows(task: Task, found: Inspection, width: int) -> Iterator[Row]:
-    yield joined([(f"{task.name} {task.id}", "bold"), (found.verdict, "warning bold" if found.suspects else "")])
+    yield joined([(f"{task.name} {task.id}", "bold"), (found.summary, "warning bold" if found.suspects else "")])
     for group, row in zip(found.groups, group_rows(found, width - 1), strict=True):
         yield row
         if group.is_suspect or len(found.groups) == 1:

@@ -134,7 +134,7 @@ def _print_peers(named: Report, peers: Peers, figures: list[str], as_json: bool,
         click.echo("".join(json_pieces(named, None, peers)))
     elif as_csv:
         jobs = [JobUsage(run.task.id, (run,)) for run in peers.runs]
-        sys.stdout.writelines(csv_lines(Report(jobs, named.judge), peers))
+        sys.stdout.writelines(csv_lines(Report(jobs, named.flagger), peers))
     elif missing := [figure for figure in figures if figure not in peers.boxes]:
         raise InputError(f"No run of {peers.name} has {missing[0]}", f"They have {', '.join(peers.boxes) or 'none'}.")
     else:
@@ -186,7 +186,7 @@ def _rows(found: Report, recordings: dict[str, Recording], width: int, ascii_onl
     for number, job in enumerate(found.jobs):
         if number:
             yield []
-        yield from job_rows(job, found.judge, width)
+        yield from job_rows(job, found.flagger, width)
         if (recording := recordings.get(job.id)) and recording.nodes:
             yield from _sample_rows(recording, job.runs[0].task, width, ascii_only)
 

@@ -23,11 +23,11 @@ from svigil.backend.submit.build import builder
 from svigil.backend.submit.build.builder import Built, Shape, Wish
 from svigil.backend.submit.build.job_shape import JobShapes
 from svigil.backend.submit.check.check_context import gather
-from svigil.backend.submit.check.checklist import Verdict, judge
+from svigil.backend.submit.check.checklist import CheckResult, run_checklist
 from svigil.backend.submit.defaults import profile_options, read_option_lines
 from svigil.backend.submit.placement import backfill_partitions
 from svigil.backend.submit.script import Script
-from svigil.tui.cli.commands.check import apply_limits, limit_options, verdict_lines
+from svigil.tui.cli.commands.check import apply_limits, check_lines, limit_options
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.passing import SIZE, TIME, PassingCommand
@@ -41,7 +41,7 @@ class ScriptJson(TypedDict):
     script: str
     path: str | None
     why: str | None  # it has that shape
-    check: Verdict
+    check: CheckResult
 
 
 @click.command(
@@ -82,7 +82,7 @@ def script(
     build, about = _recipe(told["passed"], told["file"], told["pair"], told["builds"], told["shape"], told["at_once"])
     wish = _wish(about, **told)
 
-    async def built(cluster: Cluster) -> tuple[Built, Verdict]:
+    async def built(cluster: Cluster) -> tuple[Built, CheckResult]:
         apply_limits(cluster, max_gpus, max_time)
         options = {**profile_options(cluster.profile), **wish.options}
         asked = options.get("partition")
@@ -98,18 +98,18 @@ def script(
         result = build(fitted, limits)
         found = await gather(cluster, Script(str(output or wish.name), raw(result.text)))
         found.jobs = ()  # the queue will be another when this is submitted
-        return result, judge(found, [*cluster.config.check.ignore, "shape", "missing_file"])
+        return result, run_checklist(found, [*cluster.config.check.ignore, "shape", "missing_file"])
 
-    result, verdict = invocation.run(built)
+    result, checked = invocation.run(built)
     if output or not as_json:
         _write(result.text, output)
     if as_json:
         print_json(
-            ScriptJson(script=result.text, path=str(output) if output else None, why=result.why or None, check=verdict)
+            ScriptJson(script=result.text, path=str(output) if output else None, why=result.why or None, check=checked)
         )
-    if notes := [*verdict_lines(verdict), *filter(None, [plain(result.why)])]:
+    if notes := [*check_lines(checked), *filter(None, [plain(result.why)])]:
         click.echo(suited("\n".join(notes), invocation.config.glyphs), err=True)
-    sys.exit(1 if verdict.errors else 0)
+    sys.exit(1 if checked.errors else 0)
 
 
 def _recipe(

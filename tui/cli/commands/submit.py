@@ -20,12 +20,12 @@ from svigil.backend.model.verdict import Outcome
 from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.slurm.batch.submissions import SUBMISSIONS
 from svigil.backend.submit.check.check_context import CheckContext, gather
-from svigil.backend.submit.check.checklist import Verdict, judge
+from svigil.backend.submit.check.checklist import CheckResult, run_checklist
 from svigil.backend.submit.files import fetching
 from svigil.backend.submit.files.destination import Destination
 from svigil.backend.submit.files.staging import collect
 from svigil.backend.submit.launch import Launch, Launched
-from svigil.tui.cli.commands.check import apply_limits, limit_options, load_script, verdict_lines
+from svigil.tui.cli.commands.check import apply_limits, check_lines, limit_options, load_script
 from svigil.tui.cli.following import Follower
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.output import JSON, print_json
@@ -52,7 +52,7 @@ class SubmitJson(TypedDict):
     directory: str | None
     exit_code: int | None  # with --wait
     outcome: Outcome | None  # with --wait
-    check: Verdict | None
+    check: CheckResult | None
     fetched: list[str] | None
     replaced: list[str] | None
     kept: list[KeptJson] | None
@@ -111,11 +111,11 @@ def submit(
     report.update(dict.fromkeys(SubmitJson.__annotations__))
 
     def check(cluster: Cluster, context: CheckContext) -> None:
-        report["check"] = verdict = judge(context, cluster.config.check.ignore)
-        if lines := list(verdict_lines(verdict, skips=bool(context.unavailable))):
+        report["check"] = checked = run_checklist(context, cluster.config.check.ignore)
+        if lines := list(check_lines(checked, skips=bool(context.unavailable))):
             status.say("\n".join(lines))
-        if verdict.errors and not force:
-            raise InputError(f"Not submitted: {counted(verdict.errors, 'error')}", "--force submits it anyway.")
+        if checked.errors and not force:
+            raise InputError(f"Not submitted: {counted(checked.errors, 'error')}", "--force submits it anyway.")
 
     async def submitted(cluster: Cluster) -> int:
         apply_limits(cluster, max_gpus, max_time)

@@ -44,8 +44,8 @@ class InspectionScreen(Sheet):
     def lines(self, width: int) -> list[Row]:
         rows = self._look.status_rows("Reading its processes…", width)
         if found := self._look.found:
-            verdict = (found.verdict, "warning bold" if found.suspects else "bold")
-            rows += [[(" ", ""), *joined([(self._silence(), ""), verdict])], []]
+            summary = (found.summary, "warning bold" if found.suspects else "bold")
+            rows += [[(" ", ""), *joined([(self._silence(), ""), summary])], []]
             for number, (group, row) in enumerate(zip(found.groups, group_rows(found, width - 1), strict=True)):
                 is_chosen = number == self._cursor
                 rows.append(on([("▌", "accent"), *row], "cursor") if is_chosen else [(" ", ""), *row])

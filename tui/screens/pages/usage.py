@@ -152,14 +152,14 @@ class UsageScreen(Sheet):
         advice: list[Row] = []  # where the flags have no room for it
         if report:
             job = with_silences(report, self._session.snapshot).jobs[0]
-            judge = report.judge
+            flagger = report.flagger
             if task.active and height < ROOMY:
-                rows += brief_rows(job, judge, width)
-                advice = advice_rows(judge.job_flags(job), width)
+                rows += brief_rows(job, flagger, width)
+                advice = advice_rows(flagger.job_flags(job), width)
             else:
-                rows += [[], *gauge_rows(job, judge, width), *count_rows(job, width)]
-                rows += [] if task.active else cost_rows(job, judge, width)
-                rows += [*flag_rows(judge.job_flags(job), width), []]
+                rows += [[], *gauge_rows(job, flagger, width), *count_rows(job, width)]
+                rows += [] if task.active else cost_rows(job, flagger, width)
+                rows += [*flag_rows(flagger.job_flags(job), width), []]
         by_node = bool(view.sampled.nodes) and (self._by_node or not view.polled.nodes)
         recording = view.sampled if by_node else view.polled
         if not recording.nodes and not self._sampling:
