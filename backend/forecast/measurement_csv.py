@@ -18,7 +18,7 @@ HEADER_WITHIN = 20  # lines, for a title and notes above it
 _FORMULA = ("=", "+", "-", "@")
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
     commit: str
     settings: str
     hardware: str
@@ -32,7 +32,7 @@ class _Layout(NamedTuple):
     above: int = 0  # lines before the first row
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path) -> list[CsvRow]:
     """Oldest first. A file that does not exist yet has none."""
     try:
         with path.open("rb") as file:
@@ -56,13 +56,13 @@ def read_rows(path: Path) -> list[Row]:
             if any(map(str.strip, cells[len(layout.names) :])):  # a comma too many has shifted the cells
                 values[3] = layout.delimiter.join(cells[places[3] :])
             if any(values[1:]):
-                rows.append(Row(values[0], values[1], values[2], values[3], layout.above + reader.line_num))
+                rows.append(CsvRow(values[0], values[1], values[2], values[3], layout.above + reader.line_num))
     except csv.Error as error:
         raise InputError(f"{path}, line {layout.above + reader.line_num}: {error}", "Close the quote above.") from None
     return rows
 
 
-def append_row(path: Path, row: Row) -> None:
+def append_row(path: Path, row: CsvRow) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a+b") as file:
@@ -73,7 +73,7 @@ def append_row(path: Path, row: Row) -> None:
         raise InputError(f"Cannot add to {path}: {error.strerror}", "Check `cache` under [estimate].") from None
 
 
-def rate_in(path: Path, row: Row) -> tuple[float, str]:
+def rate_in(path: Path, row: CsvRow) -> tuple[float, str]:
     """Per second, and of what."""
     text = re.sub(r"\s+per\s+", "/", re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", " ".join(row.throughput.split())))
     place = f"{path}, line {row.line}"
@@ -111,7 +111,7 @@ def _cell(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and (cell[1:].startswith(_FORMULA) or cell[1:].isalnum()) else cell
 
 
-def _addition(path: Path, data: bytes, row: Row) -> bytes:
+def _addition(path: Path, data: bytes, row: CsvRow) -> bytes:
     text = decode_text(data)
     layout = _layout(path, text.split("\n"))
     encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2], "utf-8")

@@ -12,7 +12,7 @@ from msgspec import Struct
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config
 from svigil.backend.errors import InputError, SvigilError
-from svigil.backend.forecast.measurement_csv import Row, append_row, rate_in, read_rows
+from svigil.backend.forecast.measurement_csv import CsvRow, append_row, rate_in, read_rows
 from svigil.backend.local_store import local_state_dir, read_record, write_record
 from svigil.backend.model.jobs import Job
 from svigil.backend.model.partitions import Partition
@@ -79,7 +79,7 @@ class Measurements:
         self._extents_path = local_state_dir() / "extents.json"
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[CsvRow]:
         return read_rows(self.path)
 
     def find(self, key: Key) -> Measurement | None:
@@ -97,7 +97,7 @@ class Measurements:
 
     def add(self, measurement: Measurement) -> None:
         key = measurement.key
-        row = Row(key.commit, key.settings, key.hardware, measurement.throughput)
+        row = CsvRow(key.commit, key.settings, key.hardware, measurement.throughput)
         append_row(self.path, row)
         self.__dict__.pop("rows", None)
         self._extents[_label(row)] = measurement.extent
@@ -112,14 +112,14 @@ class Measurements:
             return msgspec.convert(read_record(self._extents_path)["extents"], dict[str, Extent])
         return {}
 
-    def _extent(self, row: Row) -> Extent:
+    def _extent(self, row: CsvRow) -> Extent:
         return self._extents.get(_label(row), Extent())
 
-    def _measurement(self, row: Row) -> Measurement:
+    def _measurement(self, row: CsvRow) -> Measurement:
         rate, unit = rate_in(self.path, row)
         return Measurement(Key(row.commit, row.settings, row.hardware), rate, unit, self._extent(row))
 
-    def _rows_for(self, commit: str, hardware: str) -> Iterable[Row]:
+    def _rows_for(self, commit: str, hardware: str) -> Iterable[CsvRow]:
         rows = (row for row in reversed(self.rows) if _same_commit(row.commit, commit))
         return (row for row in rows if _same_hardware(row.hardware, hardware))
 
@@ -144,7 +144,7 @@ async def estimate_for_job(cluster: Cluster, job: Job) -> Estimate | None:
     return None
 
 
-def _label(row: Row) -> str:
+def _label(row: CsvRow) -> str:
     return "|".join([row.commit, _bare(row.settings), row.hardware])
 
 

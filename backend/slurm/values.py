@@ -10,6 +10,7 @@ from svigil.backend.model.units import clock_seconds, size_bytes
 
 # Slurm escapes nothing, and a name can hold `|` or a newline. So every field, the last one too, ends with this.
 SEPARATOR = "\x1f~|\x1e"
+Fields = dict[str, str]  # one row of a Slurm program's output, by the names of its fields
 REVOKED = "REVOKED"  # the state of a federated job on each cluster that does not run it
 _NOTHING = frozenset(("(null)", "N/A", "n/a", "None", "None assigned", "Unknown"))
 _ID = re.compile(r"(\d+(?:\+\d+)?)(?:_(?:(\d+)|\[([^\]]*)\]))?(?:\.(.+))?")

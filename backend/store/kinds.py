@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Kind = Literal[
+RecordKind = Literal[
     "polls",
     "leases",
     "log-patterns",
@@ -31,7 +31,7 @@ Kind = Literal[
 ]
 
 # On the cluster.
-KINDS: dict[Kind, str] = {
+KINDS: dict[RecordKind, str] = {
     "polls": "The latest answer to each shared query",
     "leases": "Whose turn it is to poll, act, recover or prune",
     "log-patterns": "Where each job was told to write",
@@ -60,7 +60,7 @@ KINDS: dict[Kind, str] = {
 }
 
 # These are asked for or worked out again, so one that cannot be read is simply replaced.
-DISPOSABLE: frozenset[Kind] = frozenset({"polls", "readings", "sample-summaries", "doctor"})
+DISPOSABLE: frozenset[RecordKind] = frozenset({"polls", "readings", "sample-summaries", "doctor"})
 
 # On the user's own machine, since they are needed without a link.
 LOCAL = {

@@ -17,7 +17,7 @@ from svigil.backend.model.jobs import Job
 from svigil.backend.model.units import DAY
 from svigil.backend.probe.host import records
 from svigil.backend.probe.secrets import masked
-from svigil.backend.store.kinds import DISPOSABLE, Kind
+from svigil.backend.store.kinds import DISPOSABLE, RecordKind
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -31,7 +31,7 @@ REST = 60  # for which a hung home is then left alone, since each try costs a wa
 class Unreadable(msgspec.Struct, frozen=True):
     """A record that exists, but is corrupt or from a later release. Its file is left as it is."""
 
-    kind: Kind
+    kind: RecordKind
     key: str
     path: str
     why: str
@@ -45,7 +45,7 @@ class Store:
 
     def __init__(self, link: Link, name: Callable[[], Awaitable[str]]) -> None:
         self.link = link
-        self.unreadable: dict[tuple[Kind, str], Unreadable] = {}  # as of the latest read of each
+        self.unreadable: dict[tuple[RecordKind, str], Unreadable] = {}  # as of the latest read of each
         self._name = name
         self._hung: list[tuple[float, HostTimeoutError]] = []  # the latest timeout, shared with `beside`
 
@@ -58,10 +58,10 @@ class Store:
     async def root(self) -> str:
         return f"{(await self.link.host()).state_home}/svigil/{quote(await self._name(), safe='')}"
 
-    async def folder(self, kind: Kind, *within: str) -> str:
+    async def folder(self, kind: RecordKind, *within: str) -> str:
         return "/".join([await self.root(), kind, *within])
 
-    async def read(self, kind: Kind, shape: type[T], keys: Iterable[str] | None = None) -> dict[str, T]:
+    async def read(self, kind: RecordKind, shape: type[T], keys: Iterable[str] | None = None) -> dict[str, T]:
         """The records with those keys, or all. One that cannot be used is left out, and entered in `unreadable`."""
         wanted = None if keys is None else set(keys)
         if wanted == set():
@@ -83,7 +83,7 @@ class Store:
                     self.unreadable[kind, key] = Unreadable(kind, key, f"{folder}/{name}", str(why))
         return found
 
-    async def write(self, kind: Kind, values: Mapping[str, object | None]) -> None:
+    async def write(self, kind: RecordKind, values: Mapping[str, object | None]) -> None:
         """None removes a record. One that was found unreadable is not touched."""
         files = {_file_name(k): _encode(record) for k, record in values.items() if (kind, k) not in self.unreadable}
         if files:
@@ -129,7 +129,7 @@ class JobRecord(msgspec.Struct, Generic[T], frozen=True):
 class JobShelf(Generic[T]):
     """One record of a kind for each job. Ids are reused, so a record also holds its job's submit time."""
 
-    def __init__(self, kind: Kind, shape: type[T]) -> None:
+    def __init__(self, kind: RecordKind, shape: type[T]) -> None:
         self._kind = kind
         self._shape: type[JobRecord[T]] = JobRecord[shape]  # type: ignore[valid-type]
 

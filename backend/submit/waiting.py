@@ -23,10 +23,10 @@ LOST_AFTER = 5 * MINUTE
 TIMED_OUT = 124  # as timeout(1) has it
 TAIL_BYTES = 16 << 10
 
-Report = Callable[[list[Job], SvigilError | None], None]
+OnPoll = Callable[[list[Job], SvigilError | None], None]
 
 
-async def wait_for(cluster: Cluster, job_id: str, report: Report) -> list[Job]:
+async def wait_for(cluster: Cluster, job_id: str, report: OnPoll) -> list[Job]:
     """The job, or its components, once ended. An outage is reported and outlasted."""
     ref = JobRef(job_id)
     ledger = Ledger(cluster.slurm, Scope.only([ref]))

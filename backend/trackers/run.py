@@ -27,7 +27,7 @@ _LOG_EVERY = re.compile(r"(?:\w+\.)*log(?:ging)?_(?:every\w*|interval|freq\w*|st
 _NOT_THE_LOOP = re.compile(r"warm|eval|val|sched|diffusion|sampl|model|env|log")
 
 
-class Row(NamedTuple):
+class MetricRow(NamedTuple):
     """The metrics that were logged together."""
 
     step: float  # the tracker's own count, which may not be the main loop's
@@ -46,9 +46,9 @@ class RunHistory:
         self.trace: Trace | None = None
         self.parameters: dict[str, Parameter] = {}  # replaced and never changed, since snapshots hold it
         self.read_at: float | None = None  # when it was last read to its end, or could not be
-        self._rows: dict[tuple[tuple[str, bool], ...], list[Row]] = {}
+        self._rows: dict[tuple[tuple[str, bool], ...], list[MetricRow]] = {}
 
-    def add(self, rows: Iterable[Row], parameters: Mapping[str, Parameter]) -> None:
+    def add(self, rows: Iterable[MetricRow], parameters: Mapping[str, Parameter]) -> None:
         """Each kind of row is thinned by itself, so that a rare evaluation, or the first NaN, is kept."""
         if parameters:
             merged = {**self.parameters, **parameters}
@@ -109,18 +109,18 @@ def _stopped_short(trace: Trace) -> bool:
     return bool(trace.goal and trace.latest.done + max(1, stride) < SHORT * trace.goal)
 
 
-def _order(row: Row) -> tuple[float, float]:
+def _order(row: MetricRow) -> tuple[float, float]:
     return row.step, row.time
 
 
-def _thinned(rows: list[Row]) -> list[Row]:
+def _thinned(rows: list[MetricRow]) -> list[MetricRow]:
     """The first few and the latest, and between them one for each cell of a grid that only ever doubles."""
     steps = [row.step for row in rows]
     spacing = 2 ** math.ceil(math.log2(max(1, 1.5 * (max(steps) - min(steps)) / ROWS)))
     return [*rows[:4], *{row.step // spacing: row for row in rows[4:-RECENT]}.values(), *rows[-RECENT:]]
 
 
-def _trace(rows: Sequence[Row], config: Mapping[str, float], changed_at: float) -> Trace:
+def _trace(rows: Sequence[MetricRow], config: Mapping[str, float], changed_at: float) -> Trace:
     counter, goal, unit = _main_loop(rows, config)
     samples = []
     latest: dict[str, float] = {}
@@ -140,7 +140,7 @@ def _trace(rows: Sequence[Row], config: Mapping[str, float], changed_at: float) 
     return Trace(latest=progress, samples=tuple(samples), goal=goal, reached_at=rows[-1].time or changed_at or None)
 
 
-def _main_loop(rows: Sequence[Row], config: Mapping[str, float]) -> tuple[str | None, float | None, str]:
+def _main_loop(rows: Sequence[MetricRow], config: Mapping[str, float]) -> tuple[str | None, float | None, str]:
     """The metric that counts progress (None for the tracker's own step), where the config ends it, and its unit."""
     names = sorted(
         {name for row in rows for name in row.metrics}, key=lambda name: ("global" not in name, len(name), name)
@@ -156,7 +156,7 @@ def _main_loop(rows: Sequence[Row], config: Mapping[str, float]) -> tuple[str | 
     return counter, None, "step"
 
 
-def _rises(rows: Sequence[Row], name: str) -> bool:
+def _rises(rows: Sequence[MetricRow], name: str) -> bool:
     values = [row.metrics[name] for row in rows if name in row.metrics]
     return all(map(math.isfinite, values)) and values == sorted(values)
 

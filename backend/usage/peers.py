@@ -23,33 +23,33 @@ FENCE = 1.5  # times the box's length, beyond its ends
 APART = 0.25  # of the median: runs that are nearly all alike have next to no box
 
 
-class Kind(NamedTuple):
+class FigureKind(NamedTuple):
     trifle: float  # a difference that is not worth naming
     is_total: bool = False  # it grows as a run goes on, so it tells nothing of one that is unfinished or crashed
 
 
 FIGURES = {
-    "elapsed": Kind(MINUTE, is_total=True),
-    "cpu_efficiency": Kind(0.05),
-    "gpu_use": Kind(0.1),
-    "memory": Kind(1 << 28),
-    "gpu_memory": Kind(1 << 30),
-    "gpu_power": Kind(20),
-    "cpi": Kind(0.1),
-    "stalled_share": Kind(0.1),
-    "flops": Kind(1e8),
-    "memory_traffic": Kind(1 << 28),
-    "queue_wait": Kind(10 * MINUTE),
-    "memory_efficiency": Kind(0.05),
-    "memory_per_core": Kind(1 << 26),
-    "time_efficiency": Kind(0.05, is_total=True),
-    "cpu_hours": Kind(0.1, is_total=True),
-    "gpu_hours": Kind(0.1, is_total=True),
-    "billing_hours": Kind(0.1, is_total=True),
-    "gpu_energy": Kind(1e5),
-    "cpus": Kind(0),
-    "gpus": Kind(0),
-    "nodes": Kind(0),
+    "elapsed": FigureKind(MINUTE, is_total=True),
+    "cpu_efficiency": FigureKind(0.05),
+    "gpu_use": FigureKind(0.1),
+    "memory": FigureKind(1 << 28),
+    "gpu_memory": FigureKind(1 << 30),
+    "gpu_power": FigureKind(20),
+    "cpi": FigureKind(0.1),
+    "stalled_share": FigureKind(0.1),
+    "flops": FigureKind(1e8),
+    "memory_traffic": FigureKind(1 << 28),
+    "queue_wait": FigureKind(10 * MINUTE),
+    "memory_efficiency": FigureKind(0.05),
+    "memory_per_core": FigureKind(1 << 26),
+    "time_efficiency": FigureKind(0.05, is_total=True),
+    "cpu_hours": FigureKind(0.1, is_total=True),
+    "gpu_hours": FigureKind(0.1, is_total=True),
+    "billing_hours": FigureKind(0.1, is_total=True),
+    "gpu_energy": FigureKind(1e5),
+    "cpus": FigureKind(0),
+    "gpus": FigureKind(0),
+    "nodes": FigureKind(0),
 }
 USUAL = tuple(FIGURES)[:11]  # the rest mostly repeat these
 

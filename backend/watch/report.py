@@ -31,7 +31,7 @@ class Exit(IntEnum):
     CHECK_IN = 6
 
 
-class Report(Struct, frozen=True, kw_only=True):
+class WatchReport(Struct, frozen=True, kw_only=True):
     exit_code: Exit
     job: str
     name: str | None = None
@@ -81,10 +81,10 @@ class Report(Struct, frozen=True, kw_only=True):
         return " ".join(ids[:MOST_DETAILED]) + (" ..." if ids[MOST_DETAILED:] else "")
 
 
-WatchJson = msgspec.defstruct("WatchJson", [("reason", str), ("next_step", str)], bases=(Report,), kw_only=True)
+WatchJson = msgspec.defstruct("WatchJson", [("reason", str), ("next_step", str)], bases=(WatchReport,), kw_only=True)
 
 
-def as_json(report: Report) -> str:
+def as_json(report: WatchReport) -> str:
     fields: dict[str, Any] = msgspec.to_builtins(report)
     return json_line({"reason": report.exit_code.name.lower(), **fields, "next_step": report.next_step})
 
@@ -94,7 +94,7 @@ def json_line(value: object) -> str:
     return json.dumps(json.loads(json.dumps(masked(msgspec.to_builtins(value))), parse_constant=lambda _: None))
 
 
-def as_text(report: Report) -> str:
+def as_text(report: WatchReport) -> str:
     job = plain(f"{report.name} {report.job}" if report.name else f"Job {report.job}")
     blocks = ["\n".join(_event_lines(event)) for event in report.events]
     if report.problem:

@@ -21,7 +21,7 @@ from svigil.backend.watch import status
 from svigil.backend.watch.checkin import check_in, positions
 from svigil.backend.watch.job_state import JobState
 from svigil.backend.watch.memory import MemoryFile
-from svigil.backend.watch.report import Exit, Report
+from svigil.backend.watch.report import Exit, WatchReport
 from svigil.backend.watch.upkeep import full_upkeep
 from svigil.backend.watch.vanished import expected, with_vanished
 
@@ -62,7 +62,7 @@ class Watcher:
         self._strikes = 0
         self._awaiting = False
 
-    async def wait(self) -> Report:
+    async def wait(self) -> WatchReport:
         self._file.prune()
         pause = self._pace
         lost_at = None
@@ -90,7 +90,7 @@ class Watcher:
         self._file.save(self._memory)
         self._mention(self._file.problem)
 
-    async def _report_if_due(self, snapshot: Snapshot) -> Report | None:
+    async def _report_if_due(self, snapshot: Snapshot) -> WatchReport | None:
         events = self._news(snapshot)
         if events and not any(_is_an_end(event) for event in events):
             # An error line or a failed step is often a task's last act, and then one report should tell it all.
@@ -155,16 +155,16 @@ class Watcher:
         )
         return events
 
-    def _unreachable(self, error: LinkError, lasted: float) -> Report | None:
+    def _unreachable(self, error: LinkError, lasted: float) -> WatchReport | None:
         self._mention(f"Waiting for the cluster: {error}" if self._memory.unreachable_at else "")
         patience = 0 if self._cluster.link.refused else GRACE if self._began else MOMENT
         if lasted < patience or abs(time.time() - (self._memory.unreachable_at or 0)) < REMIND_AFTER:
             return None
         self._told = structs.replace(self._memory, unreachable_at=time.time())
-        return Report(exit_code=Exit.UNREACHABLE, job=self._request.label, problem=str(error))
+        return WatchReport(exit_code=Exit.UNREACHABLE, job=self._request.label, problem=str(error))
 
-    def _report(self, code: Exit, snapshot: Snapshot, **details: Any) -> Report:
-        return Report(
+    def _report(self, code: Exit, snapshot: Snapshot, **details: Any) -> WatchReport:
+        return WatchReport(
             exit_code=code,
             job=self._request.label,
             name=snapshot.jobs[0].name if snapshot.jobs else None,

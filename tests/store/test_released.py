@@ -27,7 +27,7 @@ from svigil.backend.slurm.queue.log_paths import Patterns
 from svigil.backend.slurm.sharing import SharedQuery
 from svigil.backend.slurm.values import SEPARATOR
 from svigil.backend.store import JobShelf, Store
-from svigil.backend.store.kinds import KINDS, LOCAL, Kind
+from svigil.backend.store.kinds import KINDS, LOCAL, RecordKind
 from svigil.backend.store.store import JobRecord
 from svigil.backend.submit.pending import Note, PendingSubmissions
 from svigil.backend.watch import status
@@ -103,7 +103,7 @@ def assert_whole(opened, stored):
 
 @each_release
 def test_each_kind_is_listed_and_each_released_one_is_opened_here(state):
-    assert set(KINDS) == set(get_args(Kind))
+    assert set(KINDS) == set(get_args(RecordKind))
     assert {path.name for path in (state / "cluster-lab").iterdir()} <= {*BY_JOB, *BY_KEY, "polls", "receipts"}
     assert {*BY_JOB, *BY_KEY} <= set(KINDS)
     assert {path.name for path in (state / "local").iterdir()} <= set(LOCAL)

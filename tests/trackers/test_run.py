@@ -1,13 +1,13 @@
 import pytest
 
-from svigil.backend.trackers.run import ROWS, Row, RunHistory, disagreement
+from svigil.backend.trackers.run import ROWS, MetricRow, RunHistory, disagreement
 from svigil.backend.trackers.wandb.hints import Hint, read_hints
 from tests.forecast.synthetic import START, task
 
 
 def run_of(config, count=10, **columns):
     run = RunHistory()
-    rows = [Row(i, START + i, {k: f(i) for k, f in columns.items()}) for i in range(count)]
+    rows = [MetricRow(i, START + i, {k: f(i) for k, f in columns.items()}) for i in range(count)]
     run.add(rows, config)
     run.retrace()
     return run

@@ -3,7 +3,7 @@
 import json
 
 from svigil.backend.probe.host import files
-from svigil.backend.trackers.run import Row, RunHistory
+from svigil.backend.trackers.run import MetricRow, RunHistory
 from svigil.backend.trackers.source import FoundRun, RunSource
 
 
@@ -29,7 +29,7 @@ class TinySource(RunSource):
             reply = await self.cluster.link.remote(files.read)(path=run.location, start=0, length=1 << 20)
             parameters, *steps = map(json.loads, reply["data"].splitlines())
             run.history.forget()
-            run.history.add([Row(step, each.pop("time"), each) for step, each in enumerate(steps)], parameters)
+            run.history.add([MetricRow(step, each.pop("time"), each) for step, each in enumerate(steps)], parameters)
             run.history.retrace()
             run.history.read_at = asked_at
 

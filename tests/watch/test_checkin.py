@@ -1,7 +1,7 @@
 from svigil.backend.model.progress import TrackedRun
 from svigil.backend.model.reading import Reading
 from svigil.backend.watch.checkin import check_in, positions
-from svigil.backend.watch.report import Exit, Report, as_text
+from svigil.backend.watch.report import Exit, WatchReport, as_text
 from tests.watch.builders import array, snapshot, task
 
 
@@ -19,7 +19,7 @@ def test_wandb_steps_are_held_against_those_of_the_last_check_in():
 
     standing = check_in(at(4800, (2500, 4790), (40, 1200)), 1200, before)
 
-    assert as_text(Report(exit_code=Exit.CHECK_IN, job="7", check_in=standing)).splitlines()[:3] == [
+    assert as_text(WatchReport(exit_code=Exit.CHECK_IN, job="7", check_in=standing)).splitlines()[:3] == [
         "Check-in after 1h",
         "  7_1  log has not moved for 1h · W&B step still 40 · no forecast",
         "  7_0  log or W&B moved · W&B step 10 -> 2,500 · no forecast",

@@ -16,33 +16,33 @@ OUTLIER: Span = ("○", "warning")
 SELECTED: Span = ("●", "accent bold")
 
 
-class Look(NamedTuple):
+class FigureLook(NamedTuple):
     title: str
     words: Callable[[float], str]
 
 
 LOOKS = {
-    "elapsed": Look("time", time_words),
-    "cpu_efficiency": Look("CPU", percent),
-    "gpu_use": Look("GPU", percent),
-    "memory": Look("memory", format_size),
-    "gpu_memory": Look("GPU memory", format_size),
-    "gpu_power": Look("GPU power", watts),
-    "cpi": Look("CPI", "{:.2f}".format),
-    "stalled_share": Look("stalled", percent),
-    "flops": Look("CPU flop/s", flops_words),
-    "memory_traffic": Look("≈ bandwidth", format_size),
-    "queue_wait": Look("wait", time_words),
-    "memory_efficiency": Look("of --mem", percent),
-    "memory_per_core": Look("memory a core", format_size),
-    "time_efficiency": Look("of --time", percent),
-    "cpu_hours": Look("CPU-hours", amount),
-    "gpu_hours": Look("GPU-hours", amount),
-    "billing_hours": Look("billing-hours", amount),
-    "gpu_energy": Look("GPU energy", energy_words),
-    "cpus": Look("cores", "{:.3g}".format),
-    "gpus": Look("GPUs", "{:.3g}".format),
-    "nodes": Look("nodes", "{:.3g}".format),
+    "elapsed": FigureLook("time", time_words),
+    "cpu_efficiency": FigureLook("CPU", percent),
+    "gpu_use": FigureLook("GPU", percent),
+    "memory": FigureLook("memory", format_size),
+    "gpu_memory": FigureLook("GPU memory", format_size),
+    "gpu_power": FigureLook("GPU power", watts),
+    "cpi": FigureLook("CPI", "{:.2f}".format),
+    "stalled_share": FigureLook("stalled", percent),
+    "flops": FigureLook("CPU flop/s", flops_words),
+    "memory_traffic": FigureLook("≈ bandwidth", format_size),
+    "queue_wait": FigureLook("wait", time_words),
+    "memory_efficiency": FigureLook("of --mem", percent),
+    "memory_per_core": FigureLook("memory a core", format_size),
+    "time_efficiency": FigureLook("of --time", percent),
+    "cpu_hours": FigureLook("CPU-hours", amount),
+    "gpu_hours": FigureLook("GPU-hours", amount),
+    "billing_hours": FigureLook("billing-hours", amount),
+    "gpu_energy": FigureLook("GPU energy", energy_words),
+    "cpus": FigureLook("cores", "{:.3g}".format),
+    "gpus": FigureLook("GPUs", "{:.3g}".format),
+    "nodes": FigureLook("nodes", "{:.3g}".format),
 }
 
 

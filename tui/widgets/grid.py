@@ -23,7 +23,7 @@ GAUGE_ROWS = 4
 LONGEST_LABEL = 14
 
 
-class Shape(NamedTuple):
+class GridShape(NamedTuple):
     """Where few enough cells allow it, each has a label; otherwise each row has one."""
 
     columns: int
@@ -36,27 +36,27 @@ class Shape(NamedTuple):
         return self.label + 4 if self.label else 2
 
 
-def shape_of(cells: Cells, width: int, height: int) -> Shape:
+def shape_of(cells: Cells, width: int, height: int) -> GridShape:
     if len(cells) == 1 and not cells.job.is_array:
-        return Shape(1, 0, 0, 0)
+        return GridShape(1, 0, 0, 0)
     rows = max(1, height - 1 - GAUGE_ROWS - (height > 8))
     if len(cells) <= rows * width // 4:
         label = min(LONGEST_LABEL, max(cell_len(cells.label(position)) for position in range(len(cells))))
         columns = max(1, (width - 1) // (label + 4))
         columns = next((n for n in (20, 10, 5) if n <= columns and n * rows >= len(cells) and cells.indices), columns)
         if columns * rows >= len(cells):
-            return Shape(columns, ceil(len(cells) / columns), 0, label)
+            return GridShape(columns, ceil(len(cells) / columns), 0, label)
     margin = len(str(cells.indices[-1] if cells.indices else len(cells))) + 2
     columns = max(1, (width - margin - 2) // 2)
     columns = next((n for n in (100, 50, 40, 30, 25, 20, 10, 5) if n <= columns), columns)
-    return Shape(columns, min(rows, ceil(len(cells) / columns)), margin, 0)
+    return GridShape(columns, min(rows, ceil(len(cells) / columns)), margin, 0)
 
 
 class TaskGrid(Pane):
     def __init__(self, board: Board) -> None:
         super().__init__()
         self._board = board
-        self._shape = Shape(1, 0, 0, 0)
+        self._shape = GridShape(1, 0, 0, 0)
 
     @property
     def _selection(self) -> Selection:

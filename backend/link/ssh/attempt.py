@@ -11,7 +11,7 @@ AFTER_ANSWER = 90  # the answer may have sent a push to a phone
 FOR_ANSWER = 600
 
 
-class Attempt:
+class LoginAttempt:
     def __init__(self, prompter: Prompter | None) -> None:
         self.prompter = prompter
         self.asked = False

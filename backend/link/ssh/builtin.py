@@ -10,7 +10,7 @@ from svigil.backend.config import Profile
 from svigil.backend.errors import LinkError
 from svigil.backend.link.pipe import CHUNK, CLOSE_TIMEOUT, LAST_WORDS, START_TIMEOUT, EndedError, Pipe
 from svigil.backend.link.ssh import launch
-from svigil.backend.link.ssh.attempt import Attempt
+from svigil.backend.link.ssh.attempt import LoginAttempt
 from svigil.backend.link.ssh.hops import Hop
 from svigil.backend.link.ssh.keys import Keyring
 from svigil.backend.link.ssh.login import log_in
@@ -26,7 +26,7 @@ class AsyncSsh:
         self._keyring = Keyring()
         self._chain: Chain = []  # to the login host
 
-    async def start_probe(self, alias: str, hops: Sequence[Hop], attempt: Attempt) -> Pipe:
+    async def start_probe(self, alias: str, hops: Sequence[Hop], attempt: LoginAttempt) -> Pipe:
         self._chain = chain = await self._extend([], hops, attempt)
         target, connection = chain[-1]
         try:
@@ -45,7 +45,7 @@ class AsyncSsh:
             raise
 
     @asynccontextmanager
-    async def sftp(self, alias: str, hops: Sequence[Hop], attempt: Attempt) -> AsyncIterator[asyncssh.SFTPClient]:
+    async def sftp(self, alias: str, hops: Sequence[Hop], attempt: LoginAttempt) -> AsyncIterator[asyncssh.SFTPClient]:
         """The logins that this route shares with the login host's are not made again."""
         shared: Chain = []
         for hop, (ours, connection) in zip(hops, self._chain, strict=False):
@@ -66,7 +66,7 @@ class AsyncSsh:
         finally:
             _drop(added)
 
-    async def _extend(self, chain: Chain, hops: Sequence[Hop], attempt: Attempt) -> Chain:
+    async def _extend(self, chain: Chain, hops: Sequence[Hop], attempt: LoginAttempt) -> Chain:
         added: Chain = []
         try:
             for hop in hops:

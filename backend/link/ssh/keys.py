@@ -8,7 +8,7 @@ from pathlib import Path
 
 import asyncssh
 
-from svigil.backend.link.ssh.attempt import Attempt
+from svigil.backend.link.ssh.attempt import LoginAttempt
 from svigil.backend.link.ssh.hops import Hop
 
 Signer = Callable[[bytes, bytes], Awaitable[bytes]]
@@ -23,7 +23,7 @@ class Keyring:
         self._unlocked: dict[bytes, asyncssh.SSHKey] = {}
 
     async def offers(
-        self, hop: Hop, agent: asyncssh.SSHAgentClient | None, attempt: Attempt
+        self, hop: Hop, agent: asyncssh.SSHAgentClient | None, attempt: LoginAttempt
     ) -> list[asyncssh.SSHKeyPair]:
         files: dict[bytes, tuple[asyncssh.SSHKey, Path]] = {}
         for path in sorted(hop.key_files, key=lambda path: not os.path.exists(path)):  # some have only their .pub
@@ -51,7 +51,7 @@ class Keyring:
         taken = {pair.public_data for pair in offers}
         return offers + [offer(key, None) for data, (key, _) in files.items() if data not in taken]
 
-    async def _private_key(self, public: asyncssh.SSHKey, path: Path, attempt: Attempt) -> asyncssh.SSHKey:
+    async def _private_key(self, public: asyncssh.SSHKey, path: Path, attempt: LoginAttempt) -> asyncssh.SSHKey:
         """Raises ValueError, which makes asyncssh go on to the next key."""
         if key := self._unlocked.get(public.public_data):
             return key

@@ -10,7 +10,7 @@ from contextlib import suppress
 import asyncssh
 
 from svigil.backend.errors import LinkError
-from svigil.backend.link.ssh.attempt import Attempt
+from svigil.backend.link.ssh.attempt import LoginAttempt
 from svigil.backend.link.ssh.hops import Hop
 from svigil.backend.link.ssh.keys import UNREADABLE, Keyring
 from svigil.backend.link.ssh.trust import changed_key, known_keys
@@ -25,7 +25,7 @@ METHODS = {
 
 
 class _Client(asyncssh.SSHClient):
-    def __init__(self, hop: Hop, keys: list[asyncssh.SSHKeyPair], attempt: Attempt) -> None:
+    def __init__(self, hop: Hop, keys: list[asyncssh.SSHKeyPair], attempt: LoginAttempt) -> None:
         self._keys = keys
         self._attempt = attempt
         self._who = f"{hop.get('user')}@{hop.alias}"
@@ -71,7 +71,7 @@ class _Client(asyncssh.SSHClient):
 
 
 async def log_in(
-    hop: Hop, tunnel: asyncssh.SSHClientConnection | None, keyring: Keyring, attempt: Attempt
+    hop: Hop, tunnel: asyncssh.SSHClientConnection | None, keyring: Keyring, attempt: LoginAttempt
 ) -> asyncssh.SSHClientConnection:
     user, host, port = hop.address
     known = await known_keys(hop)

@@ -18,7 +18,7 @@ from svigil.backend.config import Profile
 from svigil.backend.errors import LinkError
 from svigil.backend.link.pipe import START_TIMEOUT, EndedError, Pipe, ProcessPipe
 from svigil.backend.link.ssh import launch
-from svigil.backend.link.ssh.attempt import Attempt
+from svigil.backend.link.ssh.attempt import LoginAttempt
 from svigil.backend.link.ssh.hops import Hop, ssh_command
 from svigil.backend.link.ssh.tools import consult, last_words
 from svigil.backend.link.ssh.trust import changed_key
@@ -47,7 +47,7 @@ class OpenSsh:
         self._profile = profile
         self._socket = ""  # of our own master
 
-    async def start_probe(self, alias: str, hops: Sequence[Hop], attempt: Attempt) -> Pipe:
+    async def start_probe(self, alias: str, hops: Sequence[Hop], attempt: LoginAttempt) -> Pipe:
         self._socket = _socket_path()
         argv = [*await self._command(alias, hops[-1], "yes"), "--", alias, launch.COMMAND]
         async with self._asking(attempt) as env, attempt.within(START_TIMEOUT, alias):
@@ -60,7 +60,7 @@ class OpenSsh:
                 raise launch.failure(alias, self._profile.python, str(ended)) from None
 
     @asynccontextmanager
-    async def sftp(self, alias: str, hops: Sequence[Hop], attempt: Attempt) -> AsyncIterator[SFTPClient]:
+    async def sftp(self, alias: str, hops: Sequence[Hop], attempt: LoginAttempt) -> AsyncIterator[SFTPClient]:
         from svigil.backend.link.ssh.sftp import client_on
 
         master = "no" if alias == self._profile.host else None
@@ -91,7 +91,7 @@ class OpenSsh:
         return [*ssh, "-T", "-x", "-a", *(f"-o{key}={value}" for key, value in options.items())]
 
     @asynccontextmanager
-    async def _asking(self, attempt: Attempt) -> AsyncIterator[dict[str, str]]:
+    async def _asking(self, attempt: LoginAttempt) -> AsyncIterator[dict[str, str]]:
         """The environment in which ssh, and any ssh that it starts, puts its questions to `attempt`."""
 
         async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -18,7 +18,7 @@ from svigil.backend.config import Profile
 from svigil.backend.errors import LinkError
 from svigil.backend.link.pipe import Pipe
 from svigil.backend.link.ssh.aliases import SshConfig
-from svigil.backend.link.ssh.attempt import Attempt
+from svigil.backend.link.ssh.attempt import LoginAttempt
 from svigil.backend.link.ssh.choice import needs_openssh
 from svigil.backend.link.ssh.hops import Hop, route_to
 from svigil.backend.link.ssh.openssh import OpenSsh
@@ -53,7 +53,7 @@ class SshTransport(Transport):
         self.expires_at = await certificate_expiry(self._hops)
         if self._profile.end_with_certificate and (expired := self._expired()):
             raise expired
-        attempt = Attempt(self._prompter)
+        attempt = LoginAttempt(self._prompter)
         with self._explained(self._alias, attempt):
             pipe = await self._start_probe(attempt)
         if self._expired() and not self._profile.end_with_certificate:
@@ -81,7 +81,7 @@ class SshTransport(Transport):
     @asynccontextmanager
     async def sftp(self, alias: str | None) -> AsyncIterator[SFTPClient]:
         await _import_asyncssh()
-        attempt = Attempt(self._prompter)
+        attempt = LoginAttempt(self._prompter)
         if alias in (None, self._alias) and self._client:
             alias = self._alias
             hops = self._hops
@@ -112,7 +112,7 @@ class SshTransport(Transport):
         self._asyncssh = self._asyncssh or AsyncSsh(self._profile)
         return self._asyncssh, None
 
-    async def _start_probe(self, attempt: Attempt) -> Pipe:
+    async def _start_probe(self, attempt: LoginAttempt) -> Pipe:
         self._client, reason = await self._choose(self._hops)
         jumps = "".join(f" through {hop.alias}" for hop in self._hops[:-1])
         self.description = f"{self._alias}{jumps}, by {self._client.name}{f' ({reason})' if reason else ''}"
@@ -133,7 +133,7 @@ class SshTransport(Transport):
             raise
 
     @contextmanager
-    def _explained(self, alias: str, attempt: Attempt) -> Iterator[None]:
+    def _explained(self, alias: str, attempt: LoginAttempt) -> Iterator[None]:
         try:
             yield
         except OSError as error:

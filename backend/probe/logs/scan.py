@@ -15,12 +15,12 @@ AT_ONCE = 1 << 20  # of more new bytes than this, only the last are searched now
 TAIL = 1 << 17
 WINDOW = 1 << 10  # the least size of a sample from the middle
 LONGEST_OPEN_LINE = 1 << 12
-Report = Dict[str, Any]
+Reply = Dict[str, Any]
 
 
-def read(requests: List[Dict[str, Any]], sought: Dict[str, Any], pause: float) -> Iterator[List[Report]]:
+def read(requests: List[Dict[str, Any]], sought: Dict[str, Any], pause: float) -> Iterator[List[Reply]]:
     """A report for each request, in order. What is ready is sent whenever `pause` seconds have passed."""
-    ready: List[Report] = []
+    ready: List[Reply] = []
     sent_at = time.monotonic()
     for request in requests:
         ready.append(_attempt(_read, sought=sought, **request))
@@ -32,7 +32,7 @@ def read(requests: List[Dict[str, Any]], sought: Dict[str, Any], pause: float) -
         yield ready
 
 
-def search(path: str, start: int, end: int, sought: Dict[str, Any]) -> Report:
+def search(path: str, start: int, end: int, sought: Dict[str, Any]) -> Reply:
     """The hits in a part of the backlog."""
     return _attempt(_search, path=path, start=start, end=end, sought=sought)
 
@@ -47,13 +47,13 @@ def ends(paths: List[str]) -> Dict[str, Dict[str, Any]]:
     return found
 
 
-def _attempt(work: Any, path: str, sought: Dict[str, Any], **arguments: Any) -> Report:
+def _attempt(work: Any, path: str, sought: Dict[str, Any], **arguments: Any) -> Reply:
     runaways: List[str] = []
     while True:
         try:
             with open_regular(path) as file:
-                report: Report = work(file.fileno(), sought, **arguments)
-            return dict(report, runaways=runaways) if runaways else report
+                reply: Reply = work(file.fileno(), sought, **arguments)
+            return dict(reply, runaways=runaways) if runaways else reply
         except OSError as error:
             return {"problem": error.strerror or str(error), "errno": error.errno}
         except Runaway as runaway:
@@ -62,13 +62,13 @@ def _attempt(work: Any, path: str, sought: Dict[str, Any], **arguments: Any) -> 
                 sought[kind] = ["(?!)" if pattern in runaways else pattern for pattern in sought[kind]]
 
 
-def _search(fd: int, sought: Dict[str, Any], start: int, end: int) -> Report:
+def _search(fd: int, sought: Dict[str, Any], start: int, end: int) -> Reply:
     return {"hits": error_lines.hits(fd, start, end + words.OVERLAP, sought, alike=2)}
 
 
 def _read(
     fd: int, sought: Dict[str, Any], cursor: Optional[Dict[str, Any]], budget: int, rerun: bool, skim: float = 0
-) -> Report:
+) -> Reply:
     """`budget`: the bytes of text to send. `rerun`: the task has started again since the cursor was made.
 
     A log that grew in the last `skim` seconds, by nothing that looks like an error, is left for a later visit.
@@ -127,7 +127,7 @@ def _parts(start: int, end: int, budget: int) -> List[Tuple[int, int]]:
     return [(start, start + third), *((first, first + width) for first in middle), (end - third, end)]
 
 
-def _excerpt(fd: int, first: int, last: int, start: int, size: int, patterns: List[str]) -> Report:
+def _excerpt(fd: int, first: int, last: int, start: int, size: int, patterns: List[str]) -> Reply:
     data = os.pread(fd, last - first, first)
     begin = after_first_break(data) if first > start else 0
     lines = split(data[begin : after_last_break(data, len(data)) if last < size else None], first + begin)

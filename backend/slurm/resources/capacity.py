@@ -8,7 +8,7 @@ from svigil.backend.model.units import MINUTE
 from svigil.backend.slurm import values
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.resources.partitions import gpus_in, last_good, partitions, sinfo
-from svigil.backend.slurm.values import integer
+from svigil.backend.slurm.values import Fields, integer
 
 NODE_FIELDS = ("NodeList", "PartitionName", "StateLong", "CPUsState", "Gres", "GresUsed", "Timestamp", "Reason")
 QUEUE_FIELDS = ("JobArrayID", "Partition", "Reason")
@@ -17,8 +17,6 @@ EVERY = MINUTE
 _TAKES_JOBS = re.compile(r"(idle|planned|mixed|allocated|completing)[~#%!+-]*")
 _OUT_OF_SERVICE = re.compile(r"drain|down|fail|maint|inval|reboot|unknown|\*|\$")
 NOT_COMPETING = ("Dependency", "JobHeld", "BeginTime", "JobArrayTaskLimit", "PartitionTimeLimit", "launch failed")
-
-Row = dict[str, str]
 
 
 async def capacity(slurm: Slurm, max_age: float = EVERY) -> Capacity:
@@ -50,14 +48,14 @@ def pending(output: str) -> Counter[str]:
     return counts
 
 
-def rooms(known: dict[str, Partition], rows: list[Row], waiting: Counter[str]) -> tuple[Room, ...]:
-    nodes_of: dict[str, list[Row]] = defaultdict(list)
+def rooms(known: dict[str, Partition], rows: list[Fields], waiting: Counter[str]) -> tuple[Room, ...]:
+    nodes_of: dict[str, list[Fields]] = defaultdict(list)
     for row in rows:
         nodes_of[row["PartitionName"]].append(row)
     return tuple(_room(partition, nodes_of[name], waiting[name]) for name, partition in known.items())
 
 
-def _room(partition: Partition, nodes: list[Row], waiting: int) -> Room:
+def _room(partition: Partition, nodes: list[Fields], waiting: int) -> Room:
     # A GPU is of no use without a CPU beside it.
     usable = [n for n in nodes if partition.state == "UP" and _TAKES_JOBS.fullmatch(n["StateLong"]) and _cpus(n)[1]]
     return Room(
@@ -72,14 +70,14 @@ def _room(partition: Partition, nodes: list[Row], waiting: int) -> Room:
     )
 
 
-def _cpus(node: Row) -> list[int]:
+def _cpus(node: Fields) -> list[int]:
     """Allocated, idle, other and total."""
     return [integer(count) for count in node["CPUsState"].split("/")]
 
 
-def outages(rows: list[Row]) -> tuple[Outage, ...]:
+def outages(rows: list[Fields]) -> tuple[Outage, ...]:
     """The largest first."""
-    groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[Fields]] = defaultdict(list)
     for row in rows:
         if _OUT_OF_SERVICE.search(state := row["StateLong"]):
             word = re.sub(r"\W+$", "", state)

@@ -13,8 +13,8 @@ from svigil.backend.probe.host import project
 from svigil.backend.slurm import values
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.resources.partitions import KEEP_FOR, last_good, partitions
+from svigil.backend.slurm.values import Fields
 
-Row = dict[str, str]
 _COMMON: dict[str, Per] = {"MaxTRES": "job", "MaxTRESPerNode": "node", "MaxTRESMins": "minutes", "GrpTRES": "group"}
 _CAPS: dict[str, Per] = {**_COMMON, "MaxTRESPerUser": "user", "MaxTRESPerAccount": "account", "MinTRES": "least"}
 QOS_FIELDS = ("Name", "Flags", "MaxWall", *_CAPS)
@@ -51,7 +51,7 @@ async def _from_accounting(slurm: Slurm, max_age: float) -> Limits:
     user = (await slurm.link.host()).user
     cluster = f"cluster={site.name}"
 
-    async def table(fields: Sequence[str], age: float, *words: str) -> list[Row]:
+    async def table(fields: Sequence[str], age: float, *words: str) -> list[Fields]:
         argv = ["sacctmgr", "--noheader", "--parsable2", "show", *words, f"format={','.join(fields)}"]
         lines = (await last_good(slurm, argv, age)).stdout.splitlines()
         return [dict(zip(fields, cells, strict=True)) for line in lines if len(cells := line.split("|")) == len(fields)]
@@ -72,7 +72,7 @@ async def _from_accounting(slurm: Slurm, max_age: float) -> Limits:
     return structs.replace(limits, default_account=min(accounts, default=""))
 
 
-def parse(qos: Sequence[Row], own: Sequence[Row], accounts: Sequence[Row], *, enforced: bool) -> Limits:
+def parse(qos: Sequence[Fields], own: Sequence[Fields], accounts: Sequence[Fields], *, enforced: bool) -> Limits:
     by_name = {row["Account"]: row for row in accounts}
     return Limits(
         qos={row["Name"]: _qos(row, enforced) for row in qos},
@@ -80,7 +80,7 @@ def parse(qos: Sequence[Row], own: Sequence[Row], accounts: Sequence[Row], *, en
     )
 
 
-def _qos(row: Row, enforced: bool) -> Qos:
+def _qos(row: Fields, enforced: bool) -> Qos:
     flags = row["Flags"].split(",")
     caps = _caps(row, f"QOS {row['Name']}") if enforced else ()
     return Qos(
@@ -92,7 +92,7 @@ def _qos(row: Row, enforced: bool) -> Qos:
     )
 
 
-def _association(row: Row, accounts: Mapping[str, Row], enforced: bool) -> Association:
+def _association(row: Fields, accounts: Mapping[str, Fields], enforced: bool) -> Association:
     """A user's row shows the limits on one job that it inherits, but not the group limits above it."""
     chain = [row["Account"]]
     while (parent := accounts.get(chain[-1], {}).get("ParentName")) and parent not in chain:
@@ -111,7 +111,7 @@ def _association(row: Row, accounts: Mapping[str, Row], enforced: bool) -> Assoc
     )
 
 
-def _caps(row: Row, owner: str) -> Iterator[Cap]:
+def _caps(row: Fields, owner: str) -> Iterator[Cap]:
     if longest := values.duration(row.get("MaxWall", "")):
         yield Cap("job", TIME, longest, owner)
     for column, per in _CAPS.items():

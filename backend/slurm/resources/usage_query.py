@@ -21,6 +21,7 @@ from svigil.backend.slurm.queue.periods import shorter_period
 from svigil.backend.slurm.resources import sstat
 from svigil.backend.slurm.resources.jobstats import filled_in, jobstats_in
 from svigil.backend.slurm.resources.steps import USE_FIELDS, Step, measured, step_in
+from svigil.backend.slurm.values import Fields
 
 FIELDS = (*sacct.FIELDS, "Eligible", "ElapsedRaw", "TotalCPU", "AdminComment", *USE_FIELDS)
 TIMEOUT = 600
@@ -28,8 +29,6 @@ IDS_AT_ONCE = 500
 MOST_WINDOWS = 50  # the queries that one report may make for its period
 OVERLAP = 5  # seconds, since sacct reads the clock a little later than svigil
 MOST_ASKED_LIVE = 32  # running tasks for which one report troubles the nodes
-
-Row = dict[str, str]
 
 
 class UsageRows:
@@ -41,7 +40,7 @@ class UsageRows:
         self._open: list[tuple[AttemptUsage, list[Step]]] = []  # still running
         self._current: tuple[AttemptUsage, list[Step]] | None = None
 
-    def add(self, rows: Iterable[Row]) -> None:
+    def add(self, rows: Iterable[Fields]) -> None:
         for row in rows:
             parent, _, step_name = row["JobID"].partition(".")
             if not step_name:
@@ -172,7 +171,7 @@ async def _read(slurm: Slurm, filters: Sequence[str], runs: UsageRows) -> UsageR
     return runs
 
 
-def _run(row: Row) -> AttemptUsage | None:
+def _run(row: Fields) -> AttemptUsage | None:
     if not (task := sacct.task_in(row)):
         return None
     billing = values.tres(row["AllocTRES"]).get("billing")

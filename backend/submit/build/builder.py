@@ -13,7 +13,7 @@ from svigil.backend.slurm.batch.demand import Demand, spell_limit, spell_memory
 from svigil.backend.slurm.batch.options import spell_directive
 from svigil.backend.submit.build.job_shape import JobShapes, Packing
 
-Shape = Literal["auto", "array", "steps"]
+Arrangement = Literal["auto", "array", "steps"]
 
 
 class Wish(Struct, frozen=True, kw_only=True):
@@ -46,7 +46,7 @@ def single(wish: Wish, limits: JobShapes, command: str) -> Built:
 
 
 def sweep(
-    wish: Wish, limits: JobShapes, commands: Sequence[str], shape: Shape = "auto", at_once: int | None = None
+    wish: Wish, limits: JobShapes, commands: Sequence[str], shape: Arrangement = "auto", at_once: int | None = None
 ) -> Built:
     run = wish.demand(limits, len(commands))
     steps_suit, why = limits.prefers_steps(run, wish.runtime or wish.limit)

@@ -12,7 +12,7 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.units import MINUTE
 from svigil.backend.trackers.files.curves import RunFiles, follow
 from svigil.backend.trackers.files.finder import TRACKERS, Finder
-from svigil.backend.trackers.run import Row, RunHistory
+from svigil.backend.trackers.run import MetricRow, RunHistory
 from svigil.backend.trackers.source import FoundRun, LogHints, RunSource
 
 BUDGET = 10_000  # names that one search may list
@@ -41,7 +41,7 @@ class FileRun(RunHistory):
             for step, at, value in files.points(name):
                 rows.setdefault(step, (at, {}))[1][name] = value
         self.forget()
-        self.add((Row(step, at, metrics) for step, (at, metrics) in rows.items()), files.parameters)
+        self.add((MetricRow(step, at, metrics) for step, (at, metrics) in rows.items()), files.parameters)
         self.retrace(max((file.changed_at for file in files.files), default=0))
 
 

@@ -23,7 +23,7 @@ from svigil.tui.cli.names import refs_of
 from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.where import WHERE, NoMatchError, refs_where
 
-Look = tuple[Snapshot, dict[str, list[Task]]]  # with the tasks that were named, by job id
+Listing = tuple[Snapshot, dict[str, list[Task]]]  # with the tasks that were named, by job id
 
 
 @click.command(params=[WHERE, USER, ACCOUNT])
@@ -75,7 +75,7 @@ def jobs(
         sys.exit(1)
 
 
-async def _own_jobs(where: str | None, fresh: bool, names: Sequence[str], cluster: Cluster) -> Look:
+async def _own_jobs(where: str | None, fresh: bool, names: Sequence[str], cluster: Cluster) -> Listing:
     given = await refs_of(cluster, names)
     refs = given if where is None else await refs_where(cluster, given, where)
     scope = Scope.only(refs) if refs else Scope.recent(cluster.config.since)
@@ -88,7 +88,7 @@ async def _own_jobs(where: str | None, fresh: bool, names: Sequence[str], cluste
     return snapshot, named
 
 
-async def _colleagues_jobs(whose: Colleagues, _: Sequence[str], cluster: Cluster) -> Look:
+async def _colleagues_jobs(whose: Colleagues, _: Sequence[str], cluster: Cluster) -> Listing:
     queue = await colleagues.read_queue(cluster.slurm, whose, with_own=True)
     if queue.outage:
         raise queue.outage
@@ -96,7 +96,7 @@ async def _colleagues_jobs(whose: Colleagues, _: Sequence[str], cluster: Cluster
     return Snapshot(cluster=cluster.name, taken_at=cluster.link.now(), queue=queue, notices=notices), {}
 
 
-def _unknown(cluster: str, outage: SvigilError) -> Look:
+def _unknown(cluster: str, outage: SvigilError) -> Listing:
     return Snapshot(cluster=cluster, taken_at=0, queue=Queue(outage=outage)), {}
 
 

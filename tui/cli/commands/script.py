@@ -20,7 +20,7 @@ from svigil.backend.model.text import plain
 from svigil.backend.probe.runtime.wire import raw
 from svigil.backend.slurm.resources.limits import read_limits
 from svigil.backend.submit.build import builder
-from svigil.backend.submit.build.builder import Built, Shape, Wish
+from svigil.backend.submit.build.builder import Arrangement, Built, Wish
 from svigil.backend.submit.build.job_shape import JobShapes
 from svigil.backend.submit.check.check_context import gather
 from svigil.backend.submit.check.checklist import CheckResult, run_checklist
@@ -117,7 +117,7 @@ def _recipe(
     file: Path | None,
     pair: tuple[str, str] | None,
     builds: tuple[str, ...],
-    shape: Shape,
+    shape: Arrangement,
     at_once: int | None,
 ) -> tuple[Callable[[Wish, JobShapes], Built], str]:
     """What builds the script, and what to name the job after."""

@@ -16,7 +16,7 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.scope import LogFolder
 from svigil.backend.model.text import plain_lines
 from svigil.backend.model.units import parse_duration
-from svigil.backend.watch.report import Exit, Report, as_json, as_text
+from svigil.backend.watch.report import Exit, WatchReport, as_json, as_text
 from svigil.backend.watch.watcher import Request, Watcher
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.names import is_group, refs_of
@@ -90,7 +90,7 @@ def watch(
     os._exit(report.exit_code)  # at once: the exit code is part of what now counts as delivered
 
 
-async def _wait(cluster: Cluster, request: Request, words: tuple[str, ...]) -> tuple[Watcher, Report]:
+async def _wait(cluster: Cluster, request: Request, words: tuple[str, ...]) -> tuple[Watcher, WatchReport]:
     try:
         refs = request.refs or tuple(await _members(cluster, words))
         watcher = Watcher(cluster, structs.replace(request, refs=refs), _say)
