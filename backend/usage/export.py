@@ -13,22 +13,20 @@ from svigil.backend.model.samples import GpuUse, Sampled
 from svigil.backend.model.text import spreadsheet_cell
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.probe.secrets import mask, masked
-from svigil.backend.usage.figures import Figures, figures, next_request, spread
+from svigil.backend.usage.figures import figures, next_request, spread
 from svigil.backend.usage.flags import Flagger
 from svigil.backend.usage.hardware_flags import ADVICE
 from svigil.backend.usage.peers import Peers
 from svigil.backend.usage.period import Period
 from svigil.backend.usage.report import Report
 
-_FIGURES = Figures.__struct_fields__
-_LATER = _FIGURES.index("cpi")  # the columns that came later go last, so that the others keep their places
-COLUMNS = (
-    *("id", "name", "attempt", "partition", "account", "executable", "started"),
-    *_FIGURES[:_LATER],
-    "flags",
-    *_FIGURES[_LATER:],
-    *("least_gpu_use", "gpu_temperature", "gpu_uncorrected", "outlier_in"),
-)
+# Scripts read these by position, so a new column goes at the end.
+COLUMNS = """
+    id name attempt partition account executable started state cpu_efficiency memory_efficiency time_efficiency
+    gpu_use cpus gpus nodes elapsed time_limit memory memory_limit memory_per_core gpu_memory queue_wait cpu_hours
+    gpu_hours billing_hours flags cpi stalled_share flops memory_traffic gpu_power gpu_energy least_gpu_use
+    gpu_temperature gpu_uncorrected outlier_in
+""".split()  # noqa: SIM905
 
 
 def json_pieces(report: Report, period: Period | None, peers: Peers | None = None) -> Iterator[str]:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from svigil.backend.usage.figures import Figures
 from tests.usage.accounts import MEASURED, START, Accounts, job, long_history, step
 
 
@@ -109,3 +110,4 @@ def test_100000_rows_are_reported_in_under_300_mb(tmp_path):
 def test_new_columns_come_after_the_released_ones(tmp_path):
     names = Accounts(tmp_path, [job()]).svigil("report", "--csv").stdout.splitlines()[0].split(",")
     assert names[24:27] == ["billing_hours", "flags", "cpi"]
+    assert set(Figures.__struct_fields__) <= set(names)
