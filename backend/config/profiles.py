@@ -1,10 +1,41 @@
-"""`[clusters.NAME]`: how to reach a cluster, and its rules."""
+"""`[clusters.NAME]`: how to reach a cluster, its rules, what is rerun without asking, and where jobs are staged."""
 
 from typing import Annotated, Literal
 
-from svigil.backend.config.recovery import RecoverySettings
-from svigil.backend.config.submit import StagingSettings
 from svigil.backend.config.table import Duration, Table, about
+from svigil.backend.model.units import HOUR
+
+
+class RecoverySettings(Table, frozen=True):
+    enabled: Annotated[bool, about("Recover whenever the monitor or `watch` runs, as with `--recover`.")] = False
+    max_reruns: Annotated[int, about("How often one task may be run again, by anyone, before it is left.", least=1)] = 3
+    preemption: Annotated[bool, about("Rerun a task that was preempted.")] = True
+    node_failure: Annotated[bool, about("Rerun a task whose node failed, on another node.")] = True
+    exit_codes: Annotated[tuple[int, ...], about("Exit codes by which a script says that its node is bad.")] = (77,)
+    timeout: Annotated[bool, about("Rerun a task that timed out. Only for scripts that resume by themselves.")] = False
+    within: Annotated[Duration, about("Leave alone what ended longer ago than this.")] = Duration(HOUR)
+
+
+class StagingSettings(Table, frozen=True):
+    directory: Annotated[
+        str | None,
+        about("Where each submission gets a folder. Unset: `svigil-jobs` in `scratch`, or else in your home."),
+    ] = None
+    storage_host: Annotated[str | None, about("The ssh alias that files go through. Unset: the login host.")] = None
+    storage_directory: Annotated[
+        str | None, about("The path of `directory` on the storage host, if it is mounted elsewhere there.")
+    ] = None
+    exclude: Annotated[tuple[str, ...], about("Names that `--put` leaves out of a folder; `*` matches anything.")] = (
+        ".git",
+        ".venv",
+        "__pycache__",
+    )
+    sbatch_options: Annotated[
+        tuple[str, ...], about('Options for every job, like `["--account=abc"]`. A script\'s own outrank them.')
+    ] = ()
+    preamble: Annotated[str, about("Lines of bash to run before every script.")] = ""
+    postamble: Annotated[str, about("Lines of bash to run after every script, whose exit status is in `$status`.")] = ""
+    late_files: Annotated[Duration, about("How long to wait for a file that NFS shows late.")] = Duration(60)
 
 
 class Profile(Table, frozen=True):

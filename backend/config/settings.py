@@ -1,9 +1,12 @@
-"""The top level of the config file."""
+"""The top level of the config file, and how the file is found and loaded."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import field
+from platformdirs.unix import Unix
 
+from svigil.backend.config.files import read_toml
 from svigil.backend.config.logs import LogSettings
 from svigil.backend.config.notify import NotifySettings
 from svigil.backend.config.profiles import Profile
@@ -38,3 +41,13 @@ class Config(Table, frozen=True):
     estimate: EstimateSettings = EstimateSettings()
     usage: UsageSettings = UsageSettings()
     clusters: dict[str, Profile] = field(default_factory=dict)
+
+
+def config_dir() -> Path:
+    return Unix("svigil").user_config_path  # XDG on macOS too, so that one manual fits the laptop and the cluster
+
+
+def load_config(path: Path | None = None) -> Config:
+    """A file that the user named must exist; the default one need not."""
+    default = config_dir() / "config.toml"
+    return read_toml(path or default, Config) if path or default.exists() else Config()

@@ -1,4 +1,4 @@
-"""`[check]`, `[estimate]` and `[clusters.NAME.staging]`."""
+"""`[check]` and `[estimate]`."""
 
 from typing import Annotated, Literal, get_args
 
@@ -49,25 +49,3 @@ class EstimateSettings(Table, frozen=True):
         about("Your CSV of `commit_id,settings,hardware,throughput`. Unset: `measurements.csv` in the state folder."),
     ] = None
     measure_for: Annotated[Duration, about("How much steady running to time.")] = Duration(30)
-
-
-class StagingSettings(Table, frozen=True):
-    directory: Annotated[
-        str | None,
-        about("Where each submission gets a folder. Unset: `svigil-jobs` in `scratch`, or else in your home."),
-    ] = None
-    storage_host: Annotated[str | None, about("The ssh alias that files go through. Unset: the login host.")] = None
-    storage_directory: Annotated[
-        str | None, about("The path of `directory` on the storage host, if it is mounted elsewhere there.")
-    ] = None
-    exclude: Annotated[tuple[str, ...], about("Names that `--put` leaves out of a folder; `*` matches anything.")] = (
-        ".git",
-        ".venv",
-        "__pycache__",
-    )
-    sbatch_options: Annotated[
-        tuple[str, ...], about('Options for every job, like `["--account=abc"]`. A script\'s own outrank them.')
-    ] = ()
-    preamble: Annotated[str, about("Lines of bash to run before every script.")] = ""
-    postamble: Annotated[str, about("Lines of bash to run after every script, whose exit status is in `$status`.")] = ""
-    late_files: Annotated[Duration, about("How long to wait for a file that NFS shows late.")] = Duration(60)

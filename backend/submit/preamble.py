@@ -2,7 +2,7 @@
 
 import shlex
 
-from svigil.backend.config.submit import StagingSettings
+from svigil.backend.config.profiles import StagingSettings
 from svigil.backend.slurm.batch.options import directives
 
 # The script runs in the background so that signals, which Slurm sends to this shell, can be passed on to it.

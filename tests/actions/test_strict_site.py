@@ -9,7 +9,7 @@ from svigil.backend.actions.execution.execute import carry_out
 from svigil.backend.actions.intents import Extend, Requeue, Update
 from svigil.backend.actions.rerun.suggestions import suggest
 from svigil.backend.config import Profile
-from svigil.backend.config.recovery import RecoverySettings
+from svigil.backend.config.profiles import RecoverySettings
 from svigil.backend.errors import InputError
 from svigil.backend.slurm.control import Change
 from tests.actions.scenes import (

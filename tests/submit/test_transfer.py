@@ -5,7 +5,7 @@ import pytest
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
-from svigil.backend.config.submit import StagingSettings
+from svigil.backend.config.profiles import StagingSettings
 from svigil.backend.config.table import Duration
 from svigil.backend.errors import InputError
 from svigil.backend.submit.files.destination import Destination

@@ -5,7 +5,7 @@ import pytest
 
 from svigil.backend.actions.intents import Extend
 from svigil.backend.config import Config, Profile
-from svigil.backend.config.recovery import RecoverySettings
+from svigil.backend.config.profiles import RecoverySettings
 from svigil.backend.history.journal import read_journal
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.scope import Scope
