@@ -1,4 +1,4 @@
-"""One list and one "Needs you" for all clusters. Ids repeat between them, so each has a Selection of its own."""
+"""Joins all clusters into one list and one "Needs you". Each has its own Selection, since job ids can repeat."""
 
 from collections.abc import Sequence
 from operator import is_
@@ -20,19 +20,19 @@ class Board:
 
     @property
     def own(self) -> list[Selection]:
-        """One for each cluster."""
+        """Return the selections of the user's own jobs, one for each cluster."""
         return [part for part in self.parts if part.is_own]
 
     @property
     def current(self) -> Selection:
-        """The part that the cursor is in."""
+        """Return the selection that the cursor is in."""
         if not self._current.jobs and self.rows:
             self._current = self.rows[0][0]
         return self._current
 
     @property
     def rows(self) -> list[tuple[Selection, Job]]:
-        """Colleagues' jobs come last."""
+        """Return the rows of the job list in order, with colleagues' jobs last."""
         listed = [part.jobs for part in self.parts]
         if not self._listed or not all(map(is_, listed, self._listed)):
             order = ORDERS[self._current.order]
@@ -50,7 +50,7 @@ class Board:
 
     @property
     def concerns(self) -> list[tuple[Selection, Concern]]:
-        """The worst first. Among several clusters, each subject names its own."""
+        """Return the lines of "Needs you", worst first. With several clusters, each line names its cluster."""
         found = [(part, concern) for part in self.parts for concern in part.snapshot.concerns]
         if not (found and found[0][0].place):
             return found
@@ -61,7 +61,7 @@ class Board:
 
     @property
     def line(self) -> int | None:
-        """The chosen line of "Needs you"."""
+        """Return the number of the chosen line of "Needs you", if one is chosen."""
         chosen = self.current.concern
         keys = [(part, concern.key) for part, concern in self.concerns]
         return keys.index((self.current, chosen.key)) if chosen else None
@@ -87,12 +87,12 @@ class Board:
             self.enter(part)
 
     def enter(self, part: Selection) -> None:
-        """To show a task, it may have cleared its filter, which is everyone's."""
+        """Move the cursor into a selection. The others take its filter, which it may have cleared to show a task."""
         self._current = part
         self.set_filter(part.filter)
 
     def move_to_trouble(self) -> bool:
-        """The next troubled cell of this job, and then of the user's jobs below it."""
+        """Move to the next troubled cell of this job or of the user's later jobs. Return whether there is one."""
         here = self.current.position
         first = self.row
         count = len(self.rows)

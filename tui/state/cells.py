@@ -38,7 +38,7 @@ class Cells:
         return "job" if task.step is None else f"{task.index}.{task.step}" if task.spans else task.name
 
     def position(self, task_id: str) -> int | None:
-        """A range gives its first cell, and a step with no cell its task's."""
+        """Return the position of a task's cell. A range has its first cell, and a step without one has its task's."""
         if task_id in self._others:
             return self._others[task_id]
         digits = task_id.partition("_")[2].lstrip("[").partition(".")[0].partition(",")[0].partition("-")[0]
@@ -57,7 +57,7 @@ class Cells:
             previous = task
 
     def liveliest(self, snapshot: Snapshot) -> int:
-        """Where the cursor starts: on something that runs and has a log of its own, else on a failure."""
+        """Return the cell where the cursor starts: one that runs and has a log of its own, or else one that failed."""
         tally = snapshot.tally(self.job)
         for outcome in (Outcome.RUNNING, Outcome.FAILED, Outcome.DOUBTFUL):
             first = (

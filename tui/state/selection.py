@@ -1,4 +1,4 @@
-"""Where the user is: the order and filter of the list, the cursor and the marks. All are held by id, not by row."""
+"""The order and filter of the list, the cursor and the marks. They follow jobs by id when the rows move."""
 
 from collections.abc import Callable, Set
 from contextlib import suppress
@@ -29,7 +29,7 @@ class Selection:
     def __init__(
         self, snapshot: Snapshot, named: Set[str] = frozenset(), place: str = "", *, is_own: bool = True
     ) -> None:
-        """`named` are the jobs that the user asked for, whose campaigns begin unfolded."""
+        """The jobs in `named` are those that the user asked for, and their campaigns begin unfolded."""
         self.snapshot = snapshot
         self.place = place  # the cluster's name, where it is one of several
         self.is_own = is_own  # or else these are colleagues' jobs
@@ -65,7 +65,7 @@ class Selection:
 
     @property
     def own_job(self) -> Job | None:
-        """Slurm's job of the task under the cursor."""
+        """Return the Slurm job of the task under the cursor, even where its row is a whole campaign."""
         task = self.task
         return next((job for job in self.snapshot.jobs if task and job.id == task.job_id), None)
 
@@ -75,7 +75,7 @@ class Selection:
 
     @property
     def position(self) -> int:
-        """Of the cursor among the cells."""
+        """Return the position of the cursor among the job's cells."""
         if not (cells := self.cells):
             return 0
         position = cells.position(self._task_ids.get(cells.job.id, ""))
@@ -106,7 +106,7 @@ class Selection:
             self._task_ids[cells.job.id] = cells.task(max(0, min(position, len(cells) - 1))).id
 
     def move_to(self, task_id: str) -> bool:
-        """Clears a filter that hides it."""
+        """Put the cursor on a task, and clear the filter if that hides it. Return whether the task is listed."""
         job_id = JobRef.parse(task_id).job_id
         if not any(_holds(job, job_id) for job in self.jobs):
             self.set_filter("")
@@ -117,7 +117,7 @@ class Selection:
         return row is not None
 
     def choose_concern(self, concern: Concern, step: int = 0) -> None:
-        """Put the cursor on one of its tasks: the first, or `step` on from the present one."""
+        """Put the cursor on the concern's first task, or move it by `step` among them if it is there already."""
         ids = concern.task_ids
         here = self.task.id if self.task else ""
         number = ids.index(here) + step if concern.key == self._concern_key and here in ids else 0
@@ -135,7 +135,7 @@ class Selection:
         self._arrange()
 
     def fold(self) -> bool:
-        """Fold or unfold the campaign under the cursor, if there is one."""
+        """Fold or unfold the campaign under the cursor, and return whether there is one."""
         campaign = self.snapshot.campaign_of.get(self.task.job_id) if self.task else None
         if campaign:
             self._turned ^= {campaign.job_ids[0]}
@@ -143,7 +143,10 @@ class Selection:
         return bool(campaign)
 
     def _arrange(self, keep: str | None = None) -> None:
-        """The job to `keep` stays though it no longer fits the filter, or the next key would hit its neighbour."""
+        """Filter, fold and sort the rows, keeping the cursor on its job.
+
+        The job `keep` stays even if it no longer fits the filter, or the next key would act on its neighbour.
+        """
         current = self.job.id if self.job else None
         task = self.task
         words = self.filter.casefold().split()
@@ -166,7 +169,10 @@ class Selection:
         return list(rows.values())
 
     def _fits(self, job: Job, word: str) -> bool:
-        """A word such as `lr=0.01` is a condition, which one of its tasks has to meet."""
+        """Return whether the job matches one word of the filter.
+
+        A word such as `lr=0.01` is a condition, which one of the job's tasks has to meet.
+        """
         if word in f"{self.place}:{_searchable(job, self.snapshot)}".casefold():
             return True
         with suppress(InputError):

@@ -1,4 +1,4 @@
-"""How to submit a job again, from what svigil remembers or else from accounting, which has lost the quoting."""
+"""Works out how a job was submitted, from svigil's own record or else from accounting, which loses the quoting."""
 
 import difflib
 import posixpath
@@ -47,7 +47,10 @@ class Recipe(Struct, frozen=True, kw_only=True):
         return directives_of(self.request.script, component) | self.given(component)
 
     def given(self, component: int) -> dict[str, str]:
-        """Those on the command line. sbatch applies the last set there to any further components in the script."""
+        """Return the options that the command line gave this component.
+
+        If the script has more components than the command line, sbatch applies the last set of options to the rest.
+        """
         sets = [self.request.options, *self.request.components]
         return sets[min(component, len(sets) - 1)]
 
@@ -71,7 +74,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
         return structs.replace(self, request=structs.replace(self.request, arguments=exact), doubt="")
 
     def amended(self, edited: bool, arguments: str | None, line: str | None) -> "Recipe":
-        """With the user's choice of script, and their word on what was in doubt."""
+        """Return a copy with the script that the user chose, and their corrections of the arguments or the line."""
         request = self.request
         doubt = self.doubt
         line_doubt = self.line_doubt
@@ -89,7 +92,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
 
 async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
-    """By job id. The components of a heterogeneous job share that of the first."""
+    """Return each job's recipe by its id. The components of a heterogeneous job share the first one's recipe."""
     everything = jobs
     jobs = [job for job in jobs if not job.tasks[0].component]
     scripts = await fetch_scripts(slurm, jobs)
@@ -127,7 +130,7 @@ async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
 
 
 def script_job(job_id: str) -> str:
-    """The id of the component in which the script runs."""
+    """Return the id of the component in which the job's script runs."""
     return job_id if job_id == leader_of(job_id) else f"{leader_of(job_id)}+0"
 
 
@@ -141,7 +144,7 @@ def _with_line(job: Job, line: str) -> Job:
 
 
 def _is_confirmed(recipe: Recipe, command: str) -> bool:
-    """Whether the controller has each `?` that is left, too."""
+    """Return whether each word that still has a `?` is spelled the same in the controller's command."""
     words = (*recipe.request.option_words, *recipe.request.arguments)
     return all(word in command.split() for word in words if has_lost(word))
 
@@ -227,7 +230,10 @@ def _submit_line(job: Job) -> str:
 
 
 def _words(text: str, original: Sequence[str]) -> tuple[str, ...]:
-    """The user was shown the original with its secrets masked, so a text that only adds quotes gets them back."""
+    """Split the user's text as a shell would.
+
+    The user was shown the original with its secrets masked, so a text that only adds quotes gets them back.
+    """
     try:
         return unmasked(shlex.split(text), " ".join(["", *original]))
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Writes a batch script from what the user means. Pure: the cluster's limits are passed in."""
+"""Writes a batch script from what the user asks for. It does no I/O, since the cluster's limits are passed in."""
 
 import math
 import shlex
@@ -17,7 +17,7 @@ Arrangement = Literal["auto", "array", "steps"]
 
 
 class Wish(Struct, frozen=True, kw_only=True):
-    """What one run needs."""
+    """The name and the resources that the user wants for one run."""
 
     name: str
     processes: int | None = None
@@ -64,7 +64,10 @@ def sweep(
 
 
 def pair(wish: Wish, limits: JobShapes, sides: tuple[str, str], builds: Sequence[str], command: str | None) -> Built:
-    """With a command, the sides are folders or git revisions to run it in. Without one, they are the commands."""
+    """Build a job that runs two sides for comparison.
+
+    With a command, the sides are folders or git revisions to run it in. Without one, the sides are the commands.
+    """
     both = structs.replace(wish, runtime=wish.runtime and 2 * wish.runtime)
     run = both.demand(limits)
     if command:
@@ -148,7 +151,10 @@ exit "$failed\""""
 
 
 def _directives(wish: Wish, run: Demand, number: str) -> dict[str, str]:
-    """Only those that differ from what Slurm assumes. Processes that one command starts are one task to Slurm."""
+    """Return the `#SBATCH` options that differ from Slurm's defaults.
+
+    The processes that one command starts count as one task to Slurm.
+    """
     values = {
         "job-name": wish.name,
         "nodes": run.gpus > 1 and "1",  # or Slurm may spread them

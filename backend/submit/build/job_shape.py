@@ -21,7 +21,7 @@ USUAL_THROTTLE = 8
 
 
 class Packing(NamedTuple):
-    """Runs as steps of one job on whole nodes."""
+    """How a sweep's runs fit on whole nodes, as the steps of one job."""
 
     nodes: int
     per_node: int
@@ -61,12 +61,12 @@ class JobShapes(Struct, frozen=True):
 
     @property
     def site_time(self) -> tuple[float, str]:
-        """The longest limit in the most generous of its partitions, and who sets that."""
+        """Return the longest time limit that any of the job's partitions allows, and who sets that limit."""
         return max(map(self.site.longest_time, self._shapes))
 
     @property
     def objections(self) -> list[Objection]:
-        """Other than to its time. One partition that takes it is enough."""
+        """Return the site's objections to the job, apart from its time. There are none if any partition takes it."""
         return min(map(self.site.objections, self._shapes), key=len)
 
     @property
@@ -87,27 +87,30 @@ class JobShapes(Struct, frozen=True):
         return self.profile.cpus_per_gpu or min((kind.cpus // kind.gpus for kind in kinds), default=None)
 
     def admit(self, partition: Partition, run: Demand) -> bool:
-        """Whether the site would start the job in that partition."""
+        """Return whether the site would start the job in that partition."""
         return not self.site.objections(
             structs.replace(self.shape, partition=partition.name, time_limit=run.time_limit)
         )
 
     def limit_for(self, runtime: float) -> float:
-        """With as much of the slack as the cap leaves room for. Never below the runtime, so that a check objects."""
+        """Return a time limit for this runtime, with as much slack as the cap allows.
+
+        It is never below the runtime, even if that passes the cap, so that the checklist objects.
+        """
         return max(runtime, min(self.max_time, enough_limit(runtime)))
 
     def pieces(self, runtime: float) -> int:
-        """How many jobs a run takes, each with some slack."""
+        """Return how many jobs a run of this length must be split into, if each has some slack."""
         cap = self.max_time
         return 1 if runtime <= cap else math.ceil(runtime / max(cap - SLACK, cap / 2))
 
     def throttle(self, run: Demand) -> int:
-        """How many runs to allow at once: as many as the cap has room for."""
+        """Return how many runs to allow at once, which is as many as the GPU cap has room for."""
         cap = self.profile.max_gpus
         return max(1, min(run.runs, cap // run.gpus if cap and run.gpus else USUAL_THROTTLE))
 
     def packing(self, run: Demand) -> Packing | None:
-        """None where a run needs more than a node, or the cap is less than one."""
+        """Return how the runs fit on whole nodes, or None if a run needs several or the cap allows no whole node."""
         node = self.partition
         fits = [self.gpus_per_node // run.gpus] if run.gpus else []
         if node and node.cpus_per_node:
@@ -123,7 +126,7 @@ class JobShapes(Struct, frozen=True):
         return Packing(nodes, per_node, math.ceil(run.runs / (nodes * per_node))) if nodes else None
 
     def prefers_steps(self, run: Demand, seconds: float | None) -> tuple[bool, str]:
-        """Whether steps on whole nodes would do better than an array for runs that take so long, and why."""
+        """Return whether steps on whole nodes would suit runs of this length better than an array, and why."""
         packing = self.packing(run)
         cap = self.profile.max_gpus
         runs = counted(run.runs, "run")

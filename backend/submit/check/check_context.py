@@ -1,4 +1,4 @@
-"""Everything that the rules judge a script by. What cannot be learnt is left out, with the reason."""
+"""Gathers everything that the rules check a script against. What cannot be learnt is left out, with the reason."""
 
 import asyncio
 import dataclasses
@@ -95,12 +95,15 @@ class CheckContext:
 
     @property
     def start_folder(self) -> str:
-        """Where sbatch is run."""
+        """Return the folder in which sbatch is run."""
         return JOB_FOLDER if self.remote or self.inputs is not None else self.directory or JOB_FOLDER
 
     @cached_property
     def commands(self) -> list[Command]:
-        """A variable that the login lacks may come from Slurm or a module, so even its default is not taken."""
+        """Return the script's commands, with the variables that are known filled in.
+
+        A variable that the login lacks may come from Slurm or a module, so the script's default for it is not used.
+        """
         script = self.script
         values = dict.fromkeys(re.findall(r"\$\{(\w+):?[-=]", script.text), UNKNOWN) | self.environment
         values |= dict(pair.split("=", 1) for pair in script.options.get("export", "").split(",") if "=" in pair)
@@ -129,14 +132,14 @@ class CheckContext:
         return self.preflight.files.get(path, File()) if self.preflight else File()
 
     def log_folders(self) -> dict[str, str]:
-        """By option, as written but with what is known of its pattern filled in."""
+        """Return the folders of `--output` and `--error` by option, with the job's name and the user filled in."""
         known = {"x": self.job_name, "u": self.user or "%u"}
         patterns = {name: self.script.options.get(name, "") for name in ("output", "error")}
         folders = {name: posixpath.dirname(pattern) for name, pattern in patterns.items() if pattern != "/dev/null"}
         return {name: re.sub(r"%([xu])", lambda found: known[found[1]], path) for name, path in folders.items()}
 
     def resolved(self, path: str) -> str:
-        """Where a path is for the job, unless the job is staged."""
+        """Return where the job will find this path, provided that the job is not staged."""
         parts = (self.directory or "", self.script.options.get("chdir", ""), path)
         return posixpath.normpath(posixpath.join(*parts))
 
@@ -254,7 +257,10 @@ async def _preflight(cluster: Cluster, found: CheckContext) -> Preflight:
 
 
 def _in_job_folder(found: CheckContext, path: str) -> dict[str, object]:
-    """A file that is here and is not sent is for `missing_input` to tell."""
+    """Look up a path in the job's new folder.
+
+    A file that exists here but is not sent counts as present, since the rule `missing_input` reports it.
+    """
     name = posixpath.relpath(path, JOB_FOLDER)
     chdir = found.script.options.get("chdir", "")
     made = [".", found.script.name, *(posixpath.join(chdir, each) for each in ("", *found.log_folders().values()))]
@@ -268,7 +274,7 @@ def _in_job_folder(found: CheckContext, path: str) -> dict[str, object]:
 
 
 async def _queue(cluster: Cluster, *, needed: bool) -> tuple[Job, ...]:
-    """Fresh, since the job that matters most is the one that was submitted a moment ago."""
+    """Ask Slurm afresh for the user's jobs, since the one that matters most was submitted a moment ago."""
     if not needed:
         return ()
     queue = await Ledger(cluster.slurm, Scope.live()).poll_queue(0)

@@ -1,4 +1,4 @@
-"""Holds a script against every rule that can be applied, and says which could not."""
+"""Checks a script against every rule that can be applied, and says which rules could not be."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Literal

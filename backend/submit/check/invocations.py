@@ -1,4 +1,4 @@
-"""What a command runs, behind srun and the like. Pure."""
+"""Finds the program that a command really runs, behind launchers such as srun."""
 
 import posixpath
 import re
@@ -32,7 +32,7 @@ class Invocation(NamedTuple):
 
     @property
     def source(self) -> str | None:
-        """The file that an interpreter is given to run."""
+        """Return the file that an interpreter is given to run, if there is one."""
         words = self.argv[1:]
         if self.program in _LAUNCHERS:
             if {"--module", "--no-python", "--no_python"} & set(words):
@@ -58,10 +58,10 @@ def invocation_of(argv: Sequence[str]) -> Invocation:
 
 
 def sees_other_files(options: dict[str, str]) -> bool:
-    """With these options of srun or sbatch, a path need not mean what it does on the login host."""
+    """Return whether these options of srun or sbatch can make a path mean another file than on the login host."""
     return any(name.startswith(_ELSEWHERE) for name in options)
 
 
 def hides_options(srun: Sequence[str]) -> bool:
-    """Whether a variable stands where its options end."""
+    """Return whether a variable follows srun's options, in which case it may hold more of them."""
     return "".join(read_options(srun[1:], "srun")[1][:1]).startswith("$")

@@ -1,4 +1,4 @@
-"""The files, folders and programs that must be there before a script starts. Pure."""
+"""Finds the files, folders and programs that must exist before a script starts."""
 
 import posixpath
 import re
@@ -59,7 +59,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def located(command: Command, path: str) -> str:
-    """`..` stays, since it leads elsewhere after a symbolic link."""
+    """Return the path as seen from the command's folder. `..` is kept, since a symbolic link can redirect it."""
     path = posixpath.join(command.folder, path)
     return path if ".." in path else posixpath.normpath(path)
 

@@ -11,7 +11,7 @@ from svigil.backend.slurm.queue.held_gpus import gpus_held
 
 
 class Load:
-    """The jobs that wait or run: how many GPUs each can hold, and which have to end before it starts."""
+    """Knows how many GPUs each waiting or running job can hold, and which jobs must end before it starts."""
 
     def __init__(self, jobs: Iterable[Job]) -> None:
         self._jobs = [job for job in jobs if job.active]
@@ -23,7 +23,7 @@ class Load:
                 self._after[job.id] = set.intersection(*each)
 
     def before(self, dependency: Dependency, name: str) -> set[str]:
-        """The jobs that will have ended when a new one with this dependency starts."""
+        """Return the jobs that will have ended when a new job with this dependency and name starts."""
         ended = set[str]()
         fresh = self._named(dependency, name)
         while fresh:
@@ -32,7 +32,7 @@ class Load:
         return ended
 
     def peak(self, without: Collection[str] = ()) -> int:
-        """Of the heaviest set of jobs of which none waits for another."""
+        """Return the most GPUs that can be held at once, by jobs of which none waits for another."""
         gpus = {job_id: count for job_id, count in self.gpus.items() if job_id not in without}
         edges = [(early, late) for late in gpus for early in self._after.get(late, ()) if early in gpus]
         return sum(gpus.values()) - _handed_on(gpus, edges)
@@ -65,7 +65,7 @@ def _most_gpus(job: Job) -> int:
 
 
 def _handed_on(gpus: Mapping[str, int], edges: list[tuple[str, str]]) -> int:
-    """The most GPUs that jobs can pass to ones that come after them: a maximum flow, by Dilworth's theorem."""
+    """Return the most GPUs that jobs can pass on to later jobs. By Dilworth's theorem this is a maximum flow."""
     room: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for early, late in edges:
         room["source"][f"{early} ends"] = gpus[early]

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 
 class File(Struct, frozen=True):
-    """With every default, nothing could be learnt of it."""
+    """What the login host says of one file. If every field has its default, nothing could be learnt."""
 
     missing: bool = False
     own: bool = False  # the folder that it is missing from belongs to the user

@@ -1,4 +1,4 @@
-"""Which files on this machine svigil has sent or fetched, and what they held. A fetch may replace only those."""
+"""Remembers the files on this machine that svigil has sent or fetched, since a fetch may replace only those."""
 
 import asyncio
 import hashlib
@@ -14,7 +14,7 @@ from svigil.backend.submit.files.transfer import BLOCK
 
 
 class Copies:
-    """One record of digests, by `place_of` each file. Losing it is safe: a fetch then keeps both versions."""
+    """A record of each file's digest, keyed by `place_of`. If it is lost, a fetch simply keeps both versions."""
 
     def __init__(self, *identity: str) -> None:
         name = hashlib.sha256(ascii(identity).encode()).hexdigest()[:24]
@@ -22,7 +22,10 @@ class Copies:
 
     @classmethod
     def sent_with(cls, cluster_name: str, job_id: str) -> "Copies":
-        """Each job has its own, so that fetching an older job never replaces code that was sent with a newer one."""
+        """Return the record of the files that were sent with one job.
+
+        Each job has its own, so that fetching an older job never replaces code that was sent with a newer one.
+        """
         return cls("sent", cluster_name, job_id)
 
     @classmethod
@@ -40,7 +43,7 @@ class Copies:
             prune_beside(self._path)
 
     def _stored(self) -> dict[str, str] | None:
-        """None for a record that is corrupt or from a later release, which is left as it is."""
+        """Return the stored digests, or None if the record is corrupt or from a later release and must be kept."""
         try:
             return msgspec.convert(read_record(self._path).get("digests"), dict[str, str])
         except FileNotFoundError:
@@ -50,13 +53,13 @@ class Copies:
 
 
 def place_of(path: str | Path) -> str:
-    """The one name of a file, whichever linked folder it is reached through."""
+    """Return a path for the file that is the same whichever linked folder it is reached through."""
     folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name)
 
 
 async def digest_of(path: str | Path, after_block: Callable[[], None] = lambda: None) -> str:
-    """Read block by block, so that Ctrl-C need not wait for the end of a large file."""
+    """Return the file's SHA-256. It is read in blocks, so that Ctrl-C need not wait for the end of a large file."""
     digest = hashlib.sha256()
     with open(path, "rb") as file:  # noqa: ASYNC230
         while block := file.read(BLOCK):

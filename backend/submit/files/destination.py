@@ -28,7 +28,10 @@ class Destination:
         self._written: dict[str, str] = {}
 
     def path_for(self, name: str) -> Path:
-        """Make the file's folders. Where a file of the user's has a folder's name, the folder goes beside it."""
+        """Make the folders for a fetched file, and return its path.
+
+        If one of the user's files has a folder's name, the folder is made beside it under another name.
+        """
         if not stays_inside(name):
             raise InputError(f"{name} would land outside {self._target}")
         *folders, file = name.split("/")
@@ -65,14 +68,14 @@ class Destination:
         self._fetched.add(self._written)
 
     def _is_free(self, path: Path, digest: str | None) -> bool:
-        """Whether nothing is there, or only a file as svigil sent or fetched it."""
+        """Return whether the path is unused, or holds a file that is just as svigil sent or fetched it."""
         if not digest or path.is_symlink():
             return not os.path.lexists(path)
         place = place_of(path)
         return any(known.get(place) == digest for known in (self._written, *self._earlier))
 
     def _choices(self, path: Path) -> Iterator[Path]:
-        """`model.pt`, then `model.job-12.pt`, `model.job-12-2.pt` and so on."""
+        """Yield the names to try for a file: `model.pt`, `model.job-12.pt`, `model.job-12-2.pt` and so on."""
         yield path
         for number in count(1):
             yield path.with_name(f"{path.stem}{self._suffix}{f'-{number}' if number > 1 else ''}{path.suffix}")
@@ -83,7 +86,7 @@ def stays_inside(path: str) -> bool:
 
 
 async def _settled_digest(path: Path, after_block: Callable[[], None]) -> str | None:
-    """None unless it is a plain file that can be read, and that nobody changed while it was read."""
+    """Return the digest of a plain file, or None if it is not one, cannot be read, or changed meanwhile."""
     with suppress(OSError):
         before = os.stat(path)
         if stat.S_ISREG(before.st_mode):

@@ -33,7 +33,10 @@ def artefact_patterns(paths: Sequence[str]) -> tuple[str, ...]:
 async def fetch(
     cluster: Cluster, directory: str, patterns: Sequence[str], destination: Destination, meter: Meter
 ) -> Fetched:
-    """Tries again, for as long as NFS may be late, while something is missing or the link is down."""
+    """Copy the job's files that match the patterns to this machine.
+
+    While a file is missing or the link is down, it tries again for as long as NFS may be late.
+    """
     deadline = time.monotonic() + cluster.profile.staging.late_files
     fetched: dict[Item, Landed] = {}
     while True:

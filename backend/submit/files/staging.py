@@ -20,7 +20,10 @@ FOLDER = "svigil-jobs"
 
 
 def collect(paths: Sequence[str], exclude: Sequence[str]) -> list[Item]:
-    """A path under the current folder keeps its place; any other lands at the top. A folder has the size -1."""
+    """List the files and folders to send. A folder has the size -1.
+
+    A path under the current folder keeps its place in the job's folder, and any other lands at the top.
+    """
     items: dict[str, Item] = {}
     try:
         for path in paths:
@@ -47,7 +50,7 @@ async def staging_root(cluster: Cluster) -> str:
 
 
 async def on_storage_host(cluster: Cluster, path: str) -> str:
-    """A path of the login host's, as the host that files go through knows it."""
+    """Translate a path on the login host into the same place on the host that transfers go through."""
     settings = cluster.profile.staging
     if not (settings.storage_directory and cluster.link.transport.remote):
         return path
@@ -56,7 +59,10 @@ async def on_storage_host(cluster: Cluster, path: str) -> str:
 
 
 async def stage(cluster: Cluster, directory: str, items: Sequence[Item], folders: Iterable[str], meter: Meter) -> None:
-    """Returns once the login host sees every file whole. After a failure nothing is left, if the link allows."""
+    """Copy the items into the job's new folder, and wait until the login host sees every file whole.
+
+    After a failure the folder is removed, if the link allows.
+    """
     files = [item for item in items if item.size >= 0]
     target = await on_storage_host(cluster, directory)
     needed = [*folders, *(item.name if item.size < 0 else posixpath.dirname(item.name) for item in items)]
@@ -80,7 +86,7 @@ async def stage(cluster: Cluster, directory: str, items: Sequence[Item], folders
 
 
 async def discard(cluster: Cluster, directory: str) -> None:
-    """Only for a folder that `stage` has just made, and no job has."""
+    """Remove a folder that `stage` has just made. Never call it once a job uses the folder."""
     with suppress(SvigilError):
         await cluster.link.remote(staging.discard, within=30)(directory=directory)
 
@@ -97,7 +103,7 @@ async def _until_seen(cluster: Cluster, directory: str, sizes: dict[str, int]) -
 
 
 def _walk(path: str, name: str, exclude: Sequence[str], above: tuple[tuple[int, int], ...]) -> Iterator[Item]:
-    """Links are followed, since what they point to is not on the cluster."""
+    """Yield the path and everything under it. Links are followed, since their targets are not on the cluster."""
     if above and not os.path.exists(path):
         return  # a link to nothing
     status = os.stat(path)

@@ -41,7 +41,7 @@ class Carrier(Protocol):
 
 @asynccontextmanager
 async def carrier_for(cluster: Cluster) -> AsyncIterator[Carrier]:
-    """Whatever goes wrong inside comes out as a SvigilError."""
+    """Open the way that files travel to this cluster. A transfer that fails inside it raises a SvigilError."""
     failures: tuple[type[Exception], ...] = (OSError,)
     try:
         if not cluster.link.transport.remote:
@@ -59,7 +59,7 @@ async def carrier_for(cluster: Cluster) -> AsyncIterator[Carrier]:
 
 
 async def copy_all(items: Sequence[Item], copy: Callable[[Item, Copied], Awaitable[None]], meter: Meter) -> None:
-    """Several at once, since small files cost mostly round trips."""
+    """Copy the items several at a time, since small files cost mostly round trips."""
     total = sum(item.size for item in items)
     done = 0
     waiting = iter(items)

@@ -30,7 +30,7 @@ ENV = click.option(
 
 
 def action(intend: Callable[..., Intent]) -> click.Command:
-    """A command from a function that turns its own options into an intent."""
+    """Make a command out of a function that turns the command's own options into an intent."""
 
     @click.pass_obj
     def run(

@@ -48,7 +48,10 @@ def apply_limits(cluster: Cluster, max_gpus: int | None, max_time: float | None)
 
 
 def load_script(path: Path, arguments: Sequence[str], passed: Sequence[str]) -> Script:
-    """What follows sbatch's options is for the script too, so that it can be given an option that svigil has."""
+    """Load the script with its options for sbatch and its own arguments.
+
+    Any words after sbatch's options also go to the script, so that it can be given an option that svigil has too.
+    """
     given, more = read_options(passed)
     if more[:1] == [":"]:
         raise InputError("svigil reads a heterogeneous job only from directives", "Part them with `#SBATCH hetjob`.")

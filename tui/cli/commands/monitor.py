@@ -79,7 +79,10 @@ def _show(start: Callable[[], list[Session]], others: dict[str, Callable[[], Ses
 
 
 def _exit_on_hangup() -> None:
-    """A terminal can go away with no SIGHUP, and Textual would then spin. The probe ends with its pipe."""
+    """Exit when the terminal goes away, which can happen with no SIGHUP and would leave Textual spinning.
+
+    The probe needs no cleaning up, since it ends when its pipe closes.
+    """
     watcher = select.poll()
     watcher.register(sys.stdin, 0)
     if any(events & select.POLLHUP for _, events in watcher.poll()):

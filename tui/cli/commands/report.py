@@ -159,7 +159,7 @@ def _peer_rows(named: Report, peers: Peers, figures: list[str], width: int) -> l
 
 
 async def _with_silences(cluster: Cluster, found: Report) -> Report:
-    """Logs are read only where GPUs seem to spin, to see whether the run makes progress all the same."""
+    """Add to the report whether the runs whose GPUs seem to spin are silent. Only those runs' logs are read."""
     runs = (run for job in found.jobs for run in job.runs if run.task.executing)
     refs = [JobRef.parse(run.task.id) for run in runs if run.sampled and run.sampled.spin]
     if not refs:
@@ -170,7 +170,7 @@ async def _with_silences(cluster: Cluster, found: Report) -> Report:
 
 
 def _period(since: str) -> float:
-    """A date, which sacct's users are used to, is in this machine's time zone."""
+    """Return the seconds that `--since` reaches back. It is a duration, or a date in this machine's time zone."""
     if not re.match(r"\d{4}-\d\d-", since):
         return min(max(1, parse_duration(since)), LONGEST)
     try:

@@ -120,7 +120,7 @@ def _recipe(
     shape: Arrangement,
     at_once: int | None,
 ) -> tuple[Callable[[Wish, JobShapes], Built], str]:
-    """What builds the script, and what to name the job after."""
+    """Return the function that builds the script, and a name for the job."""
     command = passed[0] if len(passed) == 1 else shlex.join(passed)  # one word may be a whole line for the shell
     if bool(file) == bool(pair or passed):
         raise InputError("Say what to run, in one way", "Give -- COMMAND, or --commands FILE, or --pair A B.")

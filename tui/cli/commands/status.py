@@ -31,7 +31,10 @@ def status(invocation: Invocation, as_json: bool) -> None:
 def _meant(
     records: dict[str | None, dict[str, Any]], invocation: Invocation, host: str | None
 ) -> dict[str, Any] | None:
-    """That of --host, or else of the default cluster, or else the latest. The config is slow to load, so comes last."""
+    """Return the record of `--host`, or else of the default cluster, or else the latest one.
+
+    The config is slow to load, so it is read only if the records alone do not decide.
+    """
     latest = next(iter(records.values()), None)
     if host in records and host:
         return records[host]

@@ -1,4 +1,4 @@
-"""Whether what the script names is there."""
+"""The rules on whether the files and programs that a script names exist."""
 
 import posixpath
 import re
@@ -37,7 +37,10 @@ def missing_file(at: CheckContext) -> Iterator[Fault]:
 
 
 def _missing(at: CheckContext, need: Need, file: File) -> Iterator[Fault]:
-    """A compute node has disks of its own, so only the user's own folders are surely the same there."""
+    """Yield the fault for a file that the login host lacks.
+
+    A compute node has disks of its own, so only the user's own folders are sure to be the same there.
+    """
     is_shared = file.own or any(is_within(need.path, folder) for folder in (at.start_folder, at.home) if folder)
     if not is_shared and _ON_EACH_NODE.match(need.path):
         return

@@ -1,4 +1,4 @@
-"""The ranks that a program starts, against the GPUs, nodes and tasks that the job asks for."""
+"""The rules that compare the ranks that a program starts with the GPUs, nodes and tasks that the job asks for."""
 
 import re
 from collections.abc import Iterator
@@ -87,7 +87,7 @@ def _lightning(at: CheckContext, command: Command, run: Invocation) -> Iterator[
 
 
 def _gpus_per_node(at: CheckContext) -> int:
-    """At most, on the node that has the fewest. 0 where that is not known."""
+    """Return the most GPUs that the job's smallest node can have, or 0 if that is not known."""
     run = at.demand
     if run.exclusive and not at.limits.partition:
         return 0
@@ -95,7 +95,7 @@ def _gpus_per_node(at: CheckContext) -> int:
 
 
 def _has_peers(at: CheckContext, command: Command) -> bool:
-    """Whether the other nodes' ranks may be started in another way."""
+    """Return whether something other than this command may start the ranks on the other nodes."""
     if re.search(r"deepspeed|hostfile|config_file", " ".join(command.argv[:-1])) and "accelerate" in command.argv:
         return True
     others = (other for other in at.commands if other.line != command.line or other.argv != command.argv)

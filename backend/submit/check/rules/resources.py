@@ -1,4 +1,4 @@
-"""Time, GPUs and CPUs, and where they are free."""
+"""The rules on the time, GPUs and CPUs that a job asks for, and on where they are free."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ MANY_CPUS = 4
 
 
 def time_cap(at: CheckContext) -> Iterator[Fault]:
-    """Components that share a limit and break the same cap are told of once."""
+    """Yield the faults of the time limit. A fault that several components share is reported once."""
     faults: dict[str, Fault] = {}
     for component, limits in _components(at):
         for fault in _time_cap(at, component, limits):
@@ -198,7 +198,7 @@ def partition(at: CheckContext) -> Iterator[Fault]:
 
 
 def _components(at: CheckContext) -> Iterator[tuple[int, JobShapes]]:
-    """Each has limits of its own, and a heterogeneous job starts only when all of them can."""
+    """Yield each component's number and limits. A heterogeneous job starts only when all its components can."""
     return enumerate((at.limits, *at.further_limits))
 
 
@@ -207,7 +207,7 @@ def _which(at: CheckContext, component: int) -> str:
 
 
 def _beside(at: CheckContext) -> int:
-    """The most GPUs that the user's other jobs can hold while this one runs."""
+    """Return the most GPUs that the user's other jobs can hold while this one runs."""
     load = Load(at.jobs)
     return load.peak(load.before(_dependency(at), at.job_name))
 

@@ -1,4 +1,4 @@
-"""What the shell will make of the script."""
+"""The rules on what the shell will make of a script."""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def syntax(at: CheckContext) -> Iterator[Fault]:
 
 
 def conda_init(at: CheckContext) -> Iterator[Fault]:
-    """`activate` needs a shell function, which a job does not inherit from the login."""
+    """Find a `conda activate` that will fail, because a job does not inherit the login's shell functions."""
     is_login = any(re.fullmatch(r"-\w*[li]\w*|--login", word) for word in shebang_of(at.script.runnable)[1:])
     start_up = at.environment.get("BASH_ENV", "")
     if not at.preflight or is_login or at.profile.staging.preamble or not re.search(r"(?i)^$|lmod|modules", start_up):

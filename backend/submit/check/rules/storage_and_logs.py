@@ -1,4 +1,4 @@
-"""Where the job reads and writes, and whether the cluster will have it."""
+"""The rules on where a job reads and writes, and on whether the cluster will accept it."""
 
 import os
 import posixpath

@@ -1,4 +1,4 @@
-"""How the script is written."""
+"""The rules on how a script is written."""
 
 import codecs
 import re
