@@ -134,7 +134,7 @@ def _print_peers(named: Report, peers: Peers, figures: list[str], as_json: bool,
         click.echo("".join(json_pieces(named, None, peers)))
     elif as_csv:
         jobs = [JobUsage(run.task.id, (run,)) for run in peers.runs]
-        sys.stdout.writelines(csv_lines(Report(jobs, named.judge), peers))
+        sys.stdout.writelines(csv_lines(Report(jobs, named.flagger), peers))
     elif missing := [figure for figure in figures if figure not in peers.boxes]:
         raise InputError(f"No run of {peers.name} has {missing[0]}", f"They have {', '.join(peers.boxes) or 'none'}.")
     else:
@@ -159,7 +159,7 @@ def _peer_rows(named: Report, peers: Peers, figures: list[str], width: int) -> l
 
 
 async def _with_silences(cluster: Cluster, found: Report) -> Report:
-    """Logs are read only where GPUs seem to spin, to see whether the run makes progress all the same."""
+    """Add to the report whether the runs whose GPUs seem to spin are silent. Only those runs' logs are read."""
     runs = (run for job in found.jobs for run in job.runs if run.task.executing)
     refs = [JobRef.parse(run.task.id) for run in runs if run.sampled and run.sampled.spin]
     if not refs:
@@ -170,7 +170,7 @@ async def _with_silences(cluster: Cluster, found: Report) -> Report:
 
 
 def _period(since: str) -> float:
-    """A date, which sacct's users are used to, is in this machine's time zone."""
+    """Return the seconds that `--since` reaches back. It is a duration, or a date in this machine's time zone."""
     if not re.match(r"\d{4}-\d\d-", since):
         return min(max(1, parse_duration(since)), LONGEST)
     try:
@@ -186,7 +186,7 @@ def _rows(found: Report, recordings: dict[str, Recording], width: int, ascii_onl
     for number, job in enumerate(found.jobs):
         if number:
             yield []
-        yield from job_rows(job, found.judge, width)
+        yield from job_rows(job, found.flagger, width)
         if (recording := recordings.get(job.id)) and recording.nodes:
             yield from _sample_rows(recording, job.runs[0].task, width, ascii_only)
 
