@@ -1,0 +1,62 @@
+"""`svigil jobs` against the truth."""
+
+from tests.zoo.job import Job
+from tests.zoo.zoo import Miss, Zoo
+
+
+def check(zoo: Zoo):
+    for job in zoo.jobs:
+        task = zoo.listed[job.task]
+        _assert_ended_as_drawn(job, task)
+        if task["outcome"] not in job.outcomes:
+            yield Miss(job, "outcome", f"{task['outcome']} ({task['cause']}: {task['evidence']})")
+        else:
+            yield from _check_reasons(job, task)
+        reruns = [name for name in zoo.listed if job.successor and name.partition("_")[0] == job.successor]
+        for other in (zoo.listed[name] for name in job.siblings + reruns):
+            if other["outcome"] != "succeeded" or other["cause"]:
+                said = f"{other['id']} is {other['outcome']} ({other['cause']}: {other['evidence']})"
+                yield Miss(job, "siblings", said)
+
+
+def check_outlooks(jobs: list[Job], running: dict[str, dict]):
+    for job in jobs:
+        if (outlook := running[job.task]["outlook"]) != ("stalled" if job.fate.hangs else "will_time_out"):
+            yield Miss(job, "outlook", str(outlook))
+
+
+def _check_reasons(job: Job, task: dict):
+    if (job.cause or task["outcome"] == "succeeded") and task["cause"] != job.cause:
+        yield Miss(job, "cause", f"{task['cause']}: {task['evidence']}")
+    if job.quote not in (task["evidence"] or ""):
+        yield Miss(job, "evidence", str(task["evidence"]))
+    if not _is_sound(job, task["outcome"], task["remedy"]):
+        yield Miss(job, "remedy", str(task["remedy"]))
+
+
+def _is_sound(job: Job, outcome: str, remedy: dict | None) -> bool:
+    if outcome in ("succeeded", "continued"):
+        return not remedy or (outcome == "continued" and remedy["verb"] != "requeue")
+    if not remedy:
+        return not job.fate.dies or outcome == "doubtful"
+    if job.fate.is_slow:
+        return remedy["change"] == "time"
+    if job.cause == "missing_module":
+        return remedy["change"] in ("edit", "environment")
+    return remedy["change"] != "time" and (remedy["change"] != "memory" or job.fate.may_lack_memory)
+
+
+def _assert_ended_as_drawn(job: Job, task: dict) -> None:
+    """If Slurm's record is not what the rows predict, the fault is the zoo's, and no score would mean anything."""
+    fate = job.fate
+    if job.runs_twice:
+        return
+    if fate.times_out:
+        states = {"TIMEOUT"}
+    elif fate.dies and job.keeps_exit_code:
+        states = {"FAILED"}
+    elif fate.dies and job.rows["chore"] == "diff finds nothing":  # It may find that there are no results.
+        states = {"COMPLETED", "FAILED"}
+    else:
+        states = {"COMPLETED"}
+    assert task["state"] in states, f"{job.folder} is {task['state']}, against its rows {job.rows}"
