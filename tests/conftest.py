@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from svigil.backend.link import Link, LocalTransport
+from tests.clock import DrivenClock
 from tests.cluster.harness import Lab, python_with
 
 settings.register_profile(
@@ -47,6 +48,14 @@ def private_folders(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("xdg")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The time as svigil reads it in this process, for a test to move."""
+    driven = DrivenClock()
+    monkeypatch.setattr("svigil.backend.clock.source", driven)
+    return driven
 
 
 @pytest.fixture

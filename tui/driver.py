@@ -2,12 +2,13 @@
 
 import os
 import select
-import time
 from codecs import getincrementaldecoder
 
 from textual._xterm_parser import XTermParser
 from textual.constants import ESCAPE_DELAY
 from textual.drivers.linux_driver import LinuxDriver
+
+from svigil.backend import clock
 
 LINGER = ESCAPE_DELAY + 0.5  # only the time that passes after an Esc tells it from the start of a sequence
 
@@ -33,11 +34,11 @@ class SleepingDriver(LinuxDriver):
         decode = getincrementaldecoder("utf-8")("replace").decode  # Not every terminal sends UTF-8.
         awake_until = 0.0
         while True:
-            ready = select.select([self.fileno, alarm], [], [], 0.05 if time.monotonic() < awake_until else None)[0]
+            ready = select.select([self.fileno, alarm], [], [], 0.05 if clock.monotonic() < awake_until else None)[0]
             if alarm in ready:
                 return
             text = decode(os.read(self.fileno, 4096)) if ready else ""
             if text:
-                awake_until = time.monotonic() + LINGER
+                awake_until = clock.monotonic() + LINGER
             for message in (*(parser.feed(text) if text else ()), *parser.tick()):
                 self.process_message(message)

@@ -1,13 +1,13 @@
 """Reads the parameters and the curves of every run of some jobs. A refresh reads only what is new."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import structs
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError
 from svigil.backend.locators.setups import Setups
@@ -79,11 +79,11 @@ class Sweep:
         starts = runs_in(snapshot, self.refs)
         tasks = await self._with_setups(snapshot, [task for task, _ in starts])
         state = [(task.id, task.started, task.active, task.log_paths) for task in tasks]
-        is_due = time.monotonic() - self._sought_at >= SEEK_EVERY and any(task.executing for task in tasks)
+        is_due = clock.monotonic() - self._sought_at >= SEEK_EVERY and any(task.executing for task in tasks)
         if state != self._sought or is_due:
             await self._seek(snapshot, tasks, {task.id: since for task, since in starts if since})
             self._sought = state
-            self._sought_at = time.monotonic()
+            self._sought_at = clock.monotonic()
 
         def publish() -> None:
             self.runs = [self._run(task, snapshot) for task in tasks]

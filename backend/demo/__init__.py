@@ -5,12 +5,12 @@ import json
 import socket
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.demo.commands import PROGRAMS, carry_out, is_sampler
@@ -48,10 +48,10 @@ def simulated_cluster(config: Config) -> Iterator[tuple[Cluster, Callable[[], Co
 
 
 async def _simulate(folder: Path, door: socket.socket) -> None:
-    scheduler = story(folder, time.time())
+    scheduler = story(folder, clock.now())
 
     def reply(argv: list[str], stdin: str) -> bytes:
-        scheduler.advance(time.time())
+        scheduler.advance(clock.now())
         try:
             said = [carry_out(scheduler, argv, stdin), None]
         except SvigilError as error:
@@ -72,4 +72,4 @@ async def _simulate(folder: Path, door: socket.socket) -> None:
     with closing(await asyncio.start_unix_server(answer, sock=door)):
         while True:
             await asyncio.sleep(0.5)
-            scheduler.advance(time.time())
+            scheduler.advance(clock.now())

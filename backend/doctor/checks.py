@@ -1,11 +1,11 @@
 """What works on a cluster, and how to fix the rest."""
 
-import time
 from collections.abc import AsyncIterator
 from typing import Literal
 
 from msgspec import Struct
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SvigilError
 from svigil.backend.inspection.look import py_spy_folders
@@ -49,7 +49,7 @@ async def check_cluster(cluster: Cluster) -> AsyncIterator[Check]:
             blocker = {"link": "the link", "slurm": "Slurm"}.get(name)
             yield Check.failed(name, error, "error" if blocker else "warning")
         if name == "link" and not blocker and cluster.link.expires_at:
-            yield _certificate(cluster.link.expires_at - time.time(), cluster)
+            yield _certificate(cluster.link.expires_at - clock.now(), cluster)
 
 
 def _profile(cluster: Cluster) -> Check:
@@ -69,9 +69,9 @@ async def _link(cluster: Cluster) -> Check:
     host = await link.host()
     trips = []
     for _ in range(3):
-        began = time.monotonic()
+        began = clock.monotonic()
         python = await link.remote(session.python, Lane.FILES)()
-        trips.append(time.monotonic() - began)
+        trips.append(clock.monotonic() - began)
     facts = [f"{host.user}@{host.hostname}", f"Python {python}"]
     if link.transport.remote:
         facts.append(f"round trip {min(trips) * 1000:.0f} ms")

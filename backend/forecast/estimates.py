@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import math
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from statistics import median
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError
 from svigil.backend.forecast.expectations import Expectation, read_comment
@@ -52,8 +52,8 @@ class Estimates:
             self._adopt(jobs)
         self._units = {key: r.trace.latest.unit for key, r in readings.items() if r.trace and key in self._tasks}
         finished = self._compare({key: readings[key] for key in self._units})
-        if due := time.monotonic() - self._read_at >= REREAD:
-            self._read_at = time.monotonic()
+        if due := clock.monotonic() - self._read_at >= REREAD:
+            self._read_at = clock.monotonic()
         try:
             await self._read_expectations([j for j in jobs if (due and j.active) or j.id not in self._expected])
             await self._history.load({key for key in self._rate_keys.values() if key}, again=due)

@@ -1,9 +1,9 @@
 """When a login may be tried again."""
 
 import math
-import time
 from collections.abc import Callable
 
+from svigil.backend import clock
 from svigil.backend.errors import LinkError
 from svigil.backend.link.transport import RefusedError, UnansweredError
 
@@ -16,10 +16,9 @@ FLAP_WINDOW = 60
 class Backoff:
     """The wall clock is used, since time asleep counts."""
 
-    def __init__(self, credentials: Callable[[], object], clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, credentials: Callable[[], object]) -> None:
         self.failure: LinkError | None = None
         self._credentials = credentials
-        self._clock = clock
         self._tried: object = None
         self._pause = 0.0
         self._since = -math.inf
@@ -27,7 +26,7 @@ class Backoff:
 
     def check(self) -> None:
         """Raise the last failure again if it is too soon."""
-        now = self._clock()
+        now = clock.now()
         if self.failure and abs(now - self._since) < self._pause and self._credentials() == self._tried:
             raise self.failure.with_traceback(None)
         if len(self._drops) == FLAPS and abs(now - self._drops[0]) < FLAP_WINDOW:
@@ -37,14 +36,14 @@ class Backoff:
         first, longest = PAUSES[type(failure)]
         self._pause = min(longest, self._pause * 2) if type(failure) is type(self.failure) else first
         self.failure = failure
-        self._since = self._clock()
+        self._since = clock.now()
         self._tried = self._credentials()
 
     def succeeded(self) -> None:
         self.failure = None
 
     def dropped(self) -> None:
-        self._drops = [*self._drops, self._clock()][-FLAPS:]
+        self._drops = [*self._drops, clock.now()][-FLAPS:]
 
     def waive(self) -> None:
         self._since = -math.inf

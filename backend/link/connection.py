@@ -2,12 +2,12 @@
 
 import asyncio
 import itertools
-import time
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from svigil.backend import clock
 from svigil.backend.errors import HostError, LinkError
 from svigil.backend.link.pipe import CHUNK, Pipe
 from svigil.backend.probe.runtime import wire
@@ -147,8 +147,8 @@ class Connection:
         try:
             while True:
                 # By the wall clock, which runs on while a laptop sleeps: the link is checked as soon as it wakes.
-                since = time.time()
-                while 0 <= time.time() - since < PING_EVERY:  # noqa: ASYNC110
+                since = clock.now()
+                while 0 <= clock.now() - since < PING_EVERY:  # noqa: ASYNC110
                     await asyncio.sleep(min(NAP, PING_EVERY))
                 await self.check()
         except LinkError as failure:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 import shlex
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from enum import IntEnum
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 import msgspec
 from msgspec import Struct
 
-from svigil.backend import probe
+from svigil.backend import clock, probe
 from svigil.backend.errors import HostError, HostTimeoutError, LinkError
 from svigil.backend.link.backoff import Backoff
 from svigil.backend.link.connection import Connection
@@ -85,7 +84,7 @@ class Link:
 
     def now(self) -> float:
         """The time on the cluster's clock."""
-        return time.time() + self._clock_offset
+        return clock.now() + self._clock_offset
 
     async def host(self) -> Host:
         return (await self._connected())[1]
@@ -199,7 +198,7 @@ class Link:
                 raise LinkError("The login host stopped answering") from None
             raise
         host = msgspec.convert(greeting, Host)
-        self._clock_offset = host.time - time.time()
+        self._clock_offset = host.time - clock.now()
         return connection, host
 
 

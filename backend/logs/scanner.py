@@ -2,11 +2,11 @@
 
 import asyncio
 import posixpath
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
+from svigil.backend import clock
 from svigil.backend.config.logs import LogSettings
 from svigil.backend.errors import HostError, HostTimeoutError, LinkError
 from svigil.backend.link import Lane, Link
@@ -46,7 +46,7 @@ class Scanner:
 
     async def read(self, visits: Sequence[Visit]) -> None:
         """In one round trip. A log that cannot be read keeps what it has, and gets a `problem`."""
-        now = time.monotonic()
+        now = clock.monotonic()
         self._shunned = {path: until for path, until in self._shunned.items() if until > now - SHUN_FOR}
         waiting = []
         for visit in visits:
@@ -114,7 +114,7 @@ class Scanner:
         """Skip the file for a while, or its whole folder if another file there has hung too."""
         file, folder = _with_folder(path)
         crowded = any(other != file and other.startswith(folder) for other in self._shunned)
-        self._shunned[folder if crowded else file] = time.monotonic() + SHUN_FOR
+        self._shunned[folder if crowded else file] = clock.monotonic() + SHUN_FOR
 
     def _note_runaways(self, report: Mapping[str, Any]) -> None:
         for pattern in set(report.get("runaways", ())) - set(self._runaways):

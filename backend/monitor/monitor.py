@@ -1,13 +1,13 @@
 """Keeps a Snapshot of one cluster current, within the polling budget."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
 from itertools import count
 
 from msgspec import structs
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.compare.campaigns import campaigns_of
 from svigil.backend.errors import LinkError, SvigilError
@@ -58,7 +58,7 @@ class Monitor:
         self._successors: tuple[Job, ...] = ()  # that lie outside the scope
         self._whole_jobs: tuple[Job, ...] = ()
         self._fixed_interval = interval
-        self._touched_at = time.monotonic()
+        self._touched_at = clock.monotonic()
         self._wake = asyncio.Event()
         self._stirred = asyncio.Event()
         self._hidden = False
@@ -76,7 +76,7 @@ class Monitor:
 
     @property
     def is_attended(self) -> bool:
-        return time.monotonic() - self._touched_at < IDLE_AFTER
+        return clock.monotonic() - self._touched_at < IDLE_AFTER
 
     @property
     def is_seen(self) -> bool:
@@ -92,7 +92,7 @@ class Monitor:
         """A person is at the keys."""
         if not self.is_attended:
             self._wake.set()
-        self._touched_at = time.monotonic()
+        self._touched_at = clock.monotonic()
         self._stir()
 
     def set_hidden(self, hidden: bool) -> None:
@@ -164,7 +164,7 @@ class Monitor:
         return named if len(named) <= 2 * CROWD else set()
 
     def _stir(self) -> None:
-        self._stirred_at = time.monotonic()
+        self._stirred_at = clock.monotonic()
         self._stirred.set()
 
     def _snapshot(self) -> Snapshot:
@@ -266,7 +266,7 @@ class Monitor:
 
     async def _keep_reading(self, publish: Publish) -> None:
         while True:
-            began = time.monotonic()
+            began = clock.monotonic()
             if self._queue.polled_at is None:
                 await asyncio.sleep(0.05 if self._queue.outage is None else 1)
                 continue
@@ -281,11 +281,11 @@ class Monitor:
 
     async def _next_beat(self, last: float) -> None:
         if self.reader.is_behind or last - self._stirred_at < SETTLING:
-            await asyncio.sleep(max(0.05, last + QUICK_BEAT - time.monotonic()))
+            await asyncio.sleep(max(0.05, last + QUICK_BEAT - clock.monotonic()))
         else:
             self._stirred.clear()
             with suppress(TimeoutError):
-                async with asyncio.timeout(last + (BEAT if self.is_attended else IDLE_BEAT) - time.monotonic()):
+                async with asyncio.timeout(last + (BEAT if self.is_attended else IDLE_BEAT) - clock.monotonic()):
                     await self._stirred.wait()
 
 

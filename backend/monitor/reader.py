@@ -2,13 +2,13 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from itertools import islice
 
 from msgspec import structs
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
 from svigil.backend.evidence.cpu_time import Activities
@@ -131,7 +131,7 @@ class Reader:
             await self._recall()
             for task_id in self.named & set(self._schedule.unchecked()):
                 self._schedule.follow(task_id)
-            turns = self._schedule.everything(time.monotonic(), AT_ONCE, is_first_pass=is_first_pass)
+            turns = self._schedule.everything(clock.monotonic(), AT_ONCE, is_first_pass=is_first_pass)
             await self._read(turns, FILES_PER_TICK if paced else None)
             with suppress(TimeoutError):
                 async with asyncio.timeout(SEARCH_PATIENCE):
@@ -232,7 +232,7 @@ class Reader:
 
     async def _read_in_turn(self) -> None:
         await self._recall()
-        due = self._schedule.due(time.monotonic(), self._focus)
+        due = self._schedule.due(clock.monotonic(), self._focus)
         self._had_no_room = len(due) >= ENDED_PER_TICK or sum(len(turn.logs) for turn in due) >= FILES_PER_TASK
         await self._read(due, may_skim=True)
         await self._consult([turn.followed for turn in due], thorough=False)
@@ -297,7 +297,7 @@ class Reader:
             await self._log_ends.save_waiting(self._schedule.jobs)
         if not self._queue.outage:  # sstat would wait for the controller, and hold up the logs
             await self._measure_the_quiet(thorough)
-        now = time.monotonic()
+        now = clock.monotonic()
         if thorough or now - self._estimated_at >= (4 if len(self.readings) <= CROWD else 15):
             self._estimated_at = now
             await self.estimates.refresh(self._queue.jobs, self._current())

@@ -2,10 +2,10 @@
 
 import asyncio
 import math
-import time
 from contextlib import suppress
 from typing import Protocol
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, SvigilError
 from svigil.backend.model.jobs import Job, Phase
@@ -80,8 +80,8 @@ class Pruning:
         self._work: asyncio.Task[None] | None = None
 
     async def after_poll(self, snapshot: Snapshot) -> list[str]:
-        if time.monotonic() - self._begun_at > HOUR:
-            self._begun_at = time.monotonic()
+        if clock.monotonic() - self._begun_at > HOUR:
+            self._begun_at = clock.monotonic()
             self._work = asyncio.create_task(self._prune())
         return []
 

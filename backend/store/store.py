@@ -2,7 +2,6 @@
 
 import json
 import logging
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Generic, ParamSpec, TypeVar
@@ -10,6 +9,7 @@ from urllib.parse import quote, unquote
 
 import msgspec
 
+from svigil.backend import clock
 from svigil.backend.errors import HostError, HostTimeoutError, SvigilError
 from svigil.backend.link import Link
 from svigil.backend.model.jobs import Job
@@ -112,12 +112,12 @@ class Store:
 
     async def _call(self, function: Callable[P, T], /, *ordered: P.args, **named: P.kwargs) -> T:
         for since, problem in self._hung:
-            if time.monotonic() < since + REST:
+            if clock.monotonic() < since + REST:
                 raise HostTimeoutError(problem.message, problem.hint)
         try:
             return await self.link.remote(function, within=PATIENCE)(*ordered, **named)
         except HostTimeoutError as problem:
-            self._hung[:] = [(time.monotonic(), problem)]
+            self._hung[:] = [(clock.monotonic(), problem)]
             raise
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError, SlurmError, SvigilError
 from svigil.backend.model.text import listed
@@ -96,7 +97,8 @@ class Launch:
             return
         stem = re.sub(r"[^\w.-]+", "_", posixpath.splitext(self.script.name)[0], flags=re.ASCII)[:40].lstrip(".-")
         root = await staging.staging_root(self.cluster)
-        self._directory = f"{root}/{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{self._ticket[:6]}"
+        moment = time.strftime("%Y%m%d-%H%M%S", time.localtime(clock.now()))
+        self._directory = f"{root}/{stem}-{moment}-{self._ticket[:6]}"
         chdir = context.script.options.get("chdir", "")
         folders = (posixpath.join(chdir, folder) for folder in ("", *context.log_folders().values()))
         inner = (folder for folder in folders if not posixpath.isabs(folder))

@@ -5,10 +5,10 @@ import codecs
 import math
 import re
 import shlex
-import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, SlurmError
 from svigil.backend.forecast.measurements import NO_COMMIT, Extent, Key, Measurement, hardware_of
@@ -110,7 +110,7 @@ class _Run:
             if isinstance(piece, int):
                 self._look()
                 return piece
-            self._read(self._decoder.decode(piece), now := time.time())
+            self._read(self._decoder.decode(piece), now := clock.now())
             if self._job and now - looked >= 0.5:
                 looked = now
                 self._look()

@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
+from svigil.backend import clock
 from svigil.backend.config.load import local_state_dir
 from svigil.backend.errors import InputError
 from svigil.backend.store.store import KEEP_FOR
@@ -52,7 +52,7 @@ class PendingSubmissions:
         with suppress(OSError), self._turn():
             for path in sorted(self._folder.glob("*.json")):
                 with suppress(OSError):
-                    if time.time() - path.stat().st_mtime > KEEP_FOR:
+                    if clock.now() - path.stat().st_mtime > KEEP_FOR:
                         path.unlink()
                     elif note := self._read(path):
                         file = _locked(path, "r+")

@@ -1,11 +1,11 @@
 """Follows one job to its end, within the polling budget."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain, repeat
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SlurmError, SvigilError
 from svigil.backend.history.lineage import read_origins
@@ -32,7 +32,7 @@ async def wait_for(cluster: Cluster, job_id: str, report: Report) -> list[Job]:
     ledger = Ledger(cluster.slurm, Scope.only([ref]))
     pauses = chain(FIRST_PAUSES, repeat(PAUSE))
     max_age = 0.0
-    known_at = time.monotonic()
+    known_at = clock.monotonic()
     doubted = False
     while True:
         queue = await ledger.poll_queue(max_age)
@@ -43,10 +43,10 @@ async def wait_for(cluster: Cluster, job_id: str, report: Report) -> list[Job]:
         report(jobs, queue.outage)
         tasks = [task for job in jobs for task in job.tasks]
         if queue.outage or any(task.active for task in tasks):
-            known_at = time.monotonic()
+            known_at = clock.monotonic()
             doubted = False
         elif not tasks or any(task.phase is Phase.UNKNOWN for task in tasks):
-            if time.monotonic() - known_at > LOST_AFTER:
+            if clock.monotonic() - known_at > LOST_AFTER:
                 why = str(queue.accounting_outage or "")
                 raise SlurmError(f"Job {job_id} has left the queue, and Slurm does not say how it ended", why)
         elif doubted or not any(task.preempted or task.lost_node for task in tasks):

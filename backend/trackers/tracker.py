@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import TrackedRun
@@ -39,8 +39,8 @@ class RunTracker:
 
     async def refresh(self, tasks: Iterable[Task], log_hints: LogHints, *, wait: bool = False) -> None:
         """Without `wait`, what is found shows in a later call."""
-        if wait or time.monotonic() - self._round_at >= READ_EVERY:
-            self._round_at = time.monotonic()
+        if wait or clock.monotonic() - self._round_at >= READ_EVERY:
+            self._round_at = clock.monotonic()
             started = [task for task in tasks if task.started]
             if wait:
                 await self._round_in_order(started, log_hints)

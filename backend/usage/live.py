@@ -1,7 +1,6 @@
 """One task's use as it runs: from sstat, and on request from a sampler on each of its nodes."""
 
 import asyncio
-import time
 from collections import Counter
 from contextlib import aclosing, suppress
 from math import inf
@@ -9,6 +8,7 @@ from math import inf
 import msgspec
 from msgspec import Struct, structs
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, SlurmError, SvigilError
 from svigil.backend.model.ids import JobRef
@@ -87,7 +87,7 @@ class LiveUsage:
                     recording = extended(recording, additions)
                     heard.update(node for node, _ in lines)
                     self._show(sampled=recording)
-                    now = time.monotonic()
+                    now = clock.monotonic()
                     end_at = end_at or now + seconds - 1.5 * every  # from the step's start, which can be slow
                     if now > end_at + PATIENCE or (now > end_at and min(heard.values()) >= FEWEST):
                         break

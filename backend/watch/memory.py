@@ -5,13 +5,13 @@ import json
 import os
 import stat
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct, field
 
+from svigil.backend import clock
 from svigil.backend.config import local_state_dir
 from svigil.backend.config.files import write_atomically
 from svigil.backend.store.store import KEEP_FOR
@@ -54,7 +54,7 @@ class MemoryFile:
         return max(found, key=lambda memory: memory.saved_at)
 
     def save(self, memory: Memory) -> None:
-        memory.saved_at = max(time.time(), memory.saved_at + 1e-3)
+        memory.saved_at = max(clock.now(), memory.saved_at + 1e-3)
         data = json.dumps(msgspec.to_builtins(memory)).encode()
         try:
             write_atomically(self._path, data)
@@ -68,7 +68,7 @@ class MemoryFile:
     def prune(self) -> None:
         with suppress(OSError):
             for path in self._path.parent.iterdir():
-                if path != self._path and path.stat().st_mtime < time.time() - KEEP_FOR:
+                if path != self._path and path.stat().st_mtime < clock.now() - KEEP_FOR:
                     path.unlink()
 
     def _spare_is_ours(self) -> bool:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import os
 import threading
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from svigil.backend import clock
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import format_duration
 
@@ -39,9 +39,9 @@ def store(snapshot: Snapshot, label: str | None, only_job: str | None = None) ->
     if snapshot.queue.polled_at is None or (only_job and not snapshot.jobs):
         return
     known = _read(_path(label))
-    if only_job and known and not known["job"] and time.time() - known["polled_at"] < PRECEDENCE:
+    if only_job and known and not known["job"] and clock.now() - known["polled_at"] < PRECEDENCE:
         return
-    polled_at = time.time() - (snapshot.taken_at - snapshot.queue.polled_at)  # on this machine's clock
+    polled_at = clock.now() - (snapshot.taken_at - snapshot.queue.polled_at)  # on this machine's clock
     record = {"format": FORMAT, "cluster": label, "job": only_job, "polled_at": polled_at, **summary_of(snapshot)}
     with suppress(OSError):
         write_atomically(_path(label), json.dumps(record).encode())

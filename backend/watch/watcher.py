@@ -1,13 +1,13 @@
 """Waits until there is something to say about one JOB."""
 
 import asyncio
-import time
 from collections import ChainMap
 from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct, structs
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import LinkError, NoSlurmError
 from svigil.backend.events.detect import summarise, take_events, take_warnings
@@ -74,8 +74,8 @@ class Watcher:
                     if report := await self._judge(snapshot):
                         return report
                 except LinkError as error:
-                    lost_at = lost_at or time.monotonic()
-                    if report := self._unreachable(error, time.monotonic() - lost_at):
+                    lost_at = lost_at or clock.monotonic()
+                    if report := self._unreachable(error, clock.monotonic() - lost_at):
                         return report
                     await asyncio.sleep(MOMENT)  # the link has a backoff of its own
                     continue
@@ -158,9 +158,9 @@ class Watcher:
     def _unreachable(self, error: LinkError, lasted: float) -> Report | None:
         self._mention(f"Waiting for the cluster: {error}" if self._memory.unreachable_at else "")
         patience = 0 if self._cluster.link.refused else GRACE if self._began else MOMENT
-        if lasted < patience or abs(time.time() - (self._memory.unreachable_at or 0)) < REMIND_AFTER:
+        if lasted < patience or abs(clock.now() - (self._memory.unreachable_at or 0)) < REMIND_AFTER:
             return None
-        self._told = structs.replace(self._memory, unreachable_at=time.time())
+        self._told = structs.replace(self._memory, unreachable_at=clock.now())
         return Report(exit_code=Exit.UNREACHABLE, job=self._request.label, problem=str(error))
 
     def _report(self, code: Exit, snapshot: Snapshot, **details: Any) -> Report:

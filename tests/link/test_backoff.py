@@ -6,9 +6,10 @@ from svigil.backend.link.transport import RefusedError, UnansweredError
 
 
 class World:
-    def __init__(self):
-        self.time, self.credentials = 0, "old"
-        self.backoff = Backoff(lambda: self.credentials, lambda: self.time)
+    def __init__(self, clock):
+        self.clock, self.credentials = clock, "old"
+        self.backoff = Backoff(lambda: self.credentials)
+        clock.stop_at(0)
 
     def may_try(self):
         try:
@@ -20,11 +21,17 @@ class World:
     def tries(self, kind, seconds):
         """When a caller that asks every second gets to try."""
         times = []
-        for self.time in range(seconds):
+        for second in range(seconds):
+            self.clock.stop_at(second)
             if self.may_try():
-                times.append(self.time)
+                times.append(second)
                 self.backoff.failed(kind("no"))
         return times
+
+
+@pytest.fixture
+def world(clock):
+    return World(clock)
 
 
 @pytest.mark.parametrize(
@@ -35,12 +42,11 @@ class World:
         (UnansweredError, 6000, [0]),
     ],
 )
-def test_each_kind_of_failure_has_its_pace(kind, seconds, times):
-    assert World().tries(kind, seconds) == times
+def test_each_kind_of_failure_has_its_pace(world, kind, seconds, times):
+    assert world.tries(kind, seconds) == times
 
 
-def test_new_credentials_or_the_users_word_allow_one_try_at_once():
-    world = World()
+def test_new_credentials_or_the_users_word_allow_one_try_at_once(world):
     world.tries(UnansweredError, 10)
     world.credentials = "renewed"
     assert world.tries(UnansweredError, 10) == [0]
@@ -48,19 +54,17 @@ def test_new_credentials_or_the_users_word_allow_one_try_at_once():
     assert world.tries(UnansweredError, 10) == [0]
 
 
-def test_a_good_login_starts_the_pace_afresh():
-    world = World()
+def test_a_good_login_starts_the_pace_afresh(world):
     world.tries(LinkError, 200)
     world.backoff.succeeded()
     assert world.tries(LinkError, 4) == [0, 1, 3]
 
 
-def test_a_link_that_drops_after_every_login_is_slowed_too():
-    world = World()
+def test_a_link_that_drops_after_every_login_is_slowed_too(world):
     for _ in range(FLAPS):
         assert world.may_try()
         world.backoff.succeeded()
         world.backoff.dropped()
     assert not world.may_try()
-    world.time = 60
+    world.clock.advance(60)
     assert world.may_try()

@@ -16,10 +16,10 @@ from tests.waiting import eventually
 
 
 @pytest.mark.parametrize(("floor", "attended", "idle"), [(0, 15, 60), (60, 60, 60), (90, 90, 90)])
-def test_polls_slow_down_when_nobody_is_at_the_keys(link, monkeypatch, floor, attended, idle):
+def test_polls_slow_down_when_nobody_is_at_the_keys(link, clock, floor, attended, idle):
     monitor = Monitor(Cluster(link, Config(), Profile(poll_floor=floor)), Scope.recent(60))
     assert monitor.interval == attended
-    monkeypatch.setattr(module, "IDLE_AFTER", 0)
+    clock.advance(module.IDLE_AFTER)
     assert monitor.interval == idle
 
 

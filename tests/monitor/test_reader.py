@@ -246,7 +246,7 @@ async def test_the_focused_log_is_read_on_every_tick(reader, log, monkeypatch):
     assert not before["7_0"].findings  # another thread may be holding it
 
 
-async def test_a_talking_log_is_only_skimmed_until_it_errs_or_has_rested(reader, log, monkeypatch):
+async def test_a_talking_log_is_only_skimmed_until_it_errs_or_has_rested(reader, log, monkeypatch, clock):
     monkeypatch.setattr(log_schedule, "TURN", 0)
     monkeypatch.setattr(reader_module, "REST", 100)
     calm, erring = log("step 1/9\n"), log("step 1/9\n")
@@ -256,7 +256,7 @@ async def test_a_talking_log_is_only_skimmed_until_it_errs_or_has_rested(reader,
     append(erring, "step 2/9\nERROR: x\n")
     await tick_until(reader, jobs, lambda: reader.readings["7_1"].findings)
     assert [reader.readings[name].progress.done for name in ("7_0", "7_1")] == [1, 2]
-    monkeypatch.setattr(reader_module, "REST", 0)
+    clock.advance(100)
     await tick_until(reader, jobs, lambda: reader.readings["7_0"].progress.done == 2)
 
 

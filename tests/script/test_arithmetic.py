@@ -1,4 +1,4 @@
-import ast  # noqa: TID251
+import ast
 import gc
 import subprocess
 

@@ -83,7 +83,7 @@ async def test_a_record_of_an_older_job_with_the_same_id_is_not_used(store):
     assert await shelf.read(store, [job(2000)]) == {}
 
 
-async def test_a_hung_home_is_waited_for_once_and_then_left_alone(store, monkeypatch):
+async def test_a_hung_home_is_waited_for_once_and_then_left_alone(store, monkeypatch, clock):
     await store.write("kind", {"good": 1})
     os.mkfifo(Path(await store.folder("kind"), "hung.json"))
     monkeypatch.setattr(module, "PATIENCE", 0.5)
@@ -91,7 +91,7 @@ async def test_a_hung_home_is_waited_for_once_and_then_left_alone(store, monkeyp
     for keys in (["hung"], ["good"]):
         with pytest.raises(HostTimeoutError):
             await store.read("kind", int, keys)
-    monkeypatch.setattr(module, "REST", 0)
+    clock.advance(module.REST)
     monkeypatch.setattr(module, "PATIENCE", 60)
     assert await store.read("kind", int, ["good"]) == {"good": 1}
 

@@ -1,8 +1,8 @@
 """What `svigil submit --wait` shows of its job."""
 
 import asyncio
-import time
 
+from svigil.backend import clock
 from svigil.backend.actions.execution.execute import carry_out
 from svigil.backend.actions.intents import Cancel
 from svigil.backend.actions.registry import VERBS, look, make_plan
@@ -51,7 +51,7 @@ class Follower:
         return 0
 
     async def cancel(self) -> None:
-        deadline = time.monotonic() + CANCEL_FOR
+        deadline = clock.monotonic() + CANCEL_FOR
         refs = [JobRef(job_id) for job_id in self.job_ids]
         while True:
             try:
@@ -63,7 +63,7 @@ class Follower:
                 self._status.say(plain(over.message))
                 return
             except SvigilError as error:
-                if time.monotonic() > deadline:
+                if clock.monotonic() > deadline:
                     names = " ".join(self.job_ids)
                     self._status.say(
                         plain(f"Job {names} is NOT cancelled: {error.message}. Run `svigil cancel {names}`.")

@@ -4,13 +4,13 @@ import asyncio
 import os
 import signal
 import sys
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
 import click
 
+from svigil.backend import clock
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import format_size
 from svigil.themes.glyphs import to_ascii, wants_ascii
@@ -54,12 +54,12 @@ class StatusLine:
         self._shown = ""
 
     def meter(self, verb: str) -> Callable[[int, int], None]:
-        started = time.monotonic()
+        started = clock.monotonic()
         drawn = 0.0
 
         def draw(done: int, total: int) -> None:
             nonlocal drawn
-            if self._live and ((now := time.monotonic()) - drawn >= 0.1 or done == total):
+            if self._live and ((now := clock.monotonic()) - drawn >= 0.1 or done == total):
                 drawn = now
                 filled = BAR * done // total if total else BAR
                 bar = "━" * filled + "─" * (BAR - filled)

@@ -5,7 +5,6 @@ It is sent once. If svigil dies meanwhile, the next instance verifies and journa
 
 import asyncio
 import json
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Final
@@ -13,6 +12,7 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct, field, structs
 
+from svigil.backend import clock
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.execution.preflight import check_unchanged, check_with_filter, check_with_slurm
 from svigil.backend.actions.execution.verify import verify
@@ -191,8 +191,8 @@ def _complaints(progress: Progress) -> list[str]:
 
 
 async def _await_progress(cluster: Cluster, work: Unfinished, error: SvigilError) -> Progress:
-    deadline = time.monotonic() + RECONNECT_FOR
-    while time.monotonic() < deadline:
+    deadline = clock.monotonic() + RECONNECT_FOR
+    while clock.monotonic() < deadline:
         with suppress(SvigilError):
             if _is_over(work, progress := await _progress(cluster, work), cluster.link.now()):
                 return progress

@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from svigil.backend import clock
 from svigil.backend.config import Profile
 from svigil.backend.errors import LinkError
 from svigil.backend.link.pipe import Pipe
@@ -154,7 +155,7 @@ class SshTransport(Transport):
             raise kind(error.message, error.hint or f"Check that `ssh {alias}` works.") from None
 
     def _expired(self) -> RefusedError | None:
-        if not self.expires_at or time.time() < self.expires_at:
+        if not self.expires_at or clock.now() < self.expires_at:
             return None
         when = time.strftime("%H:%M on %d %b", time.localtime(self.expires_at))
         renew = self._profile.renew

@@ -4,12 +4,12 @@ import asyncio
 import posixpath
 import re
 import secrets
-import time
 from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct, field
 
+from svigil.backend import clock
 from svigil.backend.errors import HostError, LinkError, SlurmError
 from svigil.backend.link import Lane, Output
 from svigil.backend.probe.host import receipts
@@ -168,8 +168,8 @@ async def _run_once(slurm: Slurm, command: dict[str, Any]) -> Output:
         except (LinkError, HostError) as error:
             if isinstance(error, HostError) and error.errno and not deadline:
                 raise  # the receipt could not be begun, so sbatch was not run
-            deadline = deadline or time.monotonic() + RECONNECT_FOR
-            if time.monotonic() > deadline:
+            deadline = deadline or clock.monotonic() + RECONNECT_FOR
+            if clock.monotonic() > deadline:
                 raise UnconfirmedError(f"The job may or may not have been submitted: {error.message}") from None
             await asyncio.sleep(1)
 

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import os
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from svigil.backend import clock
 from svigil.backend.config.files import write_atomically
 from svigil.backend.config.load import local_state_dir
 from svigil.backend.store.store import KEEP_FOR
@@ -50,7 +50,7 @@ class Copies:
         with suppress(OSError):
             write_atomically(self._path, json.dumps({"format": FORMAT, "digests": {**known, **digests}}).encode())
             for path in self._path.parent.iterdir():
-                if path.stat().st_mtime < time.time() - KEEP_FOR:
+                if path.stat().st_mtime < clock.now() - KEEP_FOR:
                     path.unlink()
 
     def _stored(self) -> dict[str, str] | None:

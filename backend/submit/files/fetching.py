@@ -4,11 +4,11 @@ import asyncio
 import errno
 import posixpath
 import secrets
-import time
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, LinkError, SvigilError
 from svigil.backend.probe.host import staging
@@ -34,7 +34,7 @@ async def fetch(
     cluster: Cluster, directory: str, patterns: Sequence[str], destination: Destination, meter: Meter
 ) -> Fetched:
     """Tries again, for as long as NFS may be late, while something is missing or the link is down."""
-    deadline = time.monotonic() + cluster.profile.staging.late_files
+    deadline = clock.monotonic() + cluster.profile.staging.late_files
     fetched: dict[Item, Landed] = {}
     while True:
         before = {item.name for item in fetched}
@@ -47,12 +47,12 @@ async def fetch(
                 source = await on_storage_host(cluster, directory)
                 async with carrier_for(cluster) as carrier:
                     await copy_all(new, partial(_receive, carrier, source, destination, fetched), meter)
-            if not found["missing"] or time.monotonic() > deadline:
+            if not found["missing"] or clock.monotonic() > deadline:
                 return Fetched({item: fetched[item] for item in items}, found["missing"], found["skipped"])
         except SvigilError as error:
             passing = isinstance(error, LinkError) or (isinstance(error, HostError) and error.errno == errno.ENOENT)
             got_further = any(item.name not in before for item in fetched)
-            if not passing or cluster.link.refused or (time.monotonic() > deadline and not got_further):
+            if not passing or cluster.link.refused or (clock.monotonic() > deadline and not got_further):
                 raise
         finally:
             destination.remember()

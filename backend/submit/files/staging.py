@@ -4,11 +4,11 @@ import asyncio
 import os
 import posixpath
 import stat
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, LinkError, SvigilError
 from svigil.backend.model.text import listed
@@ -86,9 +86,9 @@ async def discard(cluster: Cluster, directory: str) -> None:
 
 
 async def _until_seen(cluster: Cluster, directory: str, sizes: dict[str, int]) -> None:
-    deadline = time.monotonic() + cluster.profile.staging.late_files
+    deadline = clock.monotonic() + cluster.profile.staging.late_files
     while unseen := await cluster.link.remote(staging.unseen, within=120)(directory=directory, sizes=sizes):
-        if time.monotonic() > deadline:
+        if clock.monotonic() > deadline:
             storage = "If the storage host mounts that folder elsewhere, set `storage_directory`."
             hint = storage if cluster.profile.staging.storage_host else "Did a file change while it was copied?"
             raise HostError(f"The login host does not see {listed(unseen)} as sent, in {directory}", hint)

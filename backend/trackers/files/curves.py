@@ -1,7 +1,6 @@
 """The curves in a run's files, kept current. They are thinned, but never of their lowest or highest point."""
 
 import posixpath
-import time
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from svigil.backend import clock
 from svigil.backend.link import Link
 from svigil.backend.model.progress import Parameter
 from svigil.backend.probe.trackers import metric_files
@@ -129,8 +129,8 @@ async def follow(
 ) -> None:
     """Read each to its end, or for about that long. They take turns, so that a huge one keeps no other waiting."""
     queue = sorted(files, key=lambda file: file.is_read)
-    deadline = time.monotonic() + seconds
-    while queue and time.monotonic() < deadline:
+    deadline = clock.monotonic() + seconds
+    while queue and clock.monotonic() < deadline:
         wanted = [{"path": file.path, "format": file.format, "place": file.place} for file in queue[:AT_ONCE]]
         replies = msgspec.convert(await link.remote(metric_files.follow, within=60)(wanted, until), list[News])
         answered = list(zip(queue, replies, strict=False))

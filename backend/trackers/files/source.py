@@ -2,10 +2,10 @@
 
 import heapq
 import math
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, LinkError
 from svigil.backend.model.jobs import Task
@@ -74,7 +74,7 @@ class MetricFiles(RunSource):
                     run = self._runs.setdefault((task.id, task.started), FileRun())
                     run.files.set_tie(tie)
                     run.tracker = TRACKERS[tie.runs[0].format] + (", by its time" if tie.is_guess else "")
-            self._sought_at = time.monotonic()
+            self._sought_at = clock.monotonic()
         self._sought = {(task.id, task.started, task.active) for task in whole}
         runs = ((task, self._runs.get((task.id, task.started))) for task in wanted)
         return [FoundRun(task, run.files.files[0].path, run) for task, run in runs if run]
@@ -115,11 +115,11 @@ class MetricFiles(RunSource):
 
     def _is_due(self, tasks: Sequence[Task]) -> bool:
         """A Trainer's state moves to each new checkpoint, so those runs are sought again too."""
-        if time.monotonic() - self._sought_at < self._finder.cost / NAMES_PER_SECOND:
+        if clock.monotonic() - self._sought_at < self._finder.cost / NAMES_PER_SECOND:
             return False
         if any(not task.active and (task.id, task.started, False) not in self._sought for task in tasks):
             return True
         now = self.cluster.link.now()
         settled = {key for key, run in self._runs.items() if run.files.files[0].format != "trainer_state"}
         ages = [task.elapsed(now) for task in tasks if task.active and (task.id, task.started) not in settled]
-        return bool(ages) and time.monotonic() - self._sought_at >= min(LATEST, max(SOONEST, min(ages) / 2))
+        return bool(ages) and clock.monotonic() - self._sought_at >= min(LATEST, max(SOONEST, min(ages) / 2))

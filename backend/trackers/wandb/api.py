@@ -7,12 +7,12 @@ import asyncio
 import json
 import re
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SvigilError
 from svigil.backend.model.jobs import Task
@@ -95,7 +95,7 @@ class Server:
 
     @property
     def ready(self) -> bool:
-        return time.monotonic() >= self._next_round
+        return clock.monotonic() >= self._next_round
 
     async def ask(self, runs: Mapping[str, RunHistory], now: float) -> None:
         """One round, by path. Trouble that is not one run's own ends it, and doubles the wait for the next."""
@@ -107,7 +107,7 @@ class Server:
         except SvigilError as error:
             self.outage = str(error)
             self._pause = max(self.interval, min(LONGEST_BACKOFF, 2 * self._pause))
-        self._next_round = time.monotonic() + self._pause
+        self._next_round = clock.monotonic() + self._pause
 
     async def _converse(self, runs: Mapping[str, RunHistory], now: float) -> None:
         try:

@@ -2,13 +2,13 @@
 
 import math
 import posixpath
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct, field
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, LinkError
 from svigil.backend.link import Link
@@ -95,7 +95,7 @@ class WandbFiles(RunSource):
         return run.history.problem
 
     async def _look(self, tasks: Sequence[Task]) -> None:
-        due = time.monotonic() - self._looked_at >= LOOK_EVERY
+        due = clock.monotonic() - self._looked_at >= LOOK_EVERY
         fresh = self.cluster.link.now() - AFTERMATH
         wanted = [
             task
@@ -106,7 +106,7 @@ class WandbFiles(RunSource):
         if not wanted:
             return
         if due:
-            self._looked_at = time.monotonic()
+            self._looked_at = clock.monotonic()
         work_dirs = {task.work_dir for task in wanted if task.work_dir}
         await self._finder.look(work_dirs, since=min(task.started or 0 for task in wanted))
         self._sought = {(task.id, task.started, task.ended) for task in tasks}
@@ -184,8 +184,8 @@ class RunFile(RunHistory):
 async def follow(link: Link, files: Mapping[str, RunFile], seconds: float) -> None:
     """Read each to its end, or for about that long. They take turns, so that a huge one keeps no other waiting."""
     queue = sorted(files, key=lambda folder: files[folder].asked_at)
-    deadline = time.monotonic() + seconds
-    while queue and time.monotonic() < deadline:
+    deadline = clock.monotonic() + seconds
+    while queue and clock.monotonic() < deadline:
         asked_at = link.now()
         offsets = {folder: files[folder].offset for folder in queue[:AT_ONCE]}
         replies = msgspec.convert(await link.remote(wandb_files.follow)(offsets=offsets), dict[str, News])

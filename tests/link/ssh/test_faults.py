@@ -65,14 +65,13 @@ async def test_a_black_hole_is_blamed_on_the_link_and_not_on_the_filesystem(eith
     assert await whoami(link) == either.account.name
 
 
-async def test_a_link_that_died_during_sleep_is_checked_on_waking(either, wire, monkeypatch):
+async def test_a_link_that_died_during_sleep_is_checked_on_waking(either, wire, monkeypatch, clock):
     monkeypatch.setattr(connection, "PING_EVERY", 3600)
     monkeypatch.setattr(connection, "NAP", 0.05)
     command = await begin(either, either.link())
     wire.black_hole()
     impatient(monkeypatch)
-    woken = time.time() + 8 * 3600  # the wall clock has run on, and the monotonic one has not
-    monkeypatch.setattr(connection, "time", type("Clock", (), {"time": lambda: woken}))
+    clock.suspend(8 * 3600)
     with pytest.raises(LinkError, match="stopped answering"):
         await command
 

@@ -3,12 +3,12 @@
 import asyncio
 import re
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import click
 
+from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
@@ -174,7 +174,7 @@ def _period(since: str) -> float:
     if not re.match(r"\d{4}-\d\d-", since):
         return min(max(1, parse_duration(since)), LONGEST)
     try:
-        seconds = time.time() - datetime.fromisoformat(since).timestamp()
+        seconds = clock.now() - datetime.fromisoformat(since).timestamp()
     except ValueError:
         raise InputError(f"{since!r} is not a date", "Write it like 2026-09-01 or 2026-09-01T14:00.") from None
     if seconds <= 0:

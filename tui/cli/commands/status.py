@@ -1,11 +1,11 @@
 """`svigil status`."""
 
 import json
-import time
 from typing import Any
 
 import click
 
+from svigil.backend import clock
 from svigil.backend.watch.status import line, load
 from svigil.tui.cli.invocation import Invocation
 
@@ -22,10 +22,10 @@ def status(invocation: Invocation, as_json: bool) -> None:
     hosts = invocation.chosen
     each = {host: _meant(records, invocation, host) for host in hosts}
     if hosts[1:]:
-        lines = (line(record, time.time(), host or "") for host, record in each.items())
+        lines = (line(record, clock.now(), host or "") for host, record in each.items())
         click.echo(json.dumps([*each.values()]) if as_json else " | ".join(lines))
     else:
-        click.echo(json.dumps(each[hosts[0]]) if as_json else line(each[hosts[0]], time.time()))
+        click.echo(json.dumps(each[hosts[0]]) if as_json else line(each[hosts[0]], clock.now()))
 
 
 def _meant(

@@ -1,7 +1,6 @@
 """An action from the monitor: the plan follows the form, `y` carries it out, and the verified outcome is shown."""
 
 import asyncio
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import ClassVar
@@ -11,6 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
+from svigil.backend import clock
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.execution.execute import carry_out
 from svigil.backend.actions.execution.preflight import ChangedError, check_unchanged
@@ -77,7 +77,7 @@ class ActionScreen(Dialog[Entry]):
         self._notice = ""
         self._problem: SvigilError | None = None
         self._planning = True
-        self._not_before = time.monotonic() + FIRST_PAUSE
+        self._not_before = clock.monotonic() + FIRST_PAUSE
         self._sent = False
         self._overtaken = False
         self._leaders = {ref.leader for ref in refs}
@@ -161,7 +161,7 @@ class ActionScreen(Dialog[Entry]):
         except SvigilError as error:
             self._notice = str(error)
         self._plan = None
-        self._not_before = time.monotonic() + FIRST_PAUSE
+        self._not_before = clock.monotonic() + FIRST_PAUSE
         self._replan()
         self._draw()
 
@@ -194,7 +194,7 @@ class ActionScreen(Dialog[Entry]):
 
     def _overtake(self, notice: str) -> None:
         self._overtaken = True
-        self._not_before = time.monotonic() + CHANGE_PAUSE
+        self._not_before = clock.monotonic() + CHANGE_PAUSE
         self._start_over(notice)
 
     def _replan(self) -> None:
@@ -208,7 +208,7 @@ class ActionScreen(Dialog[Entry]):
                 if self._form.fields or self._form.switches:
                     await self.query_one("#frame").mount(Settings(self._form), before=self._passage)
             planned = None if self._form.is_undecided else await self._session.call(self._planned(self._form.intent()))
-            await asyncio.sleep(self._not_before - time.monotonic())
+            await asyncio.sleep(self._not_before - clock.monotonic())
             self._plan = planned
             self._problem = None
         except SvigilError as error:

@@ -1,7 +1,6 @@
 """The monitor's panes: their layout, and how a snapshot and the cursor reach them."""
 
 import asyncio
-import time
 from collections.abc import Mapping, Sequence
 
 from msgspec import structs
@@ -10,6 +9,7 @@ from textual.containers import Container
 from textual.message import Message
 from textual.screen import Screen
 
+from svigil.backend import clock
 from svigil.backend.errors import InputError, NoSlurmError, SvigilError
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.reading import UNREAD
@@ -137,7 +137,7 @@ class MonitorLayout(Screen[None]):
     def remark(self, words: str) -> None:
         """A short answer to a key, in the footer for a while or until the next key."""
         self._remark = words
-        self._remark_ends = time.monotonic() + 6
+        self._remark_ends = clock.monotonic() + 6
         self._footer.redraw()
 
     def redraw(self) -> None:
@@ -223,7 +223,7 @@ class MonitorLayout(Screen[None]):
         return [*header_rows(clusters, width), *notice_rows(notices, width)[: max(3, self.app.size.height // 8)]]
 
     def _footer_rows(self, width: int, _: int) -> list[Row]:
-        if self._remark and time.monotonic() < self._remark_ends:
+        if self._remark and clock.monotonic() < self._remark_ends:
             return [on(fit([(f" {self._remark}", "warning")], width), "surface")]
         selection = self.selection
         labels = {"next_error": "next match"} if self.log_view.search else {}
