@@ -84,10 +84,12 @@ def can_be_known(job: Job) -> bool:
     rows, fate = job.rows, job.fate
     if job.log.hides_output and not (fate.quote or rows["fate"].endswith("clean")):
         return False
-    if job.is_healthy or (fate.dies and job.slurm_knows):
+    if job.is_healthy or job.is_in_the_record:
         return True
     if rows["log"] == "shared":  # The log does not say which task wrote a line.
         return False
+    if fate.dies and job.slurm_knows:
+        return True
     # With no error to quote, it takes a counter that is its own and that reaches the log.
     is_mixed = job.is_packed and "{suffix}" not in job.log.line
     return bool(fate.quote) or not (rows["style"] == "mute" or job.runner.buffers or is_mixed)

@@ -107,11 +107,14 @@ class Chore:
 
 
 WATCH = "while true; do cat /proc/loadavg; sleep 1; done"
+LOAD = "logs/load-$SLURM_JOB_ID.txt"
+# Slurm can refuse an overlapping step that starts at the same moment as another.
+AWAIT = f"sleep 1\nuntil [ -s {LOAD} ]; do sleep 1; done"
 STOP = "kill $monitor\nwait $monitor || true"
 CHORES = {
     "none": Chore(),
-    "monitor": Chore(f"({WATCH}) > logs/load-$SLURM_JOB_ID.txt &\nmonitor=$!", STOP),
-    "monitor step": Chore(f"srun --overlap -n1 sh -c '{WATCH}' > logs/load-$SLURM_JOB_ID.txt &\nmonitor=$!", STOP),
+    "monitor": Chore(f"({WATCH}) > {LOAD} &\nmonitor=$!", STOP),
+    "monitor step": Chore(f"srun --overlap -n1 sh -c '{WATCH}' > {LOAD} &\nmonitor=$!\n{AWAIT}", STOP),
     "grep finds nothing": Chore(after="grep -i 'error' /etc/passwd", fails=True),
     "diff finds nothing": Chore(after="printf '{}' | diff - results.json"),
     "optional cp before": Chore(before="cp checkpoints/last.pt . || echo 'Starting afresh'"),

@@ -55,8 +55,13 @@ class Job:
 
     @property
     def slurm_knows(self) -> bool:
-        """Whether Slurm records the failure, of the job or of one of its steps."""
+        """Whether Slurm tells of the failure: in its record of the job or a step, or in a line that srun prints."""
         return self.fate.times_out or (self.fate.dies and (self.keeps_exit_code or bool(self.launcher.prefix)))
+
+    @property
+    def is_in_the_record(self) -> bool:
+        """Whether accounting has the death. A step can be COMPLETED although one of its ranks exited with 1."""
+        return self.fate.dies and (self.keeps_exit_code or self.rows["launcher"] == "srun")
 
     @property
     def is_healthy(self) -> bool:

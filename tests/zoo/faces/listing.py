@@ -7,7 +7,7 @@ from tests.zoo.zoo import Miss, Zoo
 def check(zoo: Zoo):
     for job in zoo.jobs:
         task = zoo.listed[job.task]
-        _assert_ended_as_drawn(job, task)
+        _assert_ended_as_drawn(job, zoo.listed)
         if task["outcome"] not in job.outcomes:
             yield Miss(job, "outcome", f"{task['outcome']} ({task['cause']}: {task['evidence']})")
         else:
@@ -46,12 +46,12 @@ def _is_sound(job: Job, outcome: str, remedy: dict | None) -> bool:
     return remedy["change"] != "time" and (remedy["change"] != "memory" or job.fate.may_lack_memory)
 
 
-def _assert_ended_as_drawn(job: Job, task: dict) -> None:
+def _assert_ended_as_drawn(job: Job, listed: dict[str, dict]) -> None:
     """If Slurm's record is not what the rows predict, the fault is the zoo's, and no score would mean anything."""
     fate = job.fate
-    if job.runs_twice:
-        return
-    if fate.times_out:
+    if job.runs_twice:  # Its state depends on what svigil did.
+        states = {"COMPLETED", "FAILED"}
+    elif fate.times_out:
         states = {"TIMEOUT"}
     elif fate.dies and job.keeps_exit_code:
         states = {"FAILED"}
@@ -59,4 +59,6 @@ def _assert_ended_as_drawn(job: Job, task: dict) -> None:
         states = {"COMPLETED", "FAILED"}
     else:
         states = {"COMPLETED"}
-    assert task["state"] in states, f"{job.folder} is {task['state']}, against its rows {job.rows}"
+    for name in job.tasks:
+        state = listed[name]["state"]
+        assert state in (states if name == job.task else {"COMPLETED"}), f"{name} is {state}, against {job.rows}"

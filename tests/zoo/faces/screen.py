@@ -70,7 +70,7 @@ async def _footer(zoo: Zoo, user: User) -> list[Miss]:
 async def _filter(zoo: Zoo, user: User) -> list[Miss]:
     misses = []
     for word in TROUBLES:
-        await user.press("/")
+        await user.press("f")
         await user.sees("Filter")
         await user.press(*word, "enter")
         await user.until(lambda word=word: user.app.screen is user.board and user.board.selection.filter == word)
