@@ -5,12 +5,12 @@
 
 import json
 import os
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from svigil.backend import clock
 from svigil.backend.model.units import DAY
 
 FORMAT = 1
@@ -61,7 +61,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def is_expired(path: Path) -> bool:
-    return path.stat().st_mtime < time.time() - KEEP_FOR
+    return path.stat().st_mtime < clock.now() - KEEP_FOR
 
 
 def prune_beside(kept: Path) -> None:

@@ -4,13 +4,13 @@ import hashlib
 import os
 import stat
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct, field
 
+from svigil.backend import clock
 from svigil.backend.local_store import FORMAT, local_state_dir, prune_beside, read_record, write_record
 
 
@@ -46,7 +46,7 @@ class MemoryFile:
         return max(found, key=lambda memory: memory.saved_at)
 
     def save(self, memory: Memory) -> None:
-        memory.saved_at = max(time.time(), memory.saved_at + 1e-3)
+        memory.saved_at = max(clock.now(), memory.saved_at + 1e-3)
         fields = msgspec.to_builtins(memory)
         try:
             write_record(self._path, fields)
