@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from svigil.backend.diagnosis.culprit import dead_rank
-from svigil.backend.diagnosis.own_lines import program_lines
+from svigil.backend.diagnosis.own_lines import GIVES_UP, program_lines
 from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import cause_of_exception, failed_by_itself
 from svigil.backend.diagnosis.silence import announces_a_pause, has_finished
@@ -152,6 +152,8 @@ def _short_of_goal(trace: Trace, last_lines: Sequence[str], *, went_on: bool) ->
     if position + 2 * stride >= FAR_SHORT * trace.goal:
         return None
     evidence = f"It exited with 0 at {trace.latest.unit} {position:,.10g} of {trace.goal:,.10g}"
+    if complaint := next((line for line in last_lines if compiled(GIVES_UP).search(line)), None):
+        evidence += f": {plain(complaint.strip())}"
     return Shortfall(evidence, position / trace.goal, went_on or any(map(_SAYS_DONE.search, last_lines)))
 
 

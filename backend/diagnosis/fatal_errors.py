@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from svigil.backend.diagnosis.own_lines import is_about_preparation, program_lines
+from svigil.backend.diagnosis.own_lines import is_about_preparation, program_lines, was_outlived_by_the_script
 from svigil.backend.logs.catalog import Block, Severity
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.marks import Mark
@@ -67,7 +67,9 @@ def errors_of(log: Log, task: Task | None) -> Sequence[Mark]:
         if is_about_a_program and _OF_A_CHORE.match(mark.finding.line):
             return False
         if mark.severity < Severity.USERS and is_about_preparation(mark, flow):
-            return not flow.outlives_preparation and (flow.programs > 0 or _is_in_tail(mark, log))
+            return not was_outlived_by_the_script(mark.finding.line, flow) and (
+                flow.programs > 0 or _is_in_tail(mark, log)
+            )
         return mark.severity is not Severity.WARNING
 
     return _this_attempts([*filter(is_an_error, log.marks.kept)], task)
@@ -168,7 +170,9 @@ def _outlived(mark: Mark, marks: Sequence[Mark], log: Log, phase: Phase | None, 
             run.diverged and mark.offset < run.end for run in log.progress.earlier_runs
         )
         return bool(log.progress.sane_offset >= mark.offset or passing) and not ended_so
-    if phase is Phase.FAILED and any(reports_a_dead_rank(each) and ended_with(mark, each) for each in marks):
+    has_begun_again = phase is None and max(loop.began_again_at if loop else 0, log.openings.latest) > mark.offset
+    has_died = any(reports_a_dead_rank(each) and ended_with(mark, each) for each in marks)
+    if has_died and phase is not Phase.RUNNING and not has_begun_again:
         return False  # the other ranks' work says nothing of it
     is_weak = mark.severity in (Severity.NOTE, Severity.HINT)
     moved_on = loop.moved_offset - mark.offset if loop and (loop.moves or mark.severity <= Severity.HINT) else 0

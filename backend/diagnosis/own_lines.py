@@ -33,7 +33,11 @@ GIVES_UP = (
 def program_lines(log: Log, flow: Flow) -> list[Line]:
     """Return those of a log's last lines that its program wrote."""
     script = compiled(flow.own_lines or "(?!)")
-    return [line for line in _of_the_job(log) if not script.fullmatch(line[1].strip()) and not _is_noise(line[1], flow)]
+    return [
+        line
+        for line in _of_the_job(log)
+        if not script.fullmatch(line[1].strip()) and not was_outlived_by_the_script(line[1], flow)
+    ]
 
 
 def last_words(logs: Sequence[Log], flow: Flow) -> tuple[Finding, ...]:
@@ -83,13 +87,21 @@ def _complains_of_preparation(line: str, flow: Flow) -> bool:
     return bool(compiled(_PREPARATION).search(re.sub(r"\S*/\S*/", "", line)))
 
 
-def _is_noise(line: str, flow: Flow) -> bool:
-    return flow.outlives_preparation and _complains_of_preparation(line, flow)
+def was_outlived_by_the_script(line: str, flow: Flow) -> bool:
+    """Whether it is a complaint about setting up, at a place where the script goes on to its program all the same."""
+    if not flow.programs or not _complains_of_preparation(line, flow):
+        return False
+    said = compiled(_SHELL_LINE).search(line)
+    return int(said[1]) not in flow.stopping_lines if said else not flow.stops_without_environment
 
 
 def _of_the_job(log: Log) -> list[Line]:
     """The last lines that hold words, without Slurm's, a launcher's and a closing summary."""
-    lines = [line for line in log.tail if re.search(r"[^\W\d_]", line[1]) and not compiled(_OF_OTHERS).search(line[1])]
+    lines = [
+        line
+        for line in log.tail
+        if re.search(r"[^\W\d_]", line[1]) and not compiled(_OF_OTHERS).search(without_launcher(line[1]))
+    ]
     is_whole = bool(log.tail) and log.tail[0][0] == 0
     begins = (number for number, (_, text) in enumerate(lines) if compiled(_EPILOGUE).match(text))
     # The same words at the top of a short log are a prologue.

@@ -182,10 +182,11 @@ def _record(task: Task) -> str:
 def _root_of_failure(logs: Sequence[Log], task: Task | None = None) -> Mark | None:
     """It did fail, so a weak sign is worth more than none, and more than a launcher's report."""
     root = root_of(fatal_errors(logs, task))
-    if root and not is_report(root):
+    if root and not is_report(root) and root.severity >= Severity.PEER:
         return root
     weak = root_of(fatal_errors(logs, task, failed=True))
-    return weak if weak and (not root or weak.severity >= Severity.CRASH) else root
+    says_little = not root or root.cause is Cause.CANCELLED
+    return weak if weak and (says_little or weak.severity >= Severity.KILL) else root
 
 
 def root_of(marks: Sequence[Mark]) -> Mark | None:

@@ -98,8 +98,9 @@ def _rules_log(diagnosis: Diagnosis) -> str:
 
 
 def _with_unusual(diagnosis: Diagnosis, lines: tuple[Finding, ...]) -> Diagnosis:
-    """The siblings' logs matter only where the task's last lines turn out to be ones that every task writes."""
-    if not lines or (diagnosis.unusual and diagnosis.unusual[-1] == lines[-1] and diagnosis.kind):
+    """Leave out of a task's last lines those that its healthy siblings write too."""
+    lines = tuple(each for each in diagnosis.unusual if each in lines) or lines
+    if not lines or lines == diagnosis.unusual:
         return diagnosis
     advice = "svigil does not know this error, but no sibling that succeeded wrote such a line."
     return structs.replace(quoting(lines, advice), is_fatal=diagnosis.is_fatal, culprit=diagnosis.culprit)

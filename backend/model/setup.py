@@ -54,7 +54,8 @@ class Flow(Struct, frozen=True, kw_only=True, gc=False):
     hides_only_steps: bool = False  # srun starts each program whose failure is hidden, so Slurm has it on record
     hidden_files: frozenset[str] = frozenset()  # the Python files of those programs
     shown_files: frozenset[str] = frozenset()  # and of the others
-    stops_on_error: bool = False  # `set -e`
+    stopping_lines: frozenset[int] = frozenset()  # of other commands, whose failure ends the script
+    stops_without_environment: bool = False  # one of those is a `module` or a `conda`
     retries: bool = False  # it runs something again, or something else, when a program fails
     has_background_step: bool = False
     kills: bool = False  # it may end processes itself
@@ -70,11 +71,6 @@ class Flow(Struct, frozen=True, kw_only=True, gc=False):
     def runs_several(self) -> bool:
         """Whether it has several programs, of which a later one is no second try of an earlier one."""
         return self.programs > 1 and not self.retries
-
-    @property
-    def outlives_preparation(self) -> bool:
-        """Whether it goes on to its program after a `module` or a `source` has failed."""
-        return self.programs > 0 and not self.stops_on_error
 
 
 class Setup(Struct, frozen=True, kw_only=True, gc=False):

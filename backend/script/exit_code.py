@@ -65,7 +65,10 @@ def flow_of(script: str) -> Flow:
         hides_only_steps=all(_name(each.words) == "srun" and each.hidden_by != "wrapper" for each in hidden),
         hidden_files=_files(hidden),
         shown_files=_files(walk.programs) - _files(hidden),
-        stops_on_error=walk.errexit,
+        stopping_lines=frozenset(walk.stopping),
+        stops_without_environment=not {"module", "ml", "conda", "mamba", "source", "."}.isdisjoint(
+            walk.stopping.values()
+        ),
         retries=walk.retries,
         has_background_step=any(each.background and each.program == "srun" for each in written),
         kills=any(each.program in ("kill", "pkill", "killall", "scancel", "trap", "timeout") for each in written),
@@ -79,6 +82,7 @@ class _Walk:
 
     def __init__(self, script: str) -> None:
         self.programs: list[Program] = []
+        self.stopping: dict[int, str] = {}  # by line, the other commands whose failure ends the script
         self.errexit = False
         self.retries = False
         self.gave_up = False
@@ -188,6 +192,8 @@ class _Walk:
             hidden_by: HiddenBy = "wrapper" if _is_wrapped(words) else "" if is_shown else place.hidden_by
             lines = range(line_of(node), node.end_point[0] + 2)
             self.programs.append(Program(words, lines, hidden_by, place.repeats))
+        elif (self.errexit and place.stops) or not place.hidden_by:
+            self.stopping[line_of(node)] = name
 
 
 def _name(words: Sequence[str]) -> str:

@@ -200,6 +200,8 @@ async def test_ranks_that_each_ran_alone_are_doubtful(judged, ranks, outcome):
     [
         (LAST, "worker 3 has no scheduler\nsee you\n", "worker 3 has no scheduler | see you"),
         (f"source x\n{LAST}", SHELL.format(2, "x: No such file or directory") + steps(1, 9) + "no rows\n", "no rows"),
+        (f"source x\nset -e\n{LAST}", SHELL.format(2, "x: No such file or directory") + "no rows\n", "no rows"),
+        (f"srun -K {LAST}", steps(1, 5) + CRASH + EXITED + steps(6, 9) + notice(what="STEP 7.0"), "KeyError: 'labels'"),
         (f"conda activate x\n{LAST}", CONDA + steps(1, 9) + "no rows\n", "no rows"),
         (f'{LAST}\ncode=$?\necho "Job $SLURM_JOB_ID is over"\nexit $code', "no rows\nJob 7 is over\n", "no rows"),
         (LAST, steps(1, 9) + "no rows\n======\nJob ID: 7\nCores: 4\nMemory used: 1 GB\n", "no rows"),
@@ -207,7 +209,7 @@ async def test_ranks_that_each_ran_alone_are_doubtful(judged, ranks, outcome):
         (LAST, "", "Slurm recorded FAILED with exit code 1"),
     ],
 )
-async def test_a_failure_with_no_known_error_quotes_its_programs_last_lines(judged, script, text, evidence):
+async def test_a_failure_is_explained_by_its_programs_own_last_lines(judged, script, text, evidence):
     assert (await judged(script, text, "FAILED", exit_code=1)).problem.evidence == evidence
 
 

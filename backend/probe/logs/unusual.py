@@ -10,7 +10,7 @@ from svigil.backend.probe.logs.loglines import STEPD, Line, split
 TAIL = 1 << 13  # of the failed task's log
 SAMPLE = 1 << 17  # of each end of a healthy one
 _VARIES = re.compile(r"\S*[\d/]\S*|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|[AP]M)\b|[^A-Za-z]")
-_OF_SLURM = re.compile(r"^(?:\[\S+\] ?)?(?:srun\S*: |{})".format(STEPD))
+_OF_SLURM = re.compile(r"^(?:\[\S+\] ?| *\d+: )?(?:srun\S*: |{})".format(STEPD))
 
 
 def last_lines(logs: List[List[str]], healthy: List[str], most: int) -> List[List[Tuple[str, int, str]]]:
