@@ -4,7 +4,7 @@ import re
 
 from tests.cluster.harness import ROOT
 
-VIEWS = ("tui", "backend/events", "backend/watch", "backend/compare", "backend/monitor/needs_you")
+VIEWS = ("tui", "backend/events", "backend/watch", "backend/compare", "backend/usage", "backend/monitor/needs_you")
 ALSO = ("backend/monitor/export.py", "backend/monitor/losses.py", "backend/actions/verbs/requeue.py")
 DECIDES = re.compile(r"Phase\.(?:FAILED|COMPLETED)|[\"'](?:FAILED|COMPLETED)[\"']|\.is_fatal|\.shortfall")
 

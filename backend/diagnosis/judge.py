@@ -17,7 +17,7 @@ from svigil.backend.diagnosis.remedies import remedy_for
 from svigil.backend.diagnosis.root_cause import diagnose
 from svigil.backend.diagnosis.troubles import trouble_of
 from svigil.backend.model.findings import Cause, Detail, Diagnosis
-from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.jobs import NO_STEP, Phase, Task
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.silence import Reason
@@ -37,6 +37,8 @@ def judge(task: Task, evidence: Evidence, lineage: Lineage = NO_LINEAGE) -> Verd
     reading = evidence.reading
     verdict = _after_exit_zero(task, evidence) if task.phase is Phase.COMPLETED else _by_record(task, reading)
     if verdict is SUCCEEDED and not reading.successor and not reading.gpu_unused and not reading.run:
+        return verdict
+    if verdict.outcome is Outcome.UNCHECKED:
         return verdict
     problem = verdict.problem
     if problem and (parent := lineage.guessed_environments.get(task.job_id)):
@@ -102,7 +104,9 @@ def _after_exit_zero(task: Task, evidence: Evidence) -> Verdict:
         return Verdict(Outcome.DOUBTFUL, diagnosis_of(Cause.EXCEPTION, short.evidence, kind=Detail.ENDED_EARLY))
     # What is in doubt about a step with a log of its own is in doubt about its job.
     for step, own in evidence.steps:
-        verdict = SUCCEEDED if step.phase is not Phase.COMPLETED else _after_exit_zero(step, Evidence(own))
+        # A log that no step of Slurm's claims has a stand-in, whose end is unknown.
+        is_open = step.phase is Phase.COMPLETED or step.step == NO_STEP
+        verdict = _after_exit_zero(step, Evidence(own)) if is_open else SUCCEEDED
         if verdict.outcome is Outcome.UNCHECKED or (verdict.problem and verdict.problem.cause):
             return verdict
     if reading.lacks_log:
@@ -139,7 +143,7 @@ def _died(step: Task, reading: Reading) -> bool:
 
 def _successor(task: Task, verdict: Verdict, evidence: Evidence, lineage: Lineage) -> str | None:
     """A job that submits itself hands on only work that it had no time for, and not a crash."""
-    if task.active or verdict.outcome is Outcome.UNCHECKED:
+    if task.active:
         return None
     problem = verdict.problem
     is_a_leg = not problem or problem.cause is Cause.TIME_LIMIT or problem.kind == Detail.ENDED_EARLY

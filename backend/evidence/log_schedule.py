@@ -110,11 +110,12 @@ class LogSchedule:
     def set_located(self, task_ids: Set[str] | None) -> None:
         """Learn of which ended tasks the logs have been looked for since their end. None stands for all."""
         self._located = task_ids
-        for task_id in [each for each in self._unlocated if self.is_located(self.tasks[each])]:
+        found = self._unlocated.keys() if task_ids is None else self._unlocated.keys() & task_ids
+        for task_id in sorted(found, key=lambda each: self.tasks[each].ended or 0):
             self._ended[task_id] = self._unlocated.pop(task_id)
 
     def is_located(self, task: Task) -> bool:
-        return self._located is None or task.parent_id in self._located or not has_a_script(task)
+        return self._located is None or task.id in self._located or task.step is not None or not has_a_script(task)
 
     def unchecked(self) -> Iterator[str]:
         """Yield the ended tasks whose logs have yet to be read to their end, in the order of their turns."""
@@ -274,7 +275,7 @@ class LogSchedule:
         for task in cells:
             known = self.tasks.get(task.id)
             self.tasks[task.id] = task
-            has_same_steps = _states(steps.get(task.id, ())) == _states(earlier_steps.get(task.id, ()))
+            has_same_steps = not steps or _states(steps.get(task.id, ())) == _states(earlier_steps.get(task.id, ()))
             if task == known and has_same_steps:
                 continue
             if known and known.started and known.started != task.started:

@@ -15,6 +15,7 @@ from svigil.backend.evidence.log_writers import LogWriters, Ownership
 from svigil.backend.forecast.forecast import assess
 from svigil.backend.logs.log import Log, main_log, main_trace
 from svigil.backend.logs.progress.loop import thinned
+from svigil.backend.logs.scanner import HUNG
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Estimate, Outlook, Trace, TrackedRun
@@ -224,7 +225,7 @@ def _is_to_come(task: Task, log: Log, around: Surroundings, now: float) -> bool:
     if log.missing:  # NFS remembers for a while that a file was not there
         return around.was_watched and now - (task.started or 0) < LATE_FILE and not task.setup.flow.moves_its_log
     if log.problem:
-        return not log.errno  # the filesystem did not answer
+        return log.problem == HUNG
     return bool(log.backlog) and needs_whole_search(task)
 
 

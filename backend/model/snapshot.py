@@ -18,7 +18,7 @@ from svigil.backend.model.progress import Parameter
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.text import listed
 from svigil.backend.model.units import format_duration
-from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict, tally_by_record
+from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
 
 MOST_SIBLINGS = 1000  # of an array or a campaign, whose parameters the monitor shows
 
@@ -79,7 +79,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
     verdicts: Mapping[str, Verdict] = field(
         default_factory=dict
     )  # by task id, where there is more to say than Slurm does
-    recounts: Mapping[str, Counter[Outcome]] = field(default_factory=dict)  # by job: what those add to each count
+    recounts: Mapping[str, Mapping[Outcome, int]] = field(default_factory=dict)  # by job: what those add to each count
     concerns: tuple[Concern, ...] = ()
     lineage: Lineage = Lineage()
     campaigns: tuple[Campaign, ...] = ()
@@ -103,8 +103,10 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
             if job.is_campaign:
                 tally.update(self.verdict(task).outcome for task in job.tasks)
             else:
-                tally.update(tally_by_record(job))
-                tally.update(self.recounts.get(job.id, ()))
+                for phase, count in job.tally.items():
+                    tally[BY_RECORD[phase].outcome] += count
+                for outcome, count in self.recounts.get(job.id, {}).items():
+                    tally[outcome] += count
         return +tally
 
     def reading(self, task: Task) -> Reading:

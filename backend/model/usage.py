@@ -5,6 +5,7 @@ from msgspec import Struct
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.samples import GpuUse, Sampled
 from svigil.backend.model.units import HOUR
+from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
 
 
 class NodeUse(Struct, frozen=True, gc=False):
@@ -49,6 +50,16 @@ class AttemptUsage(Struct, frozen=True, kw_only=True, gc=False):
     sampled: Sampled | None = None
     jobstats: Jobstats | None = None
     silent_since: float | None = None  # it runs, and has shown no progress for unusually long
+    verdict: Verdict | None = None  # where its logs have been read
+
+    @property
+    def outcome(self) -> Outcome:
+        return (self.verdict or BY_RECORD[self.task.phase]).outcome
+
+    @property
+    def ran_to_its_end(self) -> bool:
+        """Whether it shows what a whole run needs, as far as is known."""
+        return self.outcome in (Outcome.SUCCEEDED, Outcome.UNCHECKED)
 
     @property
     def cpu_efficiency(self) -> float | None:

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from svigil.backend.model.findings import Culprit, Diagnosis
-from svigil.backend.model.jobs import Job, Phase
+from svigil.backend.model.jobs import Phase
 
 Verb = Literal["requeue", "cancel", "extend", "release", "inspect"]
 Change = Literal["memory", "time", "nodes", "environment", "edit", "resume"]
@@ -64,10 +64,6 @@ BY_RECORD = {
     Phase.CANCELLED: Verdict(Outcome.CANCELLED),
     Phase.UNKNOWN: Verdict(Outcome.UNKNOWN),
 }
-
-
-def tally_by_record(job: Job) -> Counter[Outcome]:
-    return Counter({BY_RECORD[phase].outcome: count for phase, count in job.tally.items()})
 
 
 def leading(tally: Counter[Outcome]) -> Outcome:

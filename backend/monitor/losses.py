@@ -1,4 +1,4 @@
-"""The runs whose hours were lost, by cause."""
+"""Gives the runs of a report their verdicts, and finds those whose hours were lost."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -13,12 +13,12 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.units import MINUTE
 from svigil.backend.model.usage import AttemptUsage, JobUsage
-from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
+from svigil.backend.model.verdict import Outcome, Verdict
 from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.srun import allocation
-from svigil.backend.usage.report import Report
+from svigil.backend.usage.report import Report, with_verdicts
 
 UNEXPLAINED = "unexplained"  # it failed, and no log that was read says why
 REQUEUED = "requeued"  # accounting overwrites how such an attempt ended
@@ -30,17 +30,33 @@ _OF_A_LEG = (Detail.WARNING_SIGNAL, Detail.ENDED_EARLY)
 RunKey = tuple[str, float | None]
 
 
-async def lost_runs(cluster: Cluster, report: Report) -> dict[str, list[AttemptUsage]]:
-    """The logs of the costliest jobs are read. For the rest, Slurm's record has to do."""
-    verdicts: dict[RunKey, Verdict] = {}
+async def judged(cluster: Cluster, report: Report) -> Report:
+    """Return the report with the verdicts of its costliest jobs. For the others, Slurm's record has to do."""
+
+    def importance(job: JobUsage) -> tuple[bool, float]:
+        return any(run.outcome is Outcome.FAILED for run in job.runs), sum(map(_weight, job.runs))
+
+    def has_news(run: AttemptUsage) -> bool:
+        return bool(run.task.started and (run.task.ended or (run.sampled and run.sampled.spin)))
+
+    refs: list[JobRef] = []
+    room = MOST_TASKS
+    for job in sorted(report.jobs, key=importance, reverse=True):
+        if len(refs) < MOST_JUDGED and len(job.runs) <= room and any(map(has_news, job.runs)):
+            refs.append(JobRef.parse(job.id))
+            room -= len(job.runs)
     with suppress(SvigilError):
-        verdicts = await _verdicts(cluster, report)
+        return with_verdicts(report, await one_snapshot(cluster, Scope.only(refs))) if refs else report
+    return report
+
+
+async def lost_runs(cluster: Cluster, report: Report) -> dict[str, list[AttemptUsage]]:
     legs: set[RunKey] = set()
     with suppress(SvigilError):
         legs = await _legs(cluster, report)
     lost = defaultdict(list)
     for run in (run for job in report.jobs for run in job.every_run if _attempt(run) not in legs):
-        verdict = verdicts.get(_attempt(run)) or judge(run.task, Evidence())
+        verdict = run.verdict or judge(run.task, Evidence())
         if _is_lost(run, verdict):
             lost[_cause(run, verdict.problem)].append(run)
     return lost
@@ -60,24 +76,6 @@ async def _legs(cluster: Cluster, report: Report) -> set[RunKey]:
         if setup.warning_signal:
             legs |= {(run.id, run.started) for run in job.attempts if is_a_leg(run, setup.warning_time)}
     return legs
-
-
-async def _verdicts(cluster: Cluster, report: Report) -> dict[RunKey, Verdict]:
-    """Judge the latest attempts. An earlier one's log has been overwritten, or holds the later ones as well."""
-
-    def importance(job: JobUsage) -> tuple[bool, float]:
-        return any(_is_lost(run, BY_RECORD[run.task.phase]) for run in job.runs), sum(map(_weight, job.runs))
-
-    refs: list[JobRef] = []
-    room = MOST_TASKS
-    for job in sorted(report.jobs, key=importance, reverse=True):
-        if len(refs) < MOST_JUDGED and len(job.runs) <= room and any(run.task.ended for run in job.runs):
-            refs.append(JobRef.parse(job.id))
-            room -= len(job.runs)
-    if not refs:
-        return {}
-    snapshot = await one_snapshot(cluster, Scope.only(refs), MINUTE)
-    return {(task.id, task.started): snapshot.verdict(task) for job in snapshot.jobs for task in job.tasks}
 
 
 def _is_lost(run: AttemptUsage, verdict: Verdict) -> bool:

@@ -20,6 +20,7 @@ from svigil.backend.model.jobs import Job
 from svigil.backend.model.lineage import Lineage, Origin
 from svigil.backend.model.scope import Scope, narrowed
 from svigil.backend.model.snapshot import Queue, Snapshot
+from svigil.backend.model.units import MINUTE
 from svigil.backend.monitor.reader import Reader
 from svigil.backend.monitor.successors import observed_origins
 from svigil.backend.monitor.upkeep import Upkeep
@@ -229,7 +230,8 @@ class Monitor:
         missing = set(lineage.reruns_of(queue.jobs).values()) - {job.id for job in queue.jobs}
         if missing - {job.id for job in self._successors if not job.active}:
             scope = Scope.only(JobRef(leader_of(job_id)) for job_id in sorted(missing))
-            self._successors = (await Ledger(self.cluster.slurm, scope).poll(max_age)).jobs
+            is_new = not missing <= {job.id for job in self._successors}
+            self._successors = (await Ledger(self.cluster.slurm, scope).poll(max_age if is_new else 5 * MINUTE)).jobs
 
     async def _read_origins(self, queue: Queue, after_action: bool) -> None:
         """A new origin comes with a new job, but that shows only where all the user's jobs do."""

@@ -8,10 +8,10 @@ from statistics import fmean, median
 
 from msgspec import Struct
 
-from svigil.backend.model.jobs import Phase
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import HOUR, MINUTE, format_clock, format_duration, format_size
 from svigil.backend.model.usage import AttemptUsage, JobUsage, share
+from svigil.backend.model.verdict import BY_RECORD, Outcome, leading
 from svigil.backend.usage.flags import Flagger
 
 MEGA = 1 << 20
@@ -23,6 +23,7 @@ class Figures(Struct, frozen=True, kw_only=True):
     """An array's memory and time are those of the task that needed most. Hours include earlier attempts."""
 
     state: str
+    outcome: Outcome
     cpu_efficiency: float | None
     memory_efficiency: float | None
     time_efficiency: float | None
@@ -75,6 +76,7 @@ def figures(job: JobUsage) -> Figures:
     energy = _known(sampled, attrgetter("gpu_energy"))
     return Figures(
         state=_state(job),
+        outcome=leading(Counter(run.outcome for run in job.runs)).published,
         cpu_efficiency=share(sum(r.cpu_time or 0 for r in timed), sum(r.task.cpus * r.elapsed for r in timed)),
         memory_efficiency=fullest.memory_efficiency,
         time_efficiency=longest.time_efficiency,
@@ -115,7 +117,7 @@ def next_request(job: JobUsage, flagger: Flagger) -> NextRequest:
     runs = job.runs
     margin = 1 + flagger.settings.headroom
     notes = []
-    completed = [run for run in runs if run.task.phase is Phase.COMPLETED]
+    completed = [run for run in runs if run.ran_to_its_end]
     mem = time = None
     if full := [run for run in runs if _ran_out_of_memory(run, flagger)]:
         limit = format_size(max(run.node_limit or 0 for run in full))
@@ -152,11 +154,13 @@ def _some(job: JobUsage, runs: list[AttemptUsage]) -> str:
 
 def _state(job: JobUsage) -> str:
     """An array's is the commonest among the tasks that matter most."""
-    order = (Phase.RUNNING, Phase.PENDING, Phase.FAILED, Phase.UNKNOWN, Phase.CANCELLED, Phase.COMPLETED)
     if not job.is_array:
         return job.runs[0].task.state
-    phase = min({run.task.phase for run in job.runs}, key=order.index)
-    return Counter(run.task.state for run in job.runs if run.task.phase is phase).most_common(1)[0][0]
+    by_record = [BY_RECORD[run.task.phase].outcome for run in job.runs]
+    # Here a cancel says more than an end that is yet to be checked.
+    lead = leading(Counter(each for each in by_record if each is not Outcome.UNCHECKED) or Counter(by_record))
+    states = (run.task.state for run, outcome in zip(job.runs, by_record, strict=True) if outcome is lead)
+    return Counter(states).most_common(1)[0][0]
 
 
 def _known(items: Iterable[object], value_of: Callable[[object], float | None]) -> list[float]:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from svigil.backend.config.usage import UsageSettings
-from svigil.backend.model.jobs import Phase
 from svigil.backend.model.samples import Metric, Sampled
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import MINUTE, format_size
 from svigil.backend.model.usage import AttemptUsage, JobUsage, share
+from svigil.backend.model.verdict import Outcome
 from svigil.backend.slurm.client import Site
 from svigil.backend.slurm.values import integer, tres
 from svigil.backend.usage.hardware_flags import hardware_flags
@@ -81,7 +81,7 @@ class Flagger:
             of_limit = f"of {format_size(run.node_limit)}{where}{so_far}"
             needed = self.memory_needed(run) or 0
             # A crash may have come before the peak, and samples alone cover only part of a run.
-            cut_short = (task.phase is Phase.FAILED and not task.timed_out) or run.memory is None
+            cut_short = (run.outcome is Outcome.FAILED and not task.timed_out) or run.memory is None
             spare = (run.node_limit - run.node_memory) * task.node_count
             if needed > limits.memory_near_limit * run.node_limit:
                 yield "memory_near_limit", f"peak {format_size(needed)} {of_limit}"

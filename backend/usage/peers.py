@@ -10,7 +10,6 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.config.files import did_you_mean
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Phase
 from svigil.backend.model.units import MINUTE, format_duration
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.usage.figures import figures
@@ -139,5 +138,5 @@ def box_of(values: dict[str, float], trifle: float) -> Box:
 
 def _is_comparable(figure: str, run: AttemptUsage, flagger: Flagger) -> bool:
     if FIGURES[figure].is_total:
-        return run.task.phase is Phase.COMPLETED or run.task.timed_out
+        return run.ran_to_its_end or run.task.timed_out
     return figure == "queue_wait" or flagger.is_long_enough(run) or bool(run.sampled)

@@ -49,16 +49,24 @@ async def report_on_jobs(cluster: Cluster, refs: Sequence[JobRef], max_age: floa
     raise SlurmError(f"Accounting has no record of {listed(list(map(str, missing)))} yet", "Try again in a minute.")
 
 
-def with_silences(report: Report, snapshot: Snapshot) -> Report:
-    """Only the monitor, which reads the logs, can tell that a run makes no progress."""
+def with_verdicts(report: Report, snapshot: Snapshot) -> Report:
+    """Add what only the monitor can tell, since it reads the logs: how each run ended, or that it makes no progress."""
+    started = {task.id: task.started for job in snapshot.jobs for task in job.tasks}
 
     def told(run: AttemptUsage) -> AttemptUsage:
-        silence = snapshot.reading(run.task).silence
-        if not silence or silence.reason is Reason.BUFFERED:
+        if started.get(run.task.id) != run.task.started:
             return run
-        return structs.replace(run, silent_since=silence.since)
+        silence = snapshot.reading(run.task).silence
+        since = silence.since if silence and silence.reason is not Reason.BUFFERED else None
+        verdict = None if run.task.active else snapshot.verdicts.get(run.task.id)
+        return structs.replace(run, silent_since=since, verdict=verdict)
 
-    return structs.replace(report, jobs=[structs.replace(job, runs=tuple(map(told, job.runs))) for job in report.jobs])
+    seen = {job.id for job in snapshot.jobs}
+    jobs = [
+        structs.replace(job, runs=tuple(map(told, job.runs))) if job.runs[0].task.job_id in seen else job
+        for job in report.jobs
+    ]
+    return structs.replace(report, jobs=jobs)
 
 
 def grouped(runs: Iterable[AttemptUsage], min_job_age: float) -> Iterator[list[AttemptUsage]]:

@@ -234,7 +234,7 @@ HARMLESS = [
 @pytest.mark.parametrize(("cause", "line"), [(cause, line) for cause, lines in FATAL.items() for line in lines])
 def test_a_last_line_names_its_cause(cause, line):
     diagnosis = diagnose_logs([read(f"Starting\n{line}\n")])
-    assert (diagnosis.cause, diagnosis.evidence) == (cause, line.strip())
+    assert diagnosis.cause == cause and diagnosis.evidence.removeprefix("Starting | ") == line.strip()
     assert Rules(LogSettings()).is_error(line)
 
 

@@ -42,12 +42,11 @@ class Case(NamedTuple):
 
 
 def cases_in(snapshot: Snapshot, refs: Sequence[JobRef]) -> list[Case]:
-    """Return the named tasks, and those of their steps that have something of their own to say."""
+    """Return the named tasks, and their steps."""
     cases = []
     for job, tasks in snapshot.queue.resolve(refs):
         named = {task.id for task in tasks}
         steps = [step for step in job.cells if step.step is not None and step.parent_id in named]
-        steps = [step for step in steps if not step.shares_log or snapshot.verdict(step).trouble]
         cases += [Case(task, snapshot.reading(task), snapshot.verdict(task)) for task in (*tasks, *steps)]
     return cases
 
@@ -65,8 +64,11 @@ def grouped(cases: Sequence[Case]) -> list[list[Case]]:
 
 
 def text_of(cases: Sequence[Case]) -> str:
+    """A step that writes to its job's log is left out, unless it has a trouble of its own."""
+    ids = {case.task.id for case in cases}
+    told = [case for case in cases if not (case.task.shares_log and case.task.parent_id in ids) or case.verdict.trouble]
     blocks = []
-    for first, *others in grouped(cases):
+    for first, *others in grouped(told):
         is_troubled = first.verdict.trouble and first.task.active
         colour = _COLOURS.get(first.verdict.outcome, "yellow" if is_troubled else None)
         rows = _task_rows(first, _remedy([first, *others])) if not others or _urgency(first) < NEEDS_NOBODY else {}

@@ -15,7 +15,7 @@ from svigil.backend.usage.report import Report
 from svigil.tui.view.amounts import amount, known, percent
 from svigil.tui.view.spans import Row, bar, rule, wrapped
 from svigil.tui.view.table import Column, more, table
-from svigil.tui.view.usage import FLAG_TITLES
+from svigil.tui.view.usage import FLAG_TITLES, state_of
 
 UNITS: dict[Unit, str] = {"gpu_hours": "GPU-h", "cpu_hours": "CPU-h", "billing_hours": "billing-h"}
 
@@ -67,7 +67,7 @@ def _jobs(report: Report, jobs: Sequence[JobUsage], unit: Unit, top: int, width:
     for job in jobs[:top]:
         found = figures(job)
         flags = report.flagger.job_flags(job)
-        row: list[Row | str] = [[(job.id, "muted")], job.name, [(found.state.lower().replace("_", " "), "muted")]]
+        row: list[Row | str] = [[(job.id, "muted")], job.name, [(state_of(found), "muted")]]
         row += [known(found.elapsed, format_clock), known(getattr(found, unit), amount)]
         row += [known(each, percent) for each in (found.cpu_efficiency, found.memory_efficiency, found.time_efficiency)]
         rows.append([*row, [(" · ".join(FLAG_TITLES[name] for name in flags), "warning")]])

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import format_clock, format_duration, format_size
 from svigil.backend.model.usage import AttemptUsage, JobUsage
+from svigil.backend.model.verdict import BY_RECORD, Outcome
+from svigil.backend.slurm.values import phase_of
 from svigil.backend.usage.figures import Figures, figures, next_request, spread
 from svigil.backend.usage.flags import Flagger, Flags
 from svigil.backend.usage.hardware_flags import ADVICE
@@ -35,7 +37,7 @@ MOST_ROWS = 16  # of GPUs, nodes or processes
 def job_rows(job: JobUsage, flagger: Flagger, width: int) -> list[Row]:
     found = figures(job)
     size = sum(run.task.count for run in job.runs)
-    facts = [job.name, counted(size, "task") if job.is_array else "", found.state.lower().replace("_", " ")]
+    facts = [job.name, counted(size, "task") if job.is_array else "", state_of(found)]
     rows = [rule([(job.id, ""), ("  ", ""), *joined((fact, "") for fact in facts)], width)]
     if found.elapsed is None:
         return [*rows, [(" It has not run.", "muted")]]
@@ -44,6 +46,13 @@ def job_rows(job: JobUsage, flagger: Flagger, width: int) -> list[Row]:
     if not any(flagger.is_long_enough(run) or run.sampled for run in job.runs):
         rows += wrapped(f"Too short to judge: under {format_duration(flagger.shortest)}.", "muted", width)
     return [*rows, [], *_spread_rows(job, width)] if len(job.runs) > 1 else rows + part_rows(job.runs[0], width)
+
+
+def state_of(found: Figures) -> str:
+    """Return Slurm's word for how a job stands, unless the verdict contradicts it."""
+    by_record = BY_RECORD[phase_of(found.state)].outcome
+    contradicts = found.outcome is not by_record and found.outcome in (Outcome.FAILED, Outcome.DOUBTFUL)
+    return str(found.outcome) if contradicts else found.state.lower().replace("_", " ")
 
 
 def part_rows(run: AttemptUsage, width: int) -> list[Row]:
@@ -82,7 +91,8 @@ def gauge_rows(job: JobUsage, flagger: Flagger, width: int) -> list[Row]:
     cores = f"{(found.cpu_efficiency or 0) * found.cpus:.2f} of {counted(found.cpus, 'core')}"
     limit = f" of {format_clock(found.time_limit)}" if found.time_limit else ", with no limit"
     clock = format_clock(found.elapsed or 0) + limit + (", the longest task" if job.is_array else "")
-    memory = _memory_words(found) + (", the fullest task" if job.is_array else "")
+    cached = ", counting cached files" if flagger.counts_page_cache else ""
+    memory = _memory_words(found) + cached + (", the fullest task" if job.is_array else "")
     return [
         gauge("CPU", found.cpu_efficiency, cores, "low_cpu", "oversubscribed"),
         *([gauge("GPU", found.gpu_use, _gpu_words(job, found), "low_gpu", "idle_gpu")] if found.gpus else []),

@@ -14,17 +14,16 @@ from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.samples import Recording
-from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import DAY, format_duration, parse_duration
 from svigil.backend.model.usage import JobUsage
-from svigil.backend.monitor.losses import lost_runs
+from svigil.backend.monitor.losses import judged, lost_runs
 from svigil.backend.usage.export import csv_lines, json_pieces
 from svigil.backend.usage.live import LiveUsage
 from svigil.backend.usage.peers import FIGURES, Peers, report_on_peers
 from svigil.backend.usage.period import By, Period, period_of
 from svigil.backend.usage.recording import processes_in
-from svigil.backend.usage.report import Report, report_on_jobs, report_on_period, with_silences
+from svigil.backend.usage.report import Report, report_on_jobs, report_on_period
 from svigil.backend.usage.saved_samples import kept
 from svigil.themes.glyphs import wants_ascii
 from svigil.tui.cli.invocation import Invocation
@@ -99,10 +98,13 @@ def report(
     async def gather(cluster: Cluster) -> tuple[Report, Period | None, dict[str, Recording]]:
         if not refs:
             found = await report_on_period(cluster, seconds)
-            return found, None if as_csv else period_of(found, await lost_runs(cluster, found)), {}
+            if as_csv:
+                return found, None, {}
+            found = await judged(cluster, found)
+            return found, period_of(found, await lost_runs(cluster, found)), {}
         if sampling:
             await _sample(cluster, refs, sampling)
-        found = await _with_silences(cluster, await report_on_jobs(cluster, refs))
+        found = await judged(cluster, await report_on_jobs(cluster, refs))
         runs = [run for job in found.jobs for run in job.runs if run.sampled and not job.is_array]
         return found, None, {run.task.id: await kept(cluster.store, run.task) for run in runs}
 
@@ -156,17 +158,6 @@ def _peer_rows(named: Report, peers: Peers, figures: list[str], width: int) -> l
     if len(pair := figures or first_pair(peers, selected)) == 2:
         rows += [[], *draw(scatter(peers, pair[0], pair[1], selected), width, SCATTER_HEIGHT)]
     return rows
-
-
-async def _with_silences(cluster: Cluster, found: Report) -> Report:
-    """Add to the report whether the runs whose GPUs seem to spin are silent. Only those runs' logs are read."""
-    runs = (run for job in found.jobs for run in job.runs if run.task.executing)
-    refs = [JobRef.parse(run.task.id) for run in runs if run.sampled and run.sampled.spin]
-    if not refs:
-        return found
-    from svigil.backend.monitor.monitor import one_snapshot
-
-    return with_silences(found, await one_snapshot(cluster, Scope.only(refs), None))
 
 
 def _period(since: str) -> float:

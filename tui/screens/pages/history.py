@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from svigil.backend.cluster import Cluster
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.units import DAY, format_duration
-from svigil.backend.monitor.losses import lost_runs
+from svigil.backend.monitor.losses import judged, lost_runs
 from svigil.backend.usage.period import By, Period, period_of
 from svigil.backend.usage.report import Report, report_on_period
 from svigil.tui.screens.pages.loader import Loader
@@ -98,5 +98,5 @@ class HistoryScreen(Sheet):
 
 
 async def _read(cluster: Cluster, seconds: float) -> tuple[Report, Period]:
-    report = await report_on_period(cluster, seconds)
+    report = await judged(cluster, await report_on_period(cluster, seconds))
     return report, period_of(report, await lost_runs(cluster, report))

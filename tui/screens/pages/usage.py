@@ -13,7 +13,7 @@ from svigil.backend.model.samples import Recording
 from svigil.backend.usage.gpus import gpus_in
 from svigil.backend.usage.live import POLL_EVERY, LiveUsage
 from svigil.backend.usage.recording import MOST_PROCESSES, processes_in
-from svigil.backend.usage.report import with_silences
+from svigil.backend.usage.report import with_verdicts
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.hardware import gpu_rows, process_rows
@@ -151,7 +151,7 @@ class UsageScreen(Sheet):
             return [*rows, [(" It has not started, so there is nothing to measure.", "muted")]]
         advice: list[Row] = []  # where the flags have no room for it
         if report:
-            job = with_silences(report, self._session.snapshot).jobs[0]
+            job = with_verdicts(report, self._session.snapshot).jobs[0]
             flagger = report.flagger
             if task.active and height < ROOMY:
                 rows += brief_rows(job, flagger, width)
