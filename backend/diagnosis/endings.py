@@ -14,7 +14,7 @@ from svigil.backend.diagnosis.silence import announces_a_pause, has_finished
 from svigil.backend.logs.log import Log, main_log
 from svigil.backend.logs.rules import compiled
 from svigil.backend.model.findings import Cause, Detail, Diagnosis
-from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.jobs import Phase, Task, may_hold_earlier_runs
 from svigil.backend.model.progress import Trace
 from svigil.backend.model.reading import Shortfall
 from svigil.backend.model.text import plain
@@ -132,16 +132,29 @@ def shortfall(ending: Ending) -> Shortfall | None:
     if not flow.runs_several or any(word in EARLY_STOP for each in ending.logs for word in each.hints.values()):
         return None
     for each in ending.logs:
-        if task.setup.appends or each.path in task.setup.appended:
-            continue  # an earlier run in it may be another job's
+        if each.progress.is_interleaved or may_hold_earlier_runs(each.path, task):
+            continue  # an earlier run in it may be another process's or another job's
         runs = [(run.trace, run.last_lines) for run in each.progress.earlier_runs]
-        if each is not log and each.progress.trace and each.progress.main and each.progress.main.has_results:
+        loop = each.progress.main
+        if loop and each.progress.trace and (loop.has_results if each is not log else runs):
             runs.append((each.progress.trace, tuple(each.last_lines)))
         for trace, lines in runs:
             own = [line for line in lines if not compiled(flow.own_lines or "(?!)").fullmatch(line.strip())]
-            if not any(map(_SAYS_WHY.search, lines)) and (short := _short_of_goal(trace, own, went_on=False)):
+            if not any(map(_SAYS_WHY.search, lines)) and (
+                short := _short_of_goal(_last_lap(trace), own, went_on=False)
+            ):
                 return short
     return None
+
+
+def _last_lap(trace: Trace) -> Trace:
+    """Return the last pass through a counter that has no epochs, as a run of its own."""
+    latest = trace.latest
+    if trace.goal or latest.epoch is not None or not latest.total:
+        return trace
+    start = trace.samples[-1].position - latest.done
+    samples = tuple(structs.replace(each, position=each.position - start) for each in trace.samples[-3:])
+    return structs.replace(trace, samples=samples, goal=latest.total)
 
 
 def _short_of_goal(trace: Trace, last_lines: Sequence[str], *, went_on: bool) -> Shortfall | None:

@@ -23,7 +23,7 @@ from svigil.backend.logs.catalog import Severity
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.marks import Mark
 from svigil.backend.model.findings import Cause, Detail, Diagnosis
-from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.jobs import Phase, Task, may_hold_earlier_runs
 from svigil.backend.model.text import plain
 
 HINT_WORDS = ("did not deliver", "encountered errors in user code", "encountered error in user code")  # R's `parallel`
@@ -45,16 +45,16 @@ def after_exit_zero(task: Task, steps: Sequence[Task], logs: Sequence[Log]) -> D
     """The diagnosis is fatal if a program died. Any other is a reason for doubt."""
     flow = task.setup.flow
     working = working_steps(task, steps)
-    errors = [(mark, log) for log in logs for mark in errors_of(log, task)]
-    marks = [mark for mark, _ in errors]
+    marks = [mark for log in logs for mark in errors_of(log, task)]
     if not flow.proves_success:
         # Whatever dies after a step was told to end is only obeying.
-        unasked = [*takewhile(lambda error: error[0].cause is not Cause.CANCELLED, errors)]
-        deaths = _dead_ranks([mark for mark, _ in unasked], task, steps, logs)
+        unasked = [(mark, log) for log in logs for mark in takewhile(_is_no_cancel, errors_of(log, task))]
+        leads = [mark for mark, _ in unasked]
+        deaths = _dead_ranks(leads, task, steps, logs)
         deaths += [mark for mark, log in unasked if _is_a_death(mark, log, task, working)]
         dead_step = next((step for step in failed_steps(task, steps) if step.shares_log), None)
         if deaths or dead_step:
-            return with_why_hidden(_explain(deaths[:1], marks, dead_step or task, logs), task)
+            return with_why_hidden(_explain(deaths[:1], leads, dead_step or task, logs), task)
     standing = [mark for mark in fatal_errors(logs, task) if not _is_cleared(mark, task, working)]
     standing = [mark for mark in standing if not (steps and reports_a_dead_rank(mark))]  # these have been weighed above
     # Where the script tries again, one death may be the first try's.
@@ -68,6 +68,10 @@ def after_exit_zero(task: Task, steps: Sequence[Task], logs: Sequence[Log]) -> D
 def with_why_hidden(diagnosis: Diagnosis, task: Task) -> Diagnosis:
     advice = f"{diagnosis.advice} Slurm calls it completed because {_HIDDEN_BECAUSE[task.setup.flow.hidden_by]}."
     return structs.replace(diagnosis, advice=advice, is_fatal=True)
+
+
+def _is_no_cancel(mark: Mark) -> bool:
+    return mark.cause is not Cause.CANCELLED
 
 
 def _explain(deaths: Sequence[Mark], errors: Sequence[Mark], dead: Task, logs: Sequence[Log]) -> Diagnosis:
@@ -87,7 +91,7 @@ def _dead_ranks(errors: Sequence[Mark], task: Task, steps: Sequence[Task], logs:
     """Return srun's reports of dead ranks. Accounting calls a step completed if its last rank to end exits with 0."""
     flow = task.setup.flow
     working = working_steps(task, steps)
-    appended = {log.path: log for log in logs if task.setup.appends or log.path in task.setup.appended}
+    appended = {log.path: log for log in logs if may_hold_earlier_runs(log.path, task)}
     reports = [
         mark
         for mark in errors
@@ -96,6 +100,10 @@ def _dead_ranks(errors: Sequence[Mark], task: Task, steps: Sequence[Task], logs:
     ]
     # Each step that failed without failing its job, such as a first try, accounts for one report of each rank.
     excused = sum(step.phase is Phase.FAILED for step in steps) - len(failed_steps(task, steps))
+    # A try that empties its log leaves nothing of the tries before it.
+    own_logs = {log.path for log in task.logs if log.found}.difference(task.setup.appended)
+    if flow.empties_log_each_try and reports and reports[-1].finding.path in own_logs:
+        return reports
     if flow.retries:
         excused = max(excused, sum(step.submit_line == working[-1].submit_line for step in working) - 1)
     most = max(Counter(mark.finding.line.rpartition(" task")[2] for mark in reports).values(), default=0)
@@ -107,7 +115,7 @@ def _is_a_death(mark: Mark, log: Log, task: Task, steps: Sequence[Task]) -> bool
     """Whether the line proves that one of the script's programs died, whatever the log holds after it."""
     flow = task.setup.flow
     line = mark.finding.line
-    is_appended = task.setup.appends or log.path in task.setup.appended
+    is_appended = may_hold_earlier_runs(log.path, task)
     if flow.retries or not flow.programs or (is_appended and mark.offset < log.openings.latest):
         return False
     if mark.severity is Severity.KILL and flow.kills:
@@ -125,7 +133,8 @@ def _is_a_death(mark: Mark, log: Log, task: Task, steps: Sequence[Task]) -> bool
 def _steps_succeeded(task: Task, steps: Sequence[Task]) -> bool:
     """Whether Slurm has the exit code of each program whose failure the script would hide, and each was 0."""
     flow = task.setup.flow
-    return flow.programs > 0 and flow.hides_only_steps and {step.phase for step in steps} == {Phase.COMPLETED}
+    ends = {step.phase for step in steps} - {Phase.CANCELLED}  # a cancelled one is a monitor, or has been told by now
+    return flow.programs > 0 and flow.hides_only_steps and ends == {Phase.COMPLETED}
 
 
 def _is_cleared(mark: Mark, task: Task, steps: Sequence[Task]) -> bool:

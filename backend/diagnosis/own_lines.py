@@ -120,7 +120,9 @@ def _without_routine(lines: Sequence[Line], log: Log, before: int | None = None)
         for number, line in enumerate(lines)
         if number not in routine and not (loop and line[0] in (loop.moved_offset, loop.first_offset))
     ]
-    end = log.size if before is None else before
+    # srun's report can also overtake the line before it, which then is the last of all.
+    is_overtaken = before is not None and sum(offset > before for offset, _ in lines) == 1
+    end = log.size if before is None or is_overtaken else before
     start = max((lines[number][0] for number in routine if lines[number][0] < end), default=-1)
     after_routine = [line for line in remarks if start < line[0] < end]
     return after_routine or [line for line in remarks if compiled(GIVES_UP).search(line[1])]

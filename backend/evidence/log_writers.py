@@ -1,12 +1,11 @@
 """Tells whether the lines in a log are one task's, where the log's name does not."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
 
 from svigil.backend.logs.log import Log
-from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.jobs import Job, Task, names_task
 from svigil.backend.model.units import MINUTE
 
 WRITTEN_WITHIN = MINUTE  # of a task's end, a site's epilogue and a file server's clock allowed for
@@ -16,15 +15,6 @@ class Ownership(Enum):
     OWN = auto()
     SHARED = auto()  # other tasks wrote to it too
     REPLACED = auto()  # none of it is this attempt's
-
-
-def names_task(path: str, task: Task) -> bool:
-    """Whether the path holds an id that no other task has."""
-    numbers = {number.lstrip("0") or "0" for number in re.findall(r"\d+", path)}
-    own_id = task.raw_id.partition(".")[0] or task.leader_id
-    if not task.spans:
-        return not numbers.isdisjoint((own_id, task.leader_id))
-    return {task.job_id, str(task.index)} <= numbers or (own_id != task.job_id and own_id in numbers)
 
 
 class LogWriters:

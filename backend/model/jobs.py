@@ -1,5 +1,6 @@
 """Jobs as Slurm reports them. Times are epoch seconds, durations seconds, sizes bytes; None is unknown."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
@@ -271,6 +272,21 @@ class Job(Struct, frozen=True, kw_only=True):
         wanted = set(chain.from_iterable(ref.spans))
         overlaps = ((task, [index for index in task.indices if index in wanted]) for task in tasks)
         return tuple(task if len(both) == task.count else task.narrowed(both) for task, both in overlaps if both)
+
+
+def names_task(path: str, task: Task) -> bool:
+    """Whether the path holds an id that no other task has."""
+    numbers = {number.lstrip("0") or "0" for number in re.findall(r"\d+", path)}
+    own_id = task.raw_id.partition(".")[0] or task.leader_id
+    if not task.spans:
+        return not numbers.isdisjoint((own_id, task.leader_id))
+    return {task.job_id, str(task.index)} <= numbers or (own_id != task.job_id and own_id in numbers)
+
+
+def may_hold_earlier_runs(path: str, task: Task) -> bool:
+    """Whether the task adds to a log that an earlier attempt or another job may have written to."""
+    is_appended = task.setup.appends or path in task.setup.appended
+    return bool(is_appended and (task.restarts or not names_task(path, task)))
 
 
 def tally_of(tasks: Iterable[Task]) -> dict[Phase, int]:

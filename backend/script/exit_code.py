@@ -70,6 +70,8 @@ def flow_of(script: str) -> Flow:
             walk.stopping.values()
         ),
         retries=walk.retries,
+        empties_log_each_try=walk.retries
+        and any(each.repeated and each.output and each.program == "srun" for each in written),
         has_background_step=any(each.background and each.program == "srun" for each in written),
         kills=any(each.program in ("kill", "pkill", "killall", "scancel", "trap", "timeout") for each in written),
         moves_its_log=any(map(_moves_a_log, written)),
@@ -202,6 +204,8 @@ def _name(words: Sequence[str]) -> str:
 
 def _is_a_program(words: Sequence[str]) -> bool:
     name = _name(words)
+    if (text := _inline_script(words)) is not None:
+        return flow_of(f"#!/bin/sh\n{text}").programs > 0
     if name == "srun":
         return not UTILITIES.fullmatch(_name(words[words.index("srun") + 1 :]) if "srun" in words else "")
     if name in ("conda", "mamba", "micromamba"):
@@ -214,12 +218,18 @@ def _is_a_program(words: Sequence[str]) -> bool:
 
 def _is_wrapped(words: Sequence[str]) -> bool:
     """Whether the command runs the real program through something that may hide its failure."""
-    for number, word in enumerate(words):
-        if posixpath.basename(word) in SHELLS:
-            rest = words[number + 1 :]
-            is_inline = len(rest) > 1 and re.fullmatch(r"-[a-z]*c", rest[0])
-            return not (is_inline and flow_of(f"#!/bin/sh\n{rest[1]}").proves_success)
-    return any(word.endswith((".sh", ".bash")) for word in words) or bool(_SWALLOWS.search(" ".join(words)))
+    if (text := _inline_script(words)) is not None:
+        return not flow_of(f"#!/bin/sh\n{text}").proves_success
+    is_a_script = any(word.endswith((".sh", ".bash")) or posixpath.basename(word) in SHELLS for word in words)
+    return is_a_script or bool(_SWALLOWS.search(" ".join(words)))
+
+
+def _inline_script(words: Sequence[str]) -> str | None:
+    """Return the text that the command gives to a shell with `-c`."""
+    for shell, option, text in zip(words, words[1:], words[2:], strict=False):
+        if posixpath.basename(shell) in SHELLS and re.fullmatch(r"-[a-z]*c", option):
+            return text
+    return None
 
 
 def _files(programs: Sequence[Program]) -> frozenset[str]:

@@ -87,6 +87,11 @@ HEALTHY = {
         CRASH + EXITED + steps(1, 1000),
         ["COMPLETED"] * 2,
     ),
+    "two programs that count side by side": (
+        f"{LAST} &\n{LAST} &\nwait",
+        steps(1, 4) + "".join(steps(n - 4, n - 4) + steps(n, n) for n in range(5, 1001)),
+        (),
+    ),
     "conda's complaint": (f"conda activate x\n{HIDDEN}", CONDA + "done\n", ()),
     "a missing module command": (f"module load x\n{HIDDEN}", SHELL.format(2, "module: command not found"), ()),
     "an optional copy": (
@@ -159,6 +164,12 @@ DOUBTS = {
         steps(1, 990) + lines("step {}/1000 loss nan", range(991, 1001)) + steps(1, 1000),
         "diverged",
     ),
+    "a short run between two others": (
+        f"for n in 1 2 3; do {LAST}; done",
+        steps(1, 1000) + steps(1, 9) + steps(1, 1000),
+        "ended_early",
+    ),
+    "a short run after another": (f"{LAST}\n{LAST} b", steps(1, 1000) + steps(1, 9), "ended_early"),
     "a worker that died": (LAST, WORKER + steps(1, 1000), "lost_worker"),
     "a worker of R": ("Rscript a.R", "  1 parallel function call did not deliver a result\n", "lost_worker"),
     "an error as its last word": (HIDDEN, "ERROR: the mesh has holes\ndone\n", None),

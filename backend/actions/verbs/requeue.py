@@ -129,7 +129,7 @@ def _uncertain(context: ActionContext, left: list[Task]) -> Iterator[str]:
     """Yield a sentence for the tasks that are left alone though they are not known to have succeeded."""
     by_outcome = grouped(left, lambda task: context.verdict(task).outcome)
     for title, same in grouped(by_outcome.get(Outcome.DOUBTFUL, ()), lambda task: _title(context, task)).items():
-        yield f"{label(same)} is doubtful ({title}), and runs again only if you name it."
+        yield f"Left as doubtful, unless you name it: {label(same)} ({title})."
     if unchecked := [task for task in by_outcome.get(Outcome.UNCHECKED, ()) if not context.was_active(task)]:
         yield f"{label(unchecked)} exited with 0, and svigil has yet to read the logs."
 

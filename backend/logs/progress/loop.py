@@ -20,6 +20,7 @@ class Loop:
         self.under_way = 0
         self.has_results = False  # a line of it has reported a loss or the like
         self.first_offset = offset
+        self.first_place = (tick.epoch or 0, tick.done)
         self.began_again_at = offset  # the offset at which another run of the program took the loop over
         self.longest_pause = 0.0
         self.metrics: dict[str, float] = {}

@@ -53,6 +53,8 @@ class ProgressReader:
         self._samples = samples
         self.sane_offset = -1  # of the latest line with a training loss that is a number
         self.earlier_runs: list[EarlierRun] = []
+        self.is_interleaved = False  # several processes count in this log, so a step back is no new run
+        self._place = (0.0, 0.0)  # the epoch and the count of the main loop's latest line
         self._remarks: list[str] = []  # the first lines since the main loop last moved
         self._main: Loop | None = None
         self._latest: Loop | None = None
@@ -117,7 +119,9 @@ class ProgressReader:
             place = self._parse(text, matched.get(offset))
             self._take(place, text, offset, matched.get(offset))
             loop = self._latest
-            while place and loop and loop.moves >= STRIDE * 2 and plod_until <= index < len(lines) - 2:
+            # Early in a count, a leap could pass over a whole short run and land in the next.
+            is_settled = place and loop and loop.moves >= STRIDE * 2 and (place.epoch or place.done >= STRIDE * 2)
+            while is_settled and place and loop and plod_until <= index < len(lines) - 2:
                 ahead = min(index + STRIDE, len(lines) - 1)
                 offset, text = lines[ahead]
                 if not _leads_to(place, tick := self._parse(text, matched.get(offset))):
@@ -211,17 +215,20 @@ class ProgressReader:
                 self._main.waited(tick.elapsed)
 
     def _note_if_begun_again(self, loop: Loop, tick: Tick, offset: int) -> None:
-        last = loop.tick
-        goes_back = (tick.epoch or 0, tick.done) < (last.epoch or 0, last.done)
-        is_at_start = (tick.epoch or 0) <= 1 and tick.done <= max(1, (tick.total or 0) / 20)
-        is_whole = loop is self._main and loop not in self._gapped and len(self.earlier_runs) < MOST_RUNS
-        if goes_back and is_at_start and is_whole and loop.moves > 2:
+        if loop is not self._main or loop in self._gapped:
+            return
+        place = (tick.epoch or 0, tick.done)
+        goes_back = place < self._place
+        self._place = place
+        if not goes_back:
+            return
+        if place > loop.first_place:
+            self.is_interleaved = True
+        elif len(self.earlier_runs) < MOST_RUNS:
             trace = loop.trace(self._total, self._epochs)
             losses = [value for name, value in loop.metrics.items() if _TRAINING_LOSS.match(name)]
-            diverged = not all(map(math.isfinite, losses))
             brief = structs.replace(trace, samples=trace.samples[-3:])
-            if not self.earlier_runs or self.earlier_runs[-1].end < loop.moved_offset:  # it may not move at once
-                self.earlier_runs.append(EarlierRun(brief, offset, diverged, tuple(self._remarks)))
+            self.earlier_runs.append(EarlierRun(brief, offset, not all(map(math.isfinite, losses)), (*self._remarks,)))
 
     def _note(self, metrics: dict[str, float], offset: int, *, own: bool) -> None:
         losses = {name: value for name, value in metrics.items() if _TRAINING_LOSS.match(name)}
