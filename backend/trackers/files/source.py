@@ -66,7 +66,8 @@ class MetricFiles(RunSource):
         rivals = self._rivals(wanted)
         keys = {(task.id, task.started) for task in wanted}
         self._runs = {key: run for key, run in self._runs.items() if key in keys}
-        if self._is_due(wanted):
+        may_search = clock.monotonic() - self._sought_at >= self._finder.cost / NAMES_PER_SECOND
+        if may_search and self._is_due(wanted):
             with suppress(HostError, LinkError):
                 tied = await self._finder.find([*wanted, *rivals], {})
                 for task in (task for task in wanted if task.id in tied):
@@ -75,7 +76,8 @@ class MetricFiles(RunSource):
                     run.files.set_tie(tie)
                     run.tracker = TRACKERS[tie.runs[0].format] + (", by its time" if tie.is_guess else "")
             self._sought_at = clock.monotonic()
-        self._sought = {(task.id, task.started, task.active) for task in whole}
+        if may_search:  # or else a task that has just ended would never be sought
+            self._sought = {(task.id, task.started, task.active) for task in whole}
         runs = ((task, self._runs.get((task.id, task.started))) for task in wanted)
         return [FoundRun(task, run.files.files[0].path, run) for task, run in runs if run]
 
@@ -115,8 +117,6 @@ class MetricFiles(RunSource):
 
     def _is_due(self, tasks: Sequence[Task]) -> bool:
         """A Trainer's state moves to each new checkpoint, so those runs are sought again too."""
-        if clock.monotonic() - self._sought_at < self._finder.cost / NAMES_PER_SECOND:
-            return False
         if any(not task.active and (task.id, task.started, False) not in self._sought for task in tasks):
             return True
         now = self.cluster.link.now()
