@@ -129,12 +129,12 @@ def _by_failed_steps(task: Task, steps: Sequence[tuple[Task, Reading]], own: Dia
     if task.setup.flow.proves_success:  # so its program started the step, and went on without it
         return Verdict(Outcome.DOUBTFUL, problem)
     sound = [step for step in records if step.phase is Phase.COMPLETED]
-    is_packed = any(overlap(failed[0], step) or not (step.shares_log or failed[0].shares_log) for step in sound)
+    is_packed = not failed[0].shares_log or any(overlap(failed[0], step) for step in sound)
     if own and own.is_fatal and failed[0].shares_log:
         problem = own
     elif not problem.is_fatal:
         problem = with_why_hidden(problem, task)
-    return Verdict(Outcome.FAILED, problem, failed_runs=tuple(step.id for step in failed) if is_packed else ())
+    return Verdict(Outcome.FAILED, problem, failed_steps=tuple(step.id for step in failed), is_packed=is_packed)
 
 
 def _died(step: Task, reading: Reading) -> bool:

@@ -40,12 +40,7 @@ def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
             events.append(_requeued(job, untold))
     for task in _bad_ends(snapshot, job, parents):
         if untold := _untold(task, marks):
-            reading = snapshot.reading(task)
-            verdict = snapshot.verdict(task)
-            new = take_lines(task, parents, reading, marks)
-            finding = verdict.problem and verdict.problem.finding
-            was_told = verdict.outcome is Outcome.DOUBTFUL and finding in reading.findings and finding not in new
-            events += [] if was_told else [_bad_end(job, untold, reading, verdict)]
+            events += _bad_end(snapshot, job, untold, parents, marks)
     bereft = {step.parent_id for step in job.steps if snapshot.verdict(step).outcome in UNSUCCESSFUL}
     for task in chain(job.tasks, job.steps):
         reading = snapshot.reading(task)
@@ -132,10 +127,11 @@ def _earlier_failures(job: Job) -> Iterator[Task]:
 
 
 def _bad_ends(snapshot: Snapshot, job: Job, parents: dict[str, Task]) -> Iterator[Task]:
-    """Yield the tasks that ended badly, and those steps of which their job's end does not tell."""
+    """Yield the tasks that ended badly, and their steps. Of a job that failed by its steps, only those are told."""
+    failed_steps = {step.id for step in job.steps if snapshot.verdict(step).outcome is Outcome.FAILED}
     for task in job.tasks:
         verdict = snapshot.verdict(task)
-        if verdict.outcome in (*UNSUCCESSFUL, Outcome.DOUBTFUL) and not verdict.failed_runs:
+        if verdict.outcome in (*UNSUCCESSFUL, Outcome.DOUBTFUL) and failed_steps.isdisjoint(verdict.failed_steps):
             yield task
     for step in job.steps:
         outcome = snapshot.verdict(step).outcome
@@ -143,7 +139,11 @@ def _bad_ends(snapshot: Snapshot, job: Job, parents: dict[str, Task]) -> Iterato
         of_job = snapshot.verdict(parent or step)
         if outcome not in UNSUCCESSFUL or of_job.outcome in (Outcome.UNCHECKED, Outcome.CONTINUED):
             continue
-        if step.id in of_job.failed_runs or not parent or (parent.active and not parent.stopping):
+        if (
+            (step.id in of_job.failed_steps and step.id in failed_steps)
+            or not parent
+            or (parent.active and not parent.stopping)
+        ):
             yield step
         elif not step.shares_log:
             # A step that failed under a job that succeeded was run again, and one that ended with its job says no more.
@@ -193,13 +193,21 @@ def _requeued(job: Job, run: Task) -> Event:
     return event_of(kind, job, f"{problem.title}, and requeued", incident, problem.cause, advice)
 
 
-def _bad_end(job: Job, task: Task, reading: Reading, verdict: Verdict) -> Event:
+def _bad_end(snapshot: Snapshot, job: Job, task: Task, parents: dict[str, Task], marks: Marks) -> list[Event]:
+    reading = snapshot.reading(task)
+    verdict = snapshot.verdict(task)
+    of_job = snapshot.verdict(parents.get(task.parent_id, task))
+    if task.id in of_job.failed_steps and not of_job.is_packed:
+        verdict = of_job
     problem = verdict.problem or judge(task, Evidence()).problem
     assert problem
-    doubt = Kind.ERRORS if problem.finding else Kind.WARNING
-    kind = {Outcome.CANCELLED: Kind.CANCELLED, Outcome.DOUBTFUL: doubt}.get(verdict.outcome, Kind.FAILED)
+    new = take_lines(task, parents, reading, marks)
+    if verdict.outcome is Outcome.DOUBTFUL and problem.finding in reading.findings:
+        return [_errors(job, task, verdict, new)] if new else []  # the line may have been told while the task ran
+    kind = {Outcome.CANCELLED: Kind.CANCELLED, Outcome.DOUBTFUL: Kind.WARNING}.get(verdict.outcome, Kind.FAILED)
     incident = _incident(task, reading.findings, problem.evidence)
-    return event_of(kind, job, problem.title, incident, problem.cause, problem.advice)
+    incident = structs.replace(incident, rerun=task.parent_id if verdict is of_job else task.id)
+    return [event_of(kind, job, problem.title, incident, problem.cause, problem.advice)]
 
 
 def _errors(job: Job, task: Task, verdict: Verdict, lines: Sequence[Finding]) -> Event:

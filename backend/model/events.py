@@ -25,6 +25,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     exit_code: int | None = None
     signal: int | None = None
     requeued: bool = False  # this was an earlier attempt
+    rerun: str | None = None  # the id to give to `svigil requeue`, which for a step may be its job's
     log: str | None = None
     evidence: str | None = None
     lines: tuple[str, ...] = ()

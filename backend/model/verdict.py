@@ -52,7 +52,12 @@ class Verdict(Struct, frozen=True):
     advice: str = ""
     trouble: str = ""  # its group in "Needs you"; empty if it does not need the user
     successor: str | None = None  # the job that carries its work on
-    failed_runs: tuple[str, ...] = ()  # the steps that it failed by, if others ran beside them and are sound
+    failed_steps: tuple[str, ...] = ()  # those that it failed by, though Slurm calls it completed
+    is_packed: bool = False  # they are runs of their own, which can be rerun without the rest of the job
+
+    @property
+    def failed_runs(self) -> tuple[str, ...]:
+        return self.failed_steps if self.is_packed else ()
 
 
 # What Slurm's record says by itself. It cannot say that a task succeeded.

@@ -75,7 +75,7 @@ class WatchReport(Struct, frozen=True, kw_only=True):
     def _to_rerun(self) -> str:
         """Steps that failed alone are named, since their job would take the sound ones with it."""
         failed = (task for event in self.events if event.kind is Kind.FAILED for task in event.tasks)
-        ids = [task.id for task in failed if not task.requeued and task.id not in self.rerun_as]
+        ids = [task.rerun for task in failed if task.rerun and task.id not in self.rerun_as]
         if any(not is_step(task_id) for task_id in ids):
             return self.job
         return " ".join(ids[:MOST_DETAILED]) + (" ..." if ids[MOST_DETAILED:] else "")

@@ -61,7 +61,7 @@ def test_a_cancelled_job_gets_the_verdict_that_its_log_gets(lab):
     lab.wait_for(job, "CANCELLED")
     of_job, of_file = lab.json("diagnose", job), lab.json("diagnose", "job.out")
     assert of_file["cause"] == "cancelled"
-    del of_file["forecast"]  # which needs the job's clock and limit
+    del of_file["forecast"], of_file["outcome"]  # which need Slurm's record
     assert of_file == {key: of_job[key] for key in of_file}
 
 
