@@ -4,21 +4,28 @@ WORKERS ?= 6
 # Options for the monkey's runs on the demo and on the lab.
 MONKEY_DEMO ?= --runs 100
 MONKEY_LAB ?= --runs 20
+# Options for the large draw of the zoo.
+ZOO ?= --seed 1
 # SLURM=26.05 (or 24.11, 20.11) chooses that version over the installed one.
 export SLURM
+# The pytest markers that choose what `make test` runs. Another Slurm changes only the cluster tests.
+ONLY ?= $(if $(SLURM),cluster)
 # Where the heavy frameworks go. The lab's user has to be able to read it.
 FRAMEWORKS ?= /opt/svigil-frameworks
 BIN := $(VENV)/bin
 export PYTHONPATH := $(CURDIR)/.dev
 
-.PHONY: demo test test-frameworks lint bench soak monkey record screenshot reference
+.PHONY: demo quick test test-frameworks lint bench soak monkey zoo record pictures screenshot reference
 
 demo: $(VENV)/.installed
 	$(BIN)/svigil demo
 
+quick: $(VENV)/.installed
+	$(BIN)/pytest -q -n 3 --dist worksteal -m 'not cluster and not slow'
+
 test: lint
 	tests/cluster/lab install
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(if $(SLURM),-m cluster)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m '$(ONLY)'
 
 test-frameworks: $(VENV)/.installed $(FRAMEWORKS)/bin/torchrun
 	tests/cluster/lab install
@@ -40,14 +47,22 @@ bench: $(VENV)/.installed
 monkey: $(VENV)/.installed
 	$(BIN)/python -m tests.soak.monkey $(MONKEY_DEMO)
 
+zoo: $(VENV)/.installed
+	tests/cluster/lab install
+	$(BIN)/python -m tests.zoo $(ZOO)
+
 soak: monkey
 	tests/cluster/lab install
 	$(BIN)/python -m tests.soak.monkey --lab $(MONKEY_LAB)
 	$(BIN)/python -m tests.soak.soak
 	$(BIN)/python -m tests.soak.actions
+	$(MAKE) zoo
 
 record: $(VENV)/.installed
 	for version in $(or $(SLURM),20.11 22.05 24.11 26.05); do SLURM=$$version $(BIN)/python -m tests.tools.record_slurm || exit; done
+
+pictures: $(VENV)/.installed
+	REWRITE_PICTURES=1 $(BIN)/pytest -q tests/tui/test_pictures.py
 
 screenshot reference: $(VENV)/.installed
 	$(BIN)/python -m tests.tools.$@

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from svigil.backend.link import Link, LocalTransport
+from tests import marks
 from tests.clock import DrivenClock
 from tests.cluster.harness import Lab, python_with
 
@@ -22,12 +23,20 @@ HAS_LAB = os.geteuid() == 0 and Path("/etc/debian_version").exists()
 NO_LAB = "the tests on a real Slurm cluster need root on Debian"
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "worker_lab" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
+            if marks.is_in(marks.VERSIONED, item):
+                item.add_marker(pytest.mark.versioned)
+        if marks.is_in(marks.SLOW, item):
+            item.add_marker(pytest.mark.slow)
+    yield  # Here pytest drops the tests that were not asked for.
     # Together, because a worker has one lab, and a change of profile starts it afresh.
     items.sort(key=lambda item: ("strict_lab" in item.fixturenames, "shared_lab" in item.fixturenames))
+    if worker := getattr(config, "workerinput", None):
+        items[:] = marks.with_long_first(items, worker["workercount"])
 
 
 def pytest_terminal_summary(terminalreporter):
