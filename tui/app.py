@@ -7,15 +7,13 @@ import os
 import signal
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from functools import cache
-from typing import TYPE_CHECKING, ClassVar
+from functools import partial
+from typing import ClassVar
 
-from rich.text import Text
 from textual import events
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.dom import DOMNode
 from textual.filter import LineFilter
-from textual.message import Message
 from textual.screen import Screen
 from textual.worker import WorkerFailed
 
@@ -26,18 +24,16 @@ from svigil.themes.palette import FOLDER, load_palettes, remember_theme, startin
 from svigil.tui.bugs import nodes_involved, report_of
 from svigil.tui.driver import SleepingDriver
 from svigil.tui.keys import keymap
+from svigil.tui.notifier import Notifier
 from svigil.tui.screens.monitor.screen import MonitorScreen, monitor_screen
-from svigil.tui.screens.overlay import Overlay
+from svigil.tui.screens.overlay import Overlay, stop_work
 from svigil.tui.session import Listener, Session
 from svigil.tui.styling import AsciiFilter, Inks
+from svigil.tui.textual_private import GuardedApp
 from svigil.tui.tmux import TmuxPane
-from svigil.tui.workers import Workers, stop_work
-
-if TYPE_CHECKING:
-    from svigil.tui.notifier import Notifier
 
 
-class Svigil(App[SvigilError | None]):
+class Svigil(GuardedApp[SvigilError | None]):
     """Exits with the error that made it stop, if any. `others` opens each cluster that the user may switch to."""
 
     TITLE = "svigil"
@@ -55,13 +51,12 @@ class Svigil(App[SvigilError | None]):
             os.environ.pop("NO_COLOR", None)  # an empty one means nothing, but Textual takes it as set
         self._ascii = [AsciiFilter()] if wants_ascii(config.glyphs) else []
         super().__init__(SleepingDriver, ansi_color=colorless or None)
-        self._workers = Workers(self)
         self.sessions = sessions
         self._prompting = asyncio.Lock()
         self._has_asked_for_secret = False
         self._monitor: MonitorScreen | None = None
         self.bug_reports: list[str] = []  # of the errors that the monitor has outlived
-        self.has_own_title = False
+        self._notifier = Notifier(self, config.notify)
         self._others = others or {}
         self._pane = TmuxPane(self._set_hidden)
         self._inks = {name: Inks(palette) for name, palette in self._palettes.items()}
@@ -143,15 +138,8 @@ class Svigil(App[SvigilError | None]):
         else:
             self.notify("No other cluster: add one under [clusters.NAME] in the config.", markup=False)
 
-    async def _dispatch_message(self, message: Message) -> None:
-        """Every key's action runs in here, and Textual would stop reading keys after an error."""
-        try:
-            await super()._dispatch_message(message)
-        except Exception as error:
-            self._handle_exception(error)
-
-    def _handle_exception(self, error: Exception) -> None:
-        """Textual brings every unforeseen error here. It ends svigil only if the main screen cannot go on."""
+    def handle_bug(self, error: Exception) -> None:
+        """An unforeseen error ends svigil only if the main screen cannot go on."""
         cause = error.error if isinstance(error, WorkerFailed) else error
         nodes = nodes_involved(self, cause)
         if not self._can_go_on(nodes[0] if nodes else self, in_worker=cause is not error):
@@ -174,15 +162,12 @@ class Svigil(App[SvigilError | None]):
         return self._monitor not in failed.ancestors_with_self or (in_worker and failed is self._monitor)
 
     def _crash(self, error: BaseException) -> None:
-        """End svigil. Textual's own report prints local variables, and one of them could be a password."""
-        self._return_code = 1
-        self._exception_event.set()
-        self.panic(Text(f"{self._record(error)}\nThis is a bug in svigil. Your jobs are not affected."))
+        self.abort(f"{self._record(error)}\nThis is a bug in svigil. Your jobs are not affected.")
 
     def _record(self, error: BaseException) -> str:
         """Write the error's report to the debug log, and return it."""
         if isinstance(error, Exception):
-            self._exception = self._exception or error  # Textual's run_test raises this, so the test fails.
+            self.fail_test(error)
         report = report_of(error, with_messages=not self._has_asked_for_secret)
         logging.getLogger(__name__).error("unforeseen error\n%s", report)
         return report
@@ -204,39 +189,21 @@ class Svigil(App[SvigilError | None]):
         return screen
 
     def _listen(self, session: Session, screen: MonitorScreen) -> None:
-        loop = asyncio.get_running_loop()
-        drawn_poll: float | None = None
-
-        @cache
-        def notifier() -> "Notifier":
-            from svigil.tui.notifier import Notifier
-
-            return Notifier(self, session)
-
-        def published() -> None:
-            nonlocal drawn_poll
-            polled_at = session.snapshot.queue.polled_at
-            if session.is_seen or polled_at != drawn_poll:  # unseen, only for whatever captures a hidden pane
-                drawn_poll = polled_at
-                screen.post_message(screen.Published())
-            if session.is_painted:
-                notifier().observe(session.snapshot)
-
-        def ask(question: str, secret: bool) -> Future[str | None]:
-            answer: Future[str | None] = Future()
-            self.call_later(self.run_worker, self._prompt(session, question, secret, answer))
-            return answer
-
-        def crashed(running: Future[None]) -> None:
-            if not running.cancelled() and (error := running.exception()) and not loop.is_closed():
-                self.call_later(self._crash, error)  # a bug: stop loudly rather than show a frozen queue
-
         def tell(sentence: str) -> None:
             words = f"{session.place}: {sentence}" if session.place else sentence
             self.notify(plain(words), severity="warning", timeout=15, markup=False)
 
-        session.attach(Listener(published, tell, ask))
-        session.running.add_done_callback(crashed)
+        listener = Listener(
+            call_later=self.call_later,
+            published=lambda: screen.post_message(screen.Published()),
+            tally_changed=lambda: self._notifier.show_title([each.snapshot for each in self.sessions]),
+            announce=partial(self._notifier.announce, session.place),
+            tell=tell,
+            hook_failed=lambda problem: self.notify(plain(problem), severity="error", markup=False),
+            ask=lambda question, secret, answer: self.run_worker(self._prompt(session, question, secret, answer)),
+            crashed=self._crash,
+        )
+        session.attach(listener)
 
     async def _prompt(self, session: Session, question: str, secret: bool, answer: Future[str | None]) -> None:
         from svigil.tui.screens.dialogs.prompt import PromptScreen

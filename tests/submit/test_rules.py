@@ -17,7 +17,7 @@ from svigil.backend.slurm.batch.sbatch import Trial
 from svigil.backend.slurm.features import Features
 from svigil.backend.submit.build.job_shape import JobShapes
 from svigil.backend.submit.check.check_context import CheckContext, Survey
-from svigil.backend.submit.check.checklist import CHECKLIST, judge
+from svigil.backend.submit.check.checklist import CHECKLIST, run_checklist
 from svigil.backend.submit.check.peak import Load
 from svigil.backend.submit.script import Script
 
@@ -43,7 +43,7 @@ wait
 def found(text, given="", profile=PROFILE, **facts):
     script = Script("job.sh", text if isinstance(text, bytes) else text.encode(), read_options(given.split())[0])
     facts = {"survey": Survey([], [], [], [], wandb_login=False), "home": "/home/me", "directory": "/work"} | facts
-    return judge(
+    return run_checklist(
         CheckContext(script, JobShapes(profile, (WORKQ,), Limits(partitions={WORKQ.name: WORKQ})), **facts)
     ).findings
 
@@ -137,6 +137,9 @@ def test_the_throttle_is_what_the_cap_has_room_for():
         ([job(1, 16), job(2, 16, dependency="after:1(unfulfilled)")], "", "#SBATCH --dependency=afterany:1"),
         ([job(1, 32), job(2, 32, dependency="afterany:1_*(unfulfilled)")], "-d afterok:2", None),
         ([job(1, 32), job(2, 8)], "-d afterok:2", "-- --dependency=afterok:2,afterany:1"),
+        ([job(1, 32), job(2, 32)], "-d afterok:1:2", None),
+        ([job(1, 32)], "-d 1", None),
+        ([job(1, 32), job(2, 8)], "-d afterok:1?afterok:2", "-- --dependency=afterany:1"),
         ([job(1, 32, name="job.sh")], "-d singleton", None),
         ([job(1, 32, reason="DependencyNeverSatisfied")], "", None),
     ],

@@ -1,30 +1,29 @@
 """The most GPUs that the user's jobs can come to hold at one moment."""
 
 import math
-import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 
 from svigil.backend.model.ids import leader_of
-from svigil.backend.model.jobs import Job, Phase
+from svigil.backend.model.jobs import Job
+from svigil.backend.slurm.batch.dependencies import Dependency
+from svigil.backend.slurm.queue.held_gpus import gpus_held
 
 
 class Load:
-    """The jobs that wait or run: how many GPUs each can hold, and which have to end before it starts."""
+    """Knows how many GPUs each waiting or running job can hold, and which jobs must end before it starts."""
 
     def __init__(self, jobs: Iterable[Job]) -> None:
         self._jobs = [job for job in jobs if job.active]
         self.gpus = {job.id: _most_gpus(job) for job in self._jobs}
-        self._after = {
-            job.id: set.intersection(
-                *(self._named(task.dependency, job.name, job.id) for task in job.tasks if task.active)
-            )
-            for job in self._jobs
-            if any(task.active for task in job.tasks)
-        }
+        self._after: dict[str, set[str]] = {}
+        for job in self._jobs:
+            if texts := {task.dependency for task in job.tasks if task.active}:
+                each = (self._named(Dependency.printed(text), job.name, job.id) for text in texts)
+                self._after[job.id] = set.intersection(*each)
 
-    def before(self, dependency: str, name: str) -> set[str]:
-        """The jobs that will have ended when a new one with this dependency starts."""
+    def before(self, dependency: Dependency, name: str) -> set[str]:
+        """Return the jobs that will have ended when a new job with this dependency and name starts."""
         ended = set[str]()
         fresh = self._named(dependency, name)
         while fresh:
@@ -33,17 +32,16 @@ class Load:
         return ended
 
     def peak(self, without: Collection[str] = ()) -> int:
-        """Of the heaviest set of jobs of which none waits for another."""
+        """Return the most GPUs that can be held at once, by jobs of which none waits for another."""
         gpus = {job_id: count for job_id, count in self.gpus.items() if job_id not in without}
         edges = [(early, late) for late in gpus for early in self._after.get(late, ()) if early in gpus]
         return sum(gpus.values()) - _handed_on(gpus, edges)
 
-    def _named(self, dependency: str, name: str, own_id: str | None = None) -> set[str]:
-        if "?" in dependency:  # any one of them will do
+    def _named(self, dependency: Dependency, name: str, own_id: str | None = None) -> set[str]:
+        if dependency.any_of:
             return set()
-        lists = re.findall(r"after(?:ok|any|notok):([^,]+)", re.sub(r"\(\w+\)|_\*", "", dependency))
-        named = {item for items in lists for item in items.split(":")} | set(re.findall(r"^\d+$", dependency))
-        singleton = "singleton" in dependency
+        named = {term.target for term in dependency.terms if term.kind in ("afterok", "afterany", "afternotok")}
+        singleton = any(term.kind == "singleton" for term in dependency.terms)
         if not named and not singleton:
             return set()
         return {
@@ -61,14 +59,13 @@ def _number(job_id: str) -> int:
 
 def _most_gpus(job: Job) -> int:
     tasks = [task for task in job.tasks if task.active and task.reason != "DependencyNeverSatisfied"]
-    running = sum(task.gpus for task in tasks if task.phase is Phase.RUNNING)
     throttled = job.throttle * max((task.gpus for task in tasks), default=0) if job.throttle else None
     everything = sum(task.gpus * task.count for task in tasks)
-    return max(running, everything if throttled is None else min(everything, throttled))
+    return max(gpus_held(tasks), everything if throttled is None else min(everything, throttled))
 
 
 def _handed_on(gpus: Mapping[str, int], edges: list[tuple[str, str]]) -> int:
-    """The most GPUs that jobs can pass to ones that come after them: a maximum flow, by Dilworth's theorem."""
+    """Return the most GPUs that jobs can pass on to later jobs. By Dilworth's theorem this is a maximum flow."""
     room: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for early, late in edges:
         room["source"][f"{early} ends"] = gpus[early]
