@@ -57,7 +57,14 @@ async def _footer(zoo: Zoo, user: User) -> list[Miss]:
     footers = {}
     await user.press("home")
     for _ in user.board.selection.jobs:
-        footers[user.board.selection.job.id] = user.screen.splitlines()[-1]
+        row = user.board.selection.job.id
+        # On an array's row, `r` takes only what has failed. A doubtful task has the key in its own cell.
+        if zoo.listed.get(f"{row}_1", {}).get("outcome") == "doubtful":
+            await user.press("enter", "home", "right")
+            footers[row] = user.screen.splitlines()[-1]
+            await user.press("escape")
+        else:
+            footers[row] = user.screen.splitlines()[-1]
         await user.press("down")
     misses = []
     for job in zoo.jobs:
