@@ -24,6 +24,10 @@ class DrivenClock:
         """Pass the time as a sleeping laptop does, on the wall clock alone."""
         self._wall_ahead += seconds
 
+    def hurry(self, seconds):
+        """Pass the time on the monotonic clock alone, so that what is due after an interval happens sooner."""
+        self._monotonic_ahead += seconds
+
     def stop_at(self, moment):
         """Hold the wall clock at that moment. Intervals still pass, so work that is due after one still gets done."""
         self._stopped_at, self._wall_ahead = moment, 0
