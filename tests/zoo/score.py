@@ -17,7 +17,7 @@ def described(misses: list[Miss], with_files: bool) -> str:
             lines.append(f"{job.folder} is job {job.task}, truly {' or '.join(sorted(job.outcomes))} ({rows})")
         else:
             lines.append("The whole queue")
-        lines += [f"    {miss.face}: {miss.said[:400]}" for miss in misses if miss.job is job]
+        lines += [f"    {miss.face}: {miss.said[:1000]}" for miss in misses if miss.job is job]
         lines += _files(job) if job and with_files else []
     return "\n".join(lines)
 

@@ -60,7 +60,7 @@ def narrowed(face: str, jobs: list[Job], fault_of: Callable[[list[Job]], str]) -
         return [Miss(jobs[0], face, fault)]
     half = len(jobs) // 2
     misses = narrowed(face, jobs[:half], fault_of) + narrowed(face, jobs[half:], fault_of)
-    return misses or [Miss(None, face, f"only of {' '.join(job.id for job in jobs)} together: {fault}")]
+    return misses or [Miss(None, face, f"only with {len(jobs)} jobs named together: {fault}")]
 
 
 def task_of(name: str) -> str:
