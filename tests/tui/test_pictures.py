@@ -3,6 +3,8 @@
 A picture has the screen's text, and below it the same cells with a letter for each one's colour.
 """
 
+import difflib
+import math
 import os
 import re
 import tempfile
@@ -15,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from svigil.backend.link import Link
+from svigil.backend.trackers.tracker import RunTracker
 from tests.tui.driver import demo
 from tests.waiting import eventually
 
@@ -38,9 +41,13 @@ PAGES = {
 
 @pytest.fixture
 def fixed_surroundings(clock, monkeypatch):
-    """The same moment, time zone, locale and length of paths on every machine."""
+    """The same moment, time zone, locale, length of paths and order of reading on every machine."""
     clock.stop_at(MOMENT)
     monkeypatch.setattr(Link, "now", lambda _: MOMENT)  # It would otherwise follow the probe's clock, which runs.
+    # The runs' parameters are found and read in every round. In the background, what is known depends on the pace.
+    refresh = RunTracker.refresh
+    monkeypatch.setattr(RunTracker, "refresh", lambda *arguments, wait=False: refresh(*arguments, wait=True))
+    monkeypatch.setattr("svigil.backend.trackers.files.source.NAMES_PER_SECOND", math.inf)
     monkeypatch.setattr(tempfile, "tempdir", "/tmp")
     with monkeypatch.context() as variables:
         variables.setenv("TZ", "UTC")
@@ -80,7 +87,8 @@ async def assert_shows(user, clock, name, may_rewrite=True):
     expected = path.read_text(encoding="utf-8")
     with suppress(AssertionError):
         await eventually(lambda: look() == expected, timeout=90, every=0.1)
-    assert latest[-1] == expected, "If this change is meant, run `make pictures`."
+    difference = "\n".join(difflib.unified_diff(expected.splitlines(), latest[-1].splitlines(), lineterm="", n=0))
+    assert not difference, f"If this change is meant, run `make pictures`.\n{difference}"
 
 
 async def go_to_first_trouble(user):
