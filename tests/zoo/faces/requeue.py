@@ -9,11 +9,14 @@ CHANGES = {"time": "TimeLimit=|--time", "memory": "MinMemory|--mem"}
 
 
 def check(zoo: Zoo):
-    """Jobs whose remedies change the same share a plan."""
-    for change in (None, *CHANGES):
-        jobs = [job for job in zoo.jobs if _change(zoo, job) == change]
-        for group in [[job] for job in jobs] if change else [jobs]:
-            yield from narrowed("requeue", group, lambda some: _fault(zoo, some))
+    """Most jobs share one plan. A shared plan would not tell whose a change is, and its notes name only a few tasks."""
+    alone = [job for job in zoo.jobs if _change(zoo, job) or _doubtful(zoo, job)]
+    for group in [[job for job in zoo.jobs if job not in alone], *([job] for job in alone)]:
+        yield from narrowed("requeue", group, lambda some: _fault(zoo, some))
+
+
+def _doubtful(zoo: Zoo, job: Job) -> set[str]:
+    return {task for task in job.tasks if job.is_array and zoo.outcome(task) == "doubtful"}
 
 
 def _change(zoo: Zoo, job: Job) -> str | None:
@@ -31,8 +34,7 @@ def _fault(zoo: Zoo, jobs: list[Job]) -> str:
     if plan["tasks"] and "error" in answer:
         return f"makes a plan that cannot be carried out: {answer['error']}"
     mentioned = _spelt_out(re.findall(r"\b\d+(?:_\d+|_\[[\d,-]+\])?", " ".join(plan["notes"])))
-    doubtful = [task for job in jobs if job.is_array for task in job.tasks if zoo.outcome(task) == "doubtful"]
-    if unmentioned := set(doubtful) - mentioned:
+    if unmentioned := _doubtful(zoo, jobs[0]) - mentioned:
         return f"does not mention {sorted(unmentioned)}: {plan['notes']}"
     changes = [change for change, option in CHANGES.items() if re.search(option, " ".join(plan["commands"]))]
     if changes != list(filter(None, [_change(zoo, jobs[0])])):
