@@ -9,10 +9,13 @@ SLOW = (
     "test_packaging.py",
     "trackers/wandb/test_api.py",
     "tui/screens/monitor/test_demo.py",
+    "tui/screens/pages/",
     "tui/screens/test_overlay.py",
     "tui/test_bugs.py",
     "tui/test_clusters.py",
+    "tui/test_keys.py",
     "tui/test_monkey.py",
+    "tui/test_pictures.py::test_a_page",
     "usage/test_report.py::test_100000_rows",
 )
 
