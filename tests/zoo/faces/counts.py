@@ -13,10 +13,13 @@ def check(zoo: Zoo):
     if number_before("failed", line := zoo.lab.svigil("status").stdout.strip()) != failed:
         yield Miss(None, "tmux line", f"says {line!r}, and the list has {failed} failed")
 
-    # The time of a run that died stays lost when a later run succeeds.
-    expected = failed + sum(job.runs_twice and zoo.outcome(job.task) != "failed" for job in zoo.jobs)
+    # The time of a run that died stays lost when a later run succeeds. But where the script hid that death and the
+    # job was requeued in place, a newer Slurm records a completed attempt, and svigil judges only the latest one.
+    healed = [job for job in zoo.jobs if job.runs_twice and zoo.outcome(job.task) != "failed"]
+    hidden = [job for job in healed if not job.successor and not job.keeps_exit_code]
+    expected = failed + len(healed)
     lost = {row["name"]: row["runs"] for row in zoo.ask("report")["period"]["lost"]}
-    if sum(lost.values()) != expected:
+    if not expected - len(hidden) <= sum(lost.values()) <= expected:
         yield Miss(None, "report", f"has {sum(lost.values())} lost runs for {expected}: {lost}")
 
 
