@@ -38,7 +38,7 @@ _HIDDEN_BECAUSE = {
 # A runtime writes these only as it dies.
 _DYING_WORDS = re.compile(r'^Execution halted|Exception in thread "main"|^Error termination|forrtl: severe|^panic: ')
 _OF_A_CHORE = re.compile(r"\w+: (?:cannot|can't|failed)|\S*slurm_script: ")
-_SHELL_SAW_IT_DIE = re.compile(r"slurm_script: line \d+: +\d+ (?!Terminated|Done|Exit )")
+_SHELL_SAW_IT_DIE = re.compile(r"slurm_script: line \d+: +\d+ (?!Terminated|Done|Exit )|^\d+ [A-Z][a-z ()]+ \| ")
 
 
 def after_exit_zero(task: Task, steps: Sequence[Task], logs: Sequence[Log]) -> Diagnosis | None:
@@ -58,7 +58,9 @@ def after_exit_zero(task: Task, steps: Sequence[Task], logs: Sequence[Log]) -> D
     standing = [mark for mark in fatal_errors(logs, task) if not _is_cleared(mark, task, working)]
     standing = [mark for mark in standing if not (steps and reports_a_dead_rank(mark))]  # these have been weighed above
     # Where the script tries again, one death may be the first try's.
-    has_died = any(map(_has_a_fatal_form, standing)) and not (flow.retries and sum(map(_has_a_fatal_form, marks)) < 2)
+    fatal = [*filter(_has_a_fatal_form, standing)]
+    is_only_death = flow.retries and sum(map(_has_a_fatal_form, marks)) < 2
+    has_died = fatal and (not is_only_death or _is_of_the_last_try(fatal[-1], task))
     if has_died and not flow.proves_success and (root := root_of(standing)):
         return with_why_hidden(told(root), task)
     root = root_of([mark for mark in standing if _casts_doubt(mark, logs, task)])
@@ -72,6 +74,12 @@ def with_why_hidden(diagnosis: Diagnosis, task: Task) -> Diagnosis:
 
 def _is_no_cancel(mark: Mark) -> bool:
     return mark.cause is not Cause.CANCELLED
+
+
+def _is_of_the_last_try(mark: Mark, task: Task) -> bool:
+    """A try that empties its log leaves nothing of the tries before it."""
+    emptied = {log.path for log in task.logs if log.found}.difference(task.setup.appended)
+    return task.setup.flow.empties_log_each_try and mark.finding.path in emptied
 
 
 def _explain(deaths: Sequence[Mark], errors: Sequence[Mark], dead: Task, logs: Sequence[Log]) -> Diagnosis:
@@ -95,14 +103,12 @@ def _dead_ranks(errors: Sequence[Mark], task: Task, steps: Sequence[Task], logs:
     reports = [
         mark
         for mark in errors
-        if reports_a_dead_rank(mark) and not (mark.severity is Severity.KILL and flow.kills)
+        if reports_a_dead_rank(mark) and not (mark.severity is Severity.KILL and flow.sends_sigkill)
         if mark.finding.path not in appended or mark.offset >= appended[mark.finding.path].openings.latest
     ]
     # Each step that failed without failing its job, such as a first try, accounts for one report of each rank.
     excused = sum(step.phase is Phase.FAILED for step in steps) - len(failed_steps(task, steps))
-    # A try that empties its log leaves nothing of the tries before it.
-    own_logs = {log.path for log in task.logs if log.found}.difference(task.setup.appended)
-    if flow.empties_log_each_try and reports and reports[-1].finding.path in own_logs:
+    if reports and _is_of_the_last_try(reports[-1], task):
         return reports
     if flow.retries:
         excused = max(excused, sum(step.submit_line == working[-1].submit_line for step in working) - 1)
@@ -118,7 +124,7 @@ def _is_a_death(mark: Mark, log: Log, task: Task, steps: Sequence[Task]) -> bool
     is_appended = may_hold_earlier_runs(log.path, task)
     if flow.retries or not flow.programs or (is_appended and mark.offset < log.openings.latest):
         return False
-    if mark.severity is Severity.KILL and flow.kills:
+    if mark.severity is Severity.KILL and flow.sends_sigkill:
         return False
     if _SHELL_SAW_IT_DIE.search(line) or is_about_a_program(mark, flow):
         return True
@@ -140,7 +146,7 @@ def _steps_succeeded(task: Task, steps: Sequence[Task]) -> bool:
 def _is_cleared(mark: Mark, task: Task, steps: Sequence[Task]) -> bool:
     """Whether the program that wrote the error is known to have exited with 0."""
     flow = task.setup.flow
-    if mark.cause is Cause.CANCELLED or mark.of_worker or (mark.severity is Severity.KILL and flow.kills):
+    if mark.cause is Cause.CANCELLED or mark.of_worker or (mark.severity is Severity.KILL and flow.sends_sigkill):
         return True  # the script ended something itself, or only a worker ended
     if mark.cause is Cause.NAN_LOSS or mark.severity >= Severity.USERS:
         return False
@@ -165,6 +171,8 @@ def _casts_doubt(mark: Mark, logs: Sequence[Log], task: Task) -> bool:
     flow = task.setup.flow
     log = next(each for each in logs if each.path == mark.finding.path)
     others = [each for each in logs if each is not log]
+    if mark.finding.line.startswith("Error in ") and mark.severity <= Severity.HINT:
+        return False  # R says "Execution halted" after an error that it does not go on from
     if is_about_preparation(mark, flow) or (task.ended or 0) > (log.changed_at or 0) + ENDS_WITHIN:
         return False
     if _OF_A_CHORE.match(mark.finding.line):

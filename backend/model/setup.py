@@ -60,6 +60,7 @@ class Flow(Struct, frozen=True, kw_only=True, gc=False):
     empties_log_each_try: bool = False
     has_background_step: bool = False
     kills: bool = False  # it may end processes itself
+    sends_sigkill: bool = False
     moves_its_log: bool = False
     own_lines: str = ""  # a pattern for what its own `echo` and `printf` print
 

@@ -71,9 +71,10 @@ def flow_of(script: str) -> Flow:
         ),
         retries=walk.retries,
         empties_log_each_try=walk.retries
-        and any(each.repeated and each.output and each.program == "srun" for each in written),
+        and any(each.repeated and each.output and _is_a_program(each.words) for each in written),
         has_background_step=any(each.background and each.program == "srun" for each in written),
         kills=any(each.program in ("kill", "pkill", "killall", "scancel", "trap", "timeout") for each in written),
+        sends_sigkill=any(map(_sends_sigkill, written)),
         moves_its_log=any(map(_moves_a_log, written)),
         own_lines="|".join(dict.fromkeys(line for each in written for line in _printed(each))),
     )
@@ -234,6 +235,12 @@ def _inline_script(words: Sequence[str]) -> str | None:
 
 def _files(programs: Sequence[Program]) -> frozenset[str]:
     return frozenset(posixpath.basename(word) for each in programs for word in each.words if word.endswith(".py"))
+
+
+def _sends_sigkill(statement: Statement) -> bool:
+    return bool(
+        re.search(r"\bscancel\b|\b(?:p?kill|killall|timeout)\b.*(?: -9\b|KILL| -k\b|--kill)", " ".join(statement.words))
+    )
 
 
 def _moves_a_log(statement: Statement) -> bool:

@@ -25,7 +25,7 @@ COLUMNS = """
     id name attempt partition account executable started state cpu_efficiency memory_efficiency time_efficiency
     gpu_use cpus gpus nodes elapsed time_limit memory memory_limit memory_per_core gpu_memory queue_wait cpu_hours
     gpu_hours billing_hours flags cpi stalled_share flops memory_traffic gpu_power gpu_energy least_gpu_use
-    gpu_temperature gpu_uncorrected outlier_in
+    gpu_temperature gpu_uncorrected outlier_in outcome
 """.split()  # noqa: SIM905
 
 

@@ -92,6 +92,7 @@ HEALTHY = {
         steps(1, 4) + "".join(steps(n - 4, n - 4) + steps(n, n) for n in range(5, 1001)),
         (),
     ),
+    "R's try()": ("Rscript a.R\necho done", "Error in solve(x) : \n  it is singular\n", ()),
     "conda's complaint": (f"conda activate x\n{HIDDEN}", CONDA + "done\n", ()),
     "a missing module command": (f"module load x\n{HIDDEN}", SHELL.format(2, "module: command not found"), ()),
     "an optional copy": (
@@ -140,6 +141,18 @@ HIDDEN_DEATHS = {
         "Error in f(x) : no rows\nExecution halted\n" + steps(1, 1000),
         (),
         "no rows",
+    ),
+    "at the end of a pipe": (
+        f"sort x | {LAST}\n{LAST} b",
+        SHELL.format(2, " 76 Done  sort x") + "     77 Segmentation fault      | python train.py\n" + steps(1, 1000),
+        (),
+        "Segm",
+    ),
+    "of a rank that was killed beside a monitor": (
+        f"top -b &\nsrun {LAST}\nkill $!",
+        "srun: error: n1: task 1: Killed\n" + steps(1, 1000),
+        ["COMPLETED"],
+        "Killed",
     ),
     "that the shell saw": (HIDDEN, SHELL.format(2, " 77 Segmentation fault python train.py") + "done\n", (), "Segm"),
     "of a program that is not there": (

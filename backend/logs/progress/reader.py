@@ -55,6 +55,7 @@ class ProgressReader:
         self.earlier_runs: list[EarlierRun] = []
         self.is_interleaved = False  # several processes count in this log, so a step back is no new run
         self._place = (0.0, 0.0)  # the epoch and the count of the main loop's latest line
+        self._steps_in_run = 0  # the main loop's lines since it last began again
         self._remarks: list[str] = []  # the first lines since the main loop last moved
         self._main: Loop | None = None
         self._latest: Loop | None = None
@@ -119,9 +120,9 @@ class ProgressReader:
             place = self._parse(text, matched.get(offset))
             self._take(place, text, offset, matched.get(offset))
             loop = self._latest
-            # Early in a count, a leap could pass over a whole short run and land in the next.
-            is_settled = place and loop and loop.moves >= STRIDE * 2 and (place.epoch or place.done >= STRIDE * 2)
-            while is_settled and place and loop and plod_until <= index < len(lines) - 2:
+            # Early in a run, a leap could pass over the rest of a short one and land in the next.
+            may_leap = self._steps_in_run >= STRIDE * 2 or self.is_interleaved or loop is not self._main
+            while may_leap and place and loop and loop.moves >= STRIDE * 2 and plod_until <= index < len(lines) - 2:
                 ahead = min(index + STRIDE, len(lines) - 1)
                 offset, text = lines[ahead]
                 if not _leads_to(place, tick := self._parse(text, matched.get(offset))):
@@ -215,16 +216,18 @@ class ProgressReader:
                 self._main.waited(tick.elapsed)
 
     def _note_if_begun_again(self, loop: Loop, tick: Tick, offset: int) -> None:
-        if loop is not self._main or loop in self._gapped:
+        if loop is not self._main:
             return
+        self._steps_in_run += 1
         place = (tick.epoch or 0, tick.done)
-        goes_back = place < self._place
+        goes_back = place < self._place and loop not in self._gapped
         self._place = place
         if not goes_back:
             return
         if place > loop.first_place:
             self.is_interleaved = True
         elif len(self.earlier_runs) < MOST_RUNS:
+            self._steps_in_run = 0
             trace = loop.trace(self._total, self._epochs)
             losses = [value for name, value in loop.metrics.items() if _TRAINING_LOSS.match(name)]
             brief = structs.replace(trace, samples=trace.samples[-3:])

@@ -97,11 +97,8 @@ def report(
 
     async def gather(cluster: Cluster) -> tuple[Report, Period | None, dict[str, Recording]]:
         if not refs:
-            found = await report_on_period(cluster, seconds)
-            if as_csv:
-                return found, None, {}
-            found = await judged(cluster, found)
-            return found, period_of(found, await lost_runs(cluster, found)), {}
+            found = await judged(cluster, await report_on_period(cluster, seconds))
+            return found, None if as_csv else period_of(found, await lost_runs(cluster, found)), {}
         if sampling:
             await _sample(cluster, refs, sampling)
         found = await judged(cluster, await report_on_jobs(cluster, refs))
