@@ -32,6 +32,7 @@ _STATES = {
     "BOOT_FAIL": Cause.NODE_FAILURE,
 }
 _SIGNALS = {11: Cause.SEGFAULT, 7: Cause.SEGFAULT}
+NOT_FOUND = 127  # the shell's exit code for a command that is not there
 _LAUNCH_FAILED = 53  # the signal that Slurm records when it cannot open a job's log
 _EXCEPTION = re.compile(r"^(?!Exception in thread|ERROR).*\w(?:Error|Exception): ")
 _CONSEQUENCES = (Cause.MISSING_FILE, Cause.MISSING_MODULE)  # after a crash, the next command misses its output
@@ -83,11 +84,11 @@ def explain_failure(task: Task, logs: Sequence[Log]) -> Diagnosis:
     """Say why a program died, given that it did."""
     root = _root_of_failure(logs, task)
     diagnosis = _recorded(task, logs)
-    # A weak sign gives way to a signal that names another cause.
-    fits = root and (
-        root.severity >= Severity.KILL or diagnosis.cause in (Cause.EXCEPTION, Cause.CANCELLED, root.cause)
-    )
-    if root and fits and root.cause is not Cause.CANCELLED:
+    if root and root.severity < Severity.KILL and diagnosis.cause not in (Cause.EXCEPTION, Cause.CANCELLED):
+        # The exit code or the signal names a cause, so of the weak signs only the last that agrees with it counts.
+        causes = _CONSEQUENCES if task.exit_code == NOT_FOUND else (diagnosis.cause,)
+        root = next((each for each in reversed(fatal_errors(logs, task, failed=True)) if each.cause in causes), None)
+    if root and root.cause is not Cause.CANCELLED:
         diagnosis = told(root)
     return _with_last_words(diagnosis, logs, task.setup.flow)
 
@@ -157,7 +158,7 @@ def _recorded(task: Task, logs: Sequence[Log]) -> Diagnosis:
     code = task.exit_code or 0
     if (task.signal or code - 128) == signal.SIGKILL:
         return diagnosis_of(Cause.EXCEPTION, _record(task), kind=Detail.KILLED)
-    cause = _SIGNALS.get(task.signal or code - 128) or (Cause.MISSING_MODULE if code == 127 else Cause.EXCEPTION)
+    cause = _SIGNALS.get(task.signal or code - 128) or (Cause.MISSING_MODULE if code == NOT_FOUND else Cause.EXCEPTION)
     diagnosis = diagnosis_of(cause, _record(task))
     if diagnosis.kind:
         return diagnosis

@@ -237,6 +237,12 @@ async def test_a_failure_is_explained_by_its_programs_own_last_lines(judged, scr
     assert (await judged(script, text, "FAILED", exit_code=1)).problem.evidence == evidence
 
 
+@pytest.mark.parametrize("last", ["work: command not found", "./work: No such file or directory"])
+async def test_the_exit_code_of_a_missing_command_picks_its_line(judged, last):
+    text = SHELL.format(2, "cd: data: No such file or directory") + SHELL.format(3, last)
+    assert (await judged("", text, "FAILED", exit_code=127)).problem.evidence.endswith(last)
+
+
 async def test_a_failed_preparation_is_the_cause_where_it_ends_the_script(judged):
     text = SHELL.format(3, "x: No such file or directory")
     assert (await judged(f"set -e\nsource x\n{LAST}", text, "FAILED", exit_code=1)).problem.cause == "missing_file"

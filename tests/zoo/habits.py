@@ -116,7 +116,7 @@ CHORES = {
     "monitor": Chore(f"({WATCH}) > {LOAD} &\nmonitor=$!", STOP),
     "monitor step": Chore(f"srun --overlap -n1 sh -c '{WATCH}' > {LOAD} &\nmonitor=$!\n{AWAIT}", STOP),
     "grep finds nothing": Chore(after="grep -i 'error' /etc/passwd", fails=True),
-    "diff finds nothing": Chore(after="printf '{}' | diff - results.json"),
+    "diff finds nothing": Chore(after="echo same | diff - <(echo same)"),
     "optional cp before": Chore(before="cp checkpoints/last.pt . || echo 'Starting afresh'"),
     "optional cp after": Chore(after="cp profile-*.json logs/ || true"),
 }

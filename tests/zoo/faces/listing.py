@@ -55,8 +55,6 @@ def _assert_ended_as_drawn(job: Job, listed: dict[str, dict]) -> None:
         states = {"TIMEOUT"}
     elif fate.dies and job.keeps_exit_code:
         states = {"FAILED"}
-    elif fate.dies and job.rows["chore"] == "diff finds nothing":  # It may find that there are no results.
-        states = {"COMPLETED", "FAILED"}
     else:
         states = {"COMPLETED"}
     for name in job.tasks:
