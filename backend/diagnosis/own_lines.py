@@ -19,7 +19,8 @@ _EPILOGUE = (
     r"(?i)^\W*(?:(?:begin |slurm |job )+epilog|job (?:id\b|stat(?:istic)?s|summary|information|efficiency|usage)"
     r"|resources? (?:usage|used)|slurm job (?:report|summary|stat)|job accounting|jobid\b)"
 )
-_SHELL_LINE = r"slurm_script: (?:line )?(\d+): "
+# Under a preamble, the script runs from a temporary file.
+_SHELL_LINE = r"(?:slurm_script|/tmp\.\w{10}): (?:line )?(\d+): (?:[^:]*/)?([^:]*)"
 _PREPARATION = (
     r"\b[Cc]onda\b|CondaError|EnvironmentNameNotFound|CommandNotFoundError|Lmod|modulefile|module\(s\)"
     r"|\b(?:module|ml|source|activate): "
@@ -75,16 +76,22 @@ def is_about_preparation(mark: Mark, flow: Flow) -> bool:
 
 
 def is_about_a_program(mark: Mark, flow: Flow) -> bool:
-    """Whether it is the shell's word on a line of the script that runs a program."""
+    """Whether it is the shell's word on a command of the script that runs a program."""
     said = compiled(_SHELL_LINE).search(mark.finding.line)
-    return bool(said and int(said[1]) in flow.program_lines)
+    if not said or _complains_of_preparation(mark.finding.line, flow):
+        return False
+    return said[2] in flow.program_names or int(said[1]) in flow.program_lines
 
 
 def _complains_of_preparation(line: str, flow: Flow) -> bool:
-    if flow.program_lines and (said := compiled(_SHELL_LINE).search(line)):
-        is_a_death = re.match(r" *\d+ ", line[said.end() :])  # the shell names the line at which it noticed
-        return int(said[1]) not in flow.program_lines and int(said[1]) < max(flow.program_lines) and not is_a_death
-    return bool(compiled(_PREPARATION).search(re.sub(r"\S*/\S*/", "", line)))
+    said = compiled(_SHELL_LINE).search(line)
+    if not (said and flow.program_lines):
+        return bool(compiled(_PREPARATION).search(re.sub(r"\S*/\S*/", "", line)))
+    # The name says more than the line's number, since svigil puts some lines before the script of a rerun.
+    if said[2] in flow.program_names or re.match(r": +\d+ ", line[said.end(1) :]):
+        return False
+    number = int(said[1])
+    return said[2] in flow.preparation_words or (number not in flow.program_lines and number < max(flow.program_lines))
 
 
 def was_outlived_by_the_script(line: str, flow: Flow) -> bool:

@@ -50,6 +50,8 @@ class Flow(Struct, frozen=True, kw_only=True, gc=False):
     is_known: bool = False
     programs: int = 0  # the commands that do its work; one in a loop counts twice
     program_lines: frozenset[int] = frozenset()
+    program_names: frozenset[str] = frozenset()
+    preparation_words: frozenset[str] = frozenset()  # the names in the other commands before the last program
     hidden_by: HiddenBy = ""
     hides_only_steps: bool = False  # srun starts each program whose failure is hidden, so Slurm has it on record
     hidden_files: frozenset[str] = frozenset()  # the Python files of those programs

@@ -61,6 +61,8 @@ def flow_of(script: str) -> Flow:
         is_known=True,
         programs=sum(2 if program.repeats else 1 for program in walk.programs),
         program_lines=frozenset(line for program in walk.programs for line in program.lines),
+        program_names=frozenset(_name(program.words) for program in walk.programs),
+        preparation_words=frozenset(walk.preparation_words),
         hidden_by=hidden[-1].hidden_by if hidden else "",
         hides_only_steps=all(_name(each.words) == "srun" and each.hidden_by != "wrapper" for each in hidden),
         hidden_files=_files(hidden),
@@ -86,6 +88,8 @@ class _Walk:
     def __init__(self, script: str) -> None:
         self.programs: list[Program] = []
         self.stopping: dict[int, str] = {}  # by line, the other commands whose failure ends the script
+        self.preparation_words: set[str] = set()
+        self._words_since_program: list[str] = []
         self.errexit = False
         self.retries = False
         self.gave_up = False
@@ -195,8 +199,12 @@ class _Walk:
             hidden_by: HiddenBy = "wrapper" if _is_wrapped(words) else "" if is_shown else place.hidden_by
             lines = range(line_of(node), node.end_point[0] + 2)
             self.programs.append(Program(words, lines, hidden_by, place.repeats))
-        elif (self.errexit and place.stops) or not place.hidden_by:
-            self.stopping[line_of(node)] = name
+            self.preparation_words.update(self._words_since_program)
+            self._words_since_program = []
+        else:
+            self._words_since_program += map(posixpath.basename, words) if name not in ("echo", "printf") else ()
+            if (self.errexit and place.stops) or not place.hidden_by:
+                self.stopping[line_of(node)] = name
 
 
 def _name(words: Sequence[str]) -> str:

@@ -93,6 +93,11 @@ HEALTHY = {
         (),
     ),
     "R's try()": ("Rscript a.R\necho done", "Error in solve(x) : \n  it is singular\n", ()),
+    "a missing profile, in a rerun with a line more": (
+        f"source /etc/site.sh\n{HIDDEN}",
+        SHELL.format(3, "/etc/site.sh: No such file or directory"),
+        (),
+    ),
     "conda's complaint": (f"conda activate x\n{HIDDEN}", CONDA + "done\n", ()),
     "a missing module command": (f"module load x\n{HIDDEN}", SHELL.format(2, "module: command not found"), ()),
     "an optional copy": (
