@@ -24,10 +24,12 @@ def failed_steps(task: Task, steps: Sequence[Task]) -> list[Task]:
     working = working_steps(task, steps)
     sound = [step for step in working if step.phase is Phase.COMPLETED]
 
+    last_alike = {step.submit_line: step for step in sound}
+
     def was_retried(step: Task) -> bool:
-        later = (each for each in sound if (each.step or 0) > (step.step or 0) and not overlap(step, each))
-        is_alike = (flow.retries if flow.programs else each.submit_line == step.submit_line for each in later)
-        return any(is_alike)
+        """Without the script, a second try is a later step with the same command line."""
+        later = (sound[-1] if sound and flow.retries else None) if flow.programs else last_alike.get(step.submit_line)
+        return bool(later and (later.step or 0) > (step.step or 0) and not overlap(step, later))
 
     def has_failed(step: Task) -> bool:
         if step.phase is Phase.CANCELLED:  # as `srun -K` does when a rank dies, if the script cannot have done it

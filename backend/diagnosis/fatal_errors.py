@@ -46,7 +46,8 @@ def fatal_errors(logs: Sequence[Log], task: Task | None = None, *, failed: bool 
     for log in logs:
         left_behind = not failed and moved_at > (log.changed_at or 0) + MINUTE  # stdout went on after stderr's error
         marks = _last_burst(errors_of(log, task), log)
-        kept = [mark for mark in marks if not _outlived(mark, marks, log, phase, flow)]
+        deaths = _rank_deaths(marks, log, phase)
+        kept = [mark for mark in marks if mark in deaths or not _outlived(mark, marks, log, phase, flow)]
         marks = _with_failed_rule(kept, marks, log)
         if log.ranks.killed_by_torchrun:
             marks = [mark for mark in marks if mark.severity is not Severity.KILL]
@@ -160,6 +161,15 @@ def _before_the_end(marks: list[Mark]) -> list[Mark]:
     return marks
 
 
+def _rank_deaths(marks: Sequence[Mark], log: Log, phase: Phase | None) -> set[Mark]:
+    """Return the errors that ended a rank. The other ranks' work after them says nothing of that rank."""
+    loop = log.progress.main
+    # Unless it is known to have failed, a run that began after them has taken their place.
+    since = 0 if phase is Phase.FAILED else max(loop.began_again_at if loop else 0, log.openings.latest)
+    reports = [] if phase is Phase.RUNNING else [*filter(reports_a_dead_rank, marks)]
+    return {mark for mark in marks if mark.offset >= since and any(ended_with(mark, each) for each in reports)}
+
+
 def _outlived(mark: Mark, marks: Sequence[Mark], log: Log, phase: Phase | None, flow: Flow) -> bool:
     """Whether the program went on after the error."""
     loop = log.progress.main
@@ -170,10 +180,6 @@ def _outlived(mark: Mark, marks: Sequence[Mark], log: Log, phase: Phase | None, 
             run.diverged and mark.offset < run.end for run in log.progress.earlier_runs
         )
         return bool(log.progress.sane_offset >= mark.offset or passing) and not ended_so
-    has_begun_again = phase is None and max(loop.began_again_at if loop else 0, log.openings.latest) > mark.offset
-    has_died = any(reports_a_dead_rank(each) and ended_with(mark, each) for each in marks)
-    if has_died and phase is not Phase.RUNNING and not has_begun_again:
-        return False  # the other ranks' work says nothing of it
     is_weak = mark.severity in (Severity.NOTE, Severity.HINT)
     moved_on = loop.moved_offset - mark.offset if loop and (loop.moves or mark.severity <= Severity.HINT) else 0
     if moved_on > BUFFER:
