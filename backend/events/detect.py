@@ -201,6 +201,9 @@ def _bad_end(snapshot: Snapshot, job: Job, task: Task, parents: dict[str, Task],
         verdict = of_job
     problem = verdict.problem or judge(task, Evidence()).problem
     assert problem
+    if problem.finding and problem.finding not in reading.findings:  # then it is in the log of one of its job's steps
+        of_steps = (snapshot.reading(step) for step in job.steps if step.parent_id == task.parent_id)
+        reading = next((each for each in of_steps if problem.finding in each.findings), reading)
     new = take_lines(task, parents, reading, marks)
     if verdict.outcome is Outcome.DOUBTFUL and problem.finding in reading.findings:
         return [_errors(job, task, verdict, new)] if new else []  # the line may have been told while the task ran

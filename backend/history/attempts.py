@@ -95,8 +95,8 @@ async def record(store: Store, jobs: Sequence[Job], attempts: Iterable[Attempt],
     await ATTEMPTS.write(store, changed)
 
 
-async def history(cluster: Cluster, job: Job, task: Task) -> list[tuple[Attempt, Task]]:
-    """Each run of a task, oldest first, and the task as it was then. Its log paths are those of the kept copies."""
+async def history(cluster: Cluster, job: Job, task: Task) -> list[tuple[Attempt, Task, Verdict]]:
+    """Each run of a task, oldest first, with the task as it was then and its verdict. Its logs are the kept copies."""
     task = next((own for own in job.tasks if own.id == task.parent_id), task)
     store = cluster.store
     folder = await store.folder("logs")
@@ -116,7 +116,7 @@ async def history(cluster: Cluster, job: Job, task: Task) -> list[tuple[Attempt,
     elif not found[-1][1].logs and not task.queued:  # rerun as another job, which has a log of its own
         found[-1] = (found[-1][0], task)
     verdicts = await judge_attempts(cluster, job, [then for _, then in found])
-    return [(_explained(attempt, own.problem), then) for (attempt, then), own in zip(found, verdicts, strict=True)]
+    return [(_explained(attempt, own.problem), then, own) for (attempt, then), own in zip(found, verdicts, strict=True)]
 
 
 def _explained(attempt: Attempt, diagnosis: Diagnosis | None) -> Attempt:

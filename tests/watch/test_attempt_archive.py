@@ -24,7 +24,7 @@ async def test_plain_scontrol_loses_neither_the_log_nor_the_cause(lab, cluster):
     ended(lab, job)
 
     [(found, [task])] = await cluster.find([JobRef(job)])
-    (first, then), (second, now) = await history(cluster, found, task)
+    (first, then, _), (second, now, _) = await history(cluster, found, task)
     assert (first.state, first.cause, second.state) == ("FAILED", Cause.MISSING_MODULE, "COMPLETED")
     assert "nonesuch" in Path(then.stdout).read_text() and Path(now.stdout).read_text() == "fine\n"
 

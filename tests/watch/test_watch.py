@@ -149,7 +149,7 @@ def test_watcher_shs_arguments_find_a_failed_steps_log_over_ssh(lab):
     text = "".join(output.stdout for output in outputs)
     assert 4 in [output.returncode for output in outputs] and outputs[-1].returncode == 0
     assert f"{job}.0  FAILED" in text and f"packed-{job}_run_c.out" in text and text.count("CUDA out of memory.") == 1
-    assert f"`svigil requeue {job}.0`" in text
+    assert f"`svigil requeue {job}`" in text and "GPU out of memory" in outputs[0].stdout
     assert "0 of 1 succeeded, 1 failed; 1 of 1 steps failed" in outputs[-1].stdout
 
 

@@ -32,7 +32,7 @@ async def test_an_arrays_id_reruns_only_the_failed_task_though_its_raw_id_is_the
     assert runs(lab) == ["0 ran", "1 ran", "2 ran", "3 ran", "3 ran"]
     [(found, [task])] = await cluster.find([JobRef.parse(f"{job}_3")])
     attempts = await history(cluster, found, task)
-    assert [(a.state, (lab.work / then.stdout).read_text()) for a, then in attempts] == [
+    assert [(a.state, (lab.work / then.stdout).read_text()) for a, then, _ in attempts] == [
         ("FAILED", "attempt 1 of 3\n"),
         ("COMPLETED", "attempt 2 of 3\n"),
     ]

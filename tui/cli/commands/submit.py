@@ -16,7 +16,7 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_size
-from svigil.backend.model.verdict import Outcome
+from svigil.backend.model.verdict import BY_RECORD, Outcome
 from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.slurm.batch.submissions import SUBMISSIONS
 from svigil.backend.submit.check.check_context import CheckContext, gather
@@ -183,12 +183,11 @@ def fetch(invocation: Invocation, name: str, paths: tuple[str, ...], target: Pat
         snapshot = await one_snapshot(cluster, Scope.only([ref]), 0)
         found = snapshot.queue.resolve([ref])
         job = found[0][0]
-        outcomes = {task.id: snapshot.verdict(task).outcome for _, selected in found for task in selected}
-        for task_id, outcome in () if force else outcomes.items():
+        for task in () if force else (task for _, selected in found for task in selected):
+            outcome = snapshot.verdict(task).outcome
             if outcome not in (Outcome.SUCCEEDED, Outcome.DOUBTFUL, Outcome.UNCHECKED):
-                raise InputError(
-                    f"Job {task_id} is {outcome}, so nothing was fetched", "--force fetches what is there."
-                )
+                state = task.state if outcome is BY_RECORD[task.phase].outcome else outcome
+                raise InputError(f"Job {task.id} is {state}, so nothing was fetched", "--force fetches what is there.")
         records = {} if named else await SUBMISSIONS.read(cluster.store, [job])
         if not (patterns := named or (records[job.id].artefacts if records else ())):
             raise InputError(f"Job {ref} was submitted with no --get", f"Name what to fetch: svigil fetch {ref} PATH")

@@ -12,7 +12,7 @@ from svigil.backend.errors import SvigilError
 from svigil.backend.history.attempts import Attempt, history
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.units import format_clock
-from svigil.backend.model.verdict import BY_RECORD
+from svigil.backend.model.verdict import Verdict
 from svigil.tui.screens.action.parts import Passage
 from svigil.tui.screens.base import Dialog
 from svigil.tui.session import Session
@@ -36,7 +36,7 @@ class AttemptsScreen(Dialog[Task]):
         super().__init__(f"Attempts of {task.name} {task.parent_id}", [("enter", "show its log"), ("↑↓", "choose")])
         self._session = session
         self._about = (job, task)
-        self._runs: list[tuple[Attempt, Task]] = []
+        self._runs: list[tuple[Attempt, Task, Verdict]] = []
         self._otherwise = "Reading…"
         self._cursor = 0
         self._passage = Passage()
@@ -66,16 +66,15 @@ class AttemptsScreen(Dialog[Task]):
         first = max(0, self._cursor - room + 1)
         for position, run in list(enumerate(self._runs))[first : first + room]:
             yield fit([("▸" if position == self._cursor else " ", "accent"), *self._summary(*run)], width)
-        attempt, task = self._runs[self._cursor]
+        attempt, task, _ = self._runs[self._cursor]
         yield []
         yield from said(" ", attempt.evidence, width)[:2]
         if change := described(attempt.then, task):
             yield from said(" ", f"Then run again{change}.", width, "muted")
         yield from said(" ", shortened_path(task.stdout or "", width - 2) or task.log_note, width, "muted")
 
-    def _summary(self, attempt: Attempt, task: Task) -> Row:
-        is_latest = task.started == self._about[1].started
-        look = OUTCOMES[(self._session.snapshot.verdict(task) if is_latest else BY_RECORD[task.phase]).outcome]
+    def _summary(self, attempt: Attempt, task: Task, verdict: Verdict) -> Row:
+        look = OUTCOMES[verdict.outcome]
         now = self._session.snapshot.taken_at
         cause = title_of(attempt.cause) if attempt.cause else ""
         ran = f"{moment(task.started, now):>9} {format_clock(task.elapsed(now)):>7}" if task.started else " " * 17
