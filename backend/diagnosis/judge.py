@@ -126,16 +126,16 @@ def _by_failed_steps(task: Task, steps: Sequence[tuple[Task, Reading]], own: Dia
         return None
     problem = readings[failed[0].id].diagnosis or diagnose(failed[0])
     assert problem
+    if own and own.is_fatal and failed[0].shares_log:
+        problem = own
     if problem.names_no_error:  # its output may be in a log that no step of Slurm's claims
-        unclaimed = (own.diagnosis for step, own in steps if step.step == NO_STEP)
+        unclaimed = (reading.diagnosis for step, reading in steps if step.step == NO_STEP)
         problem = next(filter(None, unclaimed), problem)
     if task.setup.flow.proves_success:  # so its program started the step, and went on without it
         return Verdict(Outcome.DOUBTFUL, problem)
     sound = [step for step in records if step.phase is Phase.COMPLETED]
     is_packed = not failed[0].shares_log or any(overlap(failed[0], step) for step in sound)
-    if own and own.is_fatal and failed[0].shares_log and (problem.names_no_error or not own.names_no_error):
-        problem = own
-    elif not problem.is_fatal:
+    if not problem.is_fatal:
         problem = with_why_hidden(problem, task)
     return Verdict(Outcome.FAILED, problem, failed_steps=tuple(step.id for step in failed), is_packed=is_packed)
 

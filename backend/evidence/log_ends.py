@@ -35,7 +35,8 @@ class LogEnds:
         found: dict[str, Ends] = defaultdict(dict)
         for task in requeued:
             for _, ends in sorted(stored.get(task.job_id, {}).get(task.id, {}).items()):
-                found[task.id] |= {path: end for path, end in ends.items() if end["mtime"] < (task.started or 0)}
+                earlier = {path: end for path, end in ends.items() if end["mtime"] < (task.started or 0)}
+                found[task.id] |= {path: end for path, end in earlier.items() if self._appends_to(task, path)}
         return {task_id: ends for task_id, ends in found.items() if ends}
 
     async def save_read(self, jobs: Mapping[str, Job], read: Iterable[Followed]) -> None:
@@ -66,10 +67,16 @@ class LogEnds:
         return [run for run in unseen if run.id not in begun]
 
     def _appends(self, task: Task) -> bool:
+        return task.step is None and (bool(task.setup.appended) or self._slurm_appends(task))
+
+    def _appends_to(self, task: Task, path: str) -> bool:
         """A log that is emptied may grow back just as it was, so its old end says nothing."""
+        return path in task.setup.appended or self._slurm_appends(task)
+
+    def _slurm_appends(self, task: Task) -> bool:
         site = self._cluster.slurm.known_site
         by_default = bool(site and site.appends_to_logs)
-        return task.step is None and (by_default if task.setup.appends is None else task.setup.appends)
+        return by_default if task.setup.appends is None else task.setup.appends
 
     async def _save(self, jobs: Mapping[str, Job], runs: Sequence[tuple[Task, Ends]]) -> None:
         changed = {run.job_id: jobs[run.job_id] for run, ends in runs if ends and run.job_id in jobs}

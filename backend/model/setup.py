@@ -58,7 +58,7 @@ class Flow(Struct, frozen=True, kw_only=True, gc=False):
     shown_files: frozenset[str] = frozenset()  # and of the others
     stopping_lines: frozenset[int] = frozenset()  # of other commands, whose failure ends the script
     stops_without_environment: bool = False  # one of those is a `module` or a `conda`
-    retries: bool = False  # it runs something again, or something else, when a program fails
+    retries: bool = False  # it runs something again, or something else, when it sees that a program has failed
     empties_log_each_try: bool = False
     has_background_step: bool = False
     kills: bool = False  # it may end processes itself

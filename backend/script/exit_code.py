@@ -71,7 +71,7 @@ def flow_of(script: str) -> Flow:
         stops_without_environment=not {"module", "ml", "conda", "mamba", "source", "."}.isdisjoint(
             walk.stopping.values()
         ),
-        retries=walk.retries,
+        retries=walk.retries and not any(each.repeats and each.hidden_by == "pipe" for each in hidden),
         empties_log_each_try=walk.retries
         and any(each.repeated and each.output and _is_a_program(each.words) for each in written),
         has_background_step=any(each.background and each.program == "srun" for each in written),

@@ -157,3 +157,17 @@ def test_a_follow_on_keeps_the_log_as_it_is_when_the_first_job_has_ended(lab):
 
     await_runs(lab, 2)
     assert (lab.work / f"train.log.{job}.attempt1").read_text().startswith(f"job {job}\nlater\n")
+
+
+def test_a_requeued_job_is_not_blamed_for_its_first_attempt_in_a_log_that_its_script_appends_to(lab):
+    lab.write("work.py", "import os\nassert os.getenv('SLURM_RESTART_COUNT')\n")
+    job = lab.submit(
+        lab.write(
+            "job.sh", "#!/bin/bash\npython3 work.py >> run-$SLURM_JOB_ID.log 2>&1\ndate >> run-$SLURM_JOB_ID.log\n"
+        )
+    )
+    lab.wait_for(job, "COMPLETED")
+    assert lab.json("diagnose", job)["outcome"] == "failed"
+    assert lab.svigil("requeue", job, "--yes").returncode == 0
+    lab.wait_for(job, "COMPLETED")
+    assert lab.json("diagnose", job)["outcome"] == "succeeded"

@@ -159,6 +159,12 @@ HIDDEN_DEATHS = {
         ["COMPLETED"],
         "Killed",
     ),
+    "behind a pipe that keeps the script from trying again": (
+        f"until {LAST} | gzip > x; do :; done",
+        CRASH,
+        (),
+        "KeyError",
+    ),
     "that the shell saw": (HIDDEN, SHELL.format(2, " 77 Segmentation fault python train.py") + "done\n", (), "Segm"),
     "of a program that is not there": (
         HIDDEN,
