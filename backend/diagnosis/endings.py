@@ -1,13 +1,13 @@
 """Corrects the diagnosis of a task whose state and exit code mislead. Pure."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
 
 from svigil.backend.diagnosis.culprit import dead_rank
-from svigil.backend.diagnosis.own_lines import GIVES_UP, program_lines
+from svigil.backend.diagnosis.own_lines import GIVES_UP, is_the_scripts, program_lines
 from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import cause_of_exception, failed_by_itself
 from svigil.backend.diagnosis.silence import announces_a_pause, has_finished
@@ -129,22 +129,25 @@ def shortfall(ending: Ending) -> Shortfall | None:
     went_on = _written_after_the_loop(log) > LAST_WORDS
     if not _says_why(ending.logs) and (short := _short_of_goal(ending.trace, last_lines, went_on=went_on)):
         return short
-    if not flow.runs_several or any(word in EARLY_STOP for each in ending.logs for word in each.hints.values()):
+    if not flow.runs_several or _announced_an_early_stop(ending.logs):
         return None
-    for each in ending.logs:
-        if each.progress.is_interleaved or may_hold_earlier_runs(each.path, task):
-            continue  # an earlier run in it may be another process's or another job's
-        runs = [(run.trace, run.last_lines) for run in each.progress.earlier_runs]
-        loop = each.progress.main
-        if loop and each.progress.trace and (loop.has_results if each is not log else runs):
-            runs.append((each.progress.trace, tuple(each.last_lines)))
-        for trace, lines in runs:
-            own = [line for line in lines if not compiled(flow.own_lines or "(?!)").fullmatch(line.strip())]
-            if not any(map(_SAYS_WHY.search, lines)) and (
-                short := _short_of_goal(_last_lap(trace), own, went_on=False)
-            ):
-                return short
+    for trace, lines in _other_runs(ending, log):
+        own = [line for line in lines if not is_the_scripts(line, flow)]
+        short = _short_of_goal(_last_lap(trace), own, went_on=False)
+        if short and not any(map(_SAYS_WHY.search, lines)):
+            return short
     return None
+
+
+def _other_runs(ending: Ending, main: Log) -> Iterator[tuple[Trace, Sequence[str]]]:
+    """Yield the loop of each of a script's programs, with the lines that followed it."""
+    for log in ending.logs:
+        progress = log.progress
+        if progress.is_interleaved or may_hold_earlier_runs(log.path, ending.task):
+            continue  # an earlier run in it may be another process's or another job's
+        yield from ((run.trace, run.last_lines) for run in progress.earlier_runs)
+        if progress.main and progress.trace and (progress.earlier_runs if log is main else progress.main.has_results):
+            yield progress.trace, log.last_lines
 
 
 def _last_lap(trace: Trace) -> Trace:
@@ -170,9 +173,12 @@ def _short_of_goal(trace: Trace, last_lines: Sequence[str], *, went_on: bool) ->
     return Shortfall(evidence, position / trace.goal, went_on or any(map(_SAYS_DONE.search, last_lines)))
 
 
+def _announced_an_early_stop(logs: Sequence[Log]) -> bool:
+    return any(word in EARLY_STOP for log in logs for word in log.hints.values())
+
+
 def _says_why(logs: Sequence[Log]) -> bool:
-    announced = any(word in EARLY_STOP for log in logs for word in log.hints.values())
-    return announced or any(_SAYS_WHY.search(line) for log in logs for line in log.last_lines)
+    return _announced_an_early_stop(logs) or any(_SAYS_WHY.search(line) for log in logs for line in log.last_lines)
 
 
 def _written_after_the_loop(log: Log) -> int:

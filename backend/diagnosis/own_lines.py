@@ -13,7 +13,8 @@ from svigil.backend.model.text import plain
 from svigil.backend.probe.logs.loglines import STEPD, Line
 
 MOST_QUOTED = 3
-_OF_OTHERS = rf"^srun: |{STEPD}|\*\*\* (?:JOB|STEP) |^submitit |\]\[submitit\]\[|^wandb: |^\++ |^(?:real|user|sys)\s+\d"
+OF_SLURM_OR_A_LAUNCHER = rf"^srun: |{STEPD}|\*\*\* (?:JOB|STEP) |^submitit |\]\[submitit\]\[|^wandb: "
+_OF_OTHERS = rf"{OF_SLURM_OR_A_LAUNCHER}|^\++ |^(?:real|user|sys)\s+\d"  # also `set -x` and `time`
 # Sites append a summary of the job to its log, and scripts often do the same.
 _EPILOGUE = (
     r"(?i)^\W*(?:(?:begin |slurm |job )+epilog|job (?:id\b|stat(?:istic)?s|summary|information|efficiency|usage)"
@@ -33,12 +34,16 @@ GIVES_UP = (
 
 def program_lines(log: Log, flow: Flow) -> list[Line]:
     """Return those of a log's last lines that its program wrote."""
-    script = compiled(flow.own_lines or "(?!)")
     return [
         line
         for line in _of_the_job(log)
-        if not script.fullmatch(line[1].strip()) and not was_outlived_by_the_script(line[1], flow)
+        if not is_the_scripts(line[1], flow) and not was_outlived_by_the_script(line[1], flow)
     ]
+
+
+def is_the_scripts(line: str, flow: Flow) -> bool:
+    """Whether the script's own `echo` or `printf` prints such a line."""
+    return bool(flow.own_lines and compiled(flow.own_lines).fullmatch(line.strip()))
 
 
 def last_words(logs: Sequence[Log], flow: Flow) -> tuple[Finding, ...]:

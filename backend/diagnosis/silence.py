@@ -11,14 +11,15 @@ from typing import NamedTuple
 from msgspec import structs
 
 from svigil.backend.diagnosis.culprit import dead_rank, never_joined
+from svigil.backend.diagnosis.own_lines import OF_SLURM_OR_A_LAUNCHER
 from svigil.backend.logs.log import STEP_WAITS, Log, main_log
+from svigil.backend.logs.rules import compiled
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Forecast, Trace
 from svigil.backend.model.silence import Activity, Reason, Silence
 from svigil.backend.model.text import listed, plain
 from svigil.backend.model.units import MINUTE, format_size
 from svigil.backend.model.verdict import Verb
-from svigil.backend.probe.logs.loglines import STEPD
 
 STALL_FLOOR = 10 * MINUTE
 STALL_FACTOR = 3  # times the task's own longest pause
@@ -150,7 +151,7 @@ def announces_a_pause(logs: Sequence[Log]) -> bool:
 
 def last_own_line(log: Log) -> str:
     """The program's, and not Slurm's or a launcher's."""
-    others = re.compile(rf"^srun: |{STEPD}|\*\*\* (?:JOB|STEP) |^submitit |\]\[submitit\]\[|^wandb: ")
+    others = compiled(OF_SLURM_OR_A_LAUNCHER)
     return next((line for line in reversed(log.last_lines) if not others.search(line)), "")
 
 

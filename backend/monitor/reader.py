@@ -214,8 +214,8 @@ class Reader:
         """Take what is stored of the tasks that wait for a first read, and read only those that could tell more."""
         tasks = self._schedule.take_new_ends()
         with suppress(HostError):
-            stored = await self._known.recall(tasks) if tasks else {}
-            for task in sorted(tasks, key=lambda task: -(task.ended or 0)):
+            stored = await self._known.recall(tasks)
+            for task in tasks:
                 known = stored.get(task.id)
                 if known and self._schedule.tasks.get(task.id) == task:
                     if known.is_current(task, self._schedule.steps_of(task)) and task.id not in self.named:

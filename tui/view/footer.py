@@ -68,11 +68,7 @@ def for_log(selection: Selection, *, searching: bool) -> Iterator[str]:
 def labels_for(selection: Selection) -> dict[str, str]:
     """Return the words that replace a key's own, for the task under the cursor."""
     remedy = selection.snapshot.verdict(selection.task).remedy if selection.task else None
-    return {"requeue": requeue_label(bool(remedy and remedy.change == "edit"))}
-
-
-def requeue_label(needs_edit: bool) -> str:
-    return "requeue once fixed" if needs_edit else "requeue"
+    return {"requeue": "requeue once fixed" if remedy and remedy.change == "edit" else "requeue"}
 
 
 def _for_state(task: Task, reading: Reading, verdict: Verdict) -> Iterator[str]:
