@@ -63,15 +63,28 @@ def test_hydras_own_log_is_found_without_submitit(lab, launchers):
 
 
 def test_an_end_on_the_warning_signal_is_a_timeout_however_it_exits(lab, launchers):
-    python(lab, "slow.py", "import time, hydra\nhydra.main(version_base=None)(lambda config: time.sleep(900))()\n")
+    # Slurm sends SIGCONT just before its warning. submitit logs that, and logging swallows the warning's exception if
+    # it comes meanwhile. The warning may also land in another thread, and Python then sees it only when a sleep ends.
+    python(
+        lab,
+        "endless.py",
+        """
+        import signal, time
+        def work():
+            signal.signal(signal.SIGCONT, signal.SIG_DFL)
+            while True:
+                time.sleep(0.2)
+    """,
+    )
+    python(lab, "slow.py", "import endless, hydra\nhydra.main(version_base=None)(lambda config: endless.work())()\n")
     python(
         lab,
         "plain.py",
         """
-        import time, submitit
+        import endless, submitit
         executor = submitit.AutoExecutor("out", cluster="slurm")
         executor.update_parameters(timeout_min=1, slurm_signal_delay_s=10)
-        print(executor.submit(time.sleep, 900).job_id)
+        print(executor.submit(endless.work).job_id)
     """,
     )
     # Slurm may send a warning 30 s early. With a longer lead it could come before the program has started, and be lost.

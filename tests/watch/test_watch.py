@@ -104,18 +104,21 @@ def test_an_attempt_that_was_requeued_unseen_keeps_its_timeout_and_its_failed_st
     lab.admin("scontrol", "update", "PartitionName=short", "OverTimeLimit=10")
     try:
         timed_out, in_grace = (lab.submit("-t1", "-p", name, "--wrap=sleep 600") for name in ("workq", "short"))
+        exits_143 = lab.submit("-t1", "--wrap=trap 'exit 143' TERM; sleep 600 & wait")
         requeued_late = lab.submit("-t1", "--wrap=true")
         with_step = lab.submit("--wrap", '[ "$SLURM_RESTART_COUNT" ] || srun false; srun true')
         lab.wait_for(with_step, "COMPLETED")
         lab.run("scontrol", "requeue", with_step)
         lab.run("scontrol", "update", f"JobId={with_step}", "StartTime=now+3")
-        lab.wait_for(timed_out, "TIMEOUT", timeout=150)
-        for job in (timed_out, in_grace, requeued_late):
+        for job in (timed_out, exits_143):
+            lab.wait_for(job, "TIMEOUT", timeout=150)
+        for job in (timed_out, exits_143, in_grace, requeued_late):
             lab.run("scontrol", "requeuehold", job)
             until(lambda job=job: lab.accounted(job).get(job) == "PENDING")
         lab.wait_for(with_step, "COMPLETED")
 
-        assert told(watch(lab, timed_out)) == [("failed", "time_limit", [timed_out])]
+        for job in (timed_out, exits_143):
+            assert told(watch(lab, job)) == [("failed", "time_limit", [job])]
         assert [told(watch(lab, job, "--check-in=1s")) for job in (in_grace, requeued_late)] == [[], []]
         assert told(watch(lab, with_step)) == [("failed", "exception", [f"{with_step}.0"])]
         assert watch(lab, with_step)["exit_code"] == 0

@@ -15,7 +15,10 @@ from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue import sacct
 from svigil.backend.slurm.queue.site_rules import Graces
 
-FIELDS = ("JobID", "State", "Start", "End")
+FIELDS = ("JobID", "State", "Start", "End", "ExitCode")
+# Slurm's SIGTERM may reach a program before it reaches the script, which then exits with the program's 143.
+# sacct prints that code as 15.
+TERMINATED = (15, 143)
 
 
 async def with_timeouts(slurm: Slurm, graces: Graces, rows: list[Task]) -> list[Task]:
@@ -42,7 +45,9 @@ async def _stopped_scripts(slurm: Slurm, job_ids: set[str]) -> dict[str, list[tu
     for row in values.rows(await slurm.ask(sacct.command(FIELDS, *sacct.of_jobs(sorted(job_ids)))), FIELDS):
         task_id, _, step = row["JobID"].strip().partition(".")
         started, ended = values.epoch(row["Start"]), values.epoch(row["End"])
-        if step == "batch" and row["State"].startswith("CANCELLED") and started and ended:
+        exit_code, _ = values.exit_status(row["ExitCode"])
+        was_stopped = row["State"].startswith("CANCELLED") or exit_code in TERMINATED
+        if step == "batch" and was_stopped and started and ended:
             found.setdefault(task_id, []).append((started, ended))
     return found
 
