@@ -7,10 +7,10 @@ from typing import NamedTuple
 from msgspec import structs
 
 from svigil.backend.diagnosis.culprit import dead_rank
+from svigil.backend.diagnosis.hangs import LAST_WORDS
 from svigil.backend.diagnosis.own_lines import GIVES_UP, is_the_scripts, program_lines
 from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import cause_of_exception, failed_by_itself
-from svigil.backend.diagnosis.silence import announces_a_pause, has_finished
 from svigil.backend.logs.log import Log, main_log
 from svigil.backend.logs.rules import compiled
 from svigil.backend.model.findings import Cause, Detail, Diagnosis
@@ -24,7 +24,6 @@ NOT_REQUEUED = "Job not requeued because: timed-out"  # submitit's
 EARLY_STOP = ("arly stop", "arly Stop", "arly-stop", "EarlyStopping", "Signaling Trainer to stop")
 HINT_WORDS = (NOT_REQUEUED, *EARLY_STOP)
 FAR_SHORT = 0.8
-LAST_WORDS = 2000  # bytes; with more after its loop, a program went on to other work
 SLURM_CHECKS_EVERY = 30  # seconds, so its warning comes up to this much early
 _WARNING_SIGNALS = (10, 12, 24)  # USR1, USR2 and XCPU, as Linux numbers them
 _SAYS_WHY = re.compile(
@@ -45,7 +44,7 @@ class Ending(NamedTuple):
 def corrected(diagnosis: Diagnosis | None, ending: Ending) -> Diagnosis | None:
     task = ending.task
     if task.timed_out or task.phase is Phase.CANCELLED:
-        return _after_a_hang(diagnosis, ending)
+        return _after_a_dead_rank(diagnosis, ending)
     if task.state not in ("COMPLETED", "FAILED"):
         return diagnosis
     if timeout := _submitits_timeout(ending) or _warning_signal(ending):
@@ -63,28 +62,14 @@ def ended_when_warned(task: Task, warning_time: float) -> bool:
     return task.elapsed(task.ended) >= task.time_limit - warning_time - SLURM_CHECKS_EVERY - 5
 
 
-def _after_a_hang(diagnosis: Diagnosis | None, ending: Ending) -> Diagnosis | None:
+def _after_a_dead_rank(diagnosis: Diagnosis | None, ending: Ending) -> Diagnosis | None:
     if dead := dead_rank(ending.task, ending.steps, ending.logs):
         has_cause = diagnosis and diagnosis.cause not in (Cause.TIME_LIMIT, Cause.CANCELLED)
         if diagnosis and has_cause and diagnosis.kind != Detail.KILLED:
             return structs.replace(diagnosis, kind=str(Detail.DEAD_RANK))
         died = diagnosis_of(Cause.EXCEPTION, dead.finding.line, dead.finding, Detail.DEAD_RANK)
         return structs.replace(died, culprit=dead.culprit)
-    if diagnosis and diagnosis.cause is Cause.TIME_LIMIT and _only_waited(ending):
-        return diagnosis_of(diagnosis.cause, diagnosis.evidence, diagnosis.finding, Detail.HUNG_AFTER_FINISHING)
     return diagnosis
-
-
-def _only_waited(ending: Ending) -> bool:
-    """Unless it was still saving, or is known to have got there just before its limit."""
-    task = ending.task
-    log = main_log(ending.logs)
-    if not log or not (loop := log.progress.main) or not has_finished(ending.trace) or announces_a_pause(ending.logs):
-        return False
-    elapsed = task.elapsed(task.ended or 0)
-    was_seen = (loop.reached_at or 0) < (log.changed_at or 0)  # otherwise that is the time of Slurm's notice
-    waited = (task.ended or 0) - (loop.reached_at or 0) if was_seen else elapsed - loop.span
-    return waited > max(SLURM_CHECKS_EVERY, elapsed / 10) and _written_after_the_loop(log) <= LAST_WORDS
 
 
 def _submitits_timeout(ending: Ending) -> Diagnosis | None:
@@ -108,7 +93,7 @@ def _warning_signal(ending: Ending) -> Diagnosis | None:
         in_time = is_by_signal and ended_when_warned(task, max(MINUTE, (task.time_limit or 0) / 10))
     if not in_time or (not is_by_signal and (ending.exception or failed_by_itself(task, ending.logs))):
         return None
-    is_short = bool(ending.trace and ending.trace.goal) and not has_finished(ending.trace)
+    is_short = bool(ending.trace and (ending.trace.left or 0) > max(0, ending.trace.under_way))
     if task.phase is Phase.COMPLETED and (not is_short or _says_why(ending.logs)):
         return None
     left = max(0, (task.time_limit or 0) - task.elapsed(task.ended or 0))

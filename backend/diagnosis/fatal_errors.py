@@ -215,7 +215,7 @@ def _worked_after(mark: Mark, last: Mark, log: Log) -> bool:
         return True
     # Steps before it that fill no buffer were written at once.
     is_unbuffered = 0 < mark.start - loop.first_offset < BUFFER / 2 and rank_of(mark.finding.line) is None
-    return is_unbuffered or (last.offset < loop.moved_offset and (loop.finished or not mark.raised))
+    return is_unbuffered or (last.offset < loop.moved_offset and (loop.ends_lap or not mark.raised))
 
 
 def _is_in_tail(mark: Mark, log: Log) -> bool:

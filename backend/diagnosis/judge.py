@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
 
 def judge(task: Task, evidence: Evidence, lineage: Lineage = NO_LINEAGE) -> Verdict:
     reading = evidence.reading
-    verdict = _after_exit_zero(task, evidence) if task.phase is Phase.COMPLETED else _by_record(task, reading)
+    verdict = _after_exit_zero(task, evidence) if task.phase is Phase.COMPLETED else _by_record(task, evidence)
     if verdict is SUCCEEDED and not reading.successor and not reading.gpu_unused and not reading.run:
         return verdict
     if verdict.outcome is Outcome.UNCHECKED:
@@ -61,6 +61,8 @@ def judge(task: Task, evidence: Evidence, lineage: Lineage = NO_LINEAGE) -> Verd
 
 def beside_its_job(step: Task, verdict: Verdict, jobs: Verdict) -> Verdict:
     """Return a step's verdict without the call for the user's attention, where its job's verdict has settled that."""
+    if jobs.hang and step.shares_log and verdict.outcome is Outcome.CANCELLED:
+        return Verdict(verdict.outcome, jobs.problem, advice=jobs.advice)
     if step.id in jobs.failed_runs or not (verdict.trouble or verdict.remedy):
         return verdict
     if jobs.outcome is Outcome.CONTINUED:
@@ -77,15 +79,25 @@ def as_it_ended(attempt: Task) -> Task:
     return structs.replace(attempt, state="FAILED", phase=Phase.FAILED) if is_rewritten else attempt
 
 
-def _by_record(task: Task, reading: Reading) -> Verdict:
+def _by_record(task: Task, evidence: Evidence) -> Verdict:
     """Slurm's word stands for every state but COMPLETED. The logs only say why."""
+    reading = evidence.reading
     outcome = BY_RECORD[task.phase].outcome
     problem = reading.diagnosis or (None if task.active else diagnose(task))
     if problem and problem.kind == Detail.KILLED and reading.silence and reading.silence.reason is Reason.DEAD_RANK:
         problem = None  # it says more that the other ranks now wait for the killed one
     if outcome is Outcome.CANCELLED and task.step is not None and problem and problem.is_fatal:
         outcome = Outcome.FAILED  # Slurm ended the step because one of its ranks had died
+    if problem and problem.cause in (Cause.TIME_LIMIT, Cause.CANCELLED) and not problem.hang:
+        problem = _hang_of_its_steps(evidence.steps) or problem
     return Verdict(outcome, problem)
+
+
+def _hang_of_its_steps(steps: Sequence[tuple[Task, Reading]]) -> Diagnosis | None:
+    """Return the shortest hang, if every step that Slurm ended with the job had hung."""
+    ended = [own.diagnosis for step, own in steps if step.phase is Phase.CANCELLED and not step.shares_log]
+    hangs = [(each.hang.seconds, each) for each in ended if each and each.hang]
+    return min(hangs, key=lambda pair: pair[0])[1] if hangs and len(hangs) == len(ended) else None
 
 
 def _after_exit_zero(task: Task, evidence: Evidence) -> Verdict:

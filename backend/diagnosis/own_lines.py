@@ -41,6 +41,41 @@ def program_lines(log: Log, flow: Flow) -> list[Line]:
     ]
 
 
+def notice_in(log: Log) -> Finding | None:
+    """Return Slurm's first word that it has ended the job or a step."""
+    findings = (each for each in log.marks.findings if "CANCELLED AT" in each.line)
+    # A step that the script cancelled earlier has a notice too, and then the loop went on.
+    moved_offset = log.progress.main.worked_at if log.progress.main else 0
+    return next((each for each in findings if each.offset >= moved_offset or "*** JOB " in each.line), None)
+
+
+def last_own_line(log: Log) -> str:
+    """Return the program's last line, and not Slurm's, a launcher's, or one that answers Slurm's notice."""
+    return _last_own(log)[1]
+
+
+def last_own_offset(log: Log) -> int:
+    return _last_own(log)[0]
+
+
+def _last_own(log: Log) -> Line:
+    notice = notice_in(log)
+    others = compiled(OF_SLURM_OR_A_LAUNCHER)
+    for offset, text in reversed(log.tail):
+        if notice and offset > notice.offset:
+            continue
+        other = others.search(text)
+        # A bar has no line end, so whatever comes next is joined to it.
+        if joined := other and re.match(r"(.*\d+/\d+ \[.*?\])(?=slurm|srun|\[\d{4})", text):
+            return offset, joined[1]
+        if not other:
+            return offset, text
+    loop = log.progress.main
+    if notice and log.tail and log.tail[0][0] > notice.offset:  # more has followed the notice than the tail holds
+        return (loop.moved_offset, " ") if loop and notice.offset - loop.moved_offset < 500 else (notice.offset, " ")
+    return 0, ""
+
+
 def is_the_scripts(line: str, flow: Flow) -> bool:
     """Whether the script's own `echo` or `printf` prints such a line."""
     return bool(flow.own_lines and compiled(flow.own_lines).fullmatch(line.strip()))

@@ -20,7 +20,7 @@ STALLS = {
     Reason.UNKNOWN: "stalled",
 }
 # These have a line of their own, whatever their cause.
-OWN_LINES = (Detail.ENDED_EARLY, Detail.LOST_WORKER, Detail.RANKS_ALONE, Detail.HUNG_AFTER_FINISHING)
+OWN_LINES = (Detail.ENDED_EARLY, Detail.LOST_WORKER, Detail.RANKS_ALONE, Detail.HUNG, Detail.HUNG_AFTER_FINISHING)
 _HELD_BY_A_FAULT = ("launch failed requeued held", "user env retrieval failed requeued held", "JobHoldMaxRequeue")
 
 

@@ -22,6 +22,7 @@ SHOWN_TURN = 1.5  # and at the one that is: every other tick, since its pane fet
 # meanwhile, and a quiet one is not looked at. Less than MEASURE_AHEAD, so that a stall is still told on time.
 REST = 23
 UNWATCHED_SKIM = 55  # seconds for which a talking log is only skimmed, in a crowd or when nobody looks
+SLURMS_DELAY = 5  # seconds between the end of a job and that of the steps that were ended with it
 CROWD = 100  # with more tasks than this, less is kept of each
 
 
@@ -45,6 +46,9 @@ class Followed:
     @property
     def size(self) -> int:
         return sum(log.size for log in self.logs)
+
+    def quiet_for(self, now: float) -> float:
+        return now - max((log.changed_at or now for log in self.logs), default=now)
 
     @property
     def was_only_skimmed(self) -> bool:
@@ -143,7 +147,9 @@ class LogSchedule:
         """The latest sign of life outside a task's own logs. A running step that cannot be seen may be moving."""
         signs = [followed.woke_at]
         for step in self._steps[followed.task.job_id].get(followed.task.id, ()):
-            signs += step.started, step.ended
+            # Slurm ends the steps with their job. Only a step's own log can say whether it worked until then.
+            was_ended_too = step.shares_log and (step.ended or 0) >= (followed.task.ended or math.inf) - SLURMS_DELAY
+            signs += step.started, None if was_ended_too else step.ended
             if step.active and not step.shares_log:
                 logs = own.logs if (own := self.followed.get(step.id)) else []
                 signs += [now if log.fresh or log.problem or log.skimmed else log.spoke_at for log in logs] or [now]

@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct, structs
 
 from svigil.backend.diagnosis import endings, exit_zero, self_requeue
+from svigil.backend.diagnosis.buffering import why_buffered
 from svigil.backend.diagnosis.culprit import with_culprit
 from svigil.backend.diagnosis.failed_steps import failed_steps
+from svigil.backend.diagnosis.hangs import Stopped, was_stopped, with_hang
 from svigil.backend.diagnosis.problems import diagnosis_of
+from svigil.backend.diagnosis.rhythm import rhythm_of, rhythm_of_tracker
 from svigil.backend.diagnosis.root_cause import diagnose, gpu_unused
-from svigil.backend.diagnosis.silence import SOONEST, Quiet, patience_for, silence_of, why_buffered
+from svigil.backend.diagnosis.silence import SOONEST_OVERDUE, Quiet, is_overdue, patience_for, silence_of
 from svigil.backend.evidence.log_writers import LogWriters, Ownership
 from svigil.backend.forecast.forecast import assess
 from svigil.backend.logs.log import Log, main_log, main_trace
@@ -18,6 +21,7 @@ from svigil.backend.logs.progress.loop import thinned
 from svigil.backend.logs.scanner import HUNG
 from svigil.backend.model.findings import Cause, Diagnosis
 from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.observations import Observed, Siblings
 from svigil.backend.model.progress import Estimate, Outlook, Trace, TrackedRun
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Activity, Reason
@@ -46,6 +50,9 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     is_read_to_end: bool = True  # its logs have been found and read since it ended
     was_watched: bool = False  # its logs were looked for while it ran
     spinning: str = ""  # the evidence that its GPUs spin
+    observed: Observed = Observed()
+    siblings: Siblings = Siblings()
+    cpu_time: float | None = None  # of an ended task, from accounting
     activity: Callable[[Task, float], Activity | None] = lambda task, quiet_since: Activity()
 
 
@@ -93,25 +100,19 @@ def reading_of(
     )
     if task.active and trace and _timed_samples(trace) < 2 and main_log(logs) and why_buffered(task, logs):
         forecast = outlook = None  # one block of buffered lines tells no rate
-    silence = quiet_since = None
-    if task.executing and moved_at and is_visible:
-        since = max(moved_at, task.started or 0, (trace and trace.reached_at) or 0)
-        quiet = Quiet(task, around.steps, logs, trace, forecast, since, around.spinning)
-        if now - since >= (stall_after or SOONEST) / 2:
-            patience = patience_for(quiet, stall_after)
-            quiet_since = since if now - since >= patience.least - min(MEASURE_AHEAD, patience.least / 2) else None
-            silence = silence_of(quiet, now, patience, around.activity(task, since))
-    if silence and silence.reason is not Reason.BUFFERED:
-        outlook = Outlook.STALLED
-        forecast = forecast and structs.replace(forecast, runtime=None, range=None, enough_limit=None, legs=None)
     # A step that shares its job's log is diagnosed only if it failed. Otherwise those lines count for the job.
     diagnosable = not task.shares_log or task.phase in (Phase.FAILED, Phase.CANCELLED)
     ending = endings.Ending(task, around.steps, logs, trace, around.exception)
     diagnosis = _diagnosis(ending, earlier) or _diverged(run) if diagnosable else None
+    if diagnosis and was_stopped(task, diagnosis) and not task.shares_log:
+        stirred_at = max(around.stirred_at or 0, (run and run.moved_at) or 0)
+        stopped = Stopped(task, logs, trace, stirred_at, around.observed, around.siblings, around.cpu_time)
+        diagnosis = with_hang(diagnosis, stopped)
+        forecast = None if diagnosis.hang else forecast  # its pace says nothing of the time that it needs
     if diagnosis and Ownership.SHARED in owners.values():
         diagnosis = structs.replace(diagnosis, advice=f"{diagnosis.advice} {SHARED_ADVICE}")
     findings = logs[0].marks.findings if len(logs) == 1 else tuple(f for log in logs for f in log.marks.findings)
-    return Reading(
+    reading = Reading(
         is_final=is_final,
         diagnosis=diagnosis,
         shortfall=endings.shortfall(ending),
@@ -121,8 +122,6 @@ def reading_of(
         trace=trace,
         forecast=forecast,
         outlook=outlook,
-        silence=silence,
-        quiet_since=quiet_since,
         continues=continues,
         successor=self_requeue.successor(task, logs) if task.step is None else None,
         moved_at=moved_at,
@@ -130,6 +129,47 @@ def reading_of(
         main_log=_most_telling(task, logs),
         problem=next(filter(None, problems), task.log_note if lacks_log else task.setup.problem),
         lacks_log=lacks_log,
+    )
+    if task.executing and moved_at and is_visible:
+        since = max(moved_at, task.started or 0, (trace and trace.reached_at) or 0)
+        if now - since >= min(SOONEST_OVERDUE, (stall_after or math.inf) / 2):
+            return _with_silence(reading, _quiet(task, logs, reading, since, around), now, stall_after, around)
+    return reading
+
+
+def _quiet(task: Task, logs: Sequence[Log], reading: Reading, since: float, around: Surroundings) -> Quiet:
+    rhythm = rhythm_of(task, logs, task.elapsed(since), around.observed.longest_pause, around.siblings)
+    lag = 0.0
+    # A tracker writes in batches. That excuses a silence only where no log shows the same loop.
+    if reading.run and (not main_log(logs) or why_buffered(task, logs)):
+        lag = reading.run.lag
+        if reading.run.trace and reading.forecast and not main_log(logs):
+            rhythm = rhythm_of_tracker(reading.run.trace, reading.forecast, rhythm.longest_pause)
+    return Quiet(task, around.steps, logs, reading.trace, rhythm, since, lag, around.spinning)
+
+
+def _with_silence(
+    reading: Reading, quiet: Quiet, now: float, stall_after: float | None, around: Surroundings
+) -> Reading:
+    patience = patience_for(quiet, stall_after)
+    is_suspect = now - quiet.since >= patience.least - min(MEASURE_AHEAD, patience.least / 2)
+    silence = silence_of(quiet, now, patience, around.activity(quiet.task, quiet.since))
+    reading = structs.replace(reading, silence=silence, quiet_since=quiet.since if is_suspect else None)
+    if silence and silence.reason is not Reason.BUFFERED:
+        forecast = reading.forecast
+        forecast = forecast and structs.replace(forecast, runtime=None, range=None, enough_limit=None, legs=None)
+        return _without_rates(structs.replace(reading, outlook=Outlook.STALLED, forecast=forecast))
+    return _without_rates(reading) if is_overdue(quiet, now) else reading
+
+
+def _without_rates(reading: Reading) -> Reading:
+    trace = reading.trace
+    return structs.replace(
+        reading,
+        is_overdue=True,
+        trace=trace and structs.replace(trace, latest=structs.replace(trace.latest, rate=None)),
+        forecast=reading.forecast and structs.replace(reading.forecast, rate=None),
+        outlook=None if reading.outlook is Outlook.ON_TRACK else reading.outlook,
     )
 
 

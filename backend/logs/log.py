@@ -100,6 +100,10 @@ class Log:
         """Whether nothing has been read of it yet."""
         return self.cursor is None or self._rerun
 
+    @property
+    def _has_begun(self) -> bool:
+        return bool(self.progress.main and self.progress.main.moves)
+
     def request(self, budget: int, skim: float = 0) -> dict[str, Any]:
         return {"path": self.path, "cursor": self.cursor, "budget": budget, "rerun": self._rerun, "skim": skim}
 
@@ -116,6 +120,7 @@ class Log:
             self._forget()
         self._longest_silence = max(self._longest_silence, self._silence)
         self._silence = 0.0
+        had_begun = self._has_begun
         begins = _after_last_run(report["hits"], final) if self._restarts and self.fresh else 0
         self.last_growth = report["cursor"]["size"] - (0 if report["anew"] else self.size)
         self.cursor = report["cursor"]
@@ -129,6 +134,8 @@ class Log:
             self.openings.read(lines)
             at = self.changed_at if excerpt is excerpts[-1] else None
             self.progress.read(lines, dict(excerpt["counters"]), at)
+        if self._has_begun and not had_begun:
+            self._longest_silence = 0  # its start-up will not come again
         if unsearched := range(max(begins, report["start"]), report["searched"]):
             self.backlog.append(unsearched)
         self._take_hits([hit for hit in report["hits"] if hit["offset"] >= begins], hint_words)
@@ -194,7 +201,7 @@ def main_log(logs: Sequence[Log]) -> Log | None:
     if not loops:
         return None
     latest = max(loop.reached_at or 0 for loop, _ in loops)
-    current = [(loop, log) for loop, log in loops if not (loop.finished and (loop.reached_at or 0) < latest - 1)]
+    current = [(loop, log) for loop, log in loops if not (loop.ends_lap and (loop.reached_at or 0) < latest - 1)]
     _, best = max(current, key=lambda pair: (pair[0].standing, (pair[0].reached_at or 0) > latest - MINUTE))
     return best
 

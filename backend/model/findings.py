@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from svigil.backend.model.units import HOUR, MINUTE, format_duration
+
 
 class Cause(StrEnum):
     GPU_OOM = "gpu_oom"
@@ -61,6 +63,7 @@ class Detail(StrEnum):
     RANKS_ALONE = "ranks_alone"  # each of several ranks ran as if it were the only one
     UNREAD_LOG = "unread_log"
     ENDED_EARLY = "ended_early"
+    HUNG = "hung"  # it was silent from long before its limit or its cancel
     HUNG_AFTER_FINISHING = "hung_after_finishing"
     NO_REASON = "failed_process"  # only its launcher says that it failed
     NO_LOG_FOLDER = "no_log_folder"
@@ -79,6 +82,28 @@ class Culprit(Struct, frozen=True):
         return f"rank {self.rank}{f' on {self.node}' if self.node else ''} {self.why}"
 
 
+class Hang(Struct, frozen=True):
+    """The silence in which an ended task spent the rest of its time."""
+
+    place: str  # step 24 of 40; empty where it showed no progress
+    seconds: float
+    is_exact: bool  # otherwise it is worked out from the CPU time
+
+    @property
+    def duration(self) -> str:
+        return f"{'' if self.is_exact else 'about '}{format_duration(self.seconds)}"
+
+    def cost(self, gpus: int, cpus: int) -> str:
+        return hours_words(gpus * self.seconds, cpus * self.seconds)
+
+
+def hours_words(gpu_seconds: float, cpu_seconds: float) -> str:
+    """Return `6.5 GPU hours`, or the CPU's where there is no GPU."""
+    seconds = gpu_seconds or cpu_seconds
+    amount, unit = (seconds / HOUR, "hours") if seconds >= HOUR else (seconds / MINUTE, "minutes")
+    return f"{amount:,.{0 if amount >= 10 else 1}f} {'GPU' if gpu_seconds else 'CPU'} {unit}" if seconds else ""
+
+
 class Diagnosis(Struct, frozen=True):
     """The root cause of one task's trouble. `diagnosis.problems.diagnosis_of` makes one."""
 
@@ -94,6 +119,7 @@ class Diagnosis(Struct, frozen=True):
     rerun_helps: bool | None = None  # with nothing changed
     unusual: tuple[Finding, ...] = ()  # where no rule fits: its last lines, or those that no healthy sibling wrote
     culprit: Culprit | None = None
+    hang: Hang | None = None
     is_fatal: bool = False  # its program died of it, even if Slurm calls the task completed
 
     @property

@@ -21,6 +21,11 @@ class Progress(Struct, frozen=True, kw_only=True):
     epochs: float | None = None
     metrics: dict[str, float] = field(default_factory=dict)  # may hold NaN
 
+    @property
+    def place(self) -> str:
+        words = f"{self.unit} {self.done:,.10g}" + (f" of {self.total:,.10g}" if self.total else "")
+        return words + (f" in epoch {self.epoch:g}" if self.epoch is not None and self.unit != "epoch" else "")
+
 
 class Sample(Struct, frozen=True, gc=False):
     """One point of a run's history."""
@@ -37,7 +42,17 @@ class Trace(Struct, frozen=True, kw_only=True):
     samples: tuple[Sample, ...]  # oldest first; the last is `latest`
     goal: float | None = None  # the position at which the whole run ends
     reached_at: float | None = None  # the epoch time of the last sample
-    under_way: int = 0  # by how much a position is ahead of the work done: 1 where epochs are named as they begin
+    # By how much a position is ahead of the work done: 1 where steps are named as they begin, -1 if it counts from 0.
+    under_way: int = 0
+
+    @property
+    def left(self) -> float | None:
+        """The counts of the whole run that are not yet done."""
+        return max(0, self.goal - self.samples[-1].position + self.under_way) if self.goal and self.samples else None
+
+    @property
+    def finished(self) -> bool:
+        return self.left == 0
 
 
 class Outlook(StrEnum):
@@ -100,6 +115,7 @@ class TrackedRun(Struct, frozen=True, kw_only=True):
     step: int | None = None
     parameters: dict[str, Parameter] = field(default_factory=dict)  # by dotted name, less what looks like a secret
     trace: Trace | None = None
-    moved_at: float | None = None
+    moved_at: float | None = None  # the time of its last step
+    lag: float = 0  # seconds by which what can be read of it may trail the run
     problem: str = ""  # why it cannot be read
     disagreement: str = ""  # where it contradicts Slurm

@@ -27,6 +27,7 @@ class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
     outlook: Outlook | None = None  # running tasks only
     silence: Silence | None = None  # None while it talks
     quiet_since: float | None = None  # set shortly before a silence would be told
+    is_overdue: bool = False  # its next line should have come by now, so it has no rate and is not on track
     idle_for: float = 0  # seconds for which an interactive allocation has run nothing
     continues: bool = False  # it requeues or submits itself before its limit
     successor: str | None = None  # the job that it has submitted to go on

@@ -62,6 +62,10 @@ class AttemptUsage(Struct, frozen=True, kw_only=True, gc=False):
         return self.outcome in (Outcome.SUCCEEDED, Outcome.UNCHECKED)
 
     @property
+    def hung(self) -> bool:
+        return bool(self.verdict and self.verdict.hang)
+
+    @property
     def cpu_efficiency(self) -> float | None:
         return share(self.cpu_time, self.task.cpus * self.elapsed)
 

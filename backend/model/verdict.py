@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from svigil.backend.model.findings import Culprit, Diagnosis
+from svigil.backend.model.findings import Culprit, Diagnosis, Hang
 from svigil.backend.model.jobs import Phase
 
 Verb = Literal["requeue", "cancel", "extend", "release", "inspect"]
@@ -58,6 +58,10 @@ class Verdict(Struct, frozen=True):
     @property
     def failed_runs(self) -> tuple[str, ...]:
         return self.failed_steps if self.is_packed else ()
+
+    @property
+    def hang(self) -> Hang | None:
+        return self.problem.hang if self.problem else None
 
 
 # What Slurm's record says by itself. It cannot say that a task succeeded.

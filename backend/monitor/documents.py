@@ -29,6 +29,12 @@ class SilenceJson(TypedDict):
     evidence: str
 
 
+class HangJson(TypedDict):
+    place: str | None
+    seconds: int
+    is_exact: bool  # otherwise it is worked out from the CPU time
+
+
 class ExpectedJson(TypedDict):
     rate: float | None
     source: str
@@ -70,7 +76,9 @@ class ReadingJson(TypedDict):
     kind: str | None
     blame: Blame | None
     evidence: str | None
+    last_wrote: float | None  # null once it has ended
     silence: SilenceJson | None
+    hang: HangJson | None
     progress: ProgressJson | None
     outlook: Outlook | None
     forecast: ForecastJson | None

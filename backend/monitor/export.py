@@ -10,7 +10,7 @@ from svigil.backend.model.progress import Forecast, Progress
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Silence
 from svigil.backend.model.snapshot import Snapshot
-from svigil.backend.model.verdict import Verdict
+from svigil.backend.model.verdict import Outcome, Verdict
 from svigil.backend.monitor.documents import (
     ClusterJson,
     DiagnosisJson,
@@ -158,6 +158,7 @@ def diagnosis_json(reading: Reading, verdict: Verdict, log: str | None) -> Diagn
 def _reading_json(reading: Reading, verdict: Verdict) -> ReadingJson:
     diagnosis = verdict.problem
     remedy = verdict.remedy
+    hang = verdict.hang
     return {
         "outcome": verdict.outcome.published,
         "remedy": {"verb": remedy.verb, "change": remedy.change, "command": remedy.command} if remedy else None,
@@ -166,7 +167,11 @@ def _reading_json(reading: Reading, verdict: Verdict) -> ReadingJson:
         "kind": diagnosis.kind if diagnosis else None,
         "blame": diagnosis.blame if diagnosis else None,
         "evidence": diagnosis.evidence if diagnosis else None,
+        "last_wrote": _number(reading.moved_at) if verdict.outcome is Outcome.RUNNING else None,
         "silence": _silence_json(reading.silence),
+        "hang": {"place": hang.place or None, "seconds": round(hang.seconds), "is_exact": hang.is_exact}
+        if hang
+        else None,
         "progress": _progress_json(reading.progress),
         "outlook": reading.outlook,
         "forecast": _forecast_json(reading.forecast),

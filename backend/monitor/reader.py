@@ -10,6 +10,8 @@ from msgspec import structs
 
 from svigil.backend import clock
 from svigil.backend.cluster import Cluster
+from svigil.backend.diagnosis.hangs import may_have_hung
+from svigil.backend.diagnosis.silence import SOONEST_OVERDUE
 from svigil.backend.errors import HostError
 from svigil.backend.evidence.cpu_time import Activities
 from svigil.backend.evidence.idle_allocations import Allocations
@@ -28,6 +30,7 @@ from svigil.backend.evidence.log_schedule import (
     Turn,
 )
 from svigil.backend.evidence.log_writers import LogWriters
+from svigil.backend.evidence.observations import Observations
 from svigil.backend.evidence.other_logs import OtherLogs
 from svigil.backend.evidence.reading import (
     HINT_WORDS,
@@ -37,6 +40,7 @@ from svigil.backend.evidence.reading import (
     needs_whole_search,
     reading_of,
 )
+from svigil.backend.evidence.spent_cpu import SpentCpu
 from svigil.backend.evidence.submitit_results import Results
 from svigil.backend.forecast.estimates import Estimates
 from svigil.backend.logs.log import Log
@@ -72,6 +76,8 @@ class Reader:
         self.estimates = Estimates(cluster)
         self._allocations = Allocations(cluster.slurm)
         self._activities = Activities(cluster.slurm)
+        self._observations = Observations(cluster.store)
+        self._spent_cpu = SpentCpu(cluster.slurm)
         self._spins = Spins(cluster)
         self._results = Results(cluster.link)
         self._other_logs = OtherLogs(cluster)
@@ -162,6 +168,8 @@ class Reader:
     def set_whole_jobs(self, jobs: Sequence[Job], located: Set[str] | None) -> None:
         """`located` are the ended tasks whose logs have been looked for since their end, or None for all."""
         self._writers.update(jobs)
+        self._observations.set_jobs(jobs)
+        self._spent_cpu.forget_others({job.id for job in jobs})
         self._schedule.set_located(located)
 
     async def dismiss(self, concern: Concern) -> None:
@@ -260,14 +268,23 @@ class Reader:
         for first in range(0, len(waiting), size):
             await asyncio.sleep(1 if first else 0)
             await self._scanner.read(waiting[first : first + size])
+        await self._learn_of_silences([followed for followed, _ in turns], asked_at)
         for followed, _ in turns:
             followed.round_began = followed.round_began or asked_at
             if not followed.unread and not followed.was_only_skimmed:
                 followed.read_as_of = followed.round_began
                 followed.size_read = followed.size
                 self._update_reading(followed)
-                quiet_for = asked_at - max((file.changed_at or asked_at for file in followed.logs), default=asked_at)
-                followed.rests_until = followed.looked_at + min(self._rest(followed), quiet_for / 2)
+                followed.rests_until = followed.looked_at + min(self._rest(followed), followed.quiet_for(asked_at) / 2)
+
+    async def _learn_of_silences(self, read: Sequence[Followed], now: float) -> None:
+        """Get what other instances and accounting know of the tasks that are silent, or may have been at their end."""
+        stopped = [each.task for each in read if may_have_hung(each.task, each.logs)]
+        quiet = [each.task for each in read if each.task.executing and each.quiet_for(now) >= SOONEST_OVERDUE]
+        with suppress(HostError):
+            await self._observations.recall([*stopped, *quiet], now)
+        if not self._queue.accounting_outage:
+            await self._spent_cpu.refresh([self._schedule.tasks.get(task.parent_id, task) for task in stopped])
 
     async def _after_earlier_attempts(self, turns: Sequence[Turn]) -> Sequence[Turn]:
         """The same turns, with each appended log set to begin where the present attempt does."""
@@ -317,6 +334,8 @@ class Reader:
             self._recalled = self._concerns.troubled, now
         for each in read:
             self._retire_if_over(each)
+        with suppress(HostError):
+            await self._observations.save(self._cluster.link.now(), at_once=thorough)
         if thorough or now - self._saved_at >= SAVE_EVERY:
             self._saved_at = now
             with suppress(HostError):
@@ -372,8 +391,15 @@ class Reader:
                 was_watched=followed.was_running,
                 activity=self._activities.of,
                 spinning=self._spins.evidence.get(task.id, ""),
+                observed=self._observations.of(task),
+                siblings=self._observations.siblings_of(task),
+                cpu_time=self._spent_cpu.of(schedule.tasks.get(task.parent_id, task)),
             ),
         )
+        if reading.moved_at and not task.shares_log and not reading.problem:
+            activity = self._activities.of(task, reading.quiet_since) if reading.quiet_since else None
+            is_idle = bool(activity and activity.is_idle)
+            self._observations.note(task, followed.logs, reading.moved_at, now, is_idle=is_idle)
         steps_are_known = not (self._queue.outage or self._queue.accounting_outage)
         if steps_are_known and (idle_for := self._allocations.idle_for(task, job.steps, self._cluster.link.now())):
             reading = structs.replace(reading, idle_for=idle_for)

@@ -141,11 +141,8 @@ def _describe(source: RunSource, run: FoundRun, now: float) -> TrackedRun:
     history = run.history
     state = source.state(run)
     problem = source.problem(run)
-    moved_at = None
-    if task.active and not history.read_at and not problem:
-        moved_at = now  # not yet read, so not known to be silent
-    elif history.trace and history.trace.reached_at:
-        moved_at = min(task.ended or now, history.trace.reached_at + max(source.lag, history.lag))
+    reached_at = history.trace and history.trace.reached_at
+    is_unread = task.active and not history.read_at and not problem
     return TrackedRun(
         source=source.name_of(run),
         location=run.location,
@@ -155,7 +152,8 @@ def _describe(source: RunSource, run: FoundRun, now: float) -> TrackedRun:
         step=history.step,
         parameters=history.parameters,
         trace=history.trace,
-        moved_at=moved_at,
+        moved_at=min(task.ended or now, reached_at) if reached_at else None,
+        lag=task.elapsed(now) if is_unread else max(source.lag, history.lag),
         problem=problem,
         disagreement="" if task.shares_log else disagreement(task, history, state, now, source.name_of(run)),
     )

@@ -74,8 +74,8 @@ class Recovery:
             return "lost its node"
         if verdict.problem and verdict.problem.fix is Fix.NODES and not task.lost_node and settings.node_failure:
             return f"met a faulty {'GPU' if verdict.problem.cause is Cause.CUDA_ERROR else 'node'}"
-        if task.timed_out and settings.timeout:
-            return "timed out"
+        if task.timed_out and settings.timeout and not (verdict.problem and verdict.problem.fix is Fix.NONE):
+            return "hung" if verdict.hang else "timed out"
         return ""
 
     async def _recover(self, seen: list[Task], snapshot: Snapshot) -> list[str]:

@@ -149,7 +149,8 @@ def _standing(task: Running) -> Iterator[str]:
     if task.moved is None:
         yield "no log to read"
     elif task.moved:
-        yield "log moved" if task.wandb_step is None else "log or W&B moved"
+        what = "log" if task.wandb_step is None else "log or W&B"
+        yield f"{what} last moved {format_duration(task.silent_for or 0)} ago"
     else:
         yield f"log has not moved for {format_duration(task.silent_for or 0)}"
     if task.done is not None:

@@ -2,8 +2,8 @@
 
 import pytest
 
+from svigil.backend.diagnosis.own_lines import last_own_line
 from svigil.backend.diagnosis.root_cause import diagnose
-from svigil.backend.diagnosis.silence import last_own_line
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.probe.logs import unusual
 from tests.logs.samples import read

@@ -1,6 +1,6 @@
 """Draw jobs whose fate is known, run them on a lab, and hold each face of svigil against the truth.
 
-    PYTHONPATH=.dev:. python -m tests.zoo [--seed N] [--jobs N] [--files] [--keep] [--quick]
+    PYTHONPATH=.dev:. python -m tests.zoo [--seed N] [--jobs N] [--files] [--keep] [--quick | --long]
 
 A job is one row from each table in `fates.py`, `programs.py` and `habits.py`, so a fault meets the habits that hide
 it. When you mend a wrong verdict, add its kind there as a row.
@@ -14,6 +14,7 @@ import tempfile
 
 from tests.cluster.harness import HERE, Lab
 from tests.zoo.draw import draw
+from tests.zoo.fates import FATES
 from tests.zoo.run import run
 from tests.zoo.score import described, score
 
@@ -24,9 +25,11 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=148)
     parser.add_argument("--files", action="store_true", help="also print each miss's script and the ends of its logs")
     parser.add_argument("--keep", action="store_true", help="leave the lab up, for a look at the misses")
-    parser.add_argument("--quick", action="store_true", help="leave out the jobs that run into their time limit")
+    parser.add_argument("--quick", action="store_true", help="leave out the jobs that take minutes")
+    parser.add_argument("--long", action="store_true", help="draw only those: they hang, or look as if they did")
     options = parser.parse_args()
-    jobs = [job for job in draw(options.seed, options.jobs) if not (options.quick and job.fate.times_out)]
+    fates = [name for name, fate in FATES.items() if fate.is_long or not options.long]
+    jobs = [job for job in draw(options.seed, options.jobs, fates) if not (options.quick and job.fate.is_long)]
     lab = Lab()
     try:
         lab.reset()

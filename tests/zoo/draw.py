@@ -34,10 +34,10 @@ WEIGHTS = {
 }
 
 
-def draw(seed: int, count: int) -> list[Job]:
+def draw(seed: int, count: int, names=tuple(FATES)) -> list[Job]:
     """Return jobs in which the fates take turns, so that a large draw has them all."""
     chance = Random(seed)
-    fates = itertools.cycle(chance.sample(list(FATES), len(FATES)))
+    fates = itertools.cycle(chance.sample(list(names), len(names)))
     return [draw_one(chance, fate=next(fates)) for _ in range(count)]
 
 

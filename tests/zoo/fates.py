@@ -15,6 +15,7 @@ class Fate:
     all_ranks: bool = False
     hangs: bool = False
     is_slow: bool = False
+    pauses: bool = False  # It is healthy, and silent for as long as a job that hangs.
     may_lack_memory: bool = False  # Nobody can tell its end from a kill for memory.
     healed_by: str = ""  # Only its first run fails, and this is what runs it again.
     awaits: str = ""  # What svigil has yet to learn. Until then the row does not count.
@@ -30,13 +31,18 @@ class Fate:
         return self.hangs or self.is_slow
 
     @property
+    def is_long(self) -> bool:
+        return self.times_out or self.pauses
+
+    @property
     def dies(self) -> bool:
         """Whether the program ends with a signal, or with an exit code other than 0."""
         return self.outcome == "failed" and not self.times_out
 
 
 HANG = "threading.Event().wait()"
-HUNG = {"all_ranks": True, "hangs": True, "awaits": "the detection of hangs"}
+HUNG = {"all_ranks": True, "hangs": True}
+PAUSES = {"all_ranks": True, "pauses": True}
 PYTHON = {
     "clean": Fate("succeeded"),
     "caught": Fate("succeeded", does="guarded()"),
@@ -74,6 +80,18 @@ PYTHON = {
     "hangs in an epoch": Fate("failed", "time_limit", does=HANG, **HUNG),
     "hangs after an epoch": Fate("failed", "time_limit", between=HANG, **HUNG),
     "hangs at exit": Fate("failed", "time_limit", last=HANG, **HUNG),
+    "spins in an epoch": Fate("failed", "time_limit", does="work(999)", **HUNG),
+    "long first evaluation": Fate("succeeded", does="work(135)", when="n == 9", **PAUSES),
+    "long last evaluation": Fate("succeeded", last="work(135)", **PAUSES),
+    "uneven evaluations": Fate(
+        "succeeded", does="time.sleep(75 if n == 25 else 30)", when="n in (9, 17, 25)", **PAUSES
+    ),
+    "long checkpoint": Fate(
+        "succeeded", between="print('Saving a checkpoint to ckpt/', flush=True); time.sleep(135)", **PAUSES
+    ),
+    "slow first step": Fate("succeeded", does="time.sleep(135)", when="n == 1", **PAUSES),
+    "uneven items": Fate("succeeded", does="work({4: 15, 14: 40, 27: 80}.get(n, 0))", when="True", **PAUSES),
+    "busy loop": Fate("succeeded", does="work(3.4)", when="True", **PAUSES),
 }
 R = {
     "R clean": Fate("succeeded", language="R"),

@@ -22,6 +22,14 @@ def batches(epoch):
     return tqdm(range(1, 9), desc=f"Epoch {epoch}/5")
 def is_first_try():
     return not os.path.exists("tried") and open("tried", "w")
+def work(seconds):
+    # It keeps only a part of one CPU busy, so that many jobs fit on a small machine.
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        began, used = time.monotonic(), time.process_time()
+        while rank == 0 and time.process_time() < used + 0.05:
+            pass
+        time.sleep(max(0, began + 0.2 - time.monotonic()))
 def guarded():
     try:
         1 / 0

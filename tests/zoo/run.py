@@ -13,7 +13,7 @@ from tests.zoo.job import Job
 from tests.zoo.programs import LANGUAGES, source_of
 from tests.zoo.zoo import Miss, Zoo
 
-LOOK_AFTER = 140  # By this many seconds of its three minutes, svigil has to see that a job is slow or stuck.
+LOOK_AFTER = 120  # By this many seconds, svigil has to see that a job is slow or stuck.
 LONGEST = 900
 
 
@@ -30,10 +30,10 @@ async def run(lab, jobs: list[Job], patience: float) -> list[Miss]:
 
 
 def _play(zoo: Zoo) -> list[Miss]:
-    """Take every job to its last end. Those that run into their limit start first, and the rest run meanwhile."""
+    """Take every job to its last end. The long ones start first, and the rest run meanwhile."""
     zoo.lab.write("bin/conda", habits.CONDA)
-    long = [job for job in zoo.jobs if job.fate.times_out]
-    short = [job for job in zoo.jobs if not job.fate.times_out]
+    long = [job for job in zoo.jobs if job.fate.is_long]
+    short = [job for job in zoo.jobs if not job.fate.is_long]
     for number, job in enumerate(zoo.jobs):
         job.folder = zoo.lab.work / f"case{number}"
     _submit(zoo, long)

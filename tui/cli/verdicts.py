@@ -39,6 +39,7 @@ class Case(NamedTuple):
     task: Task
     reading: Reading
     verdict: Verdict
+    now: float
 
 
 def cases_in(snapshot: Snapshot, refs: Sequence[JobRef]) -> list[Case]:
@@ -47,7 +48,9 @@ def cases_in(snapshot: Snapshot, refs: Sequence[JobRef]) -> list[Case]:
     for job, tasks in snapshot.queue.resolve(refs):
         named = {task.id for task in tasks}
         steps = [step for step in job.cells if step.step is not None and step.parent_id in named]
-        cases += [Case(task, snapshot.reading(task), snapshot.verdict(task)) for task in (*tasks, *steps)]
+        cases += [
+            Case(task, snapshot.reading(task), snapshot.verdict(task), snapshot.taken_at) for task in (*tasks, *steps)
+        ]
     return cases
 
 
@@ -112,7 +115,7 @@ def block(title: str, colour: str | None, subject: str, rows: dict[str, str]) ->
 
 
 def _urgency(case: Case) -> int:
-    _, reading, verdict = case
+    _, reading, verdict, _ = case
     if verdict.outcome is Outcome.FAILED:
         return 0
     if verdict.problem and verdict.outcome in (Outcome.RUNNING, Outcome.DOUBTFUL):
@@ -123,7 +126,7 @@ def _urgency(case: Case) -> int:
 
 
 def _title(case: Case) -> str:
-    _, reading, verdict = case
+    _, reading, verdict, _ = case
     if verdict.outcome is Outcome.CONTINUED:
         return f"Continued as {verdict.successor}"
     if verdict.problem:
@@ -169,13 +172,15 @@ def _folded(ids: Sequence[str]) -> list[str]:
 def _task_rows(case: Case, remedy: str) -> dict[str, str]:
     from svigil.backend.slurm.reasons import why_waiting
 
-    task, reading, verdict = case
-    on_its_way = reading.outlook not in (None, Outlook.STALLED) or task.timed_out
+    task, reading, verdict, now = case
+    on_its_way = reading.outlook not in (None, Outlook.STALLED) or (task.timed_out and not verdict.hang)
     needs = reading.forecast.range if reading.forecast and on_its_way else None
+    wrote_at = reading.moved_at if task.executing and not reading.silence else None
     legs = reading.forecast and reading.forecast.legs
     limit = f", and its limit is {format_duration(task.time_limit)}" if task.time_limit else ""
     return {
         **rows_of(reading, verdict),
+        "Wrote": f"{format_duration(max(0, now - wrote_at))} ago" if wrote_at else "",
         "Remedy": remedy,
         "Forecast": f"It needs {format_range(*needs)} in all{limit}" if needs else "",
         "Legs": f"It goes on by itself, for about {counted(legs, 'more leg')}" if legs else "",

@@ -12,7 +12,7 @@ from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Reason, silence_title, usual_words
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
-from svigil.backend.model.units import MINUTE, format_duration, format_range, format_size
+from svigil.backend.model.units import format_duration, format_range, format_size
 from svigil.tui.view.jobs import exit_words, time_used, waiting_row
 from svigil.tui.view.looks import ending_words, look_of, moment
 from svigil.tui.view.spans import Row, Span, bar, fit, joined
@@ -26,7 +26,7 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
     now = snapshot.taken_at
     gauge = 20 if width > 70 else 14 if width > 52 else 8
     ranked: list[tuple[int, Row]] = [
-        (0 if height > 2 or task.phase is not Phase.RUNNING else 4, _heading(task, snapshot))
+        (0 if height > 2 or task.phase is not Phase.RUNNING or reading.is_overdue else 4, _heading(task, snapshot))
     ]
     if parameters := snapshot.parameters(task.id):
         ranked.append((3, [(words(parameters), "")]))
@@ -48,13 +48,14 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
         ranked += [(5, line) for line in _wrapped((silence.advice, "muted"), width)]
     if progress := reading.progress:
         ranked.append((3, _step(progress, reading.forecast, gauge, task.active)))
-    if reading.outlook is Outlook.STALLED:
-        ranked.append((6, _clock(task, reading, now, gauge)))  # a task that has stopped has no rate and no finish
+    if reading.is_overdue and reading.outlook in (None, Outlook.STALLED):
+        ranked.append((6 if silence else 1, _clock(task, now, gauge)))  # it has no rate and no finish for now
     elif reading.forecast and task.phase is Phase.RUNNING:
-        ranked.append((2, _rate(reading.forecast, progress.unit if progress else "step", gauge, width)))
+        if not reading.is_overdue:
+            ranked.append((2, _rate(reading.forecast, progress.unit if progress else "step", gauge, width)))
         ranked.append((1, _finish(task, reading, now, gauge, _allocation(task, snapshot).elapsed(now))))
     elif task.phase is Phase.RUNNING and not progress:
-        ranked.append((1, _clock(task, reading, now, gauge)))
+        ranked.append((1, _clock(task, now, gauge)))
         if not task.owner:  # a colleague's log is only shown
             ranked.append((7, [("No progress line seen yet, so no forecast.", "muted")]))
     if run := reading.run:
@@ -96,10 +97,21 @@ def _heading(task: Task, snapshot: Snapshot) -> Row:
         (state, look.style),
         (exit_words(task), "muted"),
         (time_used(task, snapshot) if task.started and (task.active or task.ended) else "", "muted"),
+        _last_write(task, snapshot),
         (task.nodes, "muted"),
         (f"attempt {task.restarts + 1}" if task.restarts and not task.cron else "", "muted"),
     ]
     return [(f"{task.id}  ", "bold"), *joined(facts)]
+
+
+def _last_write(task: Task, snapshot: Snapshot) -> Span:
+    reading = snapshot.reading(task)
+    if not task.executing or not reading.moved_at or reading.silence:  # a silence has a row of its own
+        return "", ""
+    return (
+        f"wrote {format_duration(max(0, snapshot.taken_at - reading.moved_at))} ago",
+        "" if reading.is_overdue else "muted",
+    )
 
 
 def _label(name: str) -> Span:
@@ -156,9 +168,7 @@ def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) 
     forecast = reading.forecast
     limit = task.time_limit
     if not forecast or not forecast.runtime:
-        quiet_for = now - (reading.moved_at or now)
-        silent = f": silent for {format_duration(quiet_for)}" if quiet_for > MINUTE else ""
-        return [_label("finish"), *bar([], gauge), (f" unknown{silent}", "warning" if silent else "muted")]
+        return [_label("finish"), *bar([], gauge), (" unknown", "muted")]
     limit = forecast.deadline or limit
     runtime = forecast.runtime
     arrival = f"at {moment(now + runtime - spent, now)}"
@@ -190,7 +200,7 @@ def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) 
     ]
 
 
-def _clock(task: Task, reading: Reading, now: float, gauge: int) -> Row:
+def _clock(task: Task, now: float, gauge: int) -> Row:
     used = task.elapsed(now)
     limit = task.time_limit
     if limit and task.grace and used > limit:
@@ -199,10 +209,4 @@ def _clock(task: Task, reading: Reading, now: float, gauge: int) -> Row:
             left = f"over its limit, {format_duration(max(0, limit + task.grace - used))} of grace left"
     else:
         left = f"{format_duration(limit - used)} left" if limit else "no limit"
-    wrote = f"wrote {format_duration(now - reading.moved_at)} ago" if reading.moved_at else ""
-    return [
-        _label("time"),
-        *bar([(used / limit if limit else 0, "accent")], gauge),
-        (" ", ""),
-        *joined([(left, ""), (wrote, "muted")]),
-    ]
+    return [_label("time"), *bar([(used / limit if limit else 0, "accent")], gauge), (f" {left}", "")]

@@ -9,6 +9,7 @@ from svigil.backend.model.progress import Progress, Sample, Trace
 from svigil.backend.model.units import DAY
 
 MOST_METRICS = 24
+FEW_STEPS = 20
 RECENT = 20  # the latest samples are never thinned
 
 
@@ -17,8 +18,11 @@ class Loop:
         self._capacity = capacity
         self.role = tick.role
         self.moves = 0
-        self.under_way = 0
+        self.under_way: int | None = None  # where its lines show that; see `Trace.under_way`
+        self.stride = 1.0  # the counts from one line to the next
         self.has_results = False  # a line of it has reported a loss or the like
+        self._has_stride = False
+        self._counts_from_zero = tick.done == 0
         self.first_offset = offset
         self.first_place = (tick.epoch or 0, tick.done)
         self.began_again_at = offset  # the offset at which another run of the program took the loop over
@@ -45,16 +49,44 @@ class Loop:
         self._add(self._base + tick.done, stamp)
 
     @property
-    def finished(self) -> bool:
-        if not self.tick.total:
+    def ends_lap(self) -> bool:
+        """Whether its counter may start again with the next line. `Trace.finished` says whether its work is done."""
+        total = self.tick.total
+        if not total:
             return False
-        slack = 1 if self.tick.total > 20 else 0  # a loop that counts from 0 never prints its total
-        return self.tick.done >= self.tick.total - slack
+        may_skip_total = total > FEW_STEPS or (self._counts_from_zero and not self.is_a_bar)
+        return self.tick.done >= total - (self.stride if may_skip_total else 0)
+
+    @property
+    def is_between_epochs(self) -> bool:
+        tick = self.tick
+        has_epochs = bool(self.laps) or self._epochs_done(tick) is not None
+        is_at_end = self.ends_lap or (not tick.total and tick.done + self.stride > self._lap_length)
+        return tick.unit == "epoch" or (has_epochs and (is_at_end or tick.done == 0))
+
+    @property
+    def epoch_ends_passed(self) -> int:
+        """Those that it has gone on from. Its first step in an epoch may still be waiting for data."""
+        start = self._samples[0].position
+        if self.tick.unit == "epoch":
+            return self.moves
+        if not self._lap_length or self._base <= start:
+            return 0
+        return math.ceil((self._base - start) / self._lap_length) - (self.tick.done == 0)
+
+    @property
+    def has_timestamps(self) -> bool:
+        return bool(self._timed and self._timed[1] is not None)
+
+    @property
+    def is_a_bar(self) -> bool:
+        """A bar counts finished steps, and its clock starts again with its counter."""
+        return self.tick.loop.startswith(("bar", "keras"))
 
     @property
     def worked_at(self) -> int:
         """The offset of its last sign of work. A bar is drawn once more when it is closed, also after a crash."""
-        return self._offset_before if self._clock_restarts else self.moved_offset
+        return self._offset_before if self.is_a_bar else self.moved_offset
 
     @property
     def standing(self) -> tuple[bool, bool, Role]:
@@ -95,6 +127,9 @@ class Loop:
         if lapped:
             self._lap(tick, after_gap)
             self.began_again_at = self.began_again_at if self._samples else offset
+        else:
+            self.stride = min(self.stride if self._has_stride else math.inf, tick.done - last.done)
+            self._has_stride = True
         self.tick = tick
         self._offset_before = self.moved_offset
         self.moved_offset = offset
@@ -102,7 +137,7 @@ class Loop:
         self._stragglers = set()
         before = self._clock
         self._add(self._base + tick.done, stamp)
-        if before is not None and not after_gap:
+        if before is not None and not after_gap and self.moves > 1:  # the first step includes the start-up
             self.longest_pause = max(self.longest_pause, self.span - before)
         return True
 
@@ -113,7 +148,7 @@ class Loop:
     def _learn_how_it_counts(self, tick: Tick, new_epoch: bool, after_gap: bool) -> None:
         last = self.tick
         runs_on = (new_epoch and not after_gap) or (last.epoch is None and tick.epoch is not None and not self.laps)
-        if new_epoch and (tick.done < last.done or (tick.done == last.done and self.finished)):
+        if new_epoch and (tick.done < last.done or (tick.done == last.done and self.ends_lap)):
             self._per_epoch = self.role is not Role.EPOCHS
         elif runs_on and tick.done > last.done and self._per_epoch is None:
             self._per_epoch = False
@@ -125,7 +160,7 @@ class Loop:
     def _is_a_straggler(self, tick: Tick) -> bool:
         """A step back is a rank that lags, unless the loop is at its start again or goes on from there."""
         self._stragglers.add(tick.done)
-        return len(self._stragglers) < 4 and tick.done > 0 and not (self.finished and tick.done < self.tick.done / 2)
+        return len(self._stragglers) < 4 and tick.done > 0 and not (self.ends_lap and tick.done < self.tick.done / 2)
 
     def note(self, metrics: dict[str, float]) -> None:
         if len(self.metrics) >= MOST_METRICS:
@@ -138,7 +173,7 @@ class Loop:
         self.reached_at = at
         if self._clock is None:
             self._samples[-1] = structs.replace(self._samples[-1], seconds=at)
-        elif self._last_seen and self.laps > self._last_seen[2] and self._clock_restarts:
+        elif self._last_seen and self.laps > self._last_seen[2] and self.is_a_bar:
             # Between two laps, time passed that no bar has counted.
             unseen = max(0, at - self._last_seen[0] - (self._clock - self._last_seen[1]))
             self._clock += unseen
@@ -175,7 +210,8 @@ class Loop:
             metrics=self.metrics,
         )
         samples = tuple(self._samples)
-        return Trace(latest=latest, samples=samples, goal=goal, reached_at=self.reached_at, under_way=self.under_way)
+        under_way = self._usually_under_way(total) if self.under_way is None else self.under_way
+        return Trace(latest=latest, samples=samples, goal=goal, reached_at=self.reached_at, under_way=under_way)
 
     def _epochs_done(self, tick: Tick) -> float | None:
         """None unless the counter is one within an epoch."""
@@ -189,7 +225,7 @@ class Loop:
         if epochs_done is not None:
             base = epochs_done * self._lap_length
         else:
-            base = self._base + self._lap_length if tick.total and (self.finished or after_gap) else 0
+            base = self._base + self._lap_length if tick.total and (self.ends_lap or after_gap) else 0
         self._base = base
         self.laps = self.laps + 1 if base else 0
         # A run that starts over has a new history, and so has one that made an unknown number of laps.
@@ -227,16 +263,18 @@ class Loop:
                 return passed % DAY  # past midnight, in a log with no dates
         if now.elapsed is not None and then.elapsed is not None:
             same_lap = now.done > then.done and math.isclose(steps, now.done - then.done)
-            if now.elapsed >= then.elapsed and (same_lap or not self._clock_restarts):
+            if now.elapsed >= then.elapsed and (same_lap or not self.is_a_bar):
                 return now.elapsed - then.elapsed
             pace = then.elapsed / then.done if then.done else now.elapsed / (now.done or 1)
             return now.elapsed + max(0, steps - now.done) * pace + self._wait
         return steps * (now.step_time or then.step_time or 1 / (now.rate or then.rate or math.inf))
 
-    @property
-    def _clock_restarts(self) -> bool:
-        """A bar's clock starts again with its counter; a clock printed beside a counter runs on."""
-        return self.tick.loop.startswith(("bar", "keras"))
+    def _usually_under_way(self, total: float | None) -> int:
+        """A short count of items with no results is mostly printed as each item begins, like `Processing 3/3`."""
+        if self.is_a_bar or self.role is Role.WORKFLOW or self.stride != 1:
+            return 0
+        is_printed_before = not self.has_results and self.tick.unit != "epoch" and (total or math.inf) <= FEW_STEPS
+        return is_printed_before - self._counts_from_zero
 
     def _recent_rate(self) -> float | None:
         timed = [(each.position, each.seconds) for each in self._samples[-RECENT:] if each.seconds is not None]

@@ -27,15 +27,15 @@ def _succeeds(loop: Loop, main: Loop, lead: int) -> bool:
         return True
     if lead < 3 or loop.role <= Role.EVALUATION or main.role > Role.TRAINING:
         return False
-    over = main.finished and not main.laps and main.tick.epoch is None
+    over = main.ends_lap and not main.laps and main.tick.epoch is None
     if loop.role is Role.EPOCHS and loop.tick.total and not main.tick.total and main.tick.epoch is None:
         return True  # an open-ended bar that came before the epochs, and has not moved in three of them
     return not main.moves or (over and (loop.role is Role.EPOCHS or loop.span > main.span / 2))
 
 
 def _beats_its_equal(loop: Loop, main: Loop, lead: int) -> bool:
-    over = main.finished and not main.laps
-    if main.moves and main.tick.total and not loop.tick.total and not main.finished:
+    over = main.ends_lap and not main.laps
+    if main.moves and main.tick.total and not loop.tick.total and not main.ends_lap:
         return False
     if loop.role is Role.PLAIN and loop.duration is not None and main.duration is not None:
         # Of two bars with nothing else to go by, a validation bar and an inner loop are the shorter.

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from msgspec import structs
 
 from svigil.backend.logs.catalog import LAUNCHER
 from svigil.backend.logs.progress import bars, counters, fields
+from svigil.backend.logs.progress.announcements import pause_announced
 from svigil.backend.logs.progress.clock import Clock
 from svigil.backend.logs.progress.loop import Loop
 from svigil.backend.logs.progress.main_loop import takes_over
@@ -54,6 +56,8 @@ class ProgressReader:
         self.sane_offset = -1  # of the latest line with a training loss that is a number
         self.earlier_runs: list[EarlierRun] = []
         self.is_interleaved = False  # several processes count in this log, so a step back is no new run
+        self.pauses_outlived = Counter[str]()  # how often the main loop went on after each kind of announcement
+        self._aside = ""  # the latest line, unless it is the main loop's
         self._place = (0.0, 0.0)  # the epoch and the count of the main loop's latest line
         self._steps_in_run = 0  # the main loop's lines since it last began again
         self._remarks: list[str] = []  # the first lines since the main loop last moved
@@ -160,6 +164,12 @@ class ProgressReader:
             self._remarks.append(line[:200])
         if tick:
             self._follow(tick, stamp, offset, summary=bool(metrics.keys() - {"lr", "learning_rate"}))
+        if tick and self._main and self._main.moved_offset == offset:
+            if self._aside and (announced := pause_announced(self._aside)):
+                self.pauses_outlived[announced] += 1
+            self._aside = ""
+        elif line.strip():
+            self._aside = line
         aside = tick and tick.role <= Role.EVALUATION and (tick.role is Role.CHORE or self._main is not self._latest)
         if metrics and not aside and (tick or len(line) < 600):
             self._note(metrics, offset, own=bool(tick and tick.role is not Role.EPOCHS))
@@ -247,8 +257,8 @@ class ProgressReader:
             return
         if "loss" in metrics and "learning_rate" in metrics and not own:
             # Hugging Face prints these beside a bar that has no name.
-            unnamed = [loop for loop in self._loops.values() if loop.tick.loop == "bar " and not loop.finished]
-            if unnamed and (main.role is Role.EPOCHS or main.finished):
+            unnamed = [loop for loop in self._loops.values() if loop.tick.loop == "bar " and not loop.ends_lap]
+            if unnamed and (main.role is Role.EPOCHS or main.ends_lap):
                 main = self._main = max(unnamed, key=lambda loop: loop.duration or 0)
             if main.role is Role.PLAIN:
                 main.role = Role.TRAINING

@@ -9,7 +9,7 @@ from itertools import islice
 from svigil.backend.diagnosis.problems import table
 from svigil.backend.diagnosis.siblings import healthy_siblings
 from svigil.backend.diagnosis.troubles import OWN_LINES, STALLS
-from svigil.backend.model.findings import Cause, Concern, Detail, Fix
+from svigil.backend.model.findings import Cause, Concern, Detail, Fix, hours_words
 from svigil.backend.model.ids import format_indices
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.launchers import label_of
@@ -43,7 +43,7 @@ def _concern(key: str, kind: str, group: Sequence[Trouble], jobs: Mapping[str, J
     tasks = [trouble.task for trouble in group]
     if kind in OWN_LINES:
         title = table().problems[kind].title
-        note = table().problems[kind].note or _commonest(group[:SAMPLE])
+        note = _hangs(group) if kind == Detail.HUNG else table().problems[kind].note or _commonest(group[:SAMPLE])
     elif kind == "failed" or kind in table().titles:
         title, note = _failure(kind, group)
         notes = [_culprit(group), note, _shared_node(tasks, jobs), _yet_to_run(kind, tasks, jobs)]
@@ -122,6 +122,21 @@ def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str]:
         hung = all(trouble.reading.outlook is Outlook.STALLED for trouble in group)
         return title, f"{note} · {'hung since' if hung else 'still running'}"
     return title, note
+
+
+def _hangs(group: Sequence[Trouble]) -> str:
+    hangs = [(trouble.task, hang) for trouble in group if (hang := trouble.verdict.hang)]
+    places = {hang.place for _, hang in hangs}
+    shortest = min((hang for _, hang in hangs), key=lambda hang: hang.seconds)
+    is_alike = len({hang.duration for _, hang in hangs}) == 1
+    gpu_seconds = sum(task.gpus * hang.seconds for task, hang in hangs)
+    cost = hours_words(gpu_seconds, sum(task.cpus * hang.seconds for task, hang in hangs))
+    facts = [
+        f"at {shortest.place}" if len(places) == 1 and shortest.place else "",
+        f"silent for {shortest.duration}{'' if is_alike else ' or more'}",
+        f"cost {cost}" if cost else "",
+    ]
+    return " · ".join(filter(None, facts))
 
 
 def _culprit(group: Sequence[Trouble]) -> str:

@@ -122,8 +122,13 @@ async def _windows(slurm: Slurm, seconds: float) -> AsyncIterator[tuple[float, l
         left = slurm.link.now() - start
 
 
-async def runs_of_jobs(slurm: Slurm, refs: Sequence[JobRef], max_age: float = 0) -> list[AttemptUsage]:
-    """Every attempt of those jobs, and of older ones with their ids. A timed query has a `max_age`."""
+async def runs_of_jobs(
+    slurm: Slurm, refs: Sequence[JobRef], max_age: float = 0, *, is_live: bool = True
+) -> list[AttemptUsage]:
+    """Every attempt of those jobs, and of older ones with their ids. A timed query has a `max_age`.
+
+    If `is_live`, the nodes are asked what the running ones have used.
+    """
     # Accounting can pick one task out of an array, which saves reading thousands.
     ids = {str(ref).partition(".")[0] if ref.spans and "[" not in str(ref) else ref.leader for ref in refs}
     filters = [*sacct.of_jobs(sorted(ids)), f"--user={(await slurm.link.host()).user}"]
@@ -133,7 +138,7 @@ async def runs_of_jobs(slurm: Slurm, refs: Sequence[JobRef], max_age: float = 0)
         runs.add(values.rows((await slurm.shared(argv, max_age)).checked(), fields))
     else:
         await _read(slurm, filters, runs)
-    return await runs.with_live_use(slurm, max_age)
+    return await runs.with_live_use(slurm, max_age) if is_live else runs.all()
 
 
 async def _query(slurm: Slurm, filters: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -3,6 +3,8 @@
 from tests.zoo.job import Job
 from tests.zoo.zoo import Miss, Zoo
 
+HANGS = ("hung", "hung_after_finishing")
+
 
 def check(zoo: Zoo):
     for job in zoo.jobs:
@@ -21,13 +23,17 @@ def check(zoo: Zoo):
 
 def check_outlooks(jobs: list[Job], running: dict[str, dict]):
     for job in jobs:
-        if (outlook := running[job.task]["outlook"]) != ("stalled" if job.fate.hangs else "will_time_out"):
-            yield Miss(job, "outlook", str(outlook))
+        task = running[job.task]
+        right = ["stalled"] if job.fate.hangs else ["will_time_out"] if job.fate.is_slow else [None, "on_track"]
+        if task["outlook"] not in right:
+            yield Miss(job, "outlook", f"{task['outlook']} ({task['silence']})")
 
 
 def _check_reasons(job: Job, task: dict):
     if (job.cause or task["outcome"] == "succeeded") and task["cause"] != job.cause:
         yield Miss(job, "cause", f"{task['cause']}: {task['evidence']}")
+    if (task["kind"] in HANGS) != job.fate.hangs:
+        yield Miss(job, "kind", f"{task['kind']}: {task['evidence']}")
     if job.quote not in (task["evidence"] or ""):
         yield Miss(job, "evidence", str(task["evidence"]))
     if not _is_sound(job, task["outcome"], task["remedy"]):

@@ -35,7 +35,8 @@ def _verdicts(zoo: Zoo, user: User):
 
 
 def _notifications(zoo: Zoo):
-    events = map(json.loads, zoo.events.read_text().split("\n")[:-1])
+    events = [json.loads(line) for line in zoo.events.read_text().split("\n")[:-1]]
+    yield from _stalls(zoo, [event for event in events if event["cause"] == "stalled"])
     failures = (event for event in events if event["kind"] == "failed")
     titles = {task_of(task["id"]): event["title"] for event in failures for task in event["tasks"]}
     for job in zoo.jobs:
@@ -44,6 +45,15 @@ def _notifications(zoo: Zoo):
             if (task in titles) != (zoo.outcome(task) == "failed"):
                 said = f"announced as failed: {titles[task]}" if task in titles else "not announced"
                 yield Miss(job, "notification", f"{task} is {zoo.outcome(task)}, and was {said}")
+
+
+def _stalls(zoo: Zoo, events: list[dict]):
+    """A hang is announced before it is two minutes old, and no other silence ever is."""
+    titles = {task_of(task["id"]): event["title"] for event in reversed(events) for task in event["tasks"]}
+    for job in zoo.jobs:
+        title = titles.get(job.task, "")
+        if not title.startswith("Silent for 1m") if job.fate.hangs else title:
+            yield Miss(job, "stall", title or "not announced")
 
 
 def _header(zoo: Zoo, user: User):

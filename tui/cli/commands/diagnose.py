@@ -106,6 +106,6 @@ def _diagnose_jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool
 def _task_json(case: Case) -> TaskDiagnosisJson:
     from svigil.backend.slurm.reasons import why_waiting
 
-    task, reading, verdict = case
+    task, reading, verdict, _ = case
     reason = why_waiting(task) if verdict.outcome is Outcome.PENDING else None
     return {"id": task.id, "state": task.state, "reason": reason, **diagnosis_json(reading, verdict, log_of(case))}

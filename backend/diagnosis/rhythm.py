@@ -1,0 +1,118 @@
+"""How long a task can be expected to stay silent at the place where it has stopped. Pure.
+
+It goes only by what every instance of svigil can know, so that a command agrees with a monitor that has been watching.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from svigil.backend.diagnosis.buffering import PYTHON_BLOCK, why_buffered
+from svigil.backend.diagnosis.own_lines import last_own_line
+from svigil.backend.logs.log import Log, main_log
+from svigil.backend.logs.progress.announcements import pause_announced
+from svigil.backend.logs.progress.loop import Loop
+from svigil.backend.logs.progress.tick import Role
+from svigil.backend.model.jobs import Task
+from svigil.backend.model.observations import Siblings
+from svigil.backend.model.progress import Forecast, Trace
+
+FACTOR = 3  # times a pause that is known, after which a silence is unusual
+GAPS = 30  # times the usual time between two lines, since steps differ in length
+STEADY_STEPS = 10
+ENOUGH_TIMES = 2  # that a loop has gone on from one kind of place, after which its pauses there are known
+NEVER = math.inf
+
+
+class Rhythm(NamedTuple):
+    """All are seconds."""
+
+    gap: float | None = None  # from one line of progress to the next
+    longest_pause: float = 0
+    epoch_pause: float | None = None  # the longest that it can have paused between two epochs
+    is_steady: bool = False
+    # The silence that would be unusual here. It is NEVER where the run has yet to show what it does at such a place.
+    if_idle: float = NEVER
+    if_busy: float = NEVER
+
+
+def rhythm_of(task: Task, logs: Sequence[Log], worked: float, seen_pause: float, siblings: Siblings) -> Rhythm:
+    """`worked` is the time from its start until it last wrote. `seen_pause` is the longest that svigil has seen."""
+    longest = max([seen_pause, siblings.longest_pause, *(log.longest_pause for log in logs)])
+    log = main_log(logs)
+    if not log or not (loop := log.progress.main) or not (trace := log.progress.trace) or not loop.moves:
+        return Rhythm(longest_pause=longest)
+    if why_buffered(task, logs):
+        return Rhythm(worked * min(1, PYTHON_BLOCK / log.size), longest)
+    advance = trace.samples[-1].position - trace.samples[0].position
+    rate = trace.latest.rate if loop.span else None
+    gap = loop.stride / rate if rate else (loop.span or worked) * loop.stride / max(advance, loop.stride)
+    # A bar's clock stands still between two bars, and many logs have none. Such time may have gone into pauses.
+    untimed = 0 if loop.has_timestamps else max(0, worked - loop.span)
+    epoch_pause = max(longest, untimed / loop.epoch_ends_passed) if loop.epoch_ends_passed >= ENOUGH_TIMES else None
+    counts_epochs = trace.latest.unit == "epoch"
+    is_steady = loop.role is not Role.WORKFLOW and (
+        loop.moves >= ENOUGH_TIMES if counts_epochs else advance >= STEADY_STEPS and loop.moves > ENOUGH_TIMES
+    )
+    rhythm = Rhythm(gap, longest, epoch_pause, is_steady)
+    if not is_steady:
+        return rhythm
+
+    usual = max(FACTOR * longest, (FACTOR if counts_epochs else GAPS) * gap)
+    times = _times_passed(loop, trace)
+    announced = announced_pause(logs)
+    if announced:
+        times = min(times, log.progress.pauses_outlived[announced])
+    if times >= ENOUGH_TIMES:
+        if_idle = if_busy = max(usual, FACTOR * untimed / times)
+    elif announced:
+        if_idle = if_busy = NEVER
+    else:
+        # Whatever a program does here for the first time takes CPU time, if it takes long.
+        of_siblings = siblings.epoch_pause if loop.is_between_epochs else None
+        bounds = (0 if trace.finished else None, of_siblings, siblings.longest_run)
+        if_idle = max(usual, FACTOR * min((bound for bound in bounds if bound is not None), default=NEVER))
+        if_busy = NEVER
+    # Many programs do more at the end of the run, and at every fifth or tenth epoch, than at the others.
+    if trace.finished or (loop.is_between_epochs and _round_places_passed(loop, loop.epoch_ends_passed + 1) < 2):
+        if_busy = NEVER
+    return rhythm._replace(if_idle=if_idle, if_busy=if_busy)
+
+
+def rhythm_of_tracker(trace: Trace, forecast: Forecast, seen_pause: float) -> Rhythm:
+    """A tracker has the time of each step. It shows neither epochs nor announcements, so a busy CPU excuses a pause."""
+    longest = max(seen_pause, forecast.longest_pause or 0)
+    if not forecast.gap or len(trace.samples) < STEADY_STEPS:
+        return Rhythm(forecast.gap, longest)
+    return Rhythm(forecast.gap, longest, is_steady=True, if_idle=max(FACTOR * longest, GAPS * forecast.gap))
+
+
+def announced_pause(logs: Sequence[Log]) -> str:
+    """Return the kind of pause that the program's last line announces, or nothing."""
+    spoken = [(log.spoke_at or 0, line) for log in logs if (line := last_own_line(log))]
+    latest = max((at for at, _ in spoken), default=0)
+    return next(filter(None, (pause_announced(line) for at, line in spoken if at >= latest - 2)), "")
+
+
+def _times_passed(loop: Loop, trace: Trace) -> float:
+    """Return how often the loop has gone on from a place like this one. Programs pause at some kinds of place."""
+    if loop.is_between_epochs:
+        return loop.epoch_ends_passed
+    if trace.latest.total and trace.latest.done + loop.stride >= trace.latest.total:
+        return 0
+    done = trace.latest.done
+    period = max(_roundest_divisor(done), _roundest_divisor(done + 1))  # some loops count from 0
+    if period < max(50, 5 * loop.stride):
+        return math.inf
+    return (trace.samples[-1].position - trace.samples[0].position - 1) // period
+
+
+def _round_places_passed(loop: Loop, epoch: int) -> float:
+    period = _roundest_divisor(epoch)
+    return loop.epoch_ends_passed // period if period >= 5 else math.inf
+
+
+def _roundest_divisor(count: float) -> int:
+    """Return the largest interval that people choose, such as 50 or 2,000, by which the count can be divided."""
+    intervals = (digit * 10**zeros for zeros in range(9) for digit in (1, 2, 5))
+    return max((interval for interval in intervals if count and count % interval == 0), default=1)
