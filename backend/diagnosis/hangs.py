@@ -147,7 +147,7 @@ def _is_unusual(stopped: Stopped, rhythm: Rhythm, silent_for: float, worked: flo
         # Of a few items, one may take any time.
         return silent_for >= patience.least and (rhythm.is_steady or not _is_in_last_item(stopped.trace))
     is_too_long = rhythm.if_busy < NEVER and silent_for >= patience.if_busy
-    return is_too_long or (rhythm.is_steady and _outlasts_the_run(stopped, silent_for, worked))
+    return rhythm.is_steady and (is_too_long or _outlasts_the_run(stopped, silent_for, worked))
 
 
 def _only_waited(stopped: Stopped, rhythm: Rhythm) -> bool:

@@ -16,11 +16,13 @@ from svigil.backend.logs.progress.tick import Role
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.observations import Siblings
 from svigil.backend.model.progress import Forecast, Trace
+from svigil.backend.model.units import MINUTE
 
 FACTOR = 3  # times a pause that is known, after which a silence is unusual
 GAPS = 30  # times the usual time between two lines, since steps differ in length
 STEADY_STEPS = 10
 ENOUGH_TIMES = 2  # that a loop has gone on from one kind of place, after which its pauses there are known
+STALL_FLOOR = 10 * MINUTE  # a silence for which nothing else is known to be usual
 NEVER = math.inf
 
 
@@ -43,10 +45,10 @@ def rhythm_of(task: Task, logs: Sequence[Log], worked: float, seen_pause: float,
     if not log or not (loop := log.progress.main) or not (trace := log.progress.trace) or not loop.moves:
         return Rhythm(longest_pause=longest)
     if why_buffered(task, logs):
-        return Rhythm(worked * min(1, PYTHON_BLOCK / log.size), longest)
+        unusual = max(STALL_FLOOR, FACTOR * longest)
+        return Rhythm(worked * min(1, PYTHON_BLOCK / log.size), longest, if_idle=unusual, if_busy=unusual)
     advance = trace.samples[-1].position - trace.samples[0].position
-    rate = trace.latest.rate if loop.span else None
-    gap = loop.stride / rate if rate else (loop.span or worked) * loop.stride / max(advance, loop.stride)
+    gap = loop.usual_gap() or (loop.span or worked) * loop.stride / max(advance, loop.stride)
     # A bar's clock stands still between two bars, and many logs have none. Such time may have gone into pauses.
     untimed = 0 if loop.has_timestamps else max(0, worked - loop.span)
     epoch_pause = max(longest, untimed / loop.epoch_ends_passed) if loop.epoch_ends_passed >= ENOUGH_TIMES else None

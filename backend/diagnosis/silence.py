@@ -10,7 +10,7 @@ from msgspec import structs
 
 from svigil.backend.diagnosis.buffering import why_buffered
 from svigil.backend.diagnosis.culprit import dead_rank, never_joined
-from svigil.backend.diagnosis.rhythm import FACTOR, Rhythm, announced_pause
+from svigil.backend.diagnosis.rhythm import FACTOR, STALL_FLOOR, Rhythm, announced_pause
 from svigil.backend.logs.log import STEP_WAITS, Log
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Trace
@@ -19,7 +19,6 @@ from svigil.backend.model.text import listed, plain
 from svigil.backend.model.units import MINUTE, format_size
 from svigil.backend.model.verdict import Verb
 
-STALL_FLOOR = 10 * MINUTE
 SOONEST = MINUTE
 SOONEST_IF_BUSY = 100
 SOONEST_OVERDUE = 20

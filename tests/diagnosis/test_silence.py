@@ -45,7 +45,7 @@ def after(seconds, text, activity, own_steps=(), spinning="", **fields):
         (steps(120) + "Saving checkpoint to out/\n", IDLE, 600, "stuck", "requeue"),
         (steps(500), BUSY, 600, "unknown", "inspect"),
         (steps(3), IDLE, 600, "stuck", "requeue"),
-        (steps(47, total=47), IDLE, 600, "finished", "cancel"),
+        (steps(47, total=47), IDLE, 60, "finished", "cancel"),
         (steps(47, total=47), BUSY, 600, "unknown", "inspect"),
         ("Serving on port 8888\n", IDLE, 600, "unknown", "inspect"),
         ("starting\n" + WAITS, IDLE, 60, "step_waiting", "cancel"),

@@ -22,5 +22,5 @@ def test_wandb_steps_are_held_against_those_of_the_last_check_in():
     assert as_text(WatchReport(exit_code=Exit.CHECK_IN, job="7", check_in=standing)).splitlines()[:3] == [
         "Check-in after 1h",
         "  7_1  log has not moved for 1h · W&B step still 40 · no forecast",
-        "  7_0  log or W&B moved · W&B step 10 -> 2,500 · no forecast",
+        "  7_0  log or W&B last moved 10s ago · W&B step 10 -> 2,500 · no forecast",
     ]

@@ -1,6 +1,8 @@
 """One loop of a program, followed over time."""
 
 import math
+from itertools import pairwise
+from statistics import median
 
 from msgspec import structs
 
@@ -135,10 +137,14 @@ class Loop:
         self.moved_offset = offset
         self.moves += 1
         self._stragglers = set()
-        before = self._clock
+        before = self._timed
+        span = self.span
         self._add(self._base + tick.done, stamp)
-        if before is not None and not after_gap and self.moves > 1:  # the first step includes the start-up
-            self.longest_pause = max(self.longest_pause, self.span - before)
+        if before and not after_gap and self.moves > 1:  # the first step includes the start-up
+            # The reader leaps over lines, whose usual time is no pause.
+            skipped = max(0, self._base + tick.done - before[2] - self.stride)
+            usual = skipped and span * skipped / max(1, before[2] - self._samples[0].position)
+            self.longest_pause = max(self.longest_pause, self.span - span - usual)
         return True
 
     def waited(self, seconds: float) -> None:
@@ -275,6 +281,16 @@ class Loop:
             return 0
         is_printed_before = not self.has_results and self.tick.unit != "epoch" and (total or math.inf) <= FEW_STEPS
         return is_printed_before - self._counts_from_zero
+
+    def usual_gap(self) -> float | None:
+        """Return the seconds from one line to the next by the log's own clock, leaving its pauses out."""
+        timed = [(each.position, each.seconds) for each in self._samples[-RECENT:] if each.seconds is not None]
+        paces = [(after - before) / (to - start) for (start, before), (to, after) in pairwise(timed) if to > start]
+        rate = self.tick.rate or self._recent_rate()
+        if not self.span or not rate:
+            return None
+        # A clock that counts whole seconds shows most quick steps as taking no time.
+        return self.stride * ((paces and median(paces)) or 1 / rate)
 
     def _recent_rate(self) -> float | None:
         timed = [(each.position, each.seconds) for each in self._samples[-RECENT:] if each.seconds is not None]

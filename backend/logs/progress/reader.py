@@ -132,11 +132,9 @@ class ProgressReader:
                 if not _leads_to(place, tick := self._parse(text, matched.get(offset))):
                     plod_until = ahead
                     break
-                pause = loop.longest_pause
                 index = ahead
                 place = tick
                 self._take(tick, text, offset, matched.get(offset))
-                loop.longest_pause = pause  # several steps are not a pause
             index += 1
 
     def _parse(self, line: str, groups: Groups | None) -> Tick | None:
