@@ -66,7 +66,9 @@ def may_have_hung(task: Task, logs: Sequence[Log]) -> bool:
 
 def _last_write(task: Task, logs: Sequence[Log], observed: Observed, stirred_at: float | None) -> LastWrite:
     """Return when a stopped task last showed a sign of life."""
-    writes = [_last_write_in(log, task, logs, observed) for log in logs if last_own_line(log)]
+    by_log = {log: _last_write_in(log, task, logs, observed) for log in logs if last_own_line(log)}
+    # Beside a loop, a log with no progress mostly holds warnings from the start, and Slurm's notice.
+    writes = [write for log, write in by_log.items() if write.is_known or log.progress.main or not main_log(logs)]
     at = max([task.started or 0, stirred_at or 0, *(write.at for write in writes)])
     return LastWrite(min(at, task.ended or at), all(write.is_known for write in writes))
 

@@ -40,8 +40,10 @@ class Rhythm(NamedTuple):
 
 def rhythm_of(task: Task, logs: Sequence[Log], worked: float, seen_pause: float, siblings: Siblings) -> Rhythm:
     """`worked` is the time from its start until it last wrote. `seen_pause` is the longest that svigil has seen."""
-    longest = max([seen_pause, siblings.longest_pause, *(log.longest_pause for log in logs)])
     log = main_log(logs)
+    # While its loop talks in one log, the silence of another is no pause.
+    own = log.longest_pause if log else max((each.longest_pause for each in logs), default=0)
+    longest = max(own, seen_pause, siblings.longest_pause)
     if not log or not (loop := log.progress.main) or not (trace := log.progress.trace) or not loop.moves:
         return Rhythm(longest_pause=longest)
     if why_buffered(task, logs):

@@ -72,7 +72,7 @@ class Observations:
                 last_lines[log.path] = LastLine(offset, log.spoke_at)
         observed = Observed(
             started=task.started,
-            longest_pause=rhythm.longest_pause,
+            longest_pause=rhythm.longest_pause if rhythm.gap else 0,  # until its loop moves, it is starting up
             epoch_pause=rhythm.epoch_pause if task.active else before.epoch_pause,
             last_lines=last_lines,
             was_idle=is_idle or (before.was_idle and last_lines == before.last_lines),

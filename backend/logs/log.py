@@ -55,6 +55,7 @@ class Log:
         self.errno: int | None = None
         self.skimmed = False  # it has grown, by nothing that looks like an error, and that is yet to be read
         self._longest_silence = 0.0
+        self._open_pause = 0.0  # a silence that other lines have ended, but no work
         self._silence = 0.0  # since its last change, when it was last looked at
         self._settings = settings
         self.cursor = earlier
@@ -92,7 +93,7 @@ class Log:
 
     @property
     def longest_pause(self) -> float:
-        """The longest silence after which the log went on, as svigil saw it or by the log's own clock."""
+        """The longest silence after which its work went on, as svigil saw it or by the log's own clock."""
         return max(self._longest_silence, loop.longest_pause if (loop := self.progress.main) else 0)
 
     @property
@@ -103,6 +104,10 @@ class Log:
     @property
     def _has_begun(self) -> bool:
         return bool(self.progress.main and self.progress.main.moves)
+
+    @property
+    def _worked_at(self) -> int:
+        return self.progress.main.moved_offset if self.progress.main else self.size
 
     def request(self, budget: int, skim: float = 0) -> dict[str, Any]:
         return {"path": self.path, "cursor": self.cursor, "budget": budget, "rerun": self._rerun, "skim": skim}
@@ -118,9 +123,10 @@ class Log:
             return
         if self.cursor and report["anew"]:
             self._forget()
-        self._longest_silence = max(self._longest_silence, self._silence)
+        self._open_pause = max(self._open_pause, self._silence)
         self._silence = 0.0
         had_begun = self._has_begun
+        worked_at = self._worked_at
         begins = _after_last_run(report["hits"], final) if self._restarts and self.fresh else 0
         self.last_growth = report["cursor"]["size"] - (0 if report["anew"] else self.size)
         self.cursor = report["cursor"]
@@ -135,7 +141,10 @@ class Log:
             at = self.changed_at if excerpt is excerpts[-1] else None
             self.progress.read(lines, dict(excerpt["counters"]), at)
         if self._has_begun and not had_begun:
-            self._longest_silence = 0  # its start-up will not come again
+            self._longest_silence = self._open_pause = 0  # its start-up will not come again
+        elif self._worked_at != worked_at and not any("CANCELLED AT" in hit["line"] for hit in report["hits"]):
+            self._longest_silence = max(self._longest_silence, self._open_pause)
+            self._open_pause = 0
         if unsearched := range(max(begins, report["start"]), report["searched"]):
             self.backlog.append(unsearched)
         self._take_hits([hit for hit in report["hits"] if hit["offset"] >= begins], hint_words)

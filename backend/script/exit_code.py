@@ -225,6 +225,11 @@ def _is_a_program(words: Sequence[str]) -> bool:
     return bool(name) and not (UTILITIES.fullmatch(name) or _CHORES.fullmatch(name) or only_asks)
 
 
+def is_a_shell_of_utilities(words: Sequence[str]) -> bool:
+    """Whether the command gives a shell a text in which no program runs, such as a loop around `nvidia-smi`."""
+    return _inline_script(words) is not None and not _is_a_program(words)
+
+
 def _is_wrapped(words: Sequence[str]) -> bool:
     """Whether the command runs the real program through something that may hide its failure."""
     if (text := _inline_script(words)) is not None:

@@ -18,6 +18,7 @@ from svigil.backend.model.setup import (
     Stream,
 )
 from svigil.backend.script.commands import Command
+from svigil.backend.script.exit_code import is_a_shell_of_utilities
 from svigil.backend.script.log_patterns import srun_patterns
 from svigil.backend.slurm.batch.options import read_options
 from svigil.backend.slurm.queue.log_paths import Naming, after_chdir
@@ -60,7 +61,7 @@ def _redirected(command: Command) -> Iterator[LogPattern]:
     program = command.program
     if program == "srun":
         program = posixpath.basename(next(iter(read_options(command.argv[1:], "srun")[1]), program))
-    if UTILITIES.fullmatch(program):
+    if UTILITIES.fullmatch(program) or is_a_shell_of_utilities(command.argv):
         return
     stdout, stderr = command.outputs
     for path in dict.fromkeys((*stdout, *stderr)):

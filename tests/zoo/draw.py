@@ -37,7 +37,9 @@ WEIGHTS = {
 def draw(seed: int, count: int, names=tuple(FATES)) -> list[Job]:
     """Return jobs in which the fates take turns, so that a large draw has them all."""
     chance = Random(seed)
-    fates = itertools.cycle(chance.sample(list(names), len(names)))
+    first = chance.sample(list(names), len(names))
+    # More busy jobs would starve one another on a small machine, and then they would be idle in truth.
+    fates = itertools.chain(first, itertools.cycle(name for name in first if not FATES[name].is_busy))
     return [draw_one(chance, fate=next(fates)) for _ in range(count)]
 
 
@@ -90,6 +92,10 @@ def can_be_known(job: Job) -> bool:
         return False
     if fate.dies and job.slurm_knows:
         return True
+    # A bar that waits for its line end shows only whole epochs, so this hang looks like a first evaluation.
+    holds_bar = rows["style"] == "tqdm" and (rows["launcher"] != "direct" or rows["log"] == "filter")
+    if fate.hangs and fate.does and holds_bar:
+        return False
     # With no error to quote, it takes a counter that is its own and that reaches the log.
     is_mixed = job.is_packed and "{suffix}" not in job.log.line
     return bool(fate.quote) or not (rows["style"] == "mute" or job.runner.buffers or is_mixed)

@@ -31,6 +31,10 @@ class Fate:
         return self.hangs or self.is_slow
 
     @property
+    def is_busy(self) -> bool:
+        return "work(" in self.does + self.last
+
+    @property
     def is_long(self) -> bool:
         return self.times_out or self.pauses
 

@@ -64,6 +64,11 @@ class Job:
         return self.fate.dies and (self.keeps_exit_code or self.rows["launcher"] == "srun")
 
     @property
+    def dates_its_hang(self) -> bool:
+        """Whether what it leaves behind proves a hang to someone who never saw it run."""
+        return self.rows["style"] == "logging" or (self.is_array and not self.fate.is_busy)
+
+    @property
     def is_healthy(self) -> bool:
         return self.fate.outcome == "succeeded"
 

@@ -32,8 +32,8 @@ def for_job(selection: Selection) -> Iterator[str]:
         yield from for_task(selection)
     else:
         tally = selection.snapshot.tally(job)
-        has_remedy = len(job.tasks) == 1 and not job.active and selection.snapshot.verdict(job.tasks[0]).remedy
-        if tally[Outcome.FAILED] or (has_remedy and not job.is_array):
+        may_rerun = tally[Outcome.FAILED] or not (job.active or job.is_array)
+        if may_rerun and any(selection.snapshot.verdict(task).remedy for task in job.tasks if not task.active):
             yield "requeue"
         has_failed_step = any(selection.snapshot.verdict(step).trouble for step in job.steps)
         if tally[Outcome.FAILED] or tally[Outcome.DOUBTFUL] or has_failed_step:

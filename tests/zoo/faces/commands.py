@@ -5,6 +5,7 @@ import json
 from tests.zoo.zoo import Miss, Zoo
 
 VERDICT = ("outcome", "cause", "kind", "evidence", "remedy")
+OF_A_HANG = ("outcome", "cause", "kind", "remedy")
 
 
 def check(zoo: Zoo):
@@ -18,7 +19,11 @@ def check(zoo: Zoo):
     once = [job for job in zoo.jobs if not job.runs_twice]
     empty = f"XDG_STATE_HOME={zoo.lab.work}/empty-state"
     answer = zoo.lab.run("env", empty, zoo.lab.program, "jobs", *(job.id for job in once), "--json", timeout=600)
-    yield from _compare(zoo, "jobs with nothing stored", once, zoo.tasks_of(json.loads(answer)).values(), VERDICT)
+    tasks = zoo.tasks_of(json.loads(answer)).values()
+    for job in once:
+        # Without having watched, it knows less exactly how long a job hung, or cannot know at all.
+        keys = VERDICT if not job.fate.hangs else OF_A_HANG if job.dates_its_hang else ("outcome", "cause")
+        yield from _compare(zoo, "jobs with nothing stored", [job], tasks, keys)
 
 
 def _compare(zoo: Zoo, face: str, jobs, tasks, keys):
