@@ -6,6 +6,8 @@ import pytest
 from msgspec import structs
 
 from svigil.backend.evidence.reading import Surroundings, reading_of
+from svigil.backend.model.observations import Siblings
+from svigil.backend.model.progress import Progress, Sample, Trace, TrackedRun
 from svigil.backend.model.setup import Setup
 from svigil.backend.model.silence import Activity
 from tests.logs.samples import bars, lines, read
@@ -24,11 +26,11 @@ def steps(last, total=5000, gap=0.2, pause_at=None, pause=0):
     return "".join(f"{stamp} step {step}/{total} loss 0.5\n" for step, stamp in enumerate(stamps, 1))
 
 
-def after(seconds, text, activity, own_steps=(), spinning="", **fields):
+def after(seconds, text, activity, own_steps=(), spinning="", worked=600, run=None, siblings=Siblings(), **fields):  # noqa: B008
     log = read(text)
-    running = task("7", log=log.path, started=log.changed_at - 600, time_limit=10**6, **fields)
-    around = Surroundings(steps=own_steps, spinning=spinning, activity=lambda *_: activity)
-    return reading_of(job(running), running, [log], now=log.changed_at + seconds, around=around)
+    running = task("7", log=log.path, started=log.changed_at - worked, time_limit=10**6, **fields)
+    around = Surroundings(steps=own_steps, spinning=spinning, siblings=siblings, activity=lambda *_: activity)
+    return reading_of(job(running), running, [log], now=log.changed_at + seconds, run=run and run(log.changed_at), around=around)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +63,74 @@ def test_the_threshold_and_the_reason_follow_the_evidence(text, activity, thresh
     reading = after(threshold * 1.05, text, activity)
     assert (reading.silence.reason, reading.silence.action, reading.outlook) == (reason, action, "stalled")
     assert not (reading.forecast and reading.forecast.runtime)
+
+
+def epochs(count, pause=0):
+    """Epochs of ten steps of a second, by the log's own clock."""
+    places = [(epoch, step) for epoch in range(1, count + 1) for step in range(1, 11)]
+    stamps = [time.strftime("%H:%M:%S", time.gmtime(n + (epoch - 1) * pause)) for n, (epoch, _) in enumerate(places)]
+    return "".join(f"{at} epoch {e}/50 step {step}/10 loss 0.5\n" for at, (e, step) in zip(stamps, places, strict=True))
+
+
+def epoch_bars(count):
+    return "".join(bars(0, 10, 10, f"Epoch {epoch}/50") + "\n" for epoch in range(1, count + 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "worked", "activity", "siblings", "threshold"),
+    [
+        (epochs(3), 40, IDLE, Siblings(), 60),
+        (epochs(3), 40, BUSY, Siblings(), 100),
+        (epoch_bars(3), 40, IDLE, Siblings(), 60),
+        (lines("epoch {}/50 loss 0.5", (1, 2, 3)), 40, IDLE, Siblings(), 60),
+        (epochs(3, pause=99), 240, IDLE, Siblings(), 300),
+        (epoch_bars(3), 230, IDLE, Siblings(), 300),
+        (epochs(2), 30, IDLE, Siblings(), 600),
+        (epochs(2), 30, IDLE, Siblings(epoch_pause=2), 60),
+        (epochs(2), 30, BUSY, Siblings(epoch_pause=2), 600),
+        (epochs(3), 40, IDLE, Siblings(longest_pause=400), 1200),
+        (epochs(5), 60, BUSY, Siblings(), 600),
+    ],
+    ids=[
+        "it passed two epoch ends at once",
+        "and now spins",
+        "with bars",
+        "with a line for each epoch",
+        "it paused at both",
+        "its bars leave room for pauses",
+        "it has passed only one",
+        "but its siblings passed theirs at once",
+        "and yet it may evaluate",
+        "a sibling has paused for long",
+        "many programs do more at the fifth",
+    ],
+)
+def test_a_run_and_its_siblings_say_how_long_it_pauses_between_epochs(text, worked, activity, siblings, threshold):
+    early, late = (after(threshold * share, text, activity, worked=worked, siblings=siblings) for share in (0.9, 1.1))
+    assert (early.silence, late.outlook) == (None, "stalled")
+
+
+def tracked(lag):
+    def run(wrote_at):
+        samples = tuple(Sample(step, wrote_at - (120 - step) * 0.2) for step in range(1, 121))
+        trace = Trace(latest=Progress(done=120), samples=samples, reached_at=wrote_at)
+        return TrackedRun(source="TensorBoard", location="runs/a", trace=trace, moved_at=wrote_at, lag=lag)
+
+    return run
+
+
+def test_a_trackers_lag_excuses_a_silence_only_where_no_log_shows_the_loop():
+    assert after(61, steps(120), IDLE, run=tracked(140)).silence.seconds == pytest.approx(61)
+    assert after(190, "starting\n", IDLE, run=tracked(140)).silence is None
+    assert after(210, "starting\n", IDLE, run=tracked(140)).silence.seconds == pytest.approx(210)
+
+
+@pytest.mark.parametrize(("text", "seconds"), [(epochs(2), 20), (steps(33, gap=60), 180)])
+def test_no_rate_outlives_the_line_that_is_due(text, seconds):
+    before = after(seconds * 0.9, text, IDLE, worked=2000)
+    assert before.outlook == "on_track" and before.forecast.rate and before.progress.rate
+    late = after(seconds * 1.1, text, IDLE, worked=2000)
+    assert (late.outlook, late.silence, late.forecast.rate, late.progress.rate) == (None, None, None, None)
 
 
 def test_a_metric_named_like_a_pause_announces_none():

@@ -64,9 +64,9 @@ class Job:
         return self.fate.dies and (self.keeps_exit_code or self.rows["launcher"] == "srun")
 
     @property
-    def dates_its_hang(self) -> bool:
-        """Whether what it leaves behind proves a hang to someone who never saw it run."""
-        return self.rows["style"] == "logging" or (self.is_array and not self.fate.is_busy)
+    def dates_its_last_line(self) -> bool:
+        """Whether what it leaves behind tells a hang from a slow run to someone who never saw it run."""
+        return self.rows["style"] == "logging" or (self.is_array and self.fate.hangs and not self.fate.is_busy)
 
     @property
     def is_healthy(self) -> bool:

@@ -5,7 +5,7 @@ import json
 from tests.zoo.zoo import Miss, Zoo
 
 VERDICT = ("outcome", "cause", "kind", "evidence", "remedy")
-OF_A_HANG = ("outcome", "cause", "kind", "remedy")
+OF_A_TIMEOUT = ("outcome", "cause", "kind", "remedy")
 
 
 def check(zoo: Zoo):
@@ -21,8 +21,8 @@ def check(zoo: Zoo):
     answer = zoo.lab.run("env", empty, zoo.lab.program, "jobs", *(job.id for job in once), "--json", timeout=600)
     tasks = zoo.tasks_of(json.loads(answer)).values()
     for job in once:
-        # Without having watched, it knows less exactly how long a job hung, or cannot know at all.
-        keys = VERDICT if not job.fate.hangs else OF_A_HANG if job.dates_its_hang else ("outcome", "cause")
+        # Without having watched, it knows less exactly when a job last wrote, or cannot know at all.
+        keys = VERDICT if not job.fate.times_out else OF_A_TIMEOUT if job.dates_its_last_line else ("outcome", "cause")
         yield from _compare(zoo, "jobs with nothing stored", [job], tasks, keys)
 
 
