@@ -12,7 +12,7 @@ from msgspec import structs
 from svigil.backend.diagnosis.buffering import PYTHON_BLOCK, STDIO_BLOCK, why_buffered
 from svigil.backend.diagnosis.own_lines import last_own_line, last_own_offset, notice_in
 from svigil.backend.diagnosis.problems import diagnosis_of
-from svigil.backend.diagnosis.rhythm import FACTOR, NEVER, Rhythm, announced_pause, rhythm_of
+from svigil.backend.diagnosis.rhythm import FACTOR, NEVER, Rhythm, announced_pause, has_done_its_work, rhythm_of
 from svigil.backend.diagnosis.silence import SOONEST, patience_of
 from svigil.backend.logs.log import Log, main_log
 from svigil.backend.logs.progress.clock import timestamp
@@ -29,6 +29,7 @@ LONG_BEFORE = 30 * MINUTE  # or a tenth of its time; a task that stops later had
 LAST_WORDS = 2000  # bytes; with more after its loop, a program went on to other work
 COMPUTES = 5  # CPU seconds; a program that never used so many may be one that only waits
 OUTLIER = 10  # times as long as its slowest sibling, which no other choice of parameters explains
+IF_ONLY_SLOW = "Nothing tells when it last wrote, so if it was only slow, give it more with `--time`."
 
 
 class Stopped(NamedTuple):
@@ -132,7 +133,7 @@ def _seconds_before_notice(log: Log, logs: Sequence[Log]) -> float | None:
 def _had_finished(stopped: Stopped, silent_for: float, worked: float) -> bool:
     """Whether its loop was complete, with no sign that it went on to other work."""
     log = main_log(stopped.logs)
-    if not (log and (loop := log.progress.main) and stopped.trace and stopped.trace.finished):
+    if not (log and (loop := log.progress.main) and has_done_its_work(stopped.task, stopped.trace)):
         return False
     if announced_pause(stopped.logs) or last_own_offset(log) - loop.moved_offset > LAST_WORDS:
         return False
@@ -213,7 +214,10 @@ def _hung(diagnosis: Diagnosis, stopped: Stopped, kind: Detail, silent_for: floa
         evidence += _how_that_is_known(stopped)
     if cost := hang.cost(task.gpus, task.cpus):
         evidence += f". That cost {cost}"
-    return structs.replace(diagnosis_of(diagnosis.cause, evidence, diagnosis.finding, kind), hang=hang)
+    hung = structs.replace(diagnosis_of(diagnosis.cause, evidence, diagnosis.finding, kind), hang=hang)
+    if is_known or kind is not Detail.HUNG:
+        return hung
+    return structs.replace(hung, title="Probably hung", advice=f"{hung.advice} {IF_ONLY_SLOW}")
 
 
 def _how_that_is_known(stopped: Stopped) -> str:

@@ -59,7 +59,7 @@ def rhythm_of(task: Task, logs: Sequence[Log], worked: float, seen_pause: float,
         loop.moves >= ENOUGH_TIMES if counts_epochs else advance >= STEADY_STEPS and loop.moves > ENOUGH_TIMES
     )
     rhythm = Rhythm(gap, longest, epoch_pause, is_steady)
-    if not is_steady:
+    if not is_steady or (trace.finished and not has_done_its_work(task, trace)):
         return rhythm
 
     usual = max(FACTOR * longest, (FACTOR if counts_epochs else GAPS) * gap)
@@ -89,6 +89,11 @@ def rhythm_of_tracker(trace: Trace, forecast: Forecast, seen_pause: float) -> Rh
     if not forecast.gap or len(trace.samples) < STEADY_STEPS:
         return Rhythm(forecast.gap, longest)
     return Rhythm(forecast.gap, longest, is_steady=True, if_idle=max(FACTOR * longest, GAPS * forecast.gap))
+
+
+def has_done_its_work(task: Task, trace: Trace | None) -> bool:
+    """In a script of several programs, a finished loop may be followed by the silent start of the next."""
+    return bool(trace and trace.finished) and not task.setup.flow.runs_several
 
 
 def announced_pause(logs: Sequence[Log]) -> str:

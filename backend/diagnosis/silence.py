@@ -10,7 +10,7 @@ from msgspec import structs
 
 from svigil.backend.diagnosis.buffering import why_buffered
 from svigil.backend.diagnosis.culprit import dead_rank, never_joined
-from svigil.backend.diagnosis.rhythm import FACTOR, STALL_FLOOR, Rhythm, announced_pause
+from svigil.backend.diagnosis.rhythm import FACTOR, STALL_FLOOR, Rhythm, announced_pause, has_done_its_work
 from svigil.backend.logs.log import STEP_WAITS, Log
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Trace
@@ -111,14 +111,14 @@ def _explained(quiet: Quiet, activity: Activity) -> tuple[Reason, str, str, Verb
         return Reason.BUFFERED, f"{doing}, and {buffer}", advice, None
     progress = quiet.trace.latest if quiet.trace else None
     place = f"{progress.unit} {progress.done:,.10g}" if progress else ""
-    if activity.is_idle and quiet.trace and quiet.trace.finished:
+    if activity.is_idle and has_done_its_work(quiet.task, quiet.trace):
         advice = "Its work looks done, and it only holds its nodes: check its results, and cancel it."
         return Reason.FINISHED, f"it reached its last {place}, and {doing}", advice, "cancel"
     if missing := never_joined(quiet.task, quiet.logs):
         advice = "The others wait for it: check that the job has as many tasks as the program expects."
         return Reason.STUCK, str(missing), advice, "cancel"
     where = f"stopped at {place}" if place else "no new output"
-    if activity.is_idle and place and not buffer:
+    if activity.is_idle and quiet.trace and not quiet.trace.finished and not buffer:
         advice = "It waits for something that may never come. Look inside it to see what, then run it again."
         return Reason.STUCK, f"{where}, and {doing}", advice, "requeue"
     if quiet.spinning and not activity.moves_data and not announced_pause(quiet.logs):

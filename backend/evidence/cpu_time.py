@@ -21,6 +21,7 @@ ASK_EVERY = 20  # seconds, while some task has yet to be measured
 MEASURE_EVERY = 5 * MINUTE  # a task that stays quiet
 SHORTEST_WINDOW = 4  # Slurm counts CPU time in whole seconds
 TASKS_AT_ONCE = 16  # the controller asks each one's nodes
+TASKS_FOR_A_COMMAND = 64  # which has no later turn for the others
 
 
 class Sample(NamedTuple):
@@ -58,7 +59,9 @@ class Activities:
             self._files_seen_at = now
             has_news = await self._look_at_files(tasks)
         tasks = [task for task in tasks if self.grew_at.get(task.id, 0) <= since[task.id]]
-        if (due := self._due(tasks, now)) and (wait or now - self._asked_at >= ASK_EVERY):
+        if (due := self._due(tasks, now)[: TASKS_FOR_A_COMMAND if wait else TASKS_AT_ONCE]) and (
+            wait or now - self._asked_at >= ASK_EVERY
+        ):
             await self._ask(due)
             if wait and (halfway := [task for task in due if task.id not in self._measured]):
                 await asyncio.sleep(SHORTEST_WINDOW + 1)
@@ -78,7 +81,7 @@ class Activities:
         stale.sort(key=self._sampled_at)
         if not waiting and now - self._asked_at < MINUTE:
             return []
-        return (waiting + stale)[:TASKS_AT_ONCE]
+        return waiting + stale
 
     def _sampled_at(self, task: Task) -> float:
         return self._samples[task.id].at if task.id in self._samples else -math.inf

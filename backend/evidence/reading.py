@@ -153,7 +153,10 @@ def _with_silence(
 ) -> Reading:
     patience = patience_for(quiet, stall_after)
     is_suspect = now - quiet.since >= patience.least - min(MEASURE_AHEAD, patience.least / 2)
-    silence = silence_of(quiet, now, patience, around.activity(quiet.task, quiet.since))
+    activity = around.activity(quiet.task, quiet.since)
+    if activity is None and around.observed.was_idle and around.observed.wrote_at >= quiet.since:
+        activity = Activity(0)  # another instance has measured this silence
+    silence = silence_of(quiet, now, patience, activity)
     reading = structs.replace(reading, silence=silence, quiet_since=quiet.since if is_suspect else None)
     if silence and silence.reason is not Reason.BUFFERED:
         forecast = reading.forecast

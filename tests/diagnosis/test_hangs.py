@@ -84,7 +84,7 @@ def test_a_hang_that_nobody_watched_is_dated_by_its_logs(verdict, files, around)
 )
 def test_where_only_the_cpu_time_shows_a_hang_its_length_is_not_called_exact(verdict, text, around):
     told = verdict((text + AT_LIMIT, RAN), **around)
-    assert (told.problem.kind, told.hang.is_exact) == ("hung", False)
+    assert (told.problem.kind, told.problem.title, told.hang.is_exact) == ("hung", "Probably hung", False)
     assert "silent for about " in told.problem.evidence and "of CPU time" in told.problem.evidence
 
 

@@ -8,7 +8,7 @@ from msgspec import structs
 from svigil.backend.evidence.reading import Surroundings, reading_of
 from svigil.backend.model.observations import Siblings
 from svigil.backend.model.progress import Progress, Sample, Trace, TrackedRun
-from svigil.backend.model.setup import Setup
+from svigil.backend.model.setup import Flow, Setup
 from svigil.backend.model.silence import Activity
 from tests.logs.samples import bars, lines, read
 from tests.monitor.queues import job, task
@@ -30,7 +30,9 @@ def after(seconds, text, activity, own_steps=(), spinning="", worked=600, run=No
     log = read(text)
     running = task("7", log=log.path, started=log.changed_at - worked, time_limit=10**6, **fields)
     around = Surroundings(steps=own_steps, spinning=spinning, siblings=siblings, activity=lambda *_: activity)
-    return reading_of(job(running), running, [log], now=log.changed_at + seconds, run=run and run(log.changed_at), around=around)
+    return reading_of(
+        job(running), running, [log], now=log.changed_at + seconds, run=run and run(log.changed_at), around=around
+    )
 
 
 @pytest.mark.parametrize(
@@ -108,6 +110,12 @@ def epoch_bars(count):
 def test_a_run_and_its_siblings_say_how_long_it_pauses_between_epochs(text, worked, activity, siblings, threshold):
     early, late = (after(threshold * share, text, activity, worked=worked, siblings=siblings) for share in (0.9, 1.1))
     assert (early.silence, late.outlook) == (None, "stalled")
+
+
+def test_a_finished_loop_is_not_the_end_of_a_script_with_several_programs():
+    several = Setup(flow=Flow(programs=2))
+    assert after(590, steps(47, total=47), IDLE, setup=several).silence is None
+    assert after(610, steps(47, total=47), IDLE, setup=several).silence.action == "inspect"
 
 
 def tracked(lag):

@@ -13,7 +13,8 @@ from tests.zoo.job import Job
 from tests.zoo.programs import LANGUAGES, source_of
 from tests.zoo.zoo import Miss, Zoo
 
-LOOK_AFTER = 120  # By this many seconds, svigil has to see that a job is slow or stuck.
+STUCK_BY = 120  # By this many seconds, svigil has to see that a job is stuck.
+SLOW_BY = 140  # It takes more steps to be sure that one will not make its limit of three minutes.
 LONGEST = 900
 
 
@@ -37,14 +38,18 @@ def _play(zoo: Zoo) -> list[Miss]:
     for number, job in enumerate(zoo.jobs):
         job.folder = zoo.lab.work / f"case{number}"
     _submit(zoo, long)
-    live = zoo.pool.submit(_look_while_they_run, zoo, long)
+    by_age = {
+        STUCK_BY: [job for job in long if not job.fate.is_slow],
+        SLOW_BY: [job for job in long if job.fate.is_slow],
+    }
+    looks = [zoo.pool.submit(_look_while_they_run, zoo, jobs, age) for age, jobs in by_age.items() if jobs]
     _submit(zoo, short)
     _await_ends(zoo, short)
     misses = _rerun(zoo)
     recovery.await_reruns(zoo)
     until(lambda: not zoo.lab.admin("squeue", "-h"), LONGEST, every=1)
     until(lambda: not {"RUNNING", "PENDING"} & set(zoo.lab.run("sacct", "-nP", "-o", "State").split()), every=1)
-    return misses + live.result()
+    return misses + [miss for look in looks for miss in look.result()]
 
 
 def _ask_commands(zoo: Zoo) -> list[Miss]:
@@ -89,12 +94,10 @@ def _rerun(zoo: Zoo) -> list[Miss]:
     return list(filter(None, zoo.pool.map(rerun, [job for job in zoo.jobs if job.has_sequel])))
 
 
-def _look_while_they_run(zoo: Zoo, jobs: list[Job]) -> list[Miss]:
+def _look_while_they_run(zoo: Zoo, jobs: list[Job], age: int) -> list[Miss]:
     def youngest() -> int:
         ages = zoo.lab.run("sacct", "-nPX", "-j", ",".join(job.task for job in jobs), "-o", "ElapsedRaw").split()
         return min(map(int, ages), default=0)
 
-    if not jobs:
-        return []
-    until(lambda: youngest() >= LOOK_AFTER, LONGEST, every=2)
+    until(lambda: youngest() >= age, LONGEST, every=2)
     return list(listing.check_outlooks(jobs, zoo.tasks_of(zoo.ask("jobs", *(job.id for job in jobs)))))

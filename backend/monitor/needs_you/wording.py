@@ -42,7 +42,8 @@ def concerns_for(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) -
 def _concern(key: str, kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) -> Concern:
     tasks = [trouble.task for trouble in group]
     if kind in OWN_LINES:
-        title = table().problems[kind].title
+        titles = {trouble.verdict.problem.title for trouble in group if trouble.verdict.problem}
+        title = titles.pop() if kind == Detail.HUNG and len(titles) == 1 else table().problems[kind].title
         note = _hangs(group) if kind == Detail.HUNG else table().problems[kind].note or _commonest(group[:SAMPLE])
     elif kind == "failed" or kind in table().titles:
         title, note = _failure(kind, group)
