@@ -11,7 +11,7 @@ from svigil.backend.errors import SvigilError
 from svigil.backend.inspection.look import py_spy_folders
 from svigil.backend.link import Lane
 from svigil.backend.model.units import HOUR, format_duration
-from svigil.backend.probe.node import stacks
+from svigil.backend.probe.node import stacks, unwinders
 from svigil.backend.probe.runtime import session
 from svigil.backend.slurm import features, health
 
@@ -140,11 +140,16 @@ async def _inspect(cluster: Cluster) -> Check:
         return Check("inspect", "skipped", 'the config has `look_inside = "never"`')
     if not site.features.has_full_overlap:
         return Check("inspect", "skipped", "needs Slurm 22.05 or later")
-    problem = await cluster.link.remote(stacks.what_works)(py_spy_folders(cluster))
+    folders = py_spy_folders(cluster)
+    problem = await cluster.link.remote(stacks.what_works)(folders)
+    unwinder = await cluster.link.remote(unwinders.find_unwinder)(folders)
+    native_fix = "" if unwinder else "For `inspect --native`, put eu-stack (from elfutils) or gdb on the job's PATH."
     fixes = {
         stacks.NOT_INSTALLED: "For Python stacks, run `pip install py-spy` in the job's environment.",
         stacks.NOT_ALLOWED: "Stacks need `kernel.yama.ptrace_scope = 0` on the nodes, which only the site can set.",
     }
     if problem:
-        return Check("inspect", "ok", f"reads processes, but no stacks: {problem} on the login host", fixes[problem])
-    return Check("inspect", "ok", "reads processes, and Python stacks through py-spy")
+        lost = "stacks" if problem == stacks.NOT_ALLOWED else "Python stacks"
+        detail = f"reads processes, but no {lost}: {problem} on the login host"
+        return Check("inspect", "ok", detail, f"{fixes[problem]} {native_fix}".strip())
+    return Check("inspect", "ok", "reads processes, and Python stacks through py-spy", native_fix or None)

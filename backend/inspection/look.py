@@ -4,7 +4,7 @@ import asyncio
 import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, TypedDict
 
@@ -13,13 +13,15 @@ from msgspec import Struct, structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, SlurmError
+from svigil.backend.inspection.native import with_native_stack
 from svigil.backend.inspection.processes import Process
 from svigil.backend.inspection.ranks import Group, groups_of
+from svigil.backend.inspection.summary import summary_of
 from svigil.backend.locators.opened import remember_open_files
-from svigil.backend.model.ids import format_indices
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.text import listed
 from svigil.backend.probe.node import inspection
+from svigil.backend.probe.node.stacks import NativeFrame
 from svigil.backend.probe.secrets import mask_words
 from svigil.backend.slurm.srun.on_nodes import on_nodes
 from svigil.backend.slurm.values import hosts
@@ -30,7 +32,7 @@ PATIENCE = 45  # seconds; a node that is stuck never answers
 class Inspection(Struct, frozen=True):
     groups: tuple[Group, ...]
     processes: tuple[Process, ...]
-    notes: tuple[str, ...] = ()  # what could not be seen
+    notes: tuple[str, ...] = ()  # what could not be seen, and what the look did to the job
 
     @property
     def suspects(self) -> list[int]:
@@ -38,23 +40,7 @@ class Inspection(Struct, frozen=True):
 
     @property
     def summary(self) -> str:
-        count = sum(len(group.ranks) for group in self.groups)
-        odd = [group for group in self.groups if group.is_suspect]
-        if not odd:
-            if len(self.groups) == 1:
-                return f"{f'all {count} ranks are' if count > 1 else 'it is'} {self.groups[0].state}"
-            return "no rank stands out" if self.groups else "none of its processes runs a program"
-        nodes = sorted({node for group in odd for node in group.nodes})
-        who = spelled_ranks(self.suspects) + (f" on {listed(nodes)}" if nodes else "")
-        others = count - sum(len(group.ranks) for group in odd)
-        is_one = len(self.suspects) == 1
-        if not nodes:
-            return f"{who} {'is' if is_one else 'are'} gone"
-        return f"{who} {'differs' if is_one else 'differ'} from the other{f' {others}' if others > 1 else ''}"
-
-
-def spelled_ranks(ranks: Sequence[int]) -> str:
-    return f"rank{'s' if len(ranks) > 1 else ''} {format_indices(ranks)}"
+        return summary_of(self.groups)
 
 
 def py_spy_folders(cluster: Cluster) -> list[str]:
@@ -74,8 +60,11 @@ def task_to_enter(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Task:
     return task
 
 
-async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Inspection:
-    """`jobs` holds the task's own, and the other components if that is heterogeneous."""
+async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task, *, native: bool = False) -> Inspection:
+    """`jobs` holds the task's own, and the other components if that is heterogeneous.
+
+    A `native` look also takes the stacks of compiled code. It pauses each rank, so only the user may ask for one.
+    """
     task = task_to_enter(cluster, jobs, task)
     parts = [task]
     if task.component is not None:
@@ -84,17 +73,14 @@ async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Insp
     said: list[str] = []
     with suppress(TimeoutError):
         async with asyncio.timeout(PATIENCE):
-            await asyncio.gather(*(_ask(cluster, part, answers, said) for part in parts))
+            await asyncio.gather(*(_ask(cluster, part, native, answers, said) for part in parts))
     if not answers:
         raise SlurmError(f"No node of {task.id} answered: {said[0] if said else f'not within {PATIENCE} s'}")
-    processes = [
-        structs.replace(process, node=node, command=tuple(mask_words(process.command)))
-        for node, answer in sorted(answers.items())
-        for process in msgspec.convert(answer["processes"], list[Process])
-    ]
+    processes = [process for node, answer in sorted(answers.items()) for process in _processes(node, answer)]
     silent = [node for part in parts for node in hosts(part.nodes) if node not in answers]
     notes = [f"{listed(silent)} did not answer{f': {said[0]}' if said else ''}."] if silent else []
     notes += [f"Stacks are missing: {why}." for why in sorted({a["no_stacks"] for a in answers.values()} - {""})]
+    notes += _native_notes(answers, processes)
     with suppress(HostError):
         written = ((path, each.rank, path in each.streams) for each in processes for path in each.written)
         await remember_open_files(cluster.store, task, written)
@@ -104,6 +90,7 @@ async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Insp
 class AlikeJson(TypedDict):
     ranks: Sequence[int]
     state: str
+    call: str | None
     stack: list[str] | None
 
 
@@ -128,7 +115,12 @@ def inspection_json(found: Inspection) -> InspectionJson:
     return {
         "suspects": found.suspects,
         "groups": [
-            {"ranks": group.ranks, "state": group.state, "stack": list(map(str, group.stack)) or None}
+            {
+                "ranks": group.ranks,
+                "state": group.state,
+                "call": group.call or None,
+                "stack": list(map(str, group.stack)) or None,
+            }
             for group in found.groups
         ],
         "processes": [
@@ -147,9 +139,27 @@ def inspection_json(found: Inspection) -> InspectionJson:
     }
 
 
-async def _ask(cluster: Cluster, task: Task, answers: dict[str, Any], said: list[str]) -> None:
+def _processes(node: str, answer: dict[str, Any]) -> Iterator[Process]:
+    native_stacks = msgspec.convert(answer.get("native_stacks", {}), dict[str, list[NativeFrame]])
+    for process in msgspec.convert(answer["processes"], list[Process]):
+        named = structs.replace(process, node=node, command=tuple(mask_words(process.command)))
+        yield with_native_stack(named, native_stacks.get(str(process.pid), ()))
+
+
+def _native_notes(answers: dict[str, Any], processes: Sequence[Process]) -> Iterator[str]:
+    if any(answer.get("native_stacks") for answer in answers.values()):
+        yield "Each rank was paused for a moment to read its native stack."
+    for why in sorted({why for answer in answers.values() for why in answer.get("no_native_stacks", ())}):
+        yield f"Native stacks are missing: {why}."
+    own = [frame for process in processes for frame in process.compiled if frame.is_own]
+    if own and not any(frame.line for frame in own):
+        yield "The program has no line numbers. Build it with -g to get them."
+
+
+async def _ask(cluster: Cluster, task: Task, native: bool, answers: dict[str, Any], said: list[str]) -> None:
     memory = (task.memory or 0) / task.node_count
-    async with aclosing(on_nodes(cluster.slurm, task, inspection.look, py_spy_folders(cluster), memory)) as output:
+    step = on_nodes(cluster.slurm, task, inspection.look, py_spy_folders(cluster), memory, native)
+    async with aclosing(step) as output:
         async for results in output:
             if isinstance(results, str):
                 said.append(results)

@@ -11,6 +11,8 @@ BUSY = 0.15  # of a core. Ranks may outnumber the cores.
 OFTEN = 5  # wakes between the two reads
 _LIBRARY = re.compile(r"/(?:site|dist)-packages/|/lib(?:64)?/python\d|^<")
 _COLLECTIVE_FILE = re.compile(r"/(?:torch/distributed|deepspeed/comm|horovod|mpi4py|jax/_src/distributed)")
+_COLLECTIVE_CALL = re.compile(r"(?i)barrier|bcast|broadcast|reduce|gather|scatter|alltoall|scan|fence|finalize|init")
+_CALL_THAT_MAY_WORK = re.compile(r"^MPI_File_|Synchronize$")
 _COLLECTIVE = re.compile(r"(?i)barrier|all_?(?:reduce|gather|to_?all)|reduce_scatter|broadcast|rendezvous|_sync_")
 
 
@@ -24,6 +26,7 @@ class State(StrEnum):
     SLEEPING = "sleeping"
     CHILD = "waiting for a child"
     COMPUTING = "computing"
+    BUSY = "busy, which may be waiting"
     LOCK = "waiting on a lock"
     MESSAGE = "waiting for a message"
     WAITING = "waiting"
@@ -34,19 +37,28 @@ class State(StrEnum):
 class Frame(NamedTuple):
     function: str
     file: str
-    line: int
+    line: int  # This is 0 in compiled code that has no debugging information.
+    is_library: bool = False  # A Python file tells this by its path, but a source file does not.
 
     @property
     def is_own(self) -> bool:
         """The user's code, and no library's."""
-        return not _LIBRARY.search(self.file)
+        return not self.is_library and not _LIBRARY.search(self.file)
+
+    @property
+    def source(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def short_source(self) -> str:
+        return posixpath.basename(self.source)
 
     @property
     def place(self) -> str:
-        return f"{self.function} ({posixpath.basename(self.file)}:{self.line})"
+        return f"{self.function} ({self.short_source})"
 
     def __str__(self) -> str:
-        return f"{self.function} ({self.file}:{self.line})"
+        return f"{self.function} ({self.source})"
 
 
 class Process(Struct, frozen=True, kw_only=True):
@@ -62,12 +74,19 @@ class Process(Struct, frozen=True, kw_only=True):
     wakes: int = 0
     waits_in: str = ""  # a function of the kernel
     waits_on: str = ""  # a path, or the kernel's name for a pipe or socket
-    spins_to_wait: bool = False
+    spins_to_wait: bool = False  # CUDA and MPI keep a core busy while they wait.
+    has_mpi: bool = False
     files: tuple[str, ...] = ()
     written: tuple[str, ...] = ()
     streams: tuple[str, ...] = ()  # what its stdout and stderr lead to
-    stack: tuple[Frame, ...] = ()  # innermost first
+    stack: tuple[Frame, ...] = ()  # Python's frames, innermost first
     later_stack: tuple[Frame, ...] | None = None  # read only of a process that has run meanwhile
+    compiled: tuple[Frame, ...] = ()  # the frames of compiled code, which lie within those of `stack`
+    call: str = ""  # the call of MPI, NCCL or CUDA that it was in for as long as it was watched
+
+    @property
+    def whole_stack(self) -> tuple[Frame, ...]:
+        return self.compiled + self.stack
 
     @property
     def has_moved(self) -> bool:
@@ -84,7 +103,9 @@ class Process(Struct, frozen=True, kw_only=True):
         """Equal for ranks that are at the same place in their program."""
         if self.has_moved:
             return ()
-        return _whereabouts(self.stack) if self.cpu >= BUSY or self.wakes else self.stack
+        if self.call:
+            return self.call, *(frame for frame in self.whole_stack if frame.is_own)
+        return _whereabouts(self.stack) if self.cpu >= BUSY or self.wakes else self.whole_stack
 
     @property
     def state(self) -> State:
@@ -94,10 +115,15 @@ class Process(Struct, frozen=True, kw_only=True):
             return State.STOPPED
         if self.states == "DD" or (self.waits_on.startswith("/") and self.is_still and "pipe" not in self.waits_in):
             return State.FILE
+        if _CALL_THAT_MAY_WORK.search(self.call):
+            return State.BUSY
+        if self.call and not self.has_moved:
+            return State.COLLECTIVE if _COLLECTIVE_CALL.search(self.call) else State.MESSAGE
         if self._is_in_collective:
             return State.COLLECTIVE
         if self.cpu >= BUSY or (self.states == "RR" and self.wakes < OFTEN):
-            return State.COMPUTING
+            # A Python stack does not show a call of MPI.
+            return State.BUSY if self.has_mpi and not self.compiled and not self.has_moved else State.COMPUTING
         if self.wakes >= OFTEN:
             return State.POLLING
         waits = {

@@ -49,5 +49,5 @@ class SilentTasks:
         except SlurmError as error:
             return f"svigil could not look inside: {error.message}"
         odd = next((group for group in found.groups if group.is_suspect and group.members), None)
-        own = next((frame for frame in odd.stack if frame.is_own), None) if odd else None
+        own = odd.own_frame if odd else None
         return found.summary + (f": {odd.state}" if odd else "") + (f" in {own.place}" if own else "")

@@ -4,20 +4,21 @@ import posixpath
 import shlex
 from collections.abc import Iterator
 
-from svigil.backend.inspection.look import Inspection, spelled_ranks
-from svigil.backend.inspection.processes import Process
+from svigil.backend.inspection.look import Inspection
+from svigil.backend.inspection.processes import Process, State
 from svigil.backend.inspection.ranks import Group
+from svigil.backend.inspection.summary import spelled_ranks
 from svigil.backend.model.text import listed
 from svigil.tui.view.spans import Row, fit, shortened_path, width_of, wrapped
 
-WIDEST_RANKS = 22
+WIDEST_CELL = 26
 MOST_PROCESSES = 12
 
 
 def group_rows(found: Inspection, width: int) -> list[Row]:
     """One for each group, without the margin."""
     cells = [_cells(group) for group in found.groups]
-    sizes = [min(WIDEST_RANKS + 2, max(width_of(row[column]) for row in cells)) for column in range(3)] if cells else []
+    sizes = [min(WIDEST_CELL, max(width_of(row[column]) for row in cells)) for column in range(3)] if cells else []
     return [
         fit(
             [
@@ -39,7 +40,7 @@ def detail_rows(group: Group, width: int) -> Iterator[Row]:
         return
     room = max(20, width - 12)
     for number, frame in enumerate(group.stack):
-        file = shortened_path(f"{frame.file}:{frame.line}", max(20, room - len(frame.function) - 2))
+        file = shortened_path(frame.source, max(20, room - len(frame.function) - 2))
         style = "" if frame.is_own else "muted"
         yield [
             _label("Stack", number),
@@ -54,11 +55,14 @@ def detail_rows(group: Group, width: int) -> Iterator[Row]:
         yield [_label("Files", number), (shortened_path(path, room), "")]
 
 
-def note_rows(found: Inspection, width: int) -> list[Row]:
+def note_rows(found: Inspection, width: int, how_to_go_native: str) -> list[Row]:
     hint = " `svigil doctor` says how to get them."
-    return [
-        row for note in found.notes for row in wrapped(note + (hint if "py-spy is" in note else ""), "muted", width)
-    ]
+    notes = [note + hint if note.endswith(("installed.", "not allowed.")) else note for note in found.notes]
+    if how_to_go_native and any(group.state is State.BUSY for group in found.groups):
+        notes.append(
+            f"MPI keeps a core busy while it waits. {how_to_go_native} tells which, and pauses each rank for a moment."
+        )
+    return [row for note in notes for row in wrapped(note, "muted", width)]
 
 
 def _cells(group: Group) -> list[Row]:
@@ -81,7 +85,7 @@ def _place(group: Group) -> str:
     if not group.stack:
         return f"{_command(group.members[0])} on {listed(group.nodes, 2)}" if group.members else ""
     inner = group.stack[0]
-    own = next((frame for frame in group.stack if frame.is_own), inner)
+    own = group.own_frame or inner
     return own.place if own is inner else f"{inner.function} ← {own.place}"
 
 

@@ -1,4 +1,4 @@
-"""Reads each of a job's processes on one node twice, a moment apart. It sends no signal and pauses nothing."""
+"""Reads each of a job's processes on one node twice, a moment apart. Only a native look pauses them."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional
 
-from svigil.backend.probe.node import ranks, stacks
+from svigil.backend.probe.node import native_stacks, ranks, stacks
 from svigil.backend.probe.node.processes import TICKS, JobProcesses, read
 from svigil.backend.probe.node.room import lacks_room
 from svigil.backend.probe.node.stacks import Frame
@@ -34,7 +34,7 @@ class Glance(NamedTuple):
     wakes: int  # how often its main thread has gone to sleep of its own accord
 
 
-def look(py_spy_folders: List[str], memory_limit: float) -> Iterator[Dict[str, Any]]:
+def look(py_spy_folders: List[str], memory_limit: float, native: bool) -> Iterator[Dict[str, Any]]:
     began = time.monotonic()
     job = JobProcesses(os.environ["SLURM_JOB_ID"], os.environ["SLURMD_NODENAME"])
     members = {}
@@ -47,10 +47,11 @@ def look(py_spy_folders: List[str], memory_limit: float) -> Iterator[Dict[str, A
     numbered = ranks.ranks_of(members)
     leads = ranks.leads(members, numbered)
     pythons = [pid for pid in leads if members[pid].is_python]
-    paths = [folder for pid in pythons[:1] for folder in _program_folders(members[pid])]
-    spy = Spy(py_spy_folders + paths, began + STACKS_FOR)
-    if pythons and lacks_room(job.look()["memory"], memory_limit):
-        spy.problem = "the job is too close to its memory limit"
+    folders = py_spy_folders + [folder for pid in (pythons or leads)[:1] for folder in _program_folders(members[pid])]
+    spy = Spy(folders, began + STACKS_FOR)
+    memory = job.look()["memory"] if pythons or native else 0
+    if lacks_room(memory, memory_limit):
+        spy.problem = stacks.NO_ROOM
     before = spy.stacks(pythons)
     time.sleep(max(0, glanced + GAP - time.monotonic()))
     found = {}
@@ -61,13 +62,25 @@ def look(py_spy_folders: List[str], memory_limit: float) -> Iterator[Dict[str, A
     after = spy.stacks([pid for pid in before if pid in found and (found[pid]["wakes"] or found[pid]["cpu"])])
     for pid in before.keys() & found.keys():
         found[pid].update(stack=before[pid], later_stack=after.get(pid))
-    yield {"processes": list(found.values()), "no_stacks": spy.problem if len(before) < len(pythons) else ""}
+    answer: Dict[str, Any] = {
+        "processes": list(found.values()),
+        "no_stacks": spy.problem if len(before) < len(pythons) else "",
+    }
+    if native and lacks_room(memory, memory_limit, native_stacks.ROOM):
+        answer["no_native_stacks"] = [stacks.NO_ROOM]
+    elif native:
+        # This comes last, because a pause wakes a process. One that waits for a disk cannot be paused.
+        awake = [pid for pid in leads if pid in found and found[pid]["states"][-1] not in "DZX"]
+        reader = native_stacks.NativeStacks(folders)
+        answer["native_stacks"] = reader.of(awake, [pid for pid in awake if pid in pythons])
+        answer["no_native_stacks"] = sorted(reader.problems)
+    yield answer
 
 
 class Spy:
     def __init__(self, folders: List[str], deadline: float) -> None:
         self.problem = stacks.NOT_ALLOWED if stacks.ptrace_is_limited() else ""
-        self._program = stacks.find_py_spy(folders)
+        self._program = stacks.find_program("py-spy", folders)
         self._deadline = deadline
 
     def stacks(self, pids: List[str]) -> Dict[str, List[Frame]]:
@@ -81,7 +94,7 @@ class Spy:
     def _stack(self, pid: str) -> Optional[List[Frame]]:
         for _ in range(2):  # a stack that changes while it is read comes out broken
             if time.monotonic() > self._deadline:
-                self.problem = self.problem or "there was no time for all of them"
+                self.problem = self.problem or stacks.NO_TIME
                 break
             try:
                 return stacks.stack(self._program or "", pid)
@@ -98,7 +111,7 @@ def _glance(pid: str) -> Glance:
 
 
 def _program_folders(member: ranks.Member) -> List[str]:
-    """Where py-spy is if it was installed in the job's own environment."""
+    """Where a tool is if it was installed in the job's own environment."""
     return [*map(os.path.dirname, member.command[:1]), *member.environment.get("PATH", "").split(":")]
 
 
@@ -108,6 +121,7 @@ def _described(
     second = _glance(pid)
     targets = _descriptors(pid)
     files = [(number, path) for number, path in targets.items() if _is_data(path)][:MOST_FILES]
+    has_mpi = leads and _has_mpi(pid, member)
     waits_in = ""
     with suppress(OSError):
         waits_in = read("/proc/{}/wchan".format(pid)).decode()
@@ -123,7 +137,8 @@ def _described(
         "wakes": second.wakes - first.wakes,
         "waits_in": waits_in,
         "waits_on": targets.get(_awaited_descriptor(pid), ""),
-        "spins_to_wait": _spins_to_wait(member, targets),
+        "spins_to_wait": has_mpi or any(path.startswith(("/dev/nvidia", "/dev/kfd")) for path in targets.values()),
+        "has_mpi": has_mpi,
         "files": list(dict.fromkeys(path for _, path in files)),
         "streams": [targets[number] for number in "12" if number in targets],
         "written": list(dict.fromkeys(path for number, path in files if _is_written(pid, number))),
@@ -160,7 +175,9 @@ def _awaited_descriptor(pid: str) -> str:
     return ""
 
 
-def _spins_to_wait(member: ranks.Member, targets: Dict[str, str]) -> bool:
-    """CUDA and MPI keep a core busy while they wait."""
-    has_gpu = any(path.startswith(("/dev/nvidia", "/dev/kfd")) for path in targets.values())
-    return has_gpu or bool(member.environment.keys() & {"OMPI_COMM_WORLD_RANK", "PMI_RANK"})
+def _has_mpi(pid: str, member: ranks.Member) -> bool:
+    with suppress(OSError):
+        if b"/libmpi" in read("/proc/{}/maps".format(pid)):
+            return True
+    # A compiled program that an MPI launcher has started may have it linked in.
+    return not member.is_python and bool(member.environment.keys() & {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"})

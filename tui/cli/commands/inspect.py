@@ -18,12 +18,15 @@ from svigil.tui.view.spans import Row, joined
 
 @click.command()
 @click.argument("name", metavar="JOB")
+@click.option(
+    "--native", is_flag=True, help="Also take the stacks of compiled code. This pauses each rank for a moment."
+)
 @JSON
 @click.pass_obj
-def inspect(invocation: Invocation, name: str, as_json: bool) -> None:
+def inspect(invocation: Invocation, name: str, native: bool, as_json: bool) -> None:
     """Look at a running job's processes on every node, and name the rank that differs.
 
-    It takes one short step in the job, which signals and pauses nothing.
+    It takes one short step in the job, which sends no signal. Without --native it pauses nothing.
     """
     ref = JobRef.parse(name)
 
@@ -35,19 +38,19 @@ def inspect(invocation: Invocation, name: str, as_json: bool) -> None:
         if len(running) > 1:
             raise InputError(f"{ref} has {len(running)} running tasks", f"Name one, as in {running[0].id}.")
         task = (running or tasks)[0]
-        return task, await look_inside(cluster, [job for job, _ in matches], task)
+        return task, await look_inside(cluster, [job for job, _ in matches], task, native=native)
 
     task, found = invocation.run(look)
     if as_json:
         print_json(inspection_json(found))
     else:
-        print_rows(lambda width: _rows(task, found, width), invocation.config.glyphs)
+        print_rows(lambda width: _rows(task, found, native, width), invocation.config.glyphs)
 
 
-def _rows(task: Task, found: Inspection, width: int) -> Iterator[Row]:
+def _rows(task: Task, found: Inspection, native: bool, width: int) -> Iterator[Row]:
     yield joined([(f"{task.name} {task.id}", "bold"), (found.summary, "warning bold" if found.suspects else "")])
     for group, row in zip(found.groups, group_rows(found, width - 1), strict=True):
         yield row
         if group.is_suspect or len(found.groups) == 1:
             yield from detail_rows(group, width)
-    yield from note_rows(found, width)
+    yield from note_rows(found, width, "" if native else "--native")

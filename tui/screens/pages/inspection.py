@@ -23,6 +23,7 @@ class InspectionScreen(Sheet):
         Binding("down,j", "choose(1)"),
         Binding("enter", "unfold"),
         Binding("R,ctrl+r", "look"),
+        Binding("n", "look(True)"),
         Binding("!", "shell"),
         Binding("r", "act('requeue')"),
         Binding("c", "act('cancel')"),
@@ -34,6 +35,7 @@ class InspectionScreen(Sheet):
         self._subject = task
         self._look = Loader[Inspection](self, session, self._looked)
         self._found: Inspection | None = None  # The keys still use it during the next look.
+        self._is_native = False
         self._cursor = 0
         self._unfolded = True
 
@@ -42,7 +44,10 @@ class InspectionScreen(Sheet):
         self._look_inside()
 
     def lines(self, width: int) -> list[Row]:
-        rows = self._look.status_rows("Reading its processes…", width)
+        doing = (
+            "Pausing each rank for a moment, to read its native stack…" if self._is_native else "Reading its processes…"
+        )
+        rows = self._look.status_rows(doing, width)
         if found := self._look.found:
             summary = (found.summary, "warning bold" if found.suspects else "bold")
             rows += [[(" ", ""), *joined([(self._silence(), ""), summary])], []]
@@ -51,7 +56,7 @@ class InspectionScreen(Sheet):
                 rows.append(on([("▌", "accent"), *row], "cursor") if is_chosen else [(" ", ""), *row])
                 if is_chosen and self._unfolded:
                     rows += [*([(" ", ""), *line] for line in detail_rows(group, width - 1)), []]
-            rows += [[], *note_rows(found, width)]
+            rows += [[], *note_rows(found, width, "" if self._is_native else "The key n")]
         return rows
 
     def action_choose(self, down: int) -> None:
@@ -64,8 +69,9 @@ class InspectionScreen(Sheet):
         self._unfolded = not self._unfolded
         self.redraw()
 
-    def action_look(self) -> None:
-        if not self._look.is_waiting:
+    def action_look(self, native: bool = False) -> None:
+        if not self._look.is_waiting and not (native and self._session.simulated):
+            self._is_native = native
             self._look_inside()
 
     def action_act(self, verb: str) -> None:
@@ -94,7 +100,8 @@ class InspectionScreen(Sheet):
     def _show_keys(self) -> None:
         shell = [("!", f"shell on {self._node}")] if self._node and not self._session.simulated else []
         acts = [("r", "requeue"), ("c", "cancel")]
-        self.set_keys([*acts, ("enter", "whole stack"), *shell, ("R", "look again"), ("↑↓", "choose")])
+        native = [] if self._session.simulated else [("n", "native (pauses)")]
+        self.set_keys([*acts, *native, ("enter", "whole stack"), *shell, ("R", "look again"), ("↑↓", "choose")])
 
     def _acted(self, outcome: object) -> None:
         if outcome:  # what is on screen is no longer so
@@ -108,7 +115,8 @@ class InspectionScreen(Sheet):
         return f"silent for {format_duration(snapshot.taken_at - reading.moved_at)}"
 
     def _look_inside(self) -> None:
-        self._look.load(lambda: look_inside(self._session.cluster, self._session.snapshot.jobs, self._subject))
+        cluster, jobs = self._session.cluster, self._session.snapshot.jobs
+        self._look.load(lambda: look_inside(cluster, jobs, self._subject, native=self._is_native))
         self.redraw()
 
     def _looked(self) -> None:
