@@ -15,7 +15,7 @@ FRAMEWORKS ?= /opt/svigil-frameworks
 BIN := $(VENV)/bin
 export PYTHONPATH := $(CURDIR)/.dev
 
-.PHONY: demo quick test test-frameworks lint bench soak monkey zoo record pictures screenshot reference
+.PHONY: demo quick test test-frameworks test-mpi lint bench soak monkey zoo record pictures screenshot reference
 
 demo: $(VENV)/.installed
 	$(BIN)/svigil demo
@@ -30,6 +30,10 @@ test: lint
 test-frameworks: $(VENV)/.installed $(FRAMEWORKS)/bin/torchrun
 	tests/cluster/lab install
 	FRAMEWORKS=$(FRAMEWORKS) $(BIN)/pytest tests/frameworks
+
+test-mpi: $(VENV)/.installed
+	LAB_PACKAGES='openmpi-bin libopenmpi-dev python3-mpi4py gfortran gdb' tests/cluster/lab install
+	TEST_MPI=1 $(BIN)/pytest tests/mpi
 
 $(FRAMEWORKS)/bin/torchrun:
 	micromamba create --yes --quiet --prefix $(FRAMEWORKS) --channel conda-forge python=3.12 pytorch-cpu lightning transformers accelerate tensorboard
