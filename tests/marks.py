@@ -5,6 +5,7 @@ SLOW = (
     "link/ssh/test_faults.py",
     "link/ssh/test_monitor.py",
     "logs/test_scanner.py::test_a_file_that_hangs_is_found_out",
+    "probe/node/test_native_stacks.py",
     "probe/runtime/test_server.py::test_no_more_workers_are_started",
     "test_packaging.py",
     "trackers/wandb/test_api.py",

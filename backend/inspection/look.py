@@ -147,7 +147,7 @@ def _processes(node: str, answer: dict[str, Any]) -> Iterator[Process]:
 
 
 def _native_notes(answers: dict[str, Any], processes: Sequence[Process]) -> Iterator[str]:
-    if any(answer.get("native_stacks") for answer in answers.values()):
+    if any(answer.get("has_paused") for answer in answers.values()):
         yield "Each rank was paused for a moment to read its native stack."
     for why in sorted({why for answer in answers.values() for why in answer.get("no_native_stacks", ())}):
         yield f"Native stacks are missing: {why}."

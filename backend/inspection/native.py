@@ -27,7 +27,7 @@ def with_native_stack(process: Process, frames: Sequence[NativeFrame]) -> Proces
     """Return a copy whose compiled frames begin at the call that the program made, since MPI's own keep changing."""
     call, start = _outermost_call(frames)
     kept = list(frames[start:])
-    has_returned = bool(call) and not (len(kept) > 1 and kept[1].stays)
+    lasts = len(kept) > 1 and kept[1].stays and not process.has_moved
     if call:
         kept[0] = kept[0]._replace(function=call)
     if process.stack:  # The Python frames tell the rest.
@@ -39,7 +39,7 @@ def with_native_stack(process: Process, frames: Sequence[NativeFrame]) -> Proces
         Frame(frame.function or "?", frame.file, frame.line, _is_library(frame) or (bool(call) and frame is kept[0]))
         for frame in kept[:DEEPEST]
     ]
-    return structs.replace(process, compiled=tuple(compiled), call="" if has_returned else call)
+    return structs.replace(process, compiled=tuple(compiled), call=call if lasts else "")
 
 
 def _outermost_call(frames: Sequence[NativeFrame]) -> tuple[str, int]:

@@ -115,12 +115,12 @@ class Process(Struct, frozen=True, kw_only=True):
             return State.STOPPED
         if self.states == "DD" or (self.waits_on.startswith("/") and self.is_still and "pipe" not in self.waits_in):
             return State.FILE
-        if _CALL_THAT_MAY_WORK.search(self.call):
-            return State.BUSY
-        if self.call and not self.has_moved:
-            return State.COLLECTIVE if _COLLECTIVE_CALL.search(self.call) else State.MESSAGE
         if self._is_in_collective:
             return State.COLLECTIVE
+        if _CALL_THAT_MAY_WORK.search(self.call):
+            return State.BUSY
+        if self.call:
+            return State.COLLECTIVE if _COLLECTIVE_CALL.search(self.call) else State.MESSAGE
         if self.cpu >= BUSY or (self.states == "RR" and self.wakes < OFTEN):
             # A Python stack does not show a call of MPI.
             return State.BUSY if self.has_mpi and not self.compiled and not self.has_moved else State.COMPUTING

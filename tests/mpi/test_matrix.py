@@ -4,12 +4,15 @@ import itertools
 import json
 import os
 import shutil
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from tests.mpi.jobs import assert_runs_on, line_of, path_without, started
+from tests.waiting import until
 
 pytestmark = pytest.mark.skipif(not os.environ.get("TEST_MPI"), reason="`make test-mpi` installs what these need")
 MPIS = ["mpich", "openmpi"]
@@ -80,3 +83,34 @@ def test_a_python_rank_has_its_call_above_its_own_line(lab, shape, hidden):
     if shape == "receive":
         assert found["groups"][0]["call"] == "MPI_Recv"
         assert line_of(shape, "Python") in found["groups"][0]["stack"][-1]
+
+
+@pytest.mark.parametrize("victim", ["svigil", "link", "step", "tool"])
+def test_the_job_runs_on_whatever_dies_during_the_look(lab, victim):
+    tool = f"#!/bin/sh\necho $PPID $$ >{lab.work}/new; mv {lab.work}/new {lab.work}/pids; exec sleep 5\n"
+    lab.write("bin/eu-stack", tool)
+    job = started(lab, "even", setup="PATH=$PWD/bin:$PATH")
+    words = ("inspect", job, "--native")
+    argv = lab.as_client(*lab.remote, *words) if victim == "link" else lab.as_user(lab.program, *words)
+    with subprocess.Popen(argv, stdin=subprocess.DEVNULL) as svigil:
+        until((lab.work / "pids").exists)
+        step, unwinder = map(int, (lab.work / "pids").read_text().split())
+
+        if victim == "link":
+            lab.control("cut")
+        else:
+            os.kill({"svigil": svigil.pid, "step": step, "tool": unwinder}[victim], signal.SIGKILL)
+
+    found = lab.json("inspect", job)
+    assert_runs_on(lab, job, found)
+    assert [process["cpu"] > 0 for process in found["processes"] if process["rank"] is not None] == [True] * 3
+
+
+def test_without_a_tool_it_says_what_to_install(lab):
+    path = path_without(lab, "eu-stack", "gdb")
+    job = started(lab, "receive", setup=path)
+
+    found = native_look(lab, job, path)
+
+    assert found["notes"] == ["Native stacks are missing: neither eu-stack nor gdb is installed."]
+    assert [group["state"] for group in found["groups"]] == ["busy, which may be waiting"]

@@ -73,7 +73,7 @@ def look(py_spy_folders: List[str], memory_limit: float, native: bool) -> Iterat
         awake = [pid for pid in leads if pid in found and found[pid]["states"][-1] not in "DZX"]
         reader = native_stacks.NativeStacks(folders)
         answer["native_stacks"] = reader.of(awake, [pid for pid in awake if pid in pythons])
-        answer["no_native_stacks"] = sorted(reader.problems)
+        answer.update(no_native_stacks=sorted(reader.problems), has_paused=reader.has_paused)
     yield answer
 
 

@@ -22,6 +22,7 @@ SAVED_REGISTERS = 48  # bytes under a return address, where a caller's loop coun
 class NativeStacks:
     def __init__(self, folders: List[str]) -> None:
         self.problems: Set[str] = set()
+        self.has_paused = False
         self._unwinder = unwinders.find_unwinder(folders)
         self._py_spy = stacks.find_program("py-spy", folders)
         self._deadline = time.monotonic() + BEGIN_WITHIN
@@ -40,6 +41,7 @@ class NativeStacks:
             with self._noting_problems():
                 self._check_time()
                 moments[pid] = pause.moment_of(pid)
+                self.has_paused = True
         unchanged = _watch(moments)
         found = {}
 
@@ -63,6 +65,7 @@ class NativeStacks:
                 with self._noting_problems():
                     self._check_time()
                     frames = stacks.native_stack(py_spy, pid)
+                    self.has_paused = True
                     found[pid] = [frame._replace(stays=frame in earlier.get(pid, frames)) for frame in frames]
         return found
 
