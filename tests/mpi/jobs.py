@@ -7,11 +7,13 @@ from tests.waiting import until
 
 SOURCES = {"C": "ranks.c", "Fortran": "ranks.f90", "Python": "ranks.py"}
 COMPILERS = {"C": "mpicc", "Fortran": "mpif90"}
+# The lab's nodes share a machine, and svigil tells their processes apart by a variable that mpirun would hand on.
+MPIRUN = "env -u SLURMD_NODENAME mpirun"
 LAUNCHERS = {
     ("mpich", "srun"): "srun --mpi=pmi2",
-    ("mpich", "mpirun"): "mpirun.mpich",
+    ("mpich", "mpirun"): f"{MPIRUN}.mpich",
     ("openmpi", "srun"): "srun --mpi=pmix",
-    ("openmpi", "mpirun"): "mpirun.openmpi --bind-to none",
+    ("openmpi", "mpirun"): f"{MPIRUN}.openmpi --bind-to none",
 }
 ON_LOOPBACK = "UCX_NET_DEVICES=lo OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo"
 

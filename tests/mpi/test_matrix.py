@@ -27,7 +27,8 @@ def native_look(lab, job, path):
 @pytest.mark.parametrize(("mpi", "language", "shape", "launcher"), DEADLOCKS)
 def test_a_deadlock_is_traced_to_its_rank_and_line(lab, mpi, language, shape, launcher):
     number = DEADLOCKS.index((mpi, language, shape, launcher))
-    odd, nodes = number % 4, 1 + number // 2 % 2
+    odd = number % 4
+    nodes = 1 if (mpi, launcher) == ("openmpi", "srun") else 2  # Slurm's PMIx cannot run twice on one machine.
     path = path_without(lab, *(["eu-stack"] if number % 5 < 2 else []))
     options = {"mpi": mpi, "language": language, "launcher": launcher, "nodes": nodes}
     job = started(lab, shape, odd, ranks=4, setup=path, **options)
@@ -36,6 +37,7 @@ def test_a_deadlock_is_traced_to_its_rank_and_line(lab, mpi, language, shape, la
 
     assert found["suspects"] == sorted({odd, (odd + 1) % 4 if shape == "sends" else odd}), found
     assert [group["call"] for group in found["groups"]] == [CALLS[shape], "MPI_Allreduce"]
+    assert sorted(rank for group in found["groups"] for rank in group["ranks"]) == [0, 1, 2, 3]
     assert line_of(shape, language) in found["groups"][0]["stack"][1]
     assert_runs_on(lab, job, found)
 
