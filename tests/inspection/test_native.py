@@ -91,9 +91,13 @@ def test_a_real_deadlock_is_busy_until_the_key_names_its_rank_and_line(lab):
         terminal.start(lab.as_user(lab.program, job))
         terminal.sees("job.sh")
         terminal.press("I")
-        terminal.sees("all 3 ranks are busy, which may be waiting", "n native (pauses)")
+        terminal.sees("all 3 ranks are busy, which may be waiting", "Press n")
 
         terminal.press("n")
 
-        terminal.sees(f"rank 1 on node1 waits in MPI_Recv at {line_of('receive')}", "ranks 0,2", "was paused")
+        terminal.sees(
+            f"rank 1 on node1 waits in MPI_Recv at {line_of('receive')}",
+            "MPI_Allreduce ← main (ranks.c:49)",
+            "was paused",
+        )
     assert_runs_on(lab, job, lab.json("inspect", job))

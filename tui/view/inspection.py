@@ -60,7 +60,7 @@ def note_rows(found: Inspection, width: int, how_to_go_native: str) -> list[Row]
     notes = [note + hint if note.endswith(("installed.", "not allowed.")) else note for note in found.notes]
     if how_to_go_native and any(group.state is State.BUSY for group in found.groups):
         notes.append(
-            f"MPI keeps a core busy while it waits. {how_to_go_native} tells which, and pauses each rank for a moment."
+            f"MPI spins while it waits. {how_to_go_native} to see where each rank is, which pauses it briefly."
         )
     return [row for note in notes for row in wrapped(note, "muted", width)]
 
@@ -69,12 +69,13 @@ def _cells(group: Group) -> list[Row]:
     step = f"step {group.step}" if group.step else ""
     who = step if step and group.ranks == (0,) else f"{step} {spelled_ranks(group.ranks)}".strip()
     mark = ("! ", "warning bold") if group.is_suspect else ("  ", "")
+    state = State.WAITING if group.call else group.state  # The call says what for, and its line needs the room.
     where: Row = [(_place(group), "")]
     if group.members and group.members[0].waits_on.startswith("/"):
         where.append((f"  {group.members[0].waits_on}", "muted"))
     return [
         [mark, (who, "warning bold" if group.is_suspect else "bold")],
-        [(group.state, "warning" if group.is_suspect else "")],
+        [(state, "warning" if group.is_suspect else "")],
         [("" if group.cpu is None else f"{group.cpu:4.0%} CPU", "muted")],
         where,
     ]

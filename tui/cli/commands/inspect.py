@@ -53,4 +53,4 @@ def _rows(task: Task, found: Inspection, native: bool, width: int) -> Iterator[R
         yield row
         if group.is_suspect or len(found.groups) == 1:
             yield from detail_rows(group, width)
-    yield from note_rows(found, width, "" if native else "--native")
+    yield from note_rows(found, width, "" if native else "Add --native")

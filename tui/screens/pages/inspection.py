@@ -14,7 +14,7 @@ from svigil.tui.screens.pages.loader import Loader
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
 from svigil.tui.view.inspection import detail_rows, group_rows, note_rows
-from svigil.tui.view.spans import Row, joined, on
+from svigil.tui.view.spans import Row, on, wrapped
 
 
 class InspectionScreen(Sheet):
@@ -49,14 +49,14 @@ class InspectionScreen(Sheet):
         )
         rows = self._look.status_rows(doing, width)
         if found := self._look.found:
-            summary = (found.summary, "warning bold" if found.suspects else "bold")
-            rows += [[(" ", ""), *joined([(self._silence(), ""), summary])], []]
+            summary = " · ".join(filter(None, [self._silence(), found.summary]))
+            rows += [*wrapped(summary, "warning bold" if found.suspects else "bold", width), []]
             for number, (group, row) in enumerate(zip(found.groups, group_rows(found, width - 1), strict=True)):
                 is_chosen = number == self._cursor
                 rows.append(on([("▌", "accent"), *row], "cursor") if is_chosen else [(" ", ""), *row])
                 if is_chosen and self._unfolded:
                     rows += [*([(" ", ""), *line] for line in detail_rows(group, width - 1)), []]
-            rows += [[], *note_rows(found, width, "" if self._is_native else "The key n")]
+            rows += [[], *note_rows(found, width, "" if self._is_native else "Press n")]
         return rows
 
     def action_choose(self, down: int) -> None:
@@ -101,7 +101,7 @@ class InspectionScreen(Sheet):
         shell = [("!", f"shell on {self._node}")] if self._node and not self._session.simulated else []
         acts = [("r", "requeue"), ("c", "cancel")]
         native = [] if self._session.simulated else [("n", "native (pauses)")]
-        self.set_keys([*acts, *native, ("enter", "whole stack"), *shell, ("R", "look again"), ("↑↓", "choose")])
+        self.set_keys([*acts, ("enter", "whole stack"), *shell, *native, ("R", "look again"), ("↑↓", "choose")])
 
     def _acted(self, outcome: object) -> None:
         if outcome:  # what is on screen is no longer so
