@@ -54,7 +54,9 @@ ERROR = ("rror", "RROR")
 FATAL = ("Fatal", "fatal", "FATAL")
 NAN = ("nan", "NaN", "NAN", "Nan", " inf", "=inf", ":inf", "-inf", " Inf")
 # What launchers put before a line: `12: `, `[rank3]:`, `[1,0]<stderr>:`, `(Worker pid=7)`. Rules see it without.
-LAUNCHER = r" {0,4}\d{1,5}: |\[[\w:,-]{0,40}\d\](?:<std\w+>)?: ?|\(\w{1,60} pid=[^)]{1,40}\) "
+# One launcher may start another, and then the line has the prefix of each.
+_TAG = r"\[[\w:,@.-]{0,60}\d\](?:<std\w+>)?: ?|\([\w=\[\]]{1,60} pid=[^)]{1,40}\) "
+LAUNCHER = rf"(?: {{0,4}}\d{{1,5}}: |(?:[\w.-]{{1,60}}:|\[\d{{1,5}}\]) (?=\[rank\d)|{_TAG})(?:{_TAG}){{0,3}}"
 # Where a message may begin: after another such prefix, a logger's name or a time.
 START = r"(?:^|\](?:<std\w+>)?:?|\):?|^\s*[\w.-]+:|\s[-|])\s*"
 # The name of a training loss.
@@ -297,7 +299,8 @@ RULES = (
         r"|\bnccl[A-Z]\w+Error|NCCL watchdog thread terminated|watchdog got stuck|\bDist(?:Backend|Network|Store)Error"
         r"|Rendezvous\w*Error\b|Error.*(?:gloo/transport|Connection closed by peer|store based barrier|Socket Timeout"
         r"|client socket has (?:timed out|failed)|server socket has failed|monitoredBarrier)"
-        r"|ProcessGroupNCCL.*[Tt]imeout|NCCL failure|Error: .*setting up NCCL comm|RuntimeError: Address already in use"
+        r"|ProcessGroupNCCL.*(?:[Tt]imeout|detected by watchdog)"
+        r"|NCCL failure|Error: .*setting up NCCL comm|RuntimeError: Address already in use"
         r"|ORTE has lost|ORTE daemon has unexp|PMIX ERROR: UNREACHABLE|Fatal error in (?:P?MPI|internal)_"
         r"|An error occurred in MPI_|HorovodInternalError"
         r"|RuntimeError: (?:Connection reset by peer|Broken pipe)",

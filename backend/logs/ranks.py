@@ -2,8 +2,11 @@
 
 import re
 
+from svigil.backend.logs import watchdog
+from svigil.backend.logs.prefixes import Writer, writer_of
+
 WORDS = (
-    "ast enqueued",
+    *watchdog.WORDS,
     "MEMBER: ",
     "(local_rank: ",
     "exitcode  : ",
@@ -12,11 +15,6 @@ WORDS = (
     "0 out of 1",
 )
 MOST_RANKS = 1 << 14
-_PREFIX = re.compile(
-    r"\[rank(\d{1,5})\]|\[Rank (\d{1,5})\]| Rank (\d{1,5})\]|^ {0,4}(\d{1,5}): |^\[\d+,(\d{1,5})\]<std"
-)
-_ENQUEUED = re.compile(r"ast enqueued (?:NCCL )?work: (-?\d{1,12})")
-_GROUP = re.compile(r"\[PG (?:ID )?(\d+)")
 _REPORTED = re.compile(r"rank +: (\d{1,4}) \(local_rank: ")
 _REPORTED_PID = re.compile(r"exitcode +: -?\d+ \(pid: (\d{1,9})\)")
 _MEMBER = re.compile(r"MEMBER: (\d{1,5})/(\d{1,5})")
@@ -24,15 +22,15 @@ _ALONE = re.compile(r"(?i)\b(?:rank|process|proc|task|PE)\b\D{0,12} 0 (?:out )?o
 
 
 def rank_of(line: str) -> int | None:
-    """Who wrote it, by the prefix of PyTorch, `srun --label` or `mpirun --tag-output`."""
-    found = _PREFIX.search(line[:200])
-    return int(found[found.lastindex or 0]) if found else None
+    return writer_of(line).rank
 
 
 class Ranks:
     def __init__(self) -> None:
         self.waited: set[int] = set()  # those that gave up on a collective or lost a peer
-        self.enqueued: dict[int, int] = {}  # the last collective of each, in the group of all ranks
+        self.groups: dict[str, dict[int, watchdog.Member]] = {}  # by process group and global rank
+        self.waited_in: dict[int, str] = {}  # the group in which each rank gave up
+        self.writers: dict[int, Writer] = {}
         self.joined: set[int] = set()
         self.reported: dict[int, int | None] = {}  # those in torchrun's report, each with its process id
         self.killed_by_torchrun = False  # one did not end when told to, after another had failed
@@ -51,10 +49,16 @@ class Ranks:
         elif self.reported and (process := _REPORTED_PID.search(line)):  # the line after
             self.reported[next(reversed(self.reported))] = int(process[1])
         self.killed_by_torchrun |= "forcefully exiting via" in line
-        if (rank := rank_of(line)) is None or rank >= MOST_RANKS:
-            return
-        if is_complaint:
+        writer = writer_of(line)
+        if writer.rank is not None and writer.rank < MOST_RANKS and (is_complaint or not writer.is_label):
+            self._take_from(writer.rank, writer, line, is_complaint=is_complaint)
+
+    def _take_from(self, rank: int, writer: Writer, line: str, *, is_complaint: bool) -> None:
+        self.writers[rank] = writer
+        has_waited = is_complaint and not watchdog.shows_no_wait(line)
+        if has_waited:
             self.waited.add(rank)
-        group = _GROUP.search(line)
-        if (enqueued := _ENQUEUED.search(line)) and (not group or group[1] == "0"):
-            self.enqueued[rank] = int(enqueued[1])
+        if (member := watchdog.member_in(line)) and len(self.groups) < MOST_RANKS:
+            self.groups.setdefault(member.group, {})[rank] = member
+            if has_waited:
+                self.waited_in.setdefault(rank, member.group)

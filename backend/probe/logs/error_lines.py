@@ -109,8 +109,8 @@ def _without_repeats(found: List[Hit], first: int) -> List[Hit]:
     alike: Dict[str, List[Hit]] = {}
     for hit in found:
         # The rank that is missing among those that wait is the suspect.
-        rank = any(word in hit["line"] for word in _WAITS) and _RANK.search(hit["line"])
-        alike.setdefault((rank.group(1) if rank else "") + hit["line"].translate(_NO_DIGITS), []).append(hit)
+        ranks = _RANK.findall(hit["line"]) if any(word in hit["line"] for word in _WAITS) else []
+        alike.setdefault(" ".join(ranks) + hit["line"].translate(_NO_DIGITS), []).append(hit)
     kept = []
     for group in alike.values():
         if len(group) > first + LAST:
