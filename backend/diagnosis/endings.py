@@ -12,6 +12,7 @@ from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import cause_of_exception, failed_by_itself
 from svigil.backend.diagnosis.silence import announces_a_pause, has_finished
 from svigil.backend.logs.log import Log, main_log
+from svigil.backend.logs.progress.molecular_dynamics import STOP_WORDS
 from svigil.backend.logs.rules import compiled
 from svigil.backend.model.findings import Cause, Detail, Diagnosis
 from svigil.backend.model.jobs import Phase, Task, may_hold_earlier_runs
@@ -21,7 +22,7 @@ from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_duration
 
 NOT_REQUEUED = "Job not requeued because: timed-out"  # submitit's
-EARLY_STOP = ("arly stop", "arly Stop", "arly-stop", "EarlyStopping", "Signaling Trainer to stop")
+EARLY_STOP = ("arly stop", "arly Stop", "arly-stop", "EarlyStopping", "Signaling Trainer to stop", *STOP_WORDS)
 HINT_WORDS = (NOT_REQUEUED, *EARLY_STOP)
 FAR_SHORT = 0.8
 LAST_WORDS = 2000  # bytes; with more after its loop, a program went on to other work

@@ -12,6 +12,7 @@ from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.root_cause import diagnose, gpu_unused
 from svigil.backend.diagnosis.silence import SOONEST, Quiet, patience_for, silence_of, why_buffered
 from svigil.backend.evidence.log_writers import LogWriters, Ownership
+from svigil.backend.forecast import simulations
 from svigil.backend.forecast.forecast import assess
 from svigil.backend.logs.log import Log, main_log, main_trace
 from svigil.backend.logs.progress.loop import thinned
@@ -31,7 +32,7 @@ LATE_FILE = MINUTE  # NFS can show a new file this late
 MEASURE_AHEAD = 30  # seconds before a silence is told, so that its CPU time is known by then
 
 
-HINT_WORDS = (*endings.HINT_WORDS, *exit_zero.HINT_WORDS, *self_requeue.HINT_WORDS)
+HINT_WORDS = (*endings.HINT_WORDS, *exit_zero.HINT_WORDS, *self_requeue.HINT_WORDS, *simulations.HINT_WORDS)
 
 
 class Surroundings(Struct, frozen=True, kw_only=True):
@@ -75,7 +76,8 @@ def reading_of(
     logs = [log for log in logs if owners[log.path] in usable]
     needs_attempts = task.timed_out or task.setup.warning_signal
     earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if needs_attempts else ()
-    trace = _freshest(main_trace(logs) if around.sole_writer else None, run.trace if run else None)
+    logged = simulations.completed(main_trace(logs), task, logs) if around.sole_writer else None
+    trace = _freshest(logged, run.trace if run else None)
     spoke_at = [now if log.skimmed else log.spoke_at for log in moved]
     moved_at = max(filter(None, [*spoke_at, run.moved_at if run else None]), default=None)
     moved_at = moved_at and max(moved_at, around.stirred_at or 0)

@@ -35,7 +35,8 @@ def assess(
     end = task.ended or now
     reached_at = min(end, (trace and trace.reached_at) or moved_at or end)
     prior = estimate.prior if estimate and task.active else None
-    speed = speed_of(task, trace, _elapsed(task, reached_at), prior) if trace and trace.samples else None
+    worked = _elapsed(task, reached_at) - _elapsed(task, (trace and trace.began_at) or 0)
+    speed = speed_of(task, trace, worked, prior) if trace and trace.samples else None
     pause = max(longest_pause or 0, _usual_silence(trace, speed) if trace and speed else 0)
     goal = _goal(trace, estimate)
     needed_rate = runtime = likely = outlook = legs = None
@@ -57,6 +58,9 @@ def assess(
             overdue = end - reached_at - unseen
             if running and overdue > MINUTE and outlook is not _outlook(rest, room + overdue):
                 runtime = likely = outlook = None  # late only for a silence, which more time would not mend
+        stops_in_time = trace and trace.stops_after and trace.stops_after <= (task.time_limit or 0)
+        if stops_in_time and outlook is not Outlook.ON_TRACK:
+            outlook = None  # it will not finish, but neither will it meet its limit
         if continues and task.active:
             needed_rate = None
             if runtime and task.time_limit:

@@ -16,7 +16,7 @@ from svigil.backend.model.scope import Scope
 from svigil.backend.store import Store
 
 MOST_LOGS = 512  # of one task
-_LOG = re.compile(r"(?i)(?:\.(?:log|out|err|txt)|/(?:std(?:out|err)|log))(?:[._-]\w+)?$")
+_LOG = re.compile(r"(?i)(?:\.(?:log|out|err|txt)|/std(?:out|err))(?:[._-]\w+)?$|/log(?:[._-][^/]+)?$|/OSZICAR$")
 _OF_A_TRACKER = re.compile(r"/wandb/")
 
 

@@ -12,6 +12,7 @@ MOST_FAILED = 2000  # of the tasks that have ended, the latest are looked into, 
 MOST_ENDED = 1000
 LONGEST_WAIT = 45
 LATE_FILE = MINUTE  # NFS can show a new file this late
+SETTING_UP = MINUTE  # after its start, in which a script may write its input. A later change is for another job.
 
 
 class StartedTasks:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
-from svigil.backend.locators.search_schedule import StartedTasks
+from svigil.backend.locators.search_schedule import SETTING_UP, StartedTasks
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.setup import NO_SETUP, Setup
 from svigil.backend.probe.logs import search
@@ -43,6 +43,7 @@ class Setups:
         self._names_asked: set[str] = set()
         self._setups: dict[str, dict[str, Setup]] = {}  # by job and task
         self._basis: dict[str, object] = {}  # what each task's was made from
+        self._inputs_read: dict[str, object] = {}  # by task, the occasion on which they last were
 
     async def refresh(self, jobs: Sequence[Job], wanted: Set[str] = frozenset()) -> None:
         tasks = self._started.of(jobs, wanted)
@@ -58,6 +59,7 @@ class Setups:
             await self._update(tasks)  # the logs that Slurm names can be read without the script
             raise
         await self._update(tasks)
+        await self._read_inputs(tasks)
 
     def of(self, job: Job) -> dict[str, Setup]:
         return self._setups.get(job.id, {})
@@ -124,6 +126,22 @@ class Setups:
         self._setups = setups
         self._basis = basis
         self.settled = {task.id for task in tasks if not task.active and task.job_id in self._tried}
+
+    async def _read_inputs(self, tasks: list[Task]) -> None:
+        """Read a task's inputs at first sight, and once more when its script has had the time to write them."""
+        now = self._cluster.link.now()
+        setups = ((task, self._setups[task.job_id][task.id]) for task in tasks if task.phase is not Phase.COMPLETED)
+        readers = [(task, setup) for task, setup in setups if setup.lammps_calls]
+        occasions: dict[str, object] = {
+            task.id: (self._basis[task.id], now - (task.started or 0) > SETTING_UP) for task, _ in readers
+        }
+        due = [(task, setup) for task, setup in readers if occasions[task.id] != self._inputs_read.get(task.id)]
+        self._inputs_read = occasions  # a file that hangs is not tried again
+        if due:
+            from svigil.backend.locators.lammps_inputs import with_inputs  # it needs the script's parser
+
+            for (task, _), setup in zip(due, await with_inputs(self._cluster, due), strict=True):
+                self._setups[task.job_id][task.id] = setup
 
     async def work_out(self, task: Task, script: str) -> Setup:
         from svigil.backend.script.setup import setup_of  # its parser is not needed for the first frame

@@ -38,6 +38,8 @@ class Trace(Struct, frozen=True, kw_only=True):
     goal: float | None = None  # the position at which the whole run ends
     reached_at: float | None = None  # the epoch time of the last sample
     under_way: int = 0  # by how much a position is ahead of the work done: 1 where epochs are named as they begin
+    began_at: float | None = None  # the epoch time before which the task is known to have done other work
+    stops_after: float | None = None  # the seconds after which the program ends by itself, finished or not
 
 
 class Outlook(StrEnum):

@@ -44,6 +44,23 @@ class StepCommand(Struct, frozen=True, gc=False):
     folder: str  # where it is run
 
 
+class LammpsCall(Struct, frozen=True, gc=False):
+    """A command of a script that starts LAMMPS."""
+
+    path: str  # of its input
+    folder: str  # where it is run
+    variables: tuple[tuple[str, str], ...] = ()  # given with `-var`
+
+
+class PlannedRun(Struct, frozen=True, gc=False):
+    """A `run` or a `minimize` in a LAMMPS input."""
+
+    first: int  # the step that it begins at
+    last: int
+    steps: int  # the fewest that it makes
+    doubt: int  # how much later it may end, after a minimization or a restart
+
+
 class Flow(Struct, frozen=True, kw_only=True, gc=False):
     """What a script does with the failure of its programs. The defaults are those of a script that is not known."""
 
@@ -92,6 +109,8 @@ class Setup(Struct, frozen=True, kw_only=True, gc=False):
     ranks: int | None = None  # of its largest distributed program
     parameters: tuple[tuple[str, Parameter], ...] = ()  # from its arguments, its exports and its program's command line
     folders: tuple[str, ...] = ()  # where its program runs, and the paths that this is given
+    lammps_calls: tuple[LammpsCall, ...] = ()
+    plans: tuple[tuple[PlannedRun, ...], ...] = ()  # for each of those calls, once its input has been read
 
 
 NO_SETUP = Setup()

@@ -45,6 +45,7 @@ class Command(NamedTuple):
     line: int
     conditional: bool  # it may not run, or the script expects that it may fail
     nested: bool  # in the text that another command gives to a shell
+    stdin: str = ""  # the file that it reads by `<`
 
     @property
     def program(self) -> str:
@@ -268,15 +269,22 @@ class _Shell:
                 self._exited = exited
                 self._variables["@"] = callers
             case _:
-                self._program(argv, outputs, assignments)
+                self._program(argv, outputs, assignments, self._stdin(redirects))
 
-    def _program(self, argv: list[str], outputs: Outputs, assignments: list[str]) -> None:
+    def _stdin(self, redirects: Sequence[Node]) -> str:
+        reading = (each for each in redirects if re.match(r"0?<[^<&(]", text_of(each)))
+        source = next((each.child_by_field_name("destination") for each in reading), None)
+        return self._path(value_of(source, self._variables)) if source else ""
+
+    def _program(self, argv: list[str], outputs: Outputs, assignments: list[str], stdin: str = "") -> None:
         asks_for_no_buffer = any("PYTHONUNBUFFERED=" in word for word in (*assignments, *argv))
         unbuffered = asks_for_no_buffer or "PYTHONUNBUFFERED" in self._variables
         folder = self._path(".")
         conditional = self._conditional or self._exited
         self.commands.append(
-            Command(tuple(argv), folder, outputs, self._background, unbuffered, self._line, conditional, self._nested)
+            Command(
+                tuple(argv), folder, outputs, self._background, unbuffered, self._line, conditional, self._nested, stdin
+            )
         )
         for program, option, source in zip(argv, argv[1:], argv[2:], strict=False):
             if posixpath.basename(program) in SHELLS and re.fullmatch(r"-[a-z]*c", option):

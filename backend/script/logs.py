@@ -19,6 +19,7 @@ from svigil.backend.model.setup import (
 )
 from svigil.backend.script.commands import Command
 from svigil.backend.script.log_patterns import srun_patterns
+from svigil.backend.script.simulations import simulation_logs
 from svigil.backend.slurm.batch.options import read_options
 from svigil.backend.slurm.queue.log_paths import Naming, after_chdir
 
@@ -37,8 +38,9 @@ def log_patterns(commands: Sequence[Command], task: Task, naming: Naming) -> tup
             *_torchrun(command),
             *_hydra(command),
             *_batch_mode(command),
+            *simulation_logs(command),
         ):
-            if _can_be_sought(pattern.path):
+            if can_be_sought(pattern.path):
                 pattern = _narrowed(pattern, task)
                 known = patterns.get(pattern.path)
                 if not known or known.is_data:
@@ -117,7 +119,7 @@ def _batch_mode(command: Command) -> Iterator[LogPattern]:
     yield LogPattern(posixpath.normpath(posixpath.join(command.folder, name)), stream="both")
 
 
-def _can_be_sought(path: str) -> bool:
+def can_be_sought(path: str) -> bool:
     """Not where it could be any file at all."""
     is_device = path.startswith(_DEVICES)
     name = posixpath.basename(path)

@@ -11,6 +11,7 @@ from svigil.backend.script.arguments import folders_of, parameters_of
 from svigil.backend.script.commands import Command, Script, follow
 from svigil.backend.script.exit_code import flow_of
 from svigil.backend.script.logs import log_patterns, step_commands
+from svigil.backend.script.simulations import lammps_call
 from svigil.backend.script.statements import statements
 from svigil.backend.script.syntax import shebang_of, shell_of
 from svigil.backend.script.words import Variables
@@ -20,6 +21,7 @@ from svigil.backend.slurm.queue.log_paths import Naming
 # As Linux numbers them, whatever machine svigil runs on.
 SIGNALS = {"HUP": 1, "INT": 2, "QUIT": 3, "USR1": 10, "USR2": 12, "TERM": 15, "CONT": 18, "URG": 23, "XCPU": 24}
 DEFAULT_WARNING = 60
+MOST_LAMMPS_CALLS = 16
 OWN_SCRIPT = "/slurm_script"  # stands for `$0`, which is Slurm's copy
 _WARNING = re.compile(r"(?:[RB]{1,2}:)?(?:SIG)?(\w+)(?:@(\d{1,5}))?", re.IGNORECASE)
 _COUNT = re.compile("[0-9]{1,5}")
@@ -48,6 +50,7 @@ def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Na
         ranks=max(filter(None, (_ranks(command, task, options) for command in commands)), default=None),
         parameters=parameters_of(script, commands, () if "wrap" in options else words[1:], options),
         folders=folders_of(commands),
+        lammps_calls=tuple(dict.fromkeys(filter(None, map(lammps_call, commands))))[:MOST_LAMMPS_CALLS],
     )
 
 

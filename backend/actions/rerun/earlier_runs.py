@@ -114,7 +114,9 @@ def keep_logs(plan: Plan, context: ActionContext, overwrites: Iterable[Overwrite
     if not (logs := logs_to_keep(plan, context, overwrites)):
         return ""
     users = Counter(path for job in context.jobs.values() for task in job.tasks for path in task.log_paths)
-    movable = tuple(path for path in logs if may_move and users[path] == 1)
+    # A program may need its own log in order to go on, as GROMACS does.
+    needed = {log.path for job in context.jobs.values() for task in job.tasks for log in task.logs if not log.stream}
+    movable = tuple(path for path in logs if may_move and users[path] == 1 and path not in needed)
     plan.steps.append(KeepLogs(tuple(logs.values()), movable, name=f"logs {len(plan.steps)}"))
     example = next(iter(logs.values()))[1].rpartition("/")[2]
     plan.effects.append(f"Keep the old {'logs, such' if len(logs) > 1 else 'log'} as {example}.")

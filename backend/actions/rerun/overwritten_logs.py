@@ -39,7 +39,8 @@ class Login(NamedTuple):
                 return  # the script redirects nothing, so a large array need not be gone through
             for pattern in setup.patterns:
                 if is_known(pattern.path) and not pattern.is_data:
-                    yield task, pattern.path, pattern.path not in setup.appended
+                    # A file that a program opens by itself, such as md.log, may well be appended to.
+                    yield task, pattern.path, bool(pattern.stream) and pattern.path not in setup.appended
 
     def as_new_job(self, task: Task, request: Request) -> Task:
         """Return the task as it would be in the job that the request submits."""

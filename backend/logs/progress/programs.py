@@ -5,6 +5,7 @@ from typing import Protocol
 
 from svigil.backend.logs.progress.bars import bar
 from svigil.backend.logs.progress.fields import REAL, maybe, metrics_in
+from svigil.backend.logs.progress.molecular_dynamics import Gromacs, Lammps
 from svigil.backend.logs.progress.simulations import NamedSteps, Wrf
 from svigil.backend.logs.progress.tick import Role, Tick
 
@@ -114,78 +115,6 @@ class Table:
 
     def skip(self) -> None:
         pass
-
-
-class Gromacs:
-    """Both md.log and the output of `mdrun -v`."""
-
-    _LINE = re.compile(
-        r" +nsteps += (?P<total>\d{1,15})$|(?P<announced>\d{1,15}) steps, +[\d.]+ ps"
-        r"|(?P<header> +Step +Time(?: +Lambda)?$)| +(?P<row>\d{1,15}) +\d+\.\d+(?: +\d+\.\d+)?$"
-        r"|(?:(?:vol|imb) .{0,40})?step (?P<step>\d{1,15})(?:, (?:will finish|remaining)|: timed with pme)"
-        r"|Writing checkpoint, step (?P<saved>\d{1,15}) at|(?P<finished>Writing final coordinates)"
-    )
-
-    def __init__(self) -> None:
-        self._total: float | None = None
-        self._after_header = False
-
-    def read(self, line: str) -> Tick | None:
-        found = self._LINE.match(line)
-        after_header = self._after_header
-        self._after_header = bool(found and found["header"])
-        if not found:
-            return None
-        self._total = maybe(found["total"] or found["announced"]) or self._total
-        done = maybe(found["step"] or found["saved"] or (found["row"] if after_header else None))
-        if found["finished"]:
-            done = self._total
-        return None if done is None else Tick(loop="gromacs", role=Role.TRAINING, done=done, total=self._total)
-
-    def skip(self) -> None:
-        self._after_header = False
-
-
-class Lammps:
-    _LINE = re.compile(
-        r"\s*run\s+(?P<run>\d{1,15})(?P<upto>\s+upto)?\b|(?P<minimize>minimize\s)|(?P<end>Loop time of )"
-        r"|(?P<header>\s*(?:\S+ +){0,3}Step(?: +[A-Za-z][\w\[\]/]*){1,40}$)"
-        r"|-+ Step +(?P<multi>\d{1,15}) -+ CPU = +(?P<cpu>[\d.]+)"
-    )
-
-    def __init__(self) -> None:
-        self._active = False
-        self._columns: list[str] = []
-        self._steps: float | None = None  # of the run that is about to start
-        self._upto = False
-        self._total: float | None = None
-
-    def read(self, line: str) -> Tick | None:
-        if line.startswith(("LAMMPS (", "Per MPI rank memory")):
-            self._active = True
-        if found := self._LINE.match(line):
-            if found["multi"]:
-                return self._tick(float(found["multi"]), maybe(found["cpu"]))
-            self._columns = line.split() if found["header"] and (self._active or "Temp" in line) else []
-            if not found["header"]:
-                self._steps = maybe(found["run"])
-                self._upto = bool(found["upto"])
-                self._total = None
-        elif self._columns and 1 < len(cells := line.split()) <= len(self._columns):
-            row = dict(zip(self._columns, map(maybe, cells), strict=False))
-            if (step := row.get("Step")) is not None and row[self._columns[1]] is not None:
-                return self._tick(step, row.get("CPU"))
-        return None
-
-    def _tick(self, step: float, elapsed: float | None) -> Tick:
-        if self._steps is not None:
-            self._total = self._steps + (0 if self._upto else step)
-            self._steps = None
-        total = self._total if self._total and step <= self._total else None
-        return Tick(loop="lammps", role=Role.TRAINING, done=step, total=total, elapsed=elapsed)
-
-    def skip(self) -> None:
-        self._steps = None  # its first step has gone by unseen
 
 
 class OpenFoam:
