@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from svigil.backend.model.setup import ANY, UNKNOWN, UTILITIES, LammpsCall, LogPattern
 from svigil.backend.script.commands import Command
 
-_LAMMPS = re.compile(r"(?:lmp|lammps)(?:[_.-][\w.+-]*)?")
+_LAMMPS = re.compile(r"(?:lmp|lammps)(?:[_-][\w.+-]*|\.exe)?")
+_OWN_OPTIONS = {"-i", "-in", "-log", "-screen", "-var", "-deffnm"}
 _MDRUN = re.compile(r"mdrun(?:_\w+)?")
 
 
@@ -46,8 +47,8 @@ def _from_program(command: Command, name: re.Pattern[str]) -> Command | None:
     if UTILITIES.fullmatch(command.program):
         return None
     starts = (index for index, word in enumerate(command.argv) if name.fullmatch(posixpath.basename(word)))
-    # A job or a container may be named after the program, and so may its input, which follows an option of its own.
-    own = [index for index in starts if not {"-i", "-in", "-deffnm"} & set(command.argv[:index])]
+    # A job may be named after the program, and so may the program's files, which follow options of its own.
+    own = [index for index in starts if _OWN_OPTIONS.isdisjoint(command.argv[:index])]
     return command._replace(argv=command.argv[own[-1] :]) if own else None
 
 

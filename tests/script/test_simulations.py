@@ -11,6 +11,7 @@ from tests.script.test_script import logs, setup
         ("cd run && mpirun -np 4 /opt/bin/lmp_mpi -sf omp < in.melt", ["/w/run/log.lammps"]),
         ("srun -J lmp apptainer exec lammps.sif lmp -i lammps.in -l $SLURM_JOB_ID.txt", ["/w/15.txt"]),
         ("srun $LAMMPS_EXE -var seed $RANDOM -in in.melt -log none -screen out.txt", ["/w/out.txt"]),
+        ("lmp -l lammps.log -var name lmp_a -in in.melt", ["/w/lammps.log"]),
         ("srun gmx_mpi mdrun -s run.tpr", ["/w/md.log"]),
         ("for stage in nvt npt; do $GMX mdrun -deffnm $stage; done", ["/w/nvt.log", "/w/npt.log"]),
         ("mpirun mdrun_mpi -deffnm a -g logs/b", ["/w/logs/b.log"]),
