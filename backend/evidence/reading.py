@@ -218,7 +218,8 @@ def _is_lacking(task: Task, log: Log, ownership: Ownership) -> bool:
     """Whether the log could have told of a failure, and cannot be had."""
     flow = task.setup.flow
     if ownership is Ownership.REPLACED:
-        return not flow.proves_success
+        # A log that a program opens by itself, and that the next job takes over, only repeats its screen.
+        return not flow.proves_success and any(each.stream for each in task.logs if each.path == log.path)
     return bool(log.problem) and not (log.missing and flow.moves_its_log)
 
 

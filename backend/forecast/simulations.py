@@ -17,7 +17,6 @@ from svigil.backend.model.units import HOUR
 
 RESTARTED = "Reading checkpoint file"
 HINT_WORDS = (RESTARTED, "ps (continuing from step", " -maxh ", "Loop time of ", "timer timeout", " tlimit ")
-NEAR_ENOUGH = 0.05  # of a run's last step, by which that may be in doubt
 _CONTINUES = re.compile(r"(\d{1,15}) steps, +[\d.]+ ps \(continuing from step (\d{1,15})")
 _MOST_HOURS = re.compile(r"mdrun.* -maxh (\d{1,6}(?:\.\d*)?|\.\d+)")
 _RUN_ENDED = re.compile(r"Loop time of (\d{1,9}(?:\.\d+)?(?:e-\d+)?) on \d+ procs for (\d{1,15}) steps")
@@ -61,7 +60,7 @@ def _of_lammps(trace: Trace, log: Log, task: Task) -> Trace:
     remainders = [runs for plan in plans if (runs := _from_present_run(plan, trace, count))]
     if remainders:
         present, *later = min(remainders, key=_steps)
-        is_sure = present.doubt <= NEAR_ENOUGH * present.last and trace.latest.done <= present.last
+        is_sure = present.is_sure and trace.latest.done <= present.last
         if last := trace.latest.total or (present.last if is_sure else None):
             trace = _with_goal(_from_step(trace, present.first), last + _steps(later))
         # Each turn of a long loop may be too short to be timed, and takes as long as those before it.

@@ -1,8 +1,9 @@
 """Reads the inputs that tasks give to LAMMPS, for the runs that they plan and the logs that they open."""
 
 import asyncio
+import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import structs
 
@@ -11,8 +12,10 @@ from svigil.backend.locators.search_schedule import SETTING_UP
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.setup import LogPattern, Setup
 from svigil.backend.probe.host import files
+from svigil.backend.probe.logs import search
 from svigil.backend.script.lammps_input import LammpsInput, follow_input
 from svigil.backend.script.logs import MOST_PATTERNS, can_be_sought
+from svigil.backend.script.simulations import LAMMPS_LOG
 from svigil.backend.script.words import is_known
 
 LARGEST = 1 << 16  # bytes; a larger file is a force field, or a system's atoms
@@ -40,11 +43,20 @@ async def with_inputs(cluster: Cluster, tasks: Sequence[tuple[Task, Setup]]) -> 
         for key, text in (await cluster.link.remote(files.read_unchanged)(wanted=wanted, limit=LARGEST)).items():
             job_id, _, path = key.partition(" ")
             texts[job_id][path] = text
-    return [_with(setup, inputs[task.id]) for task, setup in tasks]
+    unread = sorted(
+        {call.path for task, setup in tasks for call in setup.lammps_calls if call.path not in texts[task.job_id]}
+    )
+    changed_at = dict(zip(unread, await cluster.link.remote(search.changed_at)(unread), strict=True)) if unread else {}
+    return [_with(task, setup, inputs[task.id], changed_at) for task, setup in tasks]
 
 
-def _with(setup: Setup, inputs: Sequence[LammpsInput]) -> Setup:
-    known = {pattern.path for pattern in setup.patterns}
-    paths = dict.fromkeys(path for each in inputs for path in each.logs if path not in known and can_be_sought(path))
-    patterns = (*setup.patterns, *map(LogPattern, paths))[:MOST_PATTERNS]
-    return structs.replace(setup, patterns=patterns, plans=tuple(each.runs for each in inputs))
+def _with(task: Task, setup: Setup, inputs: Sequence[LammpsInput], changed_at: Mapping[str, float | None]) -> Setup:
+    paths = [path for each in inputs for path in each.logs]
+    # All the jobs of one folder write to the same log.lammps, so it is followed only where the screen and the input
+    # do not tell enough. An input that has been edited since is the sign of such another job.
+    for call, each in zip(setup.lammps_calls, inputs, strict=True):
+        is_edited = (changed_at.get(call.path) or 0) > (task.started or 0) + SETTING_UP
+        if not (call.names_log or is_edited or (each.is_whole and len(inputs) == 1)):
+            paths.append(posixpath.join(call.folder, LAMMPS_LOG))
+    patterns = dict.fromkeys((*setup.patterns, *map(LogPattern, filter(can_be_sought, paths))))
+    return structs.replace(setup, patterns=tuple(patterns)[:MOST_PATTERNS], plans=tuple(each.runs for each in inputs))

@@ -130,17 +130,18 @@ class Setups:
     async def _read_inputs(self, tasks: list[Task]) -> None:
         """Read a task's inputs at first sight, and once more when its script has had the time to write them."""
         now = self._cluster.link.now()
-        setups = ((task, self._setups[task.job_id][task.id]) for task in tasks if task.phase is not Phase.COMPLETED)
-        readers = [(task, setup) for task, setup in setups if setup.lammps_calls]
+        unfinished = (task for task in tasks if task.phase is not Phase.COMPLETED)
+        readers = [task for task in unfinished if self._setups[task.job_id][task.id].lammps_calls]
         occasions: dict[str, object] = {
-            task.id: (self._basis[task.id], now - (task.started or 0) > SETTING_UP) for task, _ in readers
+            task.id: (self._basis[task.id], now - (task.started or 0) > SETTING_UP) for task in readers
         }
-        due = [(task, setup) for task, setup in readers if occasions[task.id] != self._inputs_read.get(task.id)]
+        due = [task for task in readers if occasions[task.id] != self._inputs_read.get(task.id)]
         self._inputs_read = occasions  # a file that hangs is not tried again
         if due:
             from svigil.backend.locators.lammps_inputs import with_inputs  # it needs the script's parser
 
-            for (task, _), setup in zip(due, await with_inputs(self._cluster, due), strict=True):
+            bare = [(task, await self.work_out(task, self._scripts.get(task.job_id, ""))) for task in due]
+            for task, setup in zip(due, await with_inputs(self._cluster, bare), strict=True):
                 self._setups[task.job_id][task.id] = setup
 
     async def work_out(self, task: Task, script: str) -> Setup:

@@ -50,6 +50,7 @@ class LammpsCall(Struct, frozen=True, gc=False):
     path: str  # of its input
     folder: str  # where it is run
     variables: tuple[tuple[str, str], ...] = ()  # given with `-var`
+    names_log: bool = False  # by `-log`, so that it writes no log.lammps
 
 
 class PlannedRun(Struct, frozen=True, gc=False):
@@ -59,6 +60,11 @@ class PlannedRun(Struct, frozen=True, gc=False):
     last: int
     steps: int  # the fewest that it makes
     doubt: int  # how much later it may end, after a minimization or a restart
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether its last step is known to within 5%."""
+        return self.doubt <= self.last / 20
 
 
 class Flow(Struct, frozen=True, kw_only=True, gc=False):

@@ -23,13 +23,16 @@ class LammpsInput(NamedTuple):
     runs: tuple[PlannedRun, ...]
     logs: tuple[str, ...]
     files: frozenset[str]  # that it reads, whether their text was given or not
+    is_whole: bool  # it tells the last step of every run
 
 
 def follow_input(call: LammpsCall, texts: Mapping[str, str]) -> LammpsInput:
     """`texts` are the files that are known, by their paths."""
     reader = _Reader(call, texts)
     reader.read(call.path, 0)
-    return LammpsInput(tuple(reader.runs), tuple(dict.fromkeys(reader.logs)), frozenset(reader.files))
+    but_minimizations = [run for run in reader.runs if run.steps or run.doubt >= ANY_STEP]
+    is_whole = bool(reader.runs) and reader.commands_left > 0 and all(run.is_sure for run in but_minimizations)
+    return LammpsInput(tuple(reader.runs), tuple(dict.fromkeys(reader.logs)), frozenset(reader.files), is_whole)
 
 
 class _Reader:
@@ -42,7 +45,7 @@ class _Reader:
         self._variables = LammpsVariables(call.variables)
         self._step = 0
         self._doubt = 0  # by how many steps it may be further on
-        self._commands_left = MOST_COMMANDS
+        self.commands_left = MOST_COMMANDS
         self._skips_jump = False
 
     def read(self, path: str, depth: int) -> None:
@@ -53,9 +56,9 @@ class _Reader:
             words[1]: index for index, line in enumerate(lines) if (words := line.split())[1:] and words[0] == "label"
         }
         index = 0
-        while index < len(lines) and self._commands_left > 0:
+        while index < len(lines) and self.commands_left > 0:
             words = self._variables.words_of(lines[index])
-            self._commands_left -= 1
+            self.commands_left -= 1
             index += 1
             match words:
                 case ["include", name] if depth < DEEPEST:
@@ -67,9 +70,9 @@ class _Reader:
                 case ["jump", name, label] if (name == "SELF" or self._path(name) == path) and label in labels:
                     index = labels[label]
                 case ["jump" | "quit" | "temper" | "neb" | "prd" | "tad" | "hyper" | "rerun", *_]:
-                    self._commands_left = 0
+                    self.commands_left = 0
                 case ["if", *rest] if _TURNS.search(" ".join(rest)):
-                    self._commands_left = 0
+                    self.commands_left = 0
                 case _:
                     self._take(words)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from svigil.backend.model.setup import ANY, UNKNOWN, UTILITIES, LammpsCall, LogPattern
 from svigil.backend.script.commands import Command
 
+LAMMPS_LOG = "log.lammps"
 _LAMMPS = re.compile(r"(?:lmp|lammps)(?:[_-][\w.+-]*|\.exe)?")
 _OWN_OPTIONS = {"-i", "-in", "-log", "-screen", "-var", "-deffnm"}
 _MDRUN = re.compile(r"mdrun(?:_\w+)?")
@@ -14,7 +15,8 @@ _MDRUN = re.compile(r"mdrun(?:_\w+)?")
 
 def simulation_logs(command: Command) -> Iterator[LogPattern]:
     if lammps := _lammps(command):
-        names = [lammps.option("-l(?:og)?") or "log.lammps", lammps.option("-sc(?:reen)?")]
+        screen = lammps.option("-sc(?:reen)?")
+        names = [lammps.option("-l(?:og)?") or (LAMMPS_LOG if screen == "none" else ""), screen]
         yield from (LogPattern(_path(command, name)) for name in names if name not in ("", "none"))
     elif mdrun := _from_program(command, _MDRUN):
         stem = mdrun.option("-g").removesuffix(".log") or mdrun.option("-deffnm") or "md"
@@ -30,7 +32,8 @@ def lammps_call(command: Command) -> LammpsCall | None:
         (argv[index + 1], argv[index + 2]) for index, word in enumerate(argv[:-2]) if word in ("-v", "-var")
     )
     given = lammps.option("-in?")
-    return LammpsCall(_path(command, given) if given else command.stdin, command.folder, variables)
+    path = _path(command, given) if given else command.stdin
+    return LammpsCall(path, command.folder, variables, names_log=bool(lammps.option("-l(?:og)?")))
 
 
 def _lammps(command: Command) -> Command | None:

@@ -180,10 +180,13 @@ def test_a_checkpoints_date_tells_the_rate(glance):
     ("log", "last_words"),
     [
         (gromacs_head(5_000_000, "-maxh 0.5") + STEPS, "Step 20000: Run time exceeded 0.495 hours, will terminate"),
-        (LAMMPS + lammps_run(0, 20_000, "timer timeout 0:30:00 every 100\nrun 5000000"), "Wall time limit reached"),
+        (
+            LAMMPS + lammps_run(0, 20_000, "timer timeout 0:30:00 every 100\nrun 5000000"),
+            "Wall time limit reached\nTotal wall time: 0:30:00",
+        ),
         (
             LAMMPS + lammps_run(0, 20_000, "fix 9 all halt 100 tlimit > 1800\nrun 5000000"),
-            "Fix halt condition for fix-id 9 met",
+            "Fix halt condition for fix-id 9 met\nTotal wall time: 0:30:00",
         ),
     ],
     ids=["maxh", "timer", "halt"],

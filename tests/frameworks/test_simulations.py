@@ -32,6 +32,8 @@ WATER = """\
 water
 [ molecules ]
 """
+# The water is not relaxed first, and would blow up with longer steps or no thermostat.
+GENTLE = "dt=0.0005\nrcoulomb=0.9\nrvdw=0.9\nnstlog=200\ntcoupl=v-rescale\ntc-grps=System\ntau-t=0.1\nref-t=300\n"
 
 
 def lammps(lab, commands, line="srun lmp -in in.melt"):
@@ -42,7 +44,7 @@ def lammps(lab, commands, line="srun lmp -in in.melt"):
 
 def gromacs(lab, lines, settings="integrator=md\nnsteps=50000000"):
     lab.write("water.top", WATER)
-    lab.write("md.mdp", f"{settings}\ndt=0.002\nrcoulomb=0.9\nrvdw=0.9\nnstlog=200\n")
+    lab.write("md.mdp", f"{settings}\n{GENTLE}")
     prepare = (
         "gmx solvate -cs spc216 -box 2.1 -o water.gro -p water.top\n"
         "gmx grompp -f md.mdp -c water.gro -p water.top -o topol.tpr"
@@ -63,6 +65,7 @@ async def outlook_of(lab, job, goal):
     ("commands", "line", "goal"),
     [
         ("run 5000000", "srun lmp -in in.melt", 5_000_000),
+        ("variable steps getenv STEPS\nrun ${steps}", "STEPS=5000000 lmp -in in.melt", 5_000_000),
         ("run ${steps}", "lmp -log none -var steps 5000000 < in.melt", 5_000_000),
         ("log melt.txt\nrun 500\nrun 5000000 upto", "lmp -screen none -i in.melt", 5_000_000),
         ("timestep 0.005\nrun 150000\nreset_timestep 0\nrun $(25000/dt)", "lmp -in in.melt", 5_150_000),
@@ -79,6 +82,21 @@ async def test_lammps_will_time_out(lab, commands, line, goal):
 async def test_lammps_that_fits_is_on_track(lab):
     job = lammps(lab, "minimize 1e-4 1e-6 100 1000\nreset_timestep 0\nrun 1000\nrun 150000")
     assert await outlook_of(lab, job, 151_000) == "on_track"
+
+
+def test_a_job_is_not_judged_by_the_log_of_another_in_its_folder(lab):
+    short = lammps(lab, "run $n", "lmp -in in.melt -var n 60000; echo done")
+    until(lambda: tasks_of(lab, short)[short]["progress"])
+    long = submit(lab, f"{PREAMBLE}\nlmp -in in.melt -var n 5000000", "-t3", name="long.sh")
+    seen = []
+
+    def has_ended():
+        seen.append(tasks_of(lab, short)[short])
+        return seen[-1]["state"] == "COMPLETED"
+
+    until(has_ended)
+    assert {task["outlook"] for task in seen} <= {"on_track", None} and seen[-1]["outcome"] == "succeeded"
+    until(lambda: tasks_of(lab, long)[long]["outlook"] == "will_time_out")
 
 
 async def test_lammps_that_stops_itself_in_time_is_not_accused(lab):

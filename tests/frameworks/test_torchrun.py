@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not FRAMEWORKS.exists(), reason="`make test-fram
 LAYOUTS = [(1, 2, 1, True), (1, 3, 0, False), (2, 1, 0, False), (2, 2, 2, True)]
 
 
-def torchrun(lab, fault, nodes, each, odd, stacks):
+def torchrun(lab, fault, nodes, each, odd, stacks, srun="srun", options=""):
     lab.needs("full_overlap")
     lab.write("train.py", Path(__file__).with_name("train.py").read_text())
     lab.run("mkdir", "bin")
@@ -26,7 +26,7 @@ def torchrun(lab, fault, nodes, each, odd, stacks):
     place = f"--nnodes {nodes} --node-rank $SLURM_NODEID --master-addr 127.0.0.1 --master-port {lab.port + 9}"
     body = f"""
         export PATH=$PWD/bin:{FRAMEWORKS}/bin:$PATH OMP_NUM_THREADS=1 GLOO_SOCKET_IFNAME=lo
-        srun sh -c 'torchrun {place} --nproc-per-node {each} train.py {fault} {odd}'
+        {srun} sh -c 'torchrun {options} {place} --nproc-per-node {each} train.py {fault} {odd}'
     """
     job = submit(lab, body, f"-N{nodes}", f"-n{nodes}", "--mem=8G")
     until((lab.work / "wrong").exists, timeout=180)
@@ -55,6 +55,14 @@ def test_diagnose_names_the_rank_that_died(lab, fault, nodes, each, odd, stacks)
     found = lab.json("diagnose", job)
 
     assert found["culprit"]["rank"] == odd, found
+
+
+@pytest.mark.parametrize("options", ["", "--tee 3", "--tee 3 --role rank"])
+def test_sruns_label_tells_the_node_and_not_the_rank(lab, options):
+    job = torchrun(lab, "raises", nodes=2, each=2, odd=2, stacks=False, srun="srun --label", options=options)
+    ended(lab, job)
+
+    assert lab.json("diagnose", job)["culprit"] == {"rank": 2, "node": "node2"}
 
 
 @pytest.mark.parametrize(("nodes", "each", "odd", "stacks"), LAYOUTS)

@@ -7,8 +7,8 @@ from tests.script.test_script import logs, setup
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ("srun -l lmp -in in.melt", ["/w/log.lammps"]),
-        ("cd run && mpirun -np 4 /opt/bin/lmp_mpi -sf omp < in.melt", ["/w/run/log.lammps"]),
+        ("srun -l lmp -in in.melt -screen none", ["/w/log.lammps"]),
+        ("cd run && mpirun -np 4 /opt/bin/lmp_mpi -sc none < in.melt", ["/w/run/log.lammps"]),
         ("srun -J lmp apptainer exec lammps.sif lmp -i lammps.in -l $SLURM_JOB_ID.txt", ["/w/15.txt"]),
         ("srun $LAMMPS_EXE -var seed $RANDOM -in in.melt -log none -screen out.txt", ["/w/out.txt"]),
         ("lmp -l lammps.log -var name lmp_a -in in.melt", ["/w/lammps.log"]),

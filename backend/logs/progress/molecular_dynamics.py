@@ -9,8 +9,8 @@ from svigil.backend.model.units import MINUTE
 
 GROMACS = "gromacs"
 LAMMPS = "lammps"
-# With these they say that they stop before their last step, as they were told to.
-STOP_WORDS = ("Run time exceeded", "Wall time limit reached", "Fix halt condition")
+# With these they say that they end as they were told to, though it may be before their last step.
+STOP_WORDS = ("Run time exceeded", "Total wall time: ")
 
 
 class _Run:
