@@ -31,7 +31,8 @@ def follow_input(call: LammpsCall, texts: Mapping[str, str]) -> LammpsInput:
     reader = _Reader(call, texts)
     reader.read(call.path, 0)
     but_minimizations = [run for run in reader.runs if run.steps or run.doubt >= ANY_STEP]
-    is_whole = bool(reader.runs) and reader.commands_left > 0 and all(run.is_sure for run in but_minimizations)
+    runs_to_its_end = bool(reader.runs) and reader.commands_left > 0 and not reader.has_timer
+    is_whole = runs_to_its_end and all(run.is_sure for run in but_minimizations)
     return LammpsInput(tuple(reader.runs), tuple(dict.fromkeys(reader.logs)), frozenset(reader.files), is_whole)
 
 
@@ -40,6 +41,7 @@ class _Reader:
         self.runs: list[PlannedRun] = []
         self.logs: list[str] = []
         self.files: set[str] = set()
+        self.has_timer = False
         self._folder = call.folder
         self._texts = texts
         self._variables = LammpsVariables(call.variables)
@@ -90,6 +92,8 @@ class _Reader:
                 self.logs.append(self._path(name))
             case ["timestep", size]:
                 self._variables.keywords["dt"] = value_of(size, lambda name: None)
+            case ["timer" | "fix", *rest] if "timeout" in rest or "tlimit" in rest:
+                self.has_timer = True
             case ["clear"]:
                 self._step = self._doubt = 0
             case ["reset_timestep", step, *_] if _count(step) is not None:

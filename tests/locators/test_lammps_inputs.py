@@ -28,6 +28,7 @@ def read(link, tmp_path):
         ("minimize 0 0 100 100\nrun 50000", ([0, 50_000], [])),
         ("log own.txt\nrun 500", ([500], ["own.txt"])),
         ("minimize 0 0 90000 90000\nrun 500", ([0, 500], ["log.lammps"])),
+        ("timer timeout 1:00:00\nrun 500", ([500], ["log.lammps"])),
         ("read_restart a\nrun 500", ([500], ["log.lammps"])),
         ("run ${unknown}", ([0], ["log.lammps"])),
         ('run 5\nif "$a" then "run 500"', ([5], ["log.lammps"])),
