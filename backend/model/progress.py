@@ -44,6 +44,8 @@ class Trace(Struct, frozen=True, kw_only=True):
     reached_at: float | None = None  # the epoch time of the last sample
     # By how much a position is ahead of the work done: 1 where steps are named as they begin, -1 if it counts from 0.
     under_way: int = 0
+    began_at: float | None = None  # the epoch time before which the task is known to have done other work
+    stops_after: float | None = None  # the seconds after which the program ends by itself, finished or not
 
     @property
     def left(self) -> float | None:
