@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, SlurmError
+from svigil.backend.inspection.last_look import keep_look, last_looks
 from svigil.backend.inspection.native import with_native_stack
 from svigil.backend.inspection.processes import Process
 from svigil.backend.inspection.ranks import Group, groups_of
@@ -33,6 +34,7 @@ class Inspection(Struct, frozen=True):
     groups: tuple[Group, ...]
     processes: tuple[Process, ...]
     notes: tuple[str, ...] = ()  # what could not be seen, and what the look did to the job
+    kept_from: float | None = None  # when it was taken, if the task has since stopped running
 
     @property
     def suspects(self) -> list[int]:
@@ -41,6 +43,18 @@ class Inspection(Struct, frozen=True):
     @property
     def summary(self) -> str:
         return summary_of(self.groups)
+
+    @property
+    def headline(self) -> str:
+        """The summary, with the line at which the odd rank or the only one stands."""
+        alone = self.groups[0] if len(self.groups) == 1 else None
+        odd = next((group for group in self.groups if group.is_suspect and group.members), None)
+        told = odd or alone
+        if not told or told.call:  # the summary names a call with its line
+            return self.summary
+        return (
+            self.summary + (f": {odd.state}" if odd else "") + (f" in {told.own_frame.place}" if told.own_frame else "")
+        )
 
 
 def py_spy_folders(cluster: Cluster) -> list[str]:
@@ -54,10 +68,29 @@ def task_to_enter(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Task:
         raise InputError('The config has `look_inside = "never"`', "Change that to let svigil start a step in a job.")
     if cluster.config.read_only:
         raise InputError("svigil is read-only, so it starts no step in a job", "Start it without --read-only.")
-    task = next((own for job in jobs if job.id == task.job_id for own in job.tasks if own.id == task.parent_id), task)
+    task = _whole_task(jobs, task)
     if not task.executing or task.elsewhere:
         raise InputError(f"{task.id} is not running here", "Only a running job has processes to look at.")
     return task
+
+
+async def kept_looks(cluster: Cluster, jobs: Sequence[Job], tasks: Sequence[Task]) -> dict[str, Inspection]:
+    """Return, by task id, the last look inside each of these tasks, or inside an earlier attempt of one that waits."""
+    waiting = {task.id for task in tasks if task.started is None}
+    attempts = [*tasks, *(attempt for job in jobs for attempt in job.attempts if attempt.id in waiting)]
+    with suppress(HostError):
+        return {
+            task_id: Inspection(look.groups, tuple(each for g in look.groups for each in g.members), (), look.taken_at)
+            for task_id, look in (await last_looks(cluster.store, attempts)).items()
+        }
+    return {}
+
+
+async def look_or_recall(cluster: Cluster, jobs: Sequence[Job], task: Task, *, native: bool = False) -> Inspection:
+    """Look inside a task that runs. Of one that does not, return the last look if there was any."""
+    whole = _whole_task(jobs, task)
+    kept = None if whole.executing else (await kept_looks(cluster, jobs, [whole])).get(whole.id)
+    return kept or await look_inside(cluster, jobs, task, native=native)
 
 
 async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task, *, native: bool = False) -> Inspection:
@@ -81,10 +114,12 @@ async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task, *, nati
     notes = [f"{listed(silent)} did not answer{f': {said[0]}' if said else ''}."] if silent else []
     notes += [f"Stacks are missing: {why}." for why in sorted({a["no_stacks"] for a in answers.values()} - {""})]
     notes += _native_notes(answers, processes)
+    groups = groups_of(processes, is_whole=not silent)
     with suppress(HostError):
+        await keep_look(cluster.store, task, groups, cluster.link.now())
         written = ((path, each.rank, path in each.streams) for each in processes for path in each.written)
         await remember_open_files(cluster.store, task, written)
-    return Inspection(tuple(groups_of(processes, is_whole=not silent)), tuple(processes), tuple(notes))
+    return Inspection(tuple(groups), tuple(processes), tuple(notes))
 
 
 class AlikeJson(TypedDict):
@@ -109,6 +144,7 @@ class InspectionJson(TypedDict):
     groups: list[AlikeJson]
     processes: list[ProcessJson]
     notes: Sequence[str]
+    kept_from: float | None  # when the look was taken, if the task no longer runs
 
 
 def inspection_json(found: Inspection) -> InspectionJson:
@@ -136,7 +172,12 @@ def inspection_json(found: Inspection) -> InspectionJson:
             for process in found.processes
         ],
         "notes": found.notes,
+        "kept_from": found.kept_from,
     }
+
+
+def _whole_task(jobs: Sequence[Job], task: Task) -> Task:
+    return next((own for job in jobs if job.id == task.job_id for own in job.tasks if own.id == task.parent_id), task)
 
 
 def _processes(node: str, answer: dict[str, Any]) -> Iterator[Process]:

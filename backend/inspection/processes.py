@@ -61,7 +61,7 @@ class Frame(NamedTuple):
         return f"{self.function} ({self.source})"
 
 
-class Process(Struct, frozen=True, kw_only=True):
+class Process(Struct, frozen=True, kw_only=True, omit_defaults=True):
     node: str = ""
     pid: int
     command: tuple[str, ...] = ()

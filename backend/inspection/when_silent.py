@@ -48,6 +48,4 @@ class SilentTasks:
             found = await look_inside(self._cluster, snapshot.jobs, task)
         except SlurmError as error:
             return f"svigil could not look inside: {error.message}"
-        odd = next((group for group in found.groups if group.is_suspect and group.members), None)
-        own = odd.own_frame if odd else None
-        return found.summary + (f": {odd.state}" if odd else "") + (f" in {own.place}" if own else "")
+        return found.headline

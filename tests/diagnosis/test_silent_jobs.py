@@ -63,6 +63,47 @@ async def test_a_dead_rank_and_a_finished_loop_get_no_more_time_before_or_after_
     assert plan.returncode == 0 and "TimeLimit" not in plan.stdout and "MinMemory" not in plan.stdout
 
 
+HANGS = """
+    import logging, sys, threading, time
+    logging.basicConfig(level="INFO", format="%(asctime)s %(message)s")
+    def load_batch():
+        threading.Event().wait()
+    for step in range(1, 5000):
+        logging.info(f"step {step}/5000 loss 0.5")
+        time.sleep(float(sys.argv[1]))
+        if step == 123:
+            load_batch()
+"""
+
+
+def test_a_hang_that_nobody_watched_keeps_its_limit_and_its_last_look_and_a_slow_run_gets_more(lab):
+    lab.needs("full_overlap")
+    python(lab, "train.py", HANGS)
+    hung = submit(lab, "python3 train.py 0.01", "-t2", name="hung.sh")
+    slow = submit(lab, "python3 train.py 3", "-t2", name="slow.sh")
+    log = lab.work / f"slurm-{hung}.out"
+    until(lambda: log.exists() and "step 123/" in log.read_text())
+    live = lab.json("inspect", hung)
+    for job in (hung, slow):
+        lab.wait_for(job, "TIMEOUT", timeout=210)
+    until(lambda: "RUNNING" not in lab.accounted(hung).values())
+
+    verdict = lab.json("diagnose", hung)
+    assert (verdict["cause"], verdict["kind"], verdict["remedy"]["change"]) == ("time_limit", "hung", None)
+    assert verdict["hang"]["place"] == "step 123 of 5,000" and verdict["hang"]["is_exact"]
+    needs_you = lab.json("jobs", hung, slow)["needs_you"]
+    assert {each["kind"]: each["tasks"] for each in needs_you} == {"hung": [hung], "time_limit": [slow]}
+    assert "TimeLimit" not in lab.svigil("requeue", hung, "--dry-run").stdout
+    assert "TimeLimit" in lab.svigil("requeue", slow, "--dry-run").stdout
+    assert "more --time" not in lab.svigil("report", hung).stdout
+    assert "more --time" in lab.svigil("report", slow).stdout
+
+    kept = lab.json("inspect", hung)
+    assert kept["groups"] == live["groups"] and kept["kept_from"] and not live["kept_from"]
+    assert "Last look" in lab.svigil("diagnose", hung).stdout
+    assert "is not running" in lab.svigil("inspect", slow).stderr
+
+
 async def test_a_step_that_waits_names_the_one_that_holds_the_resources(lab):
     job = submit(lab, "srun -J holder sleep 900 & sleep 2; srun echo work; wait", "-n1")
     reading = await reading_when(lab, job, lambda now: now.silence and "holder" in now.silence.evidence, stall_after=5)

@@ -40,6 +40,7 @@ class Case(NamedTuple):
     reading: Reading
     verdict: Verdict
     now: float
+    last_look: str = ""
 
 
 def cases_in(snapshot: Snapshot, refs: Sequence[JobRef]) -> list[Case]:
@@ -115,7 +116,7 @@ def block(title: str, colour: str | None, subject: str, rows: dict[str, str]) ->
 
 
 def _urgency(case: Case) -> int:
-    _, reading, verdict, _ = case
+    _, reading, verdict, *_ = case
     if verdict.outcome is Outcome.FAILED:
         return 0
     if verdict.problem and verdict.outcome in (Outcome.RUNNING, Outcome.DOUBTFUL):
@@ -126,7 +127,7 @@ def _urgency(case: Case) -> int:
 
 
 def _title(case: Case) -> str:
-    _, reading, verdict, _ = case
+    _, reading, verdict, *_ = case
     if verdict.outcome is Outcome.CONTINUED:
         return f"Continued as {verdict.successor}"
     if verdict.problem:
@@ -172,7 +173,7 @@ def _folded(ids: Sequence[str]) -> list[str]:
 def _task_rows(case: Case, remedy: str) -> dict[str, str]:
     from svigil.backend.slurm.reasons import why_waiting
 
-    task, reading, verdict, now = case
+    task, reading, verdict, now, last_look = case
     on_its_way = reading.outlook not in (None, Outlook.STALLED) or (task.timed_out and not verdict.hang)
     needs = reading.forecast.range if reading.forecast and on_its_way else None
     wrote_at = reading.moved_at if task.executing and not reading.silence else None
@@ -181,6 +182,7 @@ def _task_rows(case: Case, remedy: str) -> dict[str, str]:
     return {
         **rows_of(reading, verdict),
         "Wrote": f"{format_duration(max(0, now - wrote_at))} ago" if wrote_at else "",
+        "Last look": plain(last_look),
         "Remedy": remedy,
         "Forecast": f"It needs {format_range(*needs)} in all{limit}" if needs else "",
         "Legs": f"It goes on by itself, for about {counted(legs, 'more leg')}" if legs else "",

@@ -4,15 +4,21 @@ import posixpath
 import shlex
 from collections.abc import Iterator
 
+from svigil.backend import clock
 from svigil.backend.inspection.look import Inspection
 from svigil.backend.inspection.processes import Process, State
 from svigil.backend.inspection.ranks import Group
 from svigil.backend.inspection.summary import spelled_ranks
 from svigil.backend.model.text import listed
+from svigil.tui.view.looks import moment
 from svigil.tui.view.spans import Row, fit, shortened_path, width_of, wrapped
 
 WIDEST_CELL = 26
 MOST_PROCESSES = 12
+
+
+def age_words(found: Inspection) -> str:
+    return f"last look, {moment(found.kept_from, clock.now())}" if found.kept_from else ""
 
 
 def group_rows(found: Inspection, width: int) -> list[Row]:
@@ -58,7 +64,7 @@ def detail_rows(group: Group, width: int) -> Iterator[Row]:
 def note_rows(found: Inspection, width: int, how_to_go_native: str) -> list[Row]:
     hint = " `svigil doctor` says how to get them."
     notes = [note + hint if note.endswith(("installed.", "not allowed.")) else note for note in found.notes]
-    if how_to_go_native and any(group.state is State.BUSY for group in found.groups):
+    if how_to_go_native and not found.kept_from and any(group.state is State.BUSY for group in found.groups):
         notes.append(
             f"MPI spins while it waits. {how_to_go_native} to see where each rank is, which pauses it briefly."
         )

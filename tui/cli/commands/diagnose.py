@@ -25,7 +25,10 @@ from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.verdicts import Case, block, cases_in, grouped, log_of, rows_of, text_of
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from svigil.backend.cluster import Cluster
+    from svigil.backend.model.jobs import Job
 
 
 @click.command()
@@ -93,7 +96,8 @@ def _diagnose_jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool
         snapshot = await one_snapshot(cluster, Scope.only(refs), JUST_NOW)
         for notice in snapshot.notices:
             click.echo(f"svigil: {notice}", err=True)
-        return cases_in(snapshot, refs)
+        cases = cases_in(snapshot, refs)
+        return cases if as_json else await _with_last_looks(cluster, snapshot.jobs, cases)
 
     cases = invocation.run(read)
     if as_json:
@@ -103,9 +107,29 @@ def _diagnose_jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool
         click.echo(text_of(cases))
 
 
+async def _with_last_looks(cluster: Cluster, jobs: Sequence[Job], cases: list[Case]) -> list[Case]:
+    """Only the first task of each group is told in full."""
+    firsts = [first for first, *_ in grouped(cases)]
+    stopped = [case.task for case in firsts if case.verdict.problem and not case.task.active]
+    if not stopped:
+        return cases
+    from svigil.backend.inspection.look import kept_looks
+    from svigil.tui.view.looks import moment
+
+    looks = await kept_looks(cluster, jobs, stopped)
+
+    def told(case: Case) -> Case:
+        if not (look := looks.get(case.task.id)) or not look.kept_from:
+            return case
+        words = f"At {moment(look.kept_from, case.now)}, {look.headline}. `svigil inspect {case.task.id}` shows it."
+        return case._replace(last_look=words)
+
+    return [*map(told, cases)]
+
+
 def _task_json(case: Case) -> TaskDiagnosisJson:
     from svigil.backend.slurm.reasons import why_waiting
 
-    task, reading, verdict, _ = case
+    task, reading, verdict, *_ = case
     reason = why_waiting(task) if verdict.outcome is Outcome.PENDING else None
     return {"id": task.id, "state": task.state, "reason": reason, **diagnosis_json(reading, verdict, log_of(case))}

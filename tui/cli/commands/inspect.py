@@ -6,13 +6,13 @@ import click
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
-from svigil.backend.inspection.look import Inspection, inspection_json, look_inside
+from svigil.backend.inspection.look import Inspection, inspection_json, look_or_recall
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.printing import print_rows
-from svigil.tui.view.inspection import detail_rows, group_rows, note_rows
+from svigil.tui.view.inspection import age_words, detail_rows, group_rows, note_rows
 from svigil.tui.view.spans import Row, joined
 
 
@@ -27,6 +27,7 @@ def inspect(invocation: Invocation, name: str, native: bool, as_json: bool) -> N
     """Look at a running job's processes on every node, and name the rank that differs.
 
     It takes one short step in the job, which sends no signal. Without --native it pauses nothing.
+    Of a job that has ended, it shows the last look.
     """
     ref = JobRef.parse(name)
 
@@ -38,7 +39,7 @@ def inspect(invocation: Invocation, name: str, native: bool, as_json: bool) -> N
         if len(running) > 1:
             raise InputError(f"{ref} has {len(running)} running tasks", f"Name one, as in {running[0].id}.")
         task = (running or tasks)[0]
-        return task, await look_inside(cluster, [job for job, _ in matches], task, native=native)
+        return task, await look_or_recall(cluster, [job for job, _ in matches], task, native=native)
 
     task, found = invocation.run(look)
     if as_json:
@@ -48,7 +49,13 @@ def inspect(invocation: Invocation, name: str, native: bool, as_json: bool) -> N
 
 
 def _rows(task: Task, found: Inspection, native: bool, width: int) -> Iterator[Row]:
-    yield joined([(f"{task.name} {task.id}", "bold"), (found.summary, "warning bold" if found.suspects else "")])
+    yield joined(
+        [
+            (f"{task.name} {task.id}", "bold"),
+            (age_words(found), "muted"),
+            (found.summary, "warning bold" if found.suspects else ""),
+        ]
+    )
     for group, row in zip(found.groups, group_rows(found, width - 1), strict=True):
         yield row
         if group.is_suspect or len(found.groups) == 1:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from svigil.backend.inspection.look import Inspection, look_inside
+from svigil.backend.inspection.look import Inspection, look_or_recall
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.progress import Outlook
@@ -13,7 +13,7 @@ from svigil.backend.slurm.values import hosts
 from svigil.tui.screens.pages.loader import Loader
 from svigil.tui.screens.pages.sheet import Sheet
 from svigil.tui.session import Session
-from svigil.tui.view.inspection import detail_rows, group_rows, note_rows
+from svigil.tui.view.inspection import age_words, detail_rows, group_rows, note_rows
 from svigil.tui.view.spans import Row, on, wrapped
 
 
@@ -49,7 +49,7 @@ class InspectionScreen(Sheet):
         )
         rows = self._look.status_rows(doing, width)
         if found := self._look.found:
-            summary = " · ".join(filter(None, [self._silence(), found.summary]))
+            summary = " · ".join(filter(None, [age_words(found), self._silence(), found.summary]))
             rows += [*wrapped(summary, "warning bold" if found.suspects else "bold", width), []]
             for number, (group, row) in enumerate(zip(found.groups, group_rows(found, width - 1), strict=True)):
                 is_chosen = number == self._cursor
@@ -98,6 +98,9 @@ class InspectionScreen(Sheet):
         return next(iter((groups and groups[0].nodes) or hosts(self._subject.nodes)), None)
 
     def _show_keys(self) -> None:
+        if self._found and self._found.kept_from:
+            self.set_keys([("r", "requeue"), ("enter", "whole stack"), ("↑↓", "choose")])
+            return
         shell = [("!", f"shell on {self._node}")] if self._node and not self._session.simulated else []
         acts = [("r", "requeue"), ("c", "cancel")]
         native = [] if self._session.simulated else [("n", "native (pauses)")]
@@ -116,7 +119,7 @@ class InspectionScreen(Sheet):
 
     def _look_inside(self) -> None:
         cluster, jobs = self._session.cluster, self._session.snapshot.jobs
-        self._look.load(lambda: look_inside(cluster, jobs, self._subject, native=self._is_native))
+        self._look.load(lambda: look_or_recall(cluster, jobs, self._subject, native=self._is_native))
         self.redraw()
 
     def _looked(self) -> None:
