@@ -10,12 +10,13 @@ ZOO ?= --seed 1
 export SLURM
 # The pytest markers that choose what `make test` runs. Another Slurm changes only the cluster tests.
 ONLY ?= $(if $(SLURM),cluster)
-# Where the heavy frameworks go. The lab's user has to be able to read it.
+# Where the heavy frameworks and simulators go. The lab's user has to be able to read them.
 FRAMEWORKS ?= /opt/svigil-frameworks
+SIMULATIONS ?= /opt/svigil-simulations
 BIN := $(VENV)/bin
 export PYTHONPATH := $(CURDIR)/.dev
 
-.PHONY: demo quick test test-frameworks test-mpi lint bench soak monkey zoo record pictures screenshot reference
+.PHONY: demo quick test test-frameworks test-simulations test-mpi lint bench soak monkey zoo record pictures screenshot reference
 
 demo: $(VENV)/.installed
 	$(BIN)/svigil demo
@@ -31,12 +32,19 @@ test-frameworks: $(VENV)/.installed $(FRAMEWORKS)/bin/torchrun
 	tests/cluster/lab install
 	FRAMEWORKS=$(FRAMEWORKS) $(BIN)/pytest tests/frameworks
 
+test-simulations: $(VENV)/.installed $(SIMULATIONS)/bin/lmp
+	tests/cluster/lab install
+	SIMULATIONS=$(SIMULATIONS) $(BIN)/pytest -n 3 tests/frameworks/test_simulations.py
+
 test-mpi: $(VENV)/.installed
 	LAB_PACKAGES='openmpi-bin libopenmpi-dev python3-mpi4py gfortran gdb' tests/cluster/lab install
 	TEST_MPI=1 $(BIN)/pytest tests/mpi
 
 $(FRAMEWORKS)/bin/torchrun:
 	micromamba create --yes --quiet --prefix $(FRAMEWORKS) --channel conda-forge python=3.12 pytorch-cpu lightning transformers accelerate tensorboard
+
+$(SIMULATIONS)/bin/lmp:
+	micromamba create --yes --quiet --prefix $(SIMULATIONS) --channel conda-forge 'lammps=*=cpu*nompi*' 'gromacs=*=nompi*'
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
