@@ -70,7 +70,7 @@ def save(user, name):
 
 async def main():
     async with demo(size=(120, 24)) as user:
-        await user.sees("GPU out of memory", "Will time out", "Silent for 12m", "lr=3e-3 seed=5", "siblings")
+        await user.sees("GPU out of memory", "Will time out", "Silent for 14m", "lr=3e-3 seed=5", "siblings")
         await user.press("right", "down", "left")
         await user.sees("812_11  will time out", "siblings", "evaluation at 400")
         save(user, "monitor")

@@ -93,7 +93,7 @@ async def assert_shows(user, clock, name, may_rewrite=True):
 
 async def go_to_first_trouble(user):
     """Where the key leads depends on the list, so that has to be whole."""
-    await user.sees("sweep 3,9,15 · packed run_c", "Loss is NaN", "Silent for 12m", "sweep 11,12", "Never starts")
+    await user.sees("sweep 3,9,15 · packed run_c", "Loss is NaN", "Silent for 14m", "sweep 11,12", "Never starts")
     await user.press("1")
 
 

@@ -25,9 +25,8 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
     reading = snapshot.reading(task)
     now = snapshot.taken_at
     gauge = 20 if width > 70 else 14 if width > 52 else 8
-    ranked: list[tuple[int, Row]] = [
-        (0 if height > 2 or task.phase is not Phase.RUNNING or reading.is_overdue else 4, _heading(task, snapshot))
-    ]
+    is_heading_first = height > 2 or task.phase is not Phase.RUNNING or reading.is_overdue
+    ranked: list[tuple[int, Row]] = [(0 if is_heading_first else 4, _heading(task, snapshot, width))]
     if parameters := snapshot.parameters(task.id):
         ranked.append((3, [(words(parameters), "")]))
     if task.phase is Phase.PENDING:
@@ -88,16 +87,20 @@ def rate_words(rate: float, unit: str) -> str:
     return f"{rate:,.{0 if rate >= 100 else 1 if rate >= 10 else 2}f} {unit}/s"
 
 
-def _heading(task: Task, snapshot: Snapshot) -> Row:
+def _heading(task: Task, snapshot: Snapshot, width: int) -> Row:
     verdict = snapshot.verdict(task)
     look = look_of(task, snapshot.reading(task), verdict)
     state = look.word if look.troubled and task.phase is Phase.RUNNING else ending_words(task, verdict)
+    times = [(time_used(task, snapshot) if task.started and (task.active or task.ended) else "", "muted")]
+    last_write = _last_write(task, snapshot)
+    # A narrow pane cuts the row short, so the time of the last write comes first once it is late.
+    times.insert(0 if snapshot.reading(task).is_overdue else 1, last_write)
+    is_implied = state == "running" and last_write[0] and width <= 52
     facts: list[Span] = [
         (task.name if task.step is not None else "", ""),
-        (state, look.style),
+        ("" if is_implied else state, look.style),
         (exit_words(task), "muted"),
-        (time_used(task, snapshot) if task.started and (task.active or task.ended) else "", "muted"),
-        _last_write(task, snapshot),
+        *times,
         (task.nodes, "muted"),
         (f"attempt {task.restarts + 1}" if task.restarts and not task.cron else "", "muted"),
     ]
