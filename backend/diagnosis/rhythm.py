@@ -66,7 +66,7 @@ def rhythm_of(task: Task, logs: Sequence[Log], worked: float, seen_pause: float,
     times = _times_passed(loop, trace)
     announced = announced_pause(logs)
     if announced:
-        times = min(times, log.progress.pauses_outlived[announced])
+        times = min(times, log.progress.pauses_outlived(announced))
     if times >= ENOUGH_TIMES:
         if_idle = if_busy = max(usual, FACTOR * untimed / times)
     elif announced:

@@ -112,6 +112,15 @@ def test_a_run_and_its_siblings_say_how_long_it_pauses_between_epochs(text, work
     assert (early.silence, late.outlook) == (None, "stalled")
 
 
+def saving_after(places, last):
+    return "".join(f"step {n}/500 loss 0.5\n" + "Saving to out/\n" * (n in places) for n in range(1, last + 1))
+
+
+def test_a_pause_that_ranks_announce_one_after_another_is_still_the_first_of_its_kind():
+    assert after(590, saving_after((31, 32, 33), 33), IDLE, worked=10).silence is None
+    assert after(66, saving_after((8, 19, 33), 33), IDLE, worked=10).outlook == "stalled"
+
+
 def test_a_finished_loop_is_not_the_end_of_a_script_with_several_programs():
     several = Setup(flow=Flow(programs=2))
     assert after(590, steps(47, total=47), IDLE, setup=several).silence is None

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -25,6 +25,7 @@ MOST_LOOPS = 16
 MOST_RUNS = 16
 MOST_REMARKS = 8
 STRIDE = 16
+RANKS_AHEAD = 10  # lines of the main loop by which ranks that print no steps may lead the one that does
 Groups = Mapping[str, str | None]
 _SHAPELESS = b"0123456789 #=>.-" + bytes(range(128, 256))
 _DIGIT = re.compile(r"\d")
@@ -56,7 +57,8 @@ class ProgressReader:
         self.sane_offset = -1  # of the latest line with a training loss that is a number
         self.earlier_runs: list[EarlierRun] = []
         self.is_interleaved = False  # several processes count in this log, so a step back is no new run
-        self.pauses_outlived = Counter[str]()  # how often the main loop went on after each kind of announcement
+        self._pauses_outlived = Counter[str]()
+        self._latest_pauses = deque[str](maxlen=RANKS_AHEAD)  # what was announced before each of its latest lines
         self._aside = ""  # the latest line, unless it is the main loop's
         self._place = (0.0, 0.0)  # the epoch and the count of the main loop's latest line
         self._steps_in_run = 0  # the main loop's lines since it last began again
@@ -88,6 +90,13 @@ class ProgressReader:
     @property
     def trace(self) -> Trace | None:
         return main.trace(self._total, self._epochs) if (main := self.main) else None
+
+    def pauses_outlived(self, announced: str) -> int:
+        """Return how often the main loop went on after this kind of announcement.
+
+        The latest ones do not count, since ranks that are ahead may have announced the present pause with them.
+        """
+        return self._pauses_outlived[announced] - self._latest_pauses.count(announced)
 
     def feed(self, text: str, at: float | None) -> Trace | None:
         """More of the log, cut anywhere. `at` is when it was written, where that is known."""
@@ -163,8 +172,9 @@ class ProgressReader:
         if tick:
             self._follow(tick, stamp, offset, summary=bool(metrics.keys() - {"lr", "learning_rate"}))
         if tick and self._main and self._main.moved_offset == offset:
-            if self._aside and (announced := pause_announced(self._aside)):
-                self.pauses_outlived[announced] += 1
+            announced = self._aside and pause_announced(self._aside)
+            self._pauses_outlived[announced] += 1
+            self._latest_pauses.append("" if tick.role is Role.EPOCHS else announced)
             self._aside = ""
         elif line.strip():
             self._aside = line
