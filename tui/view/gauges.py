@@ -91,7 +91,7 @@ def _heading(task: Task, snapshot: Snapshot, width: int) -> Row:
     verdict = snapshot.verdict(task)
     look = look_of(task, snapshot.reading(task), verdict)
     state = look.word if look.troubled and task.phase is Phase.RUNNING else ending_words(task, verdict)
-    times = [(time_used(task, snapshot) if task.started and (task.active or task.ended) else "", "muted")]
+    times: list[Span] = [(time_used(task, snapshot) if task.started and (task.active or task.ended) else "", "muted")]
     last_write = _last_write(task, snapshot)
     # A narrow pane cuts the row short, so the time of the last write comes first once it is late.
     times.insert(0 if snapshot.reading(task).is_overdue else 1, last_write)
