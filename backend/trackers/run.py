@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from sys import intern
 from typing import NamedTuple
@@ -10,12 +10,11 @@ from typing import NamedTuple
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Parameter, Progress, Sample, Trace
 from svigil.backend.probe.secrets import is_secret
+from svigil.backend.trackers.curves import HasCurves
 
-ROWS = 160  # kept of one kind; rows are of a kind if they have the same metrics
-KINDS = 12
-RECENT = 16  # the latest rows, which are never thinned
 SHORT = 0.9  # of its goal; a run that ended before this stopped short
 LINGER = 120  # seconds that a job may take to end after its run has failed
+OWN_STEP = "_step"  # the name under which a tracker keeps its own count, where its curves go by the program's
 
 _COUNTER = re.compile(r"(?:.*[/.])?(?:global_step|iter|iteration|step|num_updates|total_timesteps)")
 _EPOCH = re.compile(r"(?:.*/)?epoch")
@@ -30,7 +29,7 @@ _NOT_THE_LOOP = re.compile(r"warm|eval|val|sched|diffusion|sampl|model|env|log")
 class MetricRow(NamedTuple):
     """The metrics that were logged together."""
 
-    step: float  # the tracker's own count, which may not be the main loop's
+    step: float  # which may count the calls that log, and not the main loop's steps
     time: float  # epoch seconds; 0 if the format has none
     metrics: Mapping[str, float]
 
@@ -46,32 +45,16 @@ class RunHistory:
         self.trace: Trace | None = None
         self.parameters: dict[str, Parameter] = {}  # replaced and never changed, since snapshots hold it
         self.read_at: float | None = None  # when it was last read to its end, or could not be
-        self._rows: dict[tuple[tuple[str, bool], ...], list[MetricRow]] = {}
 
-    def add(self, rows: Iterable[MetricRow], parameters: Mapping[str, Parameter]) -> None:
-        """Each kind of row is thinned by itself, so that a rare evaluation, or the first NaN, is kept."""
-        if parameters:
-            merged = {**self.parameters, **parameters}
-            self.parameters = {intern(name): value for name, value in merged.items() if not is_secret(name, str(value))}
-        for row in sorted((row for row in rows if math.isfinite(row.step + row.time)), key=_order):
-            metrics = {intern(name): value for name, value in row.metrics.items()}
-            kind = tuple(sorted((name, math.isfinite(value)) for name, value in metrics.items()))
-            self._rows[kind] = [*self._rows.pop(kind, ()), row._replace(metrics=metrics)]
-            if len(self._rows[kind]) > ROWS:
-                self._rows[kind] = _thinned(self._rows[kind])
-            if len(self._rows) > KINDS:
-                del self._rows[min(list(self._rows)[:-1], key=lambda kind: len(self._rows[kind]))]
-
-    def forget(self) -> None:
-        self._rows = {}
-
-    def retrace(self, changed_at: float = 0) -> None:
-        """Work out `step` and `trace` from the rows added so far. `changed_at` is for rows that tell no time."""
-        rows = sorted((row for rows in self._rows.values() for row in rows), key=_order)
-        self.step = int(rows[-1].step) if rows else None
+    def set_curves(self, curves: HasCurves, parameters: Mapping[str, Parameter], changed_at: float = 0) -> None:
+        """Work out `step` and `trace` from all that is known. `changed_at` is for curves that tell no time."""
+        self.parameters = {intern(name): value for name, value in parameters.items() if not is_secret(name, str(value))}
+        rows = _rows(curves)
         self.trace = _trace(rows, _numbers(self.parameters), changed_at) if rows else None
-        if self.trace and "train/global_step" in rows[-1].metrics and self.trace.latest.unit == "step":
-            self.step = int(self.trace.latest.done)  # the tracker's own counts only the calls that log
+        own_steps = curves.points(OWN_STEP)
+        # Hugging Face's Trainer shows its own count as the run's step.
+        is_own = own_steps and "train/global_step" not in curves.names
+        self.step = int(own_steps[-1][2] if is_own else rows[-1].step) if rows else None
 
     def may_have_changed(self, task: Task, aftermath: float) -> bool:
         """A run that has not said how it ended may still change for `aftermath` seconds after its task's end."""
@@ -109,15 +92,16 @@ def _stopped_short(trace: Trace) -> bool:
     return bool(trace.goal and trace.latest.done + max(1, stride) < SHORT * trace.goal)
 
 
-def _order(row: MetricRow) -> tuple[float, float]:
-    return row.step, row.time
-
-
-def _thinned(rows: list[MetricRow]) -> list[MetricRow]:
-    """The first few and the latest, and between them one for each cell of a grid that only ever doubles."""
-    steps = [row.step for row in rows]
-    spacing = 2 ** math.ceil(math.log2(max(1, 1.5 * (max(steps) - min(steps)) / ROWS)))
-    return [*rows[:4], *{row.step // spacing: row for row in rows[4:-RECENT]}.values(), *rows[-RECENT:]]
+def _rows(curves: HasCurves) -> list[MetricRow]:
+    times: dict[float, float] = {}
+    metrics: dict[float, dict[str, float]] = {}
+    for name in curves.names:
+        for step, at, value in curves.points(name):
+            times[step] = max(at, times.get(step, 0))
+            metrics.setdefault(step, {})[intern(name)] = value
+    for own in metrics.values():
+        own.pop(OWN_STEP, None)
+    return [MetricRow(step, times[step], metrics[step]) for step in sorted(metrics)]
 
 
 def _trace(rows: Sequence[MetricRow], config: Mapping[str, float], changed_at: float) -> Trace:
@@ -125,14 +109,16 @@ def _trace(rows: Sequence[MetricRow], config: Mapping[str, float], changed_at: f
     samples = []
     latest: dict[str, float] = {}
     position = None
+    is_the_step = not counter or all(row.metrics.get(counter, row.step) == row.step for row in rows)
     for row in rows:
-        count = row.metrics.get(counter, math.nan) if counter else row.step
+        count = row.step if is_the_step else row.metrics.get(counter or "", math.nan)
         if math.isfinite(count):
             position = count
         metrics = {name: value for name, value in row.metrics.items() if name != counter}
         latest.update(metrics)
         if position is not None:
-            samples.append(Sample(position, row.time or None, metrics))
+            # Each curve is thinned by itself, so a row without the counter may lie well after the last that has it.
+            samples.append(Sample(position, (math.isfinite(count) and row.time) or None, metrics))
     done = samples[-1].position
     goal = goal if goal and done <= goal * 1.01 else None  # or the config's number is about something else
     losses_first = dict(sorted(latest.items(), key=lambda item: "loss" not in item[0]))

@@ -1,15 +1,18 @@
 import pytest
 
-from svigil.backend.trackers.run import ROWS, MetricRow, RunHistory, disagreement
+from svigil.backend.probe.trackers.points import KEPT
+from svigil.backend.trackers.curves import Curves, joined
+from svigil.backend.trackers.run import RunHistory, disagreement
 from svigil.backend.trackers.wandb.hints import Hint, read_hints
 from tests.forecast.synthetic import START, task
 
 
 def run_of(config, count=10, **columns):
     run = RunHistory()
-    rows = [MetricRow(i, START + i, {k: f(i) for k, f in columns.items()}) for i in range(count)]
-    run.add(rows, config)
-    run.retrace()
+    curves = Curves()
+    for name, value in {"loss": lambda i: 1 / (i + 1), **columns}.items():
+        curves.add(name, [(i, START + i, value(i)) for i in range(count)])
+    run.set_curves(curves, config)
     return run
 
 
@@ -33,8 +36,18 @@ def test_the_total_is_taken_from_the_config_only_where_it_counts_the_same_thing(
 
 def test_a_long_history_stays_small_and_evenly_spread():
     positions = [sample.position for sample in run_of({}, 20_000).trace.samples]
-    assert len(positions) <= ROWS and (positions[0], positions[-1]) == (0, 19_999)
+    assert len(positions) <= KEPT and (positions[0], positions[-1]) == (0, 19_999)
     assert all(any(start <= position < start + 1000 for position in positions) for start in range(0, 20_000, 1000))
+
+
+@pytest.mark.parametrize(
+    ("later", "steps"),
+    [((4, 5), [1, 2, 3, 4, 5]), ((3, 4), [1, 2, 3, 4]), ((2,), [1, 2]), ((1, 2), [1, 2]), ((), [1, 2, 3])],
+    ids=["from its end", "evaluating first", "from an earlier checkpoint", "afresh", "not begun"],
+)
+def test_a_later_part_of_a_run_replaces_the_earlier_from_its_first_step_on(later, steps):
+    points = joined([[(step, 0, 1.0) for step in (1, 2, 3)], [(step, 0, 2.0) for step in later]])
+    assert points == [(step, 0, 2.0 if step in later else 1.0) for step in steps]
 
 
 def test_epochs_counted_from_zero_do_not_make_a_run_short():

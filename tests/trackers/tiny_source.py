@@ -3,7 +3,8 @@
 import json
 
 from svigil.backend.probe.host import files
-from svigil.backend.trackers.run import MetricRow, RunHistory
+from svigil.backend.trackers.curves import Curves
+from svigil.backend.trackers.run import RunHistory
 from svigil.backend.trackers.source import FoundRun, RunSource
 
 
@@ -28,9 +29,10 @@ class TinySource(RunSource):
             asked_at = self.cluster.link.now()
             reply = await self.cluster.link.remote(files.read)(path=run.location, start=0, length=1 << 20)
             parameters, *steps = map(json.loads, reply["data"].splitlines())
-            run.history.forget()
-            run.history.add([MetricRow(step, each.pop("time"), each) for step, each in enumerate(steps)], parameters)
-            run.history.retrace()
+            curves = Curves()
+            for name in {name for each in steps for name in each} - {"time"}:
+                curves.add(name, [(step, each["time"], each[name]) for step, each in enumerate(steps)])
+            run.history.set_curves(curves, parameters)
             run.history.read_at = asked_at
 
     def awaits(self, task):

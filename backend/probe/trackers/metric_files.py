@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 import zlib
 from typing import Any, Callable, Dict, List, Optional
@@ -12,6 +13,7 @@ from svigil.backend.probe.trackers.points import Block, Point, thinned
 
 FORMATS: Dict[str, Callable[[Block], None]] = {
     "wandb": wandb_history.parse,
+    "wandb_sampled": wandb_history.parse_sampled,
     "tensorboard": tensorboard.parse,
     "csv": lightning_csv.parse,
     "trainer_state": trainer_state.parse,
@@ -24,6 +26,7 @@ HEAD = 16 << 10
 KNOWN_BY = 512  # the bytes at a file's start by which a rewrite shows
 SECONDS = 1.0  # of one call
 MOST_METRICS = 40
+_COUNTER = re.compile(r"^_step$|(?:^|[/.])(?:global_step|step|iter|iteration|epoch|num_updates|total_timesteps)$")
 
 
 def follow(wanted: List[Dict[str, Any]], until: Optional[float]) -> List[Dict[str, Any]]:
@@ -63,13 +66,13 @@ def _read(path: str, kind: str, place: Dict[str, Any], until: Optional[float]) -
             status.st_size,
             place.get("step") if offset else None,
         )
+    block.facts = dict(place.get("facts", {})) if offset else {}
     FORMATS[kind](block)
     is_full = len(block.data) == most
     if is_full and not block.used:  # one line or record that no block holds
         block.used = most
     halted = until is not None and any(point[0] > until for points in block.points.values() for point in points)
-    names = sorted(block.points, key=lambda name: not log_pairs.METRIC.search(name))[:MOST_METRICS]
-    curves = {name: _reduced(block, block.points[name], math.inf if until is None else until) for name in names}
+    curves = curves_of(block, math.inf if until is None else until)
     # A block that goes past `until` is read again once that has moved on.
     reached = offset if halted else offset + block.used
     more = is_full and not halted
@@ -78,10 +81,11 @@ def _read(path: str, kind: str, place: Dict[str, Any], until: Optional[float]) -
             "offset": reached,
             "head": zlib.crc32(head[: min(reached, KNOWN_BY)]),
             "step": place.get("step") if halted and offset else block.step,
+            "facts": block.facts,
             "halted": halted,
             "stamp": None if more else [status.st_size, status.st_mtime, until if halted else None],
         },
-        "curves": {name: points for name, points in curves.items() if points},
+        "curves": curves,
         "parameters": block.parameters,
         "changed_at": status.st_mtime,
         "more": more,
@@ -89,6 +93,13 @@ def _read(path: str, kind: str, place: Dict[str, Any], until: Optional[float]) -
         "damaged": block.damaged,
         "cut": not more and kind != "log" and offset + block.used < status.st_size,
     }
+
+
+def curves_of(block: Block, until: float = math.inf) -> Dict[str, List[Point]]:
+    """Return its curves, thinned. Of very many metrics, the counters and the results are kept."""
+    names = sorted(block.points, key=lambda name: (not _COUNTER.search(name), not log_pairs.METRIC.search(name)))
+    curves = {name: _reduced(block, block.points[name], until) for name in names[:MOST_METRICS]}
+    return {name: curves[name] for name in block.points if curves.get(name)}
 
 
 def _reduced(block: Block, points: List[Point], until: float) -> List[Point]:

@@ -6,7 +6,7 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 Point = Tuple[float, ...]  # step, time (0 if unknown), value, and whatever else its format needs
 KEPT = 64
-RECENT = 4
+RECENT = 8
 
 
 class Block:
@@ -22,6 +22,7 @@ class Block:
         self.used = 0  # bytes
         self.points: Dict[str, List[Point]] = {}
         self.parameters: Dict[str, Any] = {}
+        self.facts: Dict[str, Any] = {}  # what else a format has learnt of the file; its next block gets them too
         self.damaged = False
         self.is_whole: Optional[Callable[[Point], bool]] = None  # a check that is too slow to make of every point
 
@@ -48,5 +49,5 @@ def thinned(points: Sequence[Point]) -> List[Point]:
     span = min(1e18, max(1e-6, abs(points[-1][0] - points[0][0])))  # A file can give any number as a step.
     spacing = 2 ** math.ceil(math.log2(span / (KEPT - 16)))
     some = points[:: max(1, len(points) // (8 * KEPT))]
-    kept.update(list({point[0] // spacing: point for point in some}.values())[: KEPT - 10])
+    kept.update(list({point[0] // spacing: point for point in some}.values())[: KEPT - RECENT - 6])
     return [point for point in points if point in kept] if len(points) < 8 * KEPT else sorted(kept)

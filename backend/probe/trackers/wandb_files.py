@@ -1,7 +1,6 @@
-"""Finds wandb's run folders and follows their files."""
+"""Finds wandb's run folders and their files."""
 
 import json
-import math
 import os
 import re
 import sys
@@ -15,9 +14,6 @@ from svigil.backend.probe.trackers import wandb_format
 
 RUN_FOLDER = re.compile(r"(?:offline-)?run-(\d{8}_\d{6})-(.+)")
 HEAD = 4 * wandb_format.BLOCK  # the run's name and environment come first
-BUDGET = 8 << 20  # bytes in one call
-ROWS = 100  # of one kind, in one call
-MOST_METRICS = 40
 LONGEST_TEXT = 200  # of a parameter
 DAY = 86400
 
@@ -78,20 +74,6 @@ def executable(run: str) -> str:
     return ""
 
 
-def follow(offsets: Dict[str, int]) -> Dict[str, Dict[str, Any]]:
-    """What each run's file holds from its offset on. Those that the budget does not reach are left out."""
-    news = {}
-    budget = BUDGET
-    for run, offset in offsets.items():
-        if budget > 0:
-            try:
-                news[run] = _read(run, offset)
-                budget -= news[run]["offset"] - offset
-            except OSError as error:
-                news[run] = {"offset": offset, "problem": error.strerror or str(error)}
-    return news
-
-
 def numbers(values: Dict[str, Any], prefix: str = "") -> Dict[str, float]:
     """The numbers in a history row, by dotted name. Histograms, images and tables are passed over."""
     found = {}
@@ -121,13 +103,6 @@ def parameters(config: Dict[str, Any], prefix: str = "") -> Dict[str, Any]:
     return found
 
 
-def row(values: Dict[str, Any]) -> Dict[str, float]:
-    """Of very many metrics, the counters and losses."""
-    found = numbers(values)
-    names = sorted(found, key=lambda name: (not re.search("^_|step|iter|epoch", name), "loss" not in name, name))
-    return {name: found[name] for name in names[:MOST_METRICS]}
-
-
 def file_of(run: str) -> str:
     """Where its folder's name was taken, that has a number at its end, which the file's has not."""
     name = RUN_FOLDER.fullmatch(os.path.basename(run))
@@ -138,40 +113,3 @@ def file_of(run: str) -> str:
 
 def files_of(runs: List[str]) -> List[str]:
     return [file_of(run) for run in runs]
-
-
-def _read(run: str, offset: int) -> Dict[str, Any]:
-    with open_regular(file_of(run)) as file:
-        data = os.pread(file.fileno(), BUDGET, offset)
-    news: Dict[str, Any] = {"offset": offset, "more": len(data) == BUDGET, "config": {}, "rows": []}
-    news["in_blocks"] = (offset + len(data)) % wandb_format.BLOCK == 0
-    if offset == 0:
-        offset = len(wandb_format.MAGIC)
-        if not wandb_format.MAGIC.startswith(data[:offset]):
-            return {"offset": 0, "problem": "It is damaged, or in a format that svigil does not know"}
-        data = data[offset:]
-    # Decoding is the slow part, so history is thinned first. Length tells the rare kinds of row from the common.
-    history: Dict[Tuple[int, bool], List[bytes]] = {}
-    for record, news["offset"] in wandb_format.records(data, offset):
-        news["damaged"] = news.get("damaged") or record is None
-        try:
-            kind, body = wandb_format.content(record or b"")
-            if kind == "history":
-                history.setdefault((int(6 * math.log2(len(body) + 1)), b"NaN" in body), []).append(body)
-            elif kind == "run":
-                facts = wandb_format.run(body)
-                news["name"] = facts["name"]
-                news["config"].update(parameters(facts["config"]))
-            elif kind == "config":
-                news["config"].update(parameters(wandb_format.items(body)))
-            elif kind == "exit":
-                news["exit_code"] = wandb_format.exit_code(body)
-        except wandb_format.MALFORMED:
-            news["damaged"] = True
-    if news["more"] and news["offset"] <= offset:
-        news["offset"] = (offset + BUDGET) // wandb_format.BLOCK * wandb_format.BLOCK  # past one huge record
-    for bodies in history.values():
-        for body in bodies[: -2 : 1 + len(bodies) // ROWS] + bodies[-2:]:
-            with suppress(*wandb_format.MALFORMED):
-                news["rows"].append(row(wandb_format.items(body)))
-    return news

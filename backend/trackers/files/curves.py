@@ -1,7 +1,7 @@
-"""The curves in a run's files, kept current. They are thinned, but never of their lowest or highest point."""
+"""The curves in a run's files, kept current."""
 
+import math
 import posixpath
-from array import array
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -12,7 +12,8 @@ from svigil.backend import clock
 from svigil.backend.link import Link
 from svigil.backend.model.progress import Parameter
 from svigil.backend.probe.trackers import metric_files
-from svigil.backend.probe.trackers.points import Point, thinned
+from svigil.backend.probe.trackers.points import Point
+from svigil.backend.trackers.curves import Curves, joined
 from svigil.backend.trackers.files.finder import without_secrets
 from svigil.backend.trackers.files.ties import Tie, phase_of
 
@@ -38,47 +39,38 @@ class MetricFile:
         self.place: dict[str, Any] = {}
         self.parameters: dict[str, Parameter] = {}
         self.changed_at = 0.0
+        self.asked_at = -math.inf
         self.is_read = False  # to its end, at least once
         self.is_cut = False
-        self._damaged = False
-        self._unreadable = ""
-        self._curves: dict[str, array[float]] = {}  # flat, since a thousand runs have millions of numbers
+        self.is_damaged = False
+        self.unreadable = ""  # why
+        self.curves = Curves()
         self._prefix = f"{phase}/" if format == "tensorboard" and (phase := phase_of(posixpath.dirname(path))) else ""
-
-    @property
-    def names(self) -> Iterable[str]:
-        return self._curves.keys()
-
-    def points(self, name: str) -> list[Point]:
-        flat = self._curves.get(name, ())
-        return list(zip(flat[::3], flat[1::3], flat[2::3], strict=True))
 
     def problem(self, is_over: bool) -> str:
         name = posixpath.basename(self.path)
-        if self._unreadable:
-            return f"{name} cannot be read: {self._unreadable}"
-        if self._damaged:
+        if self.unreadable:
+            return f"{name} cannot be read: {self.unreadable}"
+        if self.is_damaged:
             return f"part of {name} is damaged, and left out"
         return f"{name} is cut short" if self.is_cut and is_over else ""
 
     def take(self, news: News) -> None:
         self.place = news.place
+        self.asked_at = clock.monotonic()
         self.is_read |= not news.more
-        self._unreadable = news.problem
+        self.unreadable = news.problem
         if news.changed_at is None:
             return
         if news.rewritten and (news.curves or not news.cut):
-            self._curves = {}
-            self._damaged = False
+            self.curves = Curves()
+            self.is_damaged = False
         self.changed_at = news.changed_at
         self.is_cut = news.cut
-        self._damaged |= news.damaged
+        self.is_damaged |= news.damaged
         self.parameters = self.parameters | without_secrets(news.parameters)
-        for own, points in news.curves.items():
-            name = self._prefix + own
-            if name in self._curves or len(self._curves) < metric_files.MOST_METRICS:
-                merged = list({repr(point): point for point in (*self.points(name), *points)}.values())
-                self._curves[name] = array("d", (number for point in thinned(merged) for number in point))
+        for name, points in news.curves.items():
+            self.curves.add(self._prefix + name, points)
 
 
 class RunFiles:
@@ -107,18 +99,10 @@ class RunFiles:
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(name for file in self.files for name in file.names))
+        return list(dict.fromkeys(name for file in self.files for name in file.curves.names))
 
     def points(self, name: str) -> list[Point]:
-        """By step. A file that starts from the top again replaces those before it."""
-        points: list[Point] = []
-        for own in filter(None, (file.points(name) for file in self.files)):
-            starts_afresh = points and len(own) > 1 and own[0][0] <= points[0][0]
-            is_summary = points and len(own) == 1 and not own[0][0]  # as `add_hparams` writes
-            if is_summary:
-                own = [(points[-1][0], *own[0][1:])]
-            points = own if starts_afresh else sorted([*points, *own], key=lambda point: point[0])
-        return points
+        return joined(file.curves.points(name) for file in self.files)
 
     def problem(self, is_over: bool) -> str:
         return next(filter(None, (file.problem(is_over) for file in self.files)), "")
@@ -126,9 +110,12 @@ class RunFiles:
 
 async def follow(
     link: Link, files: Sequence[MetricFile], until: float | None, seconds: float, on_news: Callable[[], object] = bool
-) -> None:
-    """Read each to its end, or for about that long. They take turns, so that a huge one keeps no other waiting."""
-    queue = sorted(files, key=lambda file: file.is_read)
+) -> set[MetricFile]:
+    """Read each to its end, or for about that long, and return those that are left.
+
+    They take turns, so that a huge one keeps no other waiting.
+    """
+    queue = sorted(files, key=lambda file: file.asked_at)
     deadline = clock.monotonic() + seconds
     while queue and clock.monotonic() < deadline:
         wanted = [{"path": file.path, "format": file.format, "place": file.place} for file in queue[:AT_ONCE]]
@@ -138,3 +125,4 @@ async def follow(
             file.take(news)
         queue = queue[len(replies) :] + [file for file, news in answered if news.more]
         on_news()
+    return set(queue)

@@ -12,7 +12,7 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.units import MINUTE
 from svigil.backend.trackers.files.curves import RunFiles, follow
 from svigil.backend.trackers.files.finder import TRACKERS, Finder
-from svigil.backend.trackers.run import MetricRow, RunHistory
+from svigil.backend.trackers.run import RunHistory
 from svigil.backend.trackers.source import FoundRun, LogHints, RunSource
 
 BUDGET = 10_000  # names that one search may list
@@ -36,13 +36,7 @@ class FileRun(RunHistory):
         if (as_of := [file.place for file in files.files]) == self._as_of:
             return
         self._as_of = as_of
-        rows: dict[float, tuple[float, dict[str, float]]] = {}
-        for name in files.names:
-            for step, at, value in files.points(name):
-                rows.setdefault(step, (at, {}))[1][name] = value
-        self.forget()
-        self.add((MetricRow(step, at, metrics) for step, (at, metrics) in rows.items()), files.parameters)
-        self.retrace(max((file.changed_at for file in files.files), default=0))
+        self.set_curves(files, files.parameters, max((file.changed_at for file in files.files), default=0))
 
 
 class MetricFiles(RunSource):

@@ -18,11 +18,15 @@ from svigil.backend.errors import SvigilError
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import WANDB
 from svigil.backend.model.units import MINUTE
-from svigil.backend.probe.trackers.wandb_files import parameters, row
+from svigil.backend.probe.trackers.metric_files import curves_of
+from svigil.backend.probe.trackers.points import Block
+from svigil.backend.probe.trackers.wandb_files import numbers, parameters
+from svigil.backend.probe.trackers.wandb_history import add_row
+from svigil.backend.trackers.curves import Curves
 from svigil.backend.trackers.run import RunHistory
 from svigil.backend.trackers.source import FoundRun, LogHints, RunSource
+from svigil.backend.trackers.wandb.files import FLUSH
 from svigil.backend.trackers.wandb.hints import LOG_WORDS, Hints
-from svigil.backend.trackers.wandb.records import FLUSH, as_rows
 
 CHILD = Path(__file__).with_name("api_child.py")
 PATIENCE = 60  # for one answer, which may include the import on a slow filesystem
@@ -142,15 +146,19 @@ def _take(run: RunHistory, answer: dict[str, Any]) -> None:
     if "error" in answer:
         run.problem = _own_problem(answer["error"], answer["message"], answer["status"])
         return
-    rows = [row(values) for values in answer["rows"] if isinstance(values, dict)]
+    rows = [numbers(values) for values in answer["rows"] if isinstance(values, dict)]
     run.name = answer["name"]
     run.state = STATES.get(answer["state"], answer["state"])
     run.problem = ""
-    run.forget()
     # The summary holds the last value of every metric, however old: it only adds to a history that lacks its step.
-    by_step = {each.get("_step"): each for each in rows[-1:] + rows[:-1]}
-    run.add(as_rows(by_step.values()), parameters(answer["config"]))
-    run.retrace()
+    by_step = {each.get("_step", each.get("_runtime")): each for each in rows[-1:] + rows[:-1]}
+    block = Block("", b"", 0, b"", 0, None)
+    for step in sorted(by_step, key=lambda step: step or 0):
+        add_row(block, by_step[step])
+    curves = Curves()
+    for name, points in curves_of(block).items():
+        curves.add(name, points)
+    run.set_curves(curves, parameters(answer["config"]))
 
 
 def _own_problem(error: str, message: str, status: int | None) -> str:

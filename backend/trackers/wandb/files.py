@@ -6,21 +6,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
 from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, LinkError
 from svigil.backend.link import Link
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.progress import WANDB, Parameter
+from svigil.backend.model.progress import WANDB
 from svigil.backend.model.units import MINUTE
 from svigil.backend.probe.trackers import wandb_files, wandb_format
+from svigil.backend.trackers.files.curves import MetricFile, follow
 from svigil.backend.trackers.run import RunHistory
 from svigil.backend.trackers.source import READ_EVERY, FoundRun, LogHints, RunSource
 from svigil.backend.trackers.wandb.hints import LOG_WORDS, Hint, Hints
-from svigil.backend.trackers.wandb.records import FLUSH, as_rows
 
+FLUSH = 15  # seconds for which wandb holds its writes back
 AT_ONCE = 50  # files in one call
 SKEW = MINUTE  # between a node's clock and the controller's
 LOOK_EVERY = 15  # seconds
@@ -69,7 +70,7 @@ class WandbFiles(RunSource):
             run.location: self._files[run.location] for run in runs if run.history.may_have_changed(run.task, AFTERMATH)
         }
         try:
-            await follow(self.cluster.link, due, seconds)
+            await self._follow(due, seconds)
             self._read_error = ""
         except (HostError, LinkError) as error:
             self._read_error = error.message
@@ -93,6 +94,17 @@ class WandbFiles(RunSource):
         if error and not run.history.problem and (run.task.active or not run.history.read_at):
             return f"The run's file cannot be read: {error}"
         return run.history.problem
+
+    async def _follow(self, runs: Mapping[str, "RunFile"], seconds: float) -> None:
+        link = self.cluster.link
+        asked_at = link.now()
+        if unopened := [folder for folder, run in runs.items() if not run.file.place]:
+            for folder, path in zip(unopened, await link.remote(wandb_files.files_of)(unopened), strict=True):
+                runs[folder].file.path = path
+        unfinished = await follow(link, [run.file for run in runs.values()], None, seconds)
+        for run in runs.values():
+            if run.file not in unfinished:
+                run.catch_up(asked_at)
 
     async def _look(self, tasks: Sequence[Task]) -> None:
         due = clock.monotonic() - self._looked_at >= LOOK_EVERY
@@ -136,62 +148,32 @@ class Identity(Struct, frozen=True):
     rank: str
 
 
-class News(Struct, frozen=True):
-    offset: int
-    more: bool = False
-    name: str = ""
-    config: dict[str, Parameter] = field(default_factory=dict)
-    rows: list[dict[str, float]] = field(default_factory=list)
-    exit_code: int | None = None
-    in_blocks: bool = False  # it ends at a block's edge, as the file of a client before 0.32 does
-    damaged: bool = False
-    problem: str = ""
-
-
 class RunFile(RunHistory):
     def __init__(self) -> None:
         super().__init__()
-        self.offset = 0
-        self.asked_at = 0.0
-        self.behind = True
-        self._lost = False
+        self.file = MetricFile("", "wandb_sampled")
+        self._as_of: object = None
 
-    def take(self, news: News, asked_at: float) -> None:
-        # Damage at the very end may be a write that NFS has not delivered yet.
-        self._lost |= news.damaged and news.offset > self.offset
-        damage = "Part of the run's file is damaged" if self._lost or news.damaged else ""
-        self.problem = f"The run's file cannot be read: {news.problem}" if news.problem else damage
-        self.name = news.name or self.name
-        self.unreadable = bool(news.problem)
-        if news.exit_code is not None:
-            self.state = "failed" if news.exit_code else "finished"
-        self.add(as_rows(news.rows), news.config)
-        if not news.more:
-            if self.behind or news.rows or news.config:
-                self.retrace()
-            self.read_at = asked_at
-            self.lag = self._time_to_fill_a_block(news.offset) if news.in_blocks else 0
-        self.offset = news.offset
-        self.asked_at = asked_at
-        self.behind = news.more
+    def catch_up(self, asked_at: float) -> None:
+        """The file has been read to its end."""
+        file = self.file
+        damage = "Part of the run's file is damaged" if file.is_damaged else ""
+        self.problem = f"The run's file cannot be read: {file.unreadable}" if file.unreadable else damage
+        self.unreadable = bool(file.unreadable)
+        self.read_at = asked_at
+        if file.place and file.place != self._as_of:
+            self._as_of = file.place
+            facts = file.place["facts"]
+            self.name = facts.get("name", "")
+            if "exit_code" in facts:
+                self.state = "failed" if facts["exit_code"] else "finished"
+            self.set_curves(file.curves, file.parameters)
+            self.lag = self._time_to_fill_a_block(file.place["offset"]) if facts["in_blocks"] else 0
 
     def _time_to_fill_a_block(self, size: int) -> float:
         """With room to spare. An older client writes nothing until it has one."""
-        times = [sample.seconds or 0 for sample in self.trace.samples] if self.trace else []
+        times = [sample.seconds for sample in self.trace.samples if sample.seconds] if self.trace else []
         return 2 * (times[-1] - times[0]) * wandb_format.BLOCK / max(size, 1) if times[1:] else math.inf
-
-
-async def follow(link: Link, files: Mapping[str, RunFile], seconds: float) -> None:
-    """Read each to its end, or for about that long. They take turns, so that a huge one keeps no other waiting."""
-    queue = sorted(files, key=lambda folder: files[folder].asked_at)
-    deadline = clock.monotonic() + seconds
-    while queue and clock.monotonic() < deadline:
-        asked_at = link.now()
-        offsets = {folder: files[folder].offset for folder in queue[:AT_ONCE]}
-        replies = msgspec.convert(await link.remote(wandb_files.follow)(offsets=offsets), dict[str, News])
-        for folder, news in replies.items():
-            files[folder].take(news, asked_at)
-        queue = [f for f in queue if f not in replies] + [f for f, news in replies.items() if news.more]
 
 
 class Finder:

@@ -14,7 +14,7 @@ from msgspec import structs
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.config.wandb import WandbSettings
-from svigil.backend.probe.trackers import wandb_files, wandb_format
+from svigil.backend.probe.trackers import metric_files, wandb_files, wandb_format
 from svigil.backend.trackers.tracker import RunTracker
 from tests.forecast.synthetic import task
 from tests.trackers.wandb.wandb_lab import environment, write_runs
@@ -98,7 +98,7 @@ async def test_thinning_keeps_a_rare_metric_and_the_first_nan(place, job, read):
     samples = (await read(job("7")))["7"].trace.samples
     assert len(samples) < 400
     assert [sample.position for sample in samples if "val_loss" in sample.metrics] == [777]
-    assert next(sample.position for sample in samples if math.isnan(sample.metrics["loss"])) == 1200
+    assert next(sample.position for sample in samples if math.isnan(sample.metrics.get("loss", 0))) == 1200
 
 
 async def test_a_file_is_followed_as_it_grows(place, job, read):
@@ -180,13 +180,14 @@ async def test_a_file_that_is_no_run_accuses_nobody(place, job, read, spoil):
     assert run.problem.startswith("The run's file cannot be read") and (run.state, run.disagreement) == (None, "")
 
 
-def test_a_file_larger_than_one_call_is_read_in_several(written, monkeypatch):
-    monkeypatch.setattr(wandb_files, "BUDGET", 100_000)
-    folder, news, steps = str(written["short"]), {"offset": 0, "more": True}, []
+@pytest.mark.parametrize(("block", "steps"), [(100_000, range(40)), (wandb_format.BLOCK + 100, [])])
+def test_a_file_larger_than_one_call_is_read_in_several(written, monkeypatch, block, steps):
+    monkeypatch.setattr(metric_files, "BLOCK", block)  # With the smaller, no row fits into a call.
+    path, news, found = wandb_files.file_of(str(written["short"])), {"place": {}, "more": True}, []
     while news["more"]:
-        news = wandb_files.follow({folder: news["offset"]})[folder]
-        steps += [row["_step"] for row in news["rows"]]
-    assert sorted(steps) == list(range(40))
+        (news,) = metric_files.follow([{"path": path, "format": "wandb", "place": news["place"]}], None)
+        found += [step for step, _, _ in news["curves"].get("loss", ())]
+    assert (found, news["place"]["facts"]["exit_code"]) == (list(steps), 0)
 
 
 async def test_a_job_without_wandb_costs_one_call_and_no_process(job, read, link, monkeypatch):
