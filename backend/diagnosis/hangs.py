@@ -22,6 +22,7 @@ from svigil.backend.model.findings import Cause, Detail, Diagnosis, Hang
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.observations import Observed, Siblings
 from svigil.backend.model.progress import Trace
+from svigil.backend.model.setup import NO_SETUP
 from svigil.backend.model.units import DAY, HOUR, MINUTE, format_duration
 
 SHORTEST = 30  # seconds of silence that can be told from the time that Slurm takes to end a job
@@ -102,12 +103,14 @@ def with_hang(diagnosis: Diagnosis, stopped: Stopped) -> Diagnosis:
 
 def _last_write_in(log: Log, task: Task, logs: Sequence[Log], observed: Observed) -> LastWrite:
     seen = observed.last_lines.get(log.path)
-    if seen and last_own_offset(log) <= seen.offset:
+    # Slurm ends the steps first, so a script with one program can print its last lines in the moment that is left.
+    flow = task.setup.flow if task.setup.flow.programs == 1 and log.progress.main else NO_SETUP.flow
+    if seen and last_own_offset(log, flow) <= seen.offset:
         return LastWrite(seen.written_at, True)
     ended = task.ended or 0
     changed_at = log.spoke_at or ended
     # A launcher, or the program itself, may have answered Slurm's signal in a file that has no notice.
-    if changed_at < ended - SHORTEST or not (notice_in(log) or last_own_line(log) != log.last_lines[-1]):
+    if changed_at < ended - SHORTEST or not (notice_in(log) or last_own_line(log, flow) != log.last_lines[-1]):
         return LastWrite(changed_at, True)
     loop = log.progress.main
     earliest = max((task.started or 0) + (loop.span if loop else 0), seen.written_at if seen else 0)

@@ -8,7 +8,7 @@ from svigil.backend.logs.log import Log
 from svigil.backend.logs.marks import Mark
 from svigil.backend.logs.rules import compiled, without_launcher
 from svigil.backend.model.findings import Finding
-from svigil.backend.model.setup import Flow
+from svigil.backend.model.setup import NO_SETUP, Flow
 from svigil.backend.model.text import plain
 from svigil.backend.probe.logs.loglines import STEPD, Line
 
@@ -49,20 +49,23 @@ def notice_in(log: Log) -> Finding | None:
     return next((each for each in findings if each.offset >= moved_offset or "*** JOB " in each.line), None)
 
 
-def last_own_line(log: Log) -> str:
-    """Return the program's last line, and not Slurm's, a launcher's, or one that answers Slurm's notice."""
-    return _last_own(log)[1]
+def last_own_line(log: Log, flow: Flow = NO_SETUP.flow) -> str:
+    """Return the program's last line, and not Slurm's, a launcher's, or one that answers Slurm's notice.
+
+    With the `flow` of its script, the lines of that are passed over too.
+    """
+    return _last_own(log, flow)[1]
 
 
-def last_own_offset(log: Log) -> int:
-    return _last_own(log)[0]
+def last_own_offset(log: Log, flow: Flow = NO_SETUP.flow) -> int:
+    return _last_own(log, flow)[0]
 
 
-def _last_own(log: Log) -> Line:
+def _last_own(log: Log, flow: Flow) -> Line:
     notice = notice_in(log)
     others = compiled(OF_SLURM_OR_A_LAUNCHER)
     for offset, text in reversed(log.tail):
-        if notice and offset > notice.offset:
+        if (notice and offset > notice.offset) or is_the_scripts(text, flow):
             continue
         other = others.search(text)
         # A bar has no line end, so whatever comes next is joined to it.

@@ -21,6 +21,7 @@ from svigil.backend.model.units import MINUTE
 FACTOR = 3  # times a pause that is known, after which a silence is unusual
 GAPS = 30  # times the usual time between two lines, since steps differ in length
 STEADY_STEPS = 10
+UNSEEN_EPOCHS = 10
 ENOUGH_TIMES = 2  # that a loop has gone on from one kind of place, after which its pauses there are known
 STALL_FLOOR = 10 * MINUTE  # a silence for which nothing else is known to be usual
 NEVER = math.inf
@@ -55,9 +56,7 @@ def rhythm_of(task: Task, logs: Sequence[Log], worked: float, seen_pause: float,
     untimed = 0 if loop.has_timestamps else max(0, worked - loop.span)
     epoch_pause = max(longest, untimed / loop.epoch_ends_passed) if loop.epoch_ends_passed >= ENOUGH_TIMES else None
     counts_epochs = trace.latest.unit == "epoch"
-    is_steady = loop.role is not Role.WORKFLOW and (
-        loop.moves >= ENOUGH_TIMES if counts_epochs else advance >= STEADY_STEPS and loop.moves > ENOUGH_TIMES
-    )
+    is_steady = _is_steady(task, loop, trace, advance)
     rhythm = Rhythm(gap, longest, epoch_pause, is_steady)
     if not is_steady or (trace.finished and not has_done_its_work(task, trace)):
         return rhythm
@@ -74,13 +73,27 @@ def rhythm_of(task: Task, logs: Sequence[Log], worked: float, seen_pause: float,
     else:
         # Whatever a program does here for the first time takes CPU time, if it takes long.
         of_siblings = siblings.epoch_pause if loop.is_between_epochs else None
-        bounds = (0 if trace.finished else None, of_siblings, siblings.longest_run)
+        # srun holds a bar back until its line ends, so the loop may have stopped anywhere in the next epoch.
+        is_unseen = loop.is_a_bar and loop.is_between_epochs and "srun" in task.setup.flow.program_names
+        of_epochs = UNSEEN_EPOCHS * gap * (trace.latest.total or 0) / loop.stride if is_unseen else None
+        bounds = (0 if trace.finished else None, of_siblings, siblings.longest_run, of_epochs)
         if_idle = max(usual, FACTOR * min((bound for bound in bounds if bound is not None), default=NEVER))
         if_busy = NEVER
     # Many programs do more at the end of the run, and at every fifth or tenth epoch, than at the others.
     if trace.finished or (loop.is_between_epochs and _round_places_passed(loop, loop.epoch_ends_passed + 1) < 2):
         if_busy = NEVER
     return rhythm._replace(if_idle=if_idle, if_busy=if_busy)
+
+
+def _is_steady(task: Task, loop: Loop, trace: Trace, advance: float) -> bool:
+    """Whether it has come far enough to show its pace."""
+    if loop.role is Role.WORKFLOW:
+        return False
+    if trace.latest.unit == "epoch":
+        return loop.moves >= ENOUGH_TIMES
+    if trace.latest.epoch is None and task.setup.flow.runs_several:
+        advance = min(advance, trace.latest.done)  # the earlier steps were another program's
+    return loop.moves > ENOUGH_TIMES and (advance >= STEADY_STEPS or (loop.is_a_bar and loop.is_between_epochs))
 
 
 def rhythm_of_tracker(trace: Trace, forecast: Forecast, seen_pause: float) -> Rhythm:

@@ -13,6 +13,7 @@ from svigil.backend.model.observations import LastLine, Observed, Siblings
 from svigil.backend.model.setup import Setup
 from svigil.backend.model.units import HOUR
 from svigil.backend.probe.logs import scan
+from svigil.backend.script.exit_code import flow_of
 from tests.logs.samples import bar, bars, lines
 from tests.monitor.queues import job, task
 
@@ -175,3 +176,10 @@ def test_a_buffer_is_named_as_what_may_explain_a_silence(verdict):
 def test_a_loop_has_finished_only_when_it_has(verdict, text, kind):
     told = verdict((text + AT_LIMIT, RAN), cpu_time=1)
     assert (told.problem.kind == "hung_after_finishing") == (kind == "hung_after_finishing")
+
+
+def test_what_the_script_prints_as_slurm_ends_it_does_not_date_a_hang(verdict):
+    setup = Setup(flow=flow_of("#!/bin/bash\nsrun python train.py\necho All done\n"))
+    files = (plain_steps(1234) + "All done\n", RAN), (AT_LIMIT, RAN)
+    assert verdict(*files, setup=setup, cpu_time=1300).problem.kind == "hung"
+    assert verdict(*files, setup=setup, cpu_time=RAN).problem.kind == "out_of_time"

@@ -112,6 +112,18 @@ def test_a_run_and_its_siblings_say_how_long_it_pauses_between_epochs(text, work
     assert (early.silence, late.outlook) == (None, "stalled")
 
 
+def test_under_srun_a_bar_that_stops_after_a_short_first_epoch_is_told_if_nothing_works():
+    text, srun = bars(0, 8, 8, "Epoch 1/5") + "\n", Setup(flow=Flow(programs=1, program_names=frozenset({"srun"})))
+    assert after(300, text, IDLE, worked=10, setup=srun).outlook == "stalled"
+    assert after(590, text, BUSY, worked=10, setup=srun).silence is None
+    assert after(590, text, IDLE, worked=10).silence is None
+
+
+def test_the_steps_of_an_earlier_program_say_nothing_of_this_ones_pauses():
+    text = lines("step {}/40 loss 0.5", [*range(1, 41), *range(1, 9)])
+    assert after(590, text, BUSY, worked=10, setup=Setup(flow=Flow(programs=3))).silence is None
+
+
 def saving_after(places, last):
     return "".join(f"step {n}/500 loss 0.5\n" + "Saving to out/\n" * (n in places) for n in range(1, last + 1))
 

@@ -93,7 +93,8 @@ def can_be_known(job: Job) -> bool:
     if fate.dies and job.slurm_knows:
         return True
     # A bar that waits for its line end shows only whole epochs, so this hang looks like a first evaluation.
-    holds_bar = rows["style"] == "tqdm" and (rows["launcher"] != "direct" or rows["log"] == "filter")
+    is_held_by_srun = rows["launcher"] != "direct"
+    holds_bar = rows["style"] == "tqdm" and (fate.is_busy if is_held_by_srun else rows["log"] == "filter")
     if fate.hangs and fate.does and holds_bar:
         return False
     # With no error to quote, it takes a counter that is its own and that reaches the log.
