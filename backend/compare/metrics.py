@@ -15,7 +15,11 @@ _LOWER = re.compile(
 )
 _VALIDATION = re.compile(r"(?i)(?<![a-z])(?:val|valid|validation|eval|evaluation|dev)(?![a-z])|^val[A-Z]")
 _TEST = re.compile(r"(?i)(?<![a-z])test(?![a-z])")
-_COUNTER = re.compile(r"(?i)(?:.*/)?(?:epoch|(?:global_)?step|iter)|.*(?:runtime|per_second)")
+_EXTREME = re.compile(r"(?i:(?<![a-z])(?:max|min|std|var|best)(?![a-z]))|(?:Max|Min|Std|Best)(?=[A-Z]|$)")
+_WHOLE = re.compile(
+    r"(?i)(?:[a-z]+[_/ ])?(?:(?:total|avg|mean)[_/ ]?)?(?:loss|total)(?:[_/](?:total|epoch|val\w*|train))?"
+)
+_COUNTER = re.compile(r"(?i)(?:.*/)?(?:epoch|(?:global)?_?step|iter)|.*(?:runtime|per_second)")
 
 
 def offered(names: Iterable[Iterable[str]]) -> list[str]:
@@ -27,6 +31,8 @@ def offered(names: Iterable[Iterable[str]]) -> list[str]:
         return (
             not METRIC.search(name),
             phase,
+            bool(_EXTREME.search(name)),
+            not _WHOLE.fullmatch(name),
             "loss" not in name.lower(),
             name.endswith("_step"),
             -counts[name],
@@ -47,6 +53,10 @@ def chosen(names: list[str], asked: str | None) -> str | None:
 
 def goal_of(name: str) -> Goal:
     return "max" if METRIC.search(name) and not _LOWER.search(name) else "min"
+
+
+def is_a_loss(name: str) -> bool:
+    return bool(re.search(r"(?i)loss|total$|ppl|perplexity|mse(?![a-z])", name))
 
 
 def _plain(name: str) -> str:

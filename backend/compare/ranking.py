@@ -1,25 +1,35 @@
 """A sweep's runs and groups of seeds, best first."""
 
 import math
+import posixpath
 import statistics
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from svigil.backend.compare import metrics
+from svigil.backend.compare.contenders import Course
+from svigil.backend.compare.fair_order import Entry, divergences, in_fair_order
 from svigil.backend.compare.findings import findings
-from svigil.backend.compare.metrics import Goal
-from svigil.backend.compare.sweep import Run, Sweep
+from svigil.backend.compare.metrics import Goal, is_a_loss
+from svigil.backend.compare.runs import Run
+from svigil.backend.compare.schedules import is_unfinished, is_warming_up, length_of
+from svigil.backend.compare.standings import Standing
+from svigil.backend.compare.sweep import Sweep
 from svigil.backend.errors import InputError
 from svigil.backend.forecast.finish import Finish, finish_of
+from svigil.backend.model.findings import Cause, Detail
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.parameters import SEED, Condition, Parameters, differing, matching
+from svigil.backend.model.progress import WANDB, Outlook
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import listed
 from svigil.backend.model.verdict import Outcome, Verdict
 from svigil.backend.trackers.files.curves import RunFiles
+
+YOUNG = 0.25  # of the usual run's steps
 
 
 class Question(Struct, frozen=True, kw_only=True):
@@ -31,6 +41,7 @@ class Question(Struct, frozen=True, kw_only=True):
     where: tuple[Condition, ...] = ()
     at_step: float | None = None
     at_common_step: bool = False
+    at_any_step: bool = False  # by its best so far, however far each run has come
 
 
 class Ranked(Struct, frozen=True, kw_only=True):
@@ -43,6 +54,10 @@ class Ranked(Struct, frozen=True, kw_only=True):
     curve: Sequence[tuple[float, float]] = ()  # thinned
     best: float | None = None
     best_step: float | None = None
+    standing: Standing | None = None
+    reason: str = ""  # for its standing
+    folder: str = ""  # of its tracker's files
+    earlier: Sequence[Task] = ()
 
     @property
     def has_failed(self) -> bool:
@@ -63,6 +78,8 @@ class Ranking(Struct, frozen=True, kw_only=True):
     names: list[str]  # of the parameters that differ
     over: tuple[str, ...]
     step: float | None  # at which the runs were cut
+    at_equal_steps: bool  # some are unfinished, so each is held against the others at its own step
+    taken_at: float
     runs: list[Ranked]
     groups: list[Group]
     findings: list[str]
@@ -70,7 +87,7 @@ class Ranking(Struct, frozen=True, kw_only=True):
 
 
 def common_step(runs: Sequence[Run], snapshot: Snapshot, question: Question) -> float | None:
-    """As far as the least advanced has got. A run that ended badly does not hold the others back."""
+    """As far as the least advanced has got. A young or hung run, or one that ended badly, holds nobody back."""
     runs = _chosen(runs, question)
     metric = metrics.chosen(metrics.offered(run.files.names for run in runs), question.metric)
     ends = {run.task: points[-1][0] for run in runs if metric and (points := run.files.points(metric))}
@@ -78,8 +95,11 @@ def common_step(runs: Sequence[Run], snapshot: Snapshot, question: Question) -> 
         step
         for task, step in ends.items()
         if snapshot.verdict(task).outcome not in (Outcome.FAILED, Outcome.CANCELLED, Outcome.DOUBTFUL)
-    ]
-    return min(sound or ends.values(), default=None)
+        and snapshot.reading(task).outlook is not Outlook.STALLED
+        and not (task.active and snapshot.verdict(task).problem)
+    ] or list(ends.values())
+    young = YOUNG * statistics.median_low(sound or [0])
+    return min((step for step in sound if step >= young), default=min(sound, default=None))
 
 
 def rank(
@@ -101,11 +121,18 @@ def rank(
         raise InputError(
             f"The runs do not differ in {unknown[0]}", f"They differ in: {listed(names, 20) or 'nothing known'}."
         )
-    ranked = [
-        _ranked(run, snapshot, parameters[run.task.id], (cut or {}).get(run.task.id, run.files), metric, goal)
-        for run in runs
-    ]
-    ranked.sort(key=lambda run: _order(run.best, goal))
+    ranked = [_ranked(run, snapshot, parameters[run.task.id], metric, goal) for run in runs]
+    diverged = divergences([run.curve for run in ranked], metric or "", goal == "min" and is_a_loss(metric or ""))
+    entries = [_entry(*each, over, goal) for each in zip(ranked, runs, diverged, strict=True)]
+    result = in_fair_order(entries)
+    # Another order may be asked for. A standing stays as it is, or a slow run would be called behind.
+    for number, (standing, reason) in result.judgements.items():
+        ranked[number] = structs.replace(ranked[number], standing=standing, reason=reason)
+    if cut is not None:
+        ranked = [_with_curve(run, cut[run.task.id], metric, goal) for run in ranked]
+    if cut is not None or question.at_any_step:
+        entries = [Entry(entry.group, _course(run, goal)) for entry, run in zip(entries, ranked, strict=True)]
+        result = in_fair_order(entries)
     return Ranking(
         metric=metric,
         goal=goal,
@@ -113,8 +140,10 @@ def rank(
         names=names,
         over=over,
         step=step,
-        runs=ranked,
-        groups=sorted(_groups(ranked, over), key=lambda group: _order(group.mean, goal)),
+        at_equal_steps=any(entry.course and entry.course.reach < math.inf for entry in entries),
+        taken_at=snapshot.taken_at,
+        runs=[ranked[number] for number in result.runs],
+        groups=[_group([ranked[number] for number in own], over) for own in result.groups],
         findings=findings([(run.verdict.outcome, run.parameters) for run in ranked]),
         finish=finish_of([run.task for run in runs], snapshot),
     )
@@ -127,45 +156,55 @@ def _chosen(runs: Sequence[Run], question: Question) -> list[Run]:
     return [run for run in runs if run.task.id in ids]
 
 
-def _ranked(
-    run: Run, snapshot: Snapshot, parameters: Parameters, files: RunFiles, metric: str | None, goal: Goal
-) -> Ranked:
-    curve = [(step, value) for step, _, value in files.points(metric or "")]
-    finite = [point for point in curve if math.isfinite(point[1])]
-    best_step, best = (min if goal == "min" else max)(finite, key=lambda point: point[1], default=(None, None))
-    return Ranked(
+def _ranked(run: Run, snapshot: Snapshot, parameters: Parameters, metric: str | None, goal: Goal) -> Ranked:
+    has_folder = run.files.files and run.source not in ("log", WANDB)
+    ranked = Ranked(
         task=run.task,
         reading=snapshot.reading(run.task),
         verdict=snapshot.verdict(run.task),
         parameters=parameters,
         source=run.source if run.files.names else "",
         problem=run.files.problem(is_over=not run.task.active) if run.source != "log" else "",
-        curve=curve,
-        best=best,
-        best_step=best_step,
+        folder=posixpath.dirname(run.files.files[-1].path) if has_folder else "",
+        earlier=run.earlier,
     )
+    return _with_curve(ranked, run.files, metric, goal)
 
 
-def _groups(runs: Sequence[Ranked], over: Sequence[str]) -> list[Group]:
-    """Runs are of one group only if it is known that a folded parameter is all that parts them."""
-    alike: dict[object, list[Ranked]] = defaultdict(list)
-    for run in runs:
-        is_folded = any(name in run.parameters for name in over)
-        alike[
-            tuple(item for item in run.parameters.items() if item[0] not in over) if is_folded else run.task.id
-        ].append(run)
-    groups = []
-    for same in alike.values():
-        values = [run.best for run in same if run.best is not None]
-        groups.append(
-            Group(
-                parameters={name: value for name, value in same[0].parameters.items() if name not in over},
-                runs=tuple(same),
-                mean=statistics.mean(values) if values else None,  # Unlike fmean, it is exact and cannot overflow.
-                spread=_spread(values),
-            )
-        )
-    return groups
+def _with_curve(run: Ranked, files: RunFiles, metric: str | None, goal: Goal) -> Ranked:
+    curve = [(step, value) for step, _, value in files.points(metric or "")]
+    finite = [point for point in curve if math.isfinite(point[1])]
+    best_step, best = (min if goal == "min" else max)(finite, key=itemgetter(1), default=(None, None))
+    return structs.replace(run, curve=curve, best=best, best_step=best_step)
+
+
+def _entry(run: Ranked, whole: Run, divergence: str, over: Sequence[str], goal: Goal) -> Entry:
+    # Runs are of one group only if it is known that a folded parameter is all that parts them.
+    is_folded = any(name in run.parameters for name in over)
+    group = frozenset(item for item in run.parameters.items() if item[0] not in over) if is_folded else run.task.id
+    problem = run.verdict.problem
+    if problem and problem.cause is Cause.NAN_LOSS:
+        divergence = problem.evidence if problem.kind == Detail.EXPLODED else "its loss is NaN"
+    step = run.curve[-1][0] if run.curve else 0
+    length = length_of(run.reading, step)
+    goes_on = is_unfinished(run.task, run.reading, run.verdict)
+    is_early = goes_on and is_warming_up(whole.parameters, run.reading, step, length)
+    return Entry(group, _course(run, goal, is_unfinished=goes_on, length=length), is_early, divergence)
+
+
+def _course(run: Ranked, goal: Goal, *, is_unfinished: bool = False, length: float | None = None) -> Course | None:
+    curve = [(step, value if goal == "min" else -value) for step, value in run.curve if math.isfinite(value)]
+    return Course(curve, is_unfinished=is_unfinished, length=length) if curve else None
+
+
+def _group(runs: Sequence[Ranked], over: Sequence[str]) -> Group:
+    values = [run.best for run in runs if run.best is not None]
+    return Group(
+        parameters={name: value for name, value in runs[0].parameters.items() if name not in over},
+        runs=tuple(runs),
+        mean=statistics.mean(values) if values else None,  # Unlike fmean, it is exact and cannot overflow.
+        spread=_spread(values),
+    )
 
 
 def _spread(values: Sequence[float]) -> float | None:
@@ -173,12 +212,6 @@ def _spread(values: Sequence[float]) -> float | None:
         return statistics.stdev(values) if len(values) > 1 else None
     except OverflowError:
         return None
-
-
-def _order(value: float | None, goal: Goal) -> float:
-    if value is None:
-        return math.inf
-    return value if goal == "min" else -value
 
 
 async def read_ranking(

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from msgspec import structs
 
 from svigil.backend import clock
 from svigil.backend.cluster import Cluster
-from svigil.backend.errors import HostError, InputError
+from svigil.backend.compare.runs import MOST_RUNS, Run, first_starts, joined_run, tasks_of_runs
+from svigil.backend.errors import HostError
 from svigil.backend.locators.setups import Setups
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Job, Phase, Task, spread
-from svigil.backend.model.parameters import Parameters
+from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import WANDB
 from svigil.backend.model.setup import NO_SETUP, Setup
 from svigil.backend.model.snapshot import Snapshot
@@ -25,36 +24,8 @@ from svigil.backend.trackers.files.curves import RunFiles, follow
 from svigil.backend.trackers.files.finder import TRACKERS, Finder
 from svigil.backend.trackers.wandb.files import Finder as WandbFinder
 
-MOST_RUNS = 10_000
 BUDGET = 200_000  # names that one search may list
 SEEK_EVERY = 30  # seconds
-
-
-class Run(NamedTuple):
-    task: Task
-    parameters: Parameters  # all that are known
-    source: str  # empty if it has no metrics
-    files: RunFiles
-
-
-def runs_in(snapshot: Snapshot, refs: Sequence[JobRef]) -> list[tuple[Task, float | None]]:
-    """Each task, or the rerun that has taken its place, and when it first started. Steps with logs are runs too."""
-    named = snapshot.queue.resolve(refs)
-    if (count := sum(task.count for _, tasks in named for task in tasks)) > MOST_RUNS:
-        raise InputError(f"That is {count:,} runs, and svigil compares up to {MOST_RUNS:,}", "Name fewer tasks.")
-    found: dict[str, tuple[Task, float | None]] = {}
-    for job, tasks in named:
-        first = {attempt.id: attempt.started for attempt in reversed(job.attempts)}
-        packed = [] if job.is_array or tasks != job.tasks else _side_by_side(job)
-        for task in packed or spread(tasks, {}):
-            latest = snapshot.lineage.successor(task) or task
-            found.setdefault(latest.id, (latest, first.get(task.id) or task.started))
-    return list(found.values())
-
-
-def _side_by_side(job: Job) -> list[Task]:
-    steps = [step for step in job.steps if not step.shares_log]
-    return steps if len(steps) > 1 else []
 
 
 class Sweep:
@@ -76,33 +47,31 @@ class Sweep:
 
     async def refresh(self, snapshot: Snapshot, on_news: Callable[[], object] = bool) -> None:
         """`runs` is current whenever `on_news` is called, so that rows can appear as they are read."""
-        starts = runs_in(snapshot, self.refs)
-        tasks = await self._with_setups(snapshot, [task for task, _ in starts])
+        parts = tasks_of_runs(snapshot, self.refs)
+        tasks = await self._with_setups(snapshot, [task for own in parts for task in own])
         state = [(task.id, task.started, task.active, task.log_paths) for task in tasks]
         is_due = clock.monotonic() - self._sought_at >= SEEK_EVERY and any(task.executing for task in tasks)
         if state != self._sought or is_due:
-            await self._seek(snapshot, tasks, {task.id: since for task, since in starts if since})
+            await self._seek(snapshot, tasks, first_starts(snapshot.jobs))
             self._sought = state
             self._sought_at = clock.monotonic()
 
         def publish() -> None:
-            self.runs = [self._run(task, snapshot) for task in tasks]
+            by_task = {task.id: self._run(task, snapshot) for task in tasks}
+            self.runs = [joined_run([by_task[task.id] for task in own]) for own in parts]
             on_news()
 
         publish()
-        await follow(
-            self._cluster.link, [file for run in self.runs for file in run.files.files], None, math.inf, publish
-        )
+        sources = {task.id: self._sources[task.id] for task in tasks if task.id in self._sources}
+        files = [file for _, own in sources.values() for file in own.files]
+        await follow(self._cluster.link, files, None, math.inf, publish)
         # A tracker's file may hold nothing but parameters, while the log has the metrics.
-        empty = [run.task for run in self.runs if run.task.ended and run.source != "log" and not run.files.names]
-        for task in (task for task in empty if task.id in self._sources):
-            noted = self._sources[task.id][1].parameters
-            problem = self._sources[task.id][1].problem(is_over=True)
-            if not problem:
-                files = self._use(task, "log")
-                files.noted = noted
-                files.set_files(_logs(task))
-                await follow(self._cluster.link, files.files, None, math.inf, publish)
+        for task in (task for task in tasks if task.ended and task.id in sources):
+            source, own = sources[task.id]
+            if source != "log" and not own.names and not own.problem(is_over=True):
+                own.noted = own.parameters
+                self._use(task, "log").set_files(_logs(task))
+                await follow(self._cluster.link, own.files, None, math.inf, publish)
 
     async def up_to(self, step: float) -> dict[str, RunFiles]:
         """By task id, the curves at that step. Thinning may have lost the best before it, so they are read again."""

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from svigil.backend.diagnosis import endings, exit_zero, self_requeue
 from svigil.backend.diagnosis.buffering import why_buffered
 from svigil.backend.diagnosis.culprit import with_culprit
+from svigil.backend.diagnosis.divergence import exploded_loss
 from svigil.backend.diagnosis.failed_steps import failed_steps
 from svigil.backend.diagnosis.hangs import Stopped, was_stopped, with_hang
 from svigil.backend.diagnosis.problems import diagnosis_of
@@ -105,7 +106,7 @@ def reading_of(
     # A step that shares its job's log is diagnosed only if it failed. Otherwise those lines count for the job.
     diagnosable = not task.shares_log or task.phase in (Phase.FAILED, Phase.CANCELLED)
     ending = endings.Ending(task, around.steps, logs, trace, around.exception)
-    diagnosis = _diagnosis(ending, earlier) or _diverged(run) if diagnosable else None
+    diagnosis = _diagnosis(ending, earlier) or _diverged(run, logged) if diagnosable else None
     if diagnosis and was_stopped(task, diagnosis) and not task.shares_log:
         stirred_at = max(around.stirred_at or 0, (run and run.moved_at) or 0)
         stopped = Stopped(task, logs, trace, stirred_at, around.observed, around.siblings, around.cpu_time)
@@ -240,15 +241,13 @@ def _most_telling(task: Task, logs: Sequence[Log]) -> str | None:
     return (main_log(logs) or max(logs, key=lambda log: log.size)).path
 
 
-def _diverged(run: TrackedRun | None) -> Diagnosis | None:
-    """A NaN loss that is in the run, though the log may not show it."""
-    if not run or not run.trace:
-        return None
-    metrics = run.trace.latest.metrics
+def _diverged(run: TrackedRun | None, logged: Trace | None) -> Diagnosis | None:
+    """A NaN loss that is in the run, though the log may not show it, or a loss that has exploded in either."""
+    metrics = run.trace.latest.metrics if run and run.trace else {}
     for name in TRAINING_LOSSES:
-        if not math.isfinite(metrics.get(name, 0)):
+        if run and not math.isfinite(metrics.get(name, 0)):
             return diagnosis_of(Cause.NAN_LOSS, f"In {run.source}, {name} is {metrics[name]}")
-    return None
+    return exploded_loss([logged, run.trace if run else None])
 
 
 def needs_whole_search(task: Task) -> bool:

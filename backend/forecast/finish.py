@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Outlook
+from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import format_duration
@@ -31,12 +32,7 @@ def finish_of(tasks: Sequence[Task], snapshot: Snapshot) -> Finish | None:
         return None
     usual = statistics.median(known)
 
-    def left(task: Task) -> float:
-        limit = task.time_limit or float("inf")
-        is_stuck = snapshot.reading(task).outlook is Outlook.STALLED  # it will be there until its limit
-        return max(0, (limit if is_stuck else min(limit, runtimes.get(task.id, usual))) - task.elapsed(now))
-
-    ends = sorted(map(left, running))
+    ends = sorted(seconds_left(task, snapshot.reading(task), now, usual) for task in running)
     count = sum(task.count for task in waiting)
     each = min(usual, waiting[0].time_limit or usual) if waiting else 0
     rounds, rest = divmod(count, len(ends))
@@ -51,3 +47,11 @@ def finish_of(tasks: Sequence[Task], snapshot: Snapshot) -> Finish | None:
         return Finish(max(ends))
     pace = f"{counted(len(running), 'task')} at a time, as now"
     return Finish(max(ends), f"if those that wait take {format_duration(each)} each, and Slurm runs {pace}")
+
+
+def seconds_left(task: Task, reading: Reading, now: float, usual: float = float("inf")) -> float:
+    """Return how long a running task will yet hold its resources. `usual` is the runtime of one with no forecast."""
+    limit = task.time_limit or float("inf")
+    is_stuck = reading.outlook is Outlook.STALLED  # it will be there until its limit
+    runtime = (reading.forecast and reading.forecast.runtime) or usual
+    return max(0, (limit if is_stuck else min(limit, runtime)) - task.elapsed(now))

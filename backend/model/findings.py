@@ -63,6 +63,7 @@ class Detail(StrEnum):
     RANKS_ALONE = "ranks_alone"  # each of several ranks ran as if it were the only one
     UNREAD_LOG = "unread_log"
     ENDED_EARLY = "ended_early"
+    EXPLODED = "exploded"  # its loss is still a number, but has grown and stays high
     HUNG = "hung"  # it was silent from long before its limit or its cancel
     HUNG_AFTER_FINISHING = "hung_after_finishing"
     NO_REASON = "failed_process"  # only its launcher says that it failed

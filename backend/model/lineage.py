@@ -92,6 +92,11 @@ class Lineage(Struct, frozen=True, dict=True):
                 return later
         return None
 
+    def forebears(self, task: Task) -> list[Task]:
+        """Return the known tasks of earlier jobs whose work it goes on with, oldest first."""
+        parent = self._parents.get(task.id)
+        return [*self.forebears(parent), parent] if parent else []
+
     def taken_over_by(self, task: Task) -> str | None:
         """The latest job that was made to take over from this task, whatever has become of that since."""
         for child, origin in reversed(self.children(task.job_id).items()):
@@ -119,6 +124,11 @@ class Lineage(Struct, frozen=True, dict=True):
         for child, origin in self.origins.items():
             found[job_of(origin.parent)][child] = origin
         return found
+
+    @cached_property
+    def _parents(self) -> dict[str, Task]:
+        known = {task.id: task for job in self.jobs.values() for task in job.cells}
+        return {child.id: known[key] for key, children in self._offspring.items() if key in known for child in children}
 
     @cached_property
     def _offspring(self) -> dict[str, list[Task]]:

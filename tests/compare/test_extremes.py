@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from svigil.backend.compare.export import ranking_csv, ranking_json
 from svigil.backend.compare.ranking import Question, rank
-from svigil.backend.compare.sweep import Run
+from svigil.backend.compare.runs import Run
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.probe.trackers.points import thinned

@@ -36,9 +36,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as home:  # The monitor runs in this process, and must not touch your files.
             os.environ.update(XDG_CONFIG_HOME=f"{home}/config", XDG_STATE_HOME=f"{home}/state")
             misses = asyncio.run(run(lab, jobs, patience=15))
-        print(described([miss for miss in misses if not (miss.job and miss.job.fate.awaits)], options.files))
-        if apart := [miss for miss in misses if miss.job and miss.job.fate.awaits]:
-            print(f"\nNot counted:\n{described(apart, with_files=False)}")
+        print(described(misses, options.files))
     finally:
         if options.keep:
             control = f"LAB_PORT={lab.port} {HERE / 'lab'}"

@@ -18,7 +18,6 @@ class Fate:
     pauses: bool = False  # It is healthy, and silent for as long as a job that hangs.
     may_lack_memory: bool = False  # Nobody can tell its end from a kill for memory.
     healed_by: str = ""  # Only its first run fails, and this is what runs it again.
-    awaits: str = ""  # What svigil has yet to learn. Until then the row does not count.
     options: str = ""  # These go to the interpreter.
     first: str = ""
     does: str = ""  # This runs in the loop, whenever `when` holds.
@@ -54,6 +53,9 @@ PYTHON = {
     "error words": Fate("succeeded", last="print('test error: 0.031, 0 failed samples')"),
     "early stop": Fate("succeeded", between="print('No improvement for 2 epochs, stopping'); return", all_ranks=True),
     "spike": Fate("succeeded", does="loss = 40.0", all_ranks=True),
+    "long spike": Fate("succeeded", does="loss = 900 / 2 ** (n - 14)", when="14 <= n < 25", all_ranks=True),
+    "negative loss": Fate("succeeded", does="loss = 3.0 - 2.5 * n", when="True", all_ranks=True),
+    "large loss": Fate("succeeded", does="loss = 9e5 / n", when="True", all_ranks=True),
     "fails once": Fate(
         "succeeded",
         healed_by="the script",
@@ -77,9 +79,7 @@ PYTHON = {
     "gives up": Fate("failed", last_words="shard 7 has 0 rows", does="sys.exit('shard 7 has 0 rows; giving up')"),
     "quits": Fate("doubtful", does="return", all_ranks=True),
     "NaN": Fate("doubtful", "nan_loss", does="loss = float('nan')", when="n >= 14", all_ranks=True),
-    "explodes": Fate(
-        "doubtful", does="loss = 1.7 ** (n - 13)", when="n >= 14", all_ranks=True, awaits="the detection of divergence"
-    ),
+    "explodes": Fate("doubtful", "nan_loss", does="loss = 1.7 ** (n - 13)", when="n >= 14", all_ranks=True),
     "slow": Fate("failed", "time_limit", does="time.sleep(8)", when="True", all_ranks=True, is_slow=True),
     "hangs in an epoch": Fate("failed", "time_limit", does=HANG, **HUNG),
     "hangs after an epoch": Fate("failed", "time_limit", between=HANG, **HUNG),

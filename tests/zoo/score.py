@@ -32,19 +32,14 @@ def _files(job: Job) -> list[str]:
 
 def score(jobs: list[Job], misses: list[Miss]) -> tuple[str, bool]:
     """Return the totals, and whether they are good enough: 99 in 100, with no healthy job accused."""
-    counted = [miss for miss in misses if not (miss.job and miss.job.fate.awaits)]
     missed = {miss.job for miss in misses}
-    judged = [job for job in jobs if not job.fate.awaits]
     # A wrong count of the whole queue belongs to no job, and costs as much as one.
-    right = sum(job not in missed for job in judged) - sum(miss.job is None for miss in counted)
-    accused = {miss.job for miss in counted if miss.job and (miss.job.is_healthy or miss.face == "siblings")}
+    right = sum(job not in missed for job in jobs) - sum(miss.job is None for miss in misses)
+    accused = {miss.job for miss in misses if miss.job and (miss.job.is_healthy or miss.face == "siblings")}
     lines = [
-        f"Right: {right} of {len(judged)} ({right / len(judged):.1%}).",
+        f"Right: {right} of {len(jobs)} ({right / len(jobs):.1%}).",
         f"Healthy jobs, or healthy tasks of an array, accused: {len(accused)}. "
-        f"Healthy jobs drawn: {sum(job.is_healthy for job in judged)}.",
-        f"Misses by face: {dict(Counter(miss.face for miss in counted).most_common())}",
+        f"Healthy jobs drawn: {sum(job.is_healthy for job in jobs)}.",
+        f"Misses by face: {dict(Counter(miss.face for miss in misses).most_common())}",
     ]
-    for awaited in sorted({job.fate.awaits for job in jobs} - {""}):
-        apart = [job for job in jobs if job.fate.awaits == awaited]
-        lines.append(f"Not counted, awaiting {awaited}: {sum(job not in missed for job in apart)} of {len(apart)}.")
-    return "\n".join(lines), 100 * right >= 99 * len(judged) and not accused
+    return "\n".join(lines), 100 * right >= 99 * len(jobs) and not accused

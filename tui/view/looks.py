@@ -40,7 +40,7 @@ OUTLOOKS = {
     Outlook.AT_RISK: Look("!", "warning", "may time out"),
     Outlook.STALLED: Look("z", "warning", "stalled"),
 }
-DIVERGED = Look("~", "warning", "loss is NaN")
+DIVERGED = Look("~", "warning", "diverged")
 ERRING = Look("E", "bad", "error in its log")
 BLOCKED = Look("#", "warning", "never starts")
 PAUSED = Look("‖", "muted", "held or suspended")

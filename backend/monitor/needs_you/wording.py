@@ -111,6 +111,9 @@ def _failure(kind: str, group: Sequence[Trouble]) -> tuple[str, str]:
     title = titles.pop() if len(titles) == 1 and not still_running else table().titles[Cause(kind)]
     notes = {problem.note for problem in problems}
     note = (notes.pop() if len(notes) == 1 else "") or _commonest(sample)
+    if exploded := [problem for problem in problems if problem.kind == Detail.EXPLODED]:
+        note = exploded[0].evidence if len(group) == 1 else "it stays high"
+        return (exploded[0].title, note) if len(exploded) == len(problems) else ("Diverged", "NaN, or it exploded")
     if kind == Cause.NAN_LOSS:
         onsets = [onset for trouble in sample if (onset := _onset(trouble.reading))]
         return title, f"since {onsets[0]}" if len(set(onsets)) == 1 and len(onsets) == len(group) else "it diverged"

@@ -7,6 +7,7 @@ from svigil.backend.probe.trackers.points import Block
 METRIC = re.compile(
     r"(?i)loss|acc|err(?:or)?(?![a-z])|f1|auc|bleu|rouge|ppl|perplexity|reward|return|score|iou|dice|psnr|ssim|precision"
     r"|recall|top[-_@]?[15]|(?<![a-z])(?:[wc]er|r?mse|mae|map|fid|nll|bp[bc]|r2)(?![a-z])"
+    r"|^(?:train|val|valid|eval|test)[_/]total$"
 )
 LONGEST_LINE = 1000
 _NUMBER = r"([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf))(?![\w/:]|\.\d)"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from svigil.backend.diagnosis.culprit import with_culprit
+from svigil.backend.diagnosis.divergence import exploded_loss
 from svigil.backend.diagnosis.root_cause import diagnose_logs, diagnose_rule, gpu_unused
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.logs.local import find_beside, read_file
@@ -67,7 +68,7 @@ def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
     log, runaways = read_file(path, invocation.config.logs)
     for pattern in runaways:
         click.echo(f"svigil: {runaway_notice(pattern)}", err=True)
-    diagnosis = diagnose_logs([log])
+    diagnosis = diagnose_logs([log]) or exploded_loss([log.progress.trace])
     if diagnosis and diagnosis.finding and (rules_log := find_beside(path, diagnosis.finding.leads_to)):
         diagnosis = diagnose_rule(diagnosis, read_file(rules_log, invocation.config.logs)[0])
     elsewhere = diagnosis.finding.path if diagnosis and diagnosis.finding and diagnosis.finding.path != log.path else ""
