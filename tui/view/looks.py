@@ -49,7 +49,8 @@ LEGEND = (
     Look("▂▅▇", "accent", "running, by progress"),
     *(OUTLOOKS[Outlook.WILL_TIME_OUT], OUTLOOKS[Outlook.STALLED], DIVERGED, ERRING, BLOCKED, PAUSED),
 )
-_CONCERNS = {str(kind): look for kind, look in OUTLOOKS.items()} | {"nan_loss": DIVERGED, "never_starts": BLOCKED}
+_CONCERNS = {str(kind): look for kind, look in OUTLOOKS.items()}
+_CONCERNS |= {"nan_loss": DIVERGED, "never_starts": BLOCKED, "hung": OUTCOMES[Outcome.FAILED]}
 
 
 def look_of(task: Task, reading: Reading, verdict: Verdict) -> Look:
