@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from svigil.backend.diagnosis.buffering import PYTHON_BLOCK, why_buffered
-from svigil.backend.diagnosis.own_lines import last_own_line
+from svigil.backend.diagnosis.own_lines import last_own_line, notice_in
 from svigil.backend.logs.log import Log, main_log
 from svigil.backend.logs.progress.announcements import pause_announced
 from svigil.backend.logs.progress.loop import Loop
@@ -111,7 +111,10 @@ def has_done_its_work(task: Task, trace: Trace | None) -> bool:
 
 def announced_pause(logs: Sequence[Log]) -> str:
     """Return the kind of pause that the program's last line announces, or nothing."""
-    spoken = [(log.spoke_at or 0, line) for log in logs if (line := last_own_line(log))]
+    main = main_log(logs)
+    # Slurm's notice gives a new date to a log beside the loop's, whose own last line may be from the start.
+    dated = [log for log in logs if main in (None, log) or not notice_in(log)]
+    spoken = [(log.spoke_at or 0, line) for log in dated if (line := last_own_line(log))]
     latest = max((at for at, _ in spoken), default=0)
     return next(filter(None, (pause_announced(line) for at, line in spoken if at >= latest - 2)), "")
 

@@ -183,3 +183,8 @@ def test_what_the_script_prints_as_slurm_ends_it_does_not_date_a_hang(verdict):
     files = (plain_steps(1234) + "All done\n", RAN), (AT_LIMIT, RAN)
     assert verdict(*files, setup=setup, cpu_time=1300).problem.kind == "hung"
     assert verdict(*files, setup=setup, cpu_time=RAN).problem.kind == "out_of_time"
+
+
+def test_an_early_line_beside_slurms_notice_announces_no_pause(verdict):
+    files = (plain_steps(40, total=40), 40), ("Loading the data\n" + AT_LIMIT, RAN)
+    assert verdict(*files, cpu_time=40).problem.kind == "hung_after_finishing"
