@@ -15,7 +15,7 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task, spread
 from svigil.backend.model.parameters import Parameters
 from svigil.backend.model.progress import WANDB
-from svigil.backend.model.setup import NO_SETUP, Setup
+from svigil.backend.model.setup import NO_SETUP
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.probe.trackers import wandb_files
 from svigil.backend.script.arguments import step_parameters
@@ -67,7 +67,7 @@ class Sweep:
         self._wandb = WandbFinder(cluster.link, cluster.config.wandb.dirs)
         self._scripts: dict[str, str] = {}
         self._submissions: dict[str, Submission] = {}
-        self._setups: dict[str, Setup] = {}
+        self._script_reader = Setups(cluster)
         self._sources: dict[str, tuple[str, RunFiles]] = {}  # by task id
         self._cut: dict[str, RunFiles] = {}  # the same, read only up to a step
         self._until = -math.inf
@@ -123,15 +123,13 @@ class Sweep:
         self._scripts |= dict.fromkeys(job_ids, "") | await fetch_scripts(self._cluster.slurm, jobs)
         with suppress(HostError):
             self._submissions |= await SUBMISSIONS.read(self._cluster.store, jobs)
-        setups = Setups(self._cluster)
+        await self._script_reader.learn_variables(self._scripts[job_id] for job_id in job_ids)
+        lacking = [t for t in tasks if t.step is None and not (t.setup.folders and t.submit_line)]
+        setups = await self._script_reader.work_out_all([*map(self._with_line, lacking)], self._scripts)
         for task in tasks:
             if task.step is not None:
-                self._setups[task.id] = structs.replace(NO_SETUP, parameters=step_parameters(task))
-            elif task.setup.folders and task.submit_line:
-                self._setups[task.id] = task.setup
-            elif task.id not in self._setups or (task.submit_line and not self._setups[task.id].parameters):
-                self._setups[task.id] = await setups.work_out(self._with_line(task), self._scripts[task.job_id])
-        return [structs.replace(task, setup=self._setups[task.id]) for task in tasks]
+                setups[task.id] = structs.replace(NO_SETUP, parameters=step_parameters(task))
+        return [structs.replace(task, setup=setups.get(task.id, task.setup)) for task in tasks]
 
     def _with_line(self, task: Task) -> Task:
         """Accounting gets a command line late, and before 21.08 never."""

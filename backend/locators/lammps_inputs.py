@@ -10,13 +10,12 @@ from msgspec import structs
 from svigil.backend.cluster import Cluster
 from svigil.backend.locators.search_schedule import SETTING_UP
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.setup import LogPattern, Setup
+from svigil.backend.model.setup import LogPattern, Setup, is_known
 from svigil.backend.probe.host import files
 from svigil.backend.probe.logs import search
 from svigil.backend.script.lammps_input import LammpsInput, follow_input
 from svigil.backend.script.logs import MOST_PATTERNS, can_be_sought
 from svigil.backend.script.simulations import LAMMPS_LOG
-from svigil.backend.script.words import is_known
 
 LARGEST = 1 << 16  # bytes; a larger file is a force field, or a system's atoms
 MOST_FILES = 16  # for one task in one round

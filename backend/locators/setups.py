@@ -2,15 +2,17 @@
 
 import asyncio
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import NamedTuple
 
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
+from svigil.backend.locators.parameter_tables import ParameterTables
 from svigil.backend.locators.search_schedule import SETTING_UP, StartedTasks
 from svigil.backend.model.jobs import Job, Phase, Task
-from svigil.backend.model.setup import NO_SETUP, Setup
+from svigil.backend.model.setup import Setup, Table
 from svigil.backend.probe.logs import search
 from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.features import Features
@@ -21,6 +23,13 @@ FROM_THE_CONTROLLER = 2  # scripts in one poll
 QUIET = 20  # seconds without a line in Slurm's log, after which a script is worth a request to the controller
 ACCOUNTING_LAG = 30
 LONGEST_SCRIPT = 1 << 18
+ROUNDS = 3  # since one table may name another
+
+
+class WorkedOut(NamedTuple):
+    setup: Setup
+    basis: object  # what it was made from, besides the tables
+    tables: Mapping[str, Table]
 
 
 async def naming_of(cluster: Cluster) -> Naming:
@@ -42,7 +51,8 @@ class Setups:
         self._naming = Naming("", Features(), {})
         self._names_asked: set[str] = set()
         self._setups: dict[str, dict[str, Setup]] = {}  # by job and task
-        self._basis: dict[str, object] = {}  # what each task's was made from
+        self._worked_out: dict[str, WorkedOut] = {}  # by task
+        self._tables = ParameterTables(cluster)
         self._inputs_read: dict[str, object] = {}  # by task, the occasion on which they last were
 
     async def refresh(self, jobs: Sequence[Job], wanted: Set[str] = frozenset()) -> None:
@@ -92,11 +102,15 @@ class Setups:
         if troubled := [candidates[task.job_id] for task in await self._quiet_or_failed([*leads.values()], now)]:
             found |= await fetch_scripts(slurm, troubled[:FROM_THE_CONTROLLER])
             self._asked.update(job.id for job in troubled[:FROM_THE_CONTROLLER])
-        names = {name for script in found.values() for name in re.findall(r"\$\{?([A-Z_]\w*)", script)}
+        await self.learn_variables(found.values())
+        self._scripts |= {job_id: script[:LONGEST_SCRIPT] for job_id, script in found.items()}
+
+    async def learn_variables(self, scripts: Iterable[str]) -> None:
+        """Ask the login host for the folders that the scripts name by a variable, such as SCRATCH."""
+        names = {name for script in scripts for name in re.findall(r"\$\{?([A-Z_]\w*)", script)}
         if names := names - self._names_asked:
             self._environment |= await self._cluster.link.remote(search.variables)(sorted(names))
             self._names_asked |= names
-        self._scripts |= {job_id: script[:LONGEST_SCRIPT] for job_id, script in found.items()}
 
     async def _quiet_or_failed(self, tasks: list[Task], now: float) -> list[Task]:
         failed = [task for task in tasks if task.phase is Phase.FAILED]
@@ -114,17 +128,10 @@ class Setups:
 
     async def _update(self, tasks: list[Task]) -> None:
         setups: dict[str, dict[str, Setup]] = {}
-        basis: dict[str, object] = {}
+        found = await self.work_out_all(tasks, self._scripts)
         for task in tasks:
-            script = self._scripts.get(task.job_id, "")
-            basis[task.id] = task.started, task.restarts, task.submit_line, bool(script)
-            if basis[task.id] == self._basis.get(task.id):
-                setup = self._setups.get(task.job_id, {}).get(task.id, NO_SETUP)
-            else:
-                setup = await self.work_out(task, script)
-            setups.setdefault(task.job_id, {})[task.id] = setup
+            setups.setdefault(task.job_id, {})[task.id] = found[task.id]
         self._setups = setups
-        self._basis = basis
         self.settled = {task.id for task in tasks if not task.active and task.job_id in self._tried}
 
     async def _read_inputs(self, tasks: list[Task]) -> None:
@@ -133,22 +140,58 @@ class Setups:
         unfinished = (task for task in tasks if task.phase is not Phase.COMPLETED)
         readers = [task for task in unfinished if self._setups[task.job_id][task.id].lammps_calls]
         occasions: dict[str, object] = {
-            task.id: (self._basis[task.id], now - (task.started or 0) > SETTING_UP) for task in readers
+            task.id: (self._worked_out[task.id][1:], now - (task.started or 0) > SETTING_UP) for task in readers
         }
         due = [task for task in readers if occasions[task.id] != self._inputs_read.get(task.id)]
         self._inputs_read = occasions  # a file that hangs is not tried again
         if due:
             from svigil.backend.locators.lammps_inputs import with_inputs  # it needs the script's parser
 
-            bare = [(task, await self.work_out(task, self._scripts.get(task.job_id, ""))) for task in due]
+            bare = []
+            for task in due:
+                script = self._scripts.get(task.job_id, "")
+                bare.append((task, await self.work_out(task, script, self._worked_out[task.id].tables)))
             for task, setup in zip(due, await with_inputs(self._cluster, bare), strict=True):
                 self._setups[task.job_id][task.id] = setup
+                self._worked_out[task.id] = self._worked_out[task.id]._replace(setup=setup)
 
-    async def work_out(self, task: Task, script: str) -> Setup:
+    async def work_out_all(self, tasks: Sequence[Task], scripts: Mapping[str, str]) -> dict[str, Setup]:
+        """Return each task's setup, with what its tables say. One that nothing has changed for is not made again."""
+        self._worked_out = {task.id: self._worked_out[task.id] for task in tasks if task.id in self._worked_out}
+        paths: dict[str, Sequence[str]] = {}
+        # One task of each job goes ahead and names the tables, which spares the others a round without them.
+        scouts = {task.job_id: task for task in tasks if task.spans and task.id not in self._worked_out}
+        for batch in (list(scouts.values()), tasks):
+            for _ in range(ROUNDS):
+                await self._tables.refresh((task, self._paths_of(task, paths)) for task in batch)
+                batch = [task for task in batch if await self._names_new_tables(task, scripts, paths)]
+        self._tables.forget_all_but({path for each in self._worked_out.values() for path in each.setup.tables})
+        return {task.id: self._worked_out[task.id].setup for task in tasks}
+
+    def _paths_of(self, task: Task, by_job: Mapping[str, Sequence[str]]) -> Sequence[str]:
+        """Return the task's tables, or else those of a sibling."""
+        known = self._worked_out.get(task.id)
+        return known.setup.tables if known else by_job.get(task.job_id, ())
+
+    async def _names_new_tables(self, task: Task, scripts: Mapping[str, str], by_job: dict[str, Sequence[str]]) -> bool:
+        """Bring the task's setup up to date, and tell whether it needs a table that it was not given."""
+        script = scripts.get(task.job_id, "")
+        basis = task.started, task.restarts, task.submit_line, bool(script)
+        tables = self._tables.for_task(task, self._paths_of(task, by_job))
+        known = self._worked_out.get(task.id)
+        if known and known.basis == basis and known.tables == tables:
+            return False
+        setup = await self.work_out(task, script, tables)
+        used = {path: tables[path] for path in setup.tables if path in tables}
+        self._worked_out[task.id] = WorkedOut(setup, basis, used)
+        by_job[task.job_id] = setup.tables
+        return len(used) < len(setup.tables)
+
+    async def work_out(self, task: Task, script: str, tables: Mapping[str, Table] = {}) -> Setup:
         from svigil.backend.script.setup import setup_of  # its parser is not needed for the first frame
 
         await asyncio.sleep(0)
         host = await self._cluster.link.host()
         environment = {"HOME": host.home, "USER": host.user, **self._environment}
         self._naming = await naming_of(self._cluster)
-        return setup_of(task, script, environment, self._naming)
+        return setup_of(task, script, environment, self._naming, tables)

@@ -17,6 +17,11 @@ NODE = "\x03"
 LOCAL_RANK = "\x04"
 PLACEHOLDERS = UNKNOWN + ANY + RANK + NODE + LOCAL_RANK
 
+
+def is_known(text: str) -> bool:
+    return not any(placeholder in text for placeholder in PLACEHOLDERS)
+
+
 # What these print is not the job's own account. A monitor's file would even grow on beside a job that hangs.
 UTILITIES = re.compile(
     r"echo|printf|cat|tee|[ezf]?grep|sed|g?awk|cut|sort|uniq|head|tail|wc|tr|diff|jq|ls|find|env|printenv|set|date"
@@ -42,6 +47,13 @@ class StepCommand(Struct, frozen=True, gc=False):
 
     words: str  # as accounting shows them after `srun`
     folder: str  # where it is run
+
+
+class Table(Struct, frozen=True, gc=False):
+    """A file in which a script looks its task up, as the task found it."""
+
+    text: str | None = None
+    problem: str = ""  # a sentence on why there is no text
 
 
 class LammpsCall(Struct, frozen=True, gc=False):
@@ -114,6 +126,11 @@ class Setup(Struct, frozen=True, kw_only=True, gc=False):
     continues: bool = False  # it requeues or submits itself
     ranks: int | None = None  # of its largest distributed program
     parameters: tuple[tuple[str, Parameter], ...] = ()  # from its arguments, its exports and its program's command line
+    parameters_note: str = ""  # a sentence on why some or all of them are not known
+    tables: tuple[str, ...] = ()  # the files in which its script looks it up
+    command: str = ""  # its program's command line, with `…` for what is not known and without secrets
+    program: str = ""  # the file of that program, such as train.py, by its absolute path
+    mlflow_store: str = ""  # the SQLite file that its script names for MLflow
     folders: tuple[str, ...] = ()  # where its program runs, and the paths that this is given
     lammps_calls: tuple[LammpsCall, ...] = ()
     plans: tuple[tuple[PlannedRun, ...], ...] = ()  # for each of those calls, once its input has been read

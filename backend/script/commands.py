@@ -2,16 +2,30 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from tree_sitter import Node
 
-from svigil.backend.model.setup import ANY, LOCAL_RANK, NODE, RANK, UNKNOWN
+from svigil.backend.model.setup import ANY, LOCAL_RANK, NODE, RANK, UNKNOWN, Table, is_known
+from svigil.backend.script.conditions import holds
+from svigil.backend.script.fields import BLANKS, read_by
+from svigil.backend.script.filters.programs import quoted_words
+from svigil.backend.script.filters.text import lines_of
 from svigil.backend.script.syntax import SHELLS, first_error, line_of, parsed, redirects_of, text_of
-from svigil.backend.script.words import Variables, is_known, value_of, words_of
+from svigil.backend.script.tables import Tables
+from svigil.backend.script.words import (
+    LONGEST_VALUE,
+    MOST_ELEMENTS,
+    Variables,
+    input_of,
+    printed_by,
+    separators_in,
+    value_of,
+    words_of,
+)
 
 MOST_STATEMENTS = 5000
 DEEPEST = 60
@@ -24,6 +38,8 @@ _IN_A_STEP = {
     "SLURM_STEP_ID": (ANY,),
     "SLURMD_NODENAME": (NODE,),
 }
+_ARGUMENTS = ("@", "*", *"123456789")
+_EXPANSION = re.compile(r'(?s)"?(?:\$\(.*\)|`.*`|\$\{[^}]*\})"?')
 _PREFIXES = ("time", "nohup", "exec", "command", "env")
 # Before `&&`, these are not a question: the script expects them to succeed.
 _PREPARES = re.compile(r"(?:cd|source|\.|module|conda|mkdir|export)\s[^|[]*")
@@ -46,6 +62,8 @@ class Command(NamedTuple):
     conditional: bool  # it may not run, or the script expects that it may fail
     nested: bool  # in the text that another command gives to a shell
     stdin: str = ""  # the file that it reads by `<`
+    is_from_table: bool = False  # some of its words are
+    cells: tuple[tuple[str, str], ...] = ()  # the variables that hold a piece of a table when it runs
 
     @property
     def program(self) -> str:
@@ -63,11 +81,14 @@ class Script(NamedTuple):
     commands: list[Command]
     problem: str  # why some may be missing
     appended: frozenset[str] = frozenset()  # the files that output is only ever added to
+    tables: tuple[str, ...] = ()  # the files in which it looks its task up
+    lookup_problem: str = ""  # a sentence on why something that it looks up is not known
+    variables: Mapping[str, tuple[str, ...]] = {}  # as they are at its end
 
 
-def follow(script: str, variables: Variables) -> Script:
+def follow(script: str, variables: Variables, tables: Mapping[str, Table] = {}) -> Script:
     """Both sides of a condition are followed, and a loop once for each value that is known."""
-    shell = _Shell(dict(variables))
+    shell = _Shell(variables | {"IFS": (BLANKS,)}, Tables(tables))
     root = parsed(script)
     try:
         shell.run(root, Outputs())
@@ -79,11 +100,13 @@ def follow(script: str, variables: Variables) -> Script:
     problem = "it is too long or too deeply nested" if shell.gave_up else ""
     if root.has_error:
         problem = f"it cannot be parsed from line {first_error(root)}"
-    return Script(shell.commands, problem, frozenset(shell.appended - shell.emptied))
+    appended = frozenset(shell.appended - shell.emptied)
+    return Script(shell.commands, problem, appended, tuple(shell.tables.paths), shell.tables.problem, shell.variables)
 
 
 class _Shell:
-    def __init__(self, variables: Variables) -> None:
+    def __init__(self, variables: Variables, tables: Tables) -> None:
+        self.tables = tables
         self.commands: list[Command] = []
         self.appended: set[str] = set()
         self.emptied: set[str] = set()
@@ -99,6 +122,12 @@ class _Shell:
         self._in_text = False  # of an `eval`, a `trap` or a shell, whose lines are not the script's
         self._nested = False
         self._redirected_for_good: Outputs | None = None  # by `exec`, for the statements that follow it
+        self._piped_from: dict[Node, Sequence[Node]] = {}  # for the last stage of a pipeline, those before it
+        self._is_from_table = False  # the command that is being run, or the one whose text that is
+
+    @property
+    def variables(self) -> Variables:
+        return self._variables
 
     def run(self, node: Node, outputs: Outputs, redirects: Sequence[Node] = ()) -> None:
         self._statements += 1
@@ -114,7 +143,8 @@ class _Shell:
         match node.type:
             case "redirected_statement":
                 if body := node.child_by_field_name("body"):
-                    self.run(body, outputs, [*redirects_of(node), *redirects])
+                    strings = [child for child in node.children if child.type == "herestring_redirect"]
+                    self.run(body, outputs, [*redirects_of(node), *strings, *redirects])
             case "list":
                 self._list(node, outputs, redirects)
             case "pipeline":
@@ -123,6 +153,10 @@ class _Shell:
                 self._command(node, outputs, [*redirects_of(node), *redirects])
             case "variable_assignment":
                 self._assign(node)
+            case "unset_command":
+                self._unset(node)
+            case "while_statement":
+                self._while(node, self._redirected(outputs, redirects), redirects)
             case "function_definition":
                 if (name := node.child_by_field_name("name")) and (body := node.child_by_field_name("body")):
                     self._functions[text_of(name)] = body
@@ -135,9 +169,8 @@ class _Shell:
                 self._loop(node, outputs)
             case "case_statement":
                 self._case(node, outputs)
-            case "if_statement" | "elif_clause" | "else_clause" | "while_statement":
-                with self._perhaps():
-                    self._each(node, outputs)
+            case "if_statement":
+                self._if(node.children, outputs)
             case "c_style_for_statement":
                 self._variables |= dict.fromkeys(re.findall(r"\(\(\s*(\w+)", text_of(node))[:1], (UNKNOWN,))
                 if body := node.child_by_field_name("body"):
@@ -152,7 +185,9 @@ class _Shell:
                 self._each(node, outputs)
 
     def _each(self, node: Node, outputs: Outputs) -> None:
-        children = node.children
+        self._in_turn(node.children, outputs)
+
+    def _in_turn(self, children: Sequence[Node], outputs: Outputs) -> None:
         for child, following in zip(children, [*children[1:], None], strict=False):
             if following and following.type == "&":
                 with self._subshell():
@@ -161,6 +196,37 @@ class _Shell:
             elif child.is_named:
                 self.run(child, outputs)
                 outputs = self._redirected_for_good or outputs
+
+    def _if(self, parts: Sequence[Node], outputs: Outputs) -> None:
+        """Every branch is followed, but where the test can be decided, only the one that is taken sets variables."""
+        own = [part for part in parts if part.type not in ("elif_clause", "else_clause")]
+        later = [part for part in parts if part not in own]
+        rest = [*later[0].children, *later[1:]] if later else []
+        if not parts or parts[0].type == "else":
+            self._in_turn(parts, outputs)
+            return
+        is_one_test = [part.type for part in parts[2:4] if part.type != ";"][:1] == ["then"]
+        is_taken = holds(parts[1], self._variables, self.tables) if is_one_test else None
+        with self._perhaps() if is_taken is None else self._on_condition():
+            with self._aside(is_taken is False):
+                self._in_turn(own, outputs)
+            with self._aside(is_taken is True):
+                self._if(rest, outputs)
+
+    def _while(self, node: Node, outputs: Outputs, redirects: Sequence[Node]) -> None:
+        """A loop that reads the one line of its task runs once. Any other may run any number of times."""
+        reader = node.child_by_field_name("condition")
+        body = node.child_by_field_name("body")
+        if reader and body and reader.type == "command" and re.match(r"(?:IFS=\S* +)?read\b", text_of(reader)):
+            text = self._input(node, redirects)
+            if is_known(text) and text.count("\n") == len(lines_of(text)) == 1:
+                self._piped_from[reader] = self._piped_from.get(node, ())
+                self.run(reader, outputs, redirects)
+                self.run(body, outputs)
+                return
+            self.tables.note_loop()
+        with self._perhaps():
+            self._each(node, outputs)
 
     def _list(self, node: Node, outputs: Outputs, redirects: Sequence[Node]) -> None:
         parts = [child for child in node.named_children if child.type != "comment"]
@@ -182,6 +248,7 @@ class _Shell:
         if first and first.type == "list":  # the parser reads `cd a && b 2>&1 | c` as if `cd` too were in the pipe
             self.run(first.named_children[0], outputs)
             first = first.named_children[-1]
+        self._piped_from[parts[-1]] = [part for part in parts[:-1] if part.is_named]
         stdout = outputs.stdout
         with_errors = False
         for stage in reversed(parts):
@@ -202,18 +269,20 @@ class _Shell:
         name = node.child_by_field_name("variable")
         body = node.child_by_field_name("body")
         if name and body:
-            for value in words_of(node.children_by_field_name("value"), self._variables) or [UNKNOWN]:
+            for value in words_of(node.children_by_field_name("value"), self._variables, self.tables) or [UNKNOWN]:
                 self._variables[text_of(name)] = (UNKNOWN if "*" in value else value,)
                 self.run(body, outputs)
 
     def _case(self, node: Node, outputs: Outputs) -> None:
         subject = node.child_by_field_name("value")
-        value = value_of(subject, self._variables) if subject else UNKNOWN
+        value = value_of(subject, self._variables, self.tables) if subject else UNKNOWN
         for item in (child for child in node.named_children if child.type == "case_item"):
             if not is_known(value):
                 with self._perhaps():
                     self._each(item, outputs)
-            elif any(fnmatchcase(value, each) for each in words_of(item.children_by_field_name("value"), {})):
+            elif any(
+                fnmatchcase(value, each) for each in words_of(item.children_by_field_name("value"), {}, self.tables)
+            ):
                 self._each(item, outputs)
                 return
 
@@ -222,17 +291,74 @@ class _Shell:
         value = node.child_by_field_name("value")
         if not name:
             return
-        if name.type != "variable_name" or any(child.type == "+=" for child in node.children):
-            self._variables[text_of(name).partition("[")[0]] = (UNKNOWN,)
+        reads = self.tables.reads
+        variable = text_of(name).partition("[")[0]
+        source = text_of(value) if value else ""
+        adds = any(child.type == "+=" for child in node.children)
+        earlier = self._variables.get(variable, (UNKNOWN,)) if adds else ()
+        if name.type != "variable_name":
+            values: tuple[str, ...] = (UNKNOWN,)
         elif value and value.type == "array":
-            self._variables[text_of(name)] = tuple(words_of(value.named_children, self._variables))
+            with self.tables.looking_up():
+                values = (*earlier, *words_of(value.named_children, self._variables, self.tables, MOST_ELEMENTS))
         else:
-            self._variables[text_of(name)] = (value_of(value, self._variables) if value else "",)
+            text = "".join(earlier[:1]) + (value_of(value, self._variables, self.tables) if value else "")
+            values = (text if len(text) <= LONGEST_VALUE else UNKNOWN, *earlier[1:])
+        self._variables[variable] = values[:MOST_ELEMENTS]
+        self.tables.note_variables([variable], source, reads, are_cells=bool(_EXPANSION.fullmatch(source)) and not adds)
+
+    def _unset(self, node: Node) -> None:
+        if "IFS" in map(text_of, node.named_children):
+            self._variables["IFS"] = (BLANKS,)
+
+    def _read(self, argv: list[str], node: Node, redirects: Sequence[Node]) -> None:
+        reads = self.tables.reads
+        with self.tables.looking_up(argv[0] != "read"):
+            text = self._input(node, redirects)
+        with self._aside():
+            for assignment in (child for child in node.named_children if child.type == "variable_assignment"):
+                self._assign(assignment)
+            separators = separators_in(self._variables)
+        found = read_by(argv, text, separators)
+        self._variables |= found
+        source = " ".join(map(text_of, (*redirects, *self._piped_from.get(node, ()))))
+        is_an_array = argv[0] != "read" or any(re.fullmatch(r"-\w*a", word) for word in argv)
+        self.tables.note_variables(filter(str.isidentifier, found), source, reads, are_cells=not is_an_array)
+
+    def _input(self, node: Node, redirects: Sequence[Node]) -> str:
+        """Return what a statement reads from its redirection, or else from its pipe."""
+        given = input_of(redirects, self._variables, self.tables)
+        return printed_by(self._piped_from.get(node, ()), self._variables, self.tables) if given is None else given
+
+    def _with_input(self, argv: list[str], node: Node, redirects: Sequence[Node]) -> list[str]:
+        """Return the command that xargs, or a shell with no script, makes of the task's line."""
+        if not argv or not (argv[0] == "xargs" or (argv[0] in SHELLS and not argv[1:])):
+            return argv
+        text = self._input(node, redirects)
+        if not is_known(text) or len(lines_of(text)) != 1:
+            return argv
+        if argv[0] != "xargs":
+            return [argv[0], "-c", text]
+        start = 1 + len(re.findall(r"\S+", re.sub(r"^((?:-L ?1 |-r )*).*", r"\1", " ".join(argv[1:]))))
+        with suppress(ValueError):
+            if argv[start:] and not argv[start].startswith("-"):
+                return [*argv[start:], *quoted_words(text)]
+        return argv
 
     def _command(self, node: Node, outputs: Outputs, redirects: Sequence[Node]) -> None:
         name = node.child_by_field_name("name")
         words = [*(name.named_children if name else ()), *node.children_by_field_name("argument")]
-        argv = words_of(words, self._variables)
+        reads = self.tables.reads
+        argv = self._with_input(words_of(words, self._variables, self.tables), node, redirects)
+        if argv[:2] == ["set", "--"]:
+            self._variables["@"] = tuple(argv[2:])
+            self.tables.note_variables(_ARGUMENTS, text_of(node), reads, are_cells=False)
+        was_from_table = self._is_from_table
+        self._is_from_table = was_from_table or self.tables.gave(text_of(node), reads)
+        self._execute(argv, node, outputs, redirects)
+        self._is_from_table = was_from_table
+
+    def _execute(self, argv: list[str], node: Node, outputs: Outputs, redirects: Sequence[Node]) -> None:
         assignments = [text_of(child) for child in node.named_children if child.type == "variable_assignment"]
         while len(argv) > 1 and (argv[0] in _PREFIXES or re.match(r"\w+=", argv[0])):
             assignments.append(argv.pop(0))
@@ -254,8 +380,8 @@ class _Shell:
                 self._variables["PWD"] = (UNKNOWN,)
             case ["shift"]:
                 self._variables["@"] = self._variables.get("@", ())[1:] or (UNKNOWN,)
-            case ["read" | "mapfile" | "readarray", *names]:
-                self._variables |= dict.fromkeys(names, (UNKNOWN,))
+            case ["read" | "mapfile" | "readarray", *_]:
+                self._read(argv, node, redirects)
             case ["trap", action, *_]:
                 with self._subshell(), self._on_condition():
                     self._run_text(action, outputs)
@@ -274,18 +400,18 @@ class _Shell:
     def _stdin(self, redirects: Sequence[Node]) -> str:
         reading = (each for each in redirects if re.match(r"0?<[^<&(]", text_of(each)))
         source = next((each.child_by_field_name("destination") for each in reading), None)
-        return self._path(value_of(source, self._variables)) if source else ""
+        return self._path(value_of(source, self._variables, self.tables)) if source else ""
 
     def _program(self, argv: list[str], outputs: Outputs, assignments: list[str], stdin: str = "") -> None:
         asks_for_no_buffer = any("PYTHONUNBUFFERED=" in word for word in (*assignments, *argv))
         unbuffered = asks_for_no_buffer or "PYTHONUNBUFFERED" in self._variables
         folder = self._path(".")
         conditional = self._conditional or self._exited
-        self.commands.append(
-            Command(
-                tuple(argv), folder, outputs, self._background, unbuffered, self._line, conditional, self._nested, stdin
-            )
+        command = Command(
+            tuple(argv), folder, outputs, self._background, unbuffered, self._line, conditional, self._nested, stdin
         )
+        cells = ((name, "".join(self._variables[name])) for name in self.tables.cells if name in self._variables)
+        self.commands.append(command._replace(is_from_table=self._is_from_table, cells=tuple(cells)))
         for program, option, source in zip(argv, argv[1:], argv[2:], strict=False):
             if posixpath.basename(program) in SHELLS and re.fullmatch(r"-[a-z]*c", option):
                 with self._subshell():
@@ -322,7 +448,7 @@ class _Shell:
 
     def _files(self, target: Node, outputs: Outputs) -> tuple[str, ...]:
         if target.type != "process_substitution":
-            return (self._path(value_of(target, self._variables)),)
+            return (self._path(value_of(target, self._variables, self.tables)),)
         before = len(self.commands)
         with self._subshell():
             self._each(target, outputs)
@@ -349,6 +475,14 @@ class _Shell:
         self._redirected_for_good = redirected
 
     @contextmanager
+    def _aside(self, applies: bool = True) -> Iterator[None]:
+        """What these statements set is forgotten after them."""
+        variables = dict(self._variables)
+        yield
+        if applies:
+            self._variables = variables
+
+    @contextmanager
     def _on_condition(self, applies: bool = True) -> Iterator[None]:
         conditional = self._conditional
         self._conditional = conditional or applies
@@ -361,7 +495,17 @@ class _Shell:
         before = dict(self._variables)
         with self._on_condition():
             yield
-        self._variables |= {name: (UNKNOWN,) for name, value in self._variables.items() if before.get(name) != value}
+        changed = [name for name, value in self._variables.items() if before.get(name) != value]
+        self._variables |= {name: _either(before.get(name, ()), self._variables[name]) for name in changed}
+
+
+def _either(before: tuple[str, ...], after: tuple[str, ...]) -> tuple[str, ...]:
+    """Words that may have been added, as in `ARGS="$ARGS --resume"`, leave those before them known."""
+    if before and after[: len(before)] == before:
+        return (*before, UNKNOWN)
+    if len(before) == len(after) == 1 and before[0] and after[0].startswith(f"{before[0]} "):
+        return (f"{before[0]} {UNKNOWN}",)
+    return (UNKNOWN,)
 
 
 def _passed_on(commands: Sequence[Command]) -> tuple[str, ...]:

@@ -73,7 +73,7 @@ def flow_of(script: str) -> Flow:
         ),
         retries=walk.retries and not any(each.repeats and each.hidden_by == "pipe" for each in hidden),
         empties_log_each_try=walk.retries
-        and any(each.repeated and each.output and _is_a_program(each.words) for each in written),
+        and any(each.repeated and each.output and is_a_program(each.words) for each in written),
         has_background_step=any(each.background and each.program == "srun" for each in written),
         kills=any(each.program in ("kill", "pkill", "killall", "scancel", "trap", "timeout") for each in written),
         sends_sigkill=any(map(_sends_sigkill, written)),
@@ -194,7 +194,7 @@ class _Walk:
             self.errexit = True
         elif name in self._functions:
             self.visit(self._functions[name], place)
-        elif _is_a_program(words):
+        elif is_a_program(words):
             is_shown = (self.errexit and place.stops) or text_of(node).startswith("exec ")
             hidden_by: HiddenBy = "wrapper" if _is_wrapped(words) else "" if is_shown else place.hidden_by
             lines = range(line_of(node), node.end_point[0] + 2)
@@ -211,7 +211,8 @@ def _name(words: Sequence[str]) -> str:
     return posixpath.basename(next((word for word in words if not _BEFORE_A_PROGRAM.fullmatch(word)), ""))
 
 
-def _is_a_program(words: Sequence[str]) -> bool:
+def is_a_program(words: Sequence[str]) -> bool:
+    """Whether the command may do a job's work, and is no utility or chore."""
     name = _name(words)
     if (text := _inline_script(words)) is not None:
         return flow_of(f"#!/bin/sh\n{text}").programs > 0
@@ -227,7 +228,7 @@ def _is_a_program(words: Sequence[str]) -> bool:
 
 def is_a_shell_of_utilities(words: Sequence[str]) -> bool:
     """Whether the command gives a shell a text in which no program runs, such as a loop around `nvidia-smi`."""
-    return _inline_script(words) is not None and not _is_a_program(words)
+    return _inline_script(words) is not None and not is_a_program(words)
 
 
 def _is_wrapped(words: Sequence[str]) -> bool:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from svigil.backend.model.setup import is_known
 from svigil.backend.script.commands import follow
 from svigil.backend.script.syntax import SHELLS, parsed, shebang_of, shell_of, text_of
-from svigil.backend.script.words import Variables, is_known
+from svigil.backend.script.words import Variables
 
 _OF_SLURM = (
     r"(?:SLURMD?|SRUN|PMIX?|OMPI)_\w+|(?:CUDA|ROCR|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK|ENVIRONMENT"

@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.setup import NODE, UNKNOWN, UTILITIES, Setup
-from svigil.backend.script.arguments import folders_of, parameters_of
+from svigil.backend.model.setup import NODE, UNKNOWN, UTILITIES, Setup, Table, is_known
+from svigil.backend.probe.secrets import mask
+from svigil.backend.script.arguments import folders_of, parameters_of, why_unknown
 from svigil.backend.script.commands import Command, Script, follow
 from svigil.backend.script.exit_code import flow_of
 from svigil.backend.script.logs import log_patterns, step_commands
+from svigil.backend.script.program import Call, call_of
 from svigil.backend.script.simulations import lammps_call
 from svigil.backend.script.statements import statements
 from svigil.backend.script.syntax import shebang_of, shell_of
@@ -28,17 +30,25 @@ _COUNT = re.compile("[0-9]{1,5}")
 PYTHON = re.compile(r"python[\d.]*")
 
 
-def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Naming) -> Setup:
-    """`environment` is the login host's, which the job most likely began with. `script` is empty if unknown."""
+def setup_of(
+    task: Task, script: str, environment: Mapping[str, str], naming: Naming, tables: Mapping[str, Table] = {}
+) -> Setup:
+    """`environment` is the login host's, which the job most likely began with. `script` is empty if unknown.
+
+    The setup names the tables that the script needs, so that a second call can be given them.
+    """
     given, words = read_submit_line(task.submit_line, task.name, script)
     options = read_directives(script) | given
     variables = _variables(task, options, words, environment)
-    commands, problem, appended = follow(script, variables) if shell_of(script) else Script([], "")
+    followed = follow(script, variables, tables) if shell_of(script) else Script([], "")
+    commands, problem = followed.commands, followed.problem
+    call = call_of(commands)
+    parameters = parameters_of(script, call, () if "wrap" in options else words[1:], options)
     warning = _WARNING.fullmatch(options.get("signal", ""))
     return Setup(
         is_sought=True,
         patterns=log_patterns(commands, task, naming),
-        appended=tuple(sorted(appended)),
+        appended=tuple(sorted(followed.appended)),
         step_commands=step_commands(commands, task),
         appends=options["open-mode"].lower().startswith("a") if "open-mode" in options else None,
         problem=problem and f"Logs that its script redirects may be missed: {problem}",
@@ -48,10 +58,32 @@ def setup_of(task: Task, script: str, environment: Mapping[str, str], naming: Na
         warning_time=int(warning[2] or DEFAULT_WARNING) if warning else 0,
         continues=_submits_itself(commands, task, words) or _requeues_itself(commands, task, bool(warning)),
         ranks=max(filter(None, (_ranks(command, task, options) for command in commands)), default=None),
-        parameters=parameters_of(script, commands, () if "wrap" in options else words[1:], options),
-        folders=folders_of(commands),
+        parameters=parameters,
+        parameters_note=_parameters_note(script, followed, call, bool(parameters)),
+        tables=followed.tables,
+        command=call.line,
+        program=call.path,
+        mlflow_store=_mlflow_store(followed, call, task),
+        folders=folders_of(call),
         lammps_calls=tuple(dict.fromkeys(filter(None, map(lammps_call, commands))))[:MOST_LAMMPS_CALLS],
     )
+
+
+def _parameters_note(script: str, followed: Script, call: Call, has_some: bool) -> str:
+    if not script:
+        return "" if has_some else "Its script is no longer to be had."
+    if not shell_of(script):
+        return "" if has_some else "Its script is not written for a shell that svigil can follow."
+    if followed.problem and not call.command:
+        return f"Its script could not be followed: {followed.problem}."
+    return mask(why_unknown(call, followed.lookup_problem, has_some))
+
+
+def _mlflow_store(followed: Script, call: Call, task: Task) -> str:
+    words = (*followed.variables.get("MLFLOW_TRACKING_URI", ()), *call.words)
+    name = next((word.partition("sqlite:///")[2].partition("?")[0] for word in words if "sqlite:///" in word), "")
+    path = posixpath.normpath(posixpath.join(call.command.folder if call.command else task.work_dir, name))
+    return path if name and is_known(path) else ""
 
 
 def _variables(task: Task, options: Mapping[str, str], words: Sequence[str], login: Mapping[str, str]) -> Variables:

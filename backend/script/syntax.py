@@ -2,7 +2,9 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -27,7 +29,21 @@ def shell_of(script: str) -> str | None:
 @lru_cache(64)
 def parsed(script: str) -> Node:
     # The parser cuts a word like `$a-$b.log` in two, but not `${a}-${b}.log`.
-    return tree_of(re.sub(r"(?<![\\$])\$([A-Za-z_]\w*|\d)", r"${\1}", script))
+    # Single quotes keep their text, since awk's `$2` is no variable of the shell's.
+    source = script.encode("utf-8", "surrogateescape")
+    edges = [0, *(_edges_of_single_quotes(tree_of(script)) if "'" in script else ()), len(source)]
+    pieces = [source[start:end] for start, end in pairwise(edges)]
+    pieces[::2] = [re.sub(rb"(?<![\\$])\$([A-Za-z_]\w*|\d)", rb"${\1}", piece) for piece in pieces[::2]]
+    return tree_of(b"".join(pieces).decode("utf-8", "surrogateescape"))
+
+
+def _edges_of_single_quotes(root: Node) -> Iterator[int]:
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        if node.type == "raw_string":
+            yield from node.byte_range
+        waiting += reversed(node.children)
 
 
 def tree_of(source: str) -> Node:

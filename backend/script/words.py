@@ -2,47 +2,58 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from tree_sitter import Node
 
-from svigil.backend.model.setup import NODE, PLACEHOLDERS, UNKNOWN
+from svigil.backend.model.setup import NODE, UNKNOWN, is_known
 from svigil.backend.script.arithmetic import evaluate
-from svigil.backend.script.syntax import text_of
+from svigil.backend.script.fields import BLANKS, fields_of
+from svigil.backend.script.filters.programs import filtered
+from svigil.backend.script.filters.text import unescaped
+from svigil.backend.script.syntax import redirects_of, text_of
+from svigil.backend.script.tables import Tables
 
 Variables = dict[str, tuple[str, ...]]
 """A plain variable is an array of one. `@` holds the arguments, and `PWD` the current folder."""
 
 LONGEST_VALUE = 4096
 MOST_WORDS = 256
+MOST_ELEMENTS = 100_000  # of an array, which may hold a whole table
 _EXPANSION = re.compile(
     r"\$\{(?P<length>#)?(?P<name>\w+|[@*])(?:\[(?P<index>(?:\[[@*]\]|[^\]])*)\])?(?P<rest>.*)\}", re.DOTALL
 )
 _OPERATION = re.compile(r"(:?[-=?]|##?|%%?|//?)(.*)", re.DOTALL)
 
 
-def is_known(text: str) -> bool:
-    return not any(placeholder in text for placeholder in PLACEHOLDERS)
-
-
-def words_of(nodes: Iterable[Node], variables: Variables) -> list[str]:
+def words_of(nodes: Iterable[Node], variables: Variables, tables: Tables, most: int = MOST_WORDS) -> list[str]:
     """The words of a command line or a list, of which one node may give several."""
     words: list[str] = []
+    end = -1
     for node in nodes:
         text = text_of(node)
-        if whole := re.fullmatch(r'"?\$(?:([@*])|\{([@*])\}|\{(\w+)\[[@*]\]\})"?', text):
+        is_joined, end = node.start_byte == end, node.end_byte
+        if is_joined and words and text.startswith("\\"):  # the parser cuts `${n}\p` in two
+            words[-1] += value_of(node, variables, tables)
+        elif whole := re.fullmatch(r'"?\$(?:([@*])|\{([@*])\}|\{(\w+)\[[@*]\]\})"?', text):
             words += variables.get(whole[3] or "@", (UNKNOWN,))
         elif counted := re.fullmatch(r"\{(\d{1,9})\.\.(\d{1,9})\}", text):
-            words += map(str, range(int(counted[1]), int(counted[2]) + 1)[:MOST_WORDS])
-        elif node.type in ("simple_expansion", "expansion", "command_substitution"):
-            words += value_of(node, variables).split()
+            words += map(str, range(int(counted[1]), int(counted[2]) + 1)[:most])
+        elif node.type == "command_substitution":
+            words += fields_of(_output(node, variables, tables), separators_in(variables))
+        elif node.type in ("simple_expansion", "expansion"):
+            words += fields_of(value_of(node, variables, tables), separators_in(variables))
         elif node.type != "comment":
-            words.append(value_of(node, variables))
-    return words[:MOST_WORDS]
+            words.append(value_of(node, variables, tables))
+    return words[:most]
 
 
-def value_of(node: Node, variables: Variables) -> str:
+def separators_in(variables: Variables) -> str:
+    return "".join(variables.get("IFS", (BLANKS,)))
+
+
+def value_of(node: Node, variables: Variables, tables: Tables) -> str:
     text = text_of(node)
     match node.type:
         case "word" | "number" | "extglob_pattern":
@@ -51,10 +62,12 @@ def value_of(node: Node, variables: Variables) -> str:
             value = re.sub(r"\\(.)", r"\1", text)
         case "raw_string":
             value = text[1:-1]
+        case "ansi_c_string":
+            value = _with_escapes(text[2:-1])
         case "string":
-            value = _quoted(node, variables)
+            value = _quoted(node, variables, tables)
         case "concatenation" | "command_name":
-            value = "".join(value_of(part, variables) for part in node.children)
+            value = "".join(value_of(part, variables, tables) for part in node.children)
         case "simple_expansion":
             value = _variable(text.strip()[1:], variables)
         case "expansion":
@@ -62,13 +75,13 @@ def value_of(node: Node, variables: Variables) -> str:
         case "arithmetic_expansion":
             value = _arithmetic(text.strip()[3:-2], variables)
         case "command_substitution":
-            value = _output(node, variables)
+            value = _output(node, variables, tables)
         case _:
             value = UNKNOWN
     return value if len(value) <= LONGEST_VALUE else UNKNOWN
 
 
-def _quoted(node: Node, variables: Variables) -> str:
+def _quoted(node: Node, variables: Variables, tables: Tables) -> str:
     source = node.text or b""
     parts = []
     done = 1
@@ -77,7 +90,7 @@ def _quoted(node: Node, variables: Variables) -> str:
             blanks = len(child.text or b"") - len((child.text or b"").lstrip())  # the parser counts these in
             parts += [
                 _unescaped(source[done : child.start_byte - node.start_byte + blanks]),
-                value_of(child, variables),
+                value_of(child, variables, tables),
             ]
             done = child.end_byte - node.start_byte
     return "".join([*parts, _unescaped(source[done:-1])])
@@ -85,6 +98,13 @@ def _quoted(node: Node, variables: Variables) -> str:
 
 def _unescaped(quoted: bytes) -> str:
     return re.sub(r'\\([$`"\\])|\\\n', r"\1", quoted.decode("utf-8", "surrogateescape"))
+
+
+def _with_escapes(text: str) -> str:
+    try:
+        return unescaped(text)
+    except ValueError:
+        return UNKNOWN
 
 
 def _variable(name: str, variables: Variables) -> str:
@@ -112,7 +132,7 @@ def _expansion(text: str, variables: Variables) -> str:
         return UNKNOWN
     name = parts["name"]
     if parts["index"] in ("@", "*"):
-        values = variables.get(name, (UNKNOWN,))
+        values = (UNKNOWN,) if parts["rest"].strip(":-") else variables.get(name, (UNKNOWN,))
         return str(len(values)) if parts["length"] and UNKNOWN not in values else " ".join(values)
     if parts["length"]:
         return UNKNOWN
@@ -125,7 +145,8 @@ def _expansion(text: str, variables: Variables) -> str:
         return value
     if not (operation := _OPERATION.fullmatch(parts["rest"])):
         return UNKNOWN
-    operand = _substituted(operation[2].replace('"', ""), variables)
+    operand = re.sub(r"\$'([^']*)'", lambda found: _with_escapes(found[1]), operation[2])
+    operand = _substituted(re.sub(r'(?<!\\)"', "", operand), variables).replace('\\"', '"')
     if "$" in operand:
         operand = UNKNOWN
     if operation[1][-1] in "-=":
@@ -159,28 +180,105 @@ def _arithmetic(text: str, variables: Variables) -> str:
     return evaluate(text, lambda name: _variable(name, variables))
 
 
-def _output(node: Node, variables: Variables) -> str:
-    """What `$(...)` prints, for the few commands that only rearrange their arguments."""
-    if [child.type for child in node.named_children] != ["command"]:
-        return UNKNOWN
-    match words_of(node.named_children[0].named_children, variables):
+def _output(node: Node, variables: Variables, tables: Tables) -> str:
+    """What `$(...)` prints."""
+    if text_of(node).lstrip().startswith("`") and re.search(r"\\[$\\`]", text_of(node)):
+        return UNKNOWN  # backticks take one level of backslashes away, which the parser leaves
+    commands = [child for child in node.named_children if child.type != "comment"]
+    return printed_by(commands, variables, tables).rstrip("\n") if len(commands) == 1 else UNKNOWN
+
+
+def printed_by(stages: Sequence[Node], variables: Variables, tables: Tables) -> str:
+    """Return what the stages of a pipeline print, if each only rearranges its arguments or a table."""
+    source = " | ".join(map(text_of, stages))
+    reads = tables.reads
+    text = UNKNOWN
+    with tables.looking_up(tables.depends_on_the_task(source)):
+        for stage in stages:
+            text = _printed(stage, text, [], variables, tables)
+    tables.note_output(source, text, reads)
+    return text
+
+
+def input_of(redirects: Sequence[Node], variables: Variables, tables: Tables) -> str | None:
+    """Return what `<`, `<<<` or `<<` gives to a command, or None if it has none of them."""
+    reading = [each for each in redirects if re.match(r"0?<", text_of(each))]
+    if not reading:
+        return None
+    source = reading[-1].named_children[-1]
+    if reading[-1].type == "herestring_redirect":
+        return value_of(source, variables, tables) + "\n"
+    if reading[-1].type == "heredoc_redirect":
+        return _here_document(reading[-1], variables, tables)
+    if source.type == "process_substitution":
+        return printed_by(source.named_children, variables, tables) if source.named_child_count == 1 else UNKNOWN
+    with tables.looking_up(tables.depends_on_the_task(text_of(source))):
+        return _file(value_of(source, variables, tables), variables, tables)
+
+
+def _here_document(redirect: Node, variables: Variables, tables: Tables) -> str:
+    """Only one that holds a single expansion is followed, which is how `sh` does without `<<<`."""
+    for body in (child for child in redirect.named_children if child.type == "heredoc_body"):
+        if body.named_children and text_of(body.named_children[0]) == text_of(body).rstrip("\n"):
+            return value_of(body.named_children[0], variables, tables) + "\n"
+    return UNKNOWN
+
+
+def _printed(node: Node, stdin: str, redirects: Sequence[Node], variables: Variables, tables: Tables) -> str:
+    redirects = [*redirects_of(node), *redirects]
+    parts = [child for child in node.named_children if child.type != "comment"]
+    match node.type:
+        case "file_redirect":  # as in `$(<file)`
+            return input_of([node], variables, tables) or UNKNOWN
+        case "redirected_statement" if body := node.child_by_field_name("body"):
+            return _printed(body, stdin, redirects, variables, tables)
+        case "pipeline":
+            for stage in parts:
+                stdin = _printed(stage, stdin, redirects if stage == parts[-1] else [], variables, tables)
+            return stdin
+        case "command" if all(re.match(r"0?<|2>", text_of(each)) for each in redirects):
+            words = [part for part in parts if part not in redirects]
+            given = input_of(redirects, variables, tables)
+            return _of_command(words_of(words, variables, tables), stdin if given is None else given, variables, tables)
+    return UNKNOWN
+
+
+def _file(path: str, variables: Variables, tables: Tables) -> str:
+    return tables.read(posixpath.normpath(posixpath.join(_variable("PWD", variables), path))) if path else UNKNOWN
+
+
+def _of_command(argv: list[str], stdin: str, variables: Variables, tables: Tables) -> str:
+    match argv:
+        case []:
+            return UNKNOWN
         case ["pwd", *_]:
-            return _variable("PWD", variables)
+            line = _variable("PWD", variables)
         case ["hostname", *_]:
-            return NODE
+            line = NODE
         case ["whoami"]:
-            return _variable("USER", variables)
-        case ["echo", *words]:
+            line = _variable("USER", variables)
+        case ["echo", "-n", *words]:
             return " ".join(words)
+        case ["echo", "-e", *words]:
+            line = _with_escapes(" ".join(words))
+        case ["echo", *words]:
+            line = " ".join(words)
         case ["basename", path, *suffix] if is_known(path):
-            return posixpath.basename(path.rstrip("/")).removesuffix("".join(suffix))
+            line = posixpath.basename(path.rstrip("/")).removesuffix("".join(suffix))
         case ["dirname", path] if is_known(path):
-            return posixpath.dirname(path.rstrip("/")) or "."
+            line = posixpath.dirname(path.rstrip("/")) or "."
         case ["realpath", path] | ["readlink", "-f", path] if is_known(path):
-            return posixpath.join(_variable("PWD", variables), path)
+            line = posixpath.join(_variable("PWD", variables), path)
         case ["seq", *ends] if len(ends) in (1, 2) and all(re.fullmatch(r"\d{1,9}", end) for end in ends):
             first = int(ends[0]) if len(ends) == 2 else 1
-            return " ".join(map(str, range(first, int(ends[-1]) + 1)[:MOST_WORDS]))
+            numbers = range(first, int(ends[-1]) + 1)
+            line = "\n".join([*map(str, numbers[:MOST_WORDS]), *UNKNOWN * (len(numbers) > MOST_WORDS)])
+        case ["expr", left, "+" | "-" | "*" | "/" | "%" as sign, right] if (left + right).isdecimal():
+            line = evaluate(f"10#{left} {sign} 10#{right}", lambda _: UNKNOWN)
         case ["printf", layout, number] if re.fullmatch(r"[^%\\]*%\d?\d?d[^%\\]*", layout) and number.isdecimal():
             return layout % int(number[:18])
-    return UNKNOWN
+        case ["printf", "%s" | "%s\\n" as layout, word]:
+            return word + _with_escapes(layout[2:])
+        case _:
+            return filtered(argv, stdin, lambda path: _file(path, variables, tables))
+    return line if line == UNKNOWN else f"{line}\n"

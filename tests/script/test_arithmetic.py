@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from svigil.backend.model.setup import UNKNOWN
 from svigil.backend.script.syntax import parsed
+from svigil.backend.script.tables import Tables
 from svigil.backend.script.words import words_of
 
 VARIABLES = {"ID": "7", "PADDED": "010", "BELOW": "-3", "TEXT": "big.yaml"}
@@ -21,7 +22,7 @@ def combined(parts):
 
 def value(expression):
     [command] = parsed(f"echo $(( {expression} ))").children
-    return words_of(command.children[1:], {name: (text,) for name, text in VARIABLES.items()})[0]
+    return words_of(command.children[1:], {name: (text,) for name, text in VARIABLES.items()}, Tables({}))[0]
 
 
 def by_bash(expression):

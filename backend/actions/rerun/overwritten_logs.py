@@ -12,9 +12,9 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.scope import Scope
+from svigil.backend.model.setup import is_known
 from svigil.backend.probe.logs import search
 from svigil.backend.script.setup import setup_of
-from svigil.backend.script.words import is_known
 from svigil.backend.slurm.batch.sbatch import Request
 from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.queue.ledger import Ledger

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import zlib
 from contextlib import suppress
 from typing import Any, BinaryIO, Dict, Optional, Tuple
 
@@ -42,6 +43,32 @@ def read_unchanged(wanted: Dict[str, Tuple[str, float]], limit: int) -> Dict[str
             if status.st_ctime < since and status.st_size <= limit:
                 texts[key] = unraw(file.read())
     return texts
+
+
+def versions(known: Dict[str, Optional[int]], limit: int, with_text: bool) -> Dict[str, Dict[str, Any]]:
+    """The dates and the checksum of each file, and its text unless that has the checksum given with its path."""
+    found = {}
+    for path, checksum in known.items():
+        try:
+            found[path] = _version(path, checksum, limit, with_text)
+        except OSError as error:
+            found[path] = {"problem": "cannot be read: {}".format(error.strerror or error)}
+    return found
+
+
+def _version(path: str, known: Optional[int], limit: int, with_text: bool) -> Dict[str, Any]:
+    with open_regular(path) as file:
+        if os.fstat(file.fileno()).st_size > limit:
+            return {"problem": "is larger than {} MB".format(limit >> 20)}
+        data = file.read()
+        status = os.fstat(file.fileno())  # after the read, so that an edit during it shows
+    if with_text and min(data, default=255) < 9:
+        return {"problem": "is not plain text, or was saved as UTF-16"}
+    # A link that is pointed at another file leaves the dates of that file as they were.
+    changed_at = max(status.st_ctime, os.lstat(raw(path)).st_ctime)
+    checksum = zlib.crc32(data)
+    text = unraw(data) if with_text and checksum != known else None
+    return {"changed_at": changed_at, "written_at": status.st_mtime, "checksum": checksum, "text": text}
 
 
 def find(path: str, needle: bytes, start: int, backwards: bool, ignore_case: bool) -> Optional[int]:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from svigil.backend.model.setup import is_known
 from svigil.backend.script.commands import Command
 from svigil.backend.script.syntax import SHELLS
-from svigil.backend.script.words import is_known
 from svigil.backend.submit.check.invocations import invocation_of, sees_other_files
 
 Use = Literal["run", "execute", "source", "enter", "write", "find"]
