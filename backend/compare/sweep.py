@@ -155,7 +155,7 @@ class Sweep:
                 self._use(task, TRACKERS[tie.runs[0].format] + (", by its time" if tie.is_guess else "")).set_tie(tie)
             else:
                 self._use(task, "log").set_files(_logs(task))
-        self.notes = []
+        self.notes = [f"{path} could not be read as a store of MLflow's." for path in self._finder.unread]
         if not self._finder.is_whole:
             self.notes.append("The search for metric files was cut short, since the folders hold too much.")
         if self._finder.untied and any(self._sources[task.id][0] == "log" for task in started):

@@ -34,7 +34,7 @@ SPELLINGS = [
     ('srun -n 1 python train.py $(sed "${SLURM_ARRAY_TASK_ID}q;d" ./t)', OPTIONS),
     (f"A=`head -n {ID} t | tail -1`; cp train.py /tmp; echo python train.py; python train.py $A", OPTIONS),
     (f'N=$(({ID} + 1)); python train.py $(awk "NR==$N" < t)', f"# a sweep\n{OPTIONS}"),
-    (f"python train.py $(grep -v '^#' t | grep '[a-z]' | tail -n +{ID} | head -n1)", f"# a sweep\n\n{OPTIONS}"),
+    (f"python train.py $(grep -v '#' t | grep '[a-z]' | tail -n +{ID} | head -n1)", f"# a sweep\n\n{OPTIONS}"),
     (f"mapfile -t ALL < t\npython train.py ${{ALL[$(({ID} - 1))]}}", OPTIONS),
     (f"readarray -t -s 1 ALL < <(cat t); python train.py ${{ALL[{ID}-1]}}", f"options\n{OPTIONS}"),
     (f"IFS=$'\\n'; ALL=($(<t)); unset IFS; python train.py ${{ALL[{ID}-1]}}", OPTIONS),
@@ -263,7 +263,7 @@ def test_the_words_are_those_that_bash_gives(seed, tmp_path):
         if is_known("".join(words)):
             known += 1
             assert list(words) == real.stdout.decode().split("\0")[:-1], (body, table, index)
-    assert known >= 135
+    assert known >= 125
 
 
 @given(

@@ -1,6 +1,7 @@
 """The `name=value` pairs of a log. Those before its first step are parameters, unless they are named like a metric."""
 
 import re
+from typing import Iterable, List
 
 from svigil.backend.probe.trackers.points import Block
 
@@ -19,6 +20,11 @@ _STYLE = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _NO_METRIC = re.compile(
     r"(?i)(?:global_)?step|iter(?:ation)?|epoch|update|.*(?:weight|scale|every|steps|coef|accum\w*)"
 )
+
+
+def metrics_first(names: Iterable[str]) -> List[str]:
+    """Return the names, beginning with those that sound like a result."""
+    return sorted(names, key=lambda name: not METRIC.search(name))
 
 
 def parse(block: Block) -> None:

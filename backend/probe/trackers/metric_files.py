@@ -7,8 +7,16 @@ import zlib
 from typing import Any, Callable, Dict, List, Optional
 
 from svigil.backend.probe.host.files import open_regular
-from svigil.backend.probe.trackers import lightning_csv, log_pairs, mlflow, tensorboard, trainer_state, wandb_history
-from svigil.backend.probe.trackers.points import Block, Point, thinned
+from svigil.backend.probe.trackers import (
+    lightning_csv,
+    log_pairs,
+    mlflow,
+    mlflow_db,
+    tensorboard,
+    trainer_state,
+    wandb_history,
+)
+from svigil.backend.probe.trackers.points import MOST_METRICS, Block, Point, thinned
 
 FORMATS: Dict[str, Callable[[Block], None]] = {
     "wandb": wandb_history.parse,
@@ -23,7 +31,6 @@ LARGEST_STATE = 32 << 20
 HEAD = 16 << 10
 KNOWN_BY = 512  # the bytes at a file's start by which a rewrite shows
 SECONDS = 1.0  # of one call
-MOST_METRICS = 40
 
 
 def follow(wanted: List[Dict[str, Any]], until: Optional[float]) -> List[Dict[str, Any]]:
@@ -33,7 +40,11 @@ def follow(wanted: List[Dict[str, Any]], until: Optional[float]) -> List[Dict[st
     """
     deadline = time.monotonic() + SECONDS
     news: List[Dict[str, Any]] = []
+    of_stores = mlflow_db.follow([file for file in wanted if file["format"] == mlflow_db.FORMAT], until, deadline)
     for file in wanted:
+        if file["path"] in of_stores:
+            news.append(of_stores[file["path"]])
+            continue
         if news and time.monotonic() > deadline:
             break
         try:
@@ -63,12 +74,15 @@ def _read(path: str, kind: str, place: Dict[str, Any], until: Optional[float]) -
             status.st_size,
             place.get("step") if offset else None,
         )
+        ends_in_zeros = os.pread(file.fileno(), 1, max(0, status.st_size - 1)) == b"\0"
     FORMATS[kind](block)
-    is_full = len(block.data) == most
+    # NFS can show a file's new size before its new bytes, which are zeros until then. Its dates need not change again.
+    is_unwritten = ends_in_zeros and block.data[block.used :].endswith(b"\0")
+    is_full = len(block.data) == most and not (is_unwritten and not block.used)
     if is_full and not block.used:  # one line or record that no block holds
         block.used = most
     halted = until is not None and any(point[0] > until for points in block.points.values() for point in points)
-    names = sorted(block.points, key=lambda name: not log_pairs.METRIC.search(name))[:MOST_METRICS]
+    names = log_pairs.metrics_first(block.points)[:MOST_METRICS]
     curves = {name: _reduced(block, block.points[name], math.inf if until is None else until) for name in names}
     # A block that goes past `until` is read again once that has moved on.
     reached = offset if halted else offset + block.used
@@ -79,7 +93,7 @@ def _read(path: str, kind: str, place: Dict[str, Any], until: Optional[float]) -
             "head": zlib.crc32(head[: min(reached, KNOWN_BY)]),
             "step": place.get("step") if halted and offset else block.step,
             "halted": halted,
-            "stamp": None if more else [status.st_size, status.st_mtime, until if halted else None],
+            "stamp": None if more or is_unwritten else [status.st_size, status.st_mtime, until if halted else None],
         },
         "curves": {name: points for name, points in curves.items() if points},
         "parameters": block.parameters,

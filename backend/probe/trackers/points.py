@@ -7,6 +7,7 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 Point = Tuple[float, ...]  # step, time (0 if unknown), value, and whatever else its format needs
 KEPT = 64
 RECENT = 4
+MOST_METRICS = 40  # of one run
 
 
 class Block:

@@ -5,13 +5,17 @@ import re
 import time
 from collections import deque
 from contextlib import suppress
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Deque, Dict, List, Optional, Tuple
 
 from svigil.backend.probe.host import files
 from svigil.backend.probe.runtime.wire import raw, unraw
+from svigil.backend.probe.trackers import mlflow_db
+from svigil.backend.probe.trackers.sqlite_pages import MALFORMED
 
 DEEPEST = 7
 SECONDS = 10
+OLD_SHARE = 0.2  # of the budget, for the folders whose dates are old
+WIDEST_OLD = 200  # names; an old folder with more is taken for a data set
 LONGEST_NOTE = 64 << 10
 LOG_HEAD = 32 << 10
 _EVENTS = re.compile(r"events\.out\.tfevents\.(\d+)\.([^.]*)")
@@ -23,27 +27,44 @@ _LIKELY = re.compile(
 _PATH = re.compile(r"[\w.=+@~-]*(?:/[\w.=+@,~-]+)+")
 
 
-def find(roots: List[str], since: float, budget: int) -> Dict[str, Any]:
-    """The runs that have changed since then, whether the search came to its end, and how many names it listed."""
+def find(roots: List[str], since: float, budget: int, stores: List[str]) -> Dict[str, Any]:
+    """The runs that have changed since then, whether the search came to its end, and how many names it listed.
+
+    `stores` are MLflow's SQLite files, where they are known. A folder's date tells only of the names right in it,
+    so a new run may lie below old folders. Those are searched last, and only for a share of the budget.
+    """
     runs: List[Dict[str, Any]] = []
     waiting = deque((root, 0) for root in roots)
+    old: Deque[Tuple[str, int]] = deque()
+    stores = list(stores)
     seen = set()
     cost = 0
+    spare = budget * OLD_SHARE
     deadline = time.monotonic() + SECONDS
-    while waiting and cost < budget and time.monotonic() < deadline:
-        folder, depth = waiting.popleft()
+    while (waiting or (old and spare > 0)) and cost < budget and time.monotonic() < deadline:
+        is_old = not waiting
+        folder, depth = (waiting or old).popleft()
         if folder in seen:
             continue
         seen.add(folder)
-        names, folders = _listing(folder, budget - cost)
+        names, folders = _listing(folder, min(budget - cost, WIDEST_OLD if is_old else budget))
         cost += 1 + len(names) + len(folders)
+        spare -= is_old * (1 + len(names) + len(folders))
         here = _runs_in(folder, names, folders, since)
         runs += here
-        if depth < DEEPEST and not any(run["format"] == "mlflow" for run in here):
-            for name in folders:
-                if _is_worth_a_look(folder, name, depth, since):
-                    waiting.append((os.path.join(folder, name), depth + 1))
-    return {"runs": runs, "is_whole": not waiting and cost < budget, "cost": cost}
+        stores += [os.path.join(folder, name) for name in names if mlflow_db.FILE_NAME.fullmatch(name)]
+        is_data = is_old and len(names) + len(folders) >= WIDEST_OLD
+        if depth < DEEPEST and not is_data and not any(run["format"] == "mlflow" for run in here):
+            for name in (name for name in folders if not _NEVER.fullmatch(name) and not _CHECKPOINT.fullmatch(name)):
+                path = os.path.join(folder, name)
+                status = None if _is_likely(name, depth) else _status(path)
+                if not status or status.st_mtime >= since:
+                    waiting.append((path, depth + 1))
+                elif _may_hide_a_run(name, status):
+                    # What lies below a name like `outputs` goes first.
+                    (old.appendleft if _is_below_an_output(path, depth + 1) else old.append)((path, depth + 1))
+    of_stores, unread = _runs_in_stores(stores, since)
+    return {"runs": runs + of_stores, "is_whole": not waiting and cost < budget, "cost": cost, "unread": unread}
 
 
 def notes(paths: List[str]) -> Dict[str, str]:
@@ -68,13 +89,32 @@ def paths_in(logs: List[str]) -> Dict[str, List[str]]:
     return found
 
 
-def _is_worth_a_look(parent: str, name: str, depth: int, since: float) -> bool:
-    """A data set has many folders, but old ones with other names."""
-    if _NEVER.fullmatch(name) or _CHECKPOINT.fullmatch(name):
-        return False
-    if depth < 1 or (depth < 3 and _LIKELY.search(name) and not name.startswith("version_")):
-        return True
-    return (_changed_at(os.path.join(parent, name)) or 0) >= since
+def _is_likely(name: str, depth: int) -> bool:
+    """Whether a folder is worth a look whatever its date. A data set has many folders, but with other names."""
+    return depth < 1 or (depth < 3 and bool(_LIKELY.search(name)) and not name.startswith("version_"))
+
+
+def _may_hide_a_run(name: str, status: os.stat_result) -> bool:
+    """Whether an old folder may have a new one below it. On most filesystems, one with no folders has two links."""
+    return status.st_nlink != 2 and not name.startswith("version_")
+
+
+def _is_below_an_output(path: str, depth: int) -> bool:
+    return any(_LIKELY.search(name) and not name.isdecimal() for name in path.split("/")[-depth:])
+
+
+def _runs_in_stores(paths: List[str], since: float) -> Tuple[List[Dict[str, Any]], List[str]]:
+    """Their runs, and the paths of those that cannot be read."""
+    runs = []
+    unread = []
+    for path in {os.path.realpath(path): path for path in paths}.values():
+        try:
+            runs += mlflow_db.runs_in(path, since) if mlflow_db.changed_at(path) >= since else []
+        except FileNotFoundError:
+            pass  # the run has yet to make it
+        except (OSError, *MALFORMED):
+            unread.append(path)
+    return runs, unread
 
 
 def _runs_in(folder: str, names: List[str], folders: List[str], since: float) -> List[Dict[str, Any]]:
@@ -121,7 +161,12 @@ def _listing(folder: str, most: int) -> Tuple[List[str], List[str]]:
 
 
 def _changed_at(path: str) -> Optional[float]:
+    status = _status(path)
+    return status.st_mtime if status else None
+
+
+def _status(path: str) -> Optional[os.stat_result]:
     try:
-        return os.stat(raw(path)).st_mtime
+        return os.stat(raw(path))
     except (OSError, ValueError):
         return None

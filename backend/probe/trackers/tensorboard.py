@@ -24,14 +24,17 @@ def parse(block: Block) -> None:
     lengths: Dict[bytes, int] = {}  # by header
     plain: Dict[bytes, List[Point]] = {}  # by what precedes the value, in a record that is one simple value
     checks_all = len(data) <= CHECK_ALL_UP_TO
+    written = len(data.rstrip(b"\0"))  # zeros at the end may yet become records, so they are left for later
     at = 0
     while at + HEADER <= len(data):
         header = data[at : at + HEADER]
         length = lengths.get(header)
         if length is None:
             if _checksum(header[:8]) != header[8:]:
+                if at + HEADER > written:
+                    break
                 block.damaged = True
-                at = _next_header(data, at)
+                at = min(_next_header(data, at), written)
                 continue
             length = lengths[header] = _LENGTH.unpack_from(header)[0]
         start = at + HEADER
@@ -39,6 +42,8 @@ def parse(block: Block) -> None:
         if end + 4 > len(data):
             if not at and block.offset + end + 4 <= block.size:  # larger than a block, like a video
                 at = end + 4
+            break
+        if end + 4 > written and not _is_whole(data, start, end):
             break
         at = end + 4
         if checks_all and length < 4096 and not _is_whole(data, start, end):

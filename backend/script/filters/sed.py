@@ -27,13 +27,16 @@ def sed(program: str, text: str, *, is_quiet: bool, is_extended: bool) -> str:
     lines = lines_of(text)
     instructions = _parsed(program, len(lines), is_extended)
     printed: list[str] = []
+    lacks_line_feed = False  # sed adds none to a last line that has none
     for number in _worth_a_visit(instructions, len(lines), is_quiet):
+        before = len(printed)
         line, ended_by = _run(instructions, number, lines[number - 1], printed)
         if not is_quiet and ended_by != "d":
             printed.append(line)
         if ended_by == "q":
             break
-    return joined(printed)
+        lacks_line_feed = number == len(lines) and len(printed) > before and not text.endswith("\n")
+    return joined(printed).removesuffix("\n" * lacks_line_feed)
 
 
 def _parsed(program: str, count: int, is_extended: bool) -> list[Instruction]:

@@ -12,7 +12,7 @@ from svigil.backend import clock
 from svigil.backend.link import Link
 from svigil.backend.model.progress import Parameter
 from svigil.backend.probe.trackers import metric_files
-from svigil.backend.probe.trackers.points import Point, thinned
+from svigil.backend.probe.trackers.points import MOST_METRICS, Point, thinned
 from svigil.backend.trackers.files.finder import without_secrets
 from svigil.backend.trackers.files.ties import Tie, phase_of
 
@@ -76,7 +76,7 @@ class MetricFile:
         self.parameters = self.parameters | without_secrets(news.parameters)
         for own, points in news.curves.items():
             name = self._prefix + own
-            if name in self._curves or len(self._curves) < metric_files.MOST_METRICS:
+            if name in self._curves or len(self._curves) < MOST_METRICS:
                 merged = list({repr(point): point for point in (*self.points(name), *points)}.values())
                 self._curves[name] = array("d", (number for point in thinned(merged) for number in point))
 

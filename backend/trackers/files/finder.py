@@ -15,7 +15,13 @@ from svigil.backend.probe.trackers import run_folders
 from svigil.backend.trackers.files.ties import SLACK, RunFolder, Seeker, Tie, ties
 
 # By the probe's name for each format, the preferred first.
-TRACKERS = {"tensorboard": "TensorBoard", "csv": "Lightning CSV", "mlflow": "MLflow", "trainer_state": "Trainer state"}
+TRACKERS = {
+    "tensorboard": "TensorBoard",
+    "csv": "Lightning CSV",
+    "mlflow_db": "MLflow",
+    "mlflow": "MLflow",
+    "trainer_state": "Trainer state",
+}
 AT_ONCE = 200
 LONGEST_TEXT = 200
 MOST_PARAMETERS = 500
@@ -27,6 +33,7 @@ class Finder:
         self.is_whole = True  # the latest search came to its end
         self.cost = 0  # the names that it listed
         self.untied = 0  # how many runs it found that no task could be shown to have written
+        self.unread: list[str] = []  # the paths of MLflow's stores that it could not read
         self._link = link
         self._budget = budget
         self._noted: dict[str, Parameters] = {}  # by the path of a file of parameters
@@ -46,13 +53,15 @@ class Finder:
         own_folders = (path for seeker in seekers for path in _own_folders(seeker.task))
         roots = list(dict.fromkeys([*own_folders, *(task.work_dir for task in tasks if task.work_dir)]))
         earliest = min((seeker.since for seeker in seekers), default=0) - SLACK
-        found = await self._link.remote(run_folders.find, within=30)(roots, earliest, self._budget)
+        stores = sorted({task.setup.mlflow_store for task in tasks} - {""})
+        found = await self._link.remote(run_folders.find, within=30)(roots, earliest, self._budget, stores)
+        self.unread = found["unread"]
         self.is_whole = found["is_whole"]
         self.cost = found["cost"]
         runs = msgspec.convert(found["runs"], list[RunFolder])
         await self._read_notes([run.note for run in runs if run.note])
         for run in runs:
-            run.parameters = self._noted.get(run.note, {})
+            run.parameters = self._noted.get(run.note) or without_secrets(run.parameters)
         tied: dict[str, Tie] = {}
         folders = set()
         for name in TRACKERS:

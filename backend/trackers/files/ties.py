@@ -16,6 +16,7 @@ from svigil.backend.slurm.values import hosts
 SLACK = 3  # seconds, between a node's clock and the controller's
 LAST_WRITE = 40  # after a task's end
 SURE_ID = 1000  # a smaller job id may be in a folder's name by chance
+_HASH = re.compile(r"[\da-f]{32}")  # MLflow's id of a run, whose digits may spell a job's by chance
 _NUMBER = re.compile(r"(?<![\d.])(?:\d+\.\d+|\d+)(?:e-?\d+)?")
 
 
@@ -29,6 +30,7 @@ class RunFolder(Struct, kw_only=True):
     host: str = ""
     note: str = ""  # the file or folder that holds its parameters
     parameters: Parameters = field(default_factory=dict)
+    task_id: str = ""  # as the run itself has noted it
 
     @property
     def changed_at(self) -> float:
@@ -50,8 +52,10 @@ class Tie(NamedTuple):
 def ties(seekers: Sequence[Seeker], runs: Sequence[RunFolder]) -> dict[str, Tie]:
     """By task id, for the runs of one format. Each kind of evidence is tried on what the stronger kinds have left."""
     found: dict[str, Tie] = {}
-    left = list(runs)
-    for evidence in (_by_path, _by_id, _by_parameters):
+    # A run that has noted the id of some other job is not for these to guess at.
+    ids = {*_named_by_id(seekers), *(seeker.task.job_id for seeker in seekers)}
+    left = [run for run in runs if run.task_id in ids or not re.fullmatch(r"\d+(?:_\d+)?", run.task_id)]
+    for evidence in (_by_noted_id, _by_path, _by_id, _by_parameters):
         owners = evidence(seekers, left)
         owned = defaultdict(list)
         for run in left:
@@ -67,6 +71,18 @@ def ties(seekers: Sequence[Seeker], runs: Sequence[RunFolder]) -> dict[str, Tie]
 Owners = Callable[[RunFolder], Sequence[Seeker]]
 
 
+def _by_noted_id(seekers: Sequence[Seeker], runs: Sequence[RunFolder]) -> Owners:
+    """The run has noted the task's id. An array's id is also one task's own, unless several runs have noted it."""
+    arrays = {seeker.task.job_id for seeker in seekers if seeker.task.spans}
+    counts = Counter(run.task_id for run in runs)
+    by_id = {name: each for name, each in _named_by_id(seekers).items() if name not in arrays or counts[name] == 1}
+    return lambda run: [by_id[run.task_id]] if run.task_id in by_id else []
+
+
+def _named_by_id(seekers: Sequence[Seeker]) -> dict[str, Seeker]:
+    return {name: seeker for seeker in seekers for name in (seeker.task.raw_id, seeker.task.id) if name}
+
+
 def _by_path(seekers: Sequence[Seeker], _: Sequence[RunFolder]) -> Owners:
     """The run lies in a folder that one task alone names. That all tasks start in it is no evidence."""
     naming = defaultdict(list)
@@ -79,16 +95,16 @@ def _by_path(seekers: Sequence[Seeker], _: Sequence[RunFolder]) -> Owners:
 
 def _by_id(seekers: Sequence[Seeker], runs: Sequence[RunFolder]) -> Owners:
     """Its name holds the task's id. A small one counts only if that is so of all the runs beside it."""
-    by_id = {name: seeker for seeker in seekers for name in (seeker.task.raw_id, seeker.task.id) if name}
+    by_id = _named_by_id(seekers)
     shared = {seeker.task.job_id for seeker in seekers if seeker.task.spans}
 
     def named(run: RunFolder) -> list[str]:
-        text = "/".join(run.folder.split("/")[-3:])
+        text = _HASH.sub("-", "/".join(run.folder.split("/")[-3:]))
         pairs = [f"{job}_{index}" for job, index in re.findall(r"(?<![\d.])(?=(\d+)[_/-](\d+)(?![\d.]))", text)]
         if whole := [name for name in pairs if name in by_id]:
             return whole
         # An array's id is also one task's own, and only Lightning means that.
-        numbers = re.findall(r"(?<![\d.])\d+(?![\d.])", posixpath.basename(run.folder))
+        numbers = re.findall(r"(?<![\d.])\d+(?![\d.])", posixpath.basename(text))
         return [name for name in numbers if name in by_id and (name not in shared or f"version_{name}" in text)]
 
     unnamed = {posixpath.dirname(run.folder) for run in runs if not named(run)}

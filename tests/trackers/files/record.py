@@ -1,8 +1,12 @@
-"""Writes `recorded/` with the real packages, which tests lack: `tensorflow-cpu tensorboard mlflow-skinny`."""
+"""Writes `recorded/` with the real packages, which tests lack: `tensorflow-cpu tensorboard mlflow`."""
 
+import lzma
+import math
 import os
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import keras
@@ -28,6 +32,21 @@ with mlflow.start_run():
     mlflow.log_params({"lr": 0.01, "opt/name": "adam"})
     for step in range(3):
         mlflow.log_metric("val/loss", 0.5**step, step=step)
+
+store = recorded / "mlflow.db"
+mlflow.set_tracking_uri(f"sqlite:///{store}")
+for lr in (0.1, 0.01):
+    with mlflow.start_run():
+        mlflow.log_params({"lr": lr, "opt/name": "adam", "prompt": "long " * 1000})
+        for step, loss in enumerate([1, lr, math.inf, math.nan]):
+            mlflow.log_metric("val/loss", loss, step=step)
+with closing(sqlite3.connect(store, isolation_level=None)) as database:
+    database.executescript(
+        "UPDATE runs SET user_id = '', artifact_uri = ''; UPDATE experiments SET artifact_location = '';"
+        "DELETE FROM tags WHERE key != 'mlflow.runName'; VACUUM"
+    )
+store.with_suffix(".db.xz").write_bytes(lzma.compress(store.read_bytes()))
+store.unlink()
 
 # These tell where it was recorded, and by whom.
 for tags in recorded.glob("mlruns/*/*/tags"):

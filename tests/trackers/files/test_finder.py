@@ -1,7 +1,9 @@
 """Folders that Keras and MLflow have written, as `record.py` beside this file makes them."""
 
 import math
+import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -13,9 +15,9 @@ from svigil.backend.trackers.files.finder import Finder
 RECORDED = Path(__file__).with_name("recorded")
 
 
-async def found(link, folder, budget=1000):
+async def found(link, folder, budget=1000, started=1):
     finder = Finder(link, budget)
-    task = Task(id="9", job_id="9", raw_id="9", work_dir=str(folder), started=1, phase=Phase.RUNNING)
+    task = Task(id="9", job_id="9", raw_id="9", work_dir=str(folder), started=started, phase=Phase.RUNNING)
     run = RunFiles()
     if tie := (await finder.find([task], {})).get("9"):
         run.set_tie(tie)
@@ -47,3 +49,18 @@ async def test_a_search_that_runs_out_says_so(link, tmp_path):
 
     assert not (await found(link, tmp_path, budget=20))[0].is_whole
     assert (await found(link, tmp_path))[0].is_whole
+
+
+@pytest.mark.parametrize("parent", ["outputs/llama/sft", "outputs/llama/sft/runs", "models/a/b/c/d", "src/vit/small"])
+async def test_a_new_run_below_yesterdays_folders_is_found_beside_a_data_set(link, tmp_path, parent):
+    (tmp_path / parent / "old").mkdir(parents=True)
+    for number in range(600):
+        (tmp_path / f"data/images/n{number:04}/small").mkdir(parents=True)
+    for folder in tmp_path.rglob("*"):
+        os.utime(folder, (time.time() - 86_400,) * 2)
+    (tmp_path / parent / "new").mkdir()
+    (tmp_path / parent / "new/metrics.csv").write_text("step,val_loss\n1,0.5\n")
+
+    finder, run = await found(link, tmp_path, budget=10_000, started=time.time() - 60)
+
+    assert run.names == ["val_loss"] and finder.is_whole and finder.cost < 300

@@ -1,6 +1,7 @@
 """Files that the real writers have written, read by the real probe."""
 
 import math
+import os
 import random
 
 import pytest
@@ -65,6 +66,38 @@ async def test_a_file_that_grows_is_read_from_where_it_was_left(link, tmp_path):
     await read(link, (path, "tensorboard"), run=run)
 
     assert [value for _, value in curve(run, "val/loss")] == [3, 2, 1, 4] and not run.problem(is_over=True)
+
+
+@pytest.mark.parametrize("count", [20, 5000])
+@pytest.mark.parametrize("unwritten", [3, 10, 30, 40, 500, 10**6])
+async def test_zeros_that_later_become_records_are_read_again(link, tmp_path, count, unwritten):
+    path = write_events(tmp_path, range(count, 0, -1))
+    data = path.read_bytes()
+    whole = await read(link, (path, "tensorboard"))
+    path.write_bytes(data[:-unwritten].ljust(len(data), b"\0"))
+    status = path.stat()
+    run = await read(link, (path, "tensorboard"))
+    assert not run.problem(is_over=False) and all(value == count - step for step, value in curve(run, "val/loss"))
+
+    path.write_bytes(data)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    await read(link, (path, "tensorboard"), run=run)
+
+    points = curve(run, "val/loss")
+    assert points[-4:] == curve(whole, "val/loss")[-4:] and (count > 64 or len(points) == count)
+    assert not run.problem(is_over=True)
+
+
+async def test_more_zeros_than_are_read_at_once_are_not_skipped(link, tmp_path):
+    path = write_events(tmp_path, [3, 2, 1])
+    data = path.read_bytes()
+    path.write_bytes(data[:-50] + bytes(5 << 20))
+    run = await read(link, (path, "tensorboard"))
+
+    path.write_bytes(data + bytes(5 << 20))
+    await read(link, (path, "tensorboard"), run=run)
+
+    assert [value for _, value in curve(run, "val/loss")] == [3, 2, 1]
 
 
 @pytest.mark.parametrize("count", [50, 5000])
