@@ -6,8 +6,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Protocol
 
-from svigil.backend.probe.trackers.metric_files import MOST_METRICS
-from svigil.backend.probe.trackers.points import Point, thinned
+from svigil.backend.probe.trackers.points import MOST_METRICS, Point, thinned
 
 
 class HasCurves(Protocol):

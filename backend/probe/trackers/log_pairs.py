@@ -1,6 +1,7 @@
 """The `name=value` pairs of a log. Those before its first step are parameters, unless they are named like a metric."""
 
 import re
+from typing import Iterable, List
 
 from svigil.backend.probe.trackers.points import Block
 
@@ -16,10 +17,16 @@ _PAIR = re.compile(r"(?i)(?<![\w/.@-])(" + _PHASE + r"""[a-z][\w/.@-]*)['"]?( ?[
 _COUNT = r"""(?<![a-z])(?<!max_)(?:global_step|step|iter|iteration|update)['"]?[ =:#\[]{1,3}(\d[\d,]*)"""
 _STEP = re.compile("(?i)" + _COUNT + r"|\| *(\d+)/\d+ \[")  # or a bar's
 _EPOCH = re.compile(r"""(?i)(?<![a-z_])epoch['"]?[ =:#\[]{1,3}(\d+(?:\.\d+)?)""")
+_COUNTER = re.compile(r"^_step$|(?:^|[/.])(?:global_step|step|iter|iteration|epoch|num_updates|total_timesteps)$")
 _STYLE = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _NO_METRIC = re.compile(
     r"(?i)(?:global_)?step|iter(?:ation)?|epoch|update|.*(?:weight|scale|every|steps|coef|accum\w*)"
 )
+
+
+def metrics_first(names: Iterable[str]) -> List[str]:
+    """Return the names, beginning with the counters and those that sound like a result."""
+    return sorted(names, key=lambda name: (not _COUNTER.search(name), not METRIC.search(name)))
 
 
 def parse(block: Block) -> None:

@@ -8,8 +8,16 @@ import zlib
 from typing import Any, Callable, Dict, List, Optional
 
 from svigil.backend.probe.host.files import open_regular
-from svigil.backend.probe.trackers import lightning_csv, log_pairs, mlflow, tensorboard, trainer_state, wandb_history
-from svigil.backend.probe.trackers.points import Block, Point, thinned
+from svigil.backend.probe.trackers import (
+    lightning_csv,
+    log_pairs,
+    mlflow,
+    mlflow_db,
+    tensorboard,
+    trainer_state,
+    wandb_history,
+)
+from svigil.backend.probe.trackers.points import MOST_METRICS, Block, Point, thinned
 
 FORMATS: Dict[str, Callable[[Block], None]] = {
     "wandb": wandb_history.parse,
@@ -25,8 +33,6 @@ LARGEST_STATE = 32 << 20
 HEAD = 16 << 10
 KNOWN_BY = 512  # the bytes at a file's start by which a rewrite shows
 SECONDS = 1.0  # of one call
-MOST_METRICS = 40
-_COUNTER = re.compile(r"^_step$|(?:^|[/.])(?:global_step|step|iter|iteration|epoch|num_updates|total_timesteps)$")
 
 
 def follow(wanted: List[Dict[str, Any]], until: Optional[float]) -> List[Dict[str, Any]]:
@@ -36,7 +42,11 @@ def follow(wanted: List[Dict[str, Any]], until: Optional[float]) -> List[Dict[st
     """
     deadline = time.monotonic() + SECONDS
     news: List[Dict[str, Any]] = []
+    of_stores = mlflow_db.follow([file for file in wanted if file["format"] == mlflow_db.FORMAT], until, deadline)
     for file in wanted:
+        if file["path"] in of_stores:
+            news.append(of_stores[file["path"]])
+            continue
         if news and time.monotonic() > deadline:
             break
         try:
@@ -66,9 +76,12 @@ def _read(path: str, kind: str, place: Dict[str, Any], until: Optional[float]) -
             status.st_size,
             place.get("step") if offset else None,
         )
+        ends_in_zeros = os.pread(file.fileno(), 1, max(0, status.st_size - 1)) == b"\0"
     block.facts = dict(place.get("facts", {})) if offset else {}
     FORMATS[kind](block)
-    is_full = len(block.data) == most
+    # NFS can show a file's new size before its new bytes, which are zeros until then. Its dates need not change again.
+    is_unwritten = ends_in_zeros and block.data[block.used :].endswith(b"\0")
+    is_full = len(block.data) == most and not (is_unwritten and not block.used)
     if is_full and not block.used:  # one line or record that no block holds
         block.used = most
     halted = until is not None and any(point[0] > until for points in block.points.values() for point in points)
@@ -83,7 +96,7 @@ def _read(path: str, kind: str, place: Dict[str, Any], until: Optional[float]) -
             "step": place.get("step") if halted and offset else block.step,
             "facts": block.facts,
             "halted": halted,
-            "stamp": None if more else [status.st_size, status.st_mtime, until if halted else None],
+            "stamp": None if more or is_unwritten else [status.st_size, status.st_mtime, until if halted else None],
         },
         "curves": curves,
         "parameters": block.parameters,
@@ -96,8 +109,8 @@ def _read(path: str, kind: str, place: Dict[str, Any], until: Optional[float]) -
 
 
 def curves_of(block: Block, until: float = math.inf) -> Dict[str, List[Point]]:
-    """Return its curves, thinned. Of very many metrics, the counters and the results are kept."""
-    names = sorted(block.points, key=lambda name: (not _COUNTER.search(name), not log_pairs.METRIC.search(name)))
+    """Return its curves, thinned."""
+    names = log_pairs.metrics_first(block.points)
     curves = {name: _reduced(block, block.points[name], until) for name in names[:MOST_METRICS]}
     return {name: curves[name] for name in block.points if curves.get(name)}
 
