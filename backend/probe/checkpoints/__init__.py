@@ -1,0 +1,1 @@
+"""Lists checkpoints, and reads what logs say of them."""
