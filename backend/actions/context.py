@@ -14,12 +14,14 @@ from svigil.backend.actions.rerun.overwritten_logs import Login
 from svigil.backend.config import Profile
 from svigil.backend.diagnosis.judge import Evidence, judge
 from svigil.backend.history.attempts import Attempt, numbers
+from svigil.backend.model.checkpoints import Checkpoints
 from svigil.backend.model.ids import component_of
 from svigil.backend.model.jobs import Job, Task, spread
 from svigil.backend.model.limits import Limits
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.verdict import Verdict
+from svigil.backend.programs.sources import Sources
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.dependencies import Dependency
 from svigil.backend.slurm.batch.environments import Environment
@@ -42,6 +44,8 @@ class Need(Flag):
     PLACEMENTS = auto()
     LATER_RUNS = auto()
     LOGIN = auto()
+    SAVED_WORK = auto()  # the checkpoints, and the source of the programs
+    AWAITED_ARRAYS = auto()  # every task of an array that another job waits for
 
 
 class Undeclared(Mapping[str, V]):
@@ -85,6 +89,9 @@ class ActionContext(Struct, kw_only=True, dict=True):
     placements: Mapping[str, control.Placement] = Undeclared(Need.PLACEMENTS)
     attempts: Mapping[str, list[Attempt]] = Undeclared(Need.EARLIER_CHANGES)
     later_runs: LaterRuns = LaterRuns()
+    checkpoints: Mapping[str, Checkpoints] = field(default_factory=dict)  # of the targets that have any
+    unread_checkpoints: str = ""  # why they could not be looked for
+    sources: Sources = field(default_factory=dict)
     log_folder: str = ""
     shell: Environment = Environment()  # svigil's own
     overtaken: bool = False  # an earlier plan for these tasks was outdated before it could be carried out

@@ -11,6 +11,7 @@ from svigil.backend.actions.context import ActionContext, Need
 from svigil.backend.actions.rerun.killed_dependents import as_of_now, killed_by
 from svigil.backend.actions.rerun.later_runs import fetch_later_runs
 from svigil.backend.actions.rerun.original_submission import fetch_recipes
+from svigil.backend.actions.rerun.saved_work import fetch_checkpoints, fetch_sources
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
 from svigil.backend.history.attempts import ATTEMPTS
@@ -49,12 +50,15 @@ async def fetch_context(
     if Need.EARLIER_CHANGES in needs:  # recovery holds a failure against that of the job before
         family |= {origins[job_id].ref.leader for job_id in leaders & origins.keys()}
     ledger = await _ledger(slurm, needs, refs, family)
+    prunes = Need.AWAITED_ARRAYS in needs and any(ref.spans for ref in refs)
+    queue = await control.whole_queue(slurm, 0 if Need.LATER_RUNS in needs or prunes else 30)
+    if Need.AWAITED_ARRAYS in needs and _awaits_an_array(queue, ledger.queue.jobs):
+        await ledger.poll_accounting(0)  # the controller forgets the tasks that have ended
     seen = {job.id: job for job in (snapshot.jobs if snapshot else ())}
     jobs = {job.id: with_known_logs(job, seen.get(job.id)) for job in ledger.queue.jobs}
     matches = structs.replace(ledger.queue, jobs=tuple(jobs.values())).resolve(refs)
     failed = [task for _, tasks in matches for task in tasks if task.phase in (Phase.FAILED, Phase.CANCELLED)]
     seeks_killed = Need.KILLED_DEPENDENTS in needs and bool(failed)
-    queue = await control.whole_queue(slurm, 0 if Need.LATER_RUNS in needs else 30)
     killed = await killed_by(slurm, failed, queue) if seeks_killed else {}
     if others := {*killed, *(term.job_id for each in killed.values() for term in each.terms if term.job_id)} - family:
         jobs |= {job.id: job for job in (await Ledger(slurm, Scope.only([*map(JobRef, sorted(others))])).poll(0)).jobs}
@@ -98,6 +102,12 @@ async def fetch_context(
         context.later_runs = await fetch_later_runs(slurm, ended, jobs, context.recipes, queue, origins)
     if Need.LOGIN in needs:
         context.shell = await environments.present(slurm)
+    if Need.SAVED_WORK in needs:
+        context.sources = await fetch_sources(slurm.link, context)
+        try:
+            context.checkpoints = await fetch_checkpoints(slurm.link, context)
+        except HostError as error:
+            context.unread_checkpoints = error.message
     if Need.PLACEMENTS in needs:
         context.placements = await control.placements(slurm, (job.id for job in chosen))
     if Need.EARLIER_CHANGES in needs:
@@ -119,6 +129,12 @@ async def _ledger(slurm: Slurm, needs: Need, refs: Sequence[JobRef], family: set
         if not _accounting_lags(await ledger.poll_accounting(0), needs, refs, await slurm.site(), slurm.link.now()):
             break
     return ledger
+
+
+def _awaits_an_array(queue: Sequence[Task], jobs: Sequence[Job]) -> bool:
+    arrays = {job.id for job in jobs if job.is_array}
+    terms = (term for task in queue for term in Dependency.printed(task.dependency).terms)
+    return any(term.kind == "afterok" and term.index is None and term.job_id in arrays for term in terms)
 
 
 def merged(refs: Sequence[JobRef]) -> list[JobRef]:

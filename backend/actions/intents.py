@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from svigil.backend.errors import InputError
 from svigil.backend.model.units import MINUTE, parse_duration, parse_size
+from svigil.backend.programs.edits import PLACE
 from svigil.backend.slurm.batch.environments import read_file
 from svigil.backend.slurm.control import Change, minutes
 from svigil.backend.slurm.values import hosts
@@ -27,6 +28,13 @@ class GivenEnvironment(Struct, frozen=True):
     def is_whole(self) -> bool:
         """Otherwise it is laid over the job's own."""
         return self.variables is None or self.variables.keys() >= {"HOME", "PATH"}
+
+
+class Resume(Struct, frozen=True):
+    """Go on from the latest checkpoint."""
+
+    words: tuple[str, ...] = ()  # for the program, with PLACE for the checkpoint; by default those that it declares
+    is_required: bool = True  # otherwise a task that cannot be resumed starts from its top, with a warning
 
 
 class Intent(Struct, frozen=True, kw_only=True):
@@ -69,6 +77,7 @@ class Requeue(Intent, frozen=True, kw_only=True):
     new: bool = False  # as a new job, even where Slurm could requeue it
     environment: GivenEnvironment | None = None
     again: bool = False  # although it may have been rerun already
+    resume: Resume | None = None
 
     @property
     def is_filter(self) -> bool:
@@ -82,6 +91,8 @@ class Extend(Intent, frozen=True, kw_only=True):
     arguments: str | None = None
     line: str | None = None
     environment: GivenEnvironment | None = None
+    resume: Resume | None = None
+    from_zero: bool = False  # a follow-on otherwise resumes where it can
 
 
 class Hold(Intent, frozen=True):
@@ -144,6 +155,13 @@ def parse_setting(text: str) -> tuple[str, str]:
     if not (name and value):
         raise InputError(f"{text!r} does not set an argument", "Write it like bs=32.")
     return name, value
+
+
+def parse_resume(text: str) -> Resume:
+    with suppress(ValueError):
+        if words := tuple(word.replace("{}", PLACE) for word in shlex.split(text)):
+            return Resume(words)
+    raise InputError(f"{text!r} is not an option to resume with", "Write it like '--resume {}' or --continue.")
 
 
 def parse_environment(text: str) -> GivenEnvironment:

@@ -23,6 +23,7 @@ NAME_WIDTH = 30
 STATE = ("phase", "restarts")
 STATE_AND_LIMIT = (*STATE, "time_limit")
 K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 Goal = Literal["cancelled", "signalled", "requeued", "submitted", "held", "released", "changed", "throttled"]
 
 
@@ -203,14 +204,14 @@ def short(name: str) -> str:
     return name if len(name) <= 44 else f"{name[:40].rpartition(',')[0]},...]"
 
 
-def grouped(tasks: Iterable[Task], key: Callable[[Task], K]) -> dict[K, list[Task]]:
-    groups: dict[K, list[Task]] = defaultdict(list)
+def grouped(tasks: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
     for task in tasks:
         groups[key(task)].append(task)
     return dict(groups)
 
 
-def split(tasks: Iterable[Task], test: Callable[[Task], object]) -> tuple[list[Task], list[Task]]:
+def split(tasks: Iterable[T], test: Callable[[T], object]) -> tuple[list[T], list[T]]:
     """Those that pass, and the others."""
     groups = grouped(tasks, lambda task: bool(test(task)))
     return groups.get(True, []), groups.get(False, [])

@@ -36,10 +36,10 @@ class Verb(NamedTuple):
 VERBS = {
     verb.name: verb
     for verb in (
-        Verb("cancel", plan_cancel, STATE),
+        Verb("cancel", plan_cancel, STATE, Need.AWAITED_ARRAYS),
         Verb("signal", plan_cancel, STATE, Need.STEPS | Need.RECIPES),
-        Verb("requeue", plan_requeue, STATE_AND_LIMIT, ~Need.NOTHING, reruns=True),
-        Verb("extend", plan_extend, STATE_AND_LIMIT, ~Need.NOTHING, reruns=True),
+        Verb("requeue", plan_requeue, STATE_AND_LIMIT, ~Need.AWAITED_ARRAYS, reruns=True),
+        Verb("extend", plan_extend, STATE_AND_LIMIT, ~Need.AWAITED_ARRAYS, reruns=True),
         Verb("hold", plan_hold, STATE),
         Verb("release", plan_release, ("held",)),
         Verb(

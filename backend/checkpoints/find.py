@@ -10,7 +10,8 @@ from svigil.backend.checkpoints.choice import Mention, Saved, choose
 from svigil.backend.checkpoints.owners import Writer, folder_of, owners
 from svigil.backend.link import Link
 from svigil.backend.model.checkpoints import Checkpoints
-from svigil.backend.model.jobs import Task
+from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.reading import Reading
 from svigil.backend.probe.checkpoints import search
 from svigil.backend.trackers.files.ties import SLACK
 
@@ -18,7 +19,7 @@ NAMES = 20_000  # that one search may list
 NAMES_PER_TASK = 100  # and so many more
 MOST_LOGS = 3  # of one task
 MOST_RIVALS_READ = 200
-_OF_A_TRACKER = re.compile(r"(?:/(?:tb|tensorboard|tb_logs|logs?|events|train|validation|val|eval))+$")
+_OF_A_TRACKER = re.compile(r"(?:/(?:tb|tensorboard|tb_logs|logs?|events|train|validation|val|eval|checkpoint-\d+))+$")
 _SAVES_TO = re.compile(r"(?i)checkpoint|ckpt")
 _LOADS_FROM = re.compile(r"(?i)load|resume|restore|pretrained|init|from")
 
@@ -63,8 +64,19 @@ async def find_checkpoints(
     return {
         task_id: choose(own.likely, said[task_id], is_guess=not own.sure)
         for task_id, own in owned.items()
-        if task_id in wanted
+        if task_id in wanted and own.likely
     }
+
+
+def run_folders_of(readings: Mapping[str, Reading]) -> dict[str, str]:
+    """Return, by task id, the folder in which its tracker keeps its run. W&B's holds no checkpoints."""
+    runs = ((task_id, each.run) for task_id, each in readings.items() if each.run and not each.wandb)
+    return {task_id: posixpath.dirname(run.location) for task_id, run in runs if run.location.startswith("/")}
+
+
+def first_starts(jobs: Iterable[Job]) -> dict[str, float]:
+    """Return, by the id of each task that was requeued, when its first attempt started."""
+    return {each.id: each.started for job in jobs for each in reversed(job.attempts) if each.started}
 
 
 def _named_folders(task: Task, run_folder: str) -> list[str]:

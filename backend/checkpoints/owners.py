@@ -31,9 +31,11 @@ class Owned(NamedTuple):
 
     @property
     def likely(self) -> list[Saved]:
-        """The sure ones and the guesses that lie beside them, or else all the guesses."""
-        folders = {posixpath.dirname(each.path) for each in self.sure}
-        return self.sure + [each for each in self.guessed if not folders or posixpath.dirname(each.path) in folders]
+        """The sure ones and the guesses beside them. Guesses in several folders may be of several jobs."""
+        folders = {posixpath.dirname(each.path) for each in self.sure or self.guessed}
+        if not self.sure and len(folders) > 1:
+            return []
+        return self.sure + [each for each in self.guessed if posixpath.dirname(each.path) in folders]
 
 
 def owners(writers: Sequence[Writer], checkpoints: Sequence[Saved]) -> Mapping[str, Owned]:

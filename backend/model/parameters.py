@@ -16,7 +16,8 @@ SEED = re.compile(r"(?i)(?:.*[._-])?(?:seed|rep|repeat|replicate?|fold)")
 # These differ from run to run without being a choice.
 _BOOKKEEPING = re.compile(
     r"(?i)(?:.*[._-])?(?:(?:out(?:put)?|log(?:ging)?|save|work|run|ckpt|checkpoint|results?|root|tb)[_-]?(?:dir|path|file|to)"
-    r"|out(?:put)?|(?:run|exp|experiment|job|task|wandb)[_-]?(?:name|id)|(?:master[_-])?port|host(?:name)?|pid|timestamp)"
+    r"|out(?:put)?|(?:run|exp|experiment|job|task|wandb)[_-]?(?:name|id)|(?:master[_-])?port|host(?:name)?|pid|timestamp"
+    r"|(?:resume|restore)(?:[_-](?:from|path|ckpt|checkpoint))*|cpi)"
 )
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _TERM = re.compile(r"([^=<>!\s]+)(==|=|!=|<=|>=|<|>)(.+)", re.DOTALL)

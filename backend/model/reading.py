@@ -35,6 +35,7 @@ class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
     run: TrackedRun | None = None
     main_log: str | None = None  # the path of the log that tells the most
     problem: str = ""  # why its logs could not be read in full
+    has_checkpoint: bool = False  # looked for only once its time limit or a preemption has ended it
     lacks_log: bool = False  # one is gone, unreadable or overwritten
 
     @property

@@ -11,6 +11,7 @@ from svigil.backend.model.jobs import Phase
 
 Verb = Literal["requeue", "cancel", "extend", "release", "inspect"]
 Change = Literal["memory", "time", "nodes", "environment", "edit", "resume"]
+_OPTIONS = {"environment": ["--env", "current"], "edit": ["--edited"], "resume": ["--resume"]}
 
 
 class Outcome(StrEnum):
@@ -39,7 +40,7 @@ class Remedy(Struct, frozen=True):
 
     @property
     def command(self) -> str:
-        options = {"environment": ["--env", "current"], "edit": ["--edited"]}.get(self.change or "", [])
+        options = _OPTIONS.get(self.change or "", [])
         ids = (f"'{each}'" if "[" in each else each for each in self.ids)
         return " ".join(["svigil", self.verb, *ids, *options])
 

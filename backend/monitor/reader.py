@@ -40,6 +40,7 @@ from svigil.backend.evidence.reading import (
     needs_whole_search,
     reading_of,
 )
+from svigil.backend.evidence.saved_work import SavedWork
 from svigil.backend.evidence.spent_cpu import SpentCpu
 from svigil.backend.evidence.submitit_results import Results
 from svigil.backend.forecast.estimates import Estimates
@@ -81,6 +82,7 @@ class Reader:
         self._spins = Spins(cluster)
         self._results = Results(cluster.link)
         self._other_logs = OtherLogs(cluster)
+        self._saved_work = SavedWork(cluster.link)
         self._known = KnownReadings(cluster)
         self._writers = LogWriters()
         self._runs = RunTracker(cluster)
@@ -209,6 +211,7 @@ class Reader:
             self._activities.forget(task_id)
             self._results.forget(task_id)
             self._other_logs.forget(task_id)
+            self._saved_work.forget(task_id)
         self._concerns.set_queue(self._schedule.jobs, queue.gpus_in_use, self._cluster.profile.max_gpus)
         for task in changes.updated:
             self.verdicts.reconsider(task.id)
@@ -324,7 +327,8 @@ class Reader:
             each.is_read_to_end = each.is_last_round and not each.unread
             if measured or not each.task.active or self._is_outdated(each):
                 self._update_reading(each)
-        for task in await self._other_logs.refresh(self._schedule.jobs, thorough=thorough):
+        told = await self._other_logs.refresh(self._schedule.jobs, thorough=thorough)
+        for task in (*told, *await self._saved_work.refresh(self._schedule.jobs, self._current())):
             if self._schedule.tasks.get(task.id) == task:
                 self._put(task, self._reading(task.id))
         self._publish()
@@ -437,7 +441,7 @@ class Reader:
     def _put(self, task: Task, reading: Reading) -> None:
         if reading.diagnosis and reading.moved_at:
             reading = structs.replace(reading, diagnosis=self._other_logs.followed(task, reading.diagnosis))
-        self._set(task, reading)
+        self._set(task, self._saved_work.added_to(task, reading))
 
     def _set(self, task: Task, reading: Reading) -> None:
         if reading != self._reading(task.id):

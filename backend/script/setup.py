@@ -131,3 +131,10 @@ def _ranks(command: Command, task: Task, options: Mapping[str, str]) -> int | No
         if _COUNT.fullmatch(given.get("ntasks-per-node", "")):
             return int(given["ntasks-per-node"]) * task.node_count
     return None
+
+
+def variables_of(
+    task: Task, options: Mapping[str, str], arguments: Sequence[str], environment: Mapping[str, str]
+) -> Variables:
+    """Return what the task's script starts with, where its options and arguments are known exactly."""
+    return _variables(task, options, (), environment) | {"@": tuple(arguments)}

@@ -112,6 +112,11 @@ def may_be_outranked(reason: str) -> bool:
     return bool(re.match(r"Nodes.required.for.job", reason))
 
 
+def is_blocked(task: Task) -> bool:
+    """Return whether it waits for a job that has ended in a way that it cannot start after."""
+    return task.phase is Phase.PENDING and bool(Dependency.printed(task.dependency).blockers)
+
+
 def failed_parents(task: Task) -> list[str]:
     """The jobs that have to be rerun, and succeed, before it can start."""
     dependency = Dependency.printed(task.dependency)

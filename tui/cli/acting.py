@@ -14,9 +14,10 @@ from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.execution.execute import carry_out, refuse_if_read_only
 from svigil.backend.actions.execution.preflight import ChangedError, check_with_slurm
 from svigil.backend.actions.export import ActionJson, outcome_json, plan_json
-from svigil.backend.actions.intents import Extend, Intent, Requeue, parse_environment, spell_time
+from svigil.backend.actions.intents import Extend, Intent, Requeue, parse_environment, parse_resume, spell_time
 from svigil.backend.actions.plan import Plan
 from svigil.backend.actions.registry import VERBS, look, plan_action
+from svigil.backend.actions.rerun.resume import ASK
 from svigil.backend.actions.rerun.step_job import UNREVIEWED
 from svigil.backend.actions.verbs.extend import denied
 from svigil.backend.actions.verbs.requeue import siblings
@@ -164,6 +165,7 @@ async def _review(cluster: Cluster, context: ActionContext, intent: Intent, plan
 
     if (
         isinstance(intent, Requeue)
+        and any(map(context.is_edited, plan.tasks))
         and plan.documents
         and not intent.edited
         and await _confirm("Run the edited script?")
@@ -173,6 +175,10 @@ async def _review(cluster: Cluster, context: ActionContext, intent: Intent, plan
         plan = await again(edited=True, siblings=too)
     while plan.drafts and await _confirm("Edit the script?"):
         plan = await again(scripts={step: await asyncio.to_thread(_edit, text) for step, text in plan.drafts.items()})
+    if any(doubt.option == ASK for doubt in plan.doubts) and (
+        answer := await _input("Type the words that make it resume, or press Enter to leave the plan as it is: ")
+    ):
+        plan = await again(resume=parse_resume(answer))
     if plan.doubts and context.only_recipe:
         options = {doubt.option for doubt in plan.doubts}
         if options & {"--args", "--line"} and (

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.verdict import Outcome, Verdict
+from svigil.backend.slurm.reasons import is_blocked
 from svigil.tui.keys import Key
 from svigil.tui.state.selection import Selection
 from svigil.tui.view.spans import Row, fit, hints, width_of
@@ -68,7 +69,10 @@ def for_log(selection: Selection, *, searching: bool) -> Iterator[str]:
 def labels_for(selection: Selection) -> dict[str, str]:
     """Return the words that replace a key's own, for the task under the cursor."""
     remedy = selection.snapshot.verdict(selection.task).remedy if selection.task else None
-    return {"requeue": "requeue once fixed" if remedy and remedy.change == "edit" else "requeue"}
+    if selection.task and is_blocked(selection.task):
+        return {"requeue": "requeue" if selection.concern else "run anyway"}
+    words = {"edit": "requeue once fixed", "resume": "resume"}
+    return {"requeue": words.get((remedy and remedy.change) or "", "requeue")}
 
 
 def _for_state(task: Task, reading: Reading, verdict: Verdict) -> Iterator[str]:
@@ -77,6 +81,7 @@ def _for_state(task: Task, reading: Reading, verdict: Verdict) -> Iterator[str]:
     if verdict.remedy and verdict.remedy.ids in ((task.id,), verdict.failed_runs):
         yield verdict.remedy.verb
     if verdict.outcome is Outcome.PENDING:
+        yield from ("requeue",) if is_blocked(task) else ()
         yield from ("release",) if task.held else ("why", "update")
         yield "cancel"
     elif verdict.outcome is Outcome.RUNNING:

@@ -72,19 +72,68 @@ def after_reruns(plan: Plan, context: ActionContext, homes: Homes) -> Rewrite:
     return rewrite
 
 
+def wait_for_the_rest(plan: Plan, context: ActionContext) -> list[Task]:
+    """Let the jobs that wait for an array to succeed do without its cancelled tasks. Return those jobs.
+
+    This holds only where part of an array is cancelled: whoever cancels all of it wants nothing to follow.
+    """
+    gone = {task.id for task in plan.tasks if task.spans and task.step is None}
+    targets = {task.id for task in context.targets}
+    pruned = {
+        job_id
+        for job_id in {task.job_id for task in plan.tasks if task.id in gone}
+        for task in context.tasks[job_id].values()
+        if (task.active and task.id not in gone) or (task.phase is Phase.COMPLETED and task.id not in targets)
+    }
+
+    def rest(term: Term, dependency: Dependency) -> list[Term]:
+        if term.kind != "afterok" or term.job_id not in pruned:
+            return [term]
+        if term.index is not None:  # as an earlier cancel has left it, unless it needs just this task
+            others = (each for each in dependency.terms if each.job_id == term.job_id and each.target not in gone)
+            return [] if term.target in gone and any(others) else [term]
+        terms = []
+        for index, task in context.tasks[term.job_id].items():
+            named = Term(term.kind, term.job_id, index)
+            later = context.lineage.successor(task)
+            if task.id not in gone and (later or task.phase not in (Phase.COMPLETED, Phase.CANCELLED)):
+                terms += [named] if task.id in context.queued and not later else _stand_in(context, named)
+        return terms
+
+    def rewrite(dependency: Dependency, _: int | None) -> Dependency | None:
+        options = [rest(term, dependency) for term in dependency.terms]
+        if options == [[term] for term in dependency.terms]:
+            return None
+        if dependency.any_of:
+            raise InexpressibleError("Slurm cannot mix 'and' with 'or'")
+        terms = tuple(term for option in options for term in option)
+        # Slurm judges every term afresh, and one about a job that it has forgotten counts as met.
+        if forgotten := [term.target for term in terms if term.failed and term.target not in context.queued]:
+            raise InexpressibleError(f"it also needs {listed(forgotten)}, which did not succeed")
+        return Dependency(terms)
+
+    return _rewrite(plan, context, rewrite, skip=gone, what="the tasks that are left")
+
+
 def new_jobs_in(plan: Plan, dependency: str | None) -> list[str]:
     return [step.name for step in plan.launches if step.name in (dependency or "")]
 
 
 def follow_continuations(plan: Plan, context: ActionContext, homes: Homes) -> None:
     """Let the jobs that wait for these tasks be content with their follow-ons."""
-    jobs = {task.leader_id: homes[task.id] for task in plan.tasks if task.id in homes}
+    jobs = {task.leader_id for task in plan.tasks if task.id in homes}
 
     def rewrite(dependency: Dependency, index: int | None) -> Dependency | None:
         def continued(term: Term) -> bool:
             if term.kind == "aftercorr":
                 return f"{term.job_id}_{index}" in homes
             return term.job_id in jobs and (term.index is None or term.target in homes)
+
+        def follow_ons(term: Term) -> Iterable[str]:
+            """An array has two if only some of its tasks are resumed."""
+            single = index if term.kind == "aftercorr" else term.index
+            tasks = (task for task in plan.tasks if task.leader_id == term.job_id and single in (None, task.index))
+            return dict.fromkeys(homes[task.id] for task in tasks if task.id in homes)
 
         if dependency.blockers:
             return None
@@ -100,13 +149,15 @@ def follow_continuations(plan: Plan, context: ActionContext, homes: Homes) -> No
         for term in ours:
             if term.kind == "afterok" and term.index is None and len(context.tasks.get(term.job_id, ())) > 1:
                 raise InexpressibleError("it needs the whole array to succeed, and a timeout counts against that")
-        added = (structs.replace(term, job_id=jobs[term.job_id]) for term in ours)
+        added = (structs.replace(term, job_id=new) for term in ours for new in follow_ons(term))
         return Dependency((*dependency.terms, *added), needs_success)
 
     _rewrite(plan, context, rewrite, skip=homes.keys())
 
 
-def _rewrite(plan: Plan, context: ActionContext, rewrite: Rewrite, skip: Iterable[str]) -> None:
+def _rewrite(plan: Plan, context: ActionContext, rewrite: Rewrite, skip: Iterable[str], what: str = "") -> list[Task]:
+    """Return the waiting tasks that the plan now speaks of. `what` says in words what they wait for instead."""
+
     def key(task: Task) -> tuple[str, int | None, bool]:
         return (
             task.dependency,
@@ -132,12 +183,15 @@ def _rewrite(plan: Plan, context: ActionContext, rewrite: Rewrite, skip: Iterabl
         )
     if changes:
         waiting = [task for tasks in changes.values() for task in tasks]
-        what = short(next(iter(changes)).dependency or "") if len(changes) == 1 else "the new run"
+        what = what or (short(next(iter(changes)).dependency or "") if len(changes) == 1 else "the new run")
         plan.effects.append(f"Make {label(waiting)}, which depends on it, wait for {what}.")
+    if free := changes.get(Change(dependency="")):
+        plan.warn(f"{label(free)} then has nothing left to wait for, and may start at once.")
     for why, tasks in stuck.items():
         plan.warnings.append(
             f"{label(tasks)} depends on it and may never start: {why}. `svigil update` can change that."
         )
+    return [task for tasks in (*changes.values(), *stuck.values()) for task in tasks]
 
 
 def _after_rerun(context: ActionContext, term: Term, index: int | None, homes: Mapping[int | None, str]) -> list[Term]:

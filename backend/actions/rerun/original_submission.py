@@ -14,8 +14,9 @@ from svigil.backend.errors import HostError, InputError, SvigilError
 from svigil.backend.model.ids import leader_of
 from svigil.backend.model.jobs import Job
 from svigil.backend.probe.host import files
-from svigil.backend.probe.secrets import WITHHELD, mask, mask_words
+from svigil.backend.probe.secrets import WITHHELD, digest, mask, mask_words
 from svigil.backend.slurm.batch.environments import ARGUMENTS
+from svigil.backend.slurm.batch.injected_lines import without_prelude
 from svigil.backend.slurm.batch.lost_characters import exact_commands, has_lost, is_copy, restored
 from svigil.backend.slurm.batch.options import (
     SCRIPT_NAME,
@@ -76,10 +77,12 @@ class Recipe(Struct, frozen=True, kw_only=True):
     def amended(self, edited: bool, arguments: str | None, line: str | None) -> "Recipe":
         """Return a copy with the script that the user chose, and their corrections of the arguments or the line."""
         request = self.request
+        submission = self.submission
         doubt = self.doubt
         line_doubt = self.line_doubt
         if edited and self.edited:
             request = structs.replace(request, script=self.edited)
+            submission = structs.replace(submission, source_digest="")
         if line is not None:
             [options, *others], words = read_command_line(_words(line.strip().removeprefix("sbatch "), request.words))
             request = structs.replace(request, options=options, components=tuple(others), arguments=tuple(words[1:]))
@@ -88,7 +91,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
         if arguments is not None:
             request = structs.replace(request, arguments=_words(arguments, request.arguments))
             doubt = ""
-        return structs.replace(self, request=request, doubt=doubt, line_doubt=line_doubt)
+        return structs.replace(self, request=request, submission=submission, doubt=doubt, line_doubt=line_doubt)
 
 
 async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
@@ -114,7 +117,8 @@ async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
     for job in jobs:
         now = texts.get(job.id)
         if job.id in remembered:
-            recipe = _remembered(job, remembered[job.id], copies=[scripts.get(job.id, ""), now or ""])
+            ran = scripts.get(job.id, "")
+            recipe = _remembered(job, remembered[job.id], copies=[ran, without_prelude(ran), now or ""])
         else:
             script = scripts.get(job.id, "")
             if now and "?" in script and is_copy(script.rstrip("\n"), now.rstrip("\n")):
@@ -124,9 +128,15 @@ async def fetch_recipes(slurm: Slurm, jobs: Sequence[Job]) -> dict[str, Recipe]:
                 recipe = _doubting_lost_characters(recipe)
         if job.id in seen:
             recipe = recipe.with_arguments(unmasked(seen[job.id], _submit_line(job)))
-        differs = now and now.startswith("#!") and now.rstrip("\n") != recipe.request.script.rstrip("\n")
+        differs = now and now.startswith("#!") and not _is_as_submitted(now, recipe)
         recipes[job.id] = structs.replace(recipe, edited=now if differs else None)
     return {job.id: recipes[first] for job in everything if (first := script_job(job.id)) in recipes}
+
+
+def _is_as_submitted(text: str, recipe: Recipe) -> bool:
+    text = text.rstrip("\n")
+    known = recipe.submission.source_digest
+    return digest(text, like=known) == known if known else text == recipe.request.script.rstrip("\n")
 
 
 def script_job(job_id: str) -> str:

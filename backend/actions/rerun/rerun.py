@@ -37,7 +37,8 @@ from svigil.backend.actions.rerun.limits import (
 )
 from svigil.backend.actions.rerun.original_submission import Recipe
 from svigil.backend.actions.rerun.resubmit import launch, only_one_job, request_for, with_dependency
-from svigil.backend.actions.rerun.settings import with_settings
+from svigil.backend.actions.rerun.resume import resumed_recipes, script_task
+from svigil.backend.actions.rerun.settings import with_arguments, with_settings
 from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.actions.verbs.cancel import whole_jobs
 from svigil.backend.errors import InputError
@@ -67,7 +68,8 @@ def rerun(plan: Plan, context: ActionContext, changes: Mapping[str, Change], int
     for new, same in grouped(replaced, lambda task: homes[task.id]).items():
         plan.run(control.cancel(whole_jobs(context, same)), expect("cancelled", same), needs=[new])
     if running := [task for task in tasks if task.phase is Phase.RUNNING]:
-        plan.warnings.insert(0, f"This stops {label(running)}. {FROM_THE_TOP}")
+        is_told = all(task.id in context.checkpoints for task in running)
+        plan.warnings.insert(0, f"This stops {label(running)}." + ("" if is_told else f" {FROM_THE_TOP}"))
 
 
 def _run_again(
@@ -75,6 +77,12 @@ def _run_again(
 ) -> dict[str, str]:
     """Gives the job that each task will run in."""
     whys = _whys_anew(plan, context, tasks, changes, intent)
+    recipes: dict[str, Recipe] = {}
+    for same in grouped((t for t in tasks if t.job_id in context.recipes), lambda task: task.leader_id).values():
+        recipe = _amended(plan, context, same, intent)
+        resumed = resumed_recipes(plan, context, same, recipe, intent.resume, {t.id for t in same if whys[t.id]})
+        recipes |= {task.id: resumed.get(script_task(task), recipe) for task in same}
+        whys |= {task_id: whys[task_id] or "since its command line changes" for task_id in resumed}
     of_het_jobs = {task.leader_id: whys[task.id] for task in tasks if task.component is not None and whys[task.id]}
     whys |= {task.id: of_het_jobs[task.leader_id] for task in tasks if task.leader_id in of_het_jobs}
     anew, in_place = split(tasks, lambda task: whys[task.id])
@@ -89,7 +97,7 @@ def _run_again(
     homes = {task.id: task.leader_id for task in in_place}
     if in_place:
         requeue_in_place(plan, context, in_place, changes)
-    for same in grouped(anew, lambda task: task.leader_id).values():
+    for same in grouped(anew, lambda task: (task.leader_id, recipes[task.id].request.script)).values():
         throttle = throttle_of(context, same[0].job_id)
         if free is not None and same[0].component is None:
             throttle, free = within_cap(plan, context, same, throttle, free)
@@ -98,9 +106,15 @@ def _run_again(
                 raise over_cap(context, needed, free)
             free -= needed
         change = combined([changes[task.id] for task in same])
-        new = _resubmit(plan, context, same, change, throttle, intent, whys[same[0].id])
+        new = _resubmit(plan, context, same, recipes[same[0].id], change, throttle, intent, whys[same[0].id])
         homes |= dict.fromkeys((task.id for task in same), new)
     return homes
+
+
+def _amended(plan: Plan, context: ActionContext, tasks: list[Task], intent: Requeue) -> Recipe:
+    recipe = context.recipes[tasks[0].job_id].amended(intent.edited, None, intent.line)
+    recipe = with_arguments(plan, context, tasks, recipe, intent.arguments)
+    return with_settings(plan, context, tasks, recipe, intent.settings)
 
 
 def _validate(plan: Plan, context: ActionContext, task: Task, change: Change, *, anew: bool) -> None:
@@ -200,13 +214,12 @@ def _resubmit(
     plan: Plan,
     context: ActionContext,
     tasks: list[Task],
+    recipe: Recipe,
     change: Change,
     throttle: int | None,
     intent: Requeue,
     why: str,
 ) -> str:
-    recipe = context.recipes[tasks[0].job_id].amended(intent.edited, intent.arguments, intent.line)
-    recipe = with_settings(recipe, tasks[0].leader_id, intent.settings)
     request = request_for(context, recipe, tasks, change, throttle)
     if change.dependency is not None:
         request = with_dependency(request, change.dependency)

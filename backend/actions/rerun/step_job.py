@@ -29,8 +29,9 @@ _OF_THE_OLD_ALLOCATION = ("jobid", "nodelist", "relative", "het-group")
 
 
 def rerun_step(plan: Plan, context: ActionContext, step: Task, change: Change, intent: Requeue) -> None:
-    if intent.settings:
-        raise InputError(f"--set cannot change the step {step.id}", "Edit its script in the plan instead.")
+    given = {"--set": intent.settings, "--args": intent.arguments is not None, "--resume": intent.resume}
+    if flag := next((flag for flag, value in given.items() if value), None):
+        raise InputError(f"{flag} cannot change the step {step.id}", "Edit its script in the plan instead.")
     whole = context.tasks[step.job_id][step.index]
     placed = structs.replace(step, partition=whole.partition, qos=whole.qos, account=whole.account)
     validate(plan, context, step, change, new_shape(context, placed, change))

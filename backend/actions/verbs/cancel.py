@@ -5,7 +5,7 @@ import re
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Cancel
 from svigil.backend.actions.plan import Plan, expect, grouped, label, split
-from svigil.backend.actions.rerun.dependents import waiting_for
+from svigil.backend.actions.rerun.dependents import wait_for_the_rest, waiting_for
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import leader_of
 from svigil.backend.model.jobs import Phase, Task
@@ -67,12 +67,15 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
     plan.follow_ons = follow_ons
     if follow_ons:  # first, or the end of their job would start them
         plan.run(control.cancel(control.names(follow_ons)), expect("cancelled", follow_ons))
+    # Before the cancel, since a site may have Slurm remove a job as soon as its dependency has failed.
+    told = wait_for_the_rest(plan, context)
     _add_commands(plan, context, pending_only)
     if entries := [task for task in plan.tasks if task.cron]:
         plan.warnings.append(
             f"This also disables the scrontab entry of {label(entries)}; `scrontab -e` enables it again."
         )
     running, pending = split(plan.tasks, lambda task: task.phase is Phase.RUNNING)
+    of_dependents, plan.effects = plan.effects, []
     if running:
         longest = format_duration(max(task.elapsed(context.now) for task in running))
         plan.effects.append(f"Stop {_named(running)}, running for {'up to ' if len(running) > 1 else ''}{longest}.")
@@ -80,6 +83,7 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
         plan.effects.append(f"Take {_named(pending)} out of the queue.")
     if follow_ons:
         plan.effects.append(f"Cancel the follow-on {label(follow_ons)}{' too' if plan.tasks else ''}.")
+    plan.effects += of_dependents
     reruns = (context.lineage.successor(task) for task in context.targets)
     if going_on := [
         task for task in reruns if task and task.active and task.id not in chosen and task not in follow_ons
@@ -87,7 +91,8 @@ def _cancel(plan: Plan, context: ActionContext, pending_only: bool) -> None:
         plan.warnings.append(f"Its rerun {listed(sorted({task.job_id for task in going_on}))} carries on.")
     gone = chosen | {task.id for task in follow_ons}
     for kind, effect in (("afterok", "will never start"), ("afternotok", "may start"), ("afterany", "may start")):
-        if waiting := [task for task in waiting_for(context, plan.tasks, kind) if task.id not in gone]:
+        settled = gone | {task.id for task in told if kind == "afterok"}
+        if waiting := [task for task in waiting_for(context, plan.tasks, kind) if task.id not in settled]:
             plan.warnings.append(f"{label(waiting)} depends on it ({kind}), and {effect}.")
 
 

@@ -6,13 +6,16 @@ import shlex
 from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
-from svigil.backend.actions.intents import Extend, Intent, Requeue
+from svigil.backend.actions.intents import Extend, Intent, Requeue, Resume
 from svigil.backend.actions.plan import Expectation, Plan, expect, grouped, label, split
 from svigil.backend.actions.rerun.dependents import follow_continuations
 from svigil.backend.actions.rerun.earlier_runs import by_new_job, logs_to_keep
 from svigil.backend.actions.rerun.limits import gpus_free, longest_update, new_shape, shape_of, throttle_of, validate
+from svigil.backend.actions.rerun.original_submission import Recipe
 from svigil.backend.actions.rerun.rerun import FROM_THE_TOP, rerun
 from svigil.backend.actions.rerun.resubmit import launch, logs_collide, only_one_job, request_for
+from svigil.backend.actions.rerun.resume import resumed_recipes, script_task
+from svigil.backend.actions.rerun.settings import with_arguments
 from svigil.backend.actions.rerun.suggestions import enough_time
 from svigil.backend.actions.verbs.cancel import with_all_components
 from svigil.backend.errors import InputError
@@ -34,6 +37,8 @@ def plan_extend(context: ActionContext, intent: Extend) -> Plan:
     plan = Plan(verb="extend")
     if intent.environment and intent.how not in ("follow-on", "restart"):
         raise InputError("Only a new job can have another environment", "Add --follow-on or --restart.")
+    if (intent.arguments is not None or intent.resume) and intent.how not in ("follow-on", "restart"):
+        raise InputError("Only a job that starts again can have another command line", "Add --follow-on or --restart.")
     limits = _new_limits(plan, context, intent)
     running, pending = split(plan.tasks, lambda task: task.phase is Phase.RUNNING)
     if intent.how in ("follow-on", "restart") and (interactive := [task for task in plan.tasks if not task.batch]):
@@ -50,7 +55,7 @@ def plan_extend(context: ActionContext, intent: Extend) -> Plan:
             plan,
             context,
             changes,
-            Requeue(arguments=intent.arguments, line=intent.line, environment=intent.environment),
+            Requeue(arguments=intent.arguments, line=intent.line, environment=intent.environment, resume=intent.resume),
         )
     else:
         _raise(plan, context, plan.tasks, limits)
@@ -138,20 +143,29 @@ def _follow(plan: Plan, context: ActionContext, limits: dict[str, float], intent
         raise InputError(" ".join(plan.refusals))
     only_one_job(plan.tasks, intent.arguments, intent.line)
     homes: dict[str, str] = {}
+    resume = None if intent.from_zero else intent.resume or Resume(is_required=False)
+    recipes: dict[str, Recipe] = {}
     for tasks in grouped(plan.tasks, lambda task: task.leader_id).values():
+        recipe = context.recipes[tasks[0].job_id].amended(False, None, intent.line)
+        recipe = with_arguments(plan, context, tasks, recipe, intent.arguments)
+        resumed = resumed_recipes(plan, context, tasks, recipe, resume, {task.id for task in tasks})
+        recipes |= {task.id: resumed.get(script_task(task), recipe) for task in tasks}
+    for tasks in grouped(plan.tasks, lambda task: (task.leader_id, recipes[task.id].request.script)).values():
         extra = max(limits[task.id] - (task.time_limit or 0) for task in tasks)
-        homes |= dict.fromkeys((task.id for task in tasks), _submit_follow_on(plan, context, tasks, extra, intent))
+        new = _submit_follow_on(plan, context, tasks, recipes[tasks[0].id], extra, intent)
+        homes |= dict.fromkeys((task.id for task in tasks), new)
     follow_continuations(plan, context, homes)
     plan.notes.insert(0, "After any other end, a guard stops it before your script. svigil need not be running.")
 
 
-def _submit_follow_on(plan: Plan, context: ActionContext, tasks: list[Task], extra: float, intent: Extend) -> str:
+def _submit_follow_on(
+    plan: Plan, context: ActionContext, tasks: list[Task], recipe: Recipe, extra: float, intent: Extend
+) -> str:
     task = tasks[0]
     change = Change(time_limit=extra)
     for own in {own.job_id: own for own in tasks}.values():
         validate(plan, context, own, change, new_shape(context, own, change))
     is_array = len(tasks) > 1 and task.component is None
-    recipe = context.recipes[task.job_id].amended(False, intent.arguments, intent.line)
     request = request_for(context, recipe, tasks, change, throttle_of(context, task.job_id))
     whole = (Term("afterany", task.job_id),)
     waits = _would_pass_cap(context, tasks)
@@ -189,7 +203,8 @@ def _submit_follow_on(plan: Plan, context: ActionContext, tasks: list[Task], ext
         f"If {label(tasks)} times out at {format_duration(had)}, continue it in a new job with a limit of {more}: "
         f"{format_duration(had + extra)} in all."
     )
-    plan.warn(f"{FROM_THE_TOP} The follow-on has just the extra {more}; --restart gives one run all the time.")
+    if any(script_task(own) not in context.checkpoints for own in tasks):
+        plan.warn(f"{FROM_THE_TOP} The follow-on has just the extra {more}; --restart gives one run all the time.")
     if waits:
         plan.notes.append(f"To stay within your GPU cap, the follow-on also waits for the rest of {task.job_id}.")
     return new

@@ -10,6 +10,7 @@ from svigil.backend.actions.plan import Doubt, Plan, grouped, label, split
 from svigil.backend.actions.rerun.changes import shortens
 from svigil.backend.actions.rerun.original_submission import Recipe, script_job
 from svigil.backend.actions.rerun.rerun import rerun
+from svigil.backend.actions.rerun.run_anyway import plan_run_anyway
 from svigil.backend.actions.rerun.step_job import rerun_step
 from svigil.backend.actions.rerun.suggestions import WHY, combined, suggest, without
 from svigil.backend.actions.verbs.cancel import with_all_components
@@ -25,6 +26,8 @@ _FINISHED = (Outcome.SUCCEEDED, Outcome.DOUBTFUL, Outcome.UNCHECKED)
 
 
 def plan_requeue(context: ActionContext, intent: Requeue) -> Plan:
+    if anyway := plan_run_anyway(context, intent, candidates(context, intent)):
+        return anyway
     plan = Plan(verb="requeue")
     if rewritten := _rewritten(plan, context, intent):
         context = structs.replace(context, recipes={**context.recipes, **rewritten})

@@ -46,6 +46,7 @@ class Submission(Struct, frozen=True, kw_only=True):
     array: ArrayShape | None = None
     artefacts: tuple[str, ...] = ()  # what `--get` named
     digest: str = ""  # of the script as it was, if it held a secret
+    source_digest: str = ""  # of the script before svigil changed a command in it
 
     @classmethod
     def of(cls, request: Request) -> "Submission":

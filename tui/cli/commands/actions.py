@@ -8,7 +8,7 @@ import click
 from msgspec import structs
 
 from svigil.backend.actions import intents
-from svigil.backend.actions.intents import Cancel, Extend, Hold, How, Intent, Release, Requeue, Update
+from svigil.backend.actions.intents import Cancel, Extend, Hold, How, Intent, Release, Requeue, Resume, Update
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.slurm.control import SIGNAL_AIMS, Change
@@ -21,6 +21,9 @@ from svigil.tui.cli.where import WHERE, refs_where
 T = TypeVar("T")
 ARGS = click.option("--args", "arguments", metavar="TEXT", help="The script's arguments, quoted as for a shell.")
 LINE = click.option("--line", metavar="TEXT", help="All that follows `sbatch`, where Slurm has lost the quoting.")
+RESUME_WITH = click.option(
+    "--resume-with", metavar="TEXT", help="Resume by these words, where {} is the checkpoint: '--init-from {}'."
+)
 ENV = click.option(
     "--env",
     "environment",
@@ -76,6 +79,10 @@ def given(parse: Callable[[str], T], text: str | None) -> T | None:
     return None if text is None else parse(text)
 
 
+def _resume(is_asked: bool | None, words: str | None) -> Resume | None:
+    return given(intents.parse_resume, words) or (Resume() if is_asked else None)
+
+
 @action
 @click.option("--pending", is_flag=True, help="Only the tasks that have not started.")
 @click.option("--signal", "-s", metavar="NAME", help="Send this signal instead, such as USR1.")
@@ -100,6 +107,8 @@ def cancel(pending: bool, signal: str | None, signal_to: str | None) -> Intent:
 @ARGS
 @LINE
 @click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="Change one argument, in a new job.")
+@click.option("--resume", is_flag=True, help="Go on from each task's latest checkpoint.")
+@RESUME_WITH
 @click.option("--new", is_flag=True, help="Submit a new job, even where Slurm could requeue the old one.")
 @ENV
 @click.option("--again", is_flag=True, help="Even if it may have been rerun already.")
@@ -127,6 +136,7 @@ def requeue(**options: Any) -> Intent:
         settings=dict(map(intents.parse_setting, options["settings"])),
         new=options["new"],
         again=options["again"],
+        resume=_resume(options["resume"], options["resume_with"]),
         environment=given(intents.parse_environment, options["environment"]),
     )
 
@@ -137,24 +147,26 @@ def requeue(**options: Any) -> Intent:
 @click.option("--follow-on", is_flag=True, help="Queue a job with the extra time, to run only if this one times out.")
 @click.option("--restart", is_flag=True, help="Stop the job, and start it again with the longer limit.")
 @click.option("--request", is_flag=True, help="Print a request to send to the administrators.")
+@click.option("--resume/--no-resume", default=None, help="Go on from the latest checkpoint. Default: a follow-on does.")
+@RESUME_WITH
 @ARGS
 @LINE
 @ENV
-def extend(
-    by: str | None, to: str | None, arguments: str | None, line: str | None, environment: str | None, **ways: bool
-) -> Intent:
+def extend(by: str | None, to: str | None, resume: bool | None, **options: Any) -> Intent:
     """Give jobs more time. Slurm lets you raise the limit of a pending job, but seldom of a running one."""
     names: dict[str, How] = {"follow_on": "follow-on", "restart": "restart", "request": "request"}
-    chosen = [how for name, how in names.items() if ways[name]]
+    chosen = [how for name, how in names.items() if options[name]]
     if len(chosen) > 1 or (by and to):
         raise InputError("Choose one of --by and --to, and at most one of --follow-on, --restart and --request")
     return Extend(
         by=given(intents.parse_time, by and by.removeprefix("+")),
         to=given(intents.parse_time, to),
         how=chosen[0] if chosen else "in-place",
-        arguments=arguments,
-        line=line,
-        environment=given(intents.parse_environment, environment),
+        arguments=options["arguments"],
+        line=options["line"],
+        environment=given(intents.parse_environment, options["environment"]),
+        resume=_resume(resume, options["resume_with"]),
+        from_zero=resume is False,
     )
 
 

@@ -6,13 +6,25 @@ from typing import TypeVar, cast
 
 from svigil.backend.actions import intents
 from svigil.backend.actions.context import ActionContext
-from svigil.backend.actions.intents import Cancel, Extend, GivenEnvironment, Hold, How, Intent, Release, Requeue, Update
+from svigil.backend.actions.intents import (
+    Cancel,
+    Extend,
+    GivenEnvironment,
+    Hold,
+    How,
+    Intent,
+    Release,
+    Requeue,
+    Resume,
+    Update,
+)
 from svigil.backend.actions.plan import Plan
 from svigil.backend.actions.rerun.original_submission import script_job
+from svigil.backend.actions.rerun.resume import ASK
 from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.actions.verbs.extend import extendable, forecast_limit
 from svigil.backend.actions.verbs.requeue import candidates, siblings, suggestions, waiting_tasks
-from svigil.backend.model.jobs import Phase
+from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.units import MINUTE, format_size
 from svigil.backend.slurm import control
 from svigil.backend.slurm.control import Change
@@ -81,8 +93,11 @@ class Form:
         doubted = {doubt.option for doubt in plan.doubts}
         for option in doubted:
             self.offer(option)
+        if "resume_with" in self.fields:
+            asked = self.fields["resume_with"]
+            asked.hidden = asked.hidden and ASK not in doubted and not any(ASK in each for each in plan.warnings)
         for name, field in self.fields.items():
-            if field.flag:
+            if field.flag and field.flag != ASK:
                 field.hidden = not plan.launches or not (field.flag in doubted or self._corrected(name) is not None)
 
     def offer(self, option: str) -> None:
@@ -113,6 +128,15 @@ class Form:
                     "g", "arguments", prefill=recipe.arguments, wide=True, hidden=True, flag="--args"
                 )
             self.fields["environment"] = Field("v", "variables", "NAME=VALUE", wide=True, hidden=True, flag="--env")
+
+    def _add_resume(self, context: ActionContext, tasks: list[Task], key: str, *, on: bool) -> None:
+        if any(task.id in context.checkpoints for task in tasks):
+            self.switches["resume"] = Switch(key, "resume", "--resume", on=on)
+            self.fields["resume_with"] = Field("h", "resume by", "--resume {}", wide=True, hidden=True, flag=ASK)
+
+    def _resume(self, *, is_required: bool = True) -> Resume | None:
+        typed = self.fields["resume_with"].value(intents.parse_resume) if "resume_with" in self.fields else None
+        return typed or (Resume(is_required=is_required) if self.is_on("resume") else None)
 
     def _environment(self) -> GivenEnvironment | None:
         return self.fields["environment"].value(intents.parse_environment) if "environment" in self.fields else None
@@ -152,6 +176,8 @@ class RequeueForm(Form):
             self.fields["qos"] = Field("u", "QOS", task.qos)
         if any(task.step is None for task in context.targets):
             self._add_arguments(context)
+            remedies = (context.verdict(each).remedy for each in tasks)
+            self._add_resume(context, tasks, "c", on=any(each and each.change == "resume" for each in remedies))
             if any(recipe.edited for recipe in context.recipes.values()):
                 self.switches["edited"] = Switch("s", "edited script", "--edited")
             if waiting_tasks(context, {task.job_id for task in context.targets}):
@@ -203,6 +229,7 @@ class RequeueForm(Form):
             scripts=dict(self.scripts),
             new=self.is_on("new"),
             again=self.is_on("again"),
+            resume=self._resume(),
             over_cap=self.is_on("over_cap"),
         )
 
@@ -221,6 +248,7 @@ class ExtendForm(Form):
             "restart": Switch("r", "restart", "--restart", exclusive=True),
             "request": Switch("a", "ask", "--request", exclusive=True),
         }
+        self._add_resume(context, tasks, "c", on=True)
 
     def set_text(self, name: str, text: str) -> None:
         super().set_text(name, text)
@@ -228,13 +256,17 @@ class ExtendForm(Form):
             self.fields["to" if name == "by" else "by"].text = ""
 
     def intent(self) -> Intent:
+        how = next(name for name, switch in self.switches.items() if switch.on and switch.exclusive)
+        starts_again = how in ("follow-on", "restart")
         return Extend(
             by=self.fields["by"].value(intents.parse_time),
             to=self.fields["to"].value(intents.parse_time),
-            how=cast("How", next(name for name, switch in self.switches.items() if switch.on)),
-            arguments=self._corrected("arguments"),
+            how=cast("How", how),
+            arguments=self._corrected("arguments") if starts_again else None,
             line=self._corrected("line"),
             environment=self._environment(),
+            resume=self._resume(is_required=False) if starts_again else None,
+            from_zero="resume" in self.switches and not self._resume(),
         )
 
 

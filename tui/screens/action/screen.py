@@ -1,6 +1,7 @@
 """An action from the monitor: the plan follows the form, `y` carries it out, and the verified outcome is shown."""
 
 import asyncio
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import ClassVar
@@ -312,8 +313,9 @@ class ActionScreen(Dialog[Entry]):
         """A sentence names a flag; here, a key stands for it."""
         form = self._form
         settings: list[Field | Switch] = [*form.fields.values(), *form.switches.values()] if form else []
-        for setting in settings:
-            sentence = sentence.replace(setting.flag, f"[{setting.key}]") if setting.flag else sentence
+        for setting in (each for each in settings if each.flag):
+            # In quotes, the same word is an example of a program's own option.
+            sentence = re.sub(rf"(?<!'){setting.flag}(?![\w-])", f"[{setting.key}]", sentence)
         return sentence
 
     def _keys(self) -> list[tuple[str, str]]:
