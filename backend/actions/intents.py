@@ -53,6 +53,7 @@ class Cancel(Intent, frozen=True, kw_only=True):
     pending_only: bool = False
     signal: str | None = None
     aim: str | None = None  # who gets the signal: script, steps or all. None: whoever is ready for it.
+    reasons: tuple[str, ...] = ()  # sentences on why svigil chose these tasks
 
     @property
     def verb(self) -> str:
@@ -60,7 +61,7 @@ class Cancel(Intent, frozen=True, kw_only=True):
 
     @property
     def is_filter(self) -> bool:
-        return self.pending_only
+        return self.pending_only or bool(self.reasons)
 
 
 class Requeue(Intent, frozen=True, kw_only=True):

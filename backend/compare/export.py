@@ -6,13 +6,15 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
+from svigil.backend.compare.cards import NO_CARD, Card
 from svigil.backend.compare.ranking import Ranked, Ranking
+from svigil.backend.compare.standings import Standing
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.progress import Parameter
 from svigil.backend.model.text import spreadsheet_cell
 from svigil.backend.model.verdict import Outcome
 
-_COLUMNS = ("best", "best_step", "last", "step", "source", "outcome")
+_COLUMNS = ("best", "best_step", "last", "step", "source", "outcome", "standing")
 
 
 class RankedJson(TypedDict):
@@ -27,6 +29,14 @@ class RankedJson(TypedDict):
     step: float | None
     source: str | None
     problem: str | None
+    standing: Standing | None
+    reason: str | None
+    earlier_ids: list[str]
+    ran_other_code: bool
+    folder: str | None
+    checkpoint: str | None
+    latest_checkpoint: str | None
+    command: str | None
 
 
 class GroupJson(TypedDict):
@@ -38,6 +48,7 @@ class GroupJson(TypedDict):
 
 class RankingJson(TypedDict):
     metric: str | None
+    metrics: Sequence[str]
     goal: Literal["min", "max"] | None
     at_step: float | None
     finish: int | None
@@ -46,14 +57,15 @@ class RankingJson(TypedDict):
     groups: list[GroupJson]
 
 
-def ranking_json(ranking: Ranking) -> RankingJson:
+def ranking_json(ranking: Ranking, cards: Mapping[str, Card] = {}) -> RankingJson:
     return {
         "metric": ranking.metric,
+        "metrics": ranking.metrics,
         "goal": ranking.goal,
         "at_step": _number(ranking.step),
         "finish": ranking.finish and round(ranking.finish.seconds),
         "findings": ranking.findings,
-        "runs": list(map(_run_json, ranking.runs)),
+        "runs": [_run_json(run, cards.get(run.task.id, NO_CARD)) for run in ranking.runs],
         "groups": [
             {"parameters": g.parameters, "ids": [run.task.id for run in g.runs], "mean": g.mean, "spread": g.spread}
             for g in ranking.groups
@@ -73,8 +85,9 @@ def ranking_csv(ranking: Ranking) -> str:
     return text.getvalue()
 
 
-def _run_json(run: Ranked) -> RankedJson:
+def _run_json(run: Ranked, card: Card = NO_CARD) -> RankedJson:
     step, last = run.curve[-1] if run.curve else (None, None)
+    best, latest = card.checkpoints.best, card.checkpoints.latest
     return {
         "id": run.task.id,
         "state": run.task.state,
@@ -87,6 +100,14 @@ def _run_json(run: Ranked) -> RankedJson:
         "step": _number(step),
         "source": run.source or None,
         "problem": run.problem or None,
+        "standing": run.standing,
+        "reason": run.reason or None,
+        "earlier_ids": [task.id for task in run.earlier],
+        "ran_other_code": run.ran_other_code,
+        "folder": card.folder or None,
+        "checkpoint": chosen.path if (chosen := best or latest) else None,
+        "latest_checkpoint": latest.path if latest else None,
+        "command": card.command or None,
     }
 
 

@@ -55,6 +55,10 @@ def goal_of(name: str) -> Goal:
     return "max" if METRIC.search(name) and not _LOWER.search(name) else "min"
 
 
+def is_a_result(name: str) -> bool:
+    return bool(METRIC.search(name))
+
+
 def is_a_loss(name: str) -> bool:
     return bool(re.search(r"(?i)loss|total$|ppl|perplexity|mse(?![a-z])", name))
 

@@ -42,4 +42,4 @@ def _saving(runs: list[Ranked], now: float) -> str:
     hours = hours_words(sum(task.gpus * each for task, each in known), sum(task.cpus * each for task, each in known))
     is_forecast = all(run.reading.forecast and run.reading.forecast.runtime for run in running)
     facts = [gpus and f"frees {counted(gpus, 'GPU')}", hours and f"saves {'about' if is_forecast else 'up to'} {hours}"]
-    return " and ".join(fact for fact in facts if fact)
+    return ", and ".join(fact for fact in facts if fact)

@@ -1,7 +1,6 @@
 """A sweep's runs and groups of seeds, best first."""
 
 import math
-import posixpath
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
@@ -22,7 +21,7 @@ from svigil.backend.forecast.finish import Finish, finish_of
 from svigil.backend.model.findings import Cause, Detail
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.parameters import SEED, Condition, Parameters, differing, matching
-from svigil.backend.model.progress import WANDB, Outlook
+from svigil.backend.model.progress import Outlook
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import listed
@@ -56,7 +55,7 @@ class Ranked(Struct, frozen=True, kw_only=True):
     best_step: float | None = None
     standing: Standing | None = None
     reason: str = ""  # for its standing
-    folder: str = ""  # of its tracker's files
+    ran_other_code: bool = False
     earlier: Sequence[Task] = ()
 
     @property
@@ -126,8 +125,10 @@ def rank(
     entries = [_entry(*each, over, goal) for each in zip(ranked, runs, diverged, strict=True)]
     result = in_fair_order(entries)
     # Another order may be asked for. A standing stays as it is, or a slow run would be called behind.
+    is_telling = question.metric or metrics.is_a_result(metric or "")  # No run is behind in its learning rate.
     for number, (standing, reason) in result.judgements.items():
-        ranked[number] = structs.replace(ranked[number], standing=standing, reason=reason)
+        if is_telling or standing is Standing.DIVERGED:
+            ranked[number] = structs.replace(ranked[number], standing=standing, reason=reason)
     if cut is not None:
         ranked = [_with_curve(run, cut[run.task.id], metric, goal) for run in ranked]
     if cut is not None or question.at_any_step:
@@ -157,7 +158,6 @@ def _chosen(runs: Sequence[Run], question: Question) -> list[Run]:
 
 
 def _ranked(run: Run, snapshot: Snapshot, parameters: Parameters, metric: str | None, goal: Goal) -> Ranked:
-    has_folder = run.files.files and run.source not in ("log", WANDB)
     ranked = Ranked(
         task=run.task,
         reading=snapshot.reading(run.task),
@@ -165,7 +165,7 @@ def _ranked(run: Run, snapshot: Snapshot, parameters: Parameters, metric: str | 
         parameters=parameters,
         source=run.source if run.files.names else "",
         problem=run.files.problem(is_over=not run.task.active) if run.source != "log" else "",
-        folder=posixpath.dirname(run.files.files[-1].path) if has_folder else "",
+        ran_other_code=run.ran_other_code,
         earlier=run.earlier,
     )
     return _with_curve(ranked, run.files, metric, goal)

@@ -1,7 +1,8 @@
 """Which tasks make up each run of a sweep. Pure. A run goes on through reruns, follow-ons and jobs that it submits."""
 
+import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from svigil.backend.errors import InputError
@@ -21,6 +22,13 @@ class Run(NamedTuple):
     source: str  # empty if it has no metrics
     files: RunFiles
     earlier: Sequence[Task] = ()  # those that it went through before, oldest first
+    ran_other_code: bool = False  # it began after its program was edited, unlike the first of its sweep
+
+    @property
+    def folder(self) -> str:
+        """That of its tracker's files, where they lie among the run's own."""
+        files = [file for file in self.files.files if file.format in ("tensorboard", "csv", "trainer_state")]
+        return posixpath.dirname(files[-1].path) if files else ""
 
 
 def tasks_of_runs(snapshot: Snapshot, refs: Sequence[JobRef]) -> list[list[Task]]:
@@ -60,11 +68,7 @@ def joined_run(parts: Sequence[Run]) -> Run:
     known = [part.parameters for part in parts if part.parameters] or [{}]
     parameters = {**known[0], **{name: value for name, value in known[-1].items() if not _OF_RESUMING.search(name)}}
     source = next((part.source for part in reversed(parts) if part.files.names), "")
-    return Run(parts[-1].task, parameters, source, files, [part.task for part in parts[:-1]])
-
-
-def first_starts(jobs: Iterable[Job]) -> dict[str, float]:
-    return {each.id: each.started for job in jobs for each in reversed(job.attempts) if each.started}
+    return Run(parts[-1].task, parameters, source, files, [part.task for part in parts[:-1]], parts[-1].ran_other_code)
 
 
 def _submitted_by(task: Task, snapshot: Snapshot, jobs: dict[str, Job]) -> Task | None:

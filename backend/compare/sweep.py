@@ -7,9 +7,11 @@ from contextlib import suppress
 from msgspec import structs
 
 from svigil.backend import clock
+from svigil.backend.checkpoints.find import first_starts
 from svigil.backend.cluster import Cluster
-from svigil.backend.compare.runs import MOST_RUNS, Run, first_starts, joined_run, tasks_of_runs
+from svigil.backend.compare.runs import MOST_RUNS, Run, joined_run, tasks_of_runs
 from svigil.backend.errors import HostError
+from svigil.backend.locators.program_changes import ProgramChanges
 from svigil.backend.locators.setups import Setups
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase, Task
@@ -39,6 +41,8 @@ class Sweep:
         self._scripts: dict[str, str] = {}
         self._submissions: dict[str, Submission] = {}
         self._script_reader = Setups(cluster)
+        self._program_changes = ProgramChanges(cluster)
+        self._ran_other_code: set[str] = set()
         self._sources: dict[str, tuple[str, RunFiles]] = {}  # by task id
         self._cut: dict[str, RunFiles] = {}  # the same, read only up to a step
         self._until = -math.inf
@@ -53,6 +57,7 @@ class Sweep:
         is_due = clock.monotonic() - self._sought_at >= SEEK_EVERY and any(task.executing for task in tasks)
         if state != self._sought or is_due:
             await self._seek(snapshot, tasks, first_starts(snapshot.jobs))
+            self._ran_other_code = await self._program_changes.ran_other_code(tasks)
             self._sought = state
             self._sought_at = clock.monotonic()
 
@@ -156,9 +161,8 @@ class Sweep:
         seen = snapshot.reading(task).run
         noted = files.parameters or (seen.parameters if seen else {})
         given = {**self._finder.overrides(task), **dict(task.setup.parameters)}
-        return Run(
-            task, {**given, **{name: value for name, value in noted.items() if name not in given}}, source, files
-        )
+        parameters = {**given, **{name: value for name, value in noted.items() if name not in given}}
+        return Run(task, parameters, source, files, ran_other_code=task.id in self._ran_other_code)
 
 
 def _logs(task: Task) -> list[tuple[str, str]]:

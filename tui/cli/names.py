@@ -35,15 +35,15 @@ def is_group(name: str) -> bool:
     return False
 
 
-async def refs_of(cluster: Cluster, names: Sequence[str]) -> list[JobRef]:
-    """Slurm is asked only about a range or a name."""
+async def refs_of(cluster: Cluster, names: Sequence[str], *, any_job: bool = False) -> list[JobRef]:
+    """Slurm is asked only about a range or a name. With `any_job`, a name also means the latest array that has it."""
     refs: list[JobRef] = []
     for name in names:
-        refs += map(JobRef, await _members(cluster, name)) if is_group(name) else [JobRef.parse(name)]
+        refs += map(JobRef, await _members(cluster, name, any_job)) if is_group(name) else [JobRef.parse(name)]
     return list(dict.fromkeys(refs))
 
 
-async def _members(cluster: Cluster, name: str) -> list[str]:
+async def _members(cluster: Cluster, name: str, any_job: bool) -> list[str]:
     from svigil.backend.compare.campaigns import campaigns_of
     from svigil.backend.history.lineage import read_origins
     from svigil.backend.model.lineage import Lineage
@@ -66,7 +66,8 @@ async def _members(cluster: Cluster, name: str) -> list[str]:
         if not (found := sorted({job.leader_id for job in queue.jobs if int(job.leader_id) in ids}, key=int)):
             raise InputError(f"You have no job in {name}", "`svigil jobs` lists yours.")
         return found
-    campaigns = campaigns_of(queue.jobs, Lineage.of(await read_origins(cluster.store), queue.jobs))
+    lineage = Lineage.of(await read_origins(cluster.store), queue.jobs)
+    campaigns = campaigns_of(queue.jobs, lineage)
     meant = [
         each
         for each in campaigns
@@ -76,6 +77,10 @@ async def _members(cluster: Cluster, name: str) -> list[str]:
         raise AmbiguousNameError(
             f"{name} could be {listed([each.name for each in meant], separator=' or ')}", "Give one of them."
         )
+    named = [job for job in queue.jobs if job.name == name and job.id not in lineage.origins]
+    if not meant and named and any_job:
+        arrays = [job for job in named if job.is_array]
+        return [max(arrays, key=lambda job: job.submitted).id] if arrays else [job.id for job in named]
     if not meant:
         known = f" Your campaigns are: {listed([each.name for each in campaigns], 10)}." if campaigns else ""
         raise InputError(f"{name!r} is not a job id", hint + known)

@@ -1,9 +1,12 @@
 """What the plot screen shows of some tasks: their throughput, their metrics and their W&B run."""
 
 from collections.abc import Sequence
+from functools import partial
 from statistics import median
 from typing import NamedTuple
 
+from svigil.backend.compare.metrics import offered
+from svigil.backend.compare.runs import Run
 from svigil.backend.forecast.throughput import stretches
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import WANDB, Sample, Trace, TrackedRun
@@ -18,12 +21,14 @@ MARGIN = 7
 HEADROOM = 1.25
 SMOOTH_OVER = 10  # seconds; over less, a clock of whole seconds is mostly noise
 LEAP = 10  # times the usual rate: a jump to a checkpoint, which would flatten the rest
+OTHER_UNIT = 5  # times as far, by which steps show beside epochs
 STATE_STYLES = {"running": "accent", "finished": "good", "failed": "bad", "crashed": "bad", "killed": "bad"}
 
 
 class Subject(NamedTuple):
     task: Task
     reading: Reading
+    run: Run | None = None  # as the sweep table reads it
 
     @property
     def label(self) -> str:
@@ -45,13 +50,20 @@ def metric_names(subjects: Sequence[Subject]) -> list[str]:
     """Losses first."""
     traces = [trace for subject in subjects for trace in subject.traces]
     names = {name: None for trace in traces for sample in reversed(trace.samples) for name in sample.metrics}
+    names |= dict.fromkeys(offered(subject.run.files.names for subject in subjects if subject.run))
     return sorted(filter(None, names), key=lambda name: "loss" not in name.lower())
 
 
 def figure(view: View, chosen: Subject, subjects: Sequence[Subject], siblings: Sequence[Subject]) -> Lines:
     """With the chosen subject's estimate. Siblings lie behind, all in one faint colour."""
-    lines = [_points(view, subject) for subject in (*subjects, *siblings)]
-    unit = next((trace.latest.unit for subject in subjects for trace in subject.traces), "step")
+    # All lines come from one kind of source, and count one thing, or steps would lie beside epochs.
+    if _is_from_files(view, chosen):
+        unit = "step"
+        lines = [_points_in_files(view, subject) for subject in (*subjects, *siblings)]
+    else:
+        traces = [trace for subject in (chosen, *subjects) for trace in subject.traces]
+        unit = next((trace.latest.unit for trace in [*filter(partial(_points_in, view), traces), *traces]), "step")
+        lines = [_points(view, subject, unit) for subject in (*subjects, *siblings)]
     title = view.metric
     reference = None
     per = 1
@@ -78,7 +90,10 @@ def figure(view: View, chosen: Subject, subjects: Sequence[Subject], siblings: S
 
 
 def aligned(*figures: Lines) -> list[Lines]:
-    """With one x axis, to be stacked."""
+    """With one x axis, to be stacked, unless they count different things."""
+    ends = [max((x for series in figure.series for x, _ in series.points), default=0) for figure in figures]
+    if min(ends) < max(ends) / OTHER_UNIT:
+        return [figure._replace(margin=MARGIN) for figure in figures]
     xs = [x for figure in figures for series in figure.series for x, _ in series.points]
     return [figure._replace(x_span=(min(xs), max(xs)) if xs else None, margin=MARGIN) for figure in figures]
 
@@ -96,6 +111,8 @@ def tab_row(names: Sequence[str], chosen: str, width: int) -> Row:
 def run_rows(subject: Subject, width: int) -> list[Row]:
     """The run's pane, with what matters most first."""
     if not (run := subject.reading.run):
+        if subject.run and subject.run.source != "log" and subject.run.files.names:
+            return [rule([(subject.run.source, ""), (f"  {subject.label}", "muted")], width)]
         return [rule([("Tracker", ""), (f"  no run found for {subject.label}", "muted")], width)]
     facts = [
         (subject.label, "muted"),
@@ -132,17 +149,34 @@ def _target(reading: Reading, per: float) -> tuple[float, str] | None:
     return None
 
 
-def _points(view: View, subject: Subject) -> list[Point]:
-    for trace in subject.traces:
-        values = _rates(trace) if view.metric == THROUGHPUT else _values(trace, view.metric)
-        if not view.by_time:
-            points = [(sample.position, value) for sample, value in values]
-        else:
-            start = next((sample.seconds for sample in trace.samples if sample.seconds is not None), 0)
-            points = [(sample.seconds - start, value) for sample, value in values if sample.seconds is not None]
-        if points:
-            return points
-    return []
+def _is_from_files(view: View, subject: Subject) -> bool:
+    """A log that holds the whole run is plotted from its trace, which has more points, and their times."""
+    run = subject.run
+    if not run or not _points_in_files(view, subject):
+        return False
+    return run.source != "log" or bool(run.earlier) or not any(_points_in(view, trace) for trace in subject.traces)
+
+
+def _points_in_files(view: View, subject: Subject) -> list[Point]:
+    points = subject.run.files.points(view.metric) if subject.run else []
+    if not view.by_time:
+        return [(step, value) for step, _, value in points]
+    timed = [(at, value) for _, at, value in points if at]
+    return [(at - timed[0][0], value) for at, value in timed]
+
+
+def _points(view: View, subject: Subject, unit: str) -> list[Point]:
+    is_by_time_alone = view.by_time and view.metric != THROUGHPUT
+    traces = (trace for trace in subject.traces if trace.latest.unit == unit or is_by_time_alone)
+    return next(filter(None, (_points_in(view, trace) for trace in traces)), [])
+
+
+def _points_in(view: View, trace: Trace) -> list[Point]:
+    values = _rates(trace) if view.metric == THROUGHPUT else _values(trace, view.metric)
+    if not view.by_time:
+        return [(sample.position, value) for sample, value in values]
+    start = next((sample.seconds for sample in trace.samples if sample.seconds is not None), 0)
+    return [(sample.seconds - start, value) for sample, value in values if sample.seconds is not None]
 
 
 def _values(trace: Trace, metric: str) -> list[tuple[Sample, float]]:

@@ -1,14 +1,18 @@
 """The sweep table, for the screen and for `svigil compare`."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from statistics import mean, median_low
 from typing import NamedTuple
 
+from svigil.backend.compare.metrics import is_a_result
 from svigil.backend.compare.ranking import Group, Ranked, Ranking
+from svigil.backend.compare.standings import Standing
 from svigil.backend.model.parameters import Parameters, spelled
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration
+from svigil.tui.view.card import OTHER_CODE
 from svigil.tui.view.charts import BEHIND
 from svigil.tui.view.figures import Lines, Point, Series, number_words
 from svigil.tui.view.looks import FILL, ending_words, look_of
@@ -19,6 +23,15 @@ TREND = 10  # cells
 MOST_GLYPHS = 8
 MOST_BEHIND = 8
 SMOOTHING = 0.6
+STANDING_WIDTH = 26
+MOST_OTHER_METRICS = 4
+STANDING_STYLES = {
+    Standing.LEADING: "accent bold",
+    Standing.CONTENDING: "",
+    Standing.BEHIND: "warning",
+    Standing.DIVERGED: "warning",
+    Standing.TOO_EARLY: "muted",
+}
 
 
 class Line(NamedTuple):
@@ -51,9 +64,13 @@ def lines_of(ranking: Ranking, *, folded: bool) -> list[Line]:
     if not folded:
         groups = [Group(parameters=run.parameters, runs=(run,), mean=run.best, spread=None) for run in ranking.runs]
     return [
-        Line(None if group.mean is None else place, group.parameters, group.runs, group.mean, group.spread)
+        Line(place if _has_place(group) else None, group.parameters, group.runs, group.mean, group.spread)
         for place, group in enumerate(groups, 1)
     ]
+
+
+def _has_place(group: Group) -> bool:
+    return any(run.best is not None and run.standing is not Standing.DIVERGED for run in group.runs)
 
 
 def names_of(ranking: Ranking, *, folded: bool) -> list[str]:
@@ -67,9 +84,10 @@ def columns(names: Sequence[str]) -> list[Column]:
         Column("runs", numbers=False),
         Column("best"),
         Column("", numbers=False),
-        Column("at step", rank=2),
-        Column("last", rank=1),
-        Column("trend", numbers=False),
+        Column("at step", rank=1),
+        Column("last", rank=4),
+        Column("trend", numbers=False, rank=2),
+        Column("standing", numbers=False, least=STANDING_WIDTH),
     ]
 
 
@@ -92,7 +110,8 @@ def cells(line: Line, names: Sequence[str]) -> list[Row]:
         [("" if line.spread is None else f"± {line.spread:.2g}", "muted")],
         [("" if line.best_step is None else f"{line.best_step:,.10g}", "muted")],
         [("" if last is None else _value(last), "" if last is None or math.isfinite(last) else "warning")],
-        _trend(line),
+        _trend(line.runs[0]),
+        _standing(line),
     ]
 
 
@@ -101,7 +120,8 @@ def heading(ranking: Ranking, *, folded: bool) -> tuple[Row, Row]:
     finish = f"ends in about {format_duration(ranking.finish.seconds)}" if ranking.finish else ""
     metric = f"{ranking.metric} {'↓' if ranking.goal == 'min' else '↑'} best" if ranking.metric else "no metric found"
     folding = f"{listed(ranking.over)} folded" if folded and ranking.over else ""
-    step = "at any step" if ranking.step is None else f"up to step {ranking.step:,.10g}"
+    step = "at equal steps" if ranking.at_equal_steps else "at any step"
+    step = step if ranking.step is None else f"up to step {ranking.step:,.10g}"
     return (
         joined([(counted(len(ranking.runs), "run"), ""), (finish, "")]),
         joined([(metric, "accent bold"), (folding, "muted"), (step if ranking.metric else "", "muted")]),
@@ -113,8 +133,12 @@ def remarks(ranking: Ranking, notes: Sequence[str]) -> list[tuple[str, str]]:
     problems = [f"{run.task.id}: {run.problem}" for run in ranking.runs if run.problem]
     sources = sorted({run.source for run in ranking.runs if run.source})
     said = [(finding, "bold") for finding in ranking.findings]
+    unknown = Counter(run.task.setup.parameters_note for run in ranking.runs if run.task.setup.parameters_note)
+    notes = [*notes, *(note for note, _ in unknown.most_common(1))]
     said += [(text, "warning") for text in (listed(problems, 3, "; "), *notes) if text]
     basis = f"From: {'; '.join(sources)}." if sources else ""
+    if others := [name for name in ranking.metrics if name != ranking.metric and is_a_result(name)]:
+        basis += f" Other metrics: {listed(others, MOST_OTHER_METRICS)}."
     if ranking.finish and ranking.finish.assumption:
         basis += f" The end holds {ranking.finish.assumption}."
     return [*said, (basis.strip(), "muted")] if basis else said
@@ -167,14 +191,24 @@ def _smoothed(curve: Sequence[Point]) -> list[Point]:
     return points
 
 
-def _trend(line: Line) -> Row:
-    """The best run's curve; or, where there is none or all have failed, why."""
+def _standing(line: Line) -> Row:
+    """Return its best run's standing; or, where it has no curve or all have failed, why."""
     lead = line.runs[0]
-    values = [value for _, value in lead.curve if math.isfinite(value)]
-    if not values or all(run.has_failed for run in line.runs):
-        diagnosis = lead.verdict.problem
-        why = diagnosis.title if diagnosis else ending_words(lead.task, lead.verdict)
-        return [(why, "bad" if lead.has_failed else "muted")]
+    edited: Row = [(f"{OTHER_CODE} · ", "warning")] if any(run.ran_other_code for run in line.runs) else []
+    if not lead.standing or (all(run.has_failed for run in line.runs) and lead.standing is not Standing.DIVERGED):
+        problem = lead.verdict.problem
+        why = (
+            problem.title if problem else ending_words(lead.task, lead.verdict),
+            "bad" if lead.has_failed else "muted",
+        )
+        return [*edited, *joined([("leading" if lead.standing is Standing.LEADING else "", "accent bold"), why])]
+    reason = f": {lead.reason}" if lead.reason else ""
+    return [*edited, (lead.standing.replace("_", " "), STANDING_STYLES[lead.standing]), (reason, "muted")]
+
+
+def _trend(run: Ranked) -> Row:
+    if not (values := [value for _, value in run.curve if math.isfinite(value)]):
+        return []
     some = [values[round(n * (len(values) - 1) / (TREND - 1))] for n in range(TREND)] if len(values) > TREND else values
     halves = [value / 2 for value in some]  # The distance between two of these cannot overflow.
     low = min(halves)

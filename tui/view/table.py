@@ -1,11 +1,12 @@
 """Aligned columns, of which the less telling give way on a narrow screen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from svigil.tui.view.spans import Row, fit, width_of
 
 GAP = 2
+CUT_TO = 18  # cells, for text in the last column
 
 
 class Column(NamedTuple):
@@ -23,10 +24,7 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[Row | str]], width:
     sizes = {
         n: min(column.most, max(column.least, *(width_of(row[n]) for row in grid))) for n, column in enumerate(columns)
     }
-    slack = 0 if columns[-1].numbers else max(0, sizes[len(columns) - 1] - 18)
-    for number in sorted(sizes, key=lambda n: (columns[n].rank, n), reverse=True):
-        if columns[number].rank and sum(sizes.values()) + GAP * (len(sizes) - 1) + 2 - slack > width:
-            del sizes[number]
+    sizes = fitting(columns, sizes, width)
     lines = []
     for row in grid:
         line: Row = []
@@ -37,6 +35,17 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[Row | str]], width:
             line.pop()
         lines.append(fit(line, width - 1))
     return lines
+
+
+def fitting(columns: Sequence[Column], sizes: Mapping[int, int], width: int) -> dict[int, int]:
+    """Return the sizes, by number, of the columns that there is room for."""
+    kept = dict(sizes)
+    last = columns[-1]
+    slack = 0 if last.numbers else max(0, sizes.get(len(columns) - 1, 0) - max(CUT_TO, last.least))
+    for number in sorted(sizes, key=lambda n: (columns[n].rank, n), reverse=True):
+        if columns[number].rank and sum(kept.values()) + GAP * len(kept) - slack > width:
+            del kept[number]
+    return kept
 
 
 def more(count: int) -> list[Row]:

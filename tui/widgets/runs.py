@@ -11,7 +11,7 @@ from textual.widgets import DataTable
 from svigil.backend.model.text import plain
 from svigil.tui.styling import Inks
 from svigil.tui.view.spans import Row, fit, width_of
-from svigil.tui.view.table import Column
+from svigil.tui.view.table import GAP, Column, fitting
 
 
 class RunTable(DataTable[Text]):
@@ -31,12 +31,12 @@ class RunTable(DataTable[Text]):
 
     def show(self, columns: Sequence[Column], rows: Sequence[Sequence[Row]], cursor: int) -> None:
         sizes = [min(c.most, max(len(c.title), *(width_of(row[n]) for row in rows), 0)) for n, c in enumerate(columns)]
-        kept = [n for n, size in enumerate(sizes) if size]
-        for spare in sorted((n for n in kept if columns[n].rank), key=lambda n: (columns[n].rank, n), reverse=True):
-            if sum(sizes[n] + 2 for n in kept) >= self.app.size.width:
-                kept.remove(spare)
+        width = self.app.size.width - 1  # beside the scrollbar
+        kept = fitting(columns, {n: size for n, size in enumerate(sizes) if size}, width)
         columns = [columns[n] for n in kept]
-        sizes = [sizes[n] for n in kept]
+        sizes = list(kept.values())
+        if not columns[-1].numbers:
+            sizes[-1] = max(columns[-1].least // 2, min(sizes[-1], width - sum(sizes[:-1]) - GAP * len(sizes)))
         rows = [[row[n] for n in kept] for row in rows]
         if (key := (columns, sizes, len(rows))) != self._layout_key:
             self._layout_key = key

@@ -20,11 +20,11 @@ _NEVER_FATAL = ("STOP", "TSTP", "TTIN", "TTOU", "CONT", "CHLD", "URG", "WINCH")
 def plan_cancel(context: ActionContext, intent: Cancel) -> Plan:
     if intent.signal and intent.pending_only:
         raise InputError("A pending task cannot get a signal", "Choose one of the two.")
-    plan = Plan(verb=intent.verb)
+    plan = Plan(verb=intent.verb, notes=list(intent.reasons))
     only = Phase.RUNNING if intent.signal else Phase.PENDING if intent.pending_only else None
     # What was pending on screen and has started since is left to run.
     plan.tasks, others = split(context.targets, lambda task: task.active and only in (None, task.phase))
-    missed = (task for task in others if task.id in context.named and not intent.pending_only)
+    missed = (task for task in others if task.id in context.named and not intent.is_filter)
     for phase, tasks in grouped(missed, _phase).items():
         plan.refusals.append(f"{label(tasks)} is {phase if tasks[0].active else 'already over'}.")
     if intent.signal:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import time
 import zlib
 from typing import Any, Callable, Dict, List, Optional

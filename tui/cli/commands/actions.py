@@ -16,6 +16,7 @@ from svigil.tui.cli.acting import act
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.names import is_group, refs_of
 from svigil.tui.cli.output import JSON, print_json
+from svigil.tui.cli.sweeps import losers, metric_options
 from svigil.tui.cli.where import WHERE, refs_where
 
 T = TypeVar("T")
@@ -42,8 +43,11 @@ def action(intend: Callable[..., Intent]) -> click.Command:
         invocation.read_only |= options.pop("read_only")
         has_group = bool([name for name in names if is_group(name)])
         where = options.pop("where")
+        is_pruning, metric, goal = (options.pop(name, None) for name in ("behind", "metric", "goal"))
+        if (metric or goal) and not is_pruning:
+            raise InputError("--metric, --min and --max need --behind", "Without it, every run would be cancelled.")
         intent = intend(**options)
-        are_named = where is None and not has_group
+        are_named = where is None and not has_group and not is_pruning
         if (
             not are_named
             and isinstance(intent, Requeue)
@@ -53,9 +57,14 @@ def action(intend: Callable[..., Intent]) -> click.Command:
 
         async def work(cluster: Cluster) -> bool:
             refs = await refs_of(cluster, names)
-            chosen = refs if where is None else await refs_where(cluster, refs, where)
+            asked = intent
+            if is_pruning:
+                refs, reasons = await losers(cluster, refs, metric, goal, where)
+                asked = structs.replace(intent, reasons=reasons)
+            elif where is not None:
+                refs = await refs_where(cluster, refs, where)
             report = invocation.so_far if as_json else None
-            return await act(cluster, chosen, intent, dry_run=dry_run, yes=yes, are_named=are_named, report=report)
+            return await act(cluster, refs, asked, dry_run=dry_run, yes=yes, are_named=are_named, report=report)
 
         took_effect = invocation.run(work)
         if as_json:
@@ -85,6 +94,8 @@ def _resume(is_asked: bool | None, words: str | None) -> Resume | None:
 
 @action
 @click.option("--pending", is_flag=True, help="Only the tasks that have not started.")
+@click.option("--behind", is_flag=True, help="Only the runs that `compare` calls behind or diverged.")
+@metric_options
 @click.option("--signal", "-s", metavar="NAME", help="Send this signal instead, such as USR1.")
 @click.option("--signal-to", type=click.Choice(list(SIGNAL_AIMS)), help="Default: whoever is ready for it.")
 def cancel(pending: bool, signal: str | None, signal_to: str | None) -> Intent:

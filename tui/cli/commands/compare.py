@@ -1,38 +1,40 @@
 """`svigil compare`."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 import click
 
 from svigil.backend.cluster import Cluster
+from svigil.backend.compare.cards import Card, read_cards
 from svigil.backend.compare.export import ranking_csv, ranking_json
 from svigil.backend.compare.metrics import Goal
-from svigil.backend.compare.ranking import Question, Ranking, read_ranking
+from svigil.backend.compare.pruning import pruning_of
+from svigil.backend.compare.ranking import Question, Ranked, Ranking, read_ranking
 from svigil.backend.compare.sweep import Sweep
 from svigil.backend.errors import InputError
-from svigil.backend.model.ids import JobRef
 from svigil.backend.model.parameters import parse_where
-from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import listed, plain
-from svigil.backend.monitor.monitor import snapshot_with_parameters
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.names import refs_of
 from svigil.tui.cli.output import JSON, print_json
 from svigil.tui.cli.printing import print_rows
+from svigil.tui.cli.sweeps import metric_options, snapshot_of_runs
 from svigil.tui.cli.where import WHERE
 from svigil.tui.view import ranking as view
+from svigil.tui.view.card import card_lines, offer
 from svigil.tui.view.spans import DOT, Row, wrapped
 from svigil.tui.view.table import table
 
 
 @click.command(params=[WHERE])
 @click.argument("names", metavar="JOB...", nargs=-1, required=True)
-@click.option("--metric", metavar="NAME", help="Default: a validation metric, or else the training loss.")
-@click.option("--min", "goal", flag_value="min", help="Lower is better.")
-@click.option("--max", "goal", flag_value="max", help="Higher is better.")
+@metric_options
 @click.option(
-    "--at-step", metavar="N|common", help="Judge the runs as they were at that step, or at the least advanced one's."
+    "--at-step",
+    metavar="N|common|any",
+    help="Rank the runs as they were at that step, at the least advanced one's, or by their best so far.",
 )
 @click.option(
     "--over", metavar="PARAMETER", multiple=True, help="Fold the runs that differ only in this. Default: the seed."
@@ -56,27 +58,27 @@ def compare(
     """Rank the runs of an array or of several jobs, from the files that training writes."""
     if as_json and as_csv:
         raise InputError("Choose one of --json and --csv")
-    if at_step not in (None, "common") and not re.fullmatch(r"\d{1,18}", at_step or ""):
-        raise InputError(f"{at_step!r} is not a step", "Write it like 2000, or `common`.")
+    if at_step not in (None, "common", "any") and not re.fullmatch(r"\d{1,18}", at_step or ""):
+        raise InputError(f"{at_step!r} is not a step", "Write it like 2000, or as `common` or `any`.")
     question = Question(
         metric=metric,
         goal=goal or None,
         over=over or None,
         where=() if where is None else parse_where(where),
-        at_step=float(at_step) if at_step and at_step != "common" else None,
+        at_step=float(at_step) if at_step and at_step.isdigit() else None,
         at_common_step=at_step == "common",
+        at_any_step=at_step == "any",
     )
 
-    async def read(cluster: Cluster) -> tuple[Ranking, list[str]]:
-        refs = await refs_of(cluster, names)
-        snapshot = await snapshot_with_parameters(cluster, Scope.only(refs))
-        # A rerun takes its original's place.
-        if reruns := snapshot.lineage.family(ref.job_id for ref in refs) - {job.id for job in snapshot.jobs}:
-            snapshot = await snapshot_with_parameters(cluster, Scope.only([*refs, *map(JobRef, sorted(reruns))]))
+    async def read(cluster: Cluster) -> tuple[Ranking, list[str], dict[str, Card]]:
+        refs = await refs_of(cluster, names, any_job=True)
+        snapshot = await snapshot_of_runs(cluster, refs)
         sweep = Sweep(cluster, refs)
-        return await read_ranking(sweep, snapshot, question), sweep.notes
+        ranking = await read_ranking(sweep, snapshot, question)
+        with_card = ranking.runs if as_json else () if as_csv else _leader(ranking)
+        return ranking, sweep.notes, await read_cards(cluster.link, sweep, snapshot, with_card)
 
-    ranking, notes = invocation.run(read)
+    ranking, notes, cards = invocation.run(read)
     axes = pivot.split(",") if pivot else []
     if pivot and (len(axes) != 2 or not set(axes) <= set(view.names_of(ranking, folded=True))):
         known = listed(view.names_of(ranking, folded=True), 20) or "none"
@@ -85,11 +87,23 @@ def compare(
         for note in notes:
             click.echo(f"svigil: {plain(note)}", err=True)
     if as_json:
-        print_json(ranking_json(ranking))
+        print_json(ranking_json(ranking, cards))
     elif as_csv:
         click.echo(ranking_csv(ranking), nl=False)
     else:
         print_rows(lambda width: _rows(ranking, notes, axes, width), invocation.config.glyphs)
+        for run in _leader(ranking):
+            click.echo("\n".join(["", *map(plain, card_lines(run, cards[run.task.id]))]))
+        if (pruning := pruning_of(ranking)).runs:
+            chosen = [*(["--metric", metric] if metric else ()), *([f"--{goal}"] if goal else ())]
+            chosen += ["--where", where] if where else []
+            command = shlex.join(["svigil", "cancel", *names, "--behind", *chosen])
+            click.echo(f"\n To {offer(pruning)}:\n   {plain(command)}")
+
+
+def _leader(ranking: Ranking) -> list[Ranked]:
+    """Return the best run of the best group, unless no run has a value."""
+    return [run for group in ranking.groups[:1] for run in group.runs[:1] if run.best is not None]
 
 
 def _rows(ranking: Ranking, notes: list[str], axes: list[str], width: int) -> Iterator[Row]:

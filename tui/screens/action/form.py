@@ -68,6 +68,7 @@ class Form:
         self.fields: dict[str, Field] = {}
         self.switches: dict[str, Switch] = {}
         self.scripts: dict[str, str] = {}
+        self.reasons: tuple[str, ...] = ()  # why svigil chose the tasks, if it did
 
     def intent(self) -> Intent:
         raise NotImplementedError
@@ -157,7 +158,7 @@ class CancelForm(Form):
 
     def intent(self) -> Intent:
         signal = self.fields["signal"].value(intents.parse_signal) if self.fields else None
-        return Cancel(pending_only=self.is_on("pending"), signal=signal)
+        return Cancel(pending_only=self.is_on("pending"), signal=signal, reasons=self.reasons)
 
 
 class RequeueForm(Form):

@@ -60,14 +60,21 @@ class ActionScreen(Dialog[Entry]):
     leave_label = "leave"
 
     def __init__(
-        self, session: Session, verb: str, refs: Sequence[JobRef], snapshot: Snapshot, typed: Mapping[str, str] = {}
+        self,
+        session: Session,
+        verb: str,
+        refs: Sequence[JobRef],
+        snapshot: Snapshot,
+        typed: Mapping[str, str] = {},
+        reasons: tuple[str, ...] = (),
     ) -> None:
-        """`typed` fills fields of the form, by name."""
+        """`typed` fills fields of the form, by name. `reasons` say why svigil chose these tasks, if it did."""
         super().__init__(f"{verb.capitalize()} {listed([short(str(ref)) for ref in merged(refs)], 3)}")
         self.place = session.place
         self._session = session
         self._verb = verb
         self._typed = typed
+        self._reasons = reasons
         self._refs = refs
         self._snapshot = snapshot
         self._contexts: dict[str, ActionContext] = {}
@@ -225,6 +232,7 @@ class ActionScreen(Dialog[Entry]):
 
     async def _new_form(self) -> Form:
         form = FORMS[self._verb](await self._context_for(self._verb))
+        form.reasons = self._reasons
         for name in self._typed.keys() & form.fields.keys():
             form.set_text(name, self._typed[name])
         return form

@@ -12,23 +12,28 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import DataTable
 
-from svigil.backend.compare.ranking import Question, Ranking, read_ranking
+from svigil.backend.compare.cards import NO_CARD, Card, read_cards
+from svigil.backend.compare.pruning import pruning_of
+from svigil.backend.compare.ranking import Question, Ranked, Ranking, read_ranking
 from svigil.backend.compare.sweep import Sweep
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.parameters import parse_where
-from svigil.backend.model.text import listed
+from svigil.backend.model.text import listed, plain
 from svigil.tui.screens.base import Page
 from svigil.tui.screens.dialogs.ask import AskScreen
 from svigil.tui.session import Session
 from svigil.tui.view import ranking as view
-from svigil.tui.view.spans import Row, hints, spread, wrapped
+from svigil.tui.view.card import card_rows, offer, to_copy
+from svigil.tui.view.spans import Row, fit, hints, spread, wrapped
 from svigil.tui.view.table import table
 from svigil.tui.widgets.chart import Chart
 from svigil.tui.widgets.rows import Rows
 from svigil.tui.widgets.runs import RunTable
 
 EVERY = 10  # seconds between reads
+CARD_EVERY = 60
+CARD_PAUSE = 0.2  # seconds, in which a cursor that is on its way moves on
 MOST_REMARKS = 3  # rows
 KEYS = (
     ("m", "metric"),
@@ -40,11 +45,12 @@ KEYS = (
     ("enter", "log"),
 )
 VIEW_KEYS = (
-    ("=", "same step"),
+    ("1-4", "copy"),
+    ("=", "step"),
     ("z", "fold"),
     ("x", "pivot"),
     ("d", "direction"),
-    ("l", "log scale"),
+    ("l", "log"),
     ("o", "smooth"),
 )
 
@@ -69,6 +75,8 @@ class CompareScreen(Page[str]):
         Binding("space", "mark"),
         Binding("c", "act('cancel')"),
         Binding("r", "act('requeue')"),
+        Binding("X", "prune"),
+        *(Binding(key, f"copy('{key}')") for key in "1234"),
         Binding("v", "leave"),
     ]
 
@@ -92,13 +100,17 @@ class CompareScreen(Page[str]):
         self._table = RunTable()
         self._top = Rows(self._top_rows)
         self._remarks = Rows(lambda width, _: self._remark_rows(width))
+        self._cards: dict[str, Card] = {}
+        self._card_wanted = asyncio.Event()
+        self._card = Rows(lambda width, _: self._card_rows(width))
         self._chart = Chart()
 
     def body(self) -> ComposeResult:
-        yield from (self._top, self._table, self._remarks, self._chart, Rows(lambda *_: [hints(VIEW_KEYS)]))
+        yield from (self._top, self._table, self._card, self._remarks, self._chart, Rows(lambda *_: [hints(VIEW_KEYS)]))
 
     def on_mount(self) -> None:
         self.run_worker(self._keep_current())
+        self.run_worker(self._keep_card_current())
 
     def on_resize(self) -> None:
         self._draw()
@@ -106,6 +118,7 @@ class CompareScreen(Page[str]):
     def on_data_table_row_highlighted(self, event: DataTable.RowHighlighted) -> None:
         if (line := self._line) and event.cursor_row == self._table.cursor_row and self._chosen not in line.ids:
             self._chosen = line.ids[0] if self._is_whole or event.cursor_row else ""
+            self._card_wanted.set()
             self._draw()
 
     def on_data_table_row_selected(self) -> None:
@@ -125,7 +138,9 @@ class CompareScreen(Page[str]):
             self._ask(goal="max" if self._ranking.goal == "min" else "min")
 
     def action_same_step(self) -> None:
-        self._ask(at_common_step=not self._question.at_common_step)
+        """From equal steps to the least advanced run's step, to any step, and back."""
+        asked = self._question
+        self._ask(at_common_step=not (asked.at_common_step or asked.at_any_step), at_any_step=asked.at_common_step)
 
     def action_switch(self, name: str) -> None:
         self._switches ^= {name}
@@ -156,7 +171,27 @@ class CompareScreen(Page[str]):
             self._draw()
             self.action_move(1)
 
+    def action_copy(self, key: str) -> None:
+        card = self._cards.get(self._line.ids[0], NO_CARD) if self._line else NO_CARD
+        if thing := to_copy(card).get(key):
+            self.app.copy_to_clipboard(thing[1])
+            self.notify(f"Copied {plain(thing[1])}")
+
+    def action_prune(self) -> None:
+        pruning = pruning_of(self._ranking) if self._ranking and self._is_whole else None
+        if pruning and pruning.runs:
+            self._act("cancel", pruning.runs, pruning.reasons)
+        else:
+            self.notify("No run that is still going is behind or diverged.")
+
     def action_act(self, verb: str) -> None:
+        ids = self._marks or set(self._line.ids if self._line else ())
+        runs = [run for line in self._lines for run in line.runs if run.task.id in ids]
+        # Of a group, only the runs that the action is for: a requeue must not restart the seeds that are fine.
+        fitting = [run for run in runs if (run.task.active if verb == "cancel" else run.has_failed)]
+        self._act(verb, runs if len(runs) == 1 else fitting)
+
+    def _act(self, verb: str, runs: Sequence[Ranked], reasons: tuple[str, ...] = ()) -> None:
         from svigil.tui.screens.action.screen import ActionScreen
 
         def finished(outcome: object) -> None:
@@ -164,15 +199,12 @@ class CompareScreen(Page[str]):
                 self._marks = set()
                 self._ask()
 
-        ids = self._marks or set(self._line.ids if self._line else ())
-        runs = [run for line in self._lines for run in line.runs if run.task.id in ids]
-        # Of a group, only the runs that the action is for: a requeue must not restart the seeds that are fine.
-        fitting = [run for run in runs if (run.task.active if verb == "cancel" else run.has_failed)]
-        if self._session.cluster.config.read_only:
+        session = self._session
+        if session.cluster.config.read_only:
             self.notify("svigil is read-only, so actions are off.")
-        elif chosen := runs if len(runs) == 1 else fitting:
-            refs = [JobRef.parse(run.task.id) for run in chosen]
-            self.app.push_screen(ActionScreen(self._session, verb, refs, self._session.snapshot), finished)
+        elif runs:
+            refs = [JobRef.parse(run.task.id) for run in runs]
+            self.app.push_screen(ActionScreen(session, verb, refs, session.snapshot, reasons=reasons), finished)
         else:
             self.notify(f"There is nothing here to {verb}.")
 
@@ -199,6 +231,8 @@ class CompareScreen(Page[str]):
                 self._show(await session.call(read_ranking(self._sweep, session.snapshot, question, so_far)))
                 self._is_whole = True
                 self._chosen = self._chosen or (self._line.ids[0] if self._line else "")
+                if self._line and self._line.ids[0] not in self._cards:
+                    self._card_wanted.set()
             except SvigilError as error:
                 self._problem = str(error)
                 if isinstance(error, InputError) and self._ranking:  # rows that ignore the filter must not be acted on
@@ -206,6 +240,20 @@ class CompareScreen(Page[str]):
                 self._draw()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._asked.wait(), EVERY)
+
+    async def _keep_card_current(self) -> None:
+        """Checkpoints are sought only for the run at the cursor, and seldom, since that lists folders."""
+        session = self._session
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._card_wanted.wait(), CARD_EVERY)
+            await asyncio.sleep(CARD_PAUSE)
+            self._card_wanted.clear()
+            if self._line:
+                with suppress(SvigilError):  # the table says what is wrong
+                    reading = read_cards(session.cluster.link, self._sweep, session.snapshot, self._line.runs[:1])
+                    self._cards |= await session.call(reading)
+                self._card.redraw()
 
     def _show_so_far(self, ranking: Ranking) -> None:
         if self.is_attached and not self.is_closed and not self._is_whole:
@@ -222,7 +270,7 @@ class CompareScreen(Page[str]):
             names = self._names
             self._lines = sorted(view.lines_of(ranking, folded="unfolded" not in self._switches), key=self._order)
             cursor = next((row for row, line in enumerate(self._lines) if self._chosen in line.ids), 0)
-            self._table.styles.max_height = max(4, height // 2 - 3)
+            self._table.styles.max_height = max(4, height // 2 - 5)
             self._table.show(view.columns(names), [self._cells(line, names) for line in self._lines], cursor)
             switches = {name: name in self._switches for name in ("log", "smooth")}
             self._chart.show(
@@ -231,6 +279,8 @@ class CompareScreen(Page[str]):
         self._chart.visible = not self._axes
         self._remarks.styles.height = len(self._remark_rows(width))
         self._remarks.redraw()
+        self._card.styles.height = len(self._card_rows(width))
+        self._card.redraw()
         self._top.redraw()
 
     def _order(self, line: view.Line) -> tuple[int, float, str]:
@@ -249,9 +299,18 @@ class CompareScreen(Page[str]):
         what = [*((f"{text} · ", "accent") for text in manner if text), *what]
         return [spread([(" ", ""), *what], [*how, (" ", "")], width)]
 
+    def _card_rows(self, width: int) -> list[Row]:
+        if not self._ranking or not self._line:
+            return []
+        run = self._line.runs[0]
+        rows = [[], *card_rows(run, self._cards.get(run.task.id, NO_CARD), width)]
+        pruning = pruning_of(self._ranking)
+        return [*rows, fit([(" X ", "accent bold"), (offer(pruning), "")], width)] if pruning.runs else rows
+
     def _remark_rows(self, width: int) -> list[Row]:
         remarks = [(self._problem, "bad"), *(view.remarks(self._ranking, self._sweep.notes) if self._ranking else ())]
-        rows = [row for text, style in remarks for row in wrapped(text, style, width)][:MOST_REMARKS]
+        most = MOST_REMARKS if self.app.size.height >= 30 else 1
+        rows = [row for text, style in remarks for row in wrapped(text, style, width)][:most]
         if self._axes and self._ranking:
             rows += [[], *table(*view.pivot(self._ranking, *self._axes), width)]
         return [*rows, []]

@@ -1,12 +1,17 @@
 """Throughput and metrics of one task or several, kept current, above the W&B pane."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from svigil.backend.compare.runs import Run
+from svigil.backend.compare.sweep import Sweep
+from svigil.backend.errors import SvigilError
+from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
@@ -20,6 +25,7 @@ from svigil.tui.widgets.rows import Rows
 
 TWO_CHARTS = 28  # rows of screen from which throughput stays in sight above the metric
 MOST_BEHIND = 40
+READ_EVERY = 10  # seconds
 
 
 class Choice(NamedTuple):
@@ -32,6 +38,7 @@ class Choice(NamedTuple):
 
 class Picture(NamedTuple):
     subject: Subject
+    shown: Sequence[str]  # the ids of all that are drawn
     others: Sequence[str]  # the ids that up and down go through
     tabs: Sequence[str]
     metric: str
@@ -59,7 +66,10 @@ class PlotScreen(Page[None]):
         self._tasks = tasks
         self._choice = Choice(tasks[0].id)
         self._picture: Picture | None = None
+        self._sweep = Sweep(session.cluster, [])
+        self._runs: dict[str, Run] = {}  # by the id of each of its tasks
         self._outdated = asyncio.Event()
+        self._shows_others = asyncio.Event()
         self._upper = Chart(id="upper")
         self._lower = Chart(id="lower")
         self._tabs = Rows(lambda width, _: [tab_row(p.tabs, p.metric, width)] if (p := self._picture) else [], "tabs")
@@ -72,6 +82,7 @@ class PlotScreen(Page[None]):
     def on_mount(self) -> None:
         self.set_interval(1, lambda: self._outdated.set() if self._session.is_seen else None)
         self.run_worker(self._keep_current())
+        self.run_worker(self._keep_runs_current())
 
     def on_resize(self) -> None:
         self._outdated.set()
@@ -107,10 +118,27 @@ class PlotScreen(Page[None]):
         while True:
             self._outdated.clear()
             tall = self.app.size.height >= TWO_CHARTS
-            self._show(await asyncio.to_thread(_picture, self._session.snapshot, self._tasks, self._choice, tall))
+            snapshot = self._session.snapshot
+            self._show(await asyncio.to_thread(_picture, snapshot, self._runs, self._tasks, self._choice, tall))
             await self._outdated.wait()
 
+    async def _keep_runs_current(self) -> None:
+        """Read the runs that are drawn as the sweep table does, which also finds those that ended long ago."""
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._shows_others.wait(), READ_EVERY)
+            self._shows_others.clear()
+            if self._picture and self._session.is_seen:
+                self._sweep.refs = [JobRef.parse(task_id) for task_id in self._picture.shown]
+                with suppress(SvigilError):  # the monitor's own readings are still drawn
+                    await self._session.call(self._sweep.refresh(self._session.snapshot))
+                read = {task.id: run for run in self._sweep.runs for task in (*run.earlier, run.task)}
+                self._runs = self._runs | read
+                self._outdated.set()
+
     def _show(self, picture: Picture) -> None:
+        if not self._picture or picture.shown != self._picture.shown:
+            self._shows_others.set()
         self._picture = picture
         view = self._choice.view
         (width, height) = self.app.size
@@ -139,14 +167,20 @@ def _beside(names: Sequence[str], here: str, step: int) -> str:
     return names[(names.index(here) + step) % len(names)] if here in names else names[0]
 
 
-def _picture(snapshot: Snapshot, tasks: Sequence[Task], choice: Choice, tall: bool) -> Picture:
+def _may_have_files(subject: Subject) -> bool:
+    """The monitor keeps no history of a task that ended long ago."""
+    task = subject.task
+    return bool(task.started) and not task.active and task.step is None
+
+
+def _picture(snapshot: Snapshot, runs: Mapping[str, Run], tasks: Sequence[Task], choice: Choice, tall: bool) -> Picture:
     """Several tasks each keep their colour, and up and down choose among them. From one, they go to its siblings."""
     job_ids = {task.job_id for task in tasks}
     given = {task.id: task for task in tasks}
     family = given | {task.id: task for job in snapshot.jobs if job.id in job_ids for task in job.cells}
-    subjects = {key: Subject(task, snapshot.reading(task)) for key, task in family.items()}
+    subjects = {key: Subject(task, snapshot.reading(task), runs.get(key)) for key, task in family.items()}
     plottable = sorted(
-        (key for key, subject in subjects.items() if subject.traces or key in given),
+        (key for key, subject in subjects.items() if subject.traces or _may_have_files(subject) or key in given),
         key=lambda key: (family[key].job_id, family[key].index or 0, family[key].step or 0),
     )
     chosen = subjects.get(choice.task_id) or subjects[tasks[0].id]
@@ -167,4 +201,4 @@ def _picture(snapshot: Snapshot, tasks: Sequence[Task], choice: Choice, tall: bo
         if any(series.points for series in throughput.series):
             upper, lower = aligned(throughput, lower)
     others = list(given) if len(given) > 1 else plottable
-    return Picture(chosen, others, tabs, view.metric, upper, lower)
+    return Picture(chosen, [subject.task.id for subject in (*front, *behind)], others, tabs, view.metric, upper, lower)
