@@ -30,11 +30,11 @@ class Course:
         best = self._bests[-1]
         return -self.values.count(best) / len(self.values), self.steps[self.values.index(best)]
 
-    def best_at(self, step: float) -> float | None:
+    def best_at(self, step: float) -> float:
         """Between two evaluations it is interpolated, so that a run gains nothing by being evaluated more often."""
         after = bisect_right(self.steps, step)
         if after in (0, len(self.steps)):
-            return self._bests[-1] if after else None
+            return self._bests[-1 if after else 0]
         earlier, later = self._bests[after - 1 : after + 1]
         share = (step - self.steps[after - 1]) / (self.steps[after] - self.steps[after - 1])
         return earlier if earlier == later else earlier * (1 - share) + later * share
@@ -43,14 +43,19 @@ class Course:
 class Contender:
     def __init__(self, courses: Sequence[Course]) -> None:
         self.courses = courses
-        self.reach = max(course.reach for course in courses)
+        self.furthest = max(courses, key=lambda course: course.steps[-1])
+        # While one of its seeds goes on, another that has ended early says nothing of the later steps.
+        self._is_over = all(course.reach == math.inf for course in courses)
+        self.reach = math.inf if self._is_over else self.furthest.steps[-1]
         self.length = max((course.length for course in courses if course.length), default=None)
 
-    def bests_at(self, step: float) -> list[float]:
-        """Of those of its runs that have come so far, or else of those that have come furthest."""
+    def come_to(self, step: float) -> list[Course]:
+        """Return those of its runs that have come so far, or else furthest."""
         step = min(step, self.reach)
-        bests = (course.best_at(step) for course in self.courses if course.reach >= step)
-        return [best for best in bests if best is not None]
+        return [each for each in self.courses if each.steps[0] <= step and (self._is_over or each.steps[-1] >= step)]
+
+    def bests_at(self, step: float) -> list[float]:
+        return [each.best_at(step) for each in self.come_to(step)]
 
     def best_at(self, step: float) -> float | None:
         bests = self.bests_at(step)
@@ -62,7 +67,7 @@ class Field:
 
     def __init__(self, contenders: Sequence[Contender]) -> None:
         self.contenders = contenders
-        reaches = sorted({course.reach for each in contenders for course in each.courses})
+        reaches = sorted({each.reach for each in contenders})
         if len(reaches) > MOST_STEPS:
             reaches = [reaches[round(n * (len(reaches) - 1) / (MOST_STEPS - 1))] for n in range(MOST_STEPS)]
         self._steps = reaches

@@ -65,11 +65,9 @@ def in_fair_order(entries: Sequence[Entry]) -> Result:
 
 def _judged(field: Field, order: list[int], members: list[list[int]]) -> dict[int, Judgement]:
     judge = Judge(field)
-    return {
-        number: judge.of_trailing(field.contenders[place], course) if place != order[0] else Judgement(Standing.LEADING)
-        for place in order
-        for number, course in zip(members[place], field.contenders[place].courses, strict=True)
-    }
+    judgements = {place: judge.of_trailing(field.contenders[place]) for place in order[1:]}
+    judgements |= dict.fromkeys(order[:1], Judgement(Standing.LEADING))
+    return {number: judgement for place, judgement in judgements.items() for number in members[place]}
 
 
 def divergences(curves: Sequence[Curve], metric: str, is_a_loss: bool) -> list[str]:

@@ -11,7 +11,7 @@ from svigil.backend.probe.trackers.log_pairs import METRIC
 
 Goal = Literal["min", "max"]
 _LOWER = re.compile(
-    r"(?i)loss|err|ppl|perplexity|regret|cost|time|(?<![a-z])(?:[wc]er|r?mse|mae|fid|nll|bp[bc])(?![a-z])"
+    r"(?i)loss|total$|err|ppl|perplexity|regret|cost|time|(?<![a-z])(?:[wc]er|r?mse|mae|fid|nll|bp[bc])(?![a-z])"
 )
 _VALIDATION = re.compile(r"(?i)(?<![a-z])(?:val|valid|validation|eval|evaluation|dev)(?![a-z])|^val[A-Z]")
 _TEST = re.compile(r"(?i)(?<![a-z])test(?![a-z])")

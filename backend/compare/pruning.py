@@ -25,7 +25,11 @@ def pruning_of(ranking: Ranking) -> Pruning:
         return Pruning([], "", ())
     saving = _saving(runs, ranking.taken_at)
     better = "lower" if ranking.goal == "min" else "higher"
-    basis = f"Judged by {ranking.metric}, where {better} is better, at equal steps." if ranking.metric else ""
+    basis = (
+        f"Judged by {ranking.metric}, where {better} is better, against the leader at equal steps."
+        if ranking.metric
+        else ""
+    )
     each = [
         f"{' '.join(filter(None, [run.task.id, words(run.parameters)]))}: {run.standing}, {run.reason}."
         for run in runs[:MOST_REASONS]

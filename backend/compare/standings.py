@@ -49,10 +49,9 @@ class Judge:
         self._field = field
         self._spreads: dict[float, float] = {}
 
-    def of_trailing(self, contender: Contender, course: Course) -> Judgement:
-        """Judge one run of a contender that does not lead."""
+    def of_trailing(self, contender: Contender) -> Judgement:
         field = self._field
-        step = field.step_for(course.reach)
+        step = field.step_for(contender.reach)
         own = contender.best_at(step)
         leader = self._leader_for(contender, step)
         if own is None or not leader:
@@ -61,7 +60,7 @@ class Judge:
         where = "" if step == math.inf else f" at step {step:,.10g}"
         if gap <= 0:
             return Judgement(Standing.CONTENDING, f"{'level with the best' if gap == 0 else 'the best'}{where}")
-        words = f"{gap:.2g} worse than the leader{where}"
+        words = f"{gap:.2g} worse{where or ' than the leader'}"
         seeds = 1 / len(contender.bests_at(step)) + 1 / len(leader.contender.bests_at(leader.step))
         if gap <= OF_SEEDS_SPREAD * self._spread(step) * math.sqrt(seeds):
             return Judgement(Standing.CONTENDING, f"{words}, within the spread of seeds")
@@ -72,7 +71,7 @@ class Judge:
             field.better_than(own, step) >= max(1, SHARE_BETTER * len(field.table(step)))
             and gap > OF_LEADERS_GAIN * leaders_gain
             and gap > OF_CATCHING_UP * (_gain(contender, step) - leaders_gain)
-            and gap > _jitter(course)
+            and gap > _jitter(contender.furthest)
         )
         return Judgement(Standing.BEHIND if is_behind else Standing.CONTENDING, words)
 
@@ -105,8 +104,7 @@ class _Leader(NamedTuple):
 
 def _gain(contender: Contender, step: float) -> float:
     """Return by how much it got better in the latter half of these steps, or since its first value."""
-    courses = [each for each in contender.courses if each.reach >= step and each.steps[0] <= step]
-    gains = [(each.best_at(max(step / 2, each.steps[0])) or 0) - (each.best_at(step) or 0) for each in courses]
+    gains = [each.best_at(step / 2) - each.best_at(step) for each in contender.come_to(step)]
     return sum(gains) / len(gains)
 
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from svigil.backend.model.setup import UTILITIES
+from svigil.backend.model.setup import UTILITIES, is_known
 from svigil.backend.script.commands import Command, follow
 from svigil.backend.script.exit_code import flow_of
 from svigil.backend.script.syntax import SHELLS, shell_of
-from svigil.backend.script.words import Variables, is_known
+from svigil.backend.script.words import Variables
 
 _SOURCE = re.compile(r"[^-][^\s=]*\.(?:py|jl|R|lua)")
 _LAUNCHER_MODULE = re.compile(r"torch\.distributed\.\w+|accelerate\.\S+|deepspeed\S*|mpi4py|cProfile")

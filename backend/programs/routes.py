@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from svigil.backend.model.checkpoints import Checkpoint
+from svigil.backend.model.setup import is_known
 from svigil.backend.programs.calls import Call, calls_of, main_call
 from svigil.backend.programs.checkpoint_lines import without_checkpoints
 from svigil.backend.programs.declared import Option
 from svigil.backend.programs.edits import CHECKPOINT, PLACE, with_value, with_words
 from svigil.backend.programs.sources import Sources, declared_by
-from svigil.backend.script.words import Variables, is_known
+from svigil.backend.script.words import Variables
 
 _OFF = ("", "null", "none", "false", "no", "0", "never")
 _ASKS_TO_RESUME = re.compile(r"(?<![\w-])(?:--(?:auto[-_])?resume|-cpi)\b")

@@ -70,6 +70,7 @@ def test_a_spread_that_no_float_holds_is_unknown():
 
 @given(st.lists(st.lists(numbers, min_size=1, max_size=12), min_size=1, max_size=4), st.booleans(), st.booleans())
 @example([[LARGEST, -LARGEST], [math.inf], [-math.inf]], False, True)
+@example([[5e-324]], True, False)
 @example([[9e299, 5e-324]], True, False)
 def test_any_values_are_ranked_shown_and_exported(curves, log, is_max):
     ranking = ranking_of(*curves, goal="max" if is_max else "min")

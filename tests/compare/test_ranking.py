@@ -16,6 +16,15 @@ from svigil.backend.model.verdict import Outcome
         (["epoch", "lr", "train/loss", "val/acc", "test/loss"], "val/acc", "max"),
         (["loss", "grad_norm", "eval_accuracy", "eval_loss", "eval_runtime"], "eval_loss", "min"),
         (["lr", "interval", "episode_reward"], "episode_reward", "max"),
+        (
+            ["Eval_MaxReturn", "Eval_StdReturn", "Eval_AverageReturn", "Train_AverageReturn"],
+            "Eval_AverageReturn",
+            "max",
+        ),
+        (["eval/max_reward", "eval/min_reward", "eval/episode_reward_mean"], "eval/episode_reward_mean", "max"),
+        (["val_con_loss", "val_total", "val_kl_loss", "train_total"], "val_total", "min"),
+        (["val/kl_loss", "val/total_loss"], "val/total_loss", "min"),
+        (["best_val_loss", "val_loss_epoch", "val_ce_loss"], "val_loss_epoch", "min"),
         (["train_loss_step", "train_loss_epoch", "test_acc"], "train_loss_epoch", "min"),
     ],
 )

@@ -56,8 +56,8 @@ def card_lines(run: Ranked, card: Card) -> list[str]:
 
 def offer(pruning: Pruning) -> str:
     standings = " or ".join(sorted({str(run.standing) for run in pruning.runs}))
-    which = f"the {len(pruning.runs):,} that are" if len(pruning.runs) > 1 else "the one that is"
-    return f"cancel {which} {standings}" + (f" ({pruning.saving})" if pruning.saving else "")
+    which = f"{len(pruning.runs):,} runs" if len(pruning.runs) > 1 else "1 run"
+    return f"cancel {which}, {standings}" + (f" ({pruning.saving})" if pruning.saving else "")
 
 
 def _facts(checkpoint: Checkpoint) -> str:

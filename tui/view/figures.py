@@ -104,7 +104,7 @@ class Scale(NamedTuple):
 
     @classmethod
     def over(cls, values: Iterable[float | None], log: bool = False) -> "Scale":
-        kept = [value for value in values if value is not None and drawable(value) and (value > 0 or not log)] or [1]
+        kept = [value for value in values if value is not None and cls(0, 1, log).holds(value)] or [1]
         low, high = (math.log10(min(kept)), math.log10(max(kept))) if log else (min(kept), max(kept))
         if high - low <= max(1 / LARGEST, 1e-9 * abs(high)):
             spare = 0.5 if log else abs(high) / 10
@@ -112,7 +112,7 @@ class Scale(NamedTuple):
         return cls(low, high, log)
 
     def holds(self, value: float) -> bool:
-        return drawable(value) and (value > 0 or not self.log)
+        return drawable(value) and (value > 1 / LARGEST or not self.log)
 
     def place(self, value: float) -> float:
         """From 0 to 1."""

@@ -9,7 +9,7 @@ async def test_the_demos_sweep_is_ranked_filtered_and_its_losers_are_cancelled()
     async with demo(job="812", size=(80, 24)) as user:
         await user.sees("sweep")
         await user.press("v")
-        await user.sees("val_loss ↓ best", "seed folded", "All 3 failures have bs=256", "Lightning CSV")
+        await user.sees("val_loss ↓ best", "seed folded", "All 3 failures have bs=256", "at equal steps")
         assert next(line for line in user.screen.splitlines() if line.strip().startswith("1 ")).split()[1:4] == [
             "3e-4",
             "64",
@@ -20,6 +20,8 @@ async def test_the_demos_sweep_is_ranked_filtered_and_its_losers_are_cancelled()
 
         await user.press("equals_sign")
         await user.sees("up to step")
+        await user.press("equals_sign")
+        await user.sees("at any step")
         await user.press("f", *"rate=1", "enter")
         await user.sees("No run has a parameter rate")
         await user.press("f", "ctrl+u", *"optimizer=sgd", "enter")
@@ -27,6 +29,21 @@ async def test_the_demos_sweep_is_ranked_filtered_and_its_losers_are_cancelled()
         await user.press("space", "space", "c")
 
         await user.sees("Cancel 812_[2,4,8,10,14,16")
+
+
+async def test_the_card_copies_its_paths_and_the_losers_are_pruned():
+    async with demo(job="812") as user:
+        await user.sees("sweep")
+        await user.press("v")
+        await user.sees("leading", "1 runs/812_6/version_0", "behind or diverged (frees")
+        await user.press("1")
+        await user.until(lambda: user.app.clipboard.endswith("/runs/812_6/version_0"))
+        await user.press("4")
+        await user.until(lambda: user.app.clipboard.startswith("python train.py"))
+        await user.press("X")
+        await user.sees("Cancel 812_[", "812_5 lr=3e-3", "Judged by val_loss, where lower is better", "GPU minutes", "y cancel")
+        await user.press("y")
+        await user.sees("cancelled")
 
 
 async def test_huge_and_tiny_losses_are_ranked_and_plotted(monkeypatch):
