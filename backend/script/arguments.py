@@ -33,7 +33,7 @@ def parameters_of(
     cells = list(_cells(script, call, dict(own)))
     if cells and not call.program:
         own = pairs = []  # the options of any other program may mean anything, like `-var T 300` to LAMMPS
-    unnamed = [pair for pair in pairs if pair not in own] if call.command and call.command.is_from_table else []
+    unnamed = [pair for pair in pairs if pair not in own] if call.is_from_table else []
     found: dict[str, Parameter] = {}
     for name, value in (*own, *cells, *unnamed, *given, *exported):
         if is_known(name + value) and len(value) <= LONGEST and not is_secret(name, value):
@@ -46,7 +46,7 @@ def why_unknown(call: Call, lookup_problem: str, has_some: bool) -> str:
     cells = call.command.cells if call.command else ()
     pairs = [*_pairs(call.words), *((name.lower(), value) for name, value in cells)]
     unknown = [name for name, value in pairs if not is_known(name + value) and not _OUTPUT.search(name)]
-    if lookup_problem and (unknown or not has_some or not all(value for _, value in cells)):
+    if lookup_problem and (unknown or not call.words or not all(value for _, value in cells)):
         return lookup_problem
     if call.is_repeated:
         return f"Its script runs {posixpath.basename(call.program) or 'its program'} in several ways."

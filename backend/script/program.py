@@ -23,6 +23,10 @@ class Call(NamedTuple):
     is_repeated: bool = False  # the script runs it with other arguments too
 
     @property
+    def is_from_table(self) -> bool:
+        return bool(self.command and self.command.is_from_table)
+
+    @property
     def path(self) -> str:
         """The program's file, by its absolute path. That of a module is where it would lie in the job's folder."""
         if not self.command or not self.program:
@@ -53,9 +57,9 @@ def call_of(commands: Sequence[Command]) -> Call:
         if not command:
             return Call()
         calls = [Call(each, "", _own_words(each)[1:]) for each in candidates if each.line == command.line]
-    call = max(calls, key=lambda call: len(call.words))
+    call = max(calls, key=lambda call: (call.is_from_table, len(call.words)))
     is_repeated = len({each.words for each in calls if each.program == call.program}) > 1
-    is_telling = call.program or (call.command and call.command.is_from_table)
+    is_telling = call.program or call.is_from_table
     return call._replace(words=call.words if is_telling and not is_repeated else (), is_repeated=is_repeated)
 
 

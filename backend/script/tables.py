@@ -45,6 +45,10 @@ class Tables:
 
     def read(self, path: str) -> str:
         if not is_known(path):
+            if self._is_looking_up:
+                self._unclear = (
+                    self._unclear or "The name of a file that its script reads is settled only when it runs."
+                )
             return UNKNOWN
         table = self._known.get(path, Table())
         if self._is_looking_up and not posixpath.basename(path).startswith("."):

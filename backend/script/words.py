@@ -12,7 +12,7 @@ from svigil.backend.script.arithmetic import evaluate
 from svigil.backend.script.fields import BLANKS, fields_of
 from svigil.backend.script.filters.programs import filtered
 from svigil.backend.script.filters.text import unescaped
-from svigil.backend.script.syntax import redirects_of, text_of
+from svigil.backend.script.syntax import parsed, redirects_of, text_of
 from svigil.backend.script.tables import Tables
 
 Variables = dict[str, tuple[str, ...]]
@@ -182,8 +182,10 @@ def _arithmetic(text: str, variables: Variables) -> str:
 
 def _output(node: Node, variables: Variables, tables: Tables) -> str:
     """What `$(...)` prints."""
-    if text_of(node).lstrip().startswith("`") and re.search(r"\\[$\\`]", text_of(node)):
-        return UNKNOWN  # backticks take one level of backslashes away, which the parser leaves
+    text = text_of(node).strip()
+    if text.startswith("`") and "\\" in text:  # backticks take one level of backslashes away, which the parser leaves
+        is_quoted = node.parent and node.parent.type == "string"
+        node = parsed(re.sub(r'\\([$`\\"])' if is_quoted else r"\\([$`\\])", r"\1", text[1:-1]))
     commands = [child for child in node.named_children if child.type != "comment"]
     return printed_by(commands, variables, tables).rstrip("\n") if len(commands) == 1 else UNKNOWN
 

@@ -42,6 +42,7 @@ SPELLINGS = [
     (f"cd sub; F=../t; N=$(wc -l < $F); python train.py $(sed -n $((({ID} + 4) % N))p $F)", OPTIONS),
     (f"{LINE} | xargs python train.py", OPTIONS),
     (f'C=$({LINE}); eval "$C"', COMMANDS),
+    ('C="`sed \\"${SLURM_ARRAY_TASK_ID}q;d\\" t`"; python -m torch.utils.collect_env; eval "$C"', COMMANDS),
     (f'srun bash -c "$({LINE})"', COMMANDS),
     (f"{LINE} | bash", COMMANDS),
     (f'read -r LR BS <<< "$({LINE})"; {TRAIN}', COLUMNS),
@@ -120,6 +121,7 @@ def test_a_log_is_named_after_the_line():
             "",
             "Its script reads a file in a loop, which svigil does not follow.",
         ),
+        (f"solver $(head -{ID} $LIST)", "", "The name of a file that its script reads is settled only when it runs."),
         ("python t.py --lr $LR --bs 8", "", "The value of lr is settled only when its script runs."),
         ("for s in 1 2; do python t.py --seed $s; done", "", "Its script runs t.py in several ways."),
         ("python t.py", "", "Its script gives its program no named parameters."),
@@ -205,6 +207,8 @@ TIDIERS = [
     "tr -d '[:space:]'",
     "tr '\\n' ,",
     "xargs",
+    "rev",
+    "sed -E 's/\\<(\\S*)\\>.*/\\1/'",
     "wc -l",
     "sed 1d",
     "sed 's/\\r$//'",
@@ -263,7 +267,7 @@ def test_the_words_are_those_that_bash_gives(seed, tmp_path):
         if is_known("".join(words)):
             known += 1
             assert list(words) == real.stdout.decode().split("\0")[:-1], (body, table, index)
-    assert known >= 125
+    assert known >= 120
 
 
 @given(

@@ -24,6 +24,7 @@ _OPTIONS = {
     "tr": "ds",
     "grep": "e:m:vEFwxc",
     "wc": "l",
+    "rev": "",
     "xargs": "",
     "dos2unix": "",
     "sed": "e:nEr",
@@ -81,6 +82,8 @@ def _run(name: str, options: Options, operands: tuple[str, ...], text: str) -> s
             return _grep(programs[0], given, text)
         case "wc", () if "-l" in given:
             return joined([str(text.count("\n"))])
+        case "rev", () if text.isascii() and text.endswith("\n"):
+            return joined(line[::-1] for line in lines_of(text))
         case "xargs", () | ("echo",):
             return joined([" ".join(quoted_words(text))])
         case "dos2unix", ():
