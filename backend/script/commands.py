@@ -40,7 +40,7 @@ _IN_A_STEP = {
 }
 _ARGUMENTS = ("@", "*", *"123456789")
 _EXPANSION = re.compile(r'(?s)"?(?:\$\(.*\)|`.*`|\$\{[^}]*\})"?')
-_PREFIXES = ("time", "nohup", "exec", "command", "env")
+_PREFIXES = ("time", "nohup", "exec", "command", "env", "/usr/bin/env")
 # Before `&&`, these are not a question: the script expects them to succeed.
 _PREPARES = re.compile(r"(?:cd|source|\.|module|conda|mkdir|export)\s[^|[]*")
 

@@ -62,9 +62,7 @@ def _translated(piece: str, is_extended: bool) -> str:
         if character in "{}":
             raise ValueError(piece)
         return character
-    if is_escaped and character in "<>":
-        return r"\b(?=\w)" if character == "<" else r"\b(?<=\w)"
-    if is_escaped and (character.isalnum() or character in "`'"):
+    if is_escaped and (character.isalnum() or character in "<>`'"):
         if character not in "sStrwW":
             raise ValueError(piece)
         return piece
