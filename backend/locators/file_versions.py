@@ -78,12 +78,12 @@ class FileVersions:
 
 
 def _with(earlier: Sequence[Version], current: Version) -> list[Version]:
-    """A file that was only touched, or saved again as it was, is still the same version."""
+    """A file with the same content and a later date is another version, since it may have been another meanwhile."""
     versions = [each for each in earlier if not each.problem]
     if versions and not current.problem and versions[-1].checksum == current.checksum:
-        same = versions.pop()
-        text = same.text if current.text is None else current.text
-        current = structs.replace(same, seen_at=current.seen_at, text=text)
+        current = structs.replace(current, text=versions[-1].text if current.text is None else current.text)
+        if versions[-1].changed_at == current.changed_at:
+            versions.pop()
     return [*versions, current][-MOST_VERSIONS:]
 
 

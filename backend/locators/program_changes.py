@@ -30,11 +30,13 @@ class ProgramChanges:
 
 
 def _first_edit(versions: Sequence[Version], start: float) -> Version | None:
-    """Return the first version that came after the start.
+    """Return the first version with other code that came after the start.
 
     With no earlier version to compare, only the date of writing tells an edit from a `chmod`.
     """
     for before, version in pairwise([None, *(each for each in versions if not each.problem)]):
-        if version and not version.was_there_at(start) and (before or version.written_at >= start + 1):
-            return version
+        if version and not version.was_there_at(start):
+            is_edit = before.checksum != version.checksum if before else version.written_at >= start + 1
+            if is_edit:
+                return version
     return None

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from tree_sitter import Node
 from svigil.backend.model.setup import ANY, LOCAL_RANK, NODE, RANK, UNKNOWN, Table, is_known
 from svigil.backend.script.conditions import holds
 from svigil.backend.script.fields import BLANKS, read_by
-from svigil.backend.script.filters.programs import quoted_words
+from svigil.backend.script.filters.programs import run_by_xargs
 from svigil.backend.script.filters.text import lines_of
 from svigil.backend.script.syntax import SHELLS, first_error, line_of, parsed, redirects_of, text_of
 from svigil.backend.script.tables import Tables
@@ -64,6 +64,7 @@ class Command(NamedTuple):
     stdin: str = ""  # the file that it reads by `<`
     is_from_table: bool = False  # some of its words are
     cells: tuple[tuple[str, str], ...] = ()  # the variables that hold a piece of a table when it runs
+    is_ruled_out: bool = False  # in a branch that this task does not take
 
     @property
     def program(self) -> str:
@@ -123,6 +124,7 @@ class _Shell:
         self._nested = False
         self._redirected_for_good: Outputs | None = None  # by `exec`, for the statements that follow it
         self._piped_from: dict[Node, Sequence[Node]] = {}  # for the last stage of a pipeline, those before it
+        self._is_ruled_out = False
         self._is_from_table = False  # the command that is being run, or the one whose text that is
 
     @property
@@ -337,13 +339,7 @@ class _Shell:
         text = self._input(node, redirects)
         if not is_known(text) or len(lines_of(text)) != 1:
             return argv
-        if argv[0] != "xargs":
-            return [argv[0], "-c", text]
-        start = 1 + len(re.findall(r"\S+", re.sub(r"^((?:-L ?1 |-r )*).*", r"\1", " ".join(argv[1:]))))
-        with suppress(ValueError):
-            if argv[start:] and not argv[start].startswith("-"):
-                return [*argv[start:], *quoted_words(text)]
-        return argv
+        return run_by_xargs(argv, text) if argv[0] == "xargs" else [argv[0], "-c", text]
 
     def _command(self, node: Node, outputs: Outputs, redirects: Sequence[Node]) -> None:
         name = node.child_by_field_name("name")
@@ -411,7 +407,9 @@ class _Shell:
             tuple(argv), folder, outputs, self._background, unbuffered, self._line, conditional, self._nested, stdin
         )
         cells = ((name, "".join(self._variables[name])) for name in self.tables.cells if name in self._variables)
-        self.commands.append(command._replace(is_from_table=self._is_from_table, cells=tuple(cells)))
+        self.commands.append(
+            command._replace(is_from_table=self._is_from_table, cells=tuple(cells), is_ruled_out=self._is_ruled_out)
+        )
         for program, option, source in zip(argv, argv[1:], argv[2:], strict=False):
             if posixpath.basename(program) in SHELLS and re.fullmatch(r"-[a-z]*c", option):
                 with self._subshell():
@@ -476,9 +474,12 @@ class _Shell:
 
     @contextmanager
     def _aside(self, applies: bool = True) -> Iterator[None]:
-        """What these statements set is forgotten after them."""
+        """These statements do not take effect, so what they set is forgotten after them."""
         variables = dict(self._variables)
+        is_ruled_out = self._is_ruled_out
+        self._is_ruled_out = is_ruled_out or applies
         yield
+        self._is_ruled_out = is_ruled_out
         if applies:
             self._variables = variables
 

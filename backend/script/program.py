@@ -47,7 +47,7 @@ class Call(NamedTuple):
 
 def call_of(commands: Sequence[Command]) -> Call:
     """Return the call of the program that has the most to say. A file of code is preferred to an installed program."""
-    candidates = [each for each in commands if is_a_program(each.argv)]
+    candidates = [each for each in commands if not each.is_ruled_out and is_a_program(each.argv)]
     # Where a shell is given a text, the program is in that text.
     with_text = {each.line for each in candidates if each.nested}
     candidates = [each for each in candidates if each.nested or each.line not in with_text]

@@ -77,7 +77,6 @@ class Tables:
         is_from_a_table = self.gave(source, reads)
         is_the_tasks = is_from_a_table or self.depends_on_the_task(source)
         for name in names:
-            self.cells.pop(name, None)
             if is_the_tasks:
                 self._of_the_task.add(name)
             if is_from_a_table:

@@ -85,6 +85,17 @@ async def test_a_task_keeps_the_line_that_it_was_seen_with_even_for_another_inst
     assert await told(Setups(cluster), ended) == [1]
 
 
+async def test_an_edit_that_was_undone_unseen_gives_no_false_parameters(cluster, table):
+    original = table.read_text()
+    assert await told(Setups(cluster), at(1, table.parent, "PENDING")) == [1]
+    table.write_text("--lr 7\n")
+    meanwhile = at(1, table.parent)
+    await second_after(meanwhile.started)
+    table.write_text(original)
+
+    assert await told(Setups(cluster), meanwhile) == [CHANGED]
+
+
 async def test_a_task_that_waits_follows_the_edits(cluster, table, clock):
     setups = Setups(cluster)
     waiting = at(3, table.parent, "PENDING")

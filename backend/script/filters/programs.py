@@ -5,8 +5,9 @@ import re
 import shlex
 import string
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from getopt import GetoptError, gnu_getopt
+from getopt import GetoptError, getopt, gnu_getopt
 
 from svigil.backend.model.setup import UNKNOWN, is_known
 from svigil.backend.script.filters.awk import awk
@@ -55,6 +56,15 @@ def filtered(argv: Sequence[str], stdin: str, read: Callable[[str], str]) -> str
     return _printed(name, options, tuple(operands[:own]), texts[0])
 
 
+def run_by_xargs(argv: list[str], line: str) -> list[str]:
+    """Return the command that xargs makes of one line, or `argv` where that is not sure."""
+    with suppress(GetoptError, ValueError):
+        _, command = getopt(argv[1:], "rtL:")
+        if command:
+            return [*command, *_quoted_words(line)]
+    return argv
+
+
 @lru_cache(32)
 def _printed(name: str, options: Options, operands: tuple[str, ...], text: str) -> str:
     """The tasks of an array begin their pipelines alike, so the answer is kept."""
@@ -85,7 +95,7 @@ def _run(name: str, options: Options, operands: tuple[str, ...], text: str) -> s
         case "rev", () if text.isascii() and text.endswith("\n"):
             return joined(line[::-1] for line in lines_of(text))
         case "xargs", () | ("echo",):
-            return joined([" ".join(quoted_words(text))])
+            return joined([" ".join(_quoted_words(text))])
         case "dos2unix", ():
             return text.removeprefix("\ufeff").replace("\r\n", "\n")
         case "sed", _ if programs:
@@ -96,7 +106,7 @@ def _run(name: str, options: Options, operands: tuple[str, ...], text: str) -> s
     raise ValueError(name)
 
 
-def quoted_words(text: str) -> list[str]:
+def _quoted_words(text: str) -> list[str]:
     """Split the text as xargs does, which takes a carriage return for a blank only before a word."""
     lexer = shlex.shlex(re.sub(r"(?<![^ \t\n])\r+", "", text), posix=True)
     lexer.whitespace = " \t\n"
