@@ -20,6 +20,8 @@ FORMAT = "mlflow_db"
 FILE_NAME = re.compile(r"(?i).*ml(?:flow|runs).*\.(?:db|sqlite3?)")
 MOST_PARAMETERS = 500
 LONGEST_VALUE = 200
+SMALL_PAGE = 4096  # bytes; in a smaller one, the end of a metric's row may lie elsewhere
+_HEX = re.compile(rb"[0-9a-f]{32,}")
 _MADE_UP_NAME = re.compile(r"[a-z]+-[a-z]+-\d{1,3}")
 _SLURM_ID = re.compile(r"(?i)(?:.*slurm[._/-]?)?(array[._-]?)?(job|task)[._-]?id")
 
@@ -116,8 +118,16 @@ def _scan(
     halts: Dict[str, Tuple[int, int]] = {}
     after = min(starts.values())
     last = (0, b"")
+    runs = {run.encode() for run in starts}
+
+    def names_a_run(page: bytes) -> bool:
+        """Most pages of a large store are other runs'. An id stands between bytes that may look like more of it."""
+        texts = set(_HEX.findall(page))
+        ids = (text[at : at + 32] for text in texts for at in range(len(text) - 31))
+        return len(page) < SMALL_PAGE or not runs.isdisjoint(ids)
+
     while True:
-        records, more = sqlite_rows.records_after(table, last[0] or after)
+        records, more = sqlite_rows.records_after(table, last[0] or after, may_matter=names_a_run)
         for row, record in records:
             [run] = sqlite_rows.values(record, owner)
             if row > starts.get(run, row):

@@ -3,7 +3,7 @@
 import re
 import struct
 from functools import lru_cache
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from svigil.backend.probe.trackers.sqlite_pages import MALFORMED, Pages, read_committed
 
@@ -40,8 +40,13 @@ def rows(table: Table, *columns: str) -> Iterator[List[Any]]:
         after = records[-1][0] if more else None
 
 
-def records_after(table: Table, after: int, pages_at_once: int = AT_ONCE) -> Tuple[List[Tuple[int, bytes]], bool]:
-    """Return the id and the record of some of the rows that follow an id, and whether there may be more."""
+def records_after(
+    table: Table, after: int, pages_at_once: int = AT_ONCE, may_matter: Callable[[bytes], bool] = bool
+) -> Tuple[List[Tuple[int, bytes]], bool]:
+    """Return the id and the record of some of the rows that follow an id, and whether there may be more.
+
+    The rows of a page that fails `may_matter` are left out, except at the end.
+    """
 
     def read(pages: Pages, attempt: int) -> Tuple[List[bytes], bool]:
         most = max(2, pages_at_once >> attempt)
@@ -50,6 +55,7 @@ def records_after(table: Table, after: int, pages_at_once: int = AT_ONCE) -> Tup
 
     # Taking the pages apart is slow, so it waits until they are known to be steady.
     leaves, more = read_committed(table.path, read)
+    leaves[:-1] = filter(may_matter, leaves[:-1])
     try:
         cells = [cell for leaf in leaves for cell in _cells(leaf) if cell[0] > after]
     except MALFORMED as error:

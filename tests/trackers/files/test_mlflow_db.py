@@ -145,8 +145,10 @@ async def test_a_damaged_store_is_told(link, store, keep):
 @pytest.mark.parametrize("page_size", [512, 4096, 65536])
 def test_the_rows_are_those_that_sqlite_reads(store, database, page_size):
     database.executescript(f"PRAGMA page_size = {page_size}; VACUUM")
+    database.execute("BEGIN")
     run = start_run(database, **{f"p{length}": "é" * length for length in range(0, 4500, 37)})
     log(database, run, range(-300, 30_000), lambda step: [step, step / 7, 2**40 * step, 0, 1][step % 5])
+    database.execute("COMMIT")
     tables = sqlite_rows.tables_of(str(store))
 
     for name in ("metrics", "params", "runs"):
@@ -169,6 +171,19 @@ async def test_only_new_rows_are_read_and_up_to_a_step(link, store, database):
 
     assert curve(files, "loss") == [(step, 1 / (step + 1)) for step in range(5)]
     assert curve(early, "loss") == curve(files, "loss")[:4]
+
+
+async def test_each_run_gets_its_own_rows_among_those_of_many(link, store, database):
+    database.execute("BEGIN")
+    runs = [start_run(database) for _ in range(150)]
+    for first in (0, 30):
+        for number, run in enumerate(runs):
+            log(database, run, range(first, first + 30), lambda step, number=number: number)
+    database.execute("COMMIT")
+
+    for number in (0, 77, 149):
+        files = await read(link, (f"{store}#{runs[number]}", "mlflow_db"))
+        assert curve(files, "loss") == [(step, number) for step in range(60)]
 
 
 async def test_rows_that_have_moved_are_read_from_the_start(link, store, database):
