@@ -45,6 +45,10 @@ class Tables:
 
     def read(self, path: str) -> str:
         if not is_known(path):
+            if self._is_looking_up:
+                self._unclear = (
+                    self._unclear or "The name of a file that its script reads is settled only when it runs."
+                )
             return UNKNOWN
         table = self._known.get(path, Table())
         if self._is_looking_up and not posixpath.basename(path).startswith("."):
@@ -73,7 +77,6 @@ class Tables:
         is_from_a_table = self.gave(source, reads)
         is_the_tasks = is_from_a_table or self.depends_on_the_task(source)
         for name in names:
-            self.cells.pop(name, None)
             if is_the_tasks:
                 self._of_the_task.add(name)
             if is_from_a_table:

@@ -40,8 +40,10 @@ SPELLINGS = [
     (f"IFS=$'\\n'; ALL=($(<t)); unset IFS; python train.py ${{ALL[{ID}-1]}}", OPTIONS),
     (f'if [ -n "{ID}" ]; then A=$({LINE}); else A=$1; fi; python train.py $A', OPTIONS),
     (f"cd sub; F=../t; N=$(wc -l < $F); python train.py $(sed -n $((({ID} + 4) % N))p $F)", OPTIONS),
-    (f"{LINE} | xargs python train.py", OPTIONS),
+    (f"if [ {ID} -gt 5 ]; then python train.py --a 1 --b 2 --c 3; else python train.py $({LINE}); fi", OPTIONS),
+    (f"{LINE} | xargs -L 1 python train.py", OPTIONS),
     (f'C=$({LINE}); eval "$C"', COMMANDS),
+    ('C="`sed \\"${SLURM_ARRAY_TASK_ID}q;d\\" t`"; python -m torch.utils.collect_env; eval "$C"', COMMANDS),
     (f'srun bash -c "$({LINE})"', COMMANDS),
     (f"{LINE} | bash", COMMANDS),
     (f'read -r LR BS <<< "$({LINE})"; {TRAIN}', COLUMNS),
@@ -120,6 +122,7 @@ def test_a_log_is_named_after_the_line():
             "",
             "Its script reads a file in a loop, which svigil does not follow.",
         ),
+        (f"solver $(head -{ID} $LIST)", "", "The name of a file that its script reads is settled only when it runs."),
         ("python t.py --lr $LR --bs 8", "", "The value of lr is settled only when its script runs."),
         ("for s in 1 2; do python t.py --seed $s; done", "", "Its script runs t.py in several ways."),
         ("python t.py", "", "Its script gives its program no named parameters."),
@@ -157,6 +160,7 @@ def test_a_file_that_is_no_table_is_not_asked_for(body):
             "python -m vit.train --note 'a $b' --seed 3",
             "/w/vit/train.py",
         ),
+        ("/usr/bin/env python t.py --lr 1", "python t.py --lr 1", "/w/t.py"),
         ("module load x; mpirun solver -n $N; rm -r a b c d e f", "mpirun solver -n …", ""),
         ("python t.py --api-key 5f4dcc3b5aa765d61d8327deb882cf99", "python t.py --api-key '<withheld>'", "/w/t.py"),
     ],
@@ -205,6 +209,7 @@ TIDIERS = [
     "tr -d '[:space:]'",
     "tr '\\n' ,",
     "xargs",
+    "rev",
     "wc -l",
     "sed 1d",
     "sed 's/\\r$//'",
@@ -263,7 +268,7 @@ def test_the_words_are_those_that_bash_gives(seed, tmp_path):
         if is_known("".join(words)):
             known += 1
             assert list(words) == real.stdout.decode().split("\0")[:-1], (body, table, index)
-    assert known >= 125
+    assert known >= 120
 
 
 @given(
