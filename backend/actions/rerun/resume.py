@@ -19,7 +19,7 @@ from svigil.backend.programs.edits import PLACE
 from svigil.backend.programs.routes import Route, Routes
 
 ASK = "--resume-with"
-_HOW = "Give the words for it with --resume-with, in which {} stands for the checkpoint: '--resume {}'."
+_HOW = "--resume-with takes the words that resume it, with {} for the checkpoint, as in '--resume {}'."
 
 
 class Case(NamedTuple):
@@ -65,7 +65,7 @@ def resumed_recipes(
         plan.warn(f"{lack}. It starts from zero.")
     cases, stuck = split(cases, lambda case: case.route.script)
     if stuck:
-        _warn_of_loss(plan, context, [case for case in stuck if case.latest], recipe, anew)
+        _warn_of_loss(plan, context, [case for case in stuck if case.latest], recipe, anew, asks=resume.is_required)
         if resume.is_required:
             plan.doubts.append(Doubt(f"{_obstacle(stuck[0].route, recipe)} {_HOW}", ASK))
     recipes: dict[str, Recipe] = {}
@@ -121,14 +121,18 @@ def _tell_of_unasked(plan: Plan, context: ActionContext, cases: list[Case], reci
         plan.warn(_may_not_find(lost))
 
 
-def _warn_of_loss(plan: Plan, context: ActionContext, cases: list[Case], recipe: Recipe, anew: set[str]) -> None:
+def _warn_of_loss(
+    plan: Plan, context: ActionContext, cases: list[Case], recipe: Recipe, anew: set[str], *, asks: bool = False
+) -> None:
+    """If the plan `asks` for the option, its question says what to do."""
+
     def fate(case: Case) -> tuple[str, str]:
         route = case.route
         if route.starts_from:
             start = "starts again from the checkpoint that it began with"
         else:
             start = "starts from zero" if route.is_known else "starts from zero unless it resumes by itself"
-        return start, "--resume goes on from there." if route.script else _HOW
+        return start, " --resume goes on from there." if route.script else "" if asks else f" {_HOW}"
 
     for (start, way_out), same in grouped(cases, fate).items():
         first = same[0]
@@ -136,7 +140,7 @@ def _warn_of_loss(plan: Plan, context: ActionContext, cases: list[Case], recipe:
         paths = [_short(each.path, first.task) for each in dict.fromkeys((own.best, own.latest)) if each]
         files = listed(paths, separator=" and ") + (", and the like for the others" if same[1:] else "")
         is_spared = first.task.id in anew and _is_tied_to_its_job(first, recipe)
-        plan.warn(f"{_label(same)} {start}, and {'does not use' if is_spared else 'may write over'} {files}. {way_out}")
+        plan.warn(f"{_label(same)} {start}, and {'does not use' if is_spared else 'may write over'} {files}.{way_out}")
 
 
 def _obstacle(route: Route, recipe: Recipe) -> str:
