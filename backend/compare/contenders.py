@@ -61,6 +61,17 @@ class Contender:
         bests = self.bests_at(step)
         return sum(best / len(bests) for best in bests) if bests else None
 
+    def spread_at(self, step: float) -> float | None:
+        """Return the standard deviation of its seeds, at that step or the last that two of them have reached."""
+        if len(self.courses) < 2:
+            return None
+        second = sorted(course.steps[-1] for course in self.courses)[-2]
+        bests = self.bests_at(step if self._is_over else min(step, second))
+        if len(bests) < 2:
+            return None
+        mean = sum(best / len(bests) for best in bests)
+        return math.hypot(*(best - mean for best in bests)) / math.sqrt(len(bests) - 1)
+
 
 class Field:
     """All the contenders of a sweep, with their order at each of the steps at which they are compared."""

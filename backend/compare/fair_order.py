@@ -22,12 +22,21 @@ class Entry(NamedTuple):
     divergence: str = ""
 
 
+class Level(NamedTuple):
+    """The best value so far of an unfinished group, by the seeds that have come furthest."""
+
+    value: float
+    spread: float | None
+    step: float
+
+
 class Result(NamedTuple):
     """Runs are given by their numbers."""
 
     runs: list[int]
     groups: list[list[int]]
     judgements: Mapping[int, Judgement]
+    levels: Mapping[object, Level]  # by group, for those that are unfinished
 
 
 def in_fair_order(entries: Sequence[Entry]) -> Result:
@@ -44,6 +53,7 @@ def in_fair_order(entries: Sequence[Entry]) -> Result:
 
     runs: list[int] = []
     groups: dict[object, list[int]] = {}
+    levels: dict[object, Level] = {}
     for standing, numbers in tiers.items():
         seeds: dict[object, list[int]] = {}
         for number in numbers:
@@ -57,10 +67,13 @@ def in_fair_order(entries: Sequence[Entry]) -> Result:
         groups |= {entries[members[place][0]].group: [] for place in order}
         if standing is None:
             judgements |= _judged(field, order, members)
+            for group, each in zip(seeds, field.contenders, strict=True):
+                if each.reach < math.inf:
+                    levels[group] = Level(each.best_at(each.reach) or 0, each.spread_at(each.reach), each.reach)
     runs += without_value
     for number in runs:
         groups.setdefault(entries[number].group, []).append(number)
-    return Result(runs, list(groups.values()), judgements)
+    return Result(runs, list(groups.values()), judgements, levels)
 
 
 def _judged(field: Field, order: list[int], members: list[list[int]]) -> dict[int, Judgement]:

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from svigil.backend.compare import metrics
 from svigil.backend.compare.contenders import Course
-from svigil.backend.compare.fair_order import Entry, divergences, in_fair_order
+from svigil.backend.compare.fair_order import Entry, Level, divergences, in_fair_order
 from svigil.backend.compare.findings import findings
 from svigil.backend.compare.metrics import Goal, is_a_loss
 from svigil.backend.compare.runs import Run
@@ -68,6 +68,7 @@ class Group(Struct, frozen=True, kw_only=True):
     runs: tuple[Ranked, ...]  # best first
     mean: float | None  # of the best values that there are
     spread: float | None  # their standard deviation, if there are several and a float can hold it
+    level: Level | None = None  # what it is compared by while it is unfinished, since young seeds spoil the mean
 
 
 class Ranking(Struct, frozen=True, kw_only=True):
@@ -144,7 +145,10 @@ def rank(
         at_equal_steps=any(entry.course and entry.course.reach < math.inf for entry in entries),
         taken_at=snapshot.taken_at,
         runs=[ranked[number] for number in result.runs],
-        groups=[_group([ranked[number] for number in own], over) for own in result.groups],
+        groups=[
+            _group([ranked[n] for n in own], over, result.levels.get(entries[own[0]].group), goal)
+            for own in result.groups
+        ],
         findings=findings([(run.verdict.outcome, run.parameters) for run in ranked]),
         finish=finish_of([run.task for run in runs], snapshot),
     )
@@ -197,13 +201,14 @@ def _course(run: Ranked, goal: Goal, *, is_unfinished: bool = False, length: flo
     return Course(curve, is_unfinished=is_unfinished, length=length) if curve else None
 
 
-def _group(runs: Sequence[Ranked], over: Sequence[str]) -> Group:
+def _group(runs: Sequence[Ranked], over: Sequence[str], level: Level | None, goal: Goal) -> Group:
     values = [run.best for run in runs if run.best is not None]
     return Group(
         parameters={name: value for name, value in runs[0].parameters.items() if name not in over},
         runs=tuple(runs),
         mean=statistics.mean(values) if values else None,  # Unlike fmean, it is exact and cannot overflow.
         spread=_spread(values),
+        level=level._replace(value=-level.value) if level and goal == "max" else level,
     )
 
 

@@ -91,8 +91,8 @@ class Judge:
         if step not in self._spreads:
             table = self._field.table(step)
             better_half = (self._field.contenders[number] for _, number in table[: 1 + len(table) // 2])
-            seeds = [bests for each in better_half if len(each.courses) > 1 and len(bests := each.bests_at(step)) > 1]
-            self._spreads[step] = median(map(_deviation, seeds)) if seeds else 0
+            spreads = [spread for each in better_half if (spread := each.spread_at(step)) is not None]
+            self._spreads[step] = median(spreads or [0])
         return self._spreads[step]
 
 
@@ -112,8 +112,3 @@ def _jitter(course: Course) -> float:
     """Return how far one of its recent values usually lies from the line between its neighbours."""
     values = course.values[max(0, min(len(course.values) // 2 - 1, len(course.values) - 4)) :]
     return median([abs(b - a / 2 - c / 2) for a, b, c in zip(values, values[1:], values[2:], strict=False)] or [0])
-
-
-def _deviation(values: list[float]) -> float:
-    mean = sum(value / len(values) for value in values)
-    return math.hypot(*(value - mean for value in values)) / math.sqrt(len(values) - 1)

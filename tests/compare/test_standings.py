@@ -62,7 +62,7 @@ class Sweep:
 def test_the_best_run_is_first_although_it_is_the_slowest():
     sweep = Sweep().with_usual(0.5, 0.52, 0.54, 0.56, step=900).add("slow", settling(0.4), step=160)
     assert list(sweep.standings().items())[:2] == [("slow", "leading"), ("at 0.5", "contending")]
-    assert list(sweep.standings(at_any_step=True).items())[3] == ("slow", "leading")
+    assert list(sweep.standings(at_any_step=True).items())[2] == ("slow", "leading")
 
 
 @pytest.mark.parametrize(("cause", "place"), [(Cause.TIME_LIMIT, 0), (Cause.PREEMPTED, 0), (Cause.EXCEPTION, 2)])

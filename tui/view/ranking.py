@@ -42,20 +42,27 @@ class Line(NamedTuple):
     runs: Sequence[Ranked]  # best first
     value: float | None
     spread: float | None = None
+    reached: float | None = None  # the step of that value, if it is of only the seeds that have come furthest
 
     @property
     def ids(self) -> list[str]:
         return [run.task.id for run in self.runs]
 
     @property
+    def _counted(self) -> Sequence[Ranked]:
+        if self.reached is None:
+            return self.runs
+        return [run for run in self.runs if run.curve and run.curve[-1][0] >= self.reached]
+
+    @property
     def last(self) -> float | None:
         """A mean, like its value: one run's last would often beat the group's best."""
-        values = [run.curve[-1][1] for run in self.runs if run.curve]
+        values = [run.curve[-1][1] for run in self._counted if run.curve]
         return mean(values) if values else None
 
     @property
     def best_step(self) -> float | None:
-        steps = [run.best_step for run in self.runs if run.best_step is not None]
+        steps = [run.best_step for run in self._counted if run.best_step is not None]
         return median_low(steps) if steps else None
 
 
@@ -63,10 +70,13 @@ def lines_of(ranking: Ranking, *, folded: bool) -> list[Line]:
     groups = ranking.groups
     if not folded:
         groups = [Group(parameters=run.parameters, runs=(run,), mean=run.best, spread=None) for run in ranking.runs]
-    return [
-        Line(place if _has_place(group) else None, group.parameters, group.runs, group.mean, group.spread)
-        for place, group in enumerate(groups, 1)
-    ]
+    return [_line(place if _has_place(group) else None, group) for place, group in enumerate(groups, 1)]
+
+
+def _line(place: int | None, group: Group) -> Line:
+    if group.level and len(group.runs) > 1:
+        return Line(place, group.parameters, group.runs, *group.level)
+    return Line(place, group.parameters, group.runs, group.mean, group.spread)
 
 
 def _has_place(group: Group) -> bool:

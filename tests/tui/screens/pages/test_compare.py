@@ -41,7 +41,9 @@ async def test_the_card_copies_its_paths_and_the_losers_are_pruned():
         await user.press("4")
         await user.until(lambda: user.app.clipboard.startswith("python train.py"))
         await user.press("X")
-        await user.sees("Cancel 812_[", "812_5 lr=3e-3", "Judged by val_loss, where lower is better", "GPU minutes", "y cancel")
+        await user.sees(
+            "Cancel 812_[", "812_5 lr=3e-3", "Judged by val_loss, where lower is better", "This frees", "y cancel"
+        )
         await user.press("y")
         await user.sees("cancelled")
 
