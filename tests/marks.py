@@ -24,6 +24,7 @@ SLOW = (
 # A test that only needs a feature which both versions have does not belong here.
 VERSIONED = (
     "actions/test_consent.py::test_slurm_itself_spares",
+    "actions/test_resume.py::test_a_job_waits_for_the_tasks",
     "actions/test_same_job.py::test_a_het_job_is_followed_on",
     "actions/test_same_job.py::test_an_ended_job_gets_the_environment",
     "actions/test_same_job.py::test_arguments_that_accounting_cannot_store",
@@ -63,6 +64,7 @@ VERSIONED = (
 
 # These take a minute or so, mostly to wait for a time limit or a stall. The workers begin with them.
 LONG = (
+    "actions/test_resume.py::test_a_sweep_is_pruned",
     "evidence/test_idle_allocations.py::test_a_shell_that_computes_nothing",
     "diagnosis/test_launchers.py::test_a_job_that_requeues_itself",
     "diagnosis/test_launchers.py::test_a_job_that_submits_itself",

@@ -52,7 +52,7 @@ def owners(writers: Sequence[Writer], checkpoints: Sequence[Saved]) -> Mapping[s
     for saved in checkpoints:
         place = next((path for path in _upwards(saved.path) if path in naming), "")
         near = naming[place] if place else [each for each in writers if _is_within(saved.path, folder_of(each.task))]
-        able = [each.task for each in near if each.could_have_written(saved)]
+        able = _able(near, saved)
         if len(able) == 1 and place and not _may_be_shared(place, able[0], told):
             owned[able[0].id].sure.append(saved)
         elif named := [each for each in near if _is_named_after(saved, each.task, own[each.task.id])]:
@@ -61,6 +61,13 @@ def owners(writers: Sequence[Writer], checkpoints: Sequence[Saved]) -> Mapping[s
         elif len(able) == 1 and not place and not _may_be_shared(place, able[0], told):
             owned[able[0].id].guessed.append(saved)
     return owned
+
+
+def _able(writers: Sequence[Writer], saved: Saved) -> list[Task]:
+    """Return the tasks that could have written it. One that had ended before another began has made way for that."""
+    tasks = [each.task for each in writers if each.could_have_written(saved)]
+    last_start = max((task.started or 0 for task in tasks if (task.started or 0) + SLACK < saved.modified), default=0)
+    return [task for task in tasks if task.ended is None or task.ended > last_start]
 
 
 def _may_be_shared(place: str, task: Task, told: Counter[str]) -> bool:

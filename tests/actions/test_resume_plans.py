@@ -6,8 +6,10 @@ from msgspec.structs import replace
 from svigil.backend.actions.intents import Cancel, Extend, Requeue, Resume, parse_resume
 from svigil.backend.actions.registry import make_plan
 from svigil.backend.actions.rerun.original_submission import from_accounting
+from svigil.backend.diagnosis.judge import Evidence, judge
 from svigil.backend.errors import InputError
 from svigil.backend.model.checkpoints import Checkpoint, Checkpoints
+from svigil.backend.model.reading import Reading
 from svigil.backend.programs.declared import Declared, Option
 from tests.actions.test_planning import context, task, updates
 
@@ -189,3 +191,16 @@ def test_it_is_only_offered_when_the_job_that_it_waits_for_was_named():
     plan = make_plan(awaited("CANCELLED COMPLETED", "afterok:8_*(failed)"), Requeue())
 
     assert updates(plan) == ["JobId=9 Dependency="] and plan.doubts[0].option == "`svigil requeue 9`"
+
+
+@pytest.mark.parametrize(
+    ("state", "has_checkpoint", "change"),
+    [
+        ("TIMEOUT", True, "resume"),
+        ("PREEMPTED", True, "resume"),
+        ("TIMEOUT", False, "time"),
+        ("OUT_OF_MEMORY", True, "memory"),
+    ],
+)
+def test_resuming_is_the_remedy_for_an_interrupted_task_that_has_a_checkpoint(state, has_checkpoint, change):
+    assert judge(task("8", state), Evidence(Reading(has_checkpoint=has_checkpoint))).remedy.change == change

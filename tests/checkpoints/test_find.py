@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from msgspec import structs
 
 from svigil.backend.checkpoints.find import find_checkpoints
 from svigil.backend.model.jobs import Phase, Task, standard_logs
@@ -201,6 +202,13 @@ async def test_the_folders_of_arguments_and_of_runs_tell_siblings_apart(find, ta
     )
 
     assert found == {"812_1": (None, "a/last.pt", None), "812_3": (None, "runs/x/checkpoints/last.ckpt", None)}
+
+
+async def test_of_two_jobs_that_follow_each_other_in_one_folder_the_later_has_what_it_wrote(find, task, save):
+    save("o/last.pt", after=20)
+    earlier = structs.replace(task(out="o"), id="811", job_id="811", started=START - 900, ended=START - 1)
+
+    assert await find(earlier, task(out="o")) == {"812": (None, "o/last.pt", None)}
 
 
 async def test_an_earlier_attempts_checkpoint_counts_from_its_start(find, task, save):
