@@ -147,6 +147,13 @@ def test_a_job_that_never_starts_is_run_anyway(lab):
 
     refused = lab.svigil("requeue", job, "--yes")
     assert refused.returncode == 1 and f"svigil requeue {evaluation}" in refused.stderr
-    assert f"Run {evaluation} anyway" in succeeds(lab, "requeue", evaluation)
+    assert f"Run {evaluation} anyway" in said(lab.svigil("requeue", evaluation, "--dry-run"))
 
-    lab.wait_for(evaluation, "COMPLETED")
+    with Terminal((80, 24)) as terminal:
+        terminal.start(lab.as_user(lab.program, evaluation))
+        terminal.sees("r run anyway")
+        terminal.press("r")
+        terminal.sees(f"Run {evaluation} anyway", "y requeue")
+        print(terminal.screen())
+        terminal.press("y")
+        lab.wait_for(evaluation, "COMPLETED")

@@ -7,8 +7,10 @@ from svigil.backend.actions.intents import Cancel, Extend, Requeue, Resume, pars
 from svigil.backend.actions.registry import make_plan
 from svigil.backend.actions.rerun.original_submission import from_accounting
 from svigil.backend.diagnosis.judge import Evidence, judge
+from svigil.backend.diagnosis.root_cause import diagnose
 from svigil.backend.errors import InputError
 from svigil.backend.model.checkpoints import Checkpoint, Checkpoints
+from svigil.backend.model.findings import Hang
 from svigil.backend.model.reading import Reading
 from svigil.backend.programs.declared import Declared, Option
 from tests.actions.test_planning import context, task, updates
@@ -204,3 +206,10 @@ def test_it_is_only_offered_when_the_job_that_it_waits_for_was_named():
 )
 def test_resuming_is_the_remedy_for_an_interrupted_task_that_has_a_checkpoint(state, has_checkpoint, change):
     assert judge(task("8", state), Evidence(Reading(has_checkpoint=has_checkpoint))).remedy.change == change
+
+
+def test_a_task_that_hung_until_its_limit_is_not_told_to_resume():
+    hung = task("8", "TIMEOUT")
+    reading = Reading(diagnosis=replace(diagnose(hung), hang=Hang("step 3", 3000, True)), has_checkpoint=True)
+
+    assert judge(hung, Evidence(reading)).remedy.change != "resume"

@@ -21,6 +21,7 @@ from svigil.backend.actions.intents import (
 from svigil.backend.actions.plan import Plan
 from svigil.backend.actions.rerun.original_submission import script_job
 from svigil.backend.actions.rerun.resume import ASK
+from svigil.backend.actions.rerun.run_anyway import plan_run_anyway
 from svigil.backend.actions.rerun.suggestions import combined
 from svigil.backend.actions.verbs.extend import extendable, forecast_limit
 from svigil.backend.actions.verbs.requeue import candidates, siblings, suggestions, waiting_tasks
@@ -189,6 +190,10 @@ class RequeueForm(Form):
         self.switches["again"] = Switch("i", "run it again", "--again", hidden=True)
         if context.profile.max_gpus and task.gpus:
             self.switches["over_cap"] = Switch("o", "over the cap", "--over-cap", hidden=True)
+        if plan_run_anyway(context, Requeue(), tasks):  # nothing is rerun, so there is nothing to set
+            settings: list[Field | Switch] = [*self.fields.values(), *self.switches.values()]
+            for setting in settings:
+                setting.hidden = True
         self._job_id = script_job(task.job_id)
         self._recipe = context.only_recipe if task.step is None and task.batch else None
 
