@@ -14,7 +14,7 @@ from svigil.backend.programs.sources import Sources, declared_by
 from svigil.backend.script.words import Variables, is_known
 
 _OFF = ("", "null", "none", "false", "no", "0", "never")
-_ASKS_TO_RESUME = re.compile(r"(?<![\w-])(?:--(?:auto[-_])?resume|-cpi)\b")
+_ASKS_TO_RESUME = r"--(?:auto[-_])?resume[\w-]*|-cpi"
 
 
 class Route(NamedTuple):
@@ -46,18 +46,19 @@ class Routes:
         call = main_call(calls) or main_call([each for each in calls if declared_by(each, self._sources).resumes_by])
         if not call:
             by_itself = any(declared_by(each, self._sources).resumes_unasked for each in calls)
-            return Route(is_unasked=by_itself or bool(_ASKS_TO_RESUME.search(self._code)))
+            return Route(is_unasked=by_itself or self._mentions(_ASKS_TO_RESUME, ()))
         if PLACE in "".join(call.words):  # it is a resumed job already, and only its checkpoint changes
             return Route(call, call.words, self._script, is_known=True, starts_from=PLACE)
+        others = [each for each in calls if each.program != call.program]
         _, option, is_unasked = declared_by(call, self._sources)
         if not (added := self._given or _words_for(option)):
-            return Route(call, is_unasked=is_unasked or bool(_ASKS_TO_RESUME.search(self._code)))
+            return Route(call, is_unasked=is_unasked or self._mentions(_ASKS_TO_RESUME, others))
         name, _, joined = added[0].partition("=")
         wanted = joined or "".join(added[1:2])
         place, value = _given_value(call.words, name)
         if value is None:
             # The script may pass it on a condition of its own, as in `[ -f last.pt ] && RESUME=--resume`.
-            if not self._given and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", self._code):
+            if not self._given and self._mentions(re.escape(name), others):
                 return Route(call, is_unasked=True)
             script = self._written(variables, call, None, added)
             return Route(call, (*call.words, *added), script, is_unasked and not self._given, is_known=True)
@@ -67,6 +68,12 @@ class Routes:
         words = (*call.words[:place], word, *call.words[place + 1 :])
         script = self._written(variables, call, place, (wanted,))
         return Route(call, words, script, is_known=True, starts_from="" if value.lower() in _OFF else value)
+
+    def _mentions(self, option: str, others: Sequence[Call]) -> bool:
+        """Return whether the script spells the option other than for these calls, such as that of an evaluation."""
+        pattern = re.compile(rf"(?<![\w.-])(?:{option})(?![\w-])")
+        theirs = {each.command.line for each in others if any(map(pattern.match, each.words))}
+        return len(pattern.findall(self._code)) > len(theirs)
 
     def _written(self, variables: Variables, call: Call, place: int | None, words: Sequence[str]) -> str:
         if (key := (call.command.line, call.program, place)) not in self._scripts:

@@ -89,6 +89,12 @@ def test_no_script_is_written_where_the_words_may_not_arrive(route, body):
     assert not route(body).script and not route(body).is_unasked
 
 
+def test_an_evaluation_that_loads_a_checkpoint_does_not_make_the_training_resume(route):
+    found = route("python3 train.py\npython3 evaluate.py --resume out/best.pt")
+
+    assert not found.is_unasked and 'train.py --resume "${SVIGIL_CHECKPOINT}"\n' in found.script
+
+
 def test_gromacs_and_words_of_the_users_own(route):
     assert (
         'srun -n 4 gmx mdrun -deffnm md -cpi "${SVIGIL_CHECKPOINT}"' in route("srun -n 4 gmx mdrun -deffnm md").script
