@@ -12,7 +12,7 @@ from svigil.backend.diagnosis.own_lines import is_about_preparation, program_lin
 from svigil.backend.logs.catalog import Block, Severity
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.marks import Mark
-from svigil.backend.logs.progress.tick import Role
+from svigil.backend.logs.progress.tick import Purpose
 from svigil.backend.logs.ranks import rank_of
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import Phase, Task
@@ -143,7 +143,7 @@ def _with_failed_rule(kept: list[Mark], marks: Sequence[Mark], log: Log) -> list
     """A workflow finishes its other rules after one has failed, and only then gives up."""
     loop = log.progress.main
     rules = [mark for mark in marks if mark.rule.block is Block.RULE]
-    if not (loop and loop.role is Role.WORKFLOW and rules and any(map(is_report, kept))):
+    if not (loop and loop.purpose is Purpose.WORKFLOW and rules and any(map(is_report, kept))):
         return kept
     first = next(mark for mark in rules if mark.finding.line == rules[-1].finding.line)  # it is told again at the end
     return [mark for mark in marks if mark in kept or 0 <= first.start - mark.end < NEAR or mark is first]

@@ -17,7 +17,7 @@ from svigil.backend.diagnosis.silence import SOONEST, patience_of
 from svigil.backend.logs.log import Log, main_log
 from svigil.backend.logs.progress.clock import timestamp
 from svigil.backend.logs.progress.loop import Loop
-from svigil.backend.logs.progress.tick import Role
+from svigil.backend.logs.progress.tick import Purpose
 from svigil.backend.model.findings import Cause, Detail, Diagnosis, Hang
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.observations import Observed, Siblings
@@ -146,7 +146,7 @@ def _had_finished(stopped: Stopped, silent_for: float, worked: float) -> bool:
 
 def _is_unusual(stopped: Stopped, rhythm: Rhythm, silent_for: float, worked: float) -> bool:
     """Whether a silence of known length is one that no pause explains."""
-    if not (loop := _main_loop(stopped)) or loop.role is Role.WORKFLOW:  # which waits for other jobs
+    if not (loop := _main_loop(stopped)) or loop.purpose is Purpose.WORKFLOW:  # which waits for other jobs
         return False
     patience = patience_of(rhythm)
     if _was_idle(stopped, silent_for):
@@ -177,7 +177,7 @@ def _is_an_outlier(stopped: Stopped, worked: float) -> bool:
     if usual is None or stopped.cpu_time is None or _is_in_last_item(stopped.trace) or announced_pause(stopped.logs):
         return False
     loop = _main_loop(stopped)
-    keeps_their_pace = worked <= FACTOR * usual + SHORTEST and (not loop or loop.role is not Role.WORKFLOW)
+    keeps_their_pace = worked <= FACTOR * usual + SHORTEST and (not loop or loop.purpose is not Purpose.WORKFLOW)
     return keeps_their_pace and elapsed > OUTLIER * usual and stopped.cpu_time < elapsed / 4
 
 

@@ -12,7 +12,7 @@ from svigil.backend.diagnosis.own_lines import last_own_line, notice_in
 from svigil.backend.logs.log import Log, main_log
 from svigil.backend.logs.progress.announcements import pause_announced
 from svigil.backend.logs.progress.loop import Loop
-from svigil.backend.logs.progress.tick import Role
+from svigil.backend.logs.progress.tick import Purpose
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.observations import Siblings
 from svigil.backend.model.progress import Forecast, Trace
@@ -87,7 +87,7 @@ def rhythm_of(task: Task, logs: Sequence[Log], worked: float, seen_pause: float,
 
 def _is_steady(task: Task, loop: Loop, trace: Trace, advance: float) -> bool:
     """Whether it has come far enough to show its pace."""
-    if loop.role is Role.WORKFLOW:
+    if loop.purpose is Purpose.WORKFLOW:
         return False
     if trace.latest.unit == "epoch":
         return loop.moves >= ENOUGH_TIMES

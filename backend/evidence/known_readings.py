@@ -11,7 +11,7 @@ from svigil.backend.logs.catalog import RULES
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.reading import Reading
 
-EDITION = 3  # raise it when the same logs would now give another reading
+EDITION = 4  # raise it when the same logs would now give another reading
 TASKS_PER_RECORD = 100
 
 

@@ -29,6 +29,7 @@ from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Activity, Reason
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_size
+from svigil.backend.roles.casting import part_of
 from svigil.backend.slurm.queue.log_paths import FORGOTTEN
 
 TRAINING_LOSSES = ("loss", "train/loss", "train_loss", "training/loss", "train/train_loss", "loss/train", "Loss/train")
@@ -84,6 +85,7 @@ def reading_of(
     logs = [log for log in logs if owners[log.path] in usable]
     needs_attempts = task.timed_out or task.setup.warning_signal
     earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if needs_attempts else ()
+    part = part_of(task, logs, is_tracked=run is not None)
     logged = simulations.completed(main_trace(logs), task, logs) if around.sole_writer else None
     trace = _freshest(logged, run.trace if run else None)
     spoke_at = [now if log.skimmed else log.spoke_at for log in moved]
@@ -117,6 +119,9 @@ def reading_of(
     findings = logs[0].marks.findings if len(logs) == 1 else tuple(f for log in logs for f in log.marks.findings)
     reading = Reading(
         is_final=is_final,
+        role=part.role,
+        program=part.program,
+        service=part.service,
         diagnosis=diagnosis,
         shortfall=endings.shortfall(ending),
         findings=findings,

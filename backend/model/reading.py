@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from svigil.backend.model.findings import Diagnosis, Finding
 from svigil.backend.model.progress import WANDB, Forecast, Outlook, Progress, Trace, TrackedRun
+from svigil.backend.model.roles import Role, Service
 from svigil.backend.model.silence import Silence
 
 
@@ -17,6 +18,9 @@ class Shortfall(Struct, frozen=True):
 
 class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_final: bool = False  # the task has ended, and its logs have been read since
+    role: Role = Role.RUN
+    program: str = ""  # the one that gives it a role other than a run, such as Jupyter or Snakemake
+    service: Service | None = None  # the server that it has started, which a run may have too
     diagnosis: Diagnosis | None = None
     shortfall: Shortfall | None = None
     findings: tuple[Finding, ...] = ()  # a bounded number, in file order

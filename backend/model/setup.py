@@ -79,6 +79,14 @@ class PlannedRun(Struct, frozen=True, gc=False):
         return self.doubt <= self.last / 20
 
 
+class Start(Struct, frozen=True, gc=False):
+    """A command of a script that starts a program, as far as that bears on the task's role."""
+
+    row: int | None  # the program's place in `roles/programs.toml`; None for the script's own work
+    is_background: bool = False
+    port: int | None = None  # of a server that will not announce it
+
+
 class Flow(Struct, frozen=True, kw_only=True, gc=False):
     """What a script does with the failure of its programs. The defaults are those of a script that is not known."""
 
@@ -130,6 +138,7 @@ class Setup(Struct, frozen=True, kw_only=True, gc=False):
     tables: tuple[str, ...] = ()  # the files in which its script looks it up
     command: str = ""  # its program's command line, with `…` for what is not known and without secrets
     program: str = ""  # the file of that program, such as train.py, by its absolute path
+    starts: tuple[Start, ...] = ()  # in the order of its script
     mlflow_store: str = ""  # the SQLite file that its script names for MLflow
     folders: tuple[str, ...] = ()  # where its program runs, and the paths that this is given
     lammps_calls: tuple[LammpsCall, ...] = ()

@@ -51,11 +51,13 @@ from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.progress import Estimate
 from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.roles import Role
 from svigil.backend.model.snapshot import Queue
 from svigil.backend.model.verdict import Outcome
 from svigil.backend.monitor.gpu_spin import Spins
 from svigil.backend.monitor.needs_you.concerns import Concerns
 from svigil.backend.monitor.verdicts import Verdicts
+from svigil.backend.roles.table import log_words
 from svigil.backend.trackers.tracker import RunTracker
 
 TICK_PATIENCE = 0.8  # seconds; work that takes longer goes on in the background
@@ -89,7 +91,7 @@ class Reader:
         self._cluster = cluster
         self._schedule = LogSchedule(cluster.config.logs)
         self._log_ends = LogEnds(cluster)
-        self._scanner = Scanner(cluster.link, cluster.config.logs, (*self._runs.log_words, *HINT_WORDS))
+        self._scanner = Scanner(cluster.link, cluster.config.logs, (*self._runs.log_words, *HINT_WORDS, *log_words()))
         self._concerns = Concerns(cluster.store)
         self._queue = Queue()
         self.verdicts = Verdicts(self._schedule, self._reading)
@@ -436,7 +438,8 @@ class Reader:
     def _to_keep(self, task: Task, reading: Reading) -> Reading:
         """Return the reading, unless it is one of many old ones and has nothing to tell."""
         has_news = reading.diagnosis or reading.shortfall or reading.problem or reading.successor or reading.gpu_unused
-        return reading if has_news or (task.ended or 0) >= self._schedule.recent_since else NOTHING_TO_TELL
+        is_recent = (task.ended or 0) >= self._schedule.recent_since
+        return reading if has_news or is_recent or reading.role is not Role.RUN else NOTHING_TO_TELL
 
     def _put(self, task: Task, reading: Reading) -> None:
         if reading.diagnosis and reading.moved_at:

@@ -47,10 +47,7 @@ class Call(NamedTuple):
 
 def call_of(commands: Sequence[Command]) -> Call:
     """Return the call of the program that has the most to say. A file of code is preferred to an installed program."""
-    candidates = [each for each in commands if not each.is_ruled_out and is_a_program(each.argv)]
-    # Where a shell is given a text, the program is in that text.
-    with_text = {each.line for each in candidates if each.nested}
-    candidates = [each for each in candidates if each.nested or each.line not in with_text]
+    candidates = programs_among(commands)
     calls = [call for call in map(_of_a_file, candidates) if call.program]
     if not calls:
         command = max(candidates, key=lambda each: (each.is_from_table, len(each.argv)), default=None)
@@ -61,6 +58,13 @@ def call_of(commands: Sequence[Command]) -> Call:
     is_repeated = len({each.words for each in calls if each.program == call.program}) > 1
     is_telling = call.program or call.is_from_table
     return call._replace(words=call.words if is_telling and not is_repeated else (), is_repeated=is_repeated)
+
+
+def programs_among(commands: Sequence[Command]) -> list[Command]:
+    """Return the commands that may do the task's work. Where a shell is given a text, the program is in that text."""
+    candidates = [each for each in commands if not each.is_ruled_out and is_a_program(each.argv)]
+    with_text = {each.line for each in candidates if each.nested}
+    return [each for each in candidates if each.nested or each.line not in with_text]
 
 
 def tidy(word: str) -> str:

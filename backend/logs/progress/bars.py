@@ -2,8 +2,8 @@
 
 import re
 
-from svigil.backend.logs.progress.fields import REAL, epoch_in, maybe, number, role_of, seconds
-from svigil.backend.logs.progress.tick import Role, Tick
+from svigil.backend.logs.progress.fields import REAL, epoch_in, maybe, number, purpose_of, seconds
+from svigil.backend.logs.progress.tick import Purpose, Tick
 
 _AMOUNT = r"\d{1,15}(?:\.\d{1,6})?[kMGT]?"
 _CLOCK = r"\d{1,6}:\d\d(?::\d\d)?"
@@ -50,7 +50,7 @@ def _tick(found: re.Match[str], before: str, lowered: str) -> Tick:
     tick = Tick(
         # The first word of the label names the loop. "nan" and "inf" are values, not words.
         loop="bar " + " ".join(re.findall(r"[a-z]{2,}", re.sub(r"nan|inf", "", label))[:1]),
-        role=Role.CHORE if unit.endswith("B") else role_of(label, lowered),
+        purpose=Purpose.CHORE if unit.endswith("B") else purpose_of(label, lowered),
         done=number(fields["done"]),
         total=maybe(fields["total"]) or None,
         unit="step" if unit in ("it", "") else unit,
@@ -63,8 +63,8 @@ def _tick(found: re.Match[str], before: str, lowered: str) -> Tick:
         if "v_num" in lowered:  # Lightning counts from 0, and its rich bar shows the last epoch, not their number
             tick.first_epoch = 0
             tick.epochs = tick.epochs and tick.epochs + 1
-    if tick.role is Role.TRAINING and ("epoch" in unit or (re.match(r"(?:train\w* )?epochs?\W*$", label))):
-        tick.role = Role.EPOCHS
+    if tick.purpose is Purpose.TRAINING and ("epoch" in unit or (re.match(r"(?:train\w* )?epochs?\W*$", label))):
+        tick.purpose = Purpose.EPOCHS
         tick.unit = "epoch"
     return tick
 
@@ -77,7 +77,7 @@ def keras(line: str, lowered: str) -> Tick | None:
     total = maybe(found[2])
     return Tick(
         loop="keras",
-        role=Role.TRAINING if "loss" in lowered else Role.EVALUATION,
+        purpose=Purpose.TRAINING if "loss" in lowered else Purpose.EVALUATION,
         done=done,
         total=total or None,
         elapsed=maybe(found[3]) if done == total and found[3] != "0" else None,

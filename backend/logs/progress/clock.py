@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 from datetime import date
 
-from svigil.backend.logs.progress.tick import Role, Tick
+from svigil.backend.logs.progress.tick import Purpose, Tick
 from svigil.backend.model.units import DAY, HOUR, MINUTE
 
 NEAR = 3  # lines before one of progress, whose timestamp counts as its own
@@ -70,7 +70,7 @@ class Clock:
             return None  # its bar tells the time when it is full
         stamp = next((stamp for stamp in map(timestamp, reversed(before)) if stamp is not None), None)
         self._streak = 0 if stamp is None else self._streak + 1
-        return stamp if self._streak >= HABIT or tick.role is Role.WORKFLOW else None
+        return stamp if self._streak >= HABIT or tick.purpose is Purpose.WORKFLOW else None
 
     def skip(self) -> None:
         self._before.clear()

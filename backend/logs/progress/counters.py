@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from svigil.backend.logs.progress.fields import COUNT, REAL, epoch_in, maybe, number, role_of, seconds
-from svigil.backend.logs.progress.tick import Role, Tick
+from svigil.backend.logs.progress.fields import COUNT, REAL, epoch_in, maybe, number, purpose_of, seconds
+from svigil.backend.logs.progress.tick import Purpose, Tick
 from svigil.backend.model.units import DAY
 
 FEW_STAGES = 9
@@ -93,11 +93,13 @@ def counter(line: str, lowered: str) -> Tick | None:
         mention.start() < first or not ("loss" in lowered or (found["total"] if found else epoch and epoch[2]))
     ):
         return None
-    role = role_of(label.rpartition(" - ")[2][-40:], lowered)
+    purpose = purpose_of(label.rpartition(" - ")[2][-40:], lowered)
     if found:
-        tick = _counted(found, role, lowered, has_epoch=bool(epoch))
-    elif epoch and role > Role.EVALUATION and not _ASIDE.search(lowered[epoch.end() :]):
-        tick = Tick(loop="epoch", role=Role.EPOCHS, done=float(epoch[1]), total=maybe(epoch[2]) or None, unit="epoch")
+        tick = _counted(found, purpose, lowered, has_epoch=bool(epoch))
+    elif epoch and purpose > Purpose.EVALUATION and not _ASIDE.search(lowered[epoch.end() :]):
+        tick = Tick(
+            loop="epoch", purpose=Purpose.EPOCHS, done=float(epoch[1]), total=maybe(epoch[2]) or None, unit="epoch"
+        )
     else:
         return None
     # In `step 20/5000, epoch 0`, the step runs on through the epochs.
@@ -108,7 +110,7 @@ def counter(line: str, lowered: str) -> Tick | None:
     return tick and _timed(tick, lowered)
 
 
-def _counted(found: re.Match[str], role: Role, lowered: str, has_epoch: bool) -> Tick | None:
+def _counted(found: re.Match[str], purpose: Purpose, lowered: str, has_epoch: bool) -> Tick | None:
     done = number(found["done"])
     total = maybe(found["total"]) or None
     name = found.groupdict().get("name") or "step"
@@ -116,32 +118,34 @@ def _counted(found: re.Match[str], role: Role, lowered: str, has_epoch: bool) ->
         return None
     if found.re is _COUNTED and "loss" not in lowered:
         # A bare `3/40`, or one of a script's few stages, is the main loop only if there is no other.
-        most = Role.PLAIN if _WORKING.search(lowered) and (total or 0) > FEW_STAGES else Role.EVALUATION
-        return Tick(loop="count", role=min(role, most), done=done, total=total, unit="item")
+        most = Purpose.PLAIN if _WORKING.search(lowered) and (total or 0) > FEW_STAGES else Purpose.EVALUATION
+        return Tick(loop="count", purpose=min(purpose, most), done=done, total=total, unit="item")
     if name == "step" and total and total <= FEW_STAGES and re.match(r"\W* [a-z]+ing\b", lowered[found.end() :]):
-        return Tick(loop="count", role=min(role, Role.EVALUATION), done=done, total=total)
+        return Tick(loop="count", purpose=min(purpose, Purpose.EVALUATION), done=done, total=total)
     if found.re is _ODD_STEP:
-        role = min(role, Role.PLAIN)
+        purpose = min(purpose, Purpose.PLAIN)
     name = "step" if found.re is _COUNTED else name
     if name.endswith(("steps", "iters", "ions", "batches")) and not (
         total or has_epoch or "loss" in lowered or "rew" in lowered
     ):
         return None  # a setting
-    if role is Role.PLAIN and (has_epoch or "episodic_return" in lowered or "reward" in lowered):
-        role = Role.TRAINING
+    if purpose is Purpose.PLAIN and (has_epoch or "episodic_return" in lowered or "reward" in lowered):
+        purpose = Purpose.TRAINING
     unit = name if name in ("episode", "round", "trial", "generation", "frame", "tick") else "step"
-    return Tick(loop=f"{name[:2]} {role > Role.EVALUATION}", role=role, done=done, total=total, unit=unit)
+    return Tick(loop=f"{name[:2]} {purpose > Purpose.EVALUATION}", purpose=purpose, done=done, total=total, unit=unit)
 
 
 def _percent(lowered: str) -> Tick | None:
     found = _PERCENT.search(lowered)
     if not found or (done := maybe(found[1] or found[2])) is None or done > 100:
         return None
-    return Tick(loop="count", role=min(role_of(lowered, ""), Role.EVALUATION), done=done, total=100, unit="percent")
+    return Tick(
+        loop="count", purpose=min(purpose_of(lowered, ""), Purpose.EVALUATION), done=done, total=100, unit="percent"
+    )
 
 
 def _timed(tick: Tick, lowered: str) -> Tick:
-    if tick.role is not Role.EPOCHS:
+    if tick.purpose is not Purpose.EPOCHS:
         for word, pattern, scale in _SPEEDS:
             if word in lowered and (found := pattern.search(lowered)) and float(found[1]):
                 tick.step_time = float(found[1]) * scale
@@ -161,4 +165,4 @@ def users(groups: Mapping[str, str | None]) -> Tick | None:
     done, total, epoch, epochs = (maybe(groups.get(name)) for name in ("done", "total", "epoch", "epochs"))
     if done is None:
         return None
-    return Tick(loop="user", role=Role.USERS, done=done, total=total or None, epoch=epoch, epochs=epochs or None)
+    return Tick(loop="user", purpose=Purpose.USERS, done=done, total=total or None, epoch=epoch, epochs=epochs or None)

@@ -4,7 +4,7 @@ import math
 import re
 from functools import lru_cache
 
-from svigil.backend.logs.progress.tick import Role
+from svigil.backend.logs.progress.tick import Purpose
 
 COUNT = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15}"
 REAL = r"\d{1,15}(?:\.\d{1,20})?(?:[eE][-+]?\d{1,2})?"
@@ -78,15 +78,15 @@ def _joined(lowered: str) -> str:
     return re.sub(r"\b(train|val|valid|test|eval)(?:ing|ation|idation)? (?=loss|acc|err)", r"\1_", lowered)
 
 
-def role_of(label: str, lowered: str) -> Role:
+def purpose_of(label: str, lowered: str) -> Purpose:
     """From the words before a counter, and from what else its line reports."""
     label = re.sub(r"(?:data.?)?loader", "", label)
     trains = re.match(r".*train(?! split| data)", label)
     purpose = label.lstrip()[:16] if trains else label  # "Loading train images" is no training
     if _CHORE.search(purpose) or (trains and "scanning" in label):
-        return Role.CHORE
+        return Purpose.CHORE
     if _PREPARATION.search(purpose):
-        return Role.PREPARATION
+        return Purpose.PREPARATION
     if _EVALUATION.search(label, trains.end() if trains else 0):  # a logger may be named for the training script
-        return Role.EVALUATION
-    return Role.TRAINING if trains or "epoch" in label or "loss" in lowered else Role.PLAIN
+        return Purpose.EVALUATION
+    return Purpose.TRAINING if trains or "epoch" in label or "loss" in lowered else Purpose.PLAIN

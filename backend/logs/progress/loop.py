@@ -6,7 +6,7 @@ from statistics import median
 
 from msgspec import structs
 
-from svigil.backend.logs.progress.tick import Role, Tick
+from svigil.backend.logs.progress.tick import Purpose, Tick
 from svigil.backend.model.progress import Progress, Sample, Trace
 from svigil.backend.model.units import DAY
 
@@ -18,7 +18,7 @@ RECENT = 20  # the latest samples are never thinned
 class Loop:
     def __init__(self, tick: Tick, stamp: float | None, offset: int, capacity: int) -> None:
         self._capacity = capacity
-        self.role = tick.role
+        self.purpose = tick.purpose
         self.moves = 0
         self.under_way: int | None = None  # where its lines show that; see `Trace.under_way`
         self.stride = 1.0  # the counts from one line to the next
@@ -91,9 +91,9 @@ class Loop:
         return self._offset_before if self.is_a_bar else self.moved_offset
 
     @property
-    def standing(self) -> tuple[bool, bool, Role]:
+    def standing(self) -> tuple[bool, bool, Purpose]:
         """For choosing between the main loops of two files."""
-        return self.role >= Role.PLAIN, bool(self.tick.total) or self.role > Role.TRAINING, self.role
+        return self.purpose >= Purpose.PLAIN, bool(self.tick.total) or self.purpose > Purpose.TRAINING, self.purpose
 
     @property
     def span(self) -> float:
@@ -114,7 +114,7 @@ class Loop:
     def advance(self, tick: Tick, stamp: float | None, offset: int, *, after_gap: bool) -> bool:
         """Whether the line moved the loop forward."""
         last = self.tick
-        self.role = max(self.role, tick.role)
+        self.purpose = max(self.purpose, tick.purpose)
         self._first_epoch = min(self._first_epoch, 0 if tick.epoch == 0 else tick.first_epoch)
         new_epoch = None not in (tick.epoch, last.epoch) and tick.epoch != last.epoch
         self._learn_how_it_counts(tick, new_epoch, after_gap)
@@ -155,7 +155,7 @@ class Loop:
         last = self.tick
         runs_on = (new_epoch and not after_gap) or (last.epoch is None and tick.epoch is not None and not self.laps)
         if new_epoch and (tick.done < last.done or (tick.done == last.done and self.ends_lap)):
-            self._per_epoch = self.role is not Role.EPOCHS
+            self._per_epoch = self.purpose is not Purpose.EPOCHS
         elif runs_on and tick.done > last.done and self._per_epoch is None:
             self._per_epoch = False
             if not self.laps:  # the counter already includes the earlier epochs, so their offset is taken back
@@ -277,7 +277,7 @@ class Loop:
 
     def _usually_under_way(self, total: float | None) -> int:
         """A short count of items with no results is mostly printed as each item begins, like `Processing 3/3`."""
-        if self.is_a_bar or self.role is Role.WORKFLOW or self.stride != 1:
+        if self.is_a_bar or self.purpose is Purpose.WORKFLOW or self.stride != 1:
             return 0
         is_printed_before = not self.has_results and self.tick.unit != "epoch" and (total or math.inf) <= FEW_STEPS
         return is_printed_before - self._counts_from_zero

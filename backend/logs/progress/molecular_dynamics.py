@@ -4,7 +4,7 @@ import re
 
 from svigil.backend.logs.progress.clock import timestamp
 from svigil.backend.logs.progress.fields import maybe
-from svigil.backend.logs.progress.tick import Role, Tick
+from svigil.backend.logs.progress.tick import Purpose, Tick
 from svigil.backend.model.units import MINUTE
 
 GROMACS = "gromacs"
@@ -39,8 +39,10 @@ class _Run:
         if total is not None and (step > total or (went_back and self._loop == LAMMPS)):
             # The run has ended in a part of the log that was left out, and the next one's length is not known.
             self.total = None
-            return Tick(loop=self._loop, role=Role.TRAINING, done=total, total=total or None)
-        return Tick(loop=self._loop, role=Role.TRAINING, done=step, total=total or None, elapsed=elapsed, rate=rate)
+            return Tick(loop=self._loop, purpose=Purpose.TRAINING, done=total, total=total or None)
+        return Tick(
+            loop=self._loop, purpose=Purpose.TRAINING, done=step, total=total or None, elapsed=elapsed, rate=rate
+        )
 
 
 class Gromacs:

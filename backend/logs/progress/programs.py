@@ -7,7 +7,7 @@ from svigil.backend.logs.progress.bars import bar
 from svigil.backend.logs.progress.fields import REAL, maybe, metrics_in
 from svigil.backend.logs.progress.molecular_dynamics import Gromacs, Lammps
 from svigil.backend.logs.progress.simulations import NamedSteps, Wrf
-from svigil.backend.logs.progress.tick import Role, Tick
+from svigil.backend.logs.progress.tick import Purpose, Tick
 
 
 class Program(Protocol):
@@ -35,7 +35,7 @@ class StableBaselines:
         self._rows = {}
         done = float(found[2])
         elapsed = rows.get("time_elapsed")
-        return Tick(loop="sb3", role=Role.TRAINING, done=done, elapsed=elapsed, rate=rows.get("fps"))
+        return Tick(loop="sb3", purpose=Purpose.TRAINING, done=done, elapsed=elapsed, rate=rows.get("fps"))
 
     def skip(self) -> None:
         self._rows = {}
@@ -60,7 +60,7 @@ class Ultralytics:
             cells = zip(self._names, line[found.end() :].split(), strict=False)
             tick.metrics = {name: float(cell) for name, cell in cells if re.fullmatch(rf"{REAL}|nan|inf", cell)}
             tick.loop = "bar yolo"
-            tick.role = Role.TRAINING
+            tick.purpose = Purpose.TRAINING
             tick.first_epoch = self._first_epoch
             tick.epoch = float(found["epoch"])
             tick.epochs = float(found["epochs"]) + 1 - self._first_epoch
@@ -68,7 +68,7 @@ class Ultralytics:
         else:
             done = float(found["epoch"]) + 1 - self._first_epoch
             total = float(found["epochs"]) + 1 - self._first_epoch
-            return Tick(loop="epoch", role=Role.EPOCHS, done=done, total=total, unit="epoch")
+            return Tick(loop="epoch", purpose=Purpose.EPOCHS, done=done, total=total, unit="epoch")
         return None
 
     def skip(self) -> None:
@@ -108,10 +108,10 @@ class Table:
             return None
         metrics = metrics_in(" ".join(f"{name}={cell}" for name, cell in zip(self._names, cells, strict=True)))
         if counter == "epoch":
-            return Tick(loop="epoch", role=Role.EPOCHS, done=float(done), unit="epoch", metrics=metrics)
+            return Tick(loop="epoch", purpose=Purpose.EPOCHS, done=float(done), unit="epoch", metrics=metrics)
         if any("loss" in name for name in self._names):
-            return Tick(loop="table", role=Role.TRAINING, done=float(done), metrics=metrics)
-        return Tick(loop="table", role=Role.EVALUATION, done=float(done), unit="time" if is_time else "step")
+            return Tick(loop="table", purpose=Purpose.TRAINING, done=float(done), metrics=metrics)
+        return Tick(loop="table", purpose=Purpose.EVALUATION, done=float(done), unit="time" if is_time else "step")
 
     def skip(self) -> None:
         pass
@@ -130,7 +130,7 @@ class OpenFoam:
         self._clock = maybe(found[2])
         if found[1] is None:
             return None
-        return Tick(loop="foam", role=Role.TRAINING, done=float(found[1]), unit="time", elapsed=clock)
+        return Tick(loop="foam", purpose=Purpose.TRAINING, done=float(found[1]), unit="time", elapsed=clock)
 
     def skip(self) -> None:
         self._clock = None
@@ -151,7 +151,7 @@ class Snakemake:
             return None
         done = float(found[1] or 0)
         total = float(found[2] or found[3])
-        return Tick(loop="snakemake", role=Role.WORKFLOW, done=done, total=total or None, unit="job")
+        return Tick(loop="snakemake", purpose=Purpose.WORKFLOW, done=done, total=total or None, unit="job")
 
     def skip(self) -> None:
         self._in_table = False
@@ -178,7 +178,7 @@ class Nextflow:
         if done < self._most[0] or total < self._most[1]:
             return None  # the table is half drawn
         self._most = done, total
-        return Tick(loop="nextflow", role=Role.WORKFLOW, done=done, total=total or None, unit="task")
+        return Tick(loop="nextflow", purpose=Purpose.WORKFLOW, done=done, total=total or None, unit="task")
 
     def skip(self) -> None:
         pass

@@ -16,7 +16,7 @@ from svigil.backend.logs.progress.clock import Clock
 from svigil.backend.logs.progress.loop import Loop
 from svigil.backend.logs.progress.main_loop import takes_over
 from svigil.backend.logs.progress.programs import programs
-from svigil.backend.logs.progress.tick import Role, Tick
+from svigil.backend.logs.progress.tick import Purpose, Tick
 from svigil.backend.model.progress import Trace
 from svigil.backend.model.units import MINUTE
 from svigil.backend.probe.logs.loglines import Line, after_last_break, split
@@ -81,7 +81,7 @@ class ProgressReader:
     @property
     def main(self) -> Loop | None:
         main = self._main
-        if not main or (main.role is Role.PREPARATION and main.span < 5 * MINUTE):
+        if not main or (main.purpose is Purpose.PREPARATION and main.span < 5 * MINUTE):
             return None
         # A counter repeats and advances. One line is enough only if it has a total, a clock or results of its own.
         has_total = main.tick.total and main.tick.loop != "count"
@@ -174,13 +174,17 @@ class ProgressReader:
         if tick and self._main and self._main.moved_offset == offset:
             announced = self._aside and pause_announced(self._aside)
             self._pauses_outlived[announced] += 1
-            self._latest_pauses.append("" if tick.role is Role.EPOCHS else announced)
+            self._latest_pauses.append("" if tick.purpose is Purpose.EPOCHS else announced)
             self._aside = ""
         elif line.strip():
             self._aside = line
-        aside = tick and tick.role <= Role.EVALUATION and (tick.role is Role.CHORE or self._main is not self._latest)
+        aside = (
+            tick
+            and tick.purpose <= Purpose.EVALUATION
+            and (tick.purpose is Purpose.CHORE or self._main is not self._latest)
+        )
         if metrics and not aside and (tick or len(line) < 600):
-            self._note(metrics, offset, own=bool(tick and tick.role is not Role.EPOCHS))
+            self._note(metrics, offset, own=bool(tick and tick.purpose is not Purpose.EPOCHS))
 
     def _read_settings(self, lowered: str) -> bool:
         if "step" not in lowered and "iter" not in lowered and "epoch" not in lowered and "update" not in lowered:
@@ -194,17 +198,17 @@ class ProgressReader:
         return bool(found) and "reward" not in lowered
 
     def _follow(self, tick: Tick, stamp: float | None, offset: int, *, summary: bool) -> None:
-        if tick.role is Role.CHORE:
+        if tick.purpose is Purpose.CHORE:
             return
-        if tick.role is Role.EPOCHS:
+        if tick.purpose is Purpose.EPOCHS:
             # An epoch is named either as it begins, or with its results as it ends. A bar counts the finished ones.
             is_bar = tick.loop != "epoch"
             self._first_epoch = 0 if tick.done == 0 and not is_bar else self._first_epoch
             self._epoch = tick.done + (is_bar or summary) if tick.done.is_integer() else None
             self._epochs = tick.total or self._epochs
-        elif tick.epoch is None and self._epoch is not None and tick.role is not Role.WORKFLOW:
+        elif tick.epoch is None and self._epoch is not None and tick.purpose is not Purpose.WORKFLOW:
             tick = structs.replace(tick, epoch=self._epoch, first_epoch=self._first_epoch)
-        key = (tick.loop, None if tick.role in (Role.WORKFLOW, Role.EPOCHS) else tick.total)
+        key = (tick.loop, None if tick.purpose in (Purpose.WORKFLOW, Purpose.EPOCHS) else tick.total)
         loop = self._loops.pop(key, None)
         if loop and loop.loses_its_place(tick, after_gap=loop in self._gapped):
             loop.restart(tick, stamp, offset)
@@ -230,7 +234,7 @@ class ProgressReader:
             self._latest = loop
             if not self._main or (loop is not self._main and takes_over(loop, self._main, self._lead)):
                 self._main = loop
-            elif loop is not self._main and loop.role is not Role.EPOCHS and tick.elapsed:
+            elif loop is not self._main and loop.purpose is not Purpose.EPOCHS and tick.elapsed:
                 self._main.waited(tick.elapsed)
 
     def _note_if_begun_again(self, loop: Loop, tick: Tick, offset: int) -> None:
@@ -266,14 +270,14 @@ class ProgressReader:
         if "loss" in metrics and "learning_rate" in metrics and not own:
             # Hugging Face prints these beside a bar that has no name.
             unnamed = [loop for loop in self._loops.values() if loop.tick.loop == "bar " and not loop.ends_lap]
-            if unnamed and (main.role is Role.EPOCHS or main.ends_lap):
+            if unnamed and (main.purpose is Purpose.EPOCHS or main.ends_lap):
                 main = self._main = max(unnamed, key=lambda loop: loop.duration or 0)
-            if main.role is Role.PLAIN:
-                main.role = Role.TRAINING
+            if main.purpose is Purpose.PLAIN:
+                main.purpose = Purpose.TRAINING
         main.note(metrics)
 
 
 def _leads_to(tick: Tick, later: Tick | None) -> bool:
     if not later or (tick.loop, tick.total) != (later.loop, later.total):
         return False
-    return later.done > tick.done and (tick.epoch == later.epoch or tick.role is Role.EPOCHS)
+    return later.done > tick.done and (tick.epoch == later.epoch or tick.purpose is Purpose.EPOCHS)

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from svigil.backend.logs.progress.fields import REAL, maybe
-from svigil.backend.logs.progress.tick import Role, Tick
+from svigil.backend.logs.progress.tick import Purpose, Tick
 
 
 class NamedSteps:
@@ -25,7 +25,7 @@ class NamedSteps:
     def read(self, line: str) -> Tick | None:
         if found := self._STEP.match(line):
             return Tick(
-                loop="simulation", role=Role.TRAINING, done=float(found[found.lastindex or 0]), total=self._total
+                loop="simulation", purpose=Purpose.TRAINING, done=float(found[found.lastindex or 0]), total=self._total
             )
         if found := self._TOTAL.match(line):
             self._total = maybe(found[1] or found[2])
@@ -51,7 +51,9 @@ class Wrf:
         except ValueError:  # a calendar with a 30 February
             return None
         self._first = self._first or time
-        return Tick(loop="wrf", role=Role.TRAINING, done=(time - self._first).total_seconds(), unit="model second")
+        return Tick(
+            loop="wrf", purpose=Purpose.TRAINING, done=(time - self._first).total_seconds(), unit="model second"
+        )
 
     def skip(self) -> None:
         pass

@@ -5,7 +5,7 @@ from enum import IntEnum
 from msgspec import Struct, field
 
 
-class Role(IntEnum):
+class Purpose(IntEnum):
     """How likely a loop is to be the main one."""
 
     CHORE = 0  # downloading, loading, saving: never
@@ -20,7 +20,7 @@ class Role(IntEnum):
 
 class Tick(Struct, kw_only=True, gc=False):
     loop: str  # with the total, it tells this loop from the others in the log
-    role: Role = Role.PLAIN
+    purpose: Purpose = Purpose.PLAIN
     done: float
     total: float | None = None
     unit: str = "step"
