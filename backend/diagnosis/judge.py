@@ -20,11 +20,14 @@ from svigil.backend.model.findings import Cause, Detail, Diagnosis
 from svigil.backend.model.jobs import NO_STEP, Phase, Task
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.roles import Role
 from svigil.backend.model.silence import Reason
 from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
+from svigil.backend.roles.casting import part_of
 
 SUCCEEDED = Verdict(Outcome.SUCCEEDED)
 NO_LINEAGE = Lineage()
+LEFT_TO_ITS_MANAGER = "It is a worker, so make any change in the program that starts it. svigil does not rerun it."
 
 
 class Evidence(NamedTuple):
@@ -34,6 +37,29 @@ class Evidence(NamedTuple):
 
 
 def judge(task: Task, evidence: Evidence, lineage: Lineage = NO_LINEAGE) -> Verdict:
+    # A pilot that was cancelled while it waited has no reading, and is known by its name.
+    is_unread = evidence.reading is UNREAD and task.phase in (Phase.CANCELLED, Phase.FAILED)
+    role = part_of(task).role if is_unread else evidence.reading.role
+    verdict = _standing_by(task, role, evidence, lineage) if role.stands_by else _as_a_run(task, evidence, lineage)
+    return verdict if role is Role.RUN else structs.replace(verdict, role=role)
+
+
+def _standing_by(task: Task, role: Role, evidence: Evidence, lineage: Lineage) -> Verdict:
+    """Judge a service or a pilot. Its reading has a diagnosis only of what has befallen it itself."""
+    reading = evidence.reading
+    is_pilot = role is Role.PILOT
+    is_by_itself = task.phase is Phase.COMPLETED and not failed_steps(task, [step for step, _ in evidence.steps])
+    was_read_as_sound = reading.is_final and not reading.lacks_log and (is_by_itself or task.exited_with_error)
+    has_ended_well = task.timed_out or was_read_as_sound or (is_pilot and task.phase is Phase.CANCELLED)
+    if has_ended_well and not reading.diagnosis:
+        return Verdict(Outcome.CONTINUED if is_pilot else Outcome.SUCCEEDED)
+    verdict = _as_a_run(task, evidence, lineage)
+    if is_pilot and verdict.remedy and not task.active:
+        return structs.replace(verdict, remedy=None, advice=f"{verdict.advice} {LEFT_TO_ITS_MANAGER}")
+    return verdict
+
+
+def _as_a_run(task: Task, evidence: Evidence, lineage: Lineage) -> Verdict:
     reading = evidence.reading
     verdict = _after_exit_zero(task, evidence) if task.phase is Phase.COMPLETED else _by_record(task, evidence)
     if verdict is SUCCEEDED and not reading.successor and not reading.gpu_unused and not reading.run:
@@ -61,6 +87,9 @@ def judge(task: Task, evidence: Evidence, lineage: Lineage = NO_LINEAGE) -> Verd
 
 def beside_its_job(step: Task, verdict: Verdict, jobs: Verdict) -> Verdict:
     """Return a step's verdict without the call for the user's attention, where its job's verdict has settled that."""
+    has_ended_well = jobs.role.stands_by and jobs.outcome in (Outcome.SUCCEEDED, Outcome.CONTINUED)
+    if has_ended_well and verdict.outcome is Outcome.CANCELLED:
+        return jobs
     if jobs.hang and step.shares_log and verdict.outcome is Outcome.CANCELLED:
         return Verdict(verdict.outcome, jobs.problem, advice=jobs.advice)
     if step.id in jobs.failed_runs or not (verdict.trouble or verdict.remedy):

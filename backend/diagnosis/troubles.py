@@ -17,6 +17,7 @@ STALLS = {
     Reason.STUCK: "stuck",
     Reason.STEP_WAITING: "step_waiting",
     Reason.FINISHED: "finished",
+    Reason.NO_TOKENS: "no_tokens",
     Reason.UNKNOWN: "stalled",
 }
 # These have a line of their own, whatever their cause.
@@ -37,6 +38,8 @@ def trouble_of(task: Task, verdict: Verdict, reading: Reading, lineage: Lineage)
     silence = reading.silence
     if silence and silence.reason is not Reason.BUFFERED:
         return "" if task.shares_log else STALLS[silence.reason]  # its job knows more
+    if reading.is_ending:
+        return "ending"
     if reading.outlook in (Outlook.WILL_TIME_OUT, Outlook.AT_RISK):
         return "" if lineage.follow_ons(task) else str(reading.outlook)
     if reading.gpu_unused and task.gpus and not task.shares_log:

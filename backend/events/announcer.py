@@ -16,7 +16,7 @@ from svigil.backend.model.verdict import Outcome
 GATHER = 3  # seconds for a failure's siblings to follow, and for their logs to be read
 WARM_UP = 20  # warnings that appear this soon after the start are about the past
 LOOK_BACK = 900  # an end that is older has been told, unless an outage held it up
-WARNINGS = ("stalled", "will_time_out", "never_starts", "held", "idle")
+WARNINGS = ("stalled", "will_time_out", "never_starts", "held", "idle", "ending")
 Likeness = tuple[str, Kind, str | None]
 
 

@@ -16,6 +16,7 @@ from svigil.backend.model.ids import JobRef, array_id, is_step
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.parameters import shared
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.roles import Role
 from svigil.backend.model.silence import Reason, silence_title
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, listed, plain
@@ -44,8 +45,10 @@ def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
     bereft = {step.parent_id for step in job.steps if snapshot.verdict(step).outcome in UNSUCCESSFUL}
     for task in chain(job.tasks, job.steps):
         reading = snapshot.reading(task)
-        outcome = snapshot.verdict(parents.get(task.parent_id, task)).outcome
-        if reading.findings and not task.stopping and outcome not in _NEEDS_NOBODY:
+        of_job = snapshot.verdict(parents.get(task.parent_id, task))
+        if of_job.role.stands_by and not reading.diagnosis:
+            continue  # its error lines are those of single requests or tasks
+        if reading.findings and not task.stopping and of_job.outcome not in _NEEDS_NOBODY:
             new = [line for line in take_lines(task, parents, reading, marks) if not _echoes_state(line, task, bereft)]
             events += [_errors(job, task, snapshot.verdict(task), new)] if new else []
     return merged(_with_parameters(snapshot, event) for event in events)
@@ -209,6 +212,8 @@ def _bad_end(snapshot: Snapshot, job: Job, task: Task, parents: dict[str, Task],
         return [_errors(job, task, verdict, new)] if new else []  # the line may have been told while the task ran
     kind = {Outcome.CANCELLED: Kind.CANCELLED, Outcome.DOUBTFUL: Kind.WARNING}.get(verdict.outcome, Kind.FAILED)
     incident = _incident(task, reading.findings, problem.evidence)
+    if of_job.role is Role.PILOT:
+        return [event_of(kind, job, problem.title, incident, problem.cause, verdict.advice)]
     incident = structs.replace(incident, rerun=task.parent_id if verdict is of_job else task.id)
     return [event_of(kind, job, problem.title, incident, problem.cause, problem.advice)]
 

@@ -1,4 +1,4 @@
-"""Tells how long an interactive allocation has gone unused. It has no log, so this goes by its steps' CPU time."""
+"""Tells how long an interactive allocation or a service has gone unused. No log tells, so this goes by CPU time."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from svigil.backend.errors import HostError, SlurmError
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.reading import Reading
+from svigil.backend.model.roles import Role
 from svigil.backend.model.units import MINUTE
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.resources.sstat import running_steps
 
 ASK_EVERY = 5 * MINUTE
 BUSY = 0.02  # of one CPU
+QUIET_SERVICE = 45 * MINUTE
 LOGIN = 10  # CPU seconds that a shell may need to start
 
 
@@ -21,8 +24,14 @@ class Usage(NamedTuple):
     busy_at: float
 
 
-def is_interactive(task: Task) -> bool:
-    return not task.batch and task.step is None and task.executing
+def may_be_idle(task: Task, reading: Reading, now: float) -> bool:
+    """Whether it is worth measuring. A service is so only if it holds GPUs, and has long written nothing."""
+    if task.step is not None or not task.executing:
+        return False
+    if reading.role is not Role.SERVICE or not task.batch:
+        return not task.batch
+    is_quiet = now - (reading.moved_at or now) >= QUIET_SERVICE
+    return bool(task.gpus) and is_quiet
 
 
 class Allocations:
@@ -34,10 +43,10 @@ class Allocations:
         self._asked_at = -math.inf
 
     async def refresh(self, tasks: Iterable[Task], now: float) -> bool:
-        """Whether it asked."""
+        """Measure the tasks that may be idle, if that is due. Return whether it was."""
         if now - self._asked_at < ASK_EVERY:
             return False
-        held = [task for task in tasks if is_interactive(task) and task.elapsed(now) >= ASK_EVERY]
+        held = [task for task in tasks if task.elapsed(now) >= ASK_EVERY]
         if not held:
             return False
         self._asked_at = now
@@ -55,9 +64,9 @@ class Allocations:
         return True
 
     def idle_for(self, task: Task, steps: Sequence[Task], now: float) -> float:
-        """A step whose use is unknown counts as work."""
+        """A step or a batch script whose use is unknown counts as work."""
         usage = self._usage.get(task.id)
-        if not is_interactive(task) or (not usage and any(s.active or s.phase is Phase.UNKNOWN for s in steps)):
+        if not usage and (task.batch or any(step.active or step.phase is Phase.UNKNOWN for step in steps)):
             return 0
         signs = [task.started or now, *(step.ended or step.started or 0 for step in steps)]
         return min(now, usage.at) - max(*signs, usage.busy_at) if usage else now - max(signs)

@@ -143,6 +143,11 @@ class LogSchedule:
             return [task]
         return self._steps[task.job_id].get(task.parent_id, ())
 
+    def logs_of_steps(self, task: Task) -> list[Log]:
+        """Return the logs that are being read of those of a job's steps that have their own."""
+        steps = (step for step in self.steps_of(task) if not step.shares_log) if task.step is None else ()
+        return [log for step in steps if (own := self.followed.get(step.id)) for log in own.logs]
+
     def stirred_at(self, followed: Followed, now: float) -> float | None:
         """The latest sign of life outside a task's own logs. A running step that cannot be seen may be moving."""
         signs = [followed.woke_at]

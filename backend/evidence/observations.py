@@ -12,6 +12,7 @@ from svigil.backend.diagnosis.rhythm import rhythm_of
 from svigil.backend.logs.log import Log, main_log
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.observations import LastLine, Observed, Siblings
+from svigil.backend.model.roles import Service
 from svigil.backend.model.units import MINUTE
 from svigil.backend.store import JobShelf, Store
 
@@ -76,6 +77,7 @@ class Observations:
             epoch_pause=rhythm.epoch_pause if task.active else before.epoch_pause,
             last_lines=last_lines,
             was_idle=is_idle or (before.was_idle and last_lines == before.last_lines),
+            service=before.service,
         )
         if last_lines or observed.longest_pause >= TELLING_PAUSE:
             self._known.setdefault(task.job_id, {})[task.id] = observed
@@ -108,11 +110,19 @@ class Observations:
             self._siblings.pop(job.id, None)
 
 
+async def share_service(store: Store, job: Job, task: Task, service: Service) -> None:
+    """Tell every instance of the server that a look inside the task has found."""
+    stored = (await OBSERVED.read(store, [job])).get(job.id, {})
+    observed = _merged(stored.get(task.id), Observed(started=task.started, service=service))
+    await OBSERVED.write(store, [(job, stored | {task.id: observed})])
+
+
 def _merged(ours: Observed | None, theirs: Observed) -> Observed:
     if not ours or ours.started != theirs.started:
         return ours if ours and (ours.started or 0) > (theirs.started or 0) else theirs
     later = max(ours, theirs, key=lambda each: (each.wrote_at, each.was_idle))
-    return structs.replace(later, longest_pause=max(ours.longest_pause, theirs.longest_pause))
+    longest_pause = max(ours.longest_pause, theirs.longest_pause)
+    return structs.replace(later, longest_pause=longest_pause, service=theirs.service or ours.service)
 
 
 def _is_news(task: Task, observed: Observed, stored: Observed | None, now: float) -> bool:

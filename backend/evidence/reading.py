@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
-from svigil.backend.diagnosis import endings, exit_zero, self_requeue
+from svigil.backend.diagnosis import endings, exit_zero, self_requeue, standby
 from svigil.backend.diagnosis.buffering import why_buffered
 from svigil.backend.diagnosis.culprit import with_culprit
 from svigil.backend.diagnosis.divergence import exploded_loss
@@ -26,10 +26,12 @@ from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.observations import Observed, Siblings
 from svigil.backend.model.progress import Estimate, Outlook, Trace, TrackedRun
 from svigil.backend.model.reading import Reading
-from svigil.backend.model.silence import Activity, Reason
+from svigil.backend.model.roles import Role
+from svigil.backend.model.silence import Activity, Reason, Silence
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_size
 from svigil.backend.roles.casting import part_of
+from svigil.backend.roles.table import log_words
 from svigil.backend.slurm.queue.log_paths import FORGOTTEN
 
 TRAINING_LOSSES = ("loss", "train/loss", "train_loss", "training/loss", "train/train_loss", "loss/train", "Loss/train")
@@ -38,13 +40,17 @@ LATE_FILE = MINUTE  # NFS can show a new file this late
 MEASURE_AHEAD = 30  # seconds before a silence is told, so that its CPU time is known by then
 
 
-HINT_WORDS = (*endings.HINT_WORDS, *exit_zero.HINT_WORDS, *self_requeue.HINT_WORDS, *simulations.HINT_WORDS)
+HINT_WORDS = (
+    *(*endings.HINT_WORDS, *exit_zero.HINT_WORDS, *self_requeue.HINT_WORDS, *simulations.HINT_WORDS),
+    *(*standby.HINT_WORDS, *log_words()),
+)
 
 
 class Surroundings(Struct, frozen=True, kw_only=True):
     """What bears on a task's reading, besides its logs and its run."""
 
     steps: Sequence[Task] = ()  # its own
+    logs_of_steps: Sequence[Log] = ()  # of those that do not write to its own
     allocation: Task | None = None  # a step's job
     stirred_at: float | None = None  # the latest sign of life outside its logs
     sole_writer: bool = True  # the progress in its logs is its own
@@ -85,9 +91,10 @@ def reading_of(
     logs = [log for log in logs if owners[log.path] in usable]
     needs_attempts = task.timed_out or task.setup.warning_signal
     earlier = [attempt for attempt in job.attempts if attempt.id == task.id] if needs_attempts else ()
-    part = part_of(task, logs, is_tracked=run is not None)
+    part = part_of(task, [*logs, *around.logs_of_steps], around.observed.service, is_tracked=run is not None)
     logged = simulations.completed(main_trace(logs), task, logs) if around.sole_writer else None
-    trace = _freshest(logged, run.trace if run else None)
+    # A loop in the log of a service or a pilot is that of a notebook or of one task, and not its own.
+    trace = None if part.role.stands_by else _freshest(logged, run.trace if run else None)
     spoke_at = [now if log.skimmed else log.spoke_at for log in moved]
     moved_at = max(filter(None, [*spoke_at, run.moved_at if run else None]), default=None)
     moved_at = moved_at and max(moved_at, around.stirred_at or 0)
@@ -109,6 +116,8 @@ def reading_of(
     diagnosable = not task.shares_log or task.phase in (Phase.FAILED, Phase.CANCELLED)
     ending = endings.Ending(task, around.steps, logs, trace, around.exception)
     diagnosis = _diagnosis(ending, earlier) or _diverged(run, logged) if diagnosable else None
+    if part.role.stands_by and diagnosable:
+        diagnosis = standby.own_trouble(task, logs, diagnosis)
     if diagnosis and was_stopped(task, diagnosis) and not task.shares_log:
         stirred_at = max(around.stirred_at or 0, (run and run.moved_at) or 0)
         stopped = Stopped(task, logs, trace, stirred_at, around.observed, around.siblings, around.cpu_time)
@@ -138,11 +147,26 @@ def reading_of(
         problem=next(filter(None, problems), task.log_note if lacks_log else task.setup.problem),
         lacks_log=lacks_log,
     )
+    if task.executing and (stall := standby.engine_stall(logs)):
+        return _stalled(reading, stall)
+    if part.role.stands_by:
+        return _standing_by(reading, task, logs, now)
     if task.executing and moved_at and is_visible:
         since = max(moved_at, task.started or 0, (trace and trace.reached_at) or 0)
         if now - since >= min(SOONEST_OVERDUE, (stall_after or math.inf) / 2):
             return _with_silence(reading, _quiet(task, logs, reading, since, around), now, stall_after, around)
     return reading
+
+
+def _standing_by(reading: Reading, task: Task, logs: Sequence[Log], now: float) -> Reading:
+    is_service = reading.role is Role.SERVICE
+    return structs.replace(
+        reading,
+        forecast=None,
+        outlook=Outlook.STALLED if task.executing and reading.diagnosis else None,
+        idle_for=standby.unused_for(task, logs, now) if is_service else 0,
+        is_ending=is_service and standby.is_ending(task, now),
+    )
 
 
 def _quiet(task: Task, logs: Sequence[Log], reading: Reading, since: float, around: Surroundings) -> Quiet:
@@ -167,10 +191,14 @@ def _with_silence(
     silence = silence_of(quiet, now, patience, activity)
     reading = structs.replace(reading, silence=silence, quiet_since=quiet.since if is_suspect else None)
     if silence and silence.reason is not Reason.BUFFERED:
-        forecast = reading.forecast
-        forecast = forecast and structs.replace(forecast, runtime=None, range=None, enough_limit=None, legs=None)
-        return _without_rates(structs.replace(reading, outlook=Outlook.STALLED, forecast=forecast))
+        return _stalled(reading, silence)
     return _without_rates(reading) if is_overdue(quiet, now) else reading
+
+
+def _stalled(reading: Reading, silence: Silence) -> Reading:
+    forecast = reading.forecast
+    forecast = forecast and structs.replace(forecast, runtime=None, range=None, enough_limit=None, legs=None)
+    return _without_rates(structs.replace(reading, silence=silence, outlook=Outlook.STALLED, forecast=forecast))
 
 
 def _without_rates(reading: Reading) -> Reading:

@@ -13,13 +13,16 @@ from msgspec import Struct, structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, InputError, SlurmError
+from svigil.backend.evidence.observations import share_service
 from svigil.backend.inspection.last_look import keep_look, last_looks
 from svigil.backend.inspection.native import with_native_stack
 from svigil.backend.inspection.processes import Process
 from svigil.backend.inspection.ranks import Group, groups_of
+from svigil.backend.inspection.servers import server_among
 from svigil.backend.inspection.summary import summary_of
 from svigil.backend.locators.opened import remember_open_files
 from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.roles import Service
 from svigil.backend.model.text import listed
 from svigil.backend.probe.node import inspection
 from svigil.backend.probe.node.stacks import NativeFrame
@@ -39,6 +42,10 @@ class Inspection(Struct, frozen=True):
     @property
     def suspects(self) -> list[int]:
         return sorted({rank for group in self.groups if group.is_suspect for rank in group.ranks})
+
+    @property
+    def service(self) -> Service | None:
+        return server_among(self.processes)
 
     @property
     def summary(self) -> str:
@@ -115,10 +122,14 @@ async def look_inside(cluster: Cluster, jobs: Sequence[Job], task: Task, *, nati
     notes += [f"Stacks are missing: {why}." for why in sorted({a["no_stacks"] for a in answers.values()} - {""})]
     notes += _native_notes(answers, processes)
     groups = groups_of(processes, is_whole=not silent)
+    if service := server_among(processes):
+        notes.append(f"It listens: {service}.")
     with suppress(HostError):
         await keep_look(cluster.store, task, groups, cluster.link.now())
         written = ((path, each.rank, path in each.streams) for each in processes for path in each.written)
         await remember_open_files(cluster.store, task, written)
+        if service:
+            await share_service(cluster.store, next(job for job in jobs if job.id == task.job_id), task, service)
     return Inspection(tuple(groups), tuple(processes), tuple(notes))
 
 
@@ -137,6 +148,7 @@ class ProcessJson(TypedDict):
     state: str
     cpu: float | None
     files: Sequence[str]
+    ports: Sequence[int]
 
 
 class InspectionJson(TypedDict):
@@ -168,6 +180,7 @@ def inspection_json(found: Inspection) -> InspectionJson:
                 "state": process.state,
                 "cpu": process.cpu,
                 "files": process.files,
+                "ports": process.ports,
             }
             for process in found.processes
         ],

@@ -76,6 +76,7 @@ class Process(Struct, frozen=True, kw_only=True, omit_defaults=True):
     waits_on: str = ""  # a path, or the kernel's name for a pipe or socket
     spins_to_wait: bool = False  # CUDA and MPI keep a core busy while they wait.
     has_mpi: bool = False
+    ports: tuple[int, ...] = ()  # on which it listens, unless that is for other ranks
     files: tuple[str, ...] = ()
     written: tuple[str, ...] = ()
     streams: tuple[str, ...] = ()  # what its stdout and stderr lead to

@@ -10,6 +10,7 @@ from msgspec import structs
 from svigil.backend.config.logs import LogSettings
 from svigil.backend.logs import ranks
 from svigil.backend.logs.catalog import BLOCKS
+from svigil.backend.logs.engine import Engine
 from svigil.backend.logs.marks import Marks, mark_for
 from svigil.backend.logs.openings import Openings
 from svigil.backend.logs.progress import ProgressReader
@@ -71,6 +72,7 @@ class Log:
         self.ranks = ranks.Ranks()
         self.tail: list[Line] = []  # its last lines that are not blank
         self.openings = Openings()
+        self.engine = Engine()
         self.spoke_at: float | None = None  # like `changed_at`, but for srun's word that a step still waits
         self.last_growth = 0  # bytes, between the last two looks that differed
         self.backlog: list[range] = []  # bytes that have yet to be searched for errors
@@ -133,13 +135,16 @@ class Log:
         self._take_tail([line for line in report["excerpts"][-1]["lines"] if line[0] >= begins])
         self._rerun = False
         whole_until = report["cursor"]["size" if final or report["redrawn"] else "resume"]
+        every_line = []
         for index, excerpt in enumerate(excerpts := report["excerpts"]):
             if index:
                 self.progress.skip(epoch_is_told=len(excerpts) == 2)
             lines = [line for line in excerpt["lines"] if begins <= line[0] < whole_until]
+            every_line += lines
             self.openings.read(lines)
             at = self.changed_at if excerpt is excerpts[-1] else None
             self.progress.read(lines, dict(excerpt["counters"]), at)
+        self.engine.read(every_line, report["cursor"]["mtime"])
         if self._has_begun and not had_begun:
             self._longest_silence = self._open_pause = 0  # its start-up will not come again
         elif self._worked_at != worked_at and not any("CANCELLED AT" in hit["line"] for hit in report["hits"]):
@@ -190,6 +195,7 @@ class Log:
 
     def _take_hint(self, line: str, word: str) -> None:
         """Each word has its own allowance, so that a frequent one pushes out no other's lines."""
+        self.hints.pop(line, None)  # a line that comes again is the latest
         self.hints[line] = word
         alike = [kept for kept, its_word in self.hints.items() if its_word == word]
         if len(alike) > HINTS:

@@ -48,7 +48,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     failed_steps: int = 0
 
     def __str__(self) -> str:
-        others = {
+        counts = {
+            "succeeded": self.succeeded,
             "doubtful": self.doubtful,
             "failed": self.failed,
             "cancelled": self.cancelled,
@@ -58,9 +59,11 @@ class Summary(Struct, frozen=True, kw_only=True):
             "running": self.running,
             "pending": self.pending,
         }
+        # Pilots never succeed, and that is no fault of theirs.
+        lead = "continued" if self.continued and not self.succeeded else "succeeded"
         parts = [
-            f"{self.succeeded:,} of {self.tasks:,} succeeded",
-            *(f"{n:,} {what}" for what, n in others.items() if n),
+            f"{counts.pop(lead):,} of {self.tasks:,} {lead}",
+            *(f"{n:,} {what}" for what, n in counts.items() if n),
         ]
         return ", ".join(parts) + (
             f"; {self.failed_steps:,} of {self.steps:,} steps failed" if self.failed_steps else ""

@@ -58,6 +58,7 @@ class Detail(StrEnum):
     """The kinds of trouble that the code has to name. `diagnosis/problems.toml` has them all."""
 
     DEAD_RANK = "dead_rank"  # one rank ended, and the others waited for it
+    DEAD_ENGINE = "dead_engine"  # a model's server lives on without it
     KILLED = "killed"  # by signal 9, with no sign of who sent it
     LOST_WORKER = "lost_worker"
     RANKS_ALONE = "ranks_alone"  # each of several ranks ran as if it were the only one

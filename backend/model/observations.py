@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from svigil.backend.model.roles import Service
+
 
 class LastLine(NamedTuple):
     """The last line that a program has written to one log."""
@@ -18,6 +20,7 @@ class Observed(Struct, frozen=True, kw_only=True, omit_defaults=True):
     epoch_pause: float | None = None  # the longest that it can have paused between two epochs
     last_lines: dict[str, LastLine] = field(default_factory=dict)  # by path
     was_idle: bool = False  # it used no CPU in the silence after those lines
+    service: Service | None = None  # the server that a look inside found listening
 
     @property
     def wrote_at(self) -> float:

@@ -39,6 +39,7 @@ class Reason(StrEnum):
     DEAD_RANK = "dead_rank"
     STEP_WAITING = "step_waiting"
     FINISHED = "finished"
+    NO_TOKENS = "no_tokens"  # a model's server has requests, and only says again that it makes nothing
     UNKNOWN = "unknown"
 
 
@@ -54,6 +55,8 @@ class Silence(Struct, frozen=True, kw_only=True):
 
 
 def silence_title(reason: Reason, seconds: float) -> str:
+    if reason is Reason.NO_TOKENS:
+        return f"No tokens for {format_duration(seconds)}"
     words = {
         Reason.BUFFERED: ", buffered",
         Reason.STUCK: ", stuck",

@@ -66,6 +66,11 @@ class AttemptUsage(Struct, frozen=True, kw_only=True, gc=False):
         return bool(self.verdict and self.verdict.hang)
 
     @property
+    def stood_by(self) -> bool:
+        """Whether it was a service or a pilot, which takes as long as it is given."""
+        return bool(self.verdict and self.verdict.role.stands_by)
+
+    @property
     def cpu_efficiency(self) -> float | None:
         return share(self.cpu_time, self.task.cpus * self.elapsed)
 

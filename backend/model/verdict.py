@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from svigil.backend.model.findings import Culprit, Diagnosis, Hang
 from svigil.backend.model.jobs import Phase
+from svigil.backend.model.roles import Role
 
 Verb = Literal["requeue", "cancel", "extend", "release", "inspect"]
 Change = Literal["memory", "time", "nodes", "environment", "edit", "resume"]
@@ -24,7 +25,7 @@ class Outcome(StrEnum):
     UNKNOWN = "unknown"  # Slurm has not said how it ended
     UNCHECKED = "unchecked"  # it exited with 0, and its logs have yet to be read
     CANCELLED = "cancelled"
-    CONTINUED = "continued"  # another job carries its work on
+    CONTINUED = "continued"  # another job carries its work on, or it is a pilot that ended as pilots do
     SUCCEEDED = "succeeded"
 
     @property
@@ -55,6 +56,7 @@ class Verdict(Struct, frozen=True):
     successor: str | None = None  # the job that carries its work on
     failed_steps: tuple[str, ...] = ()  # those that it failed by, though Slurm calls it completed
     is_packed: bool = False  # they are runs of their own, which can be rerun without the rest of the job
+    role: Role = Role.RUN
 
     @property
     def failed_runs(self) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from svigil.backend.model.findings import Blame, Cause
 from svigil.backend.model.progress import Outlook, Parameter
+from svigil.backend.model.roles import Role
 from svigil.backend.model.silence import Reason
 from svigil.backend.model.verdict import Change, Outcome, Verb
 
@@ -68,10 +69,18 @@ class RemedyJson(TypedDict):
     command: str
 
 
+class ServiceJson(TypedDict):
+    kind: str
+    node: str
+    port: int
+
+
 class ReadingJson(TypedDict):
     outcome: Outcome | None  # null only for a FILE
     remedy: RemedyJson | None
     successor: str | None  # the job that carries its work on
+    role: Role
+    service: ServiceJson | None
     cause: Cause | None
     kind: str | None
     blame: Blame | None

@@ -159,10 +159,13 @@ def _reading_json(reading: Reading, verdict: Verdict) -> ReadingJson:
     diagnosis = verdict.problem
     remedy = verdict.remedy
     hang = verdict.hang
+    service = reading.service
     return {
         "outcome": verdict.outcome.published,
         "remedy": {"verb": remedy.verb, "change": remedy.change, "command": remedy.command} if remedy else None,
         "successor": verdict.successor,
+        "role": verdict.role,
+        "service": {"kind": service.kind, "node": service.node, "port": service.port} if service else None,
         "cause": diagnosis.cause if diagnosis else None,
         "kind": diagnosis.kind if diagnosis else None,
         "blame": diagnosis.blame if diagnosis else None,

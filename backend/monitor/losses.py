@@ -81,6 +81,8 @@ async def _legs(cluster: Cluster, report: Report) -> set[RunKey]:
 def _is_lost(run: AttemptUsage, verdict: Verdict) -> bool:
     if allocation.without_suffix(run.task.name) == allocation.NAME:  # cancelled once it has served
         return False
+    if verdict.role.stands_by and verdict.outcome is Outcome.CANCELLED:  # so is a service
+        return False
     problem = verdict.problem
     was_run_anew = verdict.outcome is Outcome.CONTINUED and problem and problem.kind not in _OF_A_LEG
     return verdict.outcome in (Outcome.FAILED, Outcome.CANCELLED) or bool(was_run_anew) or run.task.was_requeued

@@ -14,7 +14,7 @@ from svigil.backend.diagnosis.hangs import may_have_hung
 from svigil.backend.diagnosis.silence import SOONEST_OVERDUE
 from svigil.backend.errors import HostError
 from svigil.backend.evidence.cpu_time import Activities
-from svigil.backend.evidence.idle_allocations import Allocations
+from svigil.backend.evidence.idle_allocations import Allocations, may_be_idle
 from svigil.backend.evidence.known_readings import KnownReadings
 from svigil.backend.evidence.log_ends import LogEnds
 from svigil.backend.evidence.log_schedule import (
@@ -57,7 +57,6 @@ from svigil.backend.model.verdict import Outcome
 from svigil.backend.monitor.gpu_spin import Spins
 from svigil.backend.monitor.needs_you.concerns import Concerns
 from svigil.backend.monitor.verdicts import Verdicts
-from svigil.backend.roles.table import log_words
 from svigil.backend.trackers.tracker import RunTracker
 
 TICK_PATIENCE = 0.8  # seconds; work that takes longer goes on in the background
@@ -91,7 +90,7 @@ class Reader:
         self._cluster = cluster
         self._schedule = LogSchedule(cluster.config.logs)
         self._log_ends = LogEnds(cluster)
-        self._scanner = Scanner(cluster.link, cluster.config.logs, (*self._runs.log_words, *HINT_WORDS, *log_words()))
+        self._scanner = Scanner(cluster.link, cluster.config.logs, (*self._runs.log_words, *HINT_WORDS))
         self._concerns = Concerns(cluster.store)
         self._queue = Queue()
         self.verdicts = Verdicts(self._schedule, self._reading)
@@ -286,8 +285,10 @@ class Reader:
         """Get what other instances and accounting know of the tasks that are silent, or may have been at their end."""
         stopped = [each.task for each in read if may_have_hung(each.task, each.logs)]
         quiet = [each.task for each in read if each.task.executing and each.quiet_for(now) >= SOONEST_OVERDUE]
+        # A look inside may have found a server in these too.
+        others = [each.task for each in read if each.task.timed_out or not each.task.batch]
         with suppress(HostError):
-            await self._observations.recall([*stopped, *quiet], now)
+            await self._observations.recall([*stopped, *quiet, *others], now)
         if not self._queue.accounting_outage:
             await self._spent_cpu.refresh([self._schedule.tasks.get(task.parent_id, task) for task in stopped])
 
@@ -312,7 +313,9 @@ class Reader:
         followed = self._schedule.followed.values()
         hints = {each.task.id: [line for file in each.logs for line in file.hints] for each in followed}
         await self._runs.refresh((each.task for each in followed), hints, wait=thorough)
-        measured = await self._allocations.refresh((each.task for each in followed), self._cluster.link.now())
+        at = self._cluster.link.now()
+        held = (each.task for each in followed if may_be_idle(each.task, self._reading(each.task.id), at))
+        measured = await self._allocations.refresh(held, at)
         await self._results.refresh(each.task for each in read)
         with suppress(HostError):
             await self._log_ends.save_read(self._schedule.jobs, read)
@@ -388,6 +391,7 @@ class Reader:
             stall_after=self._cluster.config.stall_after,
             around=Surroundings(
                 steps=schedule.steps_of(task),
+                logs_of_steps=schedule.logs_of_steps(task),
                 allocation=schedule.tasks.get(task.parent_id) if task.step is not None else None,
                 stirred_at=max(schedule.stirred_at(followed, now) or 0, self._activities.grew_at.get(task.id, 0)),
                 sole_writer=schedule.is_sole_writer(task),
@@ -407,8 +411,9 @@ class Reader:
             is_idle = bool(activity and activity.is_idle)
             self._observations.note(task, followed.logs, reading.moved_at, now, is_idle=is_idle)
         steps_are_known = not (self._queue.outage or self._queue.accounting_outage)
-        if steps_are_known and (idle_for := self._allocations.idle_for(task, job.steps, self._cluster.link.now())):
-            reading = structs.replace(reading, idle_for=idle_for)
+        if steps_are_known and may_be_idle(task, reading, now):
+            idle_for = self._allocations.idle_for(task, job.steps, self._cluster.link.now())
+            reading = structs.replace(reading, idle_for=max(idle_for, reading.idle_for))
         # What was learnt of an ended task stands while it is read again, and when its log has since been lost.
         earlier = self._reading(task.id)
         has_lost_log = reading.problem and not earlier.problem

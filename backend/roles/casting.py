@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -10,7 +11,9 @@ from svigil.backend.logs.progress.tick import Purpose
 from svigil.backend.logs.rules import compiled
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.roles import Role, Service
+from svigil.backend.model.setup import Start
 from svigil.backend.roles.announcements import announced_by
+from svigil.backend.roles.commands import starts_of
 from svigil.backend.roles.table import ANY_SERVER, Program, programs
 from svigil.backend.slurm.values import hosts
 
@@ -26,30 +29,52 @@ class Part(NamedTuple):
     service: Service | None = None  # a run may have one too
 
 
-def part_of(task: Task, logs: Sequence[Log] = (), *, is_tracked: bool = False) -> Part:
-    """`is_tracked` says that it has a run in an experiment tracker."""
-    own_lines = compiled(task.setup.flow.own_lines or "(?!)")
-    lines = [line for log in logs for line in log.hints if not own_lines.fullmatch(line)]
-    started = _started(task)
-    server, service = _server(task, logs, lines, started)
+_A_RUN = Part()
+
+
+def part_of(
+    task: Task, logs: Sequence[Log] = (), listening: Service | None = None, *, is_tracked: bool = False
+) -> Part:
+    """`listening` is what a look inside has found. `is_tracked` says that it has a run in an experiment tracker."""
+    starts = _starts(task)
+    hints = [line for log in logs for line in log.hints]
+    lines = [line for line in hints if not compiled(task.setup.flow.own_lines or "(?!)").fullmatch(line)]
+    started = _started(task, starts, lines)
+    if not (started or lines or listening):
+        return _A_RUN
+    service = _announced(task, lines) or _unannounced(task, starts, hints) or listening
     if manager := _manager(lines, started):
         return Part(Role.MANAGER, manager.name, service)
-    if started and _does_nothing_else(task, logs):
-        # A server that is not up yet can hang or fail like any run.
+    if started and _does_nothing_else(task, starts, logs):
         if started[0].role is Role.PILOT:
             return Part(Role.PILOT, started[0].name)
-        return Part(Role.SERVICE, service.kind, service) if service else Part()
-    if server and service and server not in started and not server.is_dashboard and not is_tracked:
-        return Part(service=service) if _may_be_a_run(task, logs) else Part(Role.SERVICE, server.name, service)
+        # A server that is not up yet can hang or fail like any run.
+        return Part(Role.SERVICE, service.kind, service) if service else _A_RUN
+    if service and _may_be_its_work(service, started) and not is_tracked and not _may_be_a_run(task, logs):
+        return Part(Role.SERVICE, service.kind, service)
     return Part(service=service)
 
 
-def _started(task: Task) -> list[Program]:
-    """Return the programs that its script starts. Where that shows none, the job's name stands in."""
-    rows = sorted({start.row for start in task.setup.starts if start.row is not None})
-    if rows:
-        return [programs()[row] for row in rows]
-    return [] if task.setup.starts else [program for program in programs() if program.names(task.name)]
+def _starts(task: Task) -> tuple[Start, ...]:
+    """A step, or a job that srun made, is its submit line where that names one of the table's programs."""
+    if task.step is not None or not task.batch:
+        own = starts_of([(task.submit_line.split(), False)])
+        if own and own[0].row is not None:
+            return own
+    return task.setup.starts
+
+
+def _started(task: Task, starts: Sequence[Start], lines: Sequence[str]) -> Sequence[Program]:
+    """Return the programs that it starts, in the table's order. Where its script is not known, its record stands in."""
+    if starts:
+        return [programs()[row] for row in sorted({start.row for start in starts if start.row is not None})]
+    submitted = (each for each in programs() if lines and compiled(each.submitted_as).search(task.submit_line))
+    return _named(task.name) or [program for program in submitted if any(map(program.wrote, lines))]
+
+
+@lru_cache(256)
+def _named(job_name: str) -> Sequence[Program]:
+    return [program for program in programs() if program.names(job_name)]
 
 
 def _manager(lines: Sequence[str], started: Sequence[Program]) -> Program | None:
@@ -57,26 +82,29 @@ def _manager(lines: Sequence[str], started: Sequence[Program]) -> Program | None
     return next((each for each in managers if (each in started if started else any(map(each.wrote, lines)))), None)
 
 
-def _server(
-    task: Task, logs: Sequence[Log], lines: Sequence[str], started: Sequence[Program]
-) -> tuple[Program, Service] | tuple[None, None]:
-    nodes = hosts(task.nodes) if lines or started else []
-    for row, program in enumerate(programs() if nodes else ()):
+def _announced(task: Task, lines: Sequence[str]) -> Service | None:
+    for program in programs() if task.nodes else ():
         for address in reversed(announced_by(program, lines)):
+            nodes = hosts(task.nodes)
             node = next((node for node in nodes if node.partition(".")[0] == address.host.partition(".")[0]), None)
+            # Any program may speak of a server elsewhere. A known one may call its node by another name.
             if node or address.host in _THIS_HOST or program.name != ANY_SERVER:
-                return program, Service(program.name, node or nodes[0], address.port)
-        if program in started:
-            ports = [start.port for start in task.setup.starts if start.row == row]
-            ports += [program.port_in(line) for log in logs for line in log.hints]
-            if port := next(filter(None, ports), None):
-                return program, Service(program.name, nodes[0], port)
-    return None, None
+                return Service(program.name, node or nodes[0], address.port)
+    return None
 
 
-def _does_nothing_else(task: Task, logs: Sequence[Log]) -> bool:
+def _unannounced(task: Task, starts: Sequence[Start], lines: Sequence[str]) -> Service | None:
+    """Return a server that says nothing, with the port that its command has or that its script prints."""
+    for start in starts if task.nodes else ():
+        if start.row is not None:
+            program = programs()[start.row]
+            if port := start.port or next(filter(None, map(program.port_in, reversed(lines))), None):
+                return Service(program.name, hosts(task.nodes)[0], port)
+    return None
+
+
+def _does_nothing_else(task: Task, starts: Sequence[Start], logs: Sequence[Log]) -> bool:
     """Whether any work of the script's own only prepares for the table's programs, and has gone well."""
-    starts = task.setup.starts
     if not starts:
         return not _trains(logs)
     before = [*takewhile(lambda start: start.row is None and not start.is_background, starts)]
@@ -84,6 +112,12 @@ def _does_nothing_else(task: Task, logs: Sequence[Log]) -> bool:
         return False
     has_died = any(mark.entry in task.setup.flow.hidden_files for log in logs for mark in log.marks.kept)
     return not before or not (has_died or _trains(logs) or _NAME_OF_A_RUN.search(_file_name(task)))
+
+
+def _may_be_its_work(service: Service, started: Sequence[Program]) -> bool:
+    """Whether the server may be the script's own program, and not something that runs beside that."""
+    is_a_dashboard = any(program.is_dashboard for program in programs() if program.name == service.kind)
+    return not is_a_dashboard and all(program.name != service.kind for program in started)
 
 
 def _may_be_a_run(task: Task, logs: Sequence[Log]) -> bool:

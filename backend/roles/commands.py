@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from svigil.backend.model.setup import Start
-from svigil.backend.roles.table import programs
+from svigil.backend.roles.table import Program, programs
 
 # Scripts use these to choose a port, open a tunnel or wait for a server.
 _AIDES = re.compile(
@@ -21,6 +21,12 @@ def starts_of(commands: Iterable[tuple[Sequence[str], bool]]) -> tuple[Start, ..
     """Each command comes as its words, and whether it runs in the background. Most scripts give one Start."""
     starts = (_start(_spelled(words), is_background) for words, is_background in commands)
     return tuple(start for start, _ in groupby(filter(None, starts)))
+
+
+def program_of(words: Sequence[str]) -> Program | None:
+    """Return the table's program that a command starts."""
+    start = _start(_spelled(words), False)
+    return None if not start or start.row is None else programs()[start.row]
 
 
 def _spelled(words: Sequence[str]) -> str:

@@ -29,6 +29,8 @@ class Program(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     lines: tuple[str, ...] = ()
     unless: str = "(?!)"
     ports: tuple[str, ...] = ()
+    deaths: tuple[str, ...] = ()
+    submitted_as: str = "(?!)"
     is_dashboard: bool = False
     examples: tuple[str, ...]
 
@@ -48,6 +50,9 @@ class Program(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     def wrote(self, line: str) -> re.Match[str] | None:
         found = _search(self.lines, line)
         return None if not found or compiled(self.unless).search(line) else found
+
+    def died_in(self, line: str) -> bool:
+        return bool(_search(self.deaths, line))
 
     def port_in(self, text: str) -> int | None:
         found = _search(self.ports, text)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.setup import NODE, UNKNOWN, UTILITIES, Setup, Start, Table, is_known
+from svigil.backend.model.setup import NODE, UNKNOWN, UTILITIES, Setup, Table, is_known
 from svigil.backend.probe.secrets import mask
 from svigil.backend.roles.commands import starts_of
 from svigil.backend.script.arguments import folders_of, parameters_of, why_unknown
@@ -64,18 +64,11 @@ def setup_of(
         tables=followed.tables,
         command=call.line,
         program=call.path,
-        starts=_starts(commands, task),
+        starts=starts_of((command.argv, command.background) for command in programs_among(commands)),
         mlflow_store=_mlflow_store(followed, call, task),
         folders=folders_of(call),
         lammps_calls=tuple(dict.fromkeys(filter(None, map(lammps_call, commands))))[:MOST_LAMMPS_CALLS],
     )
-
-
-def _starts(commands: Sequence[Command], task: Task) -> tuple[Start, ...]:
-    """A job that srun made has no script, and its submit line is its one command."""
-    if not commands and re.match(r"\S*\bsrun ", task.submit_line):
-        return starts_of([(task.submit_line.split(), False)])
-    return starts_of((command.argv, command.background) for command in programs_among(commands))
 
 
 def _parameters_note(script: str, followed: Script, call: Call, has_some: bool) -> str:

@@ -129,10 +129,10 @@ def next_request(job: JobUsage, flagger: Flagger) -> NextRequest:
             need = min(need, max(surely_needed, *(run.node_limit or need for run in runs)))
             notes.append("this site counts cached files as memory, so less may do")
         mem = f"{ceil(need / GIGA)}G" if need > 2 * GIGA else f"{ceil(need / MEGA / 100) * 100}M"
-    if late := [run for run in runs if run.task.timed_out and not run.hung]:
+    if late := [run for run in runs if run.task.timed_out and not run.hung and not run.stood_by]:
         limit = format_duration(max(run.task.time_limit or run.elapsed for run in late))
         notes.append(f"more --time than {limit}: {_some(job, late)} timed out")
-    elif completed:
+    elif not all(run.stood_by for run in completed):
         need = max(MINUTE, margin * max(run.elapsed for run in runs if not run.hung))
         step = MINUTE if need < 30 * MINUTE else 5 * MINUTE if need < 4 * HOUR else 30 * MINUTE
         time = format_clock(ceil(need / step) * step)

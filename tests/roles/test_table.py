@@ -54,3 +54,16 @@ def test_an_example_is_known_as_its_program(program, example):
 )
 def test_a_command_that_only_looks_like_one_is_the_scripts_own_work(command):
     assert started_by(command) is None
+
+
+@pytest.mark.parametrize(
+    ("script", "log", "program"),
+    [
+        ("python prepare.py\nsnakemake --executor slurm -j 50", "", "Snakemake"),
+        ("bash pipeline.sh", " N E X T F L O W   ~  version 24.10.2\n", "Nextflow"),
+        ("python -m snakemake --target-jobs align:sample=a --mode remote", "Building DAG of jobs...\n", ""),
+    ],
+)
+async def test_the_head_of_a_workflow_is_a_manager_and_its_child_is_not(seen, script, log, program):
+    reading, _, _ = await seen(script, log)
+    assert (reading.role, reading.program) == (Role.MANAGER if program else Role.RUN, program)

@@ -14,6 +14,7 @@ from svigil.backend.model.ids import JobRef, array_id
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Outlook, Progress
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.roles import Role
 from svigil.backend.model.silence import Reason
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, listed, plain
@@ -28,6 +29,7 @@ _SILENCES = {
     Reason.DEAD_RANK: "Stalled: a rank died",
     Reason.STEP_WAITING: "Stalled: a step cannot start",
     Reason.FINISHED: "Stalled: finished, but still running",
+    Reason.NO_TOKENS: "Stalled: its engine makes no tokens",
     Reason.UNKNOWN: "Stalled",
 }
 _OUTLOOKS = {Outlook.STALLED: "Stalled", Outlook.WILL_TIME_OUT: "Will time out", Outlook.AT_RISK: "May time out"}
@@ -128,14 +130,18 @@ def _urgency(case: Case) -> int:
 
 def _title(case: Case) -> str:
     _, reading, verdict, *_ = case
-    if verdict.outcome is Outcome.CONTINUED:
+    if verdict.successor:
         return f"Continued as {verdict.successor}"
+    if verdict.role.stands_by and verdict.outcome in (Outcome.SUCCEEDED, Outcome.CONTINUED):
+        return "Ended normally"
     if verdict.problem:
         return f"Doubtful: {verdict.problem.title}" if verdict.outcome is Outcome.DOUBTFUL else verdict.problem.title
     if reading.silence:
         return _SILENCES[reading.silence.reason]
     if reading.outlook:
         return _OUTLOOKS.get(reading.outlook, "On track")
+    if verdict.role is Role.SERVICE and case.task.executing:
+        return "Up, and idle" if verdict.trouble == "idle" else "Up, and ends soon" if reading.is_ending else "Up"
     return "Ended, but Slurm has not said how" if verdict.outcome is Outcome.UNKNOWN else verdict.outcome.capitalize()
 
 
@@ -181,6 +187,7 @@ def _task_rows(case: Case, remedy: str) -> dict[str, str]:
     limit = f", and its limit is {format_duration(task.time_limit)}" if task.time_limit else ""
     return {
         **rows_of(reading, verdict),
+        "Serves": plain(str(reading.service)) if reading.service and task.active else "",
         "Wrote": f"{format_duration(max(0, now - wrote_at))} ago" if wrote_at else "",
         "Last look": plain(last_look),
         "Remedy": remedy,

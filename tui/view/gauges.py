@@ -9,6 +9,7 @@ from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.parameters import words
 from svigil.backend.model.progress import Forecast, Outlook, Progress
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.roles import Role
 from svigil.backend.model.silence import Reason, silence_title, usual_words
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
@@ -45,6 +46,11 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
         facts = [(silence_title(silence.reason, silence.seconds), style), (usual_words(silence), "muted")]
         ranked += [(1, joined(facts)), (1, [(silence.evidence, "")])]
         ranked += [(5, line) for line in _wrapped((silence.advice, "muted"), width)]
+    if reading.service and task.executing and reading.outlook is not Outlook.STALLED:
+        is_all_it_does = verdict.role is Role.SERVICE
+        ranked.append(
+            (1 if is_all_it_does else 6, [_label("up" if is_all_it_does else "serves"), (str(reading.service), "")])
+        )
     if progress := reading.progress:
         ranked.append((3, _step(progress, reading.forecast, gauge, task.active)))
     if reading.is_overdue and reading.outlook in (None, Outlook.STALLED):
@@ -55,7 +61,9 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
         ranked.append((1, _finish(task, reading, now, gauge, _allocation(task, snapshot).elapsed(now))))
     elif task.phase is Phase.RUNNING and not progress:
         ranked.append((1, _clock(task, now, gauge)))
-        if not task.owner:  # a colleague's log is only shown
+        if verdict.role is Role.PILOT:
+            ranked.append((7, [(f"A worker for {reading.program}, so it has no forecast.", "muted")]))
+        elif verdict.role is not Role.SERVICE and not task.owner:  # a colleague's log is only shown
             ranked.append((7, [("No progress line seen yet, so no forecast.", "muted")]))
     if run := reading.run:
         step = "" if run.step is None else f"step {run.step:,}"

@@ -14,7 +14,7 @@ from svigil.backend.model.verdict import Outcome, leading
 from svigil.backend.slurm.reasons import never_starts, why_waiting
 from svigil.tui.state.selection import Selection
 from svigil.tui.view.lineage import relatives
-from svigil.tui.view.looks import OUTCOMES, Look, count_style, ending_words, look_of, moment, state_words
+from svigil.tui.view.looks import OUTCOMES, UP, Look, count_style, ending_words, look_of, moment, state_words
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, width_of
 
 _TALLY_WORDS = {Outcome.RUNNING: "run", Outcome.FAILED: "failed", Outcome.DOUBTFUL: "doubtful", Outcome.PENDING: "wait"}
@@ -119,6 +119,8 @@ def _single_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
     steps = (f"{counted(failed_steps, 'step')} failed" if failed_steps else "", "bad")
     if verdict.outcome is Outcome.RUNNING:
         state = "" if task.executing else state_words(task)
+        if look is UP and task.executing and (service := snapshot.reading(task).service):
+            return joined([(f"up at {service.address}", ""), steps, (time_used(task, snapshot), "muted")])
         remark = (look.word if look.troubled else "", look.style)
         facts = [(state, "muted"), (time_used(task, snapshot), ""), steps, remark]
         return joined(facts if width_of(joined(facts)) <= room else [steps, remark, *facts[:2]])

@@ -7,6 +7,7 @@ from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Outlook
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.roles import Role
 from svigil.backend.model.units import DAY
 from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
 from svigil.backend.slurm.reasons import never_starts, whereabouts
@@ -40,6 +41,7 @@ OUTLOOKS = {
     Outlook.AT_RISK: Look("!", "warning", "may time out"),
     Outlook.STALLED: Look("z", "warning", "stalled"),
 }
+UP = OUTCOMES[Outcome.RUNNING]._replace(word="up")
 DIVERGED = Look("~", "warning", "diverged")
 ERRING = Look("E", "bad", "error in its log")
 BLOCKED = Look("#", "warning", "never starts")
@@ -68,6 +70,8 @@ def look_of(task: Task, reading: Reading, verdict: Verdict) -> Look:
         return PAUSED
     if reading.outlook in OUTLOOKS:
         return OUTLOOKS[reading.outlook]
+    if verdict.role is Role.SERVICE:
+        return UP
     if reading.progress and reading.progress.fraction is not None:
         return look._replace(glyph=FILL[max(0, min(7, int(reading.progress.fraction * 8)))])
     return look
@@ -87,6 +91,8 @@ def count_style(outcome: Outcome) -> str:
 
 def ending_words(task: Task, verdict: Verdict) -> str:
     """Say how a task stands: in Slurm's words where they agree with the verdict, since they tell more."""
+    if verdict.role.stands_by and verdict.outcome in (Outcome.SUCCEEDED, Outcome.CONTINUED) and not verdict.problem:
+        return "ended"
     if verdict.outcome is BY_RECORD[task.phase].outcome and verdict.outcome is not Outcome.UNCHECKED:
         return state_words(task)
     return OUTCOMES[verdict.outcome].word

@@ -18,6 +18,7 @@ from svigil.backend.errors import InputError
 from svigil.backend.model.ids import component_of
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.launchers import manager_of
+from svigil.backend.model.roles import Role
 from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.model.verdict import Outcome
 from svigil.backend.slurm.control import Change
@@ -52,6 +53,8 @@ def plan_requeue(context: ActionContext, intent: Requeue) -> Plan:
         plan.warnings.append(f"This lowers the memory of {label(shrunk)} to {format_size(memory)}.")
     for manager, managed in grouped((task for task in tasks if manager_of(task)), manager_of).items():
         plan.warnings.append(f"{manager} owns {label(managed)}, and will not see this run. It retries by itself.")
+    if pilots := [task for task in tasks if context.verdict(task).role is Role.PILOT]:
+        plan.warnings.append(f"{label(pilots)} works for a manager, which starts its own workers and may be gone.")
     if finished := [task for task in tasks if context.verdict(task).outcome in _FINISHED]:
         plan.warnings.append(f"{label(finished)} has finished, and its outputs may be overwritten.")
     _mind_remedies(plan, context, intent)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional
 
-from svigil.backend.probe.node import native_stacks, ranks, stacks
+from svigil.backend.probe.node import listeners, native_stacks, ranks, stacks
 from svigil.backend.probe.node.processes import TICKS, JobProcesses, read
 from svigil.backend.probe.node.room import lacks_room
 from svigil.backend.probe.node.stacks import Frame
@@ -55,9 +55,10 @@ def look(py_spy_folders: List[str], memory_limit: float, native: bool) -> Iterat
     before = spy.stacks(pythons)
     time.sleep(max(0, glanced + GAP - time.monotonic()))
     found = {}
+    sockets = listeners.listening_sockets()
     for pid, member in members.items():
         with suppress(OSError, IndexError):
-            found[pid] = _described(pid, member, first[pid], numbered.get(pid), pid in leads)
+            found[pid] = _described(pid, member, first[pid], numbered.get(pid), pid in leads, sockets)
     # One that has not run cannot have moved.
     after = spy.stacks([pid for pid in before if pid in found and (found[pid]["wakes"] or found[pid]["cpu"])])
     for pid in before.keys() & found.keys():
@@ -116,7 +117,7 @@ def _program_folders(member: ranks.Member) -> List[str]:
 
 
 def _described(
-    pid: str, member: ranks.Member, first: Glance, rank: Optional[ranks.Rank], leads: bool
+    pid: str, member: ranks.Member, first: Glance, rank: Optional[ranks.Rank], leads: bool, sockets: Dict[str, int]
 ) -> Dict[str, Any]:
     second = _glance(pid)
     targets = _descriptors(pid)
@@ -139,6 +140,7 @@ def _described(
         "waits_on": targets.get(_awaited_descriptor(pid), ""),
         "spins_to_wait": has_mpi or any(path.startswith(("/dev/nvidia", "/dev/kfd")) for path in targets.values()),
         "has_mpi": has_mpi,
+        "ports": listeners.ports_of(pid, targets.values(), sockets, member.environment),
         "files": list(dict.fromkeys(path for _, path in files)),
         "streams": [targets[number] for number in "12" if number in targets],
         "written": list(dict.fromkeys(path for number, path in files if _is_written(pid, number))),
