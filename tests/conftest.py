@@ -127,3 +127,10 @@ def launchers():
         f"{name}=={version(name)}" for name in ("submitit", "hydra-core", "hydra-submitit-launcher", "tensorboardX")
     ]
     return python_with(wanted)
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """Like `launchers`, with real servers and the managers of pilots."""
+    pinned = ["jupyter-server==2.21.3", "uvicorn==0.58.0", "dask-jobqueue==0.9.0", "parsl==2026.11.30"]
+    return python_with([*pinned, f"tensorboard=={version('tensorboard')}"])

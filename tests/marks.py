@@ -73,6 +73,7 @@ LONG = (
     "diagnosis/test_silent_jobs.py::test_a_fast_loop_that_stops",
     "diagnosis/test_silent_jobs.py::test_jobs_that_talk",
     "diagnosis/test_silent_jobs.py::test_no_healthy_job",
+    "roles/test_real.py::test_servers_and_a_parsl_block",
     "tui/screens/pages/test_plot.py::test_a_silent_offline_run",
     "watch/test_watch.py::test_an_attempt_that_was_requeued_unseen",
     "zoo/test_zoo.py::test_every_face",

@@ -105,8 +105,6 @@ def _unannounced(task: Task, starts: Sequence[Start], lines: Sequence[str]) -> S
 
 def _does_nothing_else(task: Task, starts: Sequence[Start], logs: Sequence[Log]) -> bool:
     """Whether any work of the script's own only prepares for the table's programs, and has gone well."""
-    if not starts:
-        return not _trains(logs)
     before = [*takewhile(lambda start: start.row is None and not start.is_background, starts)]
     if any(start.row is None for start in starts[len(before) :]):
         return False

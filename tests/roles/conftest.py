@@ -30,6 +30,7 @@ async def seen(link, tmp_path):
         log = write(tmp_path / f"{len(readers)}-slurm-7.out", text, quiet_for)
         ended = None if state == "RUNNING" else now
         fields = {"started": now - 7200, "ended": ended, "time_limit": 28800, "nodes": "n[1-2]"} | fields
+        fields.setdefault("name", "job.sh")
         own = task("7", state, log, **fields)
         setup = setup_of(own, script and f"#!/bin/bash\n{script}\n", {}, Naming("me", Features(), {}))
         readers.append(reader := Reader(cluster_on(link)))

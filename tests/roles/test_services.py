@@ -21,7 +21,7 @@ TENSORBOARD = "TensorBoard 2.19.0 at http://n1:6006/ (Press CTRL+C to quit)\n"
 UVICORN = "INFO:     Uvicorn running on http://0.0.0.0:8000 (Press CTRL+C to quit)\n"
 GRADIO = "* Running on local URL:  http://127.0.0.1:7860\n"
 VLLM = "INFO 03-01 10:02:40 [api_server.py:1971] Starting vLLM API server 0 on http://0.0.0.0:8000\n"
-RAY = "INFO worker.py:1841 -- Started a local Ray instance. View the dashboard at \x1b[1m\x1b[32m127.0.0.1:8265 \x1b[39m\n"
+RAY = "Started a local Ray instance. View the dashboard at \x1b[1m\x1b[32m127.0.0.1:8265 \x1b[39m\n"
 RAY_HEAD = "    ray start --address='10.0.0.1:6379'\n    RAY_ADDRESS='http://10.0.0.1:8265' ray job submit -- x\n"
 HEALTH = 'INFO:     127.0.0.1:39830 - "GET /health HTTP/1.1" 200 OK\n'
 ENGINE_DEAD = "vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue.\n"
@@ -216,7 +216,7 @@ async def test_a_server_that_outlives_its_engine_needs_the_user(seen, line):
     assert (verdict.outcome, verdict.problem.kind, concern.action) == ("running", "dead_engine", "cancel")
 
 
-@pytest.mark.parametrize(("gpus", "minutes", "titles"), [(2, 70, ["Idle for 1h10m"]), (2, 40, []), (0, 70, [])])
+@pytest.mark.parametrize(("gpus", "minutes", "titles"), [(2, 70, ["Idle for 1h 10m"]), (2, 40, []), (0, 70, [])])
 async def test_an_engine_that_holds_gpus_for_an_hour_without_a_request_needs_the_user(seen, gpus, minutes, titles):
     ago = minutes * 60 + 20
     log = VLLM + reports(1, 30.0, after=ago + 10) + reports(0, waiting=0, after=ago)
@@ -232,7 +232,7 @@ def test_slurm_is_asked_about_a_service_only_if_it_holds_gpus_and_has_long_been_
 
 async def test_a_service_has_a_notice_before_its_limit_and_no_remedy(seen):
     _, verdict, [concern] = await seen("jupyter lab", jupyter(), time_limit=7800)
-    assert (concern.kind, concern.note) == ("ending", "Jupyter stops at its limit of 2h10m: save your work")
+    assert (concern.kind, concern.note) == ("ending", "Jupyter stops at its limit of 2h 10m: save your work")
     assert verdict.remedy is None
 
 
