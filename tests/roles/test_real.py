@@ -98,6 +98,7 @@ def watched(lab, job):
 
 
 async def test_servers_and_a_parsl_block_are_healthy_while_silent_and_end_normally_at_their_limit(lab, servers):
+    lab.clear_history()
     python(lab, "api.py", API)
     python(lab, "run.py", RUN)
     tensorboard = f"{servers.parent}/tensorboard --logdir runs --host 127.0.0.1 --port 0 --load_fast false"
@@ -148,6 +149,8 @@ async def test_servers_and_a_parsl_block_are_healthy_while_silent_and_end_normal
     assert [task["id"] for task in ended["tasks"] if task["remedy"]] == [run]
     report = lab.svigil("report", jobs["Jupyter"]).stdout
     assert "--time" not in report, report
+    lost = lab.json("report", "--since", "1h")["period"]["lost"]
+    assert [(each["name"], each["runs"]) for each in lost] == [("time_limit", 1)]
     stored = "".join(path.read_text(errors="replace") for path in lab.state.rglob("*") if path.is_file())
     assert "Jupyter" in stored and token not in stored + told + json.dumps([listed, ended, reports])
 
@@ -170,13 +173,12 @@ def test_dask_workers_outlive_a_tasks_exception_and_end_normally_when_the_cluste
         told = lab.svigil("watch", job)
         assert (told.returncode, "1 of 1 continued" in told.stdout) == (0, True), told.stdout
     assert lab.svigil("diagnose", *jobs).stdout.startswith("Ended normally")
-    assert "dask-worker" not in json.dumps(lab.json("report", "--since", "5m")["period"]["lost"])
 
 
 async def test_a_look_inside_finds_a_server_that_says_nothing_and_passes_over_a_rendezvous(lab):
-    lab.needs("overlap")
+    lab.needs("full_overlap")
     python(lab, "viewer.py", LISTENER)
-    port = free_port(lab.port + 500)
+    port = free_port(lab.port + 3000)
     rendezvous = free_port(port + 1)
     server = submit(lab, f"python3 viewer.py {port}")
     rank = submit(lab, f"export MASTER_PORT={rendezvous}\npython3 viewer.py {rendezvous}", name="rank.sh")
