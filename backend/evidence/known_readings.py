@@ -10,6 +10,7 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.logs.catalog import RULES
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.reading import Reading
+from svigil.backend.roles.table import programs
 
 EDITION = 4  # raise it when the same logs would now give another reading
 TASKS_PER_RECORD = 100
@@ -45,7 +46,7 @@ class KnownReadings:
 
     def __init__(self, cluster: Cluster) -> None:
         self._store = cluster.store
-        self._rules = zlib.crc32(ascii((EDITION, RULES, cluster.config.logs)).encode())
+        self._rules = zlib.crc32(ascii((EDITION, RULES, programs(), cluster.config.logs)).encode())
         self._unsaved: dict[str, dict[str, Known]] = defaultdict(dict)  # by record, and by task
 
     async def recall(self, tasks: Sequence[Task]) -> dict[str, Known]:
