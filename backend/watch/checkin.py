@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.progress import Outlook
+from svigil.backend.model.roles import Role, Service
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.slurm.reasons import never_starts, why_waiting
 
@@ -37,10 +38,12 @@ class Running(Struct, frozen=True, kw_only=True):
     runtime: float | None  # from its start to its projected finish
     time_limit: float | None
     enough_limit: float | None
+    role: Role = Role.RUN
+    service: Service | None = None
 
     @property
     def worrying(self) -> bool:
-        return self.moved is False or self.outlook not in (None, Outlook.ON_TRACK)
+        return (self.moved is False and not self.role.stands_by) or self.outlook not in (None, Outlook.ON_TRACK)
 
 
 class CheckIn(Struct, frozen=True, kw_only=True):
@@ -102,4 +105,6 @@ def _running(snapshot: Snapshot, task: Task, last_at: float, before: Positions) 
         runtime=forecast.runtime if forecast else None,
         time_limit=task.time_limit,
         enough_limit=forecast.enough_limit if forecast else None,
+        role=reading.role,
+        service=reading.service,
     )

@@ -146,6 +146,9 @@ def _check_in_lines(check_in: CheckIn) -> Iterator[str]:
 
 
 def _standing(task: Running) -> Iterator[str]:
+    if task.role.stands_by and not task.worrying:
+        yield f"up: {task.service}" if task.service else "stands by for its manager"
+        return
     if task.moved is None:
         yield "no log to read"
     elif task.moved:

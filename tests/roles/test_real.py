@@ -137,6 +137,8 @@ async def test_servers_and_a_parsl_block_are_healthy_while_silent_and_end_normal
         told = lab.svigil("diagnose", jobs["Jupyter"]).stdout
         assert told.startswith("Up") and f"Jupyter on {tasks[jobs['Jupyter']]['nodes']}:{address.port}" in told
 
+        assert "up: Jupyter on" in lab.svigil("watch", jobs["Jupyter"], "--check-in", "1s", "--interval", "1").stdout
+
         for job in (*jobs.values(), run):
             lab.admin("scontrol", "update", f"JobId={job}", "TimeLimit=1")
         for job in everyone:
