@@ -21,6 +21,7 @@ from svigil.backend.model.limits import Limits
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.verdict import Verdict
+from svigil.backend.model.workflows import Workflow
 from svigil.backend.programs.sources import Sources
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch.dependencies import Dependency
@@ -79,6 +80,7 @@ class ActionContext(Struct, kw_only=True, dict=True):
     readings: Mapping[str, Reading] = field(default_factory=dict)
     shown: dict[str, Task] = field(default_factory=dict)  # each target as it was when the user chose it
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # as they were then
+    workflows: Mapping[str, Workflow] = field(default_factory=dict)  # of the targets, by job id, as they were then
     lineage: Lineage = Lineage()
     known_origins: frozenset[str] = frozenset()  # every job that svigil had made by then
     unread_origins: str = ""  # why they could not be read

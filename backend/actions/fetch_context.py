@@ -84,6 +84,7 @@ async def fetch_context(
         readings=snapshot.readings if snapshot else {},
         shown={task.id: task for task in spread(shown, {})},
         verdicts=snapshot.verdicts if snapshot else {},
+        workflows={job_id: own for job_id in jobs if snapshot and (own := snapshot.workflow_of(job_id))},
         lineage=Lineage.of(origins, jobs.values(), queued),
         unread_origins=unread,
         known_origins=frozenset(origins),

@@ -16,7 +16,7 @@ from svigil.backend.diagnosis.fatal_errors import (
 )
 from svigil.backend.diagnosis.own_lines import is_about_preparation, program_lines
 from svigil.backend.diagnosis.problems import diagnosis_of
-from svigil.backend.diagnosis.root_cause import is_printed, root_of, told
+from svigil.backend.diagnosis.root_cause import explain_failure, is_printed, root_of, told
 from svigil.backend.logs.catalog import Severity
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.marks import Mark
@@ -120,3 +120,11 @@ def _ranks_alone(task: Task, logs: Sequence[Log]) -> Diagnosis | None:
     if ranks < 2 or not lines or len(lines) % ranks:
         return None
     return diagnosis_of(Cause.NCCL, f"{ranks} ranks each wrote: {plain(lines[0].strip())}", kind=Detail.RANKS_ALONE)
+
+
+def after_wrapped_failure(task: Task, logs: Sequence[Log]) -> Diagnosis:
+    """Diagnose a task whose wrapper has noted its command's exit code, and then exited with 0."""
+    failed = structs.replace(task, state="FAILED", phase=Phase.FAILED, exit_code=task.wrapped_exit_code)
+    diagnosis = explain_failure(failed, logs)
+    evidence = diagnosis.evidence if diagnosis.finding else f"Its command exited with {task.wrapped_exit_code}"
+    return structs.replace(diagnosis, evidence=evidence, is_fatal=True)

@@ -16,6 +16,7 @@ from svigil.backend.diagnosis.problems import diagnosis_of
 from svigil.backend.diagnosis.remedies import remedy_for
 from svigil.backend.diagnosis.root_cause import diagnose
 from svigil.backend.diagnosis.troubles import trouble_of
+from svigil.backend.diagnosis.workflow_members import as_a_child, as_a_head, continued
 from svigil.backend.model.findings import Cause, Detail, Diagnosis
 from svigil.backend.model.jobs import NO_STEP, Phase, Task
 from svigil.backend.model.lineage import Lineage
@@ -23,6 +24,8 @@ from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.roles import Role
 from svigil.backend.model.silence import Reason
 from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
+from svigil.backend.model.work import work_of
+from svigil.backend.model.workflows import Child, Head
 from svigil.backend.roles.casting import part_of
 
 SUCCEEDED = Verdict(Outcome.SUCCEEDED)
@@ -34,6 +37,7 @@ class Evidence(NamedTuple):
     reading: Reading = UNREAD
     steps: Sequence[tuple[Task, Reading]] = ()  # the task's own
     furthest_sibling: float = 0  # the largest share of its main loop that a task of its array has done
+    place: Child | Head | None = None  # in a workflow
 
 
 def judge(task: Task, evidence: Evidence, lineage: Lineage = NO_LINEAGE) -> Verdict:
@@ -41,6 +45,10 @@ def judge(task: Task, evidence: Evidence, lineage: Lineage = NO_LINEAGE) -> Verd
     is_unread = evidence.reading is UNREAD and task.phase in (Phase.CANCELLED, Phase.FAILED)
     role = part_of(task).role if is_unread else evidence.reading.role
     verdict = _standing_by(task, role, evidence, lineage) if role.stands_by else _as_a_run(task, evidence, lineage)
+    if isinstance(evidence.place, Head):
+        verdict = as_a_head(task, verdict, evidence.place)
+    elif evidence.place and (work := work_of(task)):
+        verdict = as_a_child(task, work, verdict, evidence.place, lineage)
     return verdict if role is Role.RUN else structs.replace(verdict, role=role)
 
 
@@ -70,10 +78,7 @@ def _as_a_run(task: Task, evidence: Evidence, lineage: Lineage) -> Verdict:
     if problem and (parent := lineage.guessed_environments.get(task.job_id)):
         problem = with_environment_advice(problem, task.job_id, parent)
     if successor := _successor(task, verdict, evidence, lineage):
-        advice = f"Job {successor} carries its work on: `svigil diagnose {successor}` tells how that fares."
-        return Verdict(
-            Outcome.CONTINUED, problem, None, problem.culprit if problem else None, advice, successor=successor
-        )
+        return continued(problem, successor)
     silence = reading.silence
     verdict = structs.replace(
         verdict,
@@ -85,7 +90,7 @@ def _as_a_run(task: Task, evidence: Evidence, lineage: Lineage) -> Verdict:
     return structs.replace(verdict, remedy=remedy_for(task, verdict, reading))
 
 
-def beside_its_job(step: Task, verdict: Verdict, jobs: Verdict) -> Verdict:
+def beside_its_job(step: Task, verdict: Verdict, jobs: Verdict, *, is_managed: bool = False) -> Verdict:
     """Return a step's verdict without the call for the user's attention, where its job's verdict has settled that."""
     has_ended_well = jobs.role.stands_by and jobs.outcome in (Outcome.SUCCEEDED, Outcome.CONTINUED)
     if has_ended_well and verdict.outcome is Outcome.CANCELLED:
@@ -97,7 +102,8 @@ def beside_its_job(step: Task, verdict: Verdict, jobs: Verdict) -> Verdict:
     if jobs.outcome is Outcome.CONTINUED:
         return structs.replace(jobs, problem=verdict.problem)
     is_told = jobs.trouble and (jobs.trouble == verdict.trouble or step.shares_log)
-    if jobs.outcome is Outcome.SUCCEEDED and verdict.outcome is Outcome.FAILED:  # the script ran it again
+    was_run_again = jobs.outcome is Outcome.SUCCEEDED and verdict.outcome is Outcome.FAILED
+    if is_managed or was_run_again:
         return structs.replace(verdict, trouble="", remedy=None)
     return structs.replace(verdict, trouble="") if is_told else verdict
 

@@ -21,6 +21,7 @@ from svigil.backend.model.silence import Reason, silence_title
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
+from svigil.backend.model.work import label_of, work_of
 from svigil.backend.slurm.reasons import why_waiting
 
 Marks = MutableMapping[str, int]
@@ -48,6 +49,8 @@ def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
         of_job = snapshot.verdict(parents.get(task.parent_id, task))
         if of_job.role.stands_by and not reading.diagnosis:
             continue  # its error lines are those of single requests or tasks
+        if task.active and of_job.role is Role.MANAGER and snapshot.workflow_of(job.id):
+            continue  # they are those of its rules, which a retry may mend
         if reading.findings and not task.stopping and of_job.outcome not in _NEEDS_NOBODY:
             new = [line for line in take_lines(task, parents, reading, marks) if not _echoes_state(line, task, bereft)]
             events += [_errors(job, task, snapshot.verdict(task), new)] if new else []
@@ -109,7 +112,7 @@ def event_of(
     kind: Kind, job: Job, title: str, incident: Incident | None = None, cause: str | None = None, advice: str = ""
 ) -> Event:
     tasks = (incident,) if incident else ()
-    subject = _subject(job.id, job.name, tasks)
+    subject = _subject(job.id, label_of(job), tasks)
     return Event(
         kind=kind, job=job.id, name=job.name, title=title, subject=subject, cause=cause, advice=advice, tasks=tasks
     )
@@ -213,6 +216,9 @@ def _bad_end(snapshot: Snapshot, job: Job, task: Task, parents: dict[str, Task],
     kind = {Outcome.CANCELLED: Kind.CANCELLED, Outcome.DOUBTFUL: Kind.WARNING}.get(verdict.outcome, Kind.FAILED)
     incident = _incident(task, reading.findings, problem.evidence)
     if of_job.role is Role.PILOT:
+        return [event_of(kind, job, problem.title, incident, problem.cause, verdict.advice)]
+    if work_of(task):
+        incident = structs.replace(incident, rerun=verdict.remedy.ids[0]) if verdict.remedy else incident
         return [event_of(kind, job, problem.title, incident, problem.cause, verdict.advice)]
     incident = structs.replace(incident, rerun=task.parent_id if verdict is of_job else task.id)
     return [event_of(kind, job, problem.title, incident, problem.cause, problem.advice)]

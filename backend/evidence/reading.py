@@ -18,6 +18,7 @@ from svigil.backend.diagnosis.silence import SOONEST_OVERDUE, Quiet, is_overdue,
 from svigil.backend.evidence.log_writers import LogWriters, Ownership
 from svigil.backend.forecast import simulations
 from svigil.backend.forecast.forecast import assess
+from svigil.backend.forecast.workflows import forecast_for_head
 from svigil.backend.logs.log import Log, main_log, main_trace
 from svigil.backend.logs.progress.loop import thinned
 from svigil.backend.logs.scanner import HUNG
@@ -30,6 +31,8 @@ from svigil.backend.model.roles import Role
 from svigil.backend.model.silence import Activity, Reason, Silence
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE, format_size
+from svigil.backend.model.work import work_of
+from svigil.backend.model.workflows import Head
 from svigil.backend.roles.casting import part_of
 from svigil.backend.roles.table import log_words
 from svigil.backend.slurm.queue.log_paths import FORGOTTEN
@@ -61,6 +64,7 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     spinning: str = ""  # the evidence that its GPUs spin
     observed: Observed = Observed()
     siblings: Siblings = Siblings()
+    head: Head | None = None  # where it is the head of a workflow
     cpu_time: float | None = None  # of an ended task, from accounting
     activity: Callable[[Task, float], Activity | None] = lambda task, quiet_since: Activity()
 
@@ -151,11 +155,26 @@ def reading_of(
         return _stalled(reading, stall)
     if part.role.stands_by:
         return _standing_by(reading, task, logs, now)
-    if task.executing and moved_at and is_visible:
-        since = max(moved_at, task.started or 0, (trace and trace.reached_at) or 0)
+    if around.head:
+        reading = _as_a_head(reading, task, around.head, now)
+    if task.executing and moved_at and is_visible and not reading.awaited:
+        last_end = around.head.last_end if around.head else 0
+        since = max(moved_at, task.started or 0, (trace and trace.reached_at) or 0, last_end)
         if now - since >= min(SOONEST_OVERDUE, (stall_after or math.inf) / 2):
             return _with_silence(reading, _quiet(task, logs, reading, since, around), now, stall_after, around)
     return reading
+
+
+def _as_a_head(reading: Reading, task: Task, head: Head, now: float) -> Reading:
+    """Its steps differ too much in length to have a rate, and the errors of its rules are told by their own jobs."""
+    trace = reading.trace
+    trace = trace and structs.replace(trace, latest=structs.replace(trace.latest, rate=None))
+    if not task.active:
+        return structs.replace(reading, trace=trace, forecast=None)
+    forecast, outlook = forecast_for_head(task, head.finishes_at, now)
+    return structs.replace(
+        reading, trace=trace, forecast=forecast, outlook=outlook, awaited=head.awaited, diagnosis=None
+    )
 
 
 def _standing_by(reading: Reading, task: Task, logs: Sequence[Log], now: float) -> Reading:
@@ -189,6 +208,9 @@ def _with_silence(
     if activity is None and around.observed.was_idle and around.observed.wrote_at >= quiet.since:
         activity = Activity(0)  # another instance has measured this silence
     silence = silence_of(quiet, now, patience, activity)
+    # Most tools in a workflow say nothing until they are done.
+    if silence and work_of(quiet.task) and not quiet.trace and not (quiet.spinning or (activity and activity.is_idle)):
+        silence = None
     reading = structs.replace(reading, silence=silence, quiet_since=quiet.since if is_suspect else None)
     if silence and silence.reason is not Reason.BUFFERED:
         return _stalled(reading, silence)
@@ -235,6 +257,8 @@ def _timed_samples(trace: Trace) -> int:
 def _diagnosis(ending: endings.Ending, earlier: Sequence[Task]) -> Diagnosis | None:
     task = ending.task
     logs = _by_first_to_stop(task, ending.logs)
+    if task.wrapped_exit_code:
+        return exit_zero.after_wrapped_failure(task, logs)
     if task.phase is Phase.COMPLETED:
         diagnosis = exit_zero.after_exit_zero(task, ending.steps, logs)
     else:

@@ -23,6 +23,10 @@ class Finish(NamedTuple):
 def finish_of(tasks: Sequence[Task], snapshot: Snapshot) -> Finish | None:
     """None if all have ended, or if nothing tells: no run has a forecast or has finished, or none is running."""
     now = snapshot.taken_at
+    workflow = snapshot.workflow_of(tasks[0].job_id) if tasks else None
+    if workflow and (tasks[0] == workflow.head or tasks[0].job_id != tasks[-1].job_id):
+        left = workflow.seconds_to_go
+        return None if left is None else Finish(left, "if each rule takes as long as it has so far")
     running = [task for task in tasks if task.phase is Phase.RUNNING]
     waiting = [task for task in tasks if task.phase is Phase.PENDING and not task.held and not never_starts(task)]
     runtimes = {task.id: f.runtime for task in running if (f := snapshot.reading(task).forecast) and f.runtime}

@@ -15,6 +15,7 @@ from svigil.backend.locators.locator import Found, Locator
 from svigil.backend.locators.opened import OpenFileLocator
 from svigil.backend.locators.search import SearchLocator
 from svigil.backend.locators.setups import Setups
+from svigil.backend.locators.workflow_files import WorkflowFiles
 from svigil.backend.model.jobs import NO_STEP, Job, Phase, Task
 from svigil.backend.model.scope import Scope
 
@@ -29,6 +30,7 @@ class Locators:
         self.problems: tuple[HostError, ...] = ()
         self.located: Set[str] = frozenset()  # the ended tasks whose logs have been looked for since their end
         self._setups = Setups(cluster)
+        self._workflow_files = WorkflowFiles(cluster.link)
         self._locators = [make(cluster, scope) for make in LOCATORS]
         self._applied: dict[object, dict[str, tuple[Job, object, Job]]] = {}  # by stage and job
 
@@ -39,7 +41,11 @@ class Locators:
             await self._setups.refresh(jobs, wanted)
         except HostError as problem:
             problems.append(HostError(f"Scripts cannot be read: {problem}", errno=problem.errno))
-        jobs = self._changed(jobs, self._setups, self._setups.of, self._setups.with_setups)
+        try:
+            await self._workflow_files.refresh(jobs)
+        except HostError as problem:
+            problems.append(problem)
+        jobs = self._with_scripts(jobs)
         for locator in self._locators:
             try:
                 await locator.refresh(jobs)
@@ -55,10 +61,15 @@ class Locators:
         return any(problem.errno is None for problem in self.problems)
 
     def apply(self, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
-        jobs = self._changed(jobs, self._setups, self._setups.of, self._setups.with_setups)
+        jobs = self._with_scripts(jobs)
         for locator in self._locators:
             jobs = self._changed(jobs, locator, locator.locate, with_logs)
         return jobs
+
+    def _with_scripts(self, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
+        """Add what a job's script tells, or else the files of the workflow manager that wrote that script."""
+        jobs = self._changed(jobs, self._setups, self._setups.of, self._setups.with_setups)
+        return self._changed(jobs, self._workflow_files, self._workflow_files.of, self._workflow_files.with_told)
 
     def _changed(
         self, jobs: tuple[Job, ...], stage: object, news_of: Callable[[Job], T], change: Callable[[Job, T], Job]

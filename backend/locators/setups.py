@@ -11,8 +11,10 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
 from svigil.backend.locators.parameter_tables import ParameterTables
 from svigil.backend.locators.search_schedule import SETTING_UP, StartedTasks
+from svigil.backend.locators.workflow_files import setup_for
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.setup import Setup, Table
+from svigil.backend.model.work import work_of
 from svigil.backend.probe.logs import search
 from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.features import Features
@@ -63,8 +65,11 @@ class Setups:
         self._sought &= present.keys()
         self._asked &= present.keys()
         self._tried &= present.keys()
+        managed = {task.job_id for task in tasks if work_of(task)}
+        self._tried |= managed
         try:
-            await self._fetch([by_id[job_id] for job_id in present if job_id not in self._scripts], tasks)
+            lacking = (job_id for job_id in present if job_id not in self._scripts and job_id not in managed)
+            await self._fetch([by_id[job_id] for job_id in lacking], tasks)
         except HostError:
             await self._update(tasks)  # the logs that Slurm names can be read without the script
             raise
@@ -190,6 +195,8 @@ class Setups:
     async def work_out(self, task: Task, script: str, tables: Mapping[str, Table] = {}) -> Setup:
         from svigil.backend.script.setup import setup_of  # its parser is not needed for the first frame
 
+        if work := work_of(task):
+            return setup_for(work)
         await asyncio.sleep(0)
         host = await self._cluster.link.host()
         environment = {"HOME": host.home, "USER": host.user, **self._environment}

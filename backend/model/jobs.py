@@ -74,6 +74,7 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     grace: float = 0  # how long the site lets a running job exceed that; inf for ever
     exit_code: int | None = None
     signal: int | None = None
+    wrapped_exit_code: int | None = None  # of its command, where a workflow's wrapper keeps that from Slurm
 
     partition: str = ""
     account: str = ""
@@ -89,6 +90,7 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     command: str = ""  # the script's path, while the controller knows it
     submit_line: str = ""  # its quoting is lost: never give it to a shell
     comment: str = ""
+    sample: str = ""  # what an array task of a workflow works on, which only the manager's files tell
     stdout_pattern: str = ""
     stderr_pattern: str = ""
     logs: tuple[LogFile, ...] = ()  # each file once, stdout first
@@ -162,6 +164,10 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
         return self.state == "FAILED"
 
     @property
+    def has_failed_on_record(self) -> bool:
+        return self.phase is Phase.FAILED or bool(self.wrapped_exit_code)
+
+    @property
     def timed_out(self) -> bool:
         return self.state == "TIMEOUT"
 
@@ -228,7 +234,7 @@ class Job(Struct, frozen=True, kw_only=True):
 
     @property
     def is_array(self) -> bool:
-        return bool(self.tasks[0].spans)
+        return bool(self.tasks[0].spans) and not self.is_campaign
 
     @property
     def is_campaign(self) -> bool:

@@ -32,6 +32,7 @@ class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
     silence: Silence | None = None  # None while it talks
     quiet_since: float | None = None  # set shortly before a silence would be told
     is_overdue: bool = False  # its next line should have come by now, so it has no rate and is not on track
+    awaited: tuple[str, ...] = ()  # the jobs of its workflow that a head waits for
     idle_for: float = 0  # seconds for which an interactive allocation, or a service with GPUs, has run nothing
     is_ending: bool = False  # a service is close to its limit
     continues: bool = False  # it requeues or submits itself before its limit

@@ -19,6 +19,7 @@ from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.text import listed
 from svigil.backend.model.units import format_duration
 from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
+from svigil.backend.model.workflows import Workflow
 
 MOST_SIBLINGS = 1000  # of an array or a campaign, whose parameters the monitor shows
 
@@ -101,7 +102,8 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
         tally = Counter[Outcome]()
         for job in jobs:
             if job.is_campaign:
-                tally.update(self.verdict(task).outcome for task in job.tasks)
+                for task in job.tasks:
+                    tally[self.verdict(task).outcome] += task.count
             else:
                 for phase, count in job.tally.items():
                     tally[BY_RECORD[phase].outcome] += count
@@ -116,6 +118,18 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
     def campaign_of(self) -> dict[str, Campaign]:
         """By job id."""
         return {job_id: campaign for campaign in self.campaigns for job_id in campaign.job_ids}
+
+    def workflow_of(self, job_id: str) -> Workflow | None:
+        return self.campaign_of[job_id].workflow if job_id in self.campaign_of else None
+
+    def workflow_in(self, row: Job) -> Workflow | None:
+        """Return the workflow that a row stands for as a whole."""
+        return self.workflow_of(row.tasks[0].job_id) if row.is_campaign else None
+
+    def outcome_of(self, workflow: Workflow) -> Outcome:
+        """Return its head's, where that has been judged."""
+        is_judged = workflow.head and workflow.head.job_id in self._by_id
+        return self.verdict(workflow.head).outcome if workflow.head and is_judged else workflow.outcome
 
     def parameters(self, task_id: str) -> Parameters:
         """Those that tell it from the other tasks of its array or its campaign."""

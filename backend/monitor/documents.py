@@ -8,6 +8,7 @@ from svigil.backend.model.progress import Outlook, Parameter
 from svigil.backend.model.roles import Role
 from svigil.backend.model.silence import Reason
 from svigil.backend.model.verdict import Change, Outcome, Verb
+from svigil.backend.model.work import Manager
 
 NotFinite = Literal["nan", "inf", "-inf"]
 
@@ -79,6 +80,7 @@ class ReadingJson(TypedDict):
     outcome: Outcome | None  # null only for a FILE
     remedy: RemedyJson | None
     successor: str | None  # the job that carries its work on
+    waits_for: Sequence[str]  # the jobs of its workflow that a head waits for
     role: Role
     service: ServiceJson | None
     cause: Cause | None
@@ -112,7 +114,26 @@ class TaskJson(ReadingJson):
     stderr: str | None
     logs: list[LogJson]
     parameters: Mapping[str, Parameter] | None
+    rule: str | None
+    sample: str | None
     wandb: WandbJson | None
+
+
+class RuleJson(TypedDict):
+    name: str
+    done: int
+    running: int
+    pending: int
+    failed: int
+    total: int
+
+
+class WorkflowJson(TypedDict):
+    manager: Manager
+    outcome: Outcome
+    head: str | None
+    finish: int | None
+    rules: list[RuleJson]
 
 
 class JobJson(TypedDict):
@@ -122,6 +143,7 @@ class JobJson(TypedDict):
     name: str
     state: str
     campaign: str | None
+    workflow: WorkflowJson | None
     finish: int | None
     counts: dict[Outcome, int]  # of its tasks
     tasks: list[TaskJson]

@@ -11,6 +11,8 @@ from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Silence
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.verdict import Outcome, Verdict
+from svigil.backend.model.work import work_of
+from svigil.backend.model.workflows import Workflow
 from svigil.backend.monitor.documents import (
     ClusterJson,
     DiagnosisJson,
@@ -22,6 +24,7 @@ from svigil.backend.monitor.documents import (
     SilenceJson,
     SnapshotJson,
     TaskJson,
+    WorkflowJson,
 )
 from svigil.backend.slurm.reasons import why_waiting
 
@@ -103,13 +106,35 @@ def _job_json(snapshot: Snapshot, job: Job, tasks: Iterable[Task]) -> JobJson:
         "name": job.name,
         "state": job.state,
         "campaign": snapshot.campaign_of[job.id].name if job.id in snapshot.campaign_of else None,
+        "workflow": _workflow_json(snapshot, workflow) if (workflow := snapshot.workflow_of(job.id)) else None,
         "finish": finish and round(finish.seconds),
         "counts": dict(snapshot.tally(job)),
         "tasks": [_task_json(snapshot, task) for task in tasks],
     }
 
 
+def _workflow_json(snapshot: Snapshot, workflow: Workflow) -> WorkflowJson:
+    return {
+        "manager": workflow.manager,
+        "outcome": snapshot.outcome_of(workflow).published,
+        "head": workflow.head.id if workflow.head else None,
+        "finish": None if workflow.seconds_to_go is None else round(workflow.seconds_to_go),
+        "rules": [
+            {
+                "name": r.name,
+                "done": r.done,
+                "running": r.running,
+                "pending": r.pending,
+                "failed": r.failed,
+                "total": r.total,
+            }
+            for r in workflow.rules
+        ],
+    }
+
+
 def _task_json(snapshot: Snapshot, task: Task) -> TaskJson:
+    work = work_of(task)
     reading = snapshot.reading(task)
     return {
         "id": task.id,
@@ -130,6 +155,8 @@ def _task_json(snapshot: Snapshot, task: Task) -> TaskJson:
         "stderr": task.stderr,
         "logs": [{"path": log.path, "label": log.label} for log in task.logs],
         "parameters": snapshot.parameters(task.id),
+        "rule": work.rule if work else None,
+        "sample": (work and work.sample) or None,
         **_reading_json(reading, snapshot.verdict(task)),
         "wandb": {"url": reading.wandb.url, "state": reading.wandb.state, "step": reading.wandb.step}
         if reading.wandb
@@ -164,6 +191,7 @@ def _reading_json(reading: Reading, verdict: Verdict) -> ReadingJson:
         "outcome": verdict.outcome.published,
         "remedy": {"verb": remedy.verb, "change": remedy.change, "command": remedy.command} if remedy else None,
         "successor": verdict.successor,
+        "waits_for": reading.awaited,
         "role": verdict.role,
         "service": {"kind": service.kind, "node": service.node, "port": service.port} if service else None,
         "cause": diagnosis.cause if diagnosis else None,

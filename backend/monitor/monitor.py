@@ -24,6 +24,7 @@ from svigil.backend.model.units import MINUTE
 from svigil.backend.monitor.reader import Reader
 from svigil.backend.monitor.successors import observed_origins
 from svigil.backend.monitor.upkeep import Upkeep
+from svigil.backend.monitor.workflows import Workflows
 from svigil.backend.slurm.queue.lag import CATCHING_UP, lacks_submit_line, young_jobs
 from svigil.backend.slurm.queue.ledger import ATTENDED, UNATTENDED, Ledger
 
@@ -54,6 +55,7 @@ class Monitor:
         self._upkeep = upkeep
         self._ledger = Ledger(cluster.slurm, scope)
         self._locators = Locators(cluster, scope)
+        self._workflows = Workflows(cluster, scope)
         self._polled = Queue()  # as Slurm gave it
         self._queue = Queue()
         self._successors: tuple[Job, ...] = ()  # that lie outside the scope
@@ -118,6 +120,8 @@ class Monitor:
         await self._ask_slurm(self.interval if max_age is None else max_age, lambda _: None)
         try:
             await self._read_all()
+            if self._workflows.has_new_head(self._whole_jobs, self.reader.readings):
+                await self._follow_workflows(self.interval if max_age is None else max_age)
         except LinkError as outage:
             return structs.replace(self._snapshot(), queue=structs.replace(self._queue, outage=outage))
         self._relate()  # a log may have named its job's next leg
@@ -201,14 +205,21 @@ class Monitor:
             await self._read_origins(queue, after_action=not max_age)
             await self._ask_for_successors(queue, max_age)
         self._adopt(queue)
+        await self._follow_workflows(max_age)
         self._relate()
         publish(self._snapshot())
 
+    async def _follow_workflows(self, max_age: float) -> None:
+        with suppress(SvigilError):
+            await self._workflows.refresh(self._whole_jobs, self.reader.readings, max_age)
+        self.reader.set_places(self._workflows.places())
+
     def _relate(self) -> None:
-        observed = observed_origins(self._whole_jobs, self.reader.readings)
+        workflows = self._workflows.current
+        observed = observed_origins(self._whole_jobs, self.reader.readings, workflows)
         self._lineage = Lineage.of(observed | self._origins, (*self._successors, *self._whole_jobs))
         self.reader.set_lineage(self._lineage)
-        if (campaigns := campaigns_of(self._whole_jobs, self._lineage)) != self._campaigns:
+        if (campaigns := campaigns_of(self._whole_jobs, self._lineage, workflows)) != self._campaigns:
             self._campaigns = campaigns
 
     def _adopt(self, queue: Queue) -> None:

@@ -54,6 +54,7 @@ from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.roles import Role
 from svigil.backend.model.snapshot import Queue
 from svigil.backend.model.verdict import Outcome
+from svigil.backend.model.workflows import Child, Head
 from svigil.backend.monitor.gpu_spin import Spins
 from svigil.backend.monitor.needs_you.concerns import Concerns
 from svigil.backend.monitor.verdicts import Verdicts
@@ -184,6 +185,13 @@ class Reader:
 
     def set_lineage(self, lineage: Lineage) -> None:
         self.verdicts.set_lineage(lineage)
+        self._publish()
+
+    def set_places(self, places: Mapping[str, Child | Head]) -> None:
+        """Take what each member of a workflow has to know of it."""
+        for task_id in self.verdicts.set_places(places):
+            if isinstance(places.get(task_id), Head) and (followed := self._schedule.followed.get(task_id)):
+                self._update_reading(followed)
         self._publish()
 
     async def close(self) -> None:
@@ -402,6 +410,7 @@ class Reader:
                 activity=self._activities.of,
                 spinning=self._spins.evidence.get(task.id, ""),
                 observed=self._observations.of(task),
+                head=place if isinstance(place := self.verdicts.places.get(task.parent_id), Head) else None,
                 siblings=self._observations.siblings_of(task),
                 cpu_time=self._spent_cpu.of(schedule.tasks.get(task.parent_id, task)),
             ),

@@ -4,17 +4,21 @@ from collections.abc import Mapping, Sequence
 
 from svigil.backend.model.findings import Cause, Detail
 from svigil.backend.model.jobs import Job
-from svigil.backend.model.launchers import retries
 from svigil.backend.model.lineage import Origin
 from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.workflows import Workflow
 
 
-def observed_origins(jobs: Sequence[Job], readings: Mapping[str, Reading]) -> dict[str, Origin]:
+def observed_origins(
+    jobs: Sequence[Job], readings: Mapping[str, Reading], workflows: Sequence[Workflow]
+) -> dict[str, Origin]:
     """By the id of the later job. They are worked out from what is in view, and never stored."""
     by_id = {job.id: job for job in jobs}
     origins = {
         retry: Origin(kind="rerun", parent=failed, made=by_id[retry].submitted, guessed_environment=False)
-        for failed, retry in retries(jobs).items()
+        for workflow in workflows
+        for failed, retry in workflow.retries.items()
+        if failed in by_id and retry in by_id
     }
     for job in jobs:
         reading = readings.get(job.id, UNREAD)

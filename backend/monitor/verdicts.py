@@ -11,6 +11,7 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
+from svigil.backend.model.workflows import Child, Head
 
 
 class Verdicts:
@@ -19,6 +20,7 @@ class Verdicts:
     def __init__(self, schedule: LogSchedule, reading: Callable[[str], Reading]) -> None:
         self.by_task: Mapping[str, Verdict] = {}
         self.recounts: Mapping[str, Counter[Outcome]] = {}  # by job: what its verdicts add to Slurm's counts
+        self.places: Mapping[str, Child | Head] = {}  # by task: its place in a workflow
         self._schedule = schedule
         self._reading = reading
         self._lineage = NO_LINEAGE
@@ -37,6 +39,13 @@ class Verdicts:
             self._stale.update(task.id for job_id in related for task in self._schedule.jobs[job_id].cells)
             self._lineage = lineage
 
+    def set_places(self, places: Mapping[str, Child | Head]) -> list[str]:
+        """Return the tasks whose place has changed."""
+        changed = [each for each in places.keys() | self.places.keys() if places.get(each) != self.places.get(each)]
+        self._stale.update(each for each in changed if each in self._schedule.tasks)
+        self.places = places
+        return changed
+
     def update(self) -> dict[str, Verdict | None]:
         """Return the verdicts that were given anew, with None for a task that is gone."""
         self._note_progress([*self._stale])
@@ -48,7 +57,7 @@ class Verdicts:
         given = {task_id: self._judge(task) if task else None for task_id, task in tasks.items()}
         for step in (task for task in tasks.values() if task and task.step is not None):
             if (own := given[step.id]) and (of_job := given.get(step.parent_id)):
-                given[step.id] = beside_its_job(step, own, of_job)
+                given[step.id] = beside_its_job(step, own, of_job, is_managed=step.parent_id in self.places)
         kept = {
             task_id: verdict
             for task_id, verdict in given.items()
@@ -65,7 +74,8 @@ class Verdicts:
     def _judge(self, task: Task) -> Verdict:
         own_steps = self._schedule.steps_of(task) if task.step is None else ()
         steps = [(step, self._reading(step.id)) for step in own_steps]
-        return judge(task, Evidence(self._reading(task.id), steps, self._furthest.get(task.job_id, 0)), self._lineage)
+        evidence = Evidence(self._reading(task.id), steps, self._furthest.get(task.job_id, 0), self.places.get(task.id))
+        return judge(task, evidence, self._lineage)
 
     def _note_progress(self, task_ids: Iterable[str]) -> None:
         for task_id in task_ids:

@@ -17,11 +17,11 @@ from svigil.backend.history.journal import Entry, Result, write_entry
 from svigil.backend.model.findings import Blame, Cause, Fix
 from svigil.backend.model.ids import JobRef, leader_of
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.launchers import manager_of
 from svigil.backend.model.roles import Role
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.verdict import Outcome, Verdict
+from svigil.backend.model.work import work_of
 from svigil.backend.slurm import control
 from svigil.backend.slurm.control import Change
 from svigil.backend.watch.repeats import failure_of, repeated
@@ -65,7 +65,7 @@ class Recovery:
         settings = self._settings
         if verdict.outcome is not Outcome.FAILED or not task.batch or (task.ended or 0) < now - settings.within:
             return ""
-        if manager_of(task) or verdict.role is Role.PILOT:  # its manager retries it
+        if work_of(task) or verdict.role is Role.PILOT:  # its manager retries it
             return ""
         if task.exited_with_error and task.exit_code in settings.exit_codes:
             return f"exited with {task.exit_code}"

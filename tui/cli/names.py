@@ -47,6 +47,8 @@ async def _members(cluster: Cluster, name: str, any_job: bool) -> list[str]:
     from svigil.backend.compare.campaigns import campaigns_of
     from svigil.backend.history.lineage import read_origins
     from svigil.backend.model.lineage import Lineage
+    from svigil.backend.model.work import work_of
+    from svigil.backend.monitor.workflows import read_workflows
     from svigil.backend.slurm.queue.ledger import Ledger
 
     span = _RANGE.fullmatch(name)
@@ -68,6 +70,8 @@ async def _members(cluster: Cluster, name: str, any_job: bool) -> list[str]:
         return found
     lineage = Lineage.of(await read_origins(cluster.store), queue.jobs)
     campaigns = campaigns_of(queue.jobs, lineage)
+    if any(work_of(job.tasks[0]) for job in queue.jobs):
+        campaigns = campaigns_of(queue.jobs, lineage, await read_workflows(cluster, queue.jobs))
     meant = [
         each
         for each in campaigns

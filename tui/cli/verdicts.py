@@ -20,8 +20,9 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration, format_range
 from svigil.backend.model.verdict import Outcome, Verdict
+from svigil.backend.model.work import work_of
 from svigil.backend.monitor.needs_you.same_error import TOLD_BY_THEIR_ERROR, error_of, shape_of
-from svigil.tui.view.evidence import evidence_rows
+from svigil.tui.view.evidence import awaited_words, evidence_rows
 
 _SILENCES = {
     Reason.BUFFERED: "Running, with its output buffered",
@@ -138,6 +139,8 @@ def _title(case: Case) -> str:
         return f"Doubtful: {verdict.problem.title}" if verdict.outcome is Outcome.DOUBTFUL else verdict.problem.title
     if reading.silence:
         return _SILENCES[reading.silence.reason]
+    if reading.awaited and reading.outlook is not Outlook.AT_RISK:
+        return awaited_words(reading.awaited).capitalize()
     if reading.outlook:
         return _OUTLOOKS.get(reading.outlook, "On track")
     if verdict.role is Role.SERVICE and case.task.executing:
@@ -160,8 +163,12 @@ def _remedy(cases: Sequence[Case]) -> str:
 
 def _ids(tasks: list[Task]) -> str:
     ids = _folded([task.id for task in tasks if task.spans and task.step is None])
-    others = [f"{task.id} {plain(task.name)}" for task in tasks if not task.spans or task.step is not None]
+    others = [f"{task.id} {plain(_name(task))}" for task in tasks if not task.spans or task.step is not None]
     return textwrap.shorten(listed(ids + others), 400)
+
+
+def _name(task: Task) -> str:
+    return work.label if (work := work_of(task)) else task.name
 
 
 def _folded(ids: Sequence[str]) -> list[str]:

@@ -1,24 +1,53 @@
 """A job's grid: one cell for each task and step, with pending ranges spread out."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
-from svigil.backend.model.jobs import Job, Task
+from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.verdict import Outcome
+from svigil.backend.model.work import work_of
+from svigil.backend.model.workflows import Rule, Workflow
 from svigil.tui.view.looks import look_of
+
+_FIRST = (Phase.RUNNING, Phase.PENDING)
+
+
+class Line(NamedTuple):
+    """One line of a workflow's grid. The head's has no rule."""
+
+    rule: Rule | None
+    tasks: Sequence[Task]  # those that are in view; what has failed or runs comes first
+
+
+def lines_of(workflow: Workflow, row: Job) -> list[Line]:
+    shown = {task.id: task for task in row.tasks}
+    by_rule = defaultdict(list)
+    for task in row.tasks:
+        by_rule[work.rule if (work := work_of(task)) else ""].append(task)
+
+    def urgency(task: Task) -> tuple[bool, bool, int]:
+        return task.id in workflow.retries, not task.has_failed_on_record, (*_FIRST, task.phase).index(task.phase)
+
+    head = [Line(None, [shown[workflow.head.id]])] if workflow.head and workflow.head.id in shown else []
+    return head + [Line(rule, sorted(by_rule[rule.name], key=urgency)) for rule in workflow.rules]
 
 
 class Cells:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, workflow: Workflow | None = None) -> None:
         self.job = job
-        self.indices = [index for task in job.tasks for span in task.spans for index in span]
-        self.records = [task for task in job.tasks for span in task.spans for _ in span]  # a range stands in each cell
+        self.workflow = workflow
+        self.lines = lines_of(workflow, job) if workflow else []
+        ranges = job.tasks if job.is_array else ()
+        self.indices = [index for task in ranges for span in task.spans for index in span]
+        self.records = [task for task in ranges for span in task.spans for _ in span]  # a range stands in each cell
         if self.indices != sorted(self.indices):  # a range has gaps that other tasks fill
             self.records = [self.records[n] for n in sorted(range(len(self.indices)), key=self.indices.__getitem__)]
             self.indices.sort()
-        others = job.cells[len(job.tasks) :] if job.is_array else job.cells
+        others = [task for line in self.lines for task in line.tasks] or job.cells[len(ranges) :]
         self.records += others
         self._others = {task.id: len(self.indices) + number for number, task in enumerate(others)}
 
@@ -27,7 +56,7 @@ class Cells:
 
     def task(self, position: int) -> Task:
         record = self.records[position]
-        return record.narrowed([self.indices[position]]) if record.count > 1 else record
+        return record.narrowed([self.indices[position]]) if record.count > 1 and self.indices else record
 
     def label(self, position: int) -> str:
         if position < len(self.indices):

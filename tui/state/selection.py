@@ -9,10 +9,10 @@ from svigil.backend.model.campaigns import as_one_job
 from svigil.backend.model.findings import Concern
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Phase, Task
-from svigil.backend.model.launchers import label_of, workflow_of
 from svigil.backend.model.parameters import parse_where
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.verdict import BY_RECORD, Outcome, leading
+from svigil.backend.model.work import label_of
 from svigil.tui.state.cells import Cells
 from svigil.tui.view.looks import OUTCOMES
 
@@ -95,7 +95,7 @@ class Selection:
 
     def cells_of(self, job: Job) -> Cells:
         if job.id not in self._cells or self._cells[job.id].job is not job:
-            self._cells[job.id] = Cells(job)
+            self._cells[job.id] = Cells(job, self.snapshot.workflow_in(job))
         return self._cells[job.id]
 
     def move_to_row(self, row: int) -> None:
@@ -163,7 +163,9 @@ class Selection:
     def _folded(self, jobs: list[Job]) -> list[Job]:
         rows = {job.id: job for job in jobs}
         for campaign in self.snapshot.campaigns:
-            is_folded = self._named.isdisjoint(campaign.job_ids) != (campaign.job_ids[0] in self._turned)
+            # A workflow's own row has more to say than those of its jobs.
+            begins_folded = bool(campaign.workflow) or self._named.isdisjoint(campaign.job_ids)
+            is_folded = begins_folded != (campaign.job_ids[0] in self._turned)
             if is_folded and (members := [rows.pop(job_id) for job_id in campaign.job_ids if job_id in rows]):
                 rows[campaign.name] = as_one_job(campaign, members)
         return list(rows.values())
@@ -196,5 +198,6 @@ def _searchable(job: Job, snapshot: Snapshot) -> str:
     # Slurm's word for the job counts only where it does not contradict the verdict.
     states += f" {job.state}" if leading(tally) in (BY_RECORD[job.phase].outcome, Outcome.SUCCEEDED) else ""
     states += " completed" if tally[Outcome.SUCCEEDED] else ""
-    names = f"{job.name} {label_of(job)} {workflow_of(job.tasks[0])}"
+    workflow = snapshot.workflow_of(job.id)
+    names = f"{job.name} {label_of(job)} " + (f"{workflow.manager} {workflow.title}" if workflow else "")
     return f"{job.id} {names} {states} {job.tasks[0].partition} {job.tasks[0].owner}"

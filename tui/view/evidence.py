@@ -1,6 +1,8 @@
 """A verdict's evidence, as names and values."""
 
-from svigil.backend.model.text import plain
+from collections.abc import Sequence
+
+from svigil.backend.model.text import listed, plain
 from svigil.backend.model.verdict import Verdict
 
 
@@ -14,3 +16,7 @@ def evidence_rows(verdict: Verdict) -> dict[str, str]:
         "Kind": ", ".join(filter(None, [problem.kind.replace("_", " "), whose])) if problem.kind else "",
         "Culprit": plain(str(verdict.culprit)) if verdict.culprit else "",
     }
+
+
+def awaited_words(job_ids: Sequence[str]) -> str:
+    return f"waiting for job{'s' if job_ids[1:] else ''} {listed(job_ids, 3)}"

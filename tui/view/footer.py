@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.verdict import Outcome, Verdict
+from svigil.backend.model.work import work_of
 from svigil.backend.slurm.reasons import is_blocked
 from svigil.tui.keys import Key
 from svigil.tui.state.selection import Selection
@@ -78,7 +79,7 @@ def labels_for(selection: Selection) -> dict[str, str]:
 def _for_state(task: Task, reading: Reading, verdict: Verdict) -> Iterator[str]:
     if reading.silence:
         yield "inspect"
-    if verdict.remedy and verdict.remedy.ids in ((task.id,), verdict.failed_runs):
+    if verdict.remedy and (verdict.remedy.ids in ((task.id,), verdict.failed_runs) or work_of(task)):
         yield verdict.remedy.verb
     if verdict.outcome is Outcome.PENDING:
         yield from ("requeue",) if is_blocked(task) else ()

@@ -14,6 +14,8 @@ from svigil.backend.model.silence import Reason, silence_title, usual_words
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import format_duration, format_range, format_size
+from svigil.backend.model.work import work_of
+from svigil.tui.view.evidence import awaited_words
 from svigil.tui.view.jobs import exit_words, time_used, waiting_row
 from svigil.tui.view.looks import ending_words, look_of, moment
 from svigil.tui.view.spans import Row, Span, bar, fit, joined
@@ -51,12 +53,14 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
         ranked.append(
             (1 if is_all_it_does else 6, [_label("up" if is_all_it_does else "serves"), (str(reading.service), "")])
         )
+    if reading.awaited:
+        ranked.append((1, [(awaited_words(reading.awaited).capitalize(), "")]))
     if progress := reading.progress:
         ranked.append((3, _step(progress, reading.forecast, gauge, task.active)))
     if reading.is_overdue and reading.outlook in (None, Outlook.STALLED):
         ranked.append((6 if silence else 1, _clock(task, now, gauge)))  # it has no rate and no finish for now
     elif reading.forecast and task.phase is Phase.RUNNING:
-        if not reading.is_overdue:
+        if not reading.is_overdue and verdict.role is not Role.MANAGER:
             ranked.append((2, _rate(reading.forecast, progress.unit if progress else "step", gauge, width)))
         ranked.append((1, _finish(task, reading, now, gauge, _allocation(task, snapshot).elapsed(now))))
     elif task.phase is Phase.RUNNING and not progress:
@@ -105,7 +109,7 @@ def _heading(task: Task, snapshot: Snapshot, width: int) -> Row:
     times.insert(0 if snapshot.reading(task).is_overdue else 1, last_write)
     is_implied = state == "running" and last_write[0] and width <= 52
     facts: list[Span] = [
-        (task.name if task.step is not None else "", ""),
+        (task.name if task.step is not None else work.label if (work := work_of(task)) else "", ""),
         ("" if is_implied else state, look.style),
         (exit_words(task), "muted"),
         *times,

@@ -6,16 +6,17 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from svigil.backend.model.jobs import Job, Phase, Task
-from svigil.backend.model.launchers import label_of, workflow_of
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import format_clock, format_duration
 from svigil.backend.model.verdict import Outcome, leading
+from svigil.backend.model.work import label_of
 from svigil.backend.slurm.reasons import never_starts, why_waiting
 from svigil.tui.state.selection import Selection
 from svigil.tui.view.lineage import relatives
 from svigil.tui.view.looks import OUTCOMES, UP, Look, count_style, ending_words, look_of, moment, state_words
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, width_of
+from svigil.tui.view.workflows import workflow_summary
 
 _TALLY_WORDS = {Outcome.RUNNING: "run", Outcome.FAILED: "failed", Outcome.DOUBTFUL: "doubtful", Outcome.PENDING: "wait"}
 
@@ -47,12 +48,14 @@ def job_row(job: Job, snapshot: Snapshot, columns: Widths, width: int) -> Row:
     if owner := job.tasks[0].owner:
         lead += [(owner, "accent"), (" ", "")]
     room = width - width_of(lead)
-    summary = (
-        _array_summary(job, snapshot, room) if job.is_array or job.is_campaign else _single_summary(job, snapshot, room)
-    )
-    if link := ", ".join(
-        filter(None, ["" if job.is_campaign else workflow_of(job.tasks[0]), relatives(snapshot.lineage, job.id)])
-    ):
+    if workflow := snapshot.workflow_in(job):
+        summary = workflow_summary(workflow, snapshot.outcome_of(workflow), room)
+    elif job.is_array or job.is_campaign:
+        summary = _array_summary(job, snapshot, room)
+    else:
+        summary = _single_summary(job, snapshot, room)
+    part_of = snapshot.workflow_of(job.id)
+    if link := ", ".join(filter(None, [part_of.manager if part_of else "", relatives(snapshot.lineage, job.id)])):
         summary = (
             [(link, ""), (DOT, "faint"), *summary]
             if job.phase is Phase.PENDING
@@ -80,6 +83,8 @@ def exit_words(task: Task) -> str:
 
 
 def _look(job: Job, snapshot: Snapshot) -> Look:
+    if workflow := snapshot.workflow_in(job):
+        return OUTCOMES[snapshot.outcome_of(workflow)]
     if (job.is_array or job.is_campaign) and job.phase is not Phase.PENDING:
         return OUTCOMES[leading(snapshot.tally(job))]
     return look_of(lead := _lead(job), snapshot.reading(lead), snapshot.verdict(lead))

@@ -18,6 +18,7 @@ from svigil.tui.view.lineage import relatives
 from svigil.tui.view.looks import FILL, look_of
 from svigil.tui.view.spans import Row, fit, joined, rule
 from svigil.tui.widgets.rows import Pane
+from svigil.tui.widgets.rules import RuleLines
 
 GAUGE_ROWS = 4
 LONGEST_LABEL = 14
@@ -57,6 +58,7 @@ class TaskGrid(Pane):
         super().__init__()
         self._board = board
         self._shape = GridShape(1, 0, 0, 0)
+        self._drawn: RuleLines | None = None
 
     @property
     def _selection(self) -> Selection:
@@ -70,7 +72,8 @@ class TaskGrid(Pane):
         selection = self._selection
         if not (cells := selection.cells):
             return []
-        shape = self._shape = shape_of(cells, width, height)
+        self._drawn = self._rule_lines()
+        shape = self._shape = GridShape(1, 0, 0, 0) if self._drawn else shape_of(cells, width, height)
         cursor = selection.position
         total = ceil(len(cells) / shape.columns)
         status: Row = [(f"{cursor + 1:,} of {len(cells):,}", "muted")] if total > shape.rows > 0 else []
@@ -79,12 +82,24 @@ class TaskGrid(Pane):
         rows = [rule(_title(cells.job, selection.snapshot, selection.place), width, self.active, status)]
         if shape.rows:
             rows += [self._row(cells, n, cursor) for n in self.window(cursor // shape.columns, total, shape.rows)]
-            if height - len(rows) > GAUGE_ROWS:
-                rows.append([])
+        if self._drawn:
+            rows += self._drawn.rows(width, max(1, height - GAUGE_ROWS), self.window, self._brackets)
+        if rows[1:] and height - len(rows) > GAUGE_ROWS:
+            rows.append([])
         gauges = task_rows(cells.task(cursor), selection.snapshot, width - 2, height - len(rows))
         return rows + [[(" ", ""), *row] for row in gauges]
 
+    @property
+    def _brackets(self) -> str:
+        return "accent bold" if self.active else "muted"
+
+    def _rule_lines(self) -> RuleLines | None:
+        cells = self._selection.cells
+        return RuleLines(self._selection, cells, cells.workflow) if cells and cells.workflow else None
+
     def move(self, across: int, down: int) -> bool:
+        if lines := self._rule_lines():
+            return lines.move(across, down)
         position = self._selection.position
         columns = self._shape.columns
         if across == -1 and position % columns == 0:
@@ -94,6 +109,8 @@ class TaskGrid(Pane):
         return True
 
     def point_at(self, x: int, y: int) -> None:
+        if self._drawn:
+            self._drawn.point_at(x, y)
         shape = self._shape
         column = (x - shape.margin) // shape.pitch
         position = (self._top + y) * shape.columns + column
@@ -107,7 +124,7 @@ class TaskGrid(Pane):
         first = number * shape.columns
         name = cells.label(first) if first < len(cells.indices) else "" if cells.indices else str(first)
         row: Row = [(f"{name:>{shape.margin - 1}} ", "muted")] if shape.margin else []
-        brackets = "accent bold" if self.active else "muted"
+        brackets = self._brackets
         last = min(first + shape.columns, len(cells)) - 1
         record = None
         look = None
@@ -138,6 +155,8 @@ def _title(job: Job, snapshot: Snapshot, place: str) -> Row:
     if job.is_array or job.is_campaign:
         size = counted(job.size, "job" if job.is_campaign else "task")
         finish = finish_of(job.tasks, snapshot) if job.active else None
+    if workflow := snapshot.workflow_in(job):
+        size = workflow.manager
     ends = f"ends in ~{format_duration(MINUTE * ceil(finish.seconds / MINUTE))}" if finish else ""
     throttle = f"{job.throttle} at a time" if job.throttle and job.active else ""
     facts = [(text, "muted") for text in (size, throttle, ends)]

@@ -8,6 +8,7 @@ from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Requeue
 from svigil.backend.actions.plan import Doubt, Plan, grouped, label, split
 from svigil.backend.actions.rerun.changes import shortens
+from svigil.backend.actions.rerun.managers import mind_managers
 from svigil.backend.actions.rerun.original_submission import Recipe, script_job
 from svigil.backend.actions.rerun.rerun import rerun
 from svigil.backend.actions.rerun.run_anyway import plan_run_anyway
@@ -17,8 +18,6 @@ from svigil.backend.actions.verbs.cancel import with_all_components
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import component_of
 from svigil.backend.model.jobs import Phase, Task
-from svigil.backend.model.launchers import manager_of
-from svigil.backend.model.roles import Role
 from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.model.verdict import Outcome
 from svigil.backend.slurm.control import Change
@@ -51,10 +50,7 @@ def plan_requeue(context: ActionContext, intent: Requeue) -> Plan:
         plan.warnings.append(f"This lowers the limit of {label(shortened)} to {format_duration(limit)}.")
     if memory and (shrunk := [task for task in tasks if memory * task.node_count < (task.memory or 0)]):
         plan.warnings.append(f"This lowers the memory of {label(shrunk)} to {format_size(memory)}.")
-    for manager, managed in grouped((task for task in tasks if manager_of(task)), manager_of).items():
-        plan.warnings.append(f"{manager} owns {label(managed)}, and will not see this run. It retries by itself.")
-    if pilots := [task for task in tasks if context.verdict(task).role is Role.PILOT]:
-        plan.warnings.append(f"{label(pilots)} works for a manager, which starts its own workers and may be gone.")
+    mind_managers(plan, context, tasks, intent)
     if finished := [task for task in tasks if context.verdict(task).outcome in _FINISHED]:
         plan.warnings.append(f"{label(finished)} has finished, and its outputs may be overwritten.")
     _mind_remedies(plan, context, intent)

@@ -12,12 +12,12 @@ from svigil.backend.diagnosis.troubles import OWN_LINES, STALLS
 from svigil.backend.model.findings import Cause, Concern, Detail, Fix, hours_words
 from svigil.backend.model.ids import format_indices
 from svigil.backend.model.jobs import Job, Phase, Task
-from svigil.backend.model.launchers import label_of
 from svigil.backend.model.progress import Outlook, Trace
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.silence import Reason, Silence, silence_title
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration
+from svigil.backend.model.work import label_of
 from svigil.backend.monitor.needs_you.same_error import TOLD_BY_THEIR_ERROR, by_error, error_of, shape_of
 from svigil.backend.monitor.needs_you.trouble import Trouble
 from svigil.backend.slurm.reasons import why_waiting

@@ -14,6 +14,7 @@ from svigil.backend.diagnosis.root_cause import diagnose_logs, diagnose_rule, gp
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.logs.local import find_beside, read_file
 from svigil.backend.logs.log import runaway_notice
+from svigil.backend.model.ids import JobRef
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import plain
@@ -95,6 +96,13 @@ def _diagnose_jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool
     async def read(cluster: Cluster) -> list[Case]:
         refs = await refs_of(cluster, names)
         snapshot = await one_snapshot(cluster, Scope.only(refs), JUST_NOW)
+        headed = (each.workflow for each in snapshot.campaigns if each.workflow and each.workflow.head)
+        failures = [
+            JobRef.parse(task.id) for each in headed if JobRef(each.job_ids[0]) in refs for task in each.failures
+        ]
+        if failures := [ref for ref in failures if JobRef(ref.job_id) not in refs]:
+            refs += failures
+            snapshot = await one_snapshot(cluster, Scope.only(refs))
         for notice in snapshot.notices:
             click.echo(f"svigil: {notice}", err=True)
         cases = cases_in(snapshot, refs)

@@ -281,6 +281,9 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
                 return list(concern.action_ids)
             return list(concern.task_ids) if concern else []
         chosen = self.selection.job if self.pane is self.jobs else self.selection.task
+        workflow = self.selection.task and self.selection.snapshot.workflow_of(self.selection.task.job_id)
+        if workflow and workflow.head and not workflow.head.active and verb == "requeue":
+            return [workflow.head.id]  # the manager would not see the rerun of one of its jobs
         if isinstance(chosen, Job) and chosen.is_campaign:
             return [task.id for task in chosen.tasks if self._is_meant(task, verb)]
         return [chosen.id] if chosen else []
