@@ -117,9 +117,7 @@ def _explained(quiet: Quiet, activity: Activity) -> tuple[Reason, str, str, Verb
     if missing := never_joined(quiet.task, quiet.logs):
         advice = "The others wait for it: check that the job has as many tasks as the program expects."
         return Reason.STUCK, str(missing), advice, "cancel"
-    where = f"stopped at {place}" if place else "no new output"
-    if progress and progress.epoch is not None and progress.unit != "epoch":
-        where += f" in epoch {progress.epoch:g}"
+    where = f"stopped at {place}{progress.epoch_suffix}" if progress else "no new output"
     if activity.is_idle and quiet.trace and not quiet.trace.finished and not buffer:
         advice = "It waits for something that may never come. Look inside it to see what, then run it again."
         return Reason.STUCK, f"{where}, and {doing}", advice, "requeue"

@@ -24,7 +24,12 @@ class Progress(Struct, frozen=True, kw_only=True):
     @property
     def place(self) -> str:
         words = f"{self.unit} {self.done:,.10g}" + (f" of {self.total:,.10g}" if self.total else "")
-        return words + (f" in epoch {self.epoch:g}" if self.epoch is not None and self.unit != "epoch" else "")
+        return words + self.epoch_suffix
+
+    @property
+    def epoch_suffix(self) -> str:
+        """The words that follow a step's number to name its epoch, if it has one."""
+        return f" in epoch {self.epoch:g}" if self.epoch is not None and self.unit != "epoch" else ""
 
 
 class Sample(Struct, frozen=True, gc=False):

@@ -18,13 +18,14 @@ from svigil.tui.view.looks import ending_words, look_of, moment
 from svigil.tui.view.spans import Row, Span, bar, fit, joined
 
 BEHIND = 0.9  # of the estimate; a rate below this is worth a colour
+NARROW = 52  # cells; up to this width the rows are shortened
 
 
 def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[Row]:
     """As many as fit; the least telling give way first."""
     reading = snapshot.reading(task)
     now = snapshot.taken_at
-    gauge = 20 if width > 70 else 14 if width > 52 else 8
+    gauge = 20 if width > 70 else 14 if width > NARROW else 8
     is_heading_first = height > 2 or task.phase is not Phase.RUNNING or reading.is_overdue
     ranked: list[tuple[int, Row]] = [(0 if is_heading_first else 4, _heading(task, snapshot, width))]
     if parameters := snapshot.parameters(task.id):
@@ -95,7 +96,7 @@ def _heading(task: Task, snapshot: Snapshot, width: int) -> Row:
     last_write = _last_write(task, snapshot)
     # A narrow pane cuts the row short, so the time of the last write comes first once it is late.
     times.insert(0 if snapshot.reading(task).is_overdue else 1, last_write)
-    is_implied = state == "running" and last_write[0] and width <= 52
+    is_implied = state == "running" and last_write[0] and width <= NARROW
     facts: list[Span] = [
         (task.name if task.step is not None else "", ""),
         ("" if is_implied else state, look.style),
@@ -157,7 +158,7 @@ def _rate(forecast: Forecast, unit: str, gauge: int, width: int) -> Row:
         _label("rate"),
         *filled,
         (" ", ""),
-        *joined([(rate_words(rate, unit), ""), (against, "muted")], " · " if width > 52 else " "),
+        *joined([(rate_words(rate, unit), ""), (against, "muted")], " · " if width > NARROW else " "),
     ]
 
 
