@@ -1,5 +1,9 @@
 """A whole sweep on the real cluster: it is pruned, its winner times out and is resumed, and its evaluation runs."""
 
+import time
+
+import pytest
+
 from tests.actions.scenes import ended, flag, latest_job, time_out
 from tests.jobs import python, submit, tasks_of
 from tests.tui.driver import monitor
@@ -20,7 +24,7 @@ def loss_at(epoch):
     return args.lr + 2 * math.exp(-epoch / 2) + max(0, epoch - 15) / 100
 
 def wait_at(epoch):
-    while epoch == (16 if args.lr < 0.15 else 24) and not args.resume and (args.lr < 0.15 or not os.path.exists("go")):
+    while epoch == (16 if args.lr < 0.11 else 24) and not args.resume and (args.lr < 0.11 or not os.path.exists("go")):
         time.sleep(0.2)
 """
 PLAIN_LOOP = f"""{CURVE}
@@ -35,7 +39,7 @@ for epoch in range(done + 1, 41):
             json.dump([epoch, best], file)
     wait_at(epoch)
 """
-TABLE = "".join(f"--lr {lr} --out runs/lr{lr}\n" for lr in (0.2, 0.1, 2, 3, 9))
+TABLE = "".join(f"--lr {lr} --out runs/lr{lr}\n" for lr in (0.12, 0.1, 2, 3, 9))
 
 
 def standings(lab, job):
@@ -48,10 +52,11 @@ def the_story(lab, source, interpreter, best_name, *options, timeout=90):
     body = f'ARGS=$(sed -n "${{SLURM_ARRAY_TASK_ID}}p" params.txt)\n{interpreter} train.py $ARGS'
     job = submit(lab, body, "--array=1-5", "--gpus=1", "--time=20", "-J", "vit_sweep", *options)
     evaluation = lab.submit(f"--dependency=afterok:{job}", "--wrap", "echo evaluated")
-    expected = [(0.1, "leading"), (0.2, "contending"), (2, "behind"), (3, "behind"), (9, "diverged")]
+    expected = [(0.1, "leading"), (0.12, "contending"), (2, "behind"), (3, "behind"), (9, "diverged")]
     until(lambda: sum(bool(path.stat().st_size) for path in lab.work.glob(f"slurm-{job}_*.out")) == 5, timeout=timeout)
     until(lambda: list(standings(lab, "vit_sweep").items()) == expected, timeout=timeout, every=1)
-    until(lambda: (tasks_of(lab, job)[f"{job}_2"]["progress"] or {}).get("fraction", 0) >= 0.39, timeout=timeout)
+    at_its_place = pytest.approx(0.11067, abs=1e-5)
+    until(lambda: lab.json("compare", job)["runs"][0]["last"] == at_its_place, timeout=timeout)
     assert tasks_of(lab, job)[f"{job}_5"]["kind"] == "exploded"
 
     pruned = lab.svigil("cancel", job, "--behind", "--yes")
@@ -103,9 +108,11 @@ def test_a_run_that_began_after_an_edit_is_marked(lab):
     python(lab, "train.py", source.format(1))
     job = submit(lab, "python3 train.py --seed $SLURM_ARRAY_TASK_ID", "--array=0-1%1")
     until(lambda: lab.json("compare", job)["runs"][0]["best"])
-    until(lambda: tasks_of(lab, job)[f"{job}_0"]["elapsed"] >= 3)
+    started = tasks_of(lab, job)[f"{job}_0"]["started"]
+    until(lambda: time.time() >= started + 3)
     python(lab, "train.py", source.format(2))
-    until(lambda: tasks_of(lab, job)[f"{job}_0"]["elapsed"] >= 6)
+    edited = time.time()
+    until(lambda: time.time() >= edited + 3)  # since Slurm's times are whole seconds
     flag(lab, "go")
     ended(lab, job)
 
@@ -116,7 +123,7 @@ def test_a_run_that_began_after_an_edit_is_marked(lab):
 EVENTS = """
 import os, sys
 from tensorboardX import SummaryWriter
-with SummaryWriter("runs/" + os.environ["SLURM_JOB_ID"]) as writer:
+with SummaryWriter("runs/{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format_map(os.environ)) as writer:
     for step in range(1, 901):
         writer.add_scalar("val/loss", 1 / step, step)
         if step % 300 == 0 and os.environ["SLURM_ARRAY_TASK_ID"] == "1":
