@@ -1,5 +1,6 @@
 """Which runs of a sweep to stop, and what that saves. Pure. Nothing here acts: a face makes a cancel of it."""
 
+import math
 from typing import NamedTuple
 
 from svigil.backend.compare.ranking import Ranked, Ranking
@@ -9,6 +10,7 @@ from svigil.backend.model.findings import hours_words
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.parameters import words
 from svigil.backend.model.text import counted
+from svigil.backend.model.units import MINUTE
 
 MOST_REASONS = 8
 
@@ -42,7 +44,7 @@ def _saving(runs: list[Ranked], now: float) -> str:
     running = [run for run in runs if run.task.phase is Phase.RUNNING]
     gpus = sum(run.task.gpus for run in running)
     left = [(run.task, seconds_left(run.task, run.reading, now)) for run in running]
-    known = [(task, seconds) for task, seconds in left if seconds != float("inf")]
+    known = [(task, seconds) for task, seconds in left if MINUTE <= seconds < math.inf]
     hours = hours_words(sum(task.gpus * each for task, each in known), sum(task.cpus * each for task, each in known))
     is_forecast = all(run.reading.forecast and run.reading.forecast.runtime for run in running)
     facts = [gpus and f"frees {counted(gpus, 'GPU')}", hours and f"saves {'about' if is_forecast else 'up to'} {hours}"]

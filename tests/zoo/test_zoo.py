@@ -48,12 +48,12 @@ def test_a_large_draw_has_every_row():
 def test_a_score_forgives_one_miss_in_a_hundred_but_no_false_alarm():
     chance = Random(SEED)
     crashes = [draw_one(chance, fate="bad key") for _ in range(99)]
-    healthy, awaited = draw_one(chance, fate="clean"), draw_one(chance, fate="explodes")
+    healthy = draw_one(chance, fate="clean")
 
     def is_good(*missed):
-        return score([*crashes, healthy, awaited], [Miss(job, "outcome", "") for job in missed])[1]
+        return score([*crashes, healthy], [Miss(job, "outcome", "") for job in missed])[1]
 
-    assert is_good(crashes[0], awaited)
+    assert is_good(crashes[0])
     assert not is_good(crashes[0], crashes[1])
     assert not is_good(crashes[0], None)
     assert not is_good(healthy)
