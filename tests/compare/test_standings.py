@@ -18,6 +18,7 @@ from svigil.backend.model.reading import Reading
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.verdict import Outcome, Verdict
 from svigil.backend.trackers.files.curves import News, RunFiles
+from svigil.tui.view.ranking import cells, figure, lines_of
 
 
 def settling(floor):
@@ -158,6 +159,18 @@ def test_a_seed_that_ended_early_does_not_count_against_those_that_go_on():
 
 def test_no_run_is_behind_in_what_is_no_result():
     assert set(Sweep("lr").with_usual(0.1, 0.2, 5).standings().values()) == {None}
+
+
+def test_a_seed_that_diverged_is_counted_in_its_row_and_flattens_no_other_rows_chart():
+    sweep = Sweep().add("best", settling(0.1), lr=1, seed=1).add("sound", settling(0.2), lr=2, seed=1)
+    ranking = sweep.add("exploded", lambda step: 21704, lr=2, seed=2).ranking()
+    first, second = lines_of(ranking, folded=True)
+
+    def highest(line):
+        return max(y for series in figure(ranking, line, log=False, smooth=False).series for _, y in series.points)
+
+    assert cells(second, [])[-1][0] == ("1 diverged · ", "warning")
+    assert highest(first) < 2 and highest(second) == 21704
 
 
 def test_the_pruning_names_its_metric_and_what_it_saves_and_spares_what_has_ended():

@@ -179,13 +179,14 @@ def in_order(value: object) -> tuple[int, float, str]:
 
 
 def figure(ranking: Ranking, chosen: Line, *, log: bool, smooth: bool) -> Lines:
-    """The chosen runs in front of the leading ones."""
+    """Draw the chosen runs in front of the leading ones, without others that diverged and would flatten the rest."""
 
     def points(run: Ranked) -> list[Point]:
         return _smoothed(run.curve) if smooth else list(run.curve)
 
     ids = set(chosen.ids)
-    behind = [run for run in ranking.runs if run.curve and run.task.id not in ids][:MOST_BEHIND]
+    others = [run for run in ranking.runs if run.curve and run.task.id not in ids]
+    behind = [run for run in others if run.standing is not Standing.DIVERGED][:MOST_BEHIND]
     front = [Series("" if n else listed(chosen.ids, 3), points(run), "accent") for n, run in enumerate(chosen.runs)]
     back = [Series("" if n else "the leading others", points(run), BEHIND) for n, run in enumerate(behind)]
     manner = "".join(word for word, is_on in ((", smoothed", smooth), (", log scale", log)) if is_on)
@@ -204,16 +205,21 @@ def _smoothed(curve: Sequence[Point]) -> list[Point]:
 def _standing(line: Line) -> Row:
     """Return its best run's standing; or, where it has no curve or all have failed, why."""
     lead = line.runs[0]
-    edited: Row = [(f"{OTHER_CODE} · ", "warning")] if any(run.ran_other_code for run in line.runs) else []
+    diverged = sum(run.standing is Standing.DIVERGED for run in line.runs)
+    caveats = [
+        0 < diverged < len(line.runs) and f"{diverged} diverged",
+        any(run.ran_other_code for run in line.runs) and OTHER_CODE,
+    ]
+    before: Row = [(f"{caveat} · ", "warning") for caveat in caveats if caveat]
     if not lead.standing or (all(run.has_failed for run in line.runs) and lead.standing is not Standing.DIVERGED):
         problem = lead.verdict.problem
         why = (
             problem.title if problem else ending_words(lead.task, lead.verdict),
             "bad" if lead.has_failed else "muted",
         )
-        return [*edited, *joined([("leading" if lead.standing is Standing.LEADING else "", "accent bold"), why])]
+        return [*before, *joined([("leading" if lead.standing is Standing.LEADING else "", "accent bold"), why])]
     reason = f": {lead.reason}" if lead.reason else ""
-    return [*edited, (lead.standing.replace("_", " "), STANDING_STYLES[lead.standing]), (reason, "muted")]
+    return [*before, (lead.standing.replace("_", " "), STANDING_STYLES[lead.standing]), (reason, "muted")]
 
 
 def _trend(run: Ranked) -> Row:
