@@ -81,6 +81,7 @@ GROUPS = {
         Key("inspect", "I", "open('inspection')", "Look inside: ranks and stacks", "inspect"),
         Key("why", "W", "open('waiting')", "Why it waits", "why"),
         Key("shell", "!", "shell", "A shell in the job, on its node", "shell"),
+        Key("open", "b", "open_server", "Open its notebook or server", "open server"),
         Key("usage", "u", "open('usage')", "Live CPU, memory and GPU use", "usage"),
         Key("estimate", "E", "open('estimate')", "Set the expected rate"),
         Key("filter", "f", "filter", "Filter the jobs", "filter"),
@@ -99,7 +100,7 @@ GROUPS = {
         Key("quit", "q ctrl+c", "app.quit", "Quit", "quit"),
     ),
 }
-_ADDED_LATER = frozenset({"why", "inspect", "compare", "fold", "colleagues", "shell", "pager"})
+_ADDED_LATER = frozenset({"why", "inspect", "compare", "fold", "colleagues", "shell", "pager", "open"})
 
 
 def keymap(remapped: Mapping[str, str]) -> dict[str, Key]:

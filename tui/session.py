@@ -76,6 +76,7 @@ class Session:
         self._painted = asyncio.Event()
         self._monitor: Monitor | None = None  # until the screen is up
         self._feed: EventFeed | None = None  # likewise
+        self._has_monitor = asyncio.Event()
         self._listener: Future[Listener] = Future()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="backend", daemon=True)
@@ -165,6 +166,12 @@ class Session:
         if self._monitor:
             await self.call(self._monitor.reader.estimates.expect(job, task_id, expectation))
 
+    async def monitor(self) -> "Monitor":
+        """Return the running monitor. Only work on the backend's thread may call this, or use what it returns."""
+        await self._has_monitor.wait()
+        assert self._monitor
+        return self._monitor
+
     def close(self) -> None:
         if self._thread.is_alive():
             self._listener = Future()
@@ -193,6 +200,7 @@ class Session:
             self._monitor = Monitor(self.cluster, self._scope, full_upkeep(self.cluster, self._recover), self._interval)
             self._monitor.focus = self._focus
             self._monitor.set_hidden(self._hidden)
+            self._has_monitor.set()
             await self._monitor.run(self._publish)
 
     async def _show_queue(self) -> None:

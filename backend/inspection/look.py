@@ -69,12 +69,17 @@ def py_spy_folders(cluster: Cluster) -> list[str]:
     return [] if cluster.link.transport.remote else [os.path.dirname(sys.executable), os.path.dirname(sys.argv[0])]
 
 
-def task_to_enter(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Task:
-    """The task itself, or a step's. Raises unless svigil may start a step in it."""
+def require_leave_to_enter(cluster: Cluster) -> None:
+    """Raise unless the user lets svigil start a step in a job."""
     if cluster.config.look_inside == "never":
         raise InputError('The config has `look_inside = "never"`', "Change that to let svigil start a step in a job.")
     if cluster.config.read_only:
         raise InputError("svigil is read-only, so it starts no step in a job", "Start it without --read-only.")
+
+
+def task_to_enter(cluster: Cluster, jobs: Sequence[Job], task: Task) -> Task:
+    """The task itself, or a step's. Raises unless svigil may start a step in it."""
+    require_leave_to_enter(cluster)
     task = _whole_task(jobs, task)
     if not task.executing or task.elsewhere:
         raise InputError(f"{task.id} is not running here", "Only a running job has processes to look at.")

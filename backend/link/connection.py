@@ -16,6 +16,7 @@ PING_EVERY = 10.0
 PATIENCE = 15.0  # for the answer to a ping
 NAP = 2.0
 FED_AHEAD = 16  # values; more could fill a worker's channel, and the probe would stand still
+FED_AT_ONCE = 8000  # characters of base64 in one value, for the same reason
 
 
 class Connection:

@@ -8,6 +8,7 @@ from svigil.backend.forecast.finish import finish_of
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Forecast, Progress
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.roles import Service
 from svigil.backend.model.silence import Silence
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.verdict import Outcome, Verdict
@@ -19,6 +20,7 @@ from svigil.backend.monitor.documents import (
     NotFinite,
     ProgressJson,
     ReadingJson,
+    ServiceJson,
     SilenceJson,
     SnapshotJson,
     TaskJson,
@@ -165,7 +167,7 @@ def _reading_json(reading: Reading, verdict: Verdict) -> ReadingJson:
         "remedy": {"verb": remedy.verb, "change": remedy.change, "command": remedy.command} if remedy else None,
         "successor": verdict.successor,
         "role": verdict.role,
-        "service": {"kind": service.kind, "node": service.node, "port": service.port} if service else None,
+        "service": service_json(service) if service else None,
         "cause": diagnosis.cause if diagnosis else None,
         "kind": diagnosis.kind if diagnosis else None,
         "blame": diagnosis.blame if diagnosis else None,
@@ -202,3 +204,7 @@ def _number(value: float | None) -> float | None:
     if value is None or not math.isfinite(value):
         return None
     return int(value) if value == int(value) else value
+
+
+def service_json(service: Service) -> ServiceJson:
+    return {"kind": service.kind, "node": service.node, "port": service.port}

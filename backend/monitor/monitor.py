@@ -62,6 +62,7 @@ class Monitor:
         self._touched_at = clock.monotonic()
         self._wake = asyncio.Event()
         self._stirred = asyncio.Event()
+        self._beat = asyncio.Event()
         self._hidden = False
         self._stirred_at = self._touched_at
         self._requested = False
@@ -119,7 +120,7 @@ class Monitor:
         try:
             await self._read_all()
         except LinkError as outage:
-            return structs.replace(self._snapshot(), queue=structs.replace(self._queue, outage=outage))
+            return structs.replace(self.snapshot(), queue=structs.replace(self._queue, outage=outage))
         self._relate()  # a log may have named its job's next leg
         return await self._after_upkeep()
 
@@ -131,6 +132,11 @@ class Monitor:
                 group.create_task(self._keep_reading(publish))
         finally:
             await self.aclose()
+
+    async def next_snapshot(self) -> Snapshot:
+        """Wait for the next beat of `run`. Work that follows a job this way asks Slurm nothing of its own."""
+        await self._beat.wait()
+        return self.snapshot()
 
     async def aclose(self) -> None:
         await self.reader.close()
@@ -168,7 +174,8 @@ class Monitor:
         self._stirred_at = clock.monotonic()
         self._stirred.set()
 
-    def _snapshot(self) -> Snapshot:
+    def snapshot(self) -> Snapshot:
+        """Return what is known now, without asking anything."""
         notices = [*self._queue.notices, *self.reader.notices, *map(str, self._locators.problems)]
         if problem := self.cluster.slurm.sharing_problem:
             notices.append(f"Nothing can be remembered or shared: {problem}")
@@ -194,7 +201,7 @@ class Monitor:
     async def _ask_slurm(self, max_age: float, publish: Publish) -> None:
         self._adopt(await self._ledger.poll_queue(max_age))
         if self._queue.jobs or self._queue.outage:
-            publish(self._snapshot())  # accounting can be slow, and must not hold the queue back
+            publish(self.snapshot())  # accounting can be slow, and must not hold the queue back
         queue = await self._ledger.poll_accounting(max_age)
         with suppress(SvigilError):
             await self._locators.refresh(queue.jobs, self.reader.wanted | self._few_named(queue))
@@ -202,7 +209,7 @@ class Monitor:
             await self._ask_for_successors(queue, max_age)
         self._adopt(queue)
         self._relate()
-        publish(self._snapshot())
+        publish(self.snapshot())
 
     def _relate(self) -> None:
         observed = observed_origins(self._whole_jobs, self.reader.readings)
@@ -241,12 +248,12 @@ class Monitor:
             self._origins_read_for = present
 
     async def _after_upkeep(self) -> Snapshot:
-        snapshot = self._snapshot()
+        snapshot = self.snapshot()
         messages = []
         for duty in self._upkeep if self._queue.polled_at and not self._queue.outage else ():
             with suppress(SvigilError):  # the link or the home is out of order, and the next poll tries again
                 messages += await duty.after_poll(snapshot)
-        return structs.replace(self._snapshot(), messages=tuple(messages))
+        return structs.replace(self.snapshot(), messages=tuple(messages))
 
     async def _keep_polling(self, publish: Publish) -> None:
         while True:
@@ -278,7 +285,9 @@ class Monitor:
                 if self._queue.outage is None:  # the poll finds out whether the link is back
                     self._adopt(await self._ledger.poll_queue(self.interval))
                     self._wake.set()
-            publish(self._snapshot())
+            publish(self.snapshot())
+            self._beat.set()
+            self._beat.clear()
             await self._next_beat(began)
 
     async def _next_beat(self, last: float) -> None:

@@ -168,6 +168,12 @@ class Reader:
         )
         return {task_id.partition(".")[0] for task_id in task_ids if task_id in self._schedule.tasks}
 
+    def hints_of(self, task: Task) -> list[str]:
+        """Return the telling lines of a running task's logs and its steps'. They may hold secrets, unlike a reading."""
+        followed = self._schedule.followed.get(task.id)
+        logs = (*followed.logs, *self._schedule.logs_of_steps(task)) if followed else ()
+        return [line for log in logs for line in log.hints]
+
     def set_whole_jobs(self, jobs: Sequence[Job], located: Set[str] | None) -> None:
         """`located` are the ended tasks whose logs have been looked for since their end, or None for all."""
         self._writers.update(jobs)

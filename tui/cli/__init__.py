@@ -24,6 +24,7 @@ COMMANDS = {
     "diagnose": ("diagnose", "Why a job or a log failed, and how far it got."),
     "compare": ("compare", "Rank the runs of a sweep."),
     "inspect": ("inspect", "Look at a running job's processes, and name the odd rank."),
+    "open": ("open", "Make a job's notebook or other server reachable from here."),
     "why": ("why", "Why a job waits, and what would start it sooner."),
     "cancel": ("actions", "Cancel jobs, or send them a signal."),
     "requeue": ("actions", "Run tasks again, with changes if need be."),

@@ -12,7 +12,7 @@ from svigil.tui.view.spans import Row, fit, hints, width_of
 
 MOST = 7  # besides help and quit
 ACTIONS = frozenset({"cancel", "requeue", "extend", "release", "update"})
-OWN_ONLY = ACTIONS | {"why", "compare", "plot", "inspect", "usage", "shell", "attempts", "trouble", "mark"}
+OWN_ONLY = ACTIONS | {"why", "compare", "plot", "inspect", "usage", "shell", "open", "attempts", "trouble", "mark"}
 
 
 def for_marks() -> Iterator[str]:
@@ -34,6 +34,8 @@ def for_job(selection: Selection) -> Iterator[str]:
     else:
         tally = selection.snapshot.tally(job)
         may_rerun = tally[Outcome.FAILED] or not (job.active or job.is_array)
+        if (task := selection.task) and task.executing and selection.snapshot.reading(task).service:
+            yield "open"
         if may_rerun and any(selection.snapshot.verdict(task).remedy for task in job.tasks if not task.active):
             yield "requeue"
         has_failed_step = any(selection.snapshot.verdict(step).trouble for step in job.steps)
@@ -76,6 +78,8 @@ def labels_for(selection: Selection) -> dict[str, str]:
 
 
 def _for_state(task: Task, reading: Reading, verdict: Verdict) -> Iterator[str]:
+    if reading.service and task.executing:
+        yield "open"
     if reading.silence:
         yield "inspect"
     if verdict.remedy and verdict.remedy.ids in ((task.id,), verdict.failed_runs):

@@ -6,9 +6,7 @@ import asyncio
 import json
 import os
 import re
-import stat
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -17,6 +15,7 @@ from typing import TYPE_CHECKING
 from svigil.backend.config import Profile
 from svigil.backend.errors import LinkError
 from svigil.backend.link.pipe import START_TIMEOUT, EndedError, Pipe, ProcessPipe
+from svigil.backend.link.sockets import private_socket_path
 from svigil.backend.link.ssh import launch
 from svigil.backend.link.ssh.attempt import LoginAttempt
 from svigil.backend.link.ssh.hops import Hop, ssh_command
@@ -48,7 +47,7 @@ class OpenSsh:
         self._socket = ""  # of our own master
 
     async def start_probe(self, alias: str, hops: Sequence[Hop], attempt: LoginAttempt) -> Pipe:
-        self._socket = _socket_path()
+        self._socket = private_socket_path()
         argv = [*await self._command(alias, hops[-1], "yes"), "--", alias, launch.COMMAND]
         async with self._asking(attempt) as env, attempt.within(START_TIMEOUT, alias):
             pipe = await ProcessPipe.start(argv, env)
@@ -119,7 +118,7 @@ class OpenSsh:
             relays.append(asyncio.create_task(relay(reader, writer)))
 
         relays: list[asyncio.Task[None]] = []
-        path = _socket_path()
+        path = private_socket_path()
         server = await asyncio.start_unix_server(accept, path)
         try:
             yield {
@@ -136,17 +135,6 @@ class OpenSsh:
                 task.cancel()
             with suppress(OSError):
                 os.unlink(path)
-
-
-def _socket_path() -> str:
-    """A new one, in a folder that is the user's alone. Not in $TMPDIR, which on macOS is too long for a socket."""
-    folder = f"/tmp/svigil-ssh-{os.getuid()}"
-    with suppress(FileExistsError):
-        os.mkdir(folder, 0o700)
-    status = os.lstat(folder)
-    if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode) or status.st_mode & 0o077:
-        folder = tempfile.mkdtemp(prefix="svigil-ssh-", dir="/tmp")
-    return f"{folder}/{os.urandom(6).hex()}"
 
 
 def _failure(said: str) -> LinkError:

@@ -12,11 +12,16 @@ MORE = "+"
 LAST = "."
 
 
-def main() -> None:
-    module, function, arguments = json.loads(sys.stdin.buffer.readline().decode())
+def give_way() -> None:
+    """Let the job's own processes go first."""
     os.nice(5)
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # if memory runs out, this is what the kernel kills
+
+
+def main() -> None:
+    module, function, arguments = json.loads(sys.stdin.buffer.readline().decode())
+    give_way()
     for result in getattr(importlib.import_module(module), function)(**arguments):
         text = json.dumps(result)
         for start in range(0, len(text), PIECE):

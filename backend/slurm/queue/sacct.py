@@ -11,7 +11,8 @@ from svigil.backend.slurm.values import epoch, integer, text
 
 OWN_STEP_NAME = "svigil-sampler"
 SHELL_STEP_NAME = "svigil-shell"
-OWN_STEP_NAMES = (OWN_STEP_NAME, SHELL_STEP_NAME)  # these are not the job's work
+RELAY_STEP_NAME = "svigil-open"
+OWN_STEP_NAMES = (OWN_STEP_NAME, SHELL_STEP_NAME, RELAY_STEP_NAME)  # these are not the job's work
 FIELDS = (
     *("JobID", "JobIDRaw", "JobName", "State", "Submit", "Start", "End", "Suspended", "Timelimit", "ExitCode"),
     *("Partition", "Account", "QOS", "NodeList", "AllocTRES", "ReqTRES", "WorkDir", "Comment"),

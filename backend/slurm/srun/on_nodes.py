@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from typing import ParamSpec, TypeVar
 
-from svigil.backend.errors import SlurmError
+from svigil.backend.errors import InputError, SlurmError
 from svigil.backend.link import bundle
 from svigil.backend.link.link import by_name
 from svigil.backend.model.jobs import Task
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 # It always ends with 0, or the job's derived exit code would show it. Signals meant for the job reach every step.
 # $1 is the login host's Python, which a compute node may lack.
-_SHELL = f"""trap '' HUP INT QUIT USR1 USR2 ALRM XCPU PIPE; trap : TERM
+PYTHON_SCRIPT = f"""trap '' HUP INT QUIT USR1 USR2 ALRM XCPU PIPE; trap : TERM
 for python in "$1" python3 /usr/libexec/platform-python; do
   if "$python" -I -S -c '' 2>/dev/null; then
     "$python" -I -S -c '{bundle.BOOT}'; exit 0
@@ -61,9 +61,14 @@ async def on_nodes(
                         with suppress(ValueError):  # srun has lost a piece
                             results.append((node, json.loads(pieces.pop(node))))
                 elif line.strip():
-                    yield re.sub(r"^srun: (error: )?", "", line)
+                    yield without_prefix(line)
             if results:
                 yield results
+
+
+def without_prefix(line: str) -> str:
+    """Return a line of a step's output without the words with which srun begins its own."""
+    return re.sub(r"^srun: (error: )?", "", line)
 
 
 def require_overlap(site: Site, what: str) -> None:
@@ -101,7 +106,20 @@ async def commands(slurm: Slurm, task: Task) -> list[list[str]]:
 
 def command(task: Task, site: Site, gpus_per_node: int, only: Sequence[str] = ()) -> list[str]:
     options = step_options(task, site, gpus_per_node, only)
-    return ["srun", *options, f"--job-name={OWN_STEP_NAME}", "/bin/sh", "-c", _SHELL, OWN_STEP_NAME]
+    return ["srun", *options, f"--job-name={OWN_STEP_NAME}", "/bin/sh", "-c", PYTHON_SCRIPT, OWN_STEP_NAME]
+
+
+async def options_for_node(slurm: Slurm, task: Task, node: str, what: str) -> list[str]:
+    """For one task on one node, which has to be the job's own. `what` names the step's purpose in an error."""
+    if node not in hosts(task.nodes):
+        raise InputError(f"{task.id} does not run on {node}")
+    site = await slurm.site()
+    require_overlap(site, what)
+    by_gpus = await nodes_by_gpus(slurm, task)
+    gpus = next((count for count, nodes in by_gpus.items() if node in nodes), None)
+    if gpus is None:
+        raise SlurmError(f"{task.id} no longer runs on {node}")
+    return [*step_options(task, site, gpus, [node] if task.node_count > 1 else ()), f"--nodelist={node}"]
 
 
 def step_options(task: Task, site: Site, gpus_per_node: int, only: Sequence[str] = ()) -> list[str]:

@@ -1,13 +1,10 @@
 """A shell for the user on a node of a running job, in an overlapping step."""
 
-from svigil.backend.errors import InputError, SlurmError
 from svigil.backend.model.jobs import Task
 from svigil.backend.probe.host import terminal
 from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue.sacct import SHELL_STEP_NAME
-from svigil.backend.slurm.srun.gpus import nodes_by_gpus
-from svigil.backend.slurm.srun.on_nodes import require_overlap, step_options
-from svigil.backend.slurm.values import hosts
+from svigil.backend.slurm.srun.on_nodes import options_for_node
 
 # It always ends with 0, or the job's derived exit code would show how the user's last command went.
 # A signal for the job's steps comes here too, so the shell and its commands ignore those that jobs use as warnings.
@@ -35,16 +32,8 @@ exit 0
 
 
 async def shell_command(slurm: Slurm, task: Task, node: str) -> list[str]:
-    if node not in hosts(task.nodes):
-        raise InputError(f"{task.id} does not run on {node}")
-    site = await slurm.site()
-    require_overlap(site, "A shell in a job")
-    by_gpus = await nodes_by_gpus(slurm, task)
-    gpus = next((count for count, nodes in by_gpus.items() if node in nodes), None)
-    if gpus is None:
-        raise SlurmError(f"{task.id} no longer runs on {node}")
-    options = step_options(task, site, gpus, [node] if task.node_count > 1 else ())
+    options = await options_for_node(slurm, task, node, "A shell in a job")
     return [
-        *("srun", *options, f"--job-name={SHELL_STEP_NAME}", f"--nodelist={node}", "--pty"),
+        *("srun", *options, f"--job-name={SHELL_STEP_NAME}", "--pty"),
         *("/bin/sh", "-c", _SCRIPT, SHELL_STEP_NAME, task.work_dir),
     ]

@@ -16,6 +16,7 @@ DOCUMENTS = {
     "diagnose": "backend.monitor.documents:VerdictJson",
     "compare": "backend.compare.export:RankingJson",
     "inspect": "backend.inspection.look:InspectionJson",
+    "open": "backend.forward.status:OpeningJson",
     "why": "backend.waiting.explanation:Explanation",
     **dict.fromkeys(ACTIONS, "backend.actions.export:ActionJson"),
     "watch": "backend.watch.report:WatchJson",

@@ -242,7 +242,7 @@ class MonitorLayout(Screen[None]):
         else:
             names = footer.for_job(selection)
             labels |= footer.labels_for(selection) if len(selection.cells or ()) == 1 else {}
-        off = footer.ACTIONS if self.session.cluster.config.read_only else frozenset()
+        off = footer.ACTIONS | {"open"} if self.session.cluster.config.read_only else frozenset()
         off = off if selection.is_own else footer.OWN_ONLY
         return [on(footer.row([name for name in names if name not in off], self.keys, labels, width), "surface")]
 

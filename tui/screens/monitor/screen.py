@@ -1,7 +1,8 @@
 """What each key of the monitor does."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import Binding, BindingType
 
@@ -15,6 +16,9 @@ from svigil.tui.keys import Key
 from svigil.tui.screens.monitor.layout import MonitorLayout
 from svigil.tui.screens.registry import SCREENS, About
 from svigil.tui.session import Session
+
+if TYPE_CHECKING:
+    from svigil.tui.forwards import Forwards
 
 
 class MonitorScreen(MonitorLayout, inherit_bindings=False):
@@ -228,6 +232,16 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         elif not self._is_a_colleagues():
             self.run_worker(open_shell(self.app, self.session, task), group="shell", exclusive=True)
 
+    def action_open_server(self) -> None:
+        from svigil.tui.screens.dialogs.server import ServerScreen
+
+        if not (task := self.selection.task):
+            self.remark("There is no job with a server to open.")
+        elif self.session.simulated:
+            self.remark("The simulated cluster has no servers to open.")
+        elif not self._is_a_colleagues():
+            self.app.push_screen(ServerScreen(self._forwards.of(self.session, task)))
+
     def action_help(self) -> None:
         from svigil.tui.screens.pages.help import HelpScreen
 
@@ -266,6 +280,12 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         if isinstance(screen, Framed):
             screen.place = part.place
         self.app.push_screen(screen, closed)
+
+    @cached_property
+    def _forwards(self) -> "Forwards":
+        from svigil.tui.forwards import Forwards
+
+        return Forwards(self, self.keys["open"].shown[0])
 
     def _is_a_colleagues(self) -> bool:
         """Tells the user, if the job under the cursor is."""
