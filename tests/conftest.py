@@ -132,5 +132,11 @@ def launchers():
 @pytest.fixture(scope="session")
 def servers():
     """Like `launchers`, with real servers and the managers of pilots."""
-    pinned = ["jupyter-server==2.21.3", "uvicorn==0.58.0", "dask-jobqueue==0.9.0", "parsl==2026.11.30"]
+    pinned = [
+        "jupyter-server==2.21.3",
+        "ipykernel==7.4.0",
+        "uvicorn==0.58.0",
+        "dask-jobqueue==0.9.0",
+        "parsl==2026.11.30",
+    ]
     return python_with([*pinned, f"tensorboard=={version('tensorboard')}"])

@@ -40,7 +40,9 @@ def test_a_mistyped_theme_is_reported():
         starting_theme(load_palettes(), "lihgt")
 
 
-@pytest.mark.parametrize(("key", "name"), [("I", "inspect"), ("!", "shell"), ("O", "pager"), ("@", "colleagues")])
+@pytest.mark.parametrize(
+    ("key", "name"), [("I", "inspect"), ("!", "shell"), ("O", "pager"), ("@", "colleagues"), ("b", "open")]
+)
 async def test_a_key_that_the_user_has_bound_wins_over_a_later_default(key, name):
     assert keymap({"details": key})[name].keys == ""
     async with demo(Config(keys={"details": key})) as user:
