@@ -59,14 +59,14 @@ class Forward:
 
     async def _await_service(self) -> Service | None:
         """Return the server to go to, or None once the task has ended."""
-        pause = 1
+        pause = max(1, self._cluster.profile.poll_floor)
         while (task := self.task).active:
             if task.elsewhere:
                 raise InputError(f"{task.id} is on another cluster of the federation", "Open it from that cluster.")
             if service := self._service(task):
                 return service
             self._tell(_waiting_for(task, self._monitor.snapshot().queue.outage))
-            if task.stopping and pause < self._monitor.interval:  # within seconds it ends, or is queued again
+            if _may_change_soon(task, self._cluster.link.now()) and pause < self._monitor.interval:
                 await asyncio.sleep(pause)
                 await self._await_poll()
                 pause *= 2
@@ -139,6 +139,12 @@ class Forward:
         if status != self._status:
             self._status = status
             self._report(status)
+
+
+def _may_change_soon(task: Task, now: float) -> bool:
+    """Whether it is worth a few early polls: Slurm is stopping the task, or has only just been given it."""
+    is_new = task.phase is Phase.PENDING and not task.held and now - (task.submitted or 0) < MINUTE
+    return task.stopping or is_new
 
 
 def _waiting_for(task: Task, outage: SvigilError | None) -> Status:

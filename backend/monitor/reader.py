@@ -169,9 +169,9 @@ class Reader:
         return {task_id.partition(".")[0] for task_id in task_ids if task_id in self._schedule.tasks}
 
     def hints_of(self, task: Task) -> list[str]:
-        """Return the telling lines of a running task's logs and its steps'. They may hold secrets, unlike a reading."""
-        followed = self._schedule.followed.get(task.id)
-        logs = (*followed.logs, *self._schedule.logs_of_steps(task)) if followed else ()
+        """Return the telling lines of a running task and all its steps. Unlike a reading, they may hold secrets."""
+        followed = self._schedule.followed.get(task.parent_id)
+        logs = (*followed.logs, *self._schedule.logs_of_steps(followed.task)) if followed else ()
         return [line for log in logs for line in log.hints]
 
     def set_whole_jobs(self, jobs: Sequence[Job], located: Set[str] | None) -> None:

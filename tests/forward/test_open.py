@@ -194,7 +194,7 @@ def test_a_server_on_the_second_node_carries_large_files_and_outlasts_a_signal_a
         assert fetch(f"{url}weights").read() == data
         with socket.create_connection(("127.0.0.1", urlsplit(url).port)):
             assert until(lambda: nodes_connected_to(lab, port)) == {"node2"}
-        [step] = lab.admin("squeue", "-hs", "-j", job, "-n", "svigil-open", "-o", "%i").split()
+        step = re.search(r"(\S+) svigil-open", lab.admin("squeue", "-hs", "-j", job, "-o", "%i %j"))[1]
         lab.run("scancel", "--signal=USR1", step)
         assert answers(url) and len(relay_steps(lab, job)) == 1
 
