@@ -71,18 +71,14 @@ async def transfers(lab, job, transport, data):
         url = (await eventually(lambda: statuses and statuses[-1].opening)).url
         pages = [await asyncio.to_thread(seconds, download, f"{url}server.py") for _ in range(20)]
         idle = [await timed(cluster.link.run(["true"])) for _ in range(20)]
-        print(
-            f"  a small page {statistics.median(pages) * 1000:.0f} ms; a command {statistics.median(idle) * 1000:.0f} ms"
-        )
+        print(f"  a small page {statistics.median(pages):.3f} s; a command {statistics.median(idle):.3f} s")
         for name, *work in (("down", download, f"{url}weights"), ("up", upload, url, data)):
             moving = asyncio.create_task(asyncio.to_thread(seconds, *work))
             delays = []
             while not moving.done():
                 delays.append(await timed(cluster.link.run(["true"])))
                 await asyncio.wait([moving], timeout=0.2)
-            print(
-                f"  {name} {SIZE / 1e6 / moving.result():.1f} MB/s; a command meanwhile {max(delays) * 1000:.0f} ms at most"
-            )
+            print(f"  {name} {SIZE / 1e6 / moving.result():.1f} MB/s; a command meanwhile up to {max(delays):.3f} s")
 
     async with aclosing(Monitor(cluster, Scope.only([JobRef(job)]))) as monitor:
         await monitor.poll(0)

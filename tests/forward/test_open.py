@@ -47,8 +47,9 @@ NOTEBOOK = """
 """
 # It says whatever it is told to, serves the job's folder, and ends well when the file `stop` appears.
 SERVER = """
-    import http.server, os, sys
+    import http.server, os, signal, sys
 
+    signal.signal(signal.SIGUSR1, lambda *_: open("warned", "w").close())
     server = http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), http.server.SimpleHTTPRequestHandler)
     server.timeout = 0.1
     print(*sys.argv[2:], flush=True)
@@ -194,9 +195,9 @@ def test_a_server_on_the_second_node_carries_large_files_and_outlasts_a_signal_a
         assert fetch(f"{url}weights").read() == data
         with socket.create_connection(("127.0.0.1", urlsplit(url).port)):
             assert until(lambda: nodes_connected_to(lab, port)) == {"node2"}
-        step = re.search(r"(\S+) svigil-open", lab.admin("squeue", "-hs", "-j", job, "-o", "%i %j"))[1]
-        lab.run("scancel", "--signal=USR1", step)
-        assert answers(url) and len(relay_steps(lab, job)) == 1
+        lab.run("scancel", "--signal=USR1", job)
+        until((lab.work / "warned").exists)
+        assert answers(url) and "Asking Slurm" not in forward.said
 
         lab.run("scontrol", "requeue", job)
         forward.says(f"Waiting for {job} to start")
