@@ -20,6 +20,7 @@ class Opened:
         self.process = process
         self._stdout = stdout
         self._stderr = stderr
+        self._heard = 0
 
     @property
     def said(self):
@@ -30,7 +31,9 @@ class Opened:
         return self._stdout.read_text().splitlines()
 
     def says(self, words):
-        self._until(lambda: words in self.said)
+        """Wait for these words, after those that were last waited for."""
+        self._until(lambda: words in self.said[self._heard :])
+        self._heard = self.said.index(words, self._heard) + len(words)
 
     def line(self, number=0):
         self._until(lambda: self._stdout.read_text().count("\n") > number)

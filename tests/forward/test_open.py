@@ -199,10 +199,11 @@ def test_a_server_on_the_second_node_carries_large_files_and_outlasts_a_signal_a
         until((lab.work / "warned").exists)
         assert answers(url) and "Asking Slurm" not in forward.said
 
+        forward.says("Forwarding")
         lab.run("scontrol", "requeue", job)
         forward.says(f"Waiting for {job} to start")
         lab.run("scontrol", "update", f"JobId={job}", "StartTime=now")
-        assert answers(url) and forward.printed == [url]
+        assert answers(url) and forward.printed == [url], forward.said
 
         forward.process.send_signal(signal.SIGINT)
         assert forward.process.wait(60) == 130
