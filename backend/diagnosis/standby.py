@@ -50,7 +50,7 @@ def engine_stall(logs: Sequence[Log]) -> Silence | None:
                 reason=Reason.NO_TOKENS,
                 since=engine.since,
                 seconds=engine.seconds,
-                evidence=engine.report.partition("tokens/s, ")[2],
+                evidence=engine.report,
                 advice="Its engine has requests and answers none of them, so start the server again.",
                 action="requeue",
             )

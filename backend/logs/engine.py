@@ -8,8 +8,9 @@ from svigil.backend.model.units import DAY, HOUR, MINUTE
 from svigil.backend.probe.logs.loglines import Line
 
 _REPORT = re.compile(
-    r"(\d\d):(\d\d):(\d\d)\b.*(Avg prompt throughput: ([\d.]+) tokens/s, Avg generation throughput: ([\d.]+) tokens/s,"
-    r" Running: (\d+) reqs,.*?(?:Waiting|Pending): (\d+) reqs)"
+    r"(\d\d):(\d\d):(\d\d)\b.*Avg prompt throughput: (?P<read>[\d.]+) tokens/s, Avg generation throughput: "
+    r"(?P<report>(?P<made>[\d.]+) tokens/s, Running: (?P<running>\d+) reqs,"
+    r".*?(?:Waiting|Pending): (?P<waiting>\d+) reqs)"
 )
 _ANSWER = re.compile(r'"POST /\S* HTTP/[\d.]+" 200')
 
@@ -42,12 +43,12 @@ class Engine:
 
     def _take(self, found: re.Match[str]) -> None:
         time_of_day = int(found[1]) * HOUR + int(found[2]) * MINUTE + int(found[3])
-        makes_tokens = (found[5] + found[6]).strip("0.")
-        has_requests = (found[7] + found[8]).strip("0")
+        makes_tokens = (found["read"] + found["made"]).strip("0.")
+        has_requests = (found["running"] + found["waiting"]).strip("0")
         load = Load.WORKING if makes_tokens else Load.STUCK if has_requests else Load.IDLE
         if load is self.load:
             # The lines of several processes can be a little out of order.
             self.seconds += (time_of_day - self._time_of_day + MINUTE) % DAY - MINUTE
         else:
             self.seconds, self.since = 0, None
-        self.load, self.report, self._time_of_day = load, found[4], time_of_day
+        self.load, self.report, self._time_of_day = load, found["report"], time_of_day

@@ -6,6 +6,8 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
+from msgspec import structs
+
 from svigil.backend.logs.log import Log
 from svigil.backend.logs.progress.tick import Purpose
 from svigil.backend.logs.rules import compiled
@@ -45,12 +47,19 @@ def part_of(
     service = _announced(task, lines) or _unannounced(task, starts, hints) or listening
     if manager := _manager(lines, started):
         return Part(Role.MANAGER, manager.name, service)
+    names = [program.name for program in started]
     if started and _does_nothing_else(task, starts, logs):
         if started[0].role is Role.PILOT:
             return Part(Role.PILOT, started[0].name)
         # A server that is not up yet can hang or fail like any run.
-        return Part(Role.SERVICE, service.kind, service) if service else _A_RUN
-    if service and _may_be_its_work(service, started) and not is_tracked and not _may_be_a_run(task, logs):
+        if not service or (service.kind not in names and _is_a_dashboard(service)):
+            return Part(service=service)
+        # It may be announced by a library that it is built on, as older releases of vLLM are by uvicorn.
+        service = service if service.kind in names else structs.replace(service, kind=names[0])
+        return Part(Role.SERVICE, service.kind, service)
+    # The script's own program may be the server, unless that is one which the script or a run starts on the side.
+    is_its_own = service and service.kind not in names and not _is_a_dashboard(service)
+    if service and is_its_own and not is_tracked and not _may_be_a_run(task, logs):
         return Part(Role.SERVICE, service.kind, service)
     return Part(service=service)
 
@@ -112,10 +121,8 @@ def _does_nothing_else(task: Task, starts: Sequence[Start], logs: Sequence[Log])
     return not before or not (has_died or _trains(logs) or _NAME_OF_A_RUN.search(_file_name(task)))
 
 
-def _may_be_its_work(service: Service, started: Sequence[Program]) -> bool:
-    """Whether the server may be the script's own program, and not something that runs beside that."""
-    is_a_dashboard = any(program.is_dashboard for program in programs() if program.name == service.kind)
-    return not is_a_dashboard and all(program.name != service.kind for program in started)
+def _is_a_dashboard(service: Service) -> bool:
+    return any(program.is_dashboard for program in programs() if program.name == service.kind)
 
 
 def _may_be_a_run(task: Task, logs: Sequence[Log]) -> bool:

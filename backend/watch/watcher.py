@@ -142,7 +142,7 @@ class Watcher:
         for notice in snapshot.notices:
             self._mention(notice)
         for concern in (concern for concern in snapshot.concerns if concern.kind == "ending"):
-            self._mention(f"{concern.title}: {concern.subject}. {concern.note}.")
+            self._mention(f"{concern.title}: {concern.subject} ({concern.note})")
         status.store(snapshot, self._cluster.label, only_job=self._request.label)
         site = self._cluster.slurm.known_site
         certain = site is not None and self._job_state.has_all_records(snapshot, site.min_job_age)

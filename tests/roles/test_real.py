@@ -7,6 +7,8 @@ import subprocess
 from contextlib import suppress
 from http.client import HTTPConnection
 
+import pytest
+
 from svigil.backend.roles.announcements import address_in
 from tests.jobs import python, snapshot_when, submit, tasks_of
 from tests.waiting import until
@@ -97,6 +99,7 @@ def watched(lab, job):
     return json.loads(lab.svigil("watch", job, "--json").stdout)
 
 
+@pytest.mark.timeout(480)
 async def test_servers_and_a_parsl_block_are_healthy_while_silent_and_end_normally_at_their_limit(lab, servers):
     lab.clear_history()
     python(lab, "api.py", API)
@@ -110,7 +113,7 @@ async def test_servers_and_a_parsl_block_are_healthy_while_silent_and_end_normal
             "uvicorn": f"srun -o api.log {servers} -m uvicorn api:app --host 127.0.0.1 --port 0 --lifespan off",
             "run": f"{tensorboard} &\npython3 run.py",
         }
-        jobs = {kind: submit(lab, script, "-t", "5", name=f"{kind}.sh") for kind, script in scripts.items()}
+        jobs = {kind: submit(lab, script, "-t", "30", name=f"{kind}.sh") for kind, script in scripts.items()}
         run = jobs.pop("run")
         block = parsl.stdout.readline().strip()
         up = await snapshot_when(
@@ -175,6 +178,14 @@ def test_dask_workers_outlive_a_tasks_exception_and_end_normally_when_the_cluste
         told = lab.svigil("watch", job)
         assert (told.returncode, "1 of 1 continued" in told.stdout) == (0, True), told.stdout
     assert lab.svigil("diagnose", *jobs).stdout.startswith("Ended normally")
+
+
+def test_a_worker_that_cannot_start_is_told_and_never_rerun(lab, servers):
+    job = submit(lab, f"{servers} -m distributed.cli.dask_worker --no-such-option || exit 77")
+    lab.wait_for(job, "FAILED")
+    report = json.loads(lab.svigil("watch", job, "--recover", "--json").stdout)
+    assert (report["exit_code"], report["recovered"], lab.states(job)) == (4, [], {job: "FAILED"})
+    assert "requeue" not in report["next_step"]
 
 
 async def test_a_look_inside_finds_a_server_that_says_nothing_and_passes_over_a_rendezvous(lab):

@@ -54,6 +54,7 @@ SERVICES = [
     ("", jupyter(), "Jupyter", 8888),
     ("tensorboard --logdir runs --bind_all", TENSORBOARD, "TensorBoard", 6006),
     ("python download.py\nvllm serve llama", bars(0, 4, 4, "Capturing graphs") + VLLM + UVICORN, "vLLM", 8000),
+    ("python -m vllm.entrypoints.openai.api_server", UVICORN, "vLLM", 8000),
     ("python -m uvicorn app:app", UVICORN + OF_A_REQUEST, "uvicorn", 8000),
     ("uvicorn app:app --log-level warning --port 9000", "", "uvicorn", 9000),
     ("python api.py", UVICORN + OF_A_REQUEST, "uvicorn", 8000),
@@ -101,6 +102,7 @@ RUNS = [
     ("tensorboard --logdir runs &\npython run.py", TENSORBOARD, "TensorBoard"),
     ("python run.py &\ntensorboard --logdir runs", TENSORBOARD, "TensorBoard"),
     ("python run.py\ntensorboard --logdir runs", STEPS + TENSORBOARD, "TensorBoard"),
+    ("jupyter lab", TENSORBOARD, "TensorBoard"),
     ("bash all.sh", TENSORBOARD, "TensorBoard"),
     ("", TENSORBOARD, "TensorBoard"),
     ("jupyter lab &\npython run.py", jupyter(), "Jupyter"),
@@ -232,7 +234,7 @@ def test_slurm_is_asked_about_a_service_only_if_it_holds_gpus_and_has_long_been_
 
 async def test_a_service_has_a_notice_before_its_limit_and_no_remedy(seen):
     _, verdict, [concern] = await seen("jupyter lab", jupyter(), time_limit=7800)
-    assert (concern.kind, concern.note) == ("ending", "Jupyter stops at its limit of 2h 10m: save your work")
+    assert (concern.kind, concern.note) == ("ending", "save your work: Jupyter stops at its limit of 2h 10m")
     assert verdict.remedy is None
 
 

@@ -90,7 +90,8 @@ def log_of(case: Case) -> str | None:
 
 def rows_of(reading: Reading, verdict: Verdict) -> dict[str, str]:
     silence = reading.silence
-    outlived = [finding for finding in reading.findings if finding != reading.gpu_unused] if not verdict.problem else []
+    has_own_errors = not verdict.problem and not verdict.role.stands_by
+    outlived = [finding for finding in reading.findings if finding != reading.gpu_unused] if has_own_errors else []
     return {
         **evidence_rows(verdict),
         "Warning": reading.warning,

@@ -62,7 +62,7 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
     elif task.phase is Phase.RUNNING and not progress:
         ranked.append((1, _clock(task, now, gauge)))
         if verdict.role is Role.PILOT:
-            ranked.append((7, [(f"A worker for {reading.program}, so it has no forecast.", "muted")]))
+            ranked.append((7, [(f"A {reading.program} worker has no forecast.", "muted")]))
         elif verdict.role is not Role.SERVICE and not task.owner:  # a colleague's log is only shown
             ranked.append((7, [("No progress line seen yet, so no forecast.", "muted")]))
     if run := reading.run:

@@ -163,7 +163,7 @@ def _warning(kind: str, group: Sequence[Trouble]) -> tuple[str, str]:
         return "Will time out" if kind == "will_time_out" else "May time out", _need(group, "needs")
     if kind == "ending":
         limit = f" of {format_duration(first.task.time_limit)}" if len(group) == 1 and first.task.time_limit else ""
-        return "Ends soon", f"{first.reading.program} stops at its limit{limit}: save your work"
+        return "Ends soon", f"save your work: {first.reading.program} stops at its limit{limit}"
     if kind == "idle":
         gpus = sum(trouble.task.gpus for trouble in group)
         held = counted(gpus, "GPU") if gpus else counted(sum(trouble.task.cpus for trouble in group), "CPU")
