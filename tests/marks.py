@@ -38,6 +38,7 @@ VERSIONED = (
     "actions/verbs/test_requeue.py::test_srun_still_works",
     "cluster/test_lab.py::test_the_strict_site_has_scrontab",
     "cluster/test_lab.py::test_the_strict_site_limits_the_rate",
+    "forward/test_open.py::test_a_server_on_the_second_node",
     "inspection/test_look.py::test_it_leaves_no_mark",
     "locators/test_search.py::test_a_steps_log_is_in_the_folder",
     "logs/test_slurmstepd.py",

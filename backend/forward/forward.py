@@ -49,7 +49,7 @@ class Forward:
         async with aclosing(self._entrance):
             while service := await self._await_service():
                 await self._serve(self.task, service)
-        ended = f"{self.task.id} has ended ({self.task.state})"
+        ended = f"Job {self.task.id} has ended ({self.task.state})"
         if not self._entrance.place:
             raise InputError(f"{ended}, so it has no server to open", f"`svigil diagnose {self.task.id}` says how.")
         self._tell(Status(f"{ended}, and its address with it.", is_over=True))
@@ -62,7 +62,7 @@ class Forward:
         pause = max(1, self._cluster.profile.poll_floor)
         while (task := self.task).active:
             if task.elsewhere:
-                raise InputError(f"{task.id} is on another cluster of the federation", "Open it from that cluster.")
+                raise InputError(f"Job {task.id} is on another cluster of the federation", "Open it from that cluster.")
             if service := self._service(task):
                 return service
             self._tell(_waiting_for(task, self._monitor.snapshot().queue.outage))
@@ -88,15 +88,15 @@ class Forward:
         try:
             await first_of(self._relay(task, service), self._follow(task, service))
         except LinkError as outage:
-            self._tell(Status(f"The link is down; trying again. {outage}"))
+            self._tell(Status(f"Reconnecting. {outage}"))
             await asyncio.sleep(RECONNECT)
         except (StepEndedError, HostError) as error:
             self._short_steps = self._short_steps + 1 if clock.monotonic() - began < SHORT_STEP else 0
-            self._tell(Status(f"Asking Slurm whether {task.id} still runs."))
+            self._tell(Status(f"Asking Slurm whether job {task.id} still runs."))
             await self._await_poll()
             if self._short_steps >= MOST_SHORT_STEPS and self.task.executing:
                 raise SlurmError(
-                    f"svigil's step in {task.id} keeps ending: {error.message}",
+                    f"svigil's step in job {task.id} keeps ending: {error.message}",
                     f"Check that `srun --overlap --jobid={task.raw_id} true` works on the login host.",
                 ) from None
 
@@ -149,12 +149,12 @@ def _may_change_soon(task: Task, now: float) -> bool:
 
 def _waiting_for(task: Task, outage: SvigilError | None) -> Status:
     if outage:
-        return Status(f"No news of {task.id}; trying again. {outage}")
+        return Status(f"No news of job {task.id}; trying again. {outage}")
     if task.phase is Phase.PENDING:
-        return Status(": ".join(filter(None, [f"Waiting for {task.id} to start", why_waiting(task)])) + ".")
+        return Status(": ".join(filter(None, [f"Waiting for job {task.id} to start", why_waiting(task)])) + ".")
     if not task.executing:
-        return Status(f"Waiting for {task.id}, which is {task.state}.")
-    return Status(f"Waiting for {task.id} to announce a server.", lacks_port=True)
+        return Status(f"Waiting for job {task.id}, which is {task.state}.")
+    return Status(f"Waiting for job {task.id} to announce a server.", lacks_port=True)
 
 
 async def first_of(*work: Coroutine[Any, Any, None]) -> None:

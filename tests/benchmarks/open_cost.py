@@ -3,6 +3,7 @@
 import asyncio
 import os
 import statistics
+import sys
 import time
 from contextlib import aclosing
 from http.client import HTTPConnection
@@ -11,10 +12,12 @@ from urllib.parse import urlsplit
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
 from svigil.backend.forward.forward import Forward, first_of
+from svigil.backend.link import Link, LocalTransport
 from svigil.backend.link.routes import link_to
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
+from tests.benchmarks.slow_link import RELAY
 from tests.cluster.harness import Lab
 from tests.forward.opened import fetch, free_port, opened
 from tests.jobs import python, submit, tasks_of
@@ -57,9 +60,8 @@ def first_page(lab, job):
         download(forward.line())
 
 
-async def transfers(lab, job, transport, data):
-    profile = Profile(host="lab", ssh_config=str(lab.ssh_config), transport=transport)
-    cluster = Cluster(link_to(profile), Config(), profile)
+async def transfers(link, job, data):
+    cluster = Cluster(link, Config(), Profile())
     statuses = []
 
     async def timed(work):
@@ -78,7 +80,9 @@ async def transfers(lab, job, transport, data):
             while not moving.done():
                 delays.append(await timed(cluster.link.run(["true"])))
                 await asyncio.wait([moving], timeout=0.2)
-            print(f"  {name} {SIZE / 1e6 / moving.result():.1f} MB/s; a command meanwhile up to {max(delays):.3f} s")
+            print(
+                f"  {name} {len(data) / 1e6 / moving.result():.1f} MB/s; a command meanwhile up to {max(delays):.3f} s"
+            )
 
     async with aclosing(Monitor(cluster, Scope.only([JobRef(job)]))) as monitor:
         await monitor.poll(0)
@@ -99,7 +103,13 @@ def main():
             lab.configure(f'[clusters.lab]\nhost = "lab"\ntransport = "{transport}"')
             starts = [seconds(first_page, lab, job) for _ in range(5)]
             print(f"transport {transport}: the first page after {statistics.median(starts):.1f} s")
-            asyncio.run(transfers(lab, job, transport, data))
+            link = link_to(Profile(host="lab", ssh_config=str(lab.ssh_config), transport=transport))
+            asyncio.run(transfers(link, job, data))
+        print("a link with a round trip of 100 ms:")
+        lab.write("weights", data := data[: SIZE // 10])
+        slow = LocalTransport([sys.executable, "-c", RELAY, os.devnull, *lab.as_user("/usr/bin/python3")])
+        slow.remote = True
+        asyncio.run(transfers(Link(slow), job, data))
     finally:
         lab.down()
 

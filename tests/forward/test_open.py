@@ -16,6 +16,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from svigil.backend.cluster import Cluster
+from svigil.backend.config import Config, Profile
+from svigil.backend.link import Link, LocalTransport
 from tests.forward.opened import (
     fetch,
     free_port,
@@ -104,7 +107,7 @@ def test_a_notebook_is_reached_from_a_laptop_outlasts_a_cut_and_ends_with_its_jo
         assert not any(token in command + environment for command, environment in processes().values())
 
         lab.control("cut")
-        forward.says("The link is down")
+        forward.says("Reconnecting")
         assert fetch(status_url(found["url"])).status == 200  # it is kept waiting, and not refused
         until(lambda: [step[:2] for step in relay_steps(lab, job)] == [["COMPLETED", "0:0"], ["RUNNING", "0:0"]])
 
@@ -201,7 +204,7 @@ def test_a_server_on_the_second_node_carries_large_files_and_outlasts_a_signal_a
 
         forward.says("Forwarding")
         lab.run("scontrol", "requeue", job)
-        forward.says(f"Waiting for {job} to start")
+        forward.says(f"Waiting for job {job} to start")
         lab.run("scontrol", "update", f"JobId={job}", "StartTime=now")
         assert answers(url) and forward.printed == [url], forward.said
 
@@ -227,6 +230,18 @@ def test_what_cannot_be_opened_is_refused_with_the_reason(lab):
         assert "Another user's program" in refusal("open", running, "--port", str(roots.getsockname()[1]))
 
 
+async def test_a_site_that_refuses_the_step_is_asked_three_times_and_then_quoted(lab):
+    job = lab.submit("--wrap", "sleep 600")
+    lab.wait_for(job, "RUNNING")
+    srun = lab.write("srun", "#!/bin/sh\necho >>$0.tries\necho 'srun: error: Steps are not allowed' >&2")
+    link = Link(LocalTransport(lab.as_user("/usr/bin/python3")), {"srun": [str(srun)]})
+    async with monitor(lambda: Cluster(link, Config(), Profile()), job) as user:
+        await user.sees("wrap")
+        await user.press("b", "p", "1", "enter")
+        await user.sees("keeps ending: Steps are not allowed", "srun --overlap")
+    assert (lab.work / "srun.tries").read_text() == "\n" * 3
+
+
 async def test_the_key_waits_for_the_job_and_its_server_and_keeps_it_open_behind_the_monitor(lab):
     port = free_port()
     said = f"[I 10:00:00 ServerApp] http://localhost:{port}/?token=5e1c0f9a77b3d2e4"
@@ -236,7 +251,7 @@ async def test_the_key_waits_for_the_job_and_its_server_and_keeps_it_open_behind
         await user.sees("job.sh")
         assert "open server" not in user.screen
         await user.press("b")
-        await user.sees(f"Waiting for {job} to start: held")
+        await user.sees(f"Waiting for job {job} to start: held")
         lab.run("scontrol", "release", job)
         await user.sees("to announce a server", "press p")
         await user.press("p", *str(port), "enter")

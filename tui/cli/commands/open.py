@@ -70,7 +70,7 @@ class Printer:
             if self._as_json:
                 click.echo(json.dumps(opening_json(opening)))
             else:
-                self._say(f"{opening.directions} Ctrl-C closes it, and leaves the job running.")
+                self._say(opening.directions)
                 for line in filter(None, [opening.place.ssh_command, opening.url]):
                     click.echo(printable(line))
 

@@ -74,7 +74,7 @@ class ServerScreen(Dialog[None]):
         opening = self._forward.status.opening
         keys = [("y", "copy address")] if opening else []
         keys += [("s", "copy ssh line")] if opening and opening.place.ssh_command else []
-        keys += [("x", "close" if opening else "stop waiting")] if self._forward.is_running else []
+        keys += [("x", "stop forwarding" if opening else "stop waiting")] if self._forward.is_running else []
         self.set_keys([*keys, ("p", "port")])
         self._text.redraw()
 
