@@ -18,7 +18,8 @@ from svigil.backend.model.units import MINUTE
 from svigil.backend.monitor.monitor import RECONNECT, Monitor
 from svigil.backend.roles.announcements import Address, address_in
 from svigil.backend.slurm.reasons import why_waiting
-from svigil.backend.slurm.srun.relay import StepEndedError, relay_to
+from svigil.backend.slurm.srun.on_nodes import require_overlap
+from svigil.backend.slurm.srun.relay import PURPOSE, relay_to
 
 ANNOUNCED_WITHIN = 5  # seconds from a server's start until the line with its token has been read
 SHORT_STEP = MINUTE
@@ -46,6 +47,7 @@ class Forward:
     async def run(self) -> None:
         """Return when the job has ended. Raise if it does so before its server was reached."""
         require_leave_to_enter(self._cluster)
+        require_overlap(await self._cluster.slurm.site(), PURPOSE)
         async with aclosing(self._entrance):
             while service := await self._await_service():
                 await self._serve(self.task, service)
@@ -90,7 +92,7 @@ class Forward:
         except LinkError as outage:
             self._tell(Status(f"Reconnecting. {outage}"))
             await asyncio.sleep(RECONNECT)
-        except (StepEndedError, HostError) as error:
+        except (SlurmError, HostError) as error:
             self._short_steps = self._short_steps + 1 if clock.monotonic() - began < SHORT_STEP else 0
             self._tell(Status(f"Asking Slurm whether job {task.id} still runs."))
             await self._await_poll()

@@ -80,9 +80,8 @@ async def transfers(link, job, data):
             while not moving.done():
                 delays.append(await timed(cluster.link.run(["true"])))
                 await asyncio.wait([moving], timeout=0.2)
-            print(
-                f"  {name} {len(data) / 1e6 / moving.result():.1f} MB/s; a command meanwhile up to {max(delays):.3f} s"
-            )
+            speed = len(data) / 1e6 / moving.result()
+            print(f"  {name} {speed:.1f} MB/s; a command meanwhile up to {max(delays):.3f} s")
 
     async with aclosing(Monitor(cluster, Scope.only([JobRef(job)]))) as monitor:
         await monitor.poll(0)

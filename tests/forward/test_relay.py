@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from svigil.backend.errors import InputError
+from svigil.backend.errors import InputError, SlurmError
 from svigil.backend.forward.entrance import Entrance
 from svigil.backend.link import Link, LocalTransport
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.roles import Service
 from svigil.backend.probe.runtime.multiplexer import PIECE, WINDOW, Multiplexer
 from svigil.backend.slurm.client import Site, Slurm
-from svigil.backend.slurm.srun.relay import StepEndedError, relay_to
+from svigil.backend.slurm.srun.relay import relay_to
 from tests.probe.runtime.test_server import oldest_python
 from tests.waiting import eventually
 
@@ -180,7 +180,7 @@ async def test_it_waits_for_a_server_that_is_not_listening_yet():
 )
 async def test_a_step_that_fails_says_why(srun, words):
     async with slurm_with(srun) as slurm:
-        with pytest.raises(StepEndedError, match=words):
+        with pytest.raises(SlurmError, match=words):
             await anext(relay_to(slurm, TASK, Service("server", "n1", 1)))
 
 

@@ -17,19 +17,16 @@ from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue.sacct import RELAY_STEP_NAME
 from svigil.backend.slurm.srun.on_nodes import PYTHON_SCRIPT, options_for_node, without_prefix
 
-
-class StepEndedError(SlurmError):
-    """The step did not start, or has ended. The job may have ended too."""
-
-
-async def relay_command(slurm: Slurm, task: Task, node: str) -> list[str]:
-    options = await options_for_node(slurm, task, node, "Opening a job's server")
-    return ["srun", *options, f"--job-name={RELAY_STEP_NAME}", "/bin/sh", "-c", PYTHON_SCRIPT, RELAY_STEP_NAME]
+PURPOSE = "Opening a job's server"
 
 
 async def relay_to(slurm: Slurm, task: Task, service: Service) -> AsyncGenerator[Multiplexer | None]:
-    """Yield the way to the server when that listens, and None when it does not. Closing this ends the step."""
-    argv = await relay_command(slurm, task, service.node)
+    """Yield the way to the server when that listens, and None when it does not. Closing this ends the step.
+
+    It raises SlurmError if the step does not start or ends, which it does with its job.
+    """
+    options = await options_for_node(slurm, task, service.node, PURPOSE)
+    argv = ["srun", *options, f"--job-name={RELAY_STEP_NAME}", "/bin/sh", "-c", PYTHON_SCRIPT, RELAY_STEP_NAME]
     program = bundle.program(relay.__name__, bundle.needed_by(relay.__name__))
     outbox = _Outbox()
     step = slurm.link.stream(node_step.step, feed=outbox.pieces())(argv, f"{program}{service.port}\n", {MARK: "1"})
@@ -49,14 +46,14 @@ async def relay_to(slurm: Slurm, task: Task, service: Service) -> AsyncGenerator
                         yield multiplexer if line == relay.LISTENING else None
                     elif line.strip():
                         said = without_prefix(line)[:200]
-    raise StepEndedError(said)
+    raise SlurmError(said)
 
 
 def _receive(multiplexer: Multiplexer, line: str) -> None:
     try:
         multiplexer.receive(line)
     except ValueError:
-        raise StepEndedError("something else has printed into its output") from None
+        raise SlurmError("something else has printed into its output") from None
 
 
 class _Outbox:
