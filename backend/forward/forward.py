@@ -24,6 +24,7 @@ from svigil.backend.slurm.srun.relay import PURPOSE, relay_to
 ANNOUNCED_WITHIN = 5  # seconds from a server's start until the line with its token has been read
 SHORT_STEP = MINUTE
 MOST_SHORT_STEPS = 3  # in a row; each one takes a step number of the job's
+LONGEST_PAUSE = 2 * MINUTE  # between further tries, for a server that has been reached before
 
 
 class Forward:
@@ -94,13 +95,21 @@ class Forward:
             await asyncio.sleep(RECONNECT)
         except (SlurmError, HostError) as error:
             self._short_steps = self._short_steps + 1 if clock.monotonic() - began < SHORT_STEP else 0
-            self._tell(Status(f"Asking Slurm whether job {task.id} still runs."))
-            await self._await_poll()
-            if self._short_steps >= MOST_SHORT_STEPS and self.task.executing:
-                raise SlurmError(
-                    f"svigil's step in job {task.id} keeps ending: {error.message}",
-                    f"Check that `srun --overlap --jobid={task.raw_id} true` works on the login host.",
-                ) from None
+            await self._recover(task, service, error.message)
+
+    async def _recover(self, task: Task, service: Service, cause: str) -> None:
+        """Wait until another step is worth a try. A controller that has restarted refuses steps for a while."""
+        self._tell(Status(f"Asking Slurm whether job {task.id} still runs."))
+        await self._await_poll()
+        if self._short_steps < MOST_SHORT_STEPS or not self.task.executing:
+            return
+        problem = f"svigil's step in job {task.id} keeps ending: {cause}"
+        if not self._entrance.place:
+            raise SlurmError(
+                problem, f"Check that `srun --overlap --jobid={task.raw_id} true` works on the login host."
+            )
+        self._tell(Status(f"{problem.rstrip('.')}. Trying again."))
+        await first_of(asyncio.sleep(min(2**self._short_steps, LONGEST_PAUSE)), self._follow(task, service))
 
     async def _relay(self, task: Task, service: Service) -> None:
         whole = task_to_enter(self._cluster, self._monitor.snapshot().jobs, task)
