@@ -105,9 +105,8 @@ class Forward:
             return
         problem = f"svigil's step in job {task.id} keeps ending: {cause}"
         if not self._entrance.place:
-            raise SlurmError(
-                problem, f"Check that `srun --overlap --jobid={task.raw_id} true` works on the login host."
-            )
+            hint = f"Check that `srun --overlap --jobid={task.raw_id} true` works on the login host."
+            raise SlurmError(problem, hint)
         self._tell(Status(f"{problem.rstrip('.')}. Trying again."))
         await first_of(asyncio.sleep(min(2**self._short_steps, LONGEST_PAUSE)), self._follow(task, service))
 
