@@ -238,7 +238,7 @@ async def test_a_site_that_refuses_the_step_is_asked_three_times_and_then_quoted
     async with monitor(lambda: Cluster(link, Config(), Profile()), job) as user:
         await user.sees("wrap")
         await user.press("b", "p", "1", "enter")
-        await user.sees("keeps ending: Steps are not allowed", "srun --overlap")
+        await user.sees("keeps ending: Steps are not allowed", f"--jobid={job}", timeout=30)
     assert (lab.work / "srun.tries").read_text() == "\n" * 3
 
 
