@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from svigil.backend.model.setup import UTILITIES, Flow, HiddenBy
+from svigil.backend.roles.commands import program_of
 from svigil.backend.script.statements import Statement, statements, words_as_written
 from svigil.backend.script.syntax import SHELLS, line_of, parsed, shebang_of, shell_of, text_of
 
@@ -194,7 +195,7 @@ class _Walk:
             self.errexit = True
         elif name in self._functions:
             self.visit(self._functions[name], place)
-        elif is_a_program(words):
+        elif is_a_program(words) and not (place.hidden_by == "background" and _is_a_dashboard(words)):
             is_shown = (self.errexit and place.stops) or text_of(node).startswith("exec ")
             hidden_by: HiddenBy = "wrapper" if _is_wrapped(words) else "" if is_shown else place.hidden_by
             lines = range(line_of(node), node.end_point[0] + 2)
@@ -224,6 +225,12 @@ def is_a_program(words: Sequence[str]) -> bool:
         return not re.search(r"\b(?:hook|init|shell)\b", " ".join(words))
     only_asks = words[-1:] in (("--version",), ("-V",), ("-version",)) or "-m pip " in " ".join(words)
     return bool(name) and not (UTILITIES.fullmatch(name) or _CHORES.fullmatch(name) or only_asks)
+
+
+def _is_a_dashboard(words: Sequence[str]) -> bool:
+    """One that runs beside the program does none of the job's work, so the program is still its only one."""
+    program = program_of(words)
+    return bool(program and program.is_dashboard)
 
 
 def is_a_shell_of_utilities(words: Sequence[str]) -> bool:

@@ -144,6 +144,7 @@ async def test_where_the_script_is_lost_the_jobs_name_tells_a_dashboard_that_is_
     [
         ("jupyter lab", traceback("ModuleNotFoundError: No module named 'jupyterlab'"), "FAILED", "failed"),
         ("jupyter lab\necho done", traceback("ModuleNotFoundError: No module named 'zmq'"), "COMPLETED", "failed"),
+        ("tensorboard --logdir runs &\nwait", traceback("ImportError: no pkg_resources"), "COMPLETED", "failed"),
         ("vllm serve llama", VLLM + traceback("OSError: [Errno 98] Address already in use"), "FAILED", "failed"),
         ("python api.py\necho done", UVICORN + traceback("KeyError: 'x'") + "done\n", "COMPLETED", "failed"),
         ("jupyter lab", jupyter(), "OUT_OF_MEMORY", "failed"),

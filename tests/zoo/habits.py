@@ -111,10 +111,16 @@ LOAD = "logs/load-$SLURM_JOB_ID.txt"
 # Slurm can refuse an overlapping step that starts at the same moment as another.
 AWAIT = f"sleep 1\nuntil [ -s {LOAD} ]; do sleep 1; done"
 STOP = "kill $monitor\nwait $monitor || true"
+TENSORBOARD = """\
+#!/bin/sh
+echo "TensorBoard 2.19.0 at http://localhost:6006/ (Press CTRL+C to quit)" >&2
+exec sleep 3600
+"""
 CHORES = {
     "none": Chore(),
     "monitor": Chore(f"({WATCH}) > {LOAD} &\nmonitor=$!", STOP),
     "monitor step": Chore(f"srun --overlap -n1 sh -c '{WATCH}' > {LOAD} &\nmonitor=$!\n{AWAIT}", STOP),
+    "dashboard": Chore("../bin/tensorboard --logdir runs &\nmonitor=$!", STOP),
     "grep finds nothing": Chore(after="grep -i 'error' /etc/passwd", fails=True),
     "diff finds nothing": Chore(after="echo same | diff - <(echo same)"),
     "optional cp before": Chore(before="cp checkpoints/last.pt . || echo 'Starting afresh'"),

@@ -33,6 +33,7 @@ async def run(lab, jobs: list[Job], patience: float) -> list[Miss]:
 def _play(zoo: Zoo) -> list[Miss]:
     """Take every job to its last end. The long ones start first, and the rest run meanwhile."""
     zoo.lab.write("bin/conda", habits.CONDA)
+    zoo.lab.write("bin/tensorboard", habits.TENSORBOARD)
     long = [job for job in zoo.jobs if job.fate.is_long]
     short = [job for job in zoo.jobs if not job.fate.is_long]
     for number, job in enumerate(zoo.jobs):
