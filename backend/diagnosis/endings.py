@@ -117,15 +117,15 @@ def shortfall(ending: Ending) -> Shortfall | None:
         return short
     if not flow.runs_several or _announced_an_early_stop(ending.logs):
         return None
-    for trace, lines in _other_runs(ending, log):
+    for trace, lines in other_runs(ending, log):
         own = [line for line in lines if not is_the_scripts(line, flow)]
-        short = _short_of_goal(_last_lap(trace), own, went_on=False)
+        short = _short_of_goal(trace, own, went_on=False)
         if short and not any(map(_SAYS_WHY.search, lines)):
             return short
     return None
 
 
-def _other_runs(ending: Ending, main: Log) -> Iterator[tuple[Trace, Sequence[str]]]:
+def other_runs(ending: Ending, main: Log) -> Iterator[tuple[Trace, Sequence[str]]]:
     """Yield the loop of each of a script's programs, with the lines that followed it."""
     for log in ending.logs:
         progress = log.progress
@@ -133,17 +133,7 @@ def _other_runs(ending: Ending, main: Log) -> Iterator[tuple[Trace, Sequence[str
             continue  # an earlier run in it may be another process's or another job's
         yield from ((run.trace, run.last_lines) for run in progress.earlier_runs)
         if progress.main and progress.trace and (progress.earlier_runs if log is main else progress.main.has_results):
-            yield progress.trace, log.last_lines
-
-
-def _last_lap(trace: Trace) -> Trace:
-    """Return the last pass through a counter that has no epochs, as a run of its own."""
-    latest = trace.latest
-    if trace.goal or latest.epoch is not None or not latest.total:
-        return trace
-    start = trace.samples[-1].position - latest.done
-    samples = tuple(structs.replace(each, position=each.position - start) for each in trace.samples[-3:])
-    return structs.replace(trace, samples=samples, goal=latest.total)
+            yield progress.trace.last_lap(), log.last_lines
 
 
 def _short_of_goal(trace: Trace, last_lines: Sequence[str], *, went_on: bool) -> Shortfall | None:

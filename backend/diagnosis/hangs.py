@@ -138,7 +138,7 @@ def _had_finished(stopped: Stopped, silent_for: float, worked: float) -> bool:
     log = main_log(stopped.logs)
     if not (log and (loop := log.progress.main) and has_done_its_work(stopped.task, stopped.trace)):
         return False
-    if announced_pause(stopped.logs) or last_own_offset(log) - loop.moved_offset > LAST_WORDS:
+    if announced_pause(stopped.task, stopped.logs) or last_own_offset(log) - loop.moved_offset > LAST_WORDS:
         return False
     may_have_worked = (stopped.cpu_time or 0) >= silent_for / 2 and not _was_idle(stopped, silent_for)
     return not may_have_worked or _outlasts_the_run(stopped, silent_for, worked)
@@ -161,7 +161,7 @@ def _only_waited(stopped: Stopped, rhythm: Rhythm) -> bool:
     loop = _main_loop(stopped)
     cpu_time = stopped.cpu_time
     elapsed = stopped.task.elapsed(stopped.task.ended or 0)
-    if not loop or cpu_time is None or not rhythm.is_steady or announced_pause(stopped.logs):
+    if not loop or cpu_time is None or not rhythm.is_steady or announced_pause(stopped.task, stopped.logs):
         return False
     if loop.span and not loop.is_between_epochs:
         return max(loop.span, cpu_time) < elapsed / 2
@@ -174,7 +174,12 @@ def _is_an_outlier(stopped: Stopped, worked: float) -> bool:
     """Whether it did nothing for far longer than the other tasks of its array took for all of their work."""
     usual = stopped.siblings.longest_run
     elapsed = stopped.task.elapsed(stopped.task.ended or 0)
-    if usual is None or stopped.cpu_time is None or _is_in_last_item(stopped.trace) or announced_pause(stopped.logs):
+    if (
+        usual is None
+        or stopped.cpu_time is None
+        or _is_in_last_item(stopped.trace)
+        or announced_pause(stopped.task, stopped.logs)
+    ):
         return False
     loop = _main_loop(stopped)
     keeps_their_pace = worked <= FACTOR * usual + SHORTEST and (not loop or loop.role is not Role.WORKFLOW)

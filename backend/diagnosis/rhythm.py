@@ -63,7 +63,7 @@ def rhythm_of(task: Task, logs: Sequence[Log], worked: float, seen_pause: float,
 
     usual = max(FACTOR * longest, (FACTOR if counts_epochs else GAPS) * gap)
     times = _times_passed(loop, trace)
-    announced = announced_pause(logs)
+    announced = announced_pause(task, logs)
     if announced:
         times = min(times, log.progress.pauses_outlived(announced))
     if times >= ENOUGH_TIMES:
@@ -109,14 +109,18 @@ def has_done_its_work(task: Task, trace: Trace | None) -> bool:
     return bool(trace and trace.finished) and not task.setup.flow.runs_several
 
 
-def announced_pause(logs: Sequence[Log]) -> str:
+def announced_pause(task: Task, logs: Sequence[Log]) -> str:
     """Return the kind of pause that the program's last line announces, or nothing."""
     main = main_log(logs)
     # Slurm's notice gives a new date to a log beside the loop's, whose own last line may be from the start.
     dated = [log for log in logs if main in (None, log) or not notice_in(log)]
     spoken = [(log.spoke_at or 0, line) for log in dated if (line := last_own_line(log))]
     latest = max((at for at, _ in spoken), default=0)
-    return next(filter(None, (pause_announced(line) for at, line in spoken if at >= latest - 2)), "")
+    announced = [pause_announced(line) for at, line in spoken if at >= latest - 2]
+    # Of two lines that are written at once, srun passes on the one in stdout first, which may have been the later.
+    if main and "srun" in task.setup.flow.program_names:
+        announced.append(main.progress.announced_before_last_step)
+    return next(filter(None, announced), "")
 
 
 def _times_passed(loop: Loop, trace: Trace) -> float:

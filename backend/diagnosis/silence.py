@@ -121,7 +121,7 @@ def _explained(quiet: Quiet, activity: Activity) -> tuple[Reason, str, str, Verb
     if activity.is_idle and quiet.trace and not quiet.trace.finished and not buffer:
         advice = "It waits for something that may never come. Look inside it to see what, then run it again."
         return Reason.STUCK, f"{where}, and {doing}", advice, "requeue"
-    if quiet.spinning and not activity.moves_data and not announced_pause(quiet.logs):
+    if quiet.spinning and not activity.moves_data and not announced_pause(quiet.task, quiet.logs):
         advice = "Its ranks seem to wait for one another: `svigil inspect` shows which one differs."
         return Reason.STUCK, f"{where}, with {quiet.spinning}", advice, "inspect"
     advice = "It may be at work, or waiting: `svigil inspect` shows what its processes do."

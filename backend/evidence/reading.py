@@ -106,7 +106,7 @@ def reading_of(
     # A step that shares its job's log is diagnosed only if it failed. Otherwise those lines count for the job.
     diagnosable = not task.shares_log or task.phase in (Phase.FAILED, Phase.CANCELLED)
     ending = endings.Ending(task, around.steps, logs, trace, around.exception)
-    diagnosis = _diagnosis(ending, earlier) or _diverged(run, logged) if diagnosable else None
+    diagnosis = _diagnosis(ending, earlier) or _diverged(run, logged, ending) if diagnosable else None
     if diagnosis and was_stopped(task, diagnosis) and not task.shares_log:
         stirred_at = max(around.stirred_at or 0, (run and run.moved_at) or 0)
         stopped = Stopped(task, logs, trace, stirred_at, around.observed, around.siblings, around.cpu_time)
@@ -241,13 +241,17 @@ def _most_telling(task: Task, logs: Sequence[Log]) -> str | None:
     return (main_log(logs) or max(logs, key=lambda log: log.size)).path
 
 
-def _diverged(run: TrackedRun | None, logged: Trace | None) -> Diagnosis | None:
+def _diverged(run: TrackedRun | None, logged: Trace | None, ending: endings.Ending) -> Diagnosis | None:
     """A NaN loss that is in the run, though the log may not show it, or a loss that has exploded in either."""
     metrics = run.trace.latest.metrics if run and run.trace else {}
     for name in TRAINING_LOSSES:
         if run and not math.isfinite(metrics.get(name, 0)):
             return diagnosis_of(Cause.NAN_LOSS, f"In {run.source}, {name} is {metrics[name]}")
-    return exploded_loss([logged, run.trace if run else None])
+    traces = [logged, run.trace if run else None]
+    # While a script goes on to its other programs, one that has diverged is no reason to stop it.
+    if not ending.task.active and ending.task.setup.flow.runs_several and (main := main_log(ending.logs)):
+        traces += (trace for trace, _ in endings.other_runs(ending, main))
+    return exploded_loss(traces)
 
 
 def needs_whole_search(task: Task) -> bool:

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 WANDB = "W&B"  # the source of its runs, which have keys of their own in the JSON
 
@@ -60,6 +60,15 @@ class Trace(Struct, frozen=True, kw_only=True):
     @property
     def finished(self) -> bool:
         return self.left == 0
+
+    def last_lap(self) -> "Trace":
+        """Return the last pass through a counter that has no epochs, as a run of its own."""
+        latest = self.latest
+        if self.goal or latest.epoch is not None or not latest.total:
+            return self
+        start = self.samples[-1].position - latest.done
+        shifted = (structs.replace(each, position=each.position - start) for each in self.samples)
+        return structs.replace(self, samples=tuple(each for each in shifted if each.position >= 0), goal=latest.total)
 
 
 class Outlook(StrEnum):

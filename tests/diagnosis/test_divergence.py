@@ -6,7 +6,10 @@ import random
 import pytest
 
 from svigil.backend.diagnosis.divergence import exploded_loss
+from svigil.backend.evidence.reading import reading_of
+from svigil.backend.model.setup import Flow, Setup
 from tests.logs.samples import read
+from tests.monitor.queues import job, task
 
 FORMS = ["step {n}/900 loss {loss:.4f}", "Epoch [1/1] Iter [{n}/900] train_loss: {loss:.4e}", "iter {n}: loss={loss:g}"]
 
@@ -36,6 +39,32 @@ def diagnosis(loss, form=FORMS[0], last=300):
 def test_a_loss_that_has_exploded_and_stays_there_has_diverged(loss, form):
     found = diagnosis(loss, form)
     assert (found.cause, found.kind, found.fix) == ("nan_loss", "exploded", "none")
+
+
+def program(explodes):
+    return "".join(f"step {n}/40 loss {1.7 ** (n - 13) if explodes and n > 13 else 0.5}\n" for n in range(1, 41))
+
+
+@pytest.mark.parametrize(
+    ("texts", "state", "flow", "kind"),
+    [
+        ([program(False) + program(True) + program(False)], "COMPLETED", Flow(programs=3), "exploded"),
+        ([program(False), program(True), program(False)], "COMPLETED", Flow(programs=3), "exploded"),
+        ([program(False) * 3], "COMPLETED", Flow(programs=3), None),
+        ([program(True) + program(False)], "RUNNING", Flow(programs=3), None),
+        ([program(True) + program(False)], "COMPLETED", Flow(programs=2, retries=True), None),
+    ],
+    ids=["in a row", "side by side", "healthy", "while the next one runs", "a second try"],
+)
+def test_any_of_a_scripts_programs_may_have_diverged(texts, state, flow, kind):
+    logs = [read(text) for text in texts]
+    now = logs[-1].changed_at
+    own = task(
+        "7", state, logs[0].path, started=now - 60, ended=None if state == "RUNNING" else now, setup=Setup(flow=flow)
+    )
+    found = reading_of(job(own), own, logs, now=now).diagnosis
+    assert (found and found.kind) == kind
+    assert not found or found.evidence.endswith(("since step 19", "since step 20"))
 
 
 def test_the_evidence_says_from_what_and_since_when():

@@ -133,6 +133,13 @@ def test_a_pause_that_ranks_announce_one_after_another_is_still_the_first_of_its
     assert after(66, saving_after((8, 19, 33), 33), IDLE, worked=10).outlook == "stalled"
 
 
+def test_under_srun_a_pause_is_announced_also_by_the_line_before_the_last_step():
+    srun = Setup(flow=Flow(programs=1, program_names=frozenset({"srun"})))
+    text = steps(120).replace("\n1970-01-01 00:00:24", "\nSaving to out/\n1970-01-01 00:00:24")
+    assert after(590, text, IDLE, setup=srun).silence is None
+    assert after(590, text, IDLE).outlook == after(590, steps(120), IDLE, setup=srun).outlook == "stalled"
+
+
 def test_a_finished_loop_is_not_the_end_of_a_script_with_several_programs():
     several = Setup(flow=Flow(programs=2))
     assert after(590, steps(47, total=47), IDLE, setup=several).silence is None

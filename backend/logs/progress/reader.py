@@ -13,7 +13,7 @@ from svigil.backend.logs.catalog import LAUNCHER
 from svigil.backend.logs.progress import bars, counters, fields
 from svigil.backend.logs.progress.announcements import pause_announced
 from svigil.backend.logs.progress.clock import Clock
-from svigil.backend.logs.progress.loop import Loop
+from svigil.backend.logs.progress.loop import Loop, thinned
 from svigil.backend.logs.progress.main_loop import takes_over
 from svigil.backend.logs.progress.programs import programs
 from svigil.backend.logs.progress.tick import Role, Tick
@@ -24,6 +24,7 @@ from svigil.backend.probe.logs.loglines import Line, after_last_break, split
 MOST_LOOPS = 16
 MOST_RUNS = 16
 MOST_REMARKS = 8
+EARLIER_SAMPLES = 24  # of an earlier run, which are enough to tell whether its loss had exploded
 STRIDE = 16
 RANKS_AHEAD = 10  # lines of the main loop by which ranks that print no steps may lead the one that does
 Groups = Mapping[str, str | None]
@@ -90,6 +91,11 @@ class ProgressReader:
     @property
     def trace(self) -> Trace | None:
         return main.trace(self._total, self._epochs) if (main := self.main) else None
+
+    @property
+    def announced_before_last_step(self) -> str:
+        """The kind of pause that the line before the main loop's latest announces, if nothing has followed that."""
+        return self._latest_pauses[-1] if self._latest_pauses and not self._aside else ""
 
     def pauses_outlived(self, announced: str) -> int:
         """Return how often the main loop went on after this kind of announcement.
@@ -246,9 +252,11 @@ class ProgressReader:
             self.is_interleaved = True
         elif len(self.earlier_runs) < MOST_RUNS:
             self._steps_in_run = 0
-            trace = loop.trace(self._total, self._epochs)
+            trace = loop.trace(self._total, self._epochs).last_lap()
             losses = [value for name, value in loop.metrics.items() if _TRAINING_LOSS.match(name)]
-            brief = structs.replace(trace, samples=trace.samples[-3:])
+            brief = structs.replace(
+                trace, samples=(*thinned([*trace.samples[:-3]], EARLIER_SAMPLES), *trace.samples[-3:])
+            )
             self.earlier_runs.append(EarlierRun(brief, offset, not all(map(math.isfinite, losses)), (*self._remarks,)))
 
     def _note(self, metrics: dict[str, float], offset: int, *, own: bool) -> None:
