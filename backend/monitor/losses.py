@@ -3,6 +3,8 @@
 from collections import defaultdict
 from contextlib import suppress
 
+from msgspec import structs
+
 from svigil.backend.cluster import Cluster
 from svigil.backend.diagnosis.judge import Evidence, judge
 from svigil.backend.diagnosis.self_requeue import is_a_leg
@@ -10,6 +12,7 @@ from svigil.backend.errors import SvigilError
 from svigil.backend.locators.setups import Setups
 from svigil.backend.model.findings import Cause, Detail, Diagnosis
 from svigil.backend.model.ids import JobRef
+from svigil.backend.model.roles import Role
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.units import MINUTE
 from svigil.backend.model.usage import AttemptUsage, JobUsage
@@ -18,7 +21,7 @@ from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.srun import allocation
-from svigil.backend.usage.report import Report, with_verdicts
+from svigil.backend.usage.report import Report, report_on_jobs, with_verdicts
 
 UNEXPLAINED = "unexplained"  # it failed, and no log that was read says why
 REQUEUED = "requeued"  # accounting overwrites how such an attempt ended
@@ -47,6 +50,26 @@ async def judged(cluster: Cluster, report: Report) -> Report:
             room -= len(job.runs)
     with suppress(SvigilError):
         return with_verdicts(report, await one_snapshot(cluster, Scope.only(refs))) if refs else report
+    return report
+
+
+async def with_their_workflows(cluster: Cluster, report: Report) -> Report:
+    """Return a judged report on named jobs, with the jobs of each workflow whose head is among them."""
+
+    def may_be_a_head(run: AttemptUsage) -> bool:
+        if run.verdict:
+            return run.verdict.role is Role.MANAGER
+        return run.task.executing and not (run.task.gpus or run.task.spans or run.task.step is not None)
+
+    heads = [JobRef.parse(job.id) for job in report.jobs if not job.is_array and may_be_a_head(job.runs[0])]
+    with suppress(SvigilError):
+        snapshot = await one_snapshot(cluster, Scope.only(heads)) if heads else None
+        workflows = (snapshot.workflow_of(head.job_id) for head in heads if snapshot)
+        known = {job.id for job in report.jobs}
+        ids = {task.job_id for each in workflows if each for task in each.children if task.started} - known
+        if ids:
+            children = await report_on_jobs(cluster, list(map(JobRef, sorted(ids, key=int))))
+            return structs.replace(report, jobs=[*report.jobs, *children.jobs])
     return report
 
 

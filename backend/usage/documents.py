@@ -4,6 +4,7 @@ from typing import NotRequired, TypedDict, get_type_hints
 
 from svigil.backend.model.samples import GpuUse
 from svigil.backend.model.usage import Jobstats
+from svigil.backend.model.work import Manager
 from svigil.backend.usage.figures import Figures, NextRequest, Spread
 from svigil.backend.usage.peers import Box
 from svigil.backend.usage.period import Hours
@@ -58,6 +59,15 @@ class JobUsageJson(UsageJson):
     spread: NotRequired[dict[str, Spread | None]]
 
 
+class RuleUsageJson(FiguresJson):
+    name: str
+    manager: Manager
+    folder: str
+    jobs: int
+    setting: str | None
+    notes: list[str]
+
+
 class PeriodJson(TypedDict):
     seconds: float
     cost_unit: str
@@ -76,5 +86,6 @@ class PeersJson(TypedDict):
 
 class ReportJson(TypedDict):
     jobs: list[JobUsageJson]
+    rules: list[RuleUsageJson]
     period: PeriodJson | None
     peers: NotRequired[PeersJson]

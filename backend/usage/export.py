@@ -19,6 +19,7 @@ from svigil.backend.usage.hardware_flags import ADVICE
 from svigil.backend.usage.peers import Peers
 from svigil.backend.usage.period import Period
 from svigil.backend.usage.report import Report
+from svigil.backend.usage.rules import RuleUsage, rules_of
 
 # Scripts read these by position, so a new column goes at the end.
 COLUMNS = """
@@ -31,7 +32,8 @@ COLUMNS = """
 
 def json_pieces(report: Report, period: Period | None, peers: Peers | None = None) -> Iterator[str]:
     jobs = (_job(job, report.flagger) for job in report.jobs)
-    return _pieces({"jobs": jobs, "period": period and _period(period), **({"peers": _peers(peers)} if peers else {})})
+    document = {"jobs": jobs, "rules": list(map(_rule, rules_of(report))), "period": period and _period(period)}
+    return _pieces(document | ({"peers": _peers(peers)} if peers else {}))
 
 
 def csv_lines(report: Report, peers: Peers | None = None) -> Iterator[str]:
@@ -64,6 +66,12 @@ def _job(job: JobUsage, flagger: Flagger) -> dict[str, Any]:
         entry["tasks"] = (_run(run, flagger) for run in job.runs)
     entry["attempts"] = (_run(run, flagger) for run in job.attempts) if job.attempts else []
     return entry | (_fields(figures(job)) if job.attempts else {})
+
+
+def _rule(rule: RuleUsage) -> dict[str, Any]:
+    usage = rule.usage
+    names = {"name": usage.id, "manager": rule.manager, "folder": rule.folder, "jobs": len(usage.every_run)}
+    return {**names, **_fields(figures(usage)), "setting": rule.setting or None, "notes": rule.notes}
 
 
 def _entry(job: JobUsage, flagger: Flagger) -> dict[str, Any]:

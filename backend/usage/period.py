@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from svigil.backend.model.usage import AttemptUsage, JobUsage, share
+from svigil.backend.model.work import work_of
 from svigil.backend.slurm.srun.allocation import without_suffix
 from svigil.backend.usage.report import Report
 
@@ -80,6 +81,8 @@ def hours(name: str, runs: list[AttemptUsage]) -> Hours:
 
 
 def group_of(run: AttemptUsage, by: By) -> str:
+    if by == "name" and (work := work_of(run.task)):  # whose jobs are named after its run or their samples
+        return work.rule
     return without_suffix(run.task.name if by == "name" else run.executable or NO_STEP)
 
 

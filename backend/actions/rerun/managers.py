@@ -1,4 +1,4 @@
-"""What a plan has to say about the rerun of a workflow's head, or of one of its jobs."""
+"""What a plan has to say about the rerun of a workflow's head, of one of its jobs, or of a pilot."""
 
 import re
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ def mind_managers(plan: Plan, context: ActionContext, tasks: Sequence[Task], int
                 f"Rerun its head instead: {remedy.command}" if remedy else f"Leave it to {manager}, or run that again."
             )
             plan.warnings.append(f"{manager} owns {label(managed)}, and will not see this run. {instead}")
+    if pilots := [task for task in tasks if context.verdict(task).role is Role.PILOT]:
+        plan.warnings.append(f"{label(pilots)} works for a manager, which starts its own workers and may be gone.")
     for head in (task for task in tasks if context.reading(task).role is Role.MANAGER):
         _mind_head(plan, context, head, intent)
 

@@ -17,21 +17,25 @@ from svigil.backend.model.samples import Recording
 from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import DAY, format_duration, parse_duration
 from svigil.backend.model.usage import JobUsage
-from svigil.backend.monitor.losses import judged, lost_runs
+from svigil.backend.model.work import work_of
+from svigil.backend.monitor.losses import judged, lost_runs, with_their_workflows
 from svigil.backend.usage.export import csv_lines, json_pieces
 from svigil.backend.usage.live import LiveUsage
 from svigil.backend.usage.peers import FIGURES, Peers, report_on_peers
 from svigil.backend.usage.period import By, Period, period_of
 from svigil.backend.usage.recording import processes_in
 from svigil.backend.usage.report import Report, report_on_jobs, report_on_period
+from svigil.backend.usage.rules import rules_of
 from svigil.backend.usage.saved_samples import kept
 from svigil.themes.glyphs import wants_ascii
 from svigil.tui.cli.invocation import Invocation
+from svigil.tui.cli.names import is_group, refs_of
 from svigil.tui.cli.output import JSON
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.view.hardware import process_rows
 from svigil.tui.view.history import period_rows
 from svigil.tui.view.peers import box_rows, first_pair, heading, outlier_rows, scatter, usual_figures
+from svigil.tui.view.rule_usage import rule_usage_rows
 from svigil.tui.view.samples import MOST_NAMED, TOPICS, figures_of, stacked, unplotted_rows
 from svigil.tui.view.spans import Row, rule
 from svigil.tui.view.usage import MOST_ROWS, job_rows
@@ -72,22 +76,24 @@ def report(
     as_csv: bool,
 ) -> None:
     """What the named jobs used and wasted, or all your jobs of a period."""
-    refs = list(dict.fromkeys(map(JobRef.parse, names)))
+    for name in names:
+        is_group(name)  # which refuses a bad one before any connection is made
     since = since or invocation.since
     seconds = _period(since) if since else WEEK
     sampling = None if sample is None else parse_duration(sample, bare_unit=1)
     if as_json and as_csv:
         raise InputError("--json and --csv exclude each other", "Choose one.")
-    if sampling is not None and not refs:
+    if sampling is not None and not names:
         raise InputError("--sample needs a JOB", "Name a running one, as in `svigil report 812_3 --sample 60s`.")
     if sampling is not None and sampling < SHORTEST_SAMPLING:
         raise InputError(f"--sample {sample} is too short to tell anything", f"Give it {SHORTEST_SAMPLING}s or more.")
     if peers or of or plot:
         figures = _figures(plot)
-        if not (refs or of):
+        if not (names or of):
             raise InputError("Peers need a JOB or a name", "Write `svigil report 812_3 --peers`, or `--of sweep`.")
 
         async def compare(cluster: Cluster) -> tuple[Report, Peers]:
+            refs = await refs_of(cluster, names)
             if sampling:
                 await _sample(cluster, refs, sampling)
             return await report_on_peers(cluster, refs, of, by, seconds)
@@ -96,12 +102,12 @@ def report(
         return
 
     async def gather(cluster: Cluster) -> tuple[Report, Period | None, dict[str, Recording]]:
-        if not refs:
+        if not (refs := await refs_of(cluster, names)):
             found = await judged(cluster, await report_on_period(cluster, seconds))
             return found, None if as_csv else period_of(found, await lost_runs(cluster, found)), {}
         if sampling:
             await _sample(cluster, refs, sampling)
-        found = await judged(cluster, await report_on_jobs(cluster, refs))
+        found = await with_their_workflows(cluster, await judged(cluster, await report_on_jobs(cluster, refs)))
         runs = [run for job in found.jobs for run in job.runs if run.sampled and not job.is_array]
         return found, None, {run.task.id: await kept(cluster.store, run.task) for run in runs}
 
@@ -171,12 +177,18 @@ def _period(since: str) -> float:
 
 
 def _rows(found: Report, recordings: dict[str, Recording], width: int, ascii_only: bool) -> Iterator[Row]:
-    for number, job in enumerate(found.jobs):
+    rules = rules_of(found)
+    # A table of rules stands in place of a workflow's many jobs.
+    jobs = [job for job in found.jobs if len(found.jobs) == 1 or not (rules and work_of(job.runs[0].task))]
+    for number, job in enumerate(jobs):
         if number:
             yield []
         yield from job_rows(job, found.flagger, width)
         if (recording := recordings.get(job.id)) and recording.nodes:
             yield from _sample_rows(recording, job.runs[0].task, width, ascii_only)
+    if jobs and rules:
+        yield []
+    yield from rule_usage_rows(rules, width)
 
 
 def _sample_rows(recording: Recording, task: Task, width: int, ascii_only: bool) -> Iterator[Row]:
