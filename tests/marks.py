@@ -77,6 +77,7 @@ LONG = (
     "roles/test_real.py::test_servers_and_a_parsl_block",
     "tui/screens/pages/test_plot.py::test_a_silent_offline_run",
     "watch/test_watch.py::test_an_attempt_that_was_requeued_unseen",
+    "workflows/test_snakemake.py",
     "zoo/test_zoo.py::test_every_face",
 )
 

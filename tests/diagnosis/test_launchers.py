@@ -1,7 +1,6 @@
 """Real launchers on the real cluster."""
 
 import json
-import uuid
 
 from tests.jobs import log_names, python, reading_when, snapshot_when, submit, tasks_of
 from tests.waiting import until
@@ -141,21 +140,3 @@ async def test_a_job_that_submits_itself_gets_no_second_successor(lab):
     assert lab.states(successor) == {successor: "PENDING"} and not snapshot.concerns
     refusal = lab.svigil("requeue", job, "--yes")
     assert refusal.returncode == 1 and f"as {successor}" in refusal.stderr
-
-
-async def test_a_workflows_retry_clears_its_failure(lab):
-    def rule(wildcard, command):
-        job = lab.submit("-J", run, "--comment", f"rule_map_wildcards_{wildcard}", "--wrap", command)
-        lab.wait_for(job, "COMPLETED", "FAILED")
-        return job
-
-    run = str(uuid.uuid4())
-    jobs = [rule("A", "true"), rule("B", "exit 75")]
-    snapshot = await snapshot_when(lab, jobs, lambda now: now.concerns)
-    assert snapshot.concerns[0].subject == "map B"
-    assert "Snakemake owns" in lab.svigil("requeue", jobs[1], "--dry-run").stdout
-    lab.configure('default_cluster = "here"\n[clusters.here.recover]\nexit_codes = [75]\n')
-    assert json.loads(lab.svigil("watch", jobs[1], "--recover", "--json").stdout)["recovered"] == []
-
-    jobs.append(rule("B", "true"))
-    assert not (await snapshot_when(lab, jobs, lambda now: len(now.jobs) == 3)).concerns
