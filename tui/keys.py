@@ -60,7 +60,7 @@ GROUPS = {
         Key("enter", "enter", "enter", "Into the grid, then the log", "open"),
         Key("back", "escape", "back", "Back, or clear marks or filter", "back"),
         Key("trouble", "t", "trouble", "Next troubled task", "trouble"),
-        Key("fold", "F", "fold", "Unfold or fold a campaign"),
+        Key("fold", "F", "fold", "Unfold or fold a campaign", "unfold"),
         Key("zoom", "z", "zoom", "Zoom this pane", "zoom"),
     ),
     "Log": (
@@ -75,6 +75,7 @@ GROUPS = {
         Key("attempts", "a", "open('attempts')", "Earlier attempts and their logs", "attempts"),
     ),
     "Look": (
+        Key("news", "S", "open('news')", "What happened while you were away", "news"),
         Key("compare", "v", "open('compare')", "Compare the runs of a sweep", "compare"),
         Key("plot", "p", "open('plot')", "Plots and W&B", "plot"),
         Key("details", "i", "open('details')", "Details and script", "info"),
@@ -88,8 +89,8 @@ GROUPS = {
         Key("colleagues", "@", "colleagues", "List colleagues' jobs too", "colleagues"),
         Key("sort", "s", "sort", "Sort the jobs another way"),
         Key("history", "A", "open('history')", "History and efficiency", "history"),
-        Key("capacity", "P", "open('capacity')", "Partitions and free capacity", "capacity"),
-        Key("journal", "J", "open('journal')", "Journal of actions"),
+        Key("capacity", "P", "open('capacity')", "Partitions, nodes and free capacity", "capacity"),
+        Key("journal", "J", "open('journal')", "Journal of actions", "journal"),
     ),
     "svigil": (
         Key("refresh", "R", "poll", "Ask Slurm now"),
@@ -100,7 +101,7 @@ GROUPS = {
         Key("quit", "q ctrl+c", "app.quit", "Quit", "quit"),
     ),
 }
-_ADDED_LATER = frozenset({"why", "inspect", "compare", "fold", "colleagues", "shell", "pager", "open"})
+_ADDED_LATER = frozenset({"why", "inspect", "compare", "fold", "colleagues", "shell", "pager", "open", "news"})
 
 
 def keymap(remapped: Mapping[str, str]) -> dict[str, Key]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from msgspec import structs
 
 from svigil.backend.cluster import Cluster
+from svigil.backend.errors import LinkError
 from svigil.backend.link import Prompter
 from svigil.backend.model.events import Event
 from svigil.backend.model.findings import Concern
@@ -27,9 +28,13 @@ if TYPE_CHECKING:
     from svigil.backend.logs.pager import Pager
     from svigil.backend.logs.rules import Rules
     from svigil.backend.monitor.monitor import Monitor
+    from svigil.backend.news.items import News
+    from svigil.backend.news.last_look import LastLook
+    from svigil.backend.news.visits import Visits
     from svigil.backend.watch.event_feed import EventFeed
 
 T = TypeVar("T")
+NEWS_PATIENCE = 5  # seconds
 
 
 class Listener(NamedTuple):
@@ -76,6 +81,7 @@ class Session:
         self._painted = asyncio.Event()
         self._monitor: Monitor | None = None  # until the screen is up
         self._feed: EventFeed | None = None  # likewise
+        self._visits: Visits | None = None  # likewise
         self._has_monitor = asyncio.Event()
         self._listener: Future[Listener] = Future()
         self._loop = asyncio.new_event_loop()
@@ -148,6 +154,27 @@ class Session:
         self.painted()  # the key may lend the terminal out, which stops the screen's timers
         if self._monitor:
             self._loop.call_soon_threadsafe(self._monitor.touch)
+        if self._visits:
+            self._loop.call_soon_threadsafe(self._visits.note_key)
+
+    @property
+    def missed(self) -> "News | None":
+        """What has happened in the user's absence, until they have read it."""
+        return self._visits.missed if self._visits else None
+
+    def wave_news_away(self) -> None:
+        if self._visits:
+            self._visits.mark_as_read()
+
+    async def read_news(self) -> "tuple[LastLook, Snapshot]":
+        """Return the look before this visit, and a snapshot that has the logs read. For the backend's thread."""
+        monitor = await self.monitor()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(NEWS_PATIENCE):
+                while not monitor.has_caught_up:
+                    await monitor.next_snapshot()
+        assert self._visits
+        return await self._visits.read(), monitor.snapshot()
 
     def focus(self, task_id: str | None) -> None:
         """The task whose log is on screen."""
@@ -195,13 +222,22 @@ class Session:
             group.create_task(self._follow_colleagues())
             # Not before now: the log rules and the actions would double the time that the start takes.
             from svigil.backend.monitor.monitor import Monitor
+            from svigil.backend.news.visits import Visits
             from svigil.backend.watch.upkeep import full_upkeep
 
             self._monitor = Monitor(self.cluster, self._scope, full_upkeep(self.cluster, self._recover), self._interval)
             self._monitor.focus = self._focus
             self._monitor.set_hidden(self._hidden)
+            self._visits = Visits(self.cluster)
             self._has_monitor.set()
+            group.create_task(self._follow_visits(self._monitor, self._visits))
             await self._monitor.run(self._publish)
+
+    async def _follow_visits(self, monitor: "Monitor", visits: "Visits") -> None:
+        while True:
+            snapshot = await monitor.next_snapshot()
+            with suppress(LinkError):
+                await visits.follow(snapshot)
 
     async def _show_queue(self) -> None:
         """The monitor's first poll finds this answer shared, and so costs Slurm nothing."""
@@ -276,6 +312,9 @@ class Session:
         return await asyncio.shield(asyncio.wrap_future(self._listener))
 
     async def _wind_down(self) -> None:
+        if self._visits:
+            with suppress(TimeoutError, LinkError):
+                await asyncio.wait_for(self._visits.save(), 1)
         if others := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in others:
                 task.cancel()

@@ -1,8 +1,8 @@
 """What the failures of a sweep have in common, where chance would hardly bring that about."""
 
-import math
 from collections.abc import Sequence
 
+from svigil.backend.model.chance import chance_of
 from svigil.backend.model.parameters import SEED, Parameters, spelled
 from svigil.backend.model.verdict import Outcome
 
@@ -21,8 +21,7 @@ def findings(runs: Sequence[tuple[Outcome, Parameters]]) -> list[str]:
     for name in names:
         value = failed[0][name]
         spared = sum(own[name] == value for own in others)
-        # That just the runs with this value would be the ones to fail.
-        chance = math.comb(len(failed) + spared, len(failed)) / math.comb(len(failed) + len(others), len(failed))
+        chance = chance_of(len(failed), len(failed) + spared, len(failed), len(failed) + len(others))
         if all(own[name] == value for own in failed) and chance * tried <= CHANCE:
             rest = f"as have {spared} of the {len(others)} others" if spared else "and no other run has"
             found.append(f"All {len(failed)} failures have {name}={spelled(value)}, {rest}.")

@@ -13,6 +13,7 @@ Rule = Literal[
     "array_index",
     "ranks",
     "pipefail",
+    "hidden_failure",
     "buffered_python",
     "time_cap",
     "site_limit",

@@ -44,7 +44,7 @@ def simulated_cluster(config: Config) -> Iterator[tuple[Cluster, Callable[[], Co
         door.listen()
         programs = {name: [sys.executable, "-I", "-S", "-c", _STAND_IN, address, name] for name in PROGRAMS}
         link = Link(LocalTransport(["env", f"XDG_STATE_HOME={folder}/state", sys.executable]), programs)
-        yield Cluster(link, config, Profile(max_gpus=32), "demo"), lambda: _simulate(Path(folder) / "sweep", door)
+        yield Cluster(link, config, Profile(max_gpus=32), "demo"), lambda: _simulate(Path(folder), door)
 
 
 async def _simulate(folder: Path, door: socket.socket) -> None:

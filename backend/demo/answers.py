@@ -25,7 +25,8 @@ def table(records: Iterable[Record], layout: str) -> str:
 
 def script(run: SimulatedTask) -> str:
     commands = [f"srun --exact -J {step.name} -o {step.log} python train.py &\n" for step in run.steps]
-    body = "".join([*commands, "wait\n"]) if commands else "python train.py --seed ${SLURM_ARRAY_TASK_ID:-0}\n"
+    program = f'{run.name}.py "$@"' if run.arguments else "train.py --seed ${SLURM_ARRAY_TASK_ID:-0}"
+    body = "".join([*commands, "wait\n"]) if commands else f"python {program}\n"
     return f"#!/bin/bash\n#SBATCH --job-name={run.name}\n#SBATCH --gpus={run.gpus}\n#SBATCH --time=1:00:00\n\n{body}"
 
 
@@ -67,7 +68,7 @@ def sstat(scheduler: Scheduler, raw_id: str, run: SimulatedTask) -> str:
 
 
 def job(scheduler: Scheduler, run: SimulatedTask) -> Record:
-    raw_id = run.job if run.index is None else 900 + run.index
+    raw_id = run.job if run.index is None else 100 * run.job + run.index
     tres = f"cpu={16 * run.gpus or 8},mem={run.memory}M,node=1,gres/gpu={run.gpus}"
     used = (run.ended or scheduler.now) - (run.started or run.ended or scheduler.now)
     pattern = "logs/%x-%j.out" if run.index is None else "logs/%x-%A_%a.out"
@@ -91,8 +92,10 @@ def job(scheduler: Scheduler, run: SimulatedTask) -> Record:
         "Partition": PARTITION,
         "NodeList": run.node,
         "tres-alloc AllocTRES ReqTRES": tres,
-        "SubmitLine": f"sbatch {run.name}.sh" if run.step is None else "srun --exact python train.py",
-        "WorkDir": scheduler.folder,
+        "SubmitLine": f"sbatch {run.name}.sh {run.arguments}".strip()
+        if run.step is None
+        else "srun --exact python train.py",
+        "WorkDir": scheduler.folder / run.project,
         "StdOut": pattern if run.step is None else run.log,
     }.items():
         record |= dict.fromkeys(names.split(), value)
@@ -108,6 +111,7 @@ def nodes(scheduler: Scheduler) -> list[Record]:
             "Nodes": len(NODES),
             "CPUs": 64,
             "Memory": 460_000,
+            "AllocMem": 64 * 1024 * gpus,
             "StateLong": "mixed" if gpus else "idle",
             "CPUsState": f"{16 * gpus}/{64 - 16 * gpus}/0/64",
             "Gres": f"gpu:{GPUS_PER_NODE}",

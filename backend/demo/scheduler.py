@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from svigil.backend.demo.workload import Workload
+from svigil.backend.demo.workload import CRASHES, Workload
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.units import HOUR
 
@@ -24,6 +24,8 @@ class SimulatedTask:
     index: int | None = None
     step: int | None = None
     steps: list["SimulatedTask"] = field(default_factory=list)
+    project: str = "vit"
+    arguments: str = ""  # of its script
     gpus: int = 1
     limit: float = HOUR
     memory: int = 64 * 1024
@@ -60,7 +62,8 @@ class Scheduler:
         self.earlier: list[SimulatedTask] = []
         self.last_week: list[SimulatedTask] = []  # only reports reach so far back
         self.now = min(run.submitted for run in runs)
-        (folder / "logs").mkdir(parents=True)
+        for project in {run.project for run in runs}:
+            (folder / project / "logs").mkdir(parents=True)
 
     def named(self, name: str) -> list[SimulatedTask]:
         ref = JobRef.parse(name)
@@ -127,7 +130,7 @@ class Scheduler:
             part.started = self.now
             part.output = part.workload.output((run.index or 0) + number) if part.workload else iter(())
             part.upcoming = next(part.output, None)
-            (self.folder / part.log).write_bytes(b"")
+            (self.folder / part.project / part.log).write_bytes(b"")
         return "None"
 
     def _work(self, run: SimulatedTask) -> None:
@@ -144,17 +147,18 @@ class Scheduler:
             if step.state == "RUNNING":
                 self._work(step)
         if not run.upcoming and all(step.ended for step in run.steps):
-            self.end(run, "FAILED" if run.workload and run.workload.fate == "oom" else "COMPLETED")
+            self.end(run, "FAILED" if run.workload and run.workload.fate in CRASHES else "COMPLETED")
         elif age > run.limit and run.step is None:
             self.end(run, "TIMEOUT", "DUE TO TIME LIMIT ")
 
     def _write(self, run: SimulatedTask, text: str, when: float) -> None:
-        with (self.folder / run.log).open("a", encoding="utf-8") as log:
+        folder = self.folder / run.project
+        with (folder / run.log).open("a", encoding="utf-8") as log:
             log.write(text)
-        tracked = self.folder / f"runs/{run.id}/version_{run.restarts}"
+        tracked = folder / f"runs/{run.id}/version_{run.restarts}"
         if run.workload:
             run.workload.track(tracked, text)
-        for path in (self.folder / run.log, *tracked.glob("metrics.csv")):
+        for path in (folder / run.log, *tracked.glob("metrics.csv")):
             os.utime(path, (when, when))
         for path in tracked.glob("hparams.yaml"):
             os.utime(path, (run.started or 0, run.started or 0))

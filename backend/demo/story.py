@@ -1,5 +1,6 @@
 """A sweep that is well under way, with one of each kind of trouble."""
 
+from functools import partial
 from pathlib import Path
 
 from svigil.backend.demo.scheduler import NODES, Scheduler, SimulatedTask
@@ -42,6 +43,7 @@ def story(folder: Path, now: float) -> Scheduler:
     workloads = [Workload(rate=0.9), Workload(rate=0.8), Workload(fate="oom", fate_at=75), Workload(rate=1.1)]
     steps = [SimulatedTask(811, f"run_{'abcd'[n]}", start, workload, step=n) for n, workload in enumerate(workloads)]
     runs = [
+        *_last_night(start - 50 * MINUTE),
         SimulatedTask(809, "tokenize", start - 12 * MINUTE, Workload(600, 1.3), gpus=0),
         SimulatedTask(811, "packed", start, steps=steps, gpus=4, memory=256 * 1024),
         *(SimulatedTask(812, "sweep", start + 1, _sweep_run(n), index=n) for n in range(24)),
@@ -54,6 +56,18 @@ def story(folder: Path, now: float) -> Scheduler:
     scheduler.last_week = [_past_run(index, start - 3 * DAY) for index in range(18)]
     scheduler.advance(now)
     return scheduler
+
+
+def _last_night(start: float) -> list[SimulatedTask]:
+    """Another project, whose sweep has a winner, and whose script has crashed since it was given more workers."""
+    run = partial(SimulatedTask, project="distill")
+    floors = {1: 0.9, 4: 0.6, 8: 0.7}  # by temperature
+    students = [Workload(600, 1.5, floor=floor, parameters=(("temperature", each),)) for each, floor in floors.items()]
+    return [
+        run(799, "etl", start, Workload(120), gpus=0, arguments="--workers 8"),
+        *(run(801, "student", start + 3 * MINUTE, workload, index=n) for n, workload in enumerate(students)),
+        run(805, "etl", start + 20 * MINUTE, Workload(120, fate="crash", fate_at=9), gpus=0, arguments="--workers 512"),
+    ]
 
 
 def _past_run(index: int, submitted: float) -> SimulatedTask:

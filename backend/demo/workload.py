@@ -18,12 +18,19 @@ Traceback (most recent call last):
     loss.backward()
 torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 6.25 GiB. GPU 0 has 2.14 GiB free.
 """
+_TOO_MANY_FILES = """
+Traceback (most recent call last):
+  File "etl.py", line 57, in <module>
+    shards = [open(path) for path in paths]
+OSError: [Errno 24] Too many open files
+"""
+CRASHES = {"oom": _OUT_OF_MEMORY, "crash": _TOO_MANY_FILES}
 
 
 class Workload(NamedTuple):
     steps: int = 2000
     rate: float = 1.0
-    fate: Literal["finish", "oom", "nan", "hang"] = "finish"
+    fate: Literal["finish", "oom", "crash", "nan", "hang"] = "finish"
     fate_at: int = 0
     floor: float = 0.7  # what its loss comes down to
     parameters: tuple[tuple[str, object], ...] = ()
@@ -41,8 +48,8 @@ class Workload(NamedTuple):
             fated = self.fate if step >= self.fate_at else "finish"
             loss = math.nan if fated == "nan" else self.floor + 4 / (1 + step / 90) + noise.gauss(0, 0.03)
             yield warm_up + clock, self._bar(step, clock, pace, loss)
-            if fated in ("oom", "hang"):
-                yield (warm_up + clock + 1, _OUT_OF_MEMORY) if fated == "oom" else (math.inf, "")
+            if fated in (*CRASHES, "hang"):
+                yield (warm_up + clock + 1, CRASHES[fated]) if fated in CRASHES else (math.inf, "")
                 return
             if step % EVALUATE_EVERY == 0:
                 clock += 4

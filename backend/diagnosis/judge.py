@@ -17,7 +17,7 @@ from svigil.backend.diagnosis.remedies import remedy_for
 from svigil.backend.diagnosis.root_cause import diagnose
 from svigil.backend.diagnosis.troubles import trouble_of
 from svigil.backend.diagnosis.workflow_members import as_a_child, as_a_head, continued
-from svigil.backend.model.findings import Cause, Detail, Diagnosis
+from svigil.backend.model.findings import Cause, Detail, Diagnosis, FillingDisk
 from svigil.backend.model.jobs import NO_STEP, Phase, Task
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import UNREAD, Reading
@@ -33,11 +33,19 @@ NO_LINEAGE = Lineage()
 LEFT_TO_ITS_MANAGER = "It is a worker, so make any change in the program that starts it. svigil does not rerun it."
 
 
+class Circumstances(NamedTuple):
+    """What other jobs and the cluster tell of a task."""
+
+    place: Child | Head | None = None  # in a workflow
+    later_success: str | None = None  # a job with the same work, which the user submitted after its end
+    disk: FillingDisk | None = None
+
+
 class Evidence(NamedTuple):
     reading: Reading = UNREAD
     steps: Sequence[tuple[Task, Reading]] = ()  # the task's own
     furthest_sibling: float = 0  # the largest share of its main loop that a task of its array has done
-    place: Child | Head | None = None  # in a workflow
+    circumstances: Circumstances | None = None
 
 
 def judge(task: Task, evidence: Evidence, lineage: Lineage = NO_LINEAGE) -> Verdict:
@@ -45,11 +53,25 @@ def judge(task: Task, evidence: Evidence, lineage: Lineage = NO_LINEAGE) -> Verd
     is_unread = evidence.reading is UNREAD and task.phase in (Phase.CANCELLED, Phase.FAILED)
     role = part_of(task).role if is_unread else evidence.reading.role
     verdict = _standing_by(task, role, evidence, lineage) if role.stands_by else _as_a_run(task, evidence, lineage)
-    if isinstance(evidence.place, Head):
-        verdict = as_a_head(task, verdict, evidence.place)
-    elif evidence.place and (work := work_of(task)):
-        verdict = as_a_child(task, work, verdict, evidence.place, lineage)
+    if evidence.circumstances:
+        verdict = _in_its_circumstances(task, verdict, evidence.circumstances, lineage)
     return verdict if role is Role.RUN else structs.replace(verdict, role=role)
+
+
+def _in_its_circumstances(task: Task, verdict: Verdict, around: Circumstances, lineage: Lineage) -> Verdict:
+    if isinstance(around.place, Head):
+        verdict = as_a_head(task, verdict, around.place)
+    elif around.place and (work := work_of(task)):
+        verdict = as_a_child(task, work, verdict, around.place, lineage)
+    if around.later_success and verdict.outcome in (Outcome.FAILED, Outcome.DOUBTFUL):
+        advice = f"Job {around.later_success} has since run the same script, and succeeded."
+        return structs.replace(verdict, trouble="", remedy=None, advice=advice, later_success=around.later_success)
+    if around.disk and task.active:
+        if verdict.trouble not in ("", "buffered"):
+            return structs.replace(verdict, disk=around.disk)
+        advice = f"{around.disk}. Free some space there, or the job may fail as it writes."
+        return structs.replace(verdict, disk=around.disk, trouble="disk_filling", advice=advice)
+    return verdict
 
 
 def _standing_by(task: Task, role: Role, evidence: Evidence, lineage: Lineage) -> Verdict:
@@ -90,7 +112,7 @@ def _as_a_run(task: Task, evidence: Evidence, lineage: Lineage) -> Verdict:
     return structs.replace(verdict, remedy=remedy_for(task, verdict, reading))
 
 
-def beside_its_job(step: Task, verdict: Verdict, jobs: Verdict, *, is_managed: bool = False) -> Verdict:
+def beside_its_job(step: Task, verdict: Verdict, jobs: Verdict, around: Circumstances | None = None) -> Verdict:
     """Return a step's verdict without the call for the user's attention, where its job's verdict has settled that."""
     has_ended_well = jobs.role.stands_by and jobs.outcome in (Outcome.SUCCEEDED, Outcome.CONTINUED)
     if has_ended_well and verdict.outcome is Outcome.CANCELLED:
@@ -103,7 +125,7 @@ def beside_its_job(step: Task, verdict: Verdict, jobs: Verdict, *, is_managed: b
         return structs.replace(jobs, problem=verdict.problem)
     is_told = jobs.trouble and (jobs.trouble == verdict.trouble or step.shares_log)
     was_run_again = jobs.outcome is Outcome.SUCCEEDED and verdict.outcome is Outcome.FAILED
-    if is_managed or was_run_again:
+    if was_run_again or (around and (around.place or around.later_success)):
         return structs.replace(verdict, trouble="", remedy=None)
     return structs.replace(verdict, trouble="") if is_told else verdict
 

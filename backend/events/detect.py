@@ -58,7 +58,7 @@ def take_events(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
 
 
 def take_warnings(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
-    """Each stall once, and each task that can never start. What is returned is added to `marks`."""
+    """Each stall, filling disk and task that can never start, once. What is returned is added to `marks`."""
     events = []
     cells = {task.id: task for task in job.cells}
     for concern in snapshot.concerns:
@@ -76,6 +76,12 @@ def take_warnings(snapshot: Snapshot, job: Job, marks: Marks) -> list[Event]:
                 )
                 advice = "Mend what it waits for, change it with `svigil update`, or cancel it."
                 event = event_of(Kind.WARNING, job, concern.title, incident, concern.kind, advice)
+            elif concern.kind == "disk_filling":
+                key = f"disk filling {end_mark(task.id, task.submitted)}"
+                incident = Incident(id=task.id, name=task.name, state=task.state, evidence=concern.note)
+                event = event_of(
+                    Kind.WARNING, job, concern.title, incident, concern.kind, snapshot.verdict(task).advice
+                )
             else:
                 continue
             if key not in marks:

@@ -292,8 +292,8 @@ def _by_first_to_stop(task: Task, logs: Sequence[Log]) -> list[Log]:
 
 
 def _most_telling(task: Task, logs: Sequence[Log]) -> str | None:
-    """Only where svigil has found more than Slurm's own. With no progress in any, it is the largest."""
-    if not logs or not any(log.found for log in task.logs):
+    """Return the one with the main loop. Failing that, the largest, if svigil has found more than Slurm's own."""
+    if not logs or not (any(log.found for log in task.logs) or (logs[1:] and main_log(logs))):
         return None
     return (main_log(logs) or max(logs, key=lambda log: log.size)).path
 

@@ -13,6 +13,7 @@ from svigil.backend.errors import HostError
 from svigil.backend.locators.folder import FolderLocator
 from svigil.backend.locators.locator import Found, Locator
 from svigil.backend.locators.opened import OpenFileLocator
+from svigil.backend.locators.projects import Projects
 from svigil.backend.locators.search import SearchLocator
 from svigil.backend.locators.setups import Setups
 from svigil.backend.locators.workflow_files import WorkflowFiles
@@ -31,6 +32,7 @@ class Locators:
         self.located: Set[str] = frozenset()  # the ended tasks whose logs have been looked for since their end
         self._setups = Setups(cluster)
         self._workflow_files = WorkflowFiles(cluster.link)
+        self._projects = Projects(cluster.link)
         self._locators = [make(cluster, scope) for make in LOCATORS]
         self._applied: dict[object, dict[str, tuple[Job, object, Job]]] = {}  # by stage and job
 
@@ -43,6 +45,7 @@ class Locators:
             problems.append(HostError(f"Scripts cannot be read: {problem}", errno=problem.errno))
         try:
             await self._workflow_files.refresh(jobs)
+            await self._projects.refresh(jobs)
         except HostError as problem:
             problems.append(problem)
         jobs = self._with_scripts(jobs)
@@ -64,7 +67,7 @@ class Locators:
         jobs = self._with_scripts(jobs)
         for locator in self._locators:
             jobs = self._changed(jobs, locator, locator.locate, with_logs)
-        return jobs
+        return self._changed(jobs, self._projects, self._projects.of, self._projects.with_project)
 
     def _with_scripts(self, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
         """Add what a job's script tells, or else the files of the workflow manager that wrote that script."""

@@ -22,6 +22,7 @@ def as_one_job(campaign: Campaign, jobs: list[Job]) -> Job:
         name=campaign.workflow.title if campaign.workflow else campaign.name,
         state=next(task.state for task in tasks if task.phase is phase),
         phase=phase,
+        project=jobs[0].project,
         submitted=jobs[0].submitted,
         tasks=tasks,
         tally=tally,

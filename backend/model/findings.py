@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from svigil.backend.model.units import HOUR, MINUTE, format_duration
+from svigil.backend.model.units import HOUR, MINUTE, format_duration, format_size
 
 
 class Cause(StrEnum):
@@ -106,6 +106,15 @@ def hours_words(gpu_seconds: float, cpu_seconds: float) -> str:
     return f"{amount:,.{0 if amount >= 10 else 1}f} {'GPU' if gpu_seconds else 'CPU'} {unit}" if seconds else ""
 
 
+class FillingDisk(Struct, frozen=True):
+    mount: str
+    free: int
+    seconds: float  # until it is full
+
+    def __str__(self) -> str:
+        return f"{self.mount} is full in about {format_duration(self.seconds)}, with {format_size(self.free)} free now"
+
+
 class Diagnosis(Struct, frozen=True):
     """The root cause of one task's trouble. `diagnosis.problems.diagnosis_of` makes one."""
 
@@ -136,9 +145,10 @@ class Concern(Struct, frozen=True, kw_only=True):
     key: str  # the same for as long as the trouble is the same
     kind: str  # a Cause, or one of the others in `needs_you.concerns.ORDER`; `stalled` for each kind of stall
     title: str  # GPU out of memory
-    subject: str  # sweep 3,9,15 · packed run_c
+    subject: str  # sweep 812_[3,9,15] · packed 811.2
     note: str  # more --mem will not help
     task_ids: tuple[str, ...]
+    project: str = ""  # empty where several share the fault
     action: str | None = None  # cancel, requeue, extend, release or inspect
     needs_edit: bool = False  # a requeue can help only once the user has mended something
     action_ids: tuple[str, ...] = ()  # what the action applies to, if not to the tasks themselves

@@ -41,6 +41,18 @@ def array_id(job_id: str, indices: Iterable[int]) -> str:
     return f"{job_id}_{spec}" if spec.isdigit() else f"{job_id}_[{spec}]"
 
 
+def folded(ids: Iterable[str]) -> list[str]:
+    """Return the ids with each array's tasks in one."""
+    indices: dict[str, list[int]] = {}
+    others = []
+    for ref in map(JobRef.parse, dict.fromkeys(ids)):
+        if ref.spans and ref.step is None:
+            indices.setdefault(ref.job_id, []).extend(index for span in ref.spans for index in span)
+        else:
+            others.append(str(ref))
+    return [*(array_id(job_id, own) for job_id, own in indices.items()), *others]
+
+
 def leader_of(job_id: str) -> str:
     """`43` for the component `43+1`: the id under which Slurm finds every part of a job."""
     return job_id.partition("+")[0]

@@ -227,6 +227,7 @@ class Job(Struct, frozen=True, kw_only=True):
     earlier_failed_steps: tuple[Task, ...] = ()  # of those runs
     tally: dict[Phase, int]  # of tasks, counting each one in a pending range
     throttle: int | None = None
+    project: str = ""  # the name of its repository or folder, once that has been looked for
 
     @property
     def leader_id(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from svigil.backend.errors import InputError, SlurmError, SvigilError
 from svigil.backend.model.campaigns import Campaign
@@ -119,8 +119,22 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
         """By job id."""
         return {job_id: campaign for campaign in self.campaigns for job_id in campaign.job_ids}
 
+    @cached_property
+    def has_several_projects(self) -> bool:
+        return len({job.project for job in self.jobs} - {""}) > 1
+
     def workflow_of(self, job_id: str) -> Workflow | None:
         return self.campaign_of[job_id].workflow if job_id in self.campaign_of else None
+
+    def of_project(self, name: str) -> "Snapshot":
+        """Return it with that project's jobs and troubles alone."""
+        jobs = tuple(job for job in self.jobs if job.project == name)
+        if not jobs:
+            known = sorted({job.project for job in self.jobs} - {""})
+            raise InputError(f"No job is of the project {name}", f"Your projects are: {listed(known, 10) or 'none'}.")
+        ids = {job.id for job in jobs}
+        concerns = tuple(each for each in self.concerns if not ids.isdisjoint(map(job_of, each.task_ids)))
+        return structs.replace(self, queue=structs.replace(self.queue, jobs=jobs), concerns=concerns)
 
     def workflow_in(self, row: Job) -> Workflow | None:
         """Return the workflow that a row stands for as a whole."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from svigil.backend.model.findings import Culprit, Diagnosis, Hang
+from svigil.backend.model.findings import Culprit, Diagnosis, FillingDisk, Hang
 from svigil.backend.model.jobs import Phase
 from svigil.backend.model.roles import Role
 
@@ -54,9 +54,11 @@ class Verdict(Struct, frozen=True):
     advice: str = ""
     trouble: str = ""  # its group in "Needs you"; empty if it does not need the user
     successor: str | None = None  # the job that carries its work on
+    later_success: str | None = None  # a job with the same work that the user has submitted since
     failed_steps: tuple[str, ...] = ()  # those that it failed by, though Slurm calls it completed
     is_packed: bool = False  # they are runs of their own, which can be rerun without the rest of the job
     role: Role = Role.RUN
+    disk: FillingDisk | None = None  # one that it writes to, and that will be full before it ends
 
     @property
     def failed_runs(self) -> tuple[str, ...]:

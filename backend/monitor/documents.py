@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NotRequired, TypedDict
 
+from svigil.backend.model.changes import Changes
 from svigil.backend.model.findings import Blame, Cause
 from svigil.backend.model.progress import Outlook, Parameter
 from svigil.backend.model.roles import Role
@@ -142,6 +143,7 @@ class JobJson(TypedDict):
     user: str | None
     name: str
     state: str
+    project: str | None
     campaign: str | None
     workflow: WorkflowJson | None
     finish: int | None
@@ -151,6 +153,7 @@ class JobJson(TypedDict):
 
 class ConcernJson(TypedDict):
     cluster: str
+    project: str | None  # null for a fault that several share
     kind: str
     title: str
     note: str
@@ -189,6 +192,7 @@ class DiagnosisJson(ReadingJson):
 
 
 class TaskDiagnosisJson(DiagnosisJson):
+    changes: Changes | None
     id: str
     state: str
     reason: str | None
@@ -200,6 +204,7 @@ class VerdictJson(DiagnosisJson):
     id: NotRequired[str]
     state: NotRequired[str]
     reason: NotRequired[str | None]
+    changes: NotRequired[Changes | None]
     tasks: NotRequired[list[TaskDiagnosisJson]]
 
 

@@ -70,6 +70,7 @@ def snapshot_json(snapshot: Snapshot, selection: Iterable[tuple[Job, Iterable[Ta
         "needs_you": [
             {
                 "cluster": snapshot.cluster,
+                "project": concern.project or None,
                 "kind": concern.kind,
                 "title": concern.title,
                 "note": concern.note,
@@ -107,6 +108,7 @@ def _job_json(snapshot: Snapshot, job: Job, tasks: Iterable[Task]) -> JobJson:
         "user": job.tasks[0].owner or None,
         "name": job.name,
         "state": job.state,
+        "project": job.project or None,
         "campaign": snapshot.campaign_of[job.id].name if job.id in snapshot.campaign_of else None,
         "workflow": _workflow_json(snapshot, workflow) if (workflow := snapshot.workflow_of(job.id)) else None,
         "finish": finish and round(finish.seconds),

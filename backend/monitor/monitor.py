@@ -10,7 +10,9 @@ from msgspec import structs
 from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.compare.campaigns import campaigns_of
+from svigil.backend.diagnosis.judge import Circumstances
 from svigil.backend.errors import LinkError, SvigilError
+from svigil.backend.evidence.disk_space import DiskSpace
 from svigil.backend.evidence.log_schedule import CROWD
 from svigil.backend.history.lineage import read_origins
 from svigil.backend.locators.registry import Locators
@@ -21,6 +23,7 @@ from svigil.backend.model.lineage import Lineage, Origin
 from svigil.backend.model.scope import Scope, narrowed
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.model.units import MINUTE
+from svigil.backend.monitor.later_successes import later_successes
 from svigil.backend.monitor.reader import Reader
 from svigil.backend.monitor.successors import observed_origins
 from svigil.backend.monitor.upkeep import Upkeep
@@ -56,6 +59,7 @@ class Monitor:
         self._ledger = Ledger(cluster.slurm, scope)
         self._locators = Locators(cluster, scope)
         self._workflows = Workflows(cluster, scope)
+        self._disk_space = DiskSpace(cluster)
         self._polled = Queue()  # as Slurm gave it
         self._queue = Queue()
         self._successors: tuple[Job, ...] = ()  # that lie outside the scope
@@ -91,6 +95,12 @@ class Monitor:
     def interval(self) -> float:
         usual = ATTENDED if self.is_attended else UNATTENDED
         return max(self.cluster.profile.poll_floor, self._fixed_interval or usual)
+
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether accounting has answered, and the logs of the ended tasks have been read."""
+        queue = self._queue
+        return bool(queue.outage or ((queue.has_history or queue.accounting_outage) and not self.reader.unchecked))
 
     def touch(self) -> None:
         """A person is at the keys."""
@@ -213,21 +223,32 @@ class Monitor:
             await self._ask_for_successors(queue, max_age)
         self._adopt(queue)
         await self._follow_workflows(max_age)
+        with suppress(LinkError):
+            await self._disk_space.refresh(self._whole_jobs)
         self._relate()
         publish(self.snapshot())
 
     async def _follow_workflows(self, max_age: float) -> None:
         with suppress(SvigilError):
             await self._workflows.refresh(self._whole_jobs, self.reader.readings, max_age)
-        self.reader.set_places(self._workflows.places())
 
     def _relate(self) -> None:
         workflows = self._workflows.current
         observed = observed_origins(self._whole_jobs, self.reader.readings, workflows)
         self._lineage = Lineage.of(observed | self._origins, (*self._successors, *self._whole_jobs))
         self.reader.set_lineage(self._lineage)
+        self.reader.set_circumstances(self._circumstances())
         if (campaigns := campaigns_of(self._whole_jobs, self._lineage, workflows)) != self._campaigns:
             self._campaigns = campaigns
+
+    def _circumstances(self) -> dict[str, Circumstances]:
+        places = self._workflows.places()
+        mended = later_successes(self._whole_jobs, self.snapshot().verdict)
+        disks = self._disk_space.threats(self._whole_jobs, self.reader.readings)
+        return {
+            task_id: Circumstances(places.get(task_id), mended.get(task_id), disks.get(task_id))
+            for task_id in (*places, *mended, *disks)
+        }
 
     def _adopt(self, queue: Queue) -> None:
         self._polled = queue
@@ -285,6 +306,7 @@ class Monitor:
         return min(pause, self.asked_at + pause - self.cluster.link.now())
 
     async def _keep_reading(self, publish: Publish) -> None:
+        counted = self.reader.verdicts.recounts
         while True:
             began = clock.monotonic()
             if self._queue.polled_at is None:
@@ -296,6 +318,9 @@ class Monitor:
                 if self._queue.outage is None:  # the poll finds out whether the link is back
                     self._adopt(await self._ledger.poll_queue(self.interval))
                     self._wake.set()
+            if self.reader.verdicts.recounts is not counted:  # a task may have proved a success, which mends another
+                self.reader.set_circumstances(self._circumstances())
+                counted = self.reader.verdicts.recounts
             publish(self.snapshot())
             self._beat.set()
             self._beat.clear()

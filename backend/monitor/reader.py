@@ -11,6 +11,7 @@ from msgspec import structs
 from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.diagnosis.hangs import may_have_hung
+from svigil.backend.diagnosis.judge import Circumstances
 from svigil.backend.diagnosis.silence import SOONEST_OVERDUE
 from svigil.backend.errors import HostError
 from svigil.backend.evidence.cpu_time import Activities
@@ -54,7 +55,7 @@ from svigil.backend.model.reading import UNREAD, Reading
 from svigil.backend.model.roles import Role
 from svigil.backend.model.snapshot import Queue
 from svigil.backend.model.verdict import Outcome
-from svigil.backend.model.workflows import Child, Head
+from svigil.backend.model.workflows import Head
 from svigil.backend.monitor.gpu_spin import Spins
 from svigil.backend.monitor.needs_you.concerns import Concerns
 from svigil.backend.monitor.verdicts import Verdicts
@@ -193,12 +194,15 @@ class Reader:
         self.verdicts.set_lineage(lineage)
         self._publish()
 
-    def set_places(self, places: Mapping[str, Child | Head]) -> None:
-        """Take what each member of a workflow has to know of it."""
-        for task_id in self.verdicts.set_places(places):
-            if isinstance(places.get(task_id), Head) and (followed := self._schedule.followed.get(task_id)):
+    def set_circumstances(self, circumstances: Mapping[str, Circumstances]) -> None:
+        for task_id in self.verdicts.set_circumstances(circumstances):
+            if self._as_a_head(task_id) and (followed := self._schedule.followed.get(task_id)):
                 self._update_reading(followed)
         self._publish()
+
+    def _as_a_head(self, task_id: str) -> Head | None:
+        around = self.verdicts.circumstances.get(task_id)
+        return around.place if around and isinstance(around.place, Head) else None
 
     async def close(self) -> None:
         """End any helper process."""
@@ -416,7 +420,7 @@ class Reader:
                 activity=self._activities.of,
                 spinning=self._spins.evidence.get(task.id, ""),
                 observed=self._observations.of(task),
-                head=place if isinstance(place := self.verdicts.places.get(task.parent_id), Head) else None,
+                head=self._as_a_head(task.parent_id),
                 siblings=self._observations.siblings_of(task),
                 cpu_time=self._spent_cpu.of(schedule.tasks.get(task.parent_id, task)),
             ),

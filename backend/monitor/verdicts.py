@@ -4,14 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
-from svigil.backend.diagnosis.judge import NO_LINEAGE, Evidence, beside_its_job, judge
+from svigil.backend.diagnosis.judge import NO_LINEAGE, Circumstances, Evidence, beside_its_job, judge
 from svigil.backend.evidence.log_schedule import LogSchedule
 from svigil.backend.model.ids import job_of
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import Reading
 from svigil.backend.model.verdict import BY_RECORD, Outcome, Verdict
-from svigil.backend.model.workflows import Child, Head
 
 
 class Verdicts:
@@ -20,7 +19,7 @@ class Verdicts:
     def __init__(self, schedule: LogSchedule, reading: Callable[[str], Reading]) -> None:
         self.by_task: Mapping[str, Verdict] = {}
         self.recounts: Mapping[str, Counter[Outcome]] = {}  # by job: what its verdicts add to Slurm's counts
-        self.places: Mapping[str, Child | Head] = {}  # by task: its place in a workflow
+        self.circumstances: Mapping[str, Circumstances] = {}  # by task
         self._schedule = schedule
         self._reading = reading
         self._lineage = NO_LINEAGE
@@ -39,11 +38,12 @@ class Verdicts:
             self._stale.update(task.id for job_id in related for task in self._schedule.jobs[job_id].cells)
             self._lineage = lineage
 
-    def set_places(self, places: Mapping[str, Child | Head]) -> list[str]:
-        """Return the tasks whose place has changed."""
-        changed = [each for each in places.keys() | self.places.keys() if places.get(each) != self.places.get(each)]
+    def set_circumstances(self, new: Mapping[str, Circumstances]) -> list[str]:
+        """Return the tasks for which they have changed."""
+        old = self.circumstances
+        changed = [each for each in new.keys() | old.keys() if new.get(each) != old.get(each)]
         self._stale.update(each for each in changed if each in self._schedule.tasks)
-        self.places = places
+        self.circumstances = new
         return changed
 
     def update(self) -> dict[str, Verdict | None]:
@@ -57,7 +57,7 @@ class Verdicts:
         given = {task_id: self._judge(task) if task else None for task_id, task in tasks.items()}
         for step in (task for task in tasks.values() if task and task.step is not None):
             if (own := given[step.id]) and (of_job := given.get(step.parent_id)):
-                given[step.id] = beside_its_job(step, own, of_job, is_managed=step.parent_id in self.places)
+                given[step.id] = beside_its_job(step, own, of_job, self.circumstances.get(step.parent_id))
         kept = {
             task_id: verdict
             for task_id, verdict in given.items()
@@ -74,7 +74,8 @@ class Verdicts:
     def _judge(self, task: Task) -> Verdict:
         own_steps = self._schedule.steps_of(task) if task.step is None else ()
         steps = [(step, self._reading(step.id)) for step in own_steps]
-        evidence = Evidence(self._reading(task.id), steps, self._furthest.get(task.job_id, 0), self.places.get(task.id))
+        furthest = self._furthest.get(task.job_id, 0)
+        evidence = Evidence(self._reading(task.id), steps, furthest, self.circumstances.get(task.id))
         return judge(task, evidence, self._lineage)
 
     def _note_progress(self, task_ids: Iterable[str]) -> None:

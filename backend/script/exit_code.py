@@ -51,10 +51,7 @@ def flow_of(script: str) -> Flow:
         return Flow()
     if not shell_of(script):
         return Flow(is_known=True, programs=1)  # the script is the program
-    walk = _Walk(script)
-    walk.set_options(shebang_of(script)[1:])
-    walk.visit(parsed(script), Place(""))
-    if walk.gave_up or parsed(script).has_error:
+    if not (walk := _walked(script)):
         return Flow(is_known=True)
     hidden = [program for program in walk.programs if program.hidden_by]
     written = [*statements(script)]
@@ -81,6 +78,23 @@ def flow_of(script: str) -> Flow:
         moves_its_log=any(map(_moves_a_log, written)),
         own_lines="|".join(dict.fromkeys(line for each in written for line in _printed(each))),
     )
+
+
+def hidden_last_program(script: str) -> Program | None:
+    """Return a script's last program, if later commands hide its failure without a sign that this is meant."""
+    walk = _walked(script) if shell_of(script) else None
+    if not walk or not walk.programs or walk.retries or "set +e" in script:
+        return None
+    last = walk.programs[-1]
+    is_minded = re.search(r"\|\||^\s*if ", " ".join(script.split("\n")[last.lines[0] - 1 : last.lines[-1]]))
+    return last if last.hidden_by == "later" and not (last.repeats or is_minded) else None
+
+
+def _walked(script: str) -> "_Walk | None":
+    walk = _Walk(script)
+    walk.set_options(shebang_of(script)[1:])
+    walk.visit(parsed(script), Place(""))
+    return None if walk.gave_up or parsed(script).has_error else walk
 
 
 class _Walk:

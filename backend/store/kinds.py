@@ -29,6 +29,8 @@ RecordKind = Literal[
     "estimates",
     "rates",
     "dismissed",
+    "news",
+    "free-space",
     "samples",
     "sample-summaries",
     "doctor",
@@ -62,13 +64,15 @@ KINDS: dict[RecordKind, str] = {
     "estimates": "The rate and the total that the user expects",
     "rates": "The rates of finished runs, by name",
     "dismissed": 'The lines of "Needs you" that the user has dismissed',
+    "news": "When the user last looked, and what they were told then",
+    "free-space": "How much room the filesystems of running tasks have had lately",
     "samples": "What an attempt used over time, node by node",
     "sample-summaries": "What those samples come to",
     "doctor": "Nothing: `svigil doctor` writes here to see whether it can",
 }
 
 # These are asked for or worked out again, so one that cannot be read is simply replaced.
-DISPOSABLE: frozenset[RecordKind] = frozenset({"polls", "readings", "sample-summaries", "doctor"})
+DISPOSABLE: frozenset[RecordKind] = frozenset({"polls", "readings", "sample-summaries", "free-space", "doctor"})
 
 # On the user's own machine, since they are needed without a link.
 LOCAL = {

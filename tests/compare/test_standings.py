@@ -167,7 +167,11 @@ def test_a_seed_that_diverged_is_counted_in_its_row_and_flattens_no_other_rows_c
     first, second = lines_of(ranking, folded=True)
 
     def highest(line):
-        return max(y for series in figure(ranking, line, log=False, smooth=False).series for _, y in series.points)
+        return max(
+            y
+            for series in figure(ranking, [first, second], line, log=False, smooth=False).series
+            for _, y in series.points
+        )
 
     assert cells(second, [])[-1][0] == ("1 diverged · ", "warning")
     assert highest(first) < 2 and highest(second) == 21704

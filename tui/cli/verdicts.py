@@ -9,8 +9,9 @@ from typing import NamedTuple
 import click
 from msgspec import structs
 
+from svigil.backend.model.changes import Changes
 from svigil.backend.model.findings import Cause
-from svigil.backend.model.ids import JobRef, array_id
+from svigil.backend.model.ids import JobRef, folded
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Outlook, Progress
 from svigil.backend.model.reading import Reading
@@ -22,7 +23,7 @@ from svigil.backend.model.units import format_duration, format_range
 from svigil.backend.model.verdict import Outcome, Verdict
 from svigil.backend.model.work import work_of
 from svigil.backend.monitor.needs_you.same_error import TOLD_BY_THEIR_ERROR, error_of, shape_of
-from svigil.tui.view.evidence import awaited_words, evidence_rows
+from svigil.tui.view.evidence import awaited_words, changes_words, evidence_rows
 
 _SILENCES = {
     Reason.BUFFERED: "Running, with its output buffered",
@@ -44,6 +45,7 @@ class Case(NamedTuple):
     verdict: Verdict
     now: float
     last_look: str = ""
+    changes: Changes | None = None
 
 
 def cases_in(snapshot: Snapshot, refs: Sequence[JobRef]) -> list[Case]:
@@ -125,7 +127,8 @@ def _urgency(case: Case) -> int:
         return 0
     if verdict.problem and verdict.outcome in (Outcome.RUNNING, Outcome.DOUBTFUL):
         return 1 if verdict.outcome is Outcome.DOUBTFUL or verdict.problem.cause is Cause.NAN_LOSS else 0
-    if reading.outlook in _OUTLOOKS or reading.silence or (verdict.problem and verdict.problem.cause != "cancelled"):
+    is_at_risk = reading.outlook in _OUTLOOKS or reading.silence or verdict.disk
+    if is_at_risk or (verdict.problem and verdict.problem.cause != "cancelled"):
         return 2
     return NEEDS_NOBODY if verdict.problem else NEEDS_NOBODY + 1
 
@@ -140,6 +143,8 @@ def _title(case: Case) -> str:
         return f"Doubtful: {verdict.problem.title}" if verdict.outcome is Outcome.DOUBTFUL else verdict.problem.title
     if reading.silence:
         return _SILENCES[reading.silence.reason]
+    if verdict.trouble == "disk_filling":
+        return "Its disk will fill"
     if reading.awaited and reading.outlook is not Outlook.AT_RISK:
         return awaited_words(reading.awaited).capitalize()
     if reading.outlook:
@@ -158,12 +163,12 @@ def _remedy(cases: Sequence[Case]) -> str:
     ids = [
         each for remedy in remedies if (remedy.verb, remedy.change) == (first.verb, first.change) for each in remedy.ids
     ]
-    command = structs.replace(first, ids=tuple(_folded(ids))).command
+    command = structs.replace(first, ids=tuple(folded(ids))).command
     return plain(f"Once that is mended: {command}" if first.change == "edit" else command)
 
 
 def _ids(tasks: list[Task]) -> str:
-    ids = _folded([task.id for task in tasks if task.spans and task.step is None])
+    ids = folded([task.id for task in tasks if task.spans and task.step is None])
     others = [f"{task.id} {plain(_name(task))}" for task in tasks if not task.spans or task.step is not None]
     return textwrap.shorten(listed(ids + others), 400)
 
@@ -172,22 +177,10 @@ def _name(task: Task) -> str:
     return work.label if (work := work_of(task)) else task.name
 
 
-def _folded(ids: Sequence[str]) -> list[str]:
-    """Return the ids with each array's tasks in one."""
-    indices: dict[str, list[int]] = {}
-    others = []
-    for ref in map(JobRef.parse, dict.fromkeys(ids)):
-        if ref.spans and ref.step is None:
-            indices.setdefault(ref.job_id, []).extend(index for span in ref.spans for index in span)
-        else:
-            others.append(str(ref))
-    return [*(array_id(job_id, own) for job_id, own in indices.items()), *others]
-
-
 def _task_rows(case: Case, remedy: str) -> dict[str, str]:
     from svigil.backend.slurm.reasons import why_waiting
 
-    task, reading, verdict, now, last_look = case
+    task, reading, verdict, now, last_look, changes = case
     on_its_way = reading.outlook not in (None, Outlook.STALLED) or (task.timed_out and not verdict.hang)
     needs = reading.forecast.range if reading.forecast and on_its_way else None
     wrote_at = reading.moved_at if task.executing and not reading.silence else None
@@ -198,6 +191,7 @@ def _task_rows(case: Case, remedy: str) -> dict[str, str]:
         "Serves": plain(str(reading.service)) if reading.service and task.active else "",
         "Wrote": f"{format_duration(max(0, now - wrote_at))} ago" if wrote_at else "",
         "Last look": plain(last_look),
+        "Changed": changes_words(changes) if changes else "",
         "Remedy": remedy,
         "Forecast": f"It needs {format_range(*needs)} in all{limit}" if needs else "",
         "Legs": f"It goes on by itself, for about {counted(legs, 'more leg')}" if legs else "",

@@ -18,6 +18,13 @@ class About(Enum):
     JOBS = auto()  # the ids of what is marked, or else of the job under the cursor and those like it
 
 
+class Jump(NamedTuple):
+    """What a page closes with to have the monitor go to a task, and perhaps do what one of its keys does."""
+
+    task_id: str
+    key: str = ""  # by its name
+
+
 class Entry(NamedTuple):
     factory: Callable[..., Screen[Any]]
     about: About
@@ -37,6 +44,7 @@ SCREENS = {
     "history": Entry(lazy("pages.history:HistoryScreen"), About.ANY_TASK),
     "inspection": Entry(lazy("pages.inspection:InspectionScreen"), About.TASK),
     "journal": Entry(lazy("pages.journal:JournalScreen"), About.NOTHING),
+    "news": Entry(lazy("pages.news:NewsScreen"), About.NOTHING),
     "plot": Entry(lazy("pages.plot:PlotScreen"), About.TASKS),
     "waiting": Entry(lazy("pages.waiting:WaitingScreen"), About.TASK),
     "usage": Entry(lazy("pages.usage:UsageScreen"), About.TASK),

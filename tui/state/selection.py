@@ -200,4 +200,4 @@ def _searchable(job: Job, snapshot: Snapshot) -> str:
     states += " completed" if tally[Outcome.SUCCEEDED] else ""
     workflow = snapshot.workflow_of(job.id)
     names = f"{job.name} {label_of(job)} " + (f"{workflow.manager} {workflow.title}" if workflow else "")
-    return f"{job.id} {names} {states} {job.tasks[0].partition} {job.tasks[0].owner}"
+    return f"{job.id} {names} {job.project} {states} {job.tasks[0].partition} {job.tasks[0].owner}"

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rich.cells import cell_len
 
@@ -9,23 +10,38 @@ from svigil.backend.model.findings import Concern
 from svigil.backend.model.parameters import words
 from svigil.backend.model.snapshot import Snapshot
 from svigil.tui.view.looks import look_of_concern
-from svigil.tui.view.spans import DOT, Row, fit, joined, spread
+from svigil.tui.view.spans import DOT, Row, fit, joined, spread, width_of
 
 LONGEST_PARAMETERS = 32
 
 
-def concern_row(concern: Concern, among: Sequence[Concern], fix: Row, width: int, snapshot: Snapshot) -> Row:
+class Wordings(NamedTuple):
+    one_row: Row
+    in_full: list[Row]  # two rows, where one would cut the note short
+
+
+def concern_rows(concern: Concern, among: Sequence[Concern], fix: Row, width: int, snapshot: Snapshot) -> Wordings:
     """Columns line up across `among`, but a long subject pushes its note aside rather than being cut."""
     look = look_of_concern(concern.kind)
     parameters = textwrap.shorten(
         words(snapshot.shared_parameters(concern.task_ids)), LONGEST_PARAMETERS, placeholder="…"
     )
     title = min(max(cell_len(other.title) for other in among), width // 3 + 4)
-    widths = [cell_len(other.subject) for other in among]
+    own = _subject(concern, snapshot)
+    widths = [width_of(_subject(other, snapshot)) for other in among]
     subject = max((each for each in widths if each <= width // 4), default=0)
-    subject = min(max(subject, cell_len(concern.subject)), max(width // 2, width - title - 50))
+    subject = min(max(subject, width_of(own)), max(width // 2, width - title - 50))
     row: Row = [(f"{look.glyph} ", f"{look.style} bold"), *fit([(concern.title, look.style)], title), ("  ", "")]
-    row += [*fit([(concern.subject, "")], subject), ("  ", "")]
+    row += [*fit(own, subject), ("  ", "")]
     first, *rest = concern.note.split(DOT)
-    row += joined([(first, "muted"), (parameters, ""), *((part, "muted") for part in rest)])
-    return spread(row, fix if width >= 70 else [], width)
+    note = joined([(first, "muted"), (parameters, ""), *((part, "muted") for part in rest)])
+    fix = fix if width >= 70 else []
+    one_row = spread(row + note, fix, width)
+    if width_of([*row, *note[:1], *fix]) <= width:
+        return Wordings(one_row, [one_row])
+    return Wordings(one_row, [spread([*row[:-1]], fix, width), fit([("  ", ""), *note], width)])
+
+
+def _subject(concern: Concern, snapshot: Snapshot) -> Row:
+    is_named = concern.project and snapshot.has_several_projects
+    return [(f"{concern.project}: " if is_named else "", "muted"), (concern.subject, "")]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from svigil.backend.model.changes import Changes
 from svigil.backend.model.text import listed, plain
 from svigil.backend.model.verdict import Verdict
 
@@ -16,6 +17,12 @@ def evidence_rows(verdict: Verdict) -> dict[str, str]:
         "Kind": ", ".join(filter(None, [problem.kind.replace("_", " "), whose])) if problem.kind else "",
         "Culprit": plain(str(verdict.culprit)) if verdict.culprit else "",
     }
+
+
+def changes_words(changes: Changes) -> str:
+    if not changes.items:
+        return f"No difference is known from job {changes.since}, which worked."
+    return "\n".join([f"Since job {changes.since} worked:", *map(str, changes.items)])
 
 
 def awaited_words(job_ids: Sequence[str]) -> str:

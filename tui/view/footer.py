@@ -46,6 +46,8 @@ def for_job(selection: Selection) -> Iterator[str]:
             yield from ("why", "update")
         elif job.is_array or job.is_campaign:
             yield "compare"
+        if job.is_campaign:
+            yield "fold"
         if job.phase in (Phase.PENDING, Phase.RUNNING):
             yield "cancel"
         if job.phase is Phase.RUNNING:
@@ -56,6 +58,8 @@ def for_job(selection: Selection) -> Iterator[str]:
 def for_task(selection: Selection) -> Iterator[str]:
     if task := selection.task:
         yield from _for_state(task, selection.snapshot.reading(task), selection.snapshot.verdict(task))
+        if task.job_id in selection.snapshot.campaign_of:
+            yield "fold"
         yield from ("enter", "details", "mark")
 
 
@@ -75,7 +79,16 @@ def labels_for(selection: Selection) -> dict[str, str]:
     if selection.task and is_blocked(selection.task):
         return {"requeue": "requeue" if selection.concern else "run anyway"}
     words = {"edit": "requeue once fixed", "resume": "resume"}
-    return {"requeue": words.get((remedy and remedy.change) or "", "requeue")}
+    is_folded = selection.job and selection.job.is_campaign
+    return {
+        "requeue": words.get((remedy and remedy.change) or "", "requeue"),
+        "fold": "unfold" if is_folded else "fold",
+    }
+
+
+def label_for_other_log(task: Task | None, shown: str | None) -> dict[str, str]:
+    others = [log.label for log in task.logs if log.path != shown] if task else []
+    return {"stream": others[0][:12]} if len(others) == 1 and others[0] else {}
 
 
 def _for_state(task: Task, reading: Reading, verdict: Verdict) -> Iterator[str]:
@@ -85,6 +98,10 @@ def _for_state(task: Task, reading: Reading, verdict: Verdict) -> Iterator[str]:
         yield "inspect"
     if verdict.remedy and (verdict.remedy.ids in ((task.id,), verdict.failed_runs) or work_of(task)):
         yield verdict.remedy.verb
+    if task.restarts and not task.cron:
+        yield "attempts"
+    if task.started and len(task.logs) > 1:
+        yield "stream"
     if verdict.outcome is Outcome.PENDING:
         yield from ("requeue",) if is_blocked(task) else ()
         yield from ("release",) if task.held else ("why", "update")
@@ -99,8 +116,6 @@ def _for_state(task: Task, reading: Reading, verdict: Verdict) -> Iterator[str]:
         yield "plot"
     if task.executing:
         yield from ("usage", "shell")
-    if task.restarts:
-        yield "attempts"
 
 
 def row(names: Sequence[str], keys: Mapping[str, Key], labels: Mapping[str, str], width: int) -> Row:

@@ -5,6 +5,7 @@ import textwrap
 
 from msgspec import structs
 
+from svigil.backend.forecast.forecast import SLACK
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.parameters import words
 from svigil.backend.model.progress import Forecast, Outlook, Progress
@@ -14,6 +15,7 @@ from svigil.backend.model.silence import Reason, silence_title, usual_words
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import format_duration, format_range, format_size
+from svigil.backend.model.verdict import Outcome
 from svigil.backend.model.work import work_of
 from svigil.tui.view.evidence import awaited_words
 from svigil.tui.view.jobs import exit_words, time_used, waiting_row
@@ -54,10 +56,12 @@ def task_rows(task: Task, snapshot: Snapshot, width: int, height: int) -> list[R
         ranked.append(
             (1 if is_all_it_does else 6, [_label("up" if is_all_it_does else "serves"), (str(reading.service), "")])
         )
+    if verdict.disk:
+        ranked.append((2, [(str(verdict.disk), "warning")]))
     if reading.awaited:
         ranked.append((1, [(awaited_words(reading.awaited).capitalize(), "")]))
     if progress := reading.progress:
-        ranked.append((3, _step(progress, reading.forecast, gauge, task.active)))
+        ranked.append((3, _step(progress, reading.forecast, gauge, verdict.outcome)))
     if reading.is_overdue and reading.outlook in (None, Outlook.STALLED):
         ranked.append((6 if silence else 1, _clock(task, now, gauge)))  # it has no rate and no finish for now
     elif reading.forecast and task.phase is Phase.RUNNING:
@@ -94,10 +98,12 @@ def resources_words(task: Task) -> str:
     return " · ".join(filter(None, [nodes, *parts, format_size(task.memory) if task.memory else "", task.partition]))
 
 
-def rate_words(rate: float, unit: str) -> str:
-    if 0 < rate < 0.5:
+def rate_words(rate: float, unit: str, like: float | None = None) -> str:
+    """`like` is a rate that it stands beside, and whose way of spelling it takes."""
+    if rate > 0 and (like or rate) < 0.5:
         return f"{1 / rate:.3g} s/{unit}" if rate > 0.001 else f"{format_duration(1 / rate)}/{unit}"
-    return f"{rate:,.{0 if rate >= 100 else 1 if rate >= 10 else 2}f} {unit}/s"
+    digits = ",.0f" if rate >= 100 else ".1f" if rate >= 10 else ".2f" if rate >= 0.1 or not rate else ".2g"
+    return f"{rate:{digits}} {unit}/s"
 
 
 def _heading(task: Task, snapshot: Snapshot, width: int) -> Row:
@@ -131,28 +137,43 @@ def _last_write(task: Task, snapshot: Snapshot) -> Span:
 
 
 def _label(name: str) -> Span:
-    return f"{name[:6]:7}", "muted"
+    return f"{name:6} ", "muted"
 
 
 def _wrapped(span: Span, width: int) -> list[Row]:
     return [[(line, span[1])] for line in textwrap.wrap(span[0], max(10, width))]
 
 
-def _step(progress: Progress, forecast: Forecast | None, gauge: int, active: bool) -> Row:
+def whole_progress(progress: Progress, forecast: Forecast | None, outcome: Outcome) -> Progress:
+    """Return it with the share of the whole run, where more than its own lines tell that."""
+    if progress.fraction is None and outcome is Outcome.SUCCEEDED:
+        return structs.replace(progress, fraction=1)
     if progress.total is None and progress.fraction is None and forecast and forecast.goal:
-        progress = structs.replace(progress, total=forecast.goal, fraction=min(1, progress.done / forecast.goal))
+        return structs.replace(progress, total=forecast.goal, fraction=min(1, progress.done / forecast.goal))
+    return progress
+
+
+def _step(progress: Progress, forecast: Forecast | None, gauge: int, outcome: Outcome) -> Row:
+    progress = whole_progress(progress, forecast, outcome)
     count = f"{progress.done:,.10g}" + (f" of {progress.total:,.10g}" if progress.total else "")
+    if progress.epoch_suffix:
+        count += progress.epoch_suffix + (f" of {progress.epochs:g}" if progress.epochs else "")
     share = "" if progress.fraction is None else f"{int(progress.fraction * 100)}%"
     metrics = [(f"{name} {value:.4g}", "muted") for name, value in list(progress.metrics.items())[:2]]
-    filled = bar([(progress.fraction or 0, "accent" if active else "muted")], gauge)
-    return [_label("step"), *filled, (" ", ""), *joined([(count, ""), (share, "muted"), *metrics])]
+    filled = bar([(progress.fraction or 0, "accent" if outcome is Outcome.RUNNING else "muted")], gauge)
+    return [
+        _label("epoch" if progress.unit == "epoch" else "step"),
+        *filled,
+        (" ", ""),
+        *joined([(count, ""), (share, "muted"), *metrics]),
+    ]
 
 
 def _rate(forecast: Forecast, unit: str, gauge: int, width: int) -> Row:
     estimate = forecast.estimate if forecast.estimate and forecast.estimate.rate else None
     target = estimate.rate if estimate else forecast.needed_rate
     rate = forecast.rate
-    needed = f"needs {rate_words(forecast.needed_rate, unit)}" if forecast.needed_rate else ""
+    needed = f"needs {rate_words(forecast.needed_rate, unit, rate)}" if forecast.needed_rate else ""
     if not rate or not target:
         words = rate_words(rate, unit) if rate else "unknown"
         return [
@@ -205,7 +226,9 @@ def _finish(task: Task, reading: Reading, now: float, gauge: int, spent: float) 
         (min(runtime, limit) / scale, "good" if fine else "warning"),
         ((runtime - limit) / scale, "good" if fine else "bad"),
     ]
-    remark = arrival if fine or not forecast.enough_limit else f"ask for {format_duration(forecast.enough_limit)}"
+    remark = arrival
+    if not fine and (enough := forecast.enough_limit):
+        remark = f"ask for {format_duration(enough)}, with {format_duration(SLACK)} to spare"
     if fine and runtime > limit:
         remark += ", within the site's grace"
     return [

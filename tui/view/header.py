@@ -4,14 +4,15 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
+from svigil.backend.model.findings import Concern
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import HOUR, format_duration
 from svigil.backend.model.verdict import Outcome
-from svigil.tui.view.looks import OUTCOMES
+from svigil.tui.view.looks import OUTCOMES, look_of_concern
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, on, spread, width_of
 
 TITLE = " svigil "
-_COUNTED = (Outcome.RUNNING, Outcome.PENDING, Outcome.FAILED, Outcome.DOUBTFUL, Outcome.UNCHECKED)
+_COUNTED = (Outcome.RUNNING, Outcome.PENDING, Outcome.UNCHECKED)
 Notice = tuple[str, str]  # a sentence and its style
 
 
@@ -42,7 +43,7 @@ def _header_row(snapshot: Snapshot, name: Row, width: int) -> Row:
             freshness = f"{age} ago "
         gap = (" " * (4, 2, 2, 1)[brevity], "")
         title = name[1:] if brevity > 2 else name
-        left = [*title, gap, *_gpus(snapshot, brevity), gap, *_counts(tally, brevity), (" ", "")]
+        left = [*title, gap, *_gpus(snapshot, brevity), gap, *_counts(tally, snapshot.concerns, brevity), (" ", "")]
         if width_of(left) + len(freshness) <= width:
             break
     return on(spread(left, [(freshness, style)], width), "surface")
@@ -85,11 +86,11 @@ def _gpus(snapshot: Snapshot, brevity: int) -> Row:
     return [("GPUs ", "muted"), *gauge, (f"{used}/{cap}", "bad" if used > cap else "")]
 
 
-def _counts(tally: Counter[Outcome], brevity: int) -> Row:
+def _counts(tally: Counter[Outcome], concerns: Sequence[Concern], brevity: int) -> Row:
+    """A failure counts only while it has a line in "Needs you", and so no longer once it is mended or dismissed."""
     short = {Outcome.RUNNING: "run", Outcome.PENDING: "wait"} if brevity > 1 else {}
-    looks = {outcome: OUTCOMES[outcome] for outcome in _COUNTED if tally[outcome]}
-    counts = (
-        (f"{tally[outcome]:,} {short.get(outcome, look.word)}", look.style if look.troubled else "")
-        for outcome, look in looks.items()
-    )
+    counts: Row = [(f"{tally[each]:,} {short.get(each, OUTCOMES[each].word)}", "") for each in _COUNTED if tally[each]]
+    if concerns:
+        verb = "need" if concerns[1:] else "needs"
+        counts.append((f"{len(concerns):,} {verb} you", look_of_concern(concerns[0].kind).style))
     return joined(counts, " " if brevity > 2 else DOT)

@@ -15,7 +15,7 @@ from svigil.backend.slurm.reasons import never_starts, why_waiting
 from svigil.tui.state.selection import Selection
 from svigil.tui.view.lineage import relatives
 from svigil.tui.view.looks import OUTCOMES, UP, Look, count_style, ending_words, look_of, moment, state_words
-from svigil.tui.view.spans import DOT, Row, bar, fit, joined, width_of
+from svigil.tui.view.spans import DOT, Row, bar, fit, joined, shortened_name, width_of
 from svigil.tui.view.workflows import workflow_summary
 
 _TALLY_WORDS = {Outcome.RUNNING: "run", Outcome.FAILED: "failed", Outcome.DOUBTFUL: "doubtful", Outcome.PENDING: "wait"}
@@ -25,15 +25,18 @@ class Widths(NamedTuple):
     id: int
     name: int
     cluster: int = 0
+    project: int = 0
 
 
 def column_widths(rows: Sequence[tuple[Selection, Job]], width: int) -> Widths:
     longest_name = max((cell_len(plain(label_of(job))) for _, job in rows), default=0)
     longest_place = max((len(part.place) for part, _ in rows), default=0)
+    projects = {plain(job.project) for _, job in rows} - {""}
     return Widths(
         id=max((len(job.id) for _, job in rows), default=0),
         name=min(longest_name, max(8, width // 4)),
         cluster=min(longest_place, max(4, width // 8)),
+        project=min(max(map(cell_len, projects)), max(4, width // 7)) if len(projects) > 1 else 0,
     )
 
 
@@ -42,8 +45,10 @@ def job_row(job: Job, snapshot: Snapshot, columns: Widths, width: int) -> Row:
     lead: Row = [(look.glyph, look.style)]
     if columns.cluster:
         lead += [(" ", ""), *fit([(snapshot.cluster, "accent")], columns.cluster)]
+    if columns.project:
+        lead += [(" ", ""), *fit([(job.project, "muted")], columns.project)]
     lead.append((f" {job.id:>{columns.id}} ", "muted"))
-    lead += fit([(label_of(job), "" if job.active else "muted")], columns.name)
+    lead += fit([(shortened_name(plain(label_of(job)), columns.name), "" if job.active else "muted")], columns.name)
     lead.append(("  ", ""))
     if owner := job.tasks[0].owner:
         lead += [(owner, "accent"), (" ", "")]
@@ -96,7 +101,8 @@ def _lead(job: Job) -> Task:
 
 def _array_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
     tally = snapshot.tally(job)
-    shares = [(tally[each] / job.size, look.style) for each, look in OUTCOMES.items() if each is not Outcome.PENDING]
+    filled: dict[Outcome, float] = {**tally, Outcome.PENDING: 0, Outcome.RUNNING: _work_under_way(job, snapshot)}
+    shares = [(filled.get(each, 0) / job.size, look.style) for each, look in OUTCOMES.items()]
     if tally.keys() == {Outcome.PENDING}:
         return [(counted(job.size, "task"), ""), (DOT, "faint"), *waiting_row(_lead(job), snapshot.taken_at)]
     parts = [
@@ -108,6 +114,12 @@ def _array_summary(job: Job, snapshot: Snapshot, room: int) -> Row:
     while len(parts) > 1 and gauge + sum(len(text) + 1 for text, _ in parts) > room:
         parts.pop()
     return [*bar(shares, gauge), (" ", ""), *joined(parts, " ")]
+
+
+def _work_under_way(job: Job, snapshot: Snapshot) -> float:
+    """Return how many tasks' worth of work the running ones have done."""
+    running = (task for task in job.tasks if task.phase is Phase.RUNNING) if job.phase is Phase.RUNNING else ()
+    return sum((progress.fraction or 0) for task in running if (progress := snapshot.reading(task).progress))
 
 
 def _single_summary(job: Job, snapshot: Snapshot, room: int) -> Row:

@@ -6,7 +6,7 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.snapshot import Snapshot
 from svigil.tui.state.board import Board
 from svigil.tui.state.selection import Selection, job_ids
-from svigil.tui.view.concerns import concern_row
+from svigil.tui.view.concerns import concern_rows
 from svigil.tui.view.gauges import task_rows
 from svigil.tui.view.header import header_rows
 from svigil.tui.view.jobs import column_widths, job_row
@@ -27,7 +27,8 @@ def listing(looks: Sequence[tuple[Snapshot, Named]], width: int, if_none: str) -
     if concerns := board.concerns:
         yield rule([("Needs you", "")], min(RULE, width))
     for part, concern in concerns:
-        yield [(" ", ""), *concern_row(concern, [each for _, each in concerns], [], width - 1, part.snapshot)]
+        rows = concern_rows(concern, [each for _, each in concerns], [], width - 1, part.snapshot).in_full
+        yield from ([(" ", ""), *row] for row in rows)
     yield rule([("Jobs", "")], min(RULE, width))
     columns = column_widths(board.rows, width)
     for part, job in board.rows:

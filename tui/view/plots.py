@@ -1,5 +1,6 @@
 """What the plot screen shows of some tasks: their throughput, their metrics and their W&B run."""
 
+import textwrap
 from collections.abc import Sequence
 from functools import partial
 from statistics import median
@@ -11,8 +12,9 @@ from svigil.backend.forecast.throughput import stretches
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import WANDB, Sample, Trace, TrackedRun
 from svigil.backend.model.reading import Reading
+from svigil.backend.model.text import counted
 from svigil.backend.model.units import HOUR, MINUTE
-from svigil.tui.view.charts import BEHIND
+from svigil.tui.view.charts import BEHIND, LONGEST_NAME, RIVALS
 from svigil.tui.view.figures import Lines, Point, Series, number_words, time_words
 from svigil.tui.view.spans import Row, joined, rule, width_of, wrapped
 
@@ -29,6 +31,7 @@ class Subject(NamedTuple):
     task: Task
     reading: Reading
     run: Run | None = None  # as the sweep table reads it
+    parameters: str = ""  # those that tell it from its siblings
 
     @property
     def label(self) -> str:
@@ -55,7 +58,7 @@ def metric_names(subjects: Sequence[Subject]) -> list[str]:
 
 
 def figure(view: View, chosen: Subject, subjects: Sequence[Subject], siblings: Sequence[Subject]) -> Lines:
-    """With the chosen subject's estimate. Siblings lie behind, all in one faint colour."""
+    """With the chosen subject's estimate. The first few siblings have colours and names, and the rest are faint."""
     # All lines come from one kind of source, and count one thing, or steps would lie beside epochs.
     if _is_from_files(view, chosen):
         unit = "step"
@@ -76,8 +79,13 @@ def figure(view: View, chosen: Subject, subjects: Sequence[Subject], siblings: S
         top = HEADROOM * max(usual * per, reference[0] if reference else 0)
     scaled = [[(x, y * per) for x, y in line] for line in lines]
     series = [Series(subject.label, line) for subject, line in zip(subjects, scaled, strict=False)]
-    behind = [line for line in scaled[len(subjects) :] if line]
-    series += [Series("" if i else f"{len(behind)} others", line, BEHIND) for i, line in enumerate(behind)]
+    others = [(each, line) for each, line in zip(siblings, scaled[len(subjects) :], strict=True) if line]
+    colours = RIVALS if len(subjects) == 1 else ()
+    for (each, line), colour in zip(others, colours, strict=False):
+        name = textwrap.shorten(f"{each.label} {each.parameters}", LONGEST_NAME, placeholder="…")
+        series.append(Series(name, line, colour))
+    behind = [line for _, line in others[len(colours) :]]
+    series += [Series("" if i else counted(len(behind), "other"), line, BEHIND) for i, line in enumerate(behind)]
     return Lines(
         series,
         title=f"{title} by {'time' if view.by_time else unit}{', log scale' if view.log else ''}",

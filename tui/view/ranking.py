@@ -1,6 +1,7 @@
 """The sweep table, for the screen and for `svigil compare`."""
 
 import math
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from statistics import mean, median_low
@@ -9,11 +10,11 @@ from typing import NamedTuple
 from svigil.backend.compare.metrics import is_a_result
 from svigil.backend.compare.ranking import Group, Ranked, Ranking
 from svigil.backend.compare.standings import Standing
-from svigil.backend.model.parameters import Parameters, spelled
+from svigil.backend.model.parameters import Parameters, spelled, words
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration
 from svigil.tui.view.card import OTHER_CODE
-from svigil.tui.view.charts import BEHIND
+from svigil.tui.view.charts import BEHIND, LONGEST_NAME, RIVALS
 from svigil.tui.view.figures import Lines, Point, Series, number_words
 from svigil.tui.view.looks import FILL, ending_words, look_of
 from svigil.tui.view.spans import Row, joined
@@ -178,19 +179,28 @@ def in_order(value: object) -> tuple[int, float, str]:
     return (1, 0, value) if isinstance(value, str) else (2, 0, "")
 
 
-def figure(ranking: Ranking, chosen: Line, *, log: bool, smooth: bool) -> Lines:
-    """Draw the chosen runs in front of the leading ones, without others that diverged and would flatten the rest."""
+def figure(ranking: Ranking, lines: Sequence[Line], chosen: Line, *, log: bool, smooth: bool) -> Lines:
+    """Draw the chosen runs in front of each other line's best. One that has diverged would flatten the rest."""
 
     def points(run: Ranked) -> list[Point]:
         return _smoothed(run.curve) if smooth else list(run.curve)
 
     ids = set(chosen.ids)
-    others = [run for run in ranking.runs if run.curve and run.task.id not in ids]
-    behind = [run for run in others if run.standing is not Standing.DIVERGED][:MOST_BEHIND]
+    rivals = [
+        (line, run)
+        for line in sorted(lines, key=lambda line: line.place or math.inf)
+        if (run := line.runs[0]).curve and run.task.id not in ids and run.standing is not Standing.DIVERGED
+    ]
     front = [Series("" if n else listed(chosen.ids, 3), points(run), "accent") for n, run in enumerate(chosen.runs)]
-    back = [Series("" if n else "the leading others", points(run), BEHIND) for n, run in enumerate(behind)]
+    back = [Series(_name(line), points(run), colour) for (line, run), colour in zip(rivals, RIVALS, strict=False)]
+    rest = rivals[len(RIVALS) : MOST_BEHIND]
+    back += [Series("" if n else "the next best", points(run), BEHIND) for n, (_, run) in enumerate(rest)]
     manner = "".join(word for word, is_on in ((", smoothed", smooth), (", log scale", log)) if is_on)
     return Lines([*front[:MOST_BEHIND], *back], title=f"{ranking.metric or ''}{manner}", log=log)
+
+
+def _name(line: Line) -> str:
+    return textwrap.shorten(f"#{line.place} {words(line.parameters) or line.ids[0]}", LONGEST_NAME, placeholder="…")
 
 
 def _smoothed(curve: Sequence[Point]) -> list[Point]:

@@ -93,6 +93,14 @@ def bar(shares: Sequence[tuple[float, str]], width: int, mark: float | None = No
     return cells
 
 
+def shortened_name(name: str, width: int) -> str:
+    """Cuts out the middle, since the names of one study differ at their ends."""
+    if cell_len(name) <= width or width < 5:
+        return name
+    end = set_cell_size(name[::-1], width // 2)[::-1]
+    return f"{set_cell_size(name, width - 1 - width // 2)}…{end}"
+
+
 def shortened_path(path: str, width: int) -> str:
     """Keeps the end, which tells files apart."""
     return path if len(path) <= width else "…" + path[-max(1, width - 1) :]

@@ -14,14 +14,20 @@ from svigil.tui.state.board import Board
 from svigil.tui.state.cells import Cells
 from svigil.tui.state.selection import Selection
 from svigil.tui.view.gauges import task_rows
+from svigil.tui.view.layout import ABOUT_A_TASK
 from svigil.tui.view.lineage import relatives
 from svigil.tui.view.looks import FILL, look_of
 from svigil.tui.view.spans import Row, fit, joined, rule
+from svigil.tui.view.task_table import task_table
 from svigil.tui.widgets.rows import Pane
 from svigil.tui.widgets.rules import RuleLines
 
 GAUGE_ROWS = 4
 LONGEST_LABEL = 14
+# A sweep is a table from this width and this many rows on, unless that would hide most of it.
+WIDE = 76
+FEWEST_ROWS = 10
+MOST_PAGES = 4
 
 
 class GridShape(NamedTuple):
@@ -31,6 +37,7 @@ class GridShape(NamedTuple):
     rows: int  # that are shown
     margin: int
     label: int
+    is_a_table: bool = False  # each task has a row, with its parameters and its progress
 
     @property
     def pitch(self) -> int:
@@ -40,6 +47,10 @@ class GridShape(NamedTuple):
 def shape_of(cells: Cells, width: int, height: int) -> GridShape:
     if len(cells) == 1 and not cells.job.is_array:
         return GridShape(1, 0, 0, 0)
+    room = height - ABOUT_A_TASK + 2
+    is_a_sweep = cells.job.is_array or cells.job.is_campaign
+    if is_a_sweep and width >= WIDE and min(len(cells), FEWEST_ROWS) <= room and len(cells) <= MOST_PAGES * room:
+        return GridShape(1, min(room, len(cells)), 0, 0, is_a_table=True)
     rows = max(1, height - 1 - GAUGE_ROWS - (height > 8))
     if len(cells) <= rows * width // 4:
         label = min(LONGEST_LABEL, max(cell_len(cells.label(position)) for position in range(len(cells))))
@@ -80,7 +91,10 @@ class TaskGrid(Pane):
         if height < 6 and len(cells) > 1:  # too low for the line that names the task
             status = [(cells.task(cursor).id, "bold")]
         rows = [rule(_title(cells.job, selection.snapshot, selection.place), width, self.active, status)]
-        if shape.rows:
+        if shape.is_a_table:
+            shown = self.window(cursor, total, shape.rows)
+            rows += task_table(cells, shown, selection, width, "cursor" if self.active else "surface")
+        elif shape.rows:
             rows += [self._row(cells, n, cursor) for n in self.window(cursor // shape.columns, total, shape.rows)]
         if self._drawn:
             rows += self._drawn.rows(width, max(1, height - GAUGE_ROWS), self.window, self._brackets)
@@ -112,9 +126,9 @@ class TaskGrid(Pane):
         if self._drawn:
             self._drawn.point_at(x, y)
         shape = self._shape
-        column = (x - shape.margin) // shape.pitch
+        column, y = (0, y - 1) if shape.is_a_table else ((x - shape.margin) // shape.pitch, y)
         position = (self._top + y) * shape.columns + column
-        if y < shape.rows and 0 <= column < shape.columns and position < len(self._selection.cells or ()):
+        if 0 <= y < shape.rows and 0 <= column < shape.columns and position < len(self._selection.cells or ()):
             self._selection.move_to_cell(position)
 
     def _row(self, cells: Cells, number: int, cursor: int) -> Row:

@@ -16,7 +16,7 @@ _FAILURES = [cause for cause in Cause if cause is not Cause.NAN_LOSS]
 ORDER = (
     *(Cause.DISK_FULL, *(cause for cause in _FAILURES if cause is not Cause.DISK_FULL), "failed", Cause.NAN_LOSS),
     *(Detail.HUNG, Detail.ENDED_EARLY, Detail.LOST_WORKER, Detail.RANKS_ALONE),
-    *(*STALLS.values(), "will_time_out", "ending", "never_starts", "held", Detail.HUNG_AFTER_FINISHING),
+    *(*STALLS.values(), "disk_filling", "will_time_out", "ending", "never_starts", "held", Detail.HUNG_AFTER_FINISHING),
     *("gpu_unused", "disagreement", "at_risk", "idle", "over_cap", "buffered"),
 )
 

@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
+from msgspec import structs
+
 from svigil.backend.diagnosis.problems import table
 from svigil.backend.diagnosis.siblings import healthy_siblings
 from svigil.backend.diagnosis.troubles import OWN_LINES, STALLS
 from svigil.backend.model.findings import Cause, Concern, Detail, Fix, hours_words
-from svigil.backend.model.ids import format_indices
+from svigil.backend.model.ids import array_id
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Outlook, Trace
 from svigil.backend.model.reading import Reading
@@ -19,6 +21,7 @@ from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_duration
 from svigil.backend.model.work import label_of
 from svigil.backend.monitor.needs_you.same_error import TOLD_BY_THEIR_ERROR, by_error, error_of, shape_of
+from svigil.backend.monitor.needs_you.shared_faults import by_project
 from svigil.backend.monitor.needs_you.trouble import Trouble
 from svigil.backend.slurm.reasons import why_waiting
 from svigil.backend.slurm.values import hosts
@@ -30,7 +33,15 @@ _THE_CLUSTERS_DOING = (Cause.PREEMPTED, Cause.NODE_FAILURE)
 
 
 def concerns_for(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) -> list[Concern]:
-    """Return a line for each remedy, or for each error where the cause alone says too little."""
+    """Return a line for each project and remedy, or for each error where the cause alone says too little."""
+    return [
+        structs.replace(concern, key=f"{concern.key} {name}".strip(), project="" if is_shared else name)
+        for (name, is_shared), own in by_project(group, jobs).items()
+        for concern in _of_one_project(kind, own, jobs)
+    ]
+
+
+def _of_one_project(kind: str, group: Sequence[Trouble], jobs: Mapping[str, Job]) -> list[Concern]:
     if kind not in ("failed", *TOLD_BY_THEIR_ERROR):
         by_fix: dict[str, list[Trouble]] = {}
         for trouble in group:
@@ -73,25 +84,23 @@ def _concern(key: str, kind: str, group: Sequence[Trouble], jobs: Mapping[str, J
 
 
 def subject(tasks: Sequence[Task], jobs: Mapping[str, Job]) -> str:
-    """`sweep 3,9,15 · packed run_c`."""
+    """`sweep 812_[3,9,15] · packed 811.2 (run_c)`. A number after a name is always an id that a command takes."""
     by_job: dict[str, list[Task]] = {}
     for task in tasks:
         by_job.setdefault(task.job_id, []).append(task)
-    names = Counter(jobs[job_id].name for job_id in by_job)
-    newest = {job.name: job.id for job in sorted(jobs.values(), key=lambda job: job.submitted) if job.name in names}
     parts = []
     for job_id, own in by_job.items():
         job = jobs[job_id]
         if job.is_array:
             indices = {index for task in own for index in task.indices}
-            which = format_indices(indices) if len(indices) <= 2000 else ""
-            which = which if 0 < len(which) <= 30 else f"({counted(len(indices), 'task')})"
+            which = array_id(job_id, indices) if len(indices) <= 2000 else ""
+            which = which if 0 < len(which) <= 30 else f"{job_id} ({counted(len(indices), 'task')})"
         else:
-            steps = (step.name if step.name != job.name else step.id for step in own if step.step is not None)
-            which = listed([*dict.fromkeys(steps)], 3, ",")
-        alone = names[job.name] == 1 and newest[job.name] == job_id  # else its name would be taken for another's
-        label = label_of(job) if alone or label_of(job) != job.name else f"{job.name} {job.id}" + (":" if which else "")
-        parts.append(plain(f"{label} {which}".strip()))
+            names = (
+                task.id if task.name == job.name or task.step is None else f"{task.id} ({task.name})" for task in own
+            )
+            which = listed([*dict.fromkeys(names)], 3)
+        parts.append(plain(f"{label_of(job)} {which}"))
     return listed(parts, 3, " · ")[:LONGEST_SUBJECT]
 
 
@@ -161,6 +170,8 @@ def _warning(kind: str, group: Sequence[Trouble]) -> tuple[str, str]:
     least = format_duration(_coarse(min(trouble.seconds for trouble in group)))
     if kind in ("will_time_out", "at_risk"):
         return "Will time out" if kind == "will_time_out" else "May time out", _need(group, "needs")
+    if kind == "disk_filling":
+        return "Disk will fill", plain(str(first.verdict.disk))
     if kind == "ending":
         limit = f" of {format_duration(first.task.time_limit)}" if len(group) == 1 and first.task.time_limit else ""
         return "Ends soon", f"save your work: {first.reading.program} stops at its limit{limit}"

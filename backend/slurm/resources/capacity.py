@@ -3,6 +3,8 @@
 import re
 from collections import Counter, defaultdict
 
+from svigil.backend.errors import SlurmError
+from svigil.backend.model.nodes import Node, Nodes
 from svigil.backend.model.partitions import Capacity, Outage, Partition, Room
 from svigil.backend.model.units import MINUTE
 from svigil.backend.slurm import values
@@ -39,6 +41,51 @@ async def capacity(slurm: Slurm, max_age: float = EVERY) -> Capacity:
     )
 
 
+async def nodes(slurm: Slurm, max_age: float = EVERY) -> Nodes:
+    fields = (*NODE_FIELDS, "Memory", "AllocMem")
+    try:
+        answer = await last_good(slurm, sinfo(fields, "--Node"), max_age)
+    except SlurmError:
+        if (await slurm.site()).is_private("nodes"):
+            raise SlurmError("This site hides its nodes (PrivateData)", "Only its operators can list them.") from None
+        raise
+    by_name: dict[str, list[Fields]] = defaultdict(list)  # a node has a row for each of its partitions
+    for row in values.rows(answer.stdout, fields):
+        by_name[row["NodeList"]].append(row)
+    found = tuple(_node(rows) for name, rows in by_name.items() if name)
+    problem = str(answer.error) if answer.error else None
+    return Nodes(nodes=found, exclude=None, rerun=(), taken_at=answer.answered_at or 0, problem=problem)
+
+
+def _node(rows: list[Fields]) -> Node:
+    row = rows[0]
+    is_usable = bool(_TAKES_JOBS.fullmatch(row["StateLong"]))
+    return Node(
+        name=row["NodeList"],
+        state=_state(row["StateLong"]),
+        reason=None if row["Reason"] in ("", "none") else row["Reason"],
+        partitions=tuple(each["PartitionName"] for each in rows),
+        free_gpus=_free_gpus(row) if is_usable and _cpus(row)[1] else 0,
+        gpus=gpus_in(row["Gres"]),
+        free_cpus=_cpus(row)[1] if is_usable else 0,
+        cpus=_cpus(row)[-1],
+        free_memory=max(0, integer(row["Memory"]) - integer(row["AllocMem"])) << 20 if is_usable else 0,
+        memory=integer(row["Memory"]) << 20,
+    )
+
+
+def _state(spelled: str) -> str:
+    """Slurm marks a node that does not answer with `*`, and one that is reserved for maintenance with `$`."""
+    word = re.sub(r"\W+$", "", spelled)
+    if _TAKES_JOBS.fullmatch(word) and _OUT_OF_SERVICE.search(spelled):
+        return "not responding" if "*" in spelled else "maint"
+    return word
+
+
+def _free_gpus(node: Fields) -> int:
+    return max(0, gpus_in(node["Gres"]) - gpus_in(node["GresUsed"]))
+
+
 def pending(output: str) -> Counter[str]:
     """By partition. A job that names several counts in each."""
     counts: Counter[str] = Counter()
@@ -60,7 +107,7 @@ def _room(partition: Partition, nodes: list[Fields], waiting: int) -> Room:
     usable = [n for n in nodes if partition.state == "UP" and _TAKES_JOBS.fullmatch(n["StateLong"]) and _cpus(n)[1]]
     return Room(
         partition=partition,
-        free_gpus=sum(max(0, gpus_in(node["Gres"]) - gpus_in(node["GresUsed"])) for node in usable),
+        free_gpus=sum(map(_free_gpus, usable)),
         gpus=sum(gpus_in(node["Gres"]) for node in nodes),
         free_cpus=sum(_cpus(node)[1] for node in usable),
         cpus=sum(_cpus(node)[-1] for node in nodes),
@@ -79,11 +126,8 @@ def outages(rows: list[Fields]) -> tuple[Outage, ...]:
     """The largest first."""
     groups: dict[tuple[str, str], list[Fields]] = defaultdict(list)
     for row in rows:
-        if _OUT_OF_SERVICE.search(state := row["StateLong"]):
-            word = re.sub(r"\W+$", "", state)
-            if _TAKES_JOBS.fullmatch(word):
-                word = "not responding" if "*" in state else "maint"
-            groups[word, "" if row["Reason"] == "none" else row["Reason"]].append(row)
+        if _OUT_OF_SERVICE.search(row["StateLong"]):
+            groups[_state(row["StateLong"]), "" if row["Reason"] == "none" else row["Reason"]].append(row)
     found = (
         Outage(
             nodes=tuple(dict.fromkeys(row["NodeList"] for row in group)),

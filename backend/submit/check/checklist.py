@@ -20,6 +20,7 @@ CHECKLIST: dict[Rule, tuple[Callable[[CheckContext], Iterator[Fault]], Source | 
     "array_index": (shell.array_index, None),
     "ranks": (ranks.ranks, None),
     "pipefail": (shell.pipefail, None),
+    "hidden_failure": (shell.hidden_failure, None),
     "buffered_python": (shell.buffered_python, None),
     "time_cap": (resources.time_cap, "partitions"),
     "site_limit": (resources.site_limit, "limits"),

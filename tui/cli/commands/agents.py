@@ -13,6 +13,8 @@ from svigil.tui.cli.output import JSON, print_json
 ACTIONS = ("cancel", "requeue", "extend", "hold", "release", "update")
 DOCUMENTS = {
     "jobs": "backend.monitor.documents:SnapshotJson",
+    "news": "backend.news.items:News",
+    "nodes": "backend.model.nodes:Nodes",
     "diagnose": "backend.monitor.documents:VerdictJson",
     "compare": "backend.compare.export:RankingJson",
     "inspect": "backend.inspection.look:InspectionJson",

@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 
     from svigil.backend.cluster import Cluster
     from svigil.backend.model.jobs import Job
+    from svigil.backend.model.snapshot import Snapshot
+
+MOST_COMPARED = 3  # kinds of failure, with the job that worked
 
 
 @click.command()
@@ -105,7 +108,7 @@ def _diagnose_jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool
             snapshot = await one_snapshot(cluster, Scope.only(refs))
         for notice in snapshot.notices:
             click.echo(f"svigil: {notice}", err=True)
-        cases = cases_in(snapshot, refs)
+        cases = await _with_changes(cluster, snapshot, cases_in(snapshot, refs))
         return cases if as_json else await _with_last_looks(cluster, snapshot.jobs, cases)
 
     cases = invocation.run(read)
@@ -114,6 +117,14 @@ def _diagnose_jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool
         print_json({**tasks[0], "tasks": tasks})
     else:
         click.echo(text_of(cases))
+
+
+async def _with_changes(cluster: Cluster, snapshot: Snapshot, cases: list[Case]) -> list[Case]:
+    from svigil.backend.changes.last_success import changes_of, may_have_worked_before
+
+    firsts = [first.task for first, *_ in grouped(cases) if may_have_worked_before(first.task, snapshot)]
+    found = {task.id: await changes_of(cluster, snapshot, task) for task in firsts[:MOST_COMPARED]}
+    return [case._replace(changes=found.get(case.task.id)) for case in cases]
 
 
 async def _with_last_looks(cluster: Cluster, jobs: Sequence[Job], cases: list[Case]) -> list[Case]:
@@ -141,4 +152,5 @@ def _task_json(case: Case) -> TaskDiagnosisJson:
 
     task, reading, verdict, *_ = case
     reason = why_waiting(task) if verdict.outcome is Outcome.PENDING else None
-    return {"id": task.id, "state": task.state, "reason": reason, **diagnosis_json(reading, verdict, log_of(case))}
+    diagnosis = diagnosis_json(reading, verdict, log_of(case))
+    return {"id": task.id, "state": task.state, "reason": reason, **diagnosis, "changes": case.changes}

@@ -30,6 +30,7 @@ Listing = tuple[Snapshot, dict[str, list[Task]]]  # with the tasks that were nam
 @click.argument("names", metavar="[JOB]...", nargs=-1)
 @JSON
 @click.option("--since", metavar="TIME", help="How long ended jobs stay, like 3d. Default: a day.")
+@click.option("--project", metavar="NAME", help="Only the jobs of this repository or folder.")
 @click.option("--fresh", is_flag=True, help="Ask Slurm even if another svigil has just done so.")
 @click.pass_obj
 def jobs(
@@ -37,6 +38,7 @@ def jobs(
     names: tuple[str, ...],
     as_json: bool,
     since: str | None,
+    project: str | None,
     fresh: bool,
     where: str | None,
     users: tuple[str, ...],
@@ -45,10 +47,10 @@ def jobs(
     """Print one snapshot of your jobs. Those that you name are listed task by task."""
     invocation.add(since=since, users=users, accounts=accounts)
     whose = Colleagues.of(invocation.users, invocation.accounts)
-    if whose and (names or where):
-        raise InputError("--user and --account list a whole queue", "Leave out JOB and --where.")
+    if whose and (names or where or project):
+        raise InputError("--user and --account list a whole queue", "Leave out JOB, --where and --project.")
     wanted = by_cluster(invocation, names) if names else {host: [] for host in invocation.chosen}
-    look = partial(_colleagues_jobs, whose) if whose else partial(_own_jobs, where, fresh)
+    look = partial(_colleagues_jobs, whose) if whose else partial(_own_jobs, where, project, fresh)
     answers = invocation.run_on_each({host: partial(look, own) for host, own in wanted.items()})
     errors = [answer for answer in answers.values() if isinstance(answer, SvigilError)]
     if len(errors) == len(answers) and (not errors[1:] or all(isinstance(each, InputError) for each in errors)):
@@ -75,7 +77,9 @@ def jobs(
         sys.exit(1)
 
 
-async def _own_jobs(where: str | None, fresh: bool, names: Sequence[str], cluster: Cluster) -> Listing:
+async def _own_jobs(
+    where: str | None, project: str | None, fresh: bool, names: Sequence[str], cluster: Cluster
+) -> Listing:
     given = await refs_of(cluster, names)
     refs = given if where is None else await refs_where(cluster, given, where)
     scope = Scope.only(refs) if refs else Scope.recent(cluster.config.since)
@@ -85,7 +89,7 @@ async def _own_jobs(where: str | None, fresh: bool, names: Sequence[str], cluste
     named: dict[str, list[Task]] = {}
     for job, tasks in snapshot.queue.resolve(refs):
         named.setdefault(job.id, []).extend(_with_steps(job, tasks))
-    return snapshot, named
+    return snapshot.of_project(project) if project else snapshot, named
 
 
 async def _colleagues_jobs(whose: Colleagues, _: Sequence[str], cluster: Cluster) -> Listing:

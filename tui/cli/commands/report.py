@@ -1,14 +1,11 @@
 """`svigil report`."""
 
 import asyncio
-import re
 import sys
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 
 import click
 
-from svigil.backend import clock
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
@@ -31,6 +28,7 @@ from svigil.themes.glyphs import wants_ascii
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.names import is_group, refs_of
 from svigil.tui.cli.output import JSON
+from svigil.tui.cli.periods import seconds_since
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.view.hardware import process_rows
 from svigil.tui.view.history import period_rows
@@ -41,7 +39,6 @@ from svigil.tui.view.spans import Row, rule
 from svigil.tui.view.usage import MOST_ROWS, job_rows
 
 WEEK = 7 * DAY
-LONGEST = 3650 * DAY
 MOST_SAMPLED = 16  # tasks at once, each with an srun on the login host
 SHORTEST_SAMPLING = 5
 WIDEST = 110
@@ -79,7 +76,7 @@ def report(
     for name in names:
         is_group(name)  # which refuses a bad one before any connection is made
     since = since or invocation.since
-    seconds = _period(since) if since else WEEK
+    seconds = seconds_since(since) if since else WEEK
     sampling = None if sample is None else parse_duration(sample, bare_unit=1)
     if as_json and as_csv:
         raise InputError("--json and --csv exclude each other", "Choose one.")
@@ -161,19 +158,6 @@ def _peer_rows(named: Report, peers: Peers, figures: list[str], width: int) -> l
     if len(pair := figures or first_pair(peers, selected)) == 2:
         rows += [[], *draw(scatter(peers, pair[0], pair[1], selected), width, SCATTER_HEIGHT)]
     return rows
-
-
-def _period(since: str) -> float:
-    """Return the seconds that `--since` reaches back. It is a duration, or a date in this machine's time zone."""
-    if not re.match(r"\d{4}-\d\d-", since):
-        return min(max(1, parse_duration(since)), LONGEST)
-    try:
-        seconds = clock.now() - datetime.fromisoformat(since).timestamp()
-    except ValueError:
-        raise InputError(f"{since!r} is not a date", "Write it like 2026-09-01 or 2026-09-01T14:00.") from None
-    if seconds <= 0:
-        raise InputError(f"{since} is in the future", "--since is where the period begins.")
-    return min(seconds, LONGEST)
 
 
 def _rows(found: Report, recordings: dict[str, Recording], width: int, ascii_only: bool) -> Iterator[Row]:

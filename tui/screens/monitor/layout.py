@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from msgspec import structs
 from textual.app import ComposeResult
@@ -22,13 +23,14 @@ from svigil.tui.state.selection import Selection
 from svigil.tui.view import footer
 from svigil.tui.view.header import colleagues_notices, header_rows, notice_rows, notices_of
 from svigil.tui.view.layout import SIDE_BY_SIDE, Heights, share_out
-from svigil.tui.view.spans import Row, fit, on
+from svigil.tui.view.spans import Row, fit, hints, on
 from svigil.tui.widgets.concerns import ConcernList
 from svigil.tui.widgets.grid import TaskGrid
 from svigil.tui.widgets.jobs import JobList
 from svigil.tui.widgets.log import LogView
 from svigil.tui.widgets.rows import Pane, Rows
 
+ROWS_FOR_NEWS = 16
 CLOCK_STEP = 1.5  # seconds; a frame that only moves the clocks on is drawn for every other snapshot
 
 
@@ -39,7 +41,7 @@ class MonitorLayout(Screen[None]):
     MonitorLayout #footer { dock: bottom; }
     MonitorLayout #middle { height: auto; }
     MonitorLayout #middle.wide { layout: horizontal; }
-    MonitorLayout .wide > JobList { width: 48%; max-width: 80; }
+    MonitorLayout .wide > JobList { width: 46%; max-width: 76; }
     MonitorLayout .wide > TaskGrid { width: 1fr; margin-left: 1; }
     """
 
@@ -69,6 +71,7 @@ class MonitorLayout(Screen[None]):
         self.panes: tuple[Pane, ...] = (self.concerns, self.jobs, self.grid, self.log_view)
         self.pane: Pane = self.jobs
         self.zoomed = False
+        self.has_acted = False  # so that the journal has something to show
         self.attempt: Task | None = None  # an earlier run, whose log is shown in place of the present one's
         self._header = Rows(self._header_rows, id="header")
         self._footer = Rows(self._footer_rows, id="footer")
@@ -200,7 +203,7 @@ class MonitorLayout(Screen[None]):
         if self.zoomed:
             heights = Heights(*(rows if pane is self.pane else 0 for pane in self.panes))
         else:
-            heights = share_out(width, rows, len(self.board.concerns), len(self.board.rows))
+            heights = share_out(width, rows, self.concerns.wanted(width), len(self.board.rows), self._largest_sweep())
         wide = width >= SIDE_BY_SIDE and bool(heights.jobs and heights.grid)
         if (heights, head, wide) != self._arranged:
             self._arranged = (heights, head, wide)
@@ -209,6 +212,11 @@ class MonitorLayout(Screen[None]):
             for pane, share in zip(self.panes, heights, strict=True):
                 pane.display = share > 0
                 pane.styles.height = share
+
+    def _largest_sweep(self) -> int:
+        """The layout suits the largest, so that it stands still while the cursor moves."""
+        sweeps = (job.size for _, job in islice(self.board.rows, 50) if job.is_array or job.is_campaign)
+        return max(sweeps, default=0)
 
     def _header_rows(self, width: int, _: int) -> list[Row]:
         notices = []
@@ -220,7 +228,17 @@ class MonitorLayout(Screen[None]):
                 own = [] if session.snapshot.queue.outage else colleagues_notices(part.snapshot)
             notices += [(f"{part.place}: {text}" if part.place else text, style) for text, style in own]
         clusters = [(part.snapshot, _flags(self.session_of[part], part.snapshot, width)) for part in self.board.own]
-        return [*header_rows(clusters, width), *notice_rows(notices, width)[: max(3, self.app.size.height // 8)]]
+        told = notice_rows(notices, width)[: max(3, self.app.size.height // 8)]
+        return [*header_rows(clusters, width), *told, *self._news_rows(width)]
+
+    def _news_rows(self, width: int) -> list[Row]:
+        for session in self.sessions if self.app.size.height >= ROWS_FOR_NEWS else ():
+            if news := session.missed:
+                from svigil.tui.view.news import headline  # too slow for the start, and loaded by now
+
+                key = hints([(self.keys["news"].shown[0], f"news of {session.place}" if session.place else "news")])
+                return [headline(news, session.snapshot.taken_at, key, width)]
+        return []
 
     def _footer_rows(self, width: int, _: int) -> list[Row]:
         if self._remark and clock.monotonic() < self._remark_ends:
@@ -242,6 +260,8 @@ class MonitorLayout(Screen[None]):
         else:
             names = footer.for_job(selection)
             labels |= footer.labels_for(selection) if len(selection.cells or ()) == 1 else {}
+        names = iter([*islice(names, 3), "journal", *names]) if self.has_acted else names
+        labels |= footer.label_for_other_log(self.log_view.subject, self.log_view.path)
         off = footer.ACTIONS | {"open"} if self.session.cluster.config.read_only else frozenset()
         off = off if selection.is_own else footer.OWN_ONLY
         return [on(footer.row([name for name in names if name not in off], self.keys, labels, width), "surface")]

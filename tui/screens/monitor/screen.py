@@ -14,7 +14,7 @@ from svigil.backend.model.verdict import Outcome
 from svigil.backend.slurm.queue.colleagues import Colleagues
 from svigil.tui.keys import Key
 from svigil.tui.screens.monitor.layout import MonitorLayout
-from svigil.tui.screens.registry import SCREENS, About
+from svigil.tui.screens.registry import SCREENS, About, Jump
 from svigil.tui.session import Session
 
 if TYPE_CHECKING:
@@ -63,8 +63,11 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
             self.pane = self.jobs
         elif self.board.marked:
             self.board.clear_marks()
-        else:
+        elif self.selection.filter:
             self.board.set_filter("")
+        else:
+            for session in self.sessions:
+                session.wave_news_away()
         self.redraw()
 
     def action_concern(self, number: int) -> None:
@@ -105,7 +108,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
             self.activate(self.jobs)
 
         await self.app.push_screen(
-            AskScreen("Filter", self.selection.filter, "name, id, state, partition or lr=0.01", apply), apply
+            AskScreen("Filter", self.selection.filter, "name, id, project, state, partition or lr=0.01", apply), apply
         )
 
     async def action_colleagues(self) -> None:
@@ -146,6 +149,7 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         def finished(outcome: object) -> None:
             if outcome:
                 part.marks.clear()
+                self.has_acted = True
             if outcome and self.board.marked:  # each cluster's marks get a plan of their own
                 self.action_act(verb)
             self.redraw()
@@ -253,9 +257,11 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
         factory, about = SCREENS[name]
         job = self.selection.own_job
         part = self.selection
+        if name == "news" and not self.session.missed:
+            part = next((own for own in self.board.own if self.session_of[own].missed), part)
         task = part.task
         if about is About.NOTHING:
-            screen = factory(self.session)
+            screen = factory(self.session_of[part])
         elif about is About.ANY_TASK:
             screen = factory(self.session, task if part.is_own else None)
         elif name != "details" and self._is_a_colleagues():
@@ -274,8 +280,12 @@ class MonitorScreen(MonitorLayout, inherit_bindings=False):
             if isinstance(result, Task):
                 self.attempt = result
                 self.activate(self.log_view)
-            elif isinstance(result, str) and self.board.move_to(part, result):
-                self.activate(self.log_view)
+            elif isinstance(result, Jump) and not self.board.move_to(part, result.task_id):
+                self.remark(f"{result.task_id} ended too long ago to be listed. `svigil {result.task_id}` shows it.")
+            elif isinstance(result, Jump):
+                self.activate(self.grid if result.key else self.log_view)
+                if result.key:
+                    self.call_later(self.run_action, self.keys[result.key].action)
 
         if isinstance(screen, Framed):
             screen.place = part.place

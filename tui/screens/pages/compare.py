@@ -22,6 +22,7 @@ from svigil.backend.model.parameters import parse_where
 from svigil.backend.model.text import listed, plain
 from svigil.tui.screens.base import Page
 from svigil.tui.screens.dialogs.ask import AskScreen
+from svigil.tui.screens.registry import Jump
 from svigil.tui.session import Session
 from svigil.tui.view import ranking as view
 from svigil.tui.view.card import card_rows, offer, to_copy
@@ -36,7 +37,7 @@ CARD_EVERY = 60
 CARD_PAUSE = 0.2  # seconds, in which a cursor that is on its way moves on
 MOST_REMARKS = 3  # rows
 KEYS = (
-    ("m", "metric"),
+    ("tab", "metric"),
     ("s", "sort"),
     ("f", "filter"),
     ("space", "mark"),
@@ -47,31 +48,31 @@ KEYS = (
 VIEW_KEYS = (
     ("1-4", "copy"),
     ("=", "step"),
-    ("z", "fold"),
+    ("F", "fold"),
     ("x", "pivot"),
-    ("d", "direction"),
-    ("l", "log"),
-    ("o", "smooth"),
+    ("D", "direction"),
+    ("L", "log scale"),
+    ("~", "smooth"),
 )
 
 
-class CompareScreen(Page[str]):
+class CompareScreen(Page[Jump]):
     """Dismisses with the id of a task whose log is wanted."""
 
     AUTO_FOCUS = "RunTable"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("k", "move(-1)"),
         Binding("j", "move(1)"),
-        Binding("m", "metric(1)"),
-        Binding("M", "metric(-1)"),
-        Binding("d", "direction"),
+        Binding("tab", "metric(1)", priority=True),
+        Binding("shift+tab", "metric(-1)", priority=True),
+        Binding("D", "direction"),
         Binding("equals_sign", "same_step"),
         Binding("s", "sort"),
         Binding("f", "filter"),
         Binding("x", "pivot"),
-        Binding("z", "switch('unfolded')"),
-        Binding("l", "switch('log')"),
-        Binding("o", "switch('smooth')"),
+        Binding("F", "switch('unfolded')"),
+        Binding("L", "switch('log')"),
+        Binding("tilde", "switch('smooth')"),
         Binding("space", "mark"),
         Binding("c", "act('cancel')"),
         Binding("r", "act('requeue')"),
@@ -123,7 +124,7 @@ class CompareScreen(Page[str]):
 
     def on_data_table_row_selected(self) -> None:
         if self._line:
-            self.dismiss(self._line.ids[0])
+            self.dismiss(Jump(self._line.ids[0]))
 
     def action_move(self, down: int) -> None:
         self._table.move_cursor(row=max(0, self._table.cursor_row + down))
@@ -274,7 +275,9 @@ class CompareScreen(Page[str]):
             self._table.show(view.columns(names), [self._cells(line, names) for line in self._lines], cursor)
             switches = {name: name in self._switches for name in ("log", "smooth")}
             self._chart.show(
-                view.figure(ranking, self._lines[cursor], **switches) if self._lines and ranking.metric else None
+                view.figure(ranking, self._lines, self._lines[cursor], **switches)
+                if self._lines and ranking.metric
+                else None
             )
         self._chart.visible = not self._axes
         self._remarks.styles.height = len(self._remark_rows(width))

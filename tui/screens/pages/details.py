@@ -5,6 +5,8 @@ from typing import ClassVar
 from rich.cells import chop_cells
 from textual.binding import Binding, BindingType
 
+from svigil.backend.changes.last_success import changes_of, may_have_worked_before
+from svigil.backend.model.changes import Changes
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.text import plain, plain_lines
 from svigil.backend.slurm.batch.scripts import fetch_scripts
@@ -24,7 +26,9 @@ class DetailsScreen(Sheet):
         super().__init__(f"{task.name} {task.id}")
         self._session = session
         self._job = job
-        self._facts = details(job, task, session.snapshot)
+        self._subject = task
+        self._snapshot = session.snapshot
+        self._changes: Changes | None = None
         self._script: list[tuple[str, str]] = [("Fetching…", "muted")]
         self._scripts = Loader[dict[str, str]](self, session, self._show_script)
 
@@ -33,10 +37,16 @@ class DetailsScreen(Sheet):
             self._script = [("svigil does not read a colleague's script.", "muted")]
         else:
             self._scripts.load(lambda: fetch_scripts(self._session.cluster.slurm, [self._job]))
+            if may_have_worked_before(self._subject, self._snapshot):
+                self.run_worker(self._compare(), group="changes")
+
+    async def _compare(self) -> None:
+        self._changes = await self._session.call(changes_of(self._session.cluster, self._snapshot, self._subject))
+        self.redraw()
 
     def lines(self, width: int) -> list[Row]:
         rows: list[Row] = [[]]
-        for name, value in self._facts.items():
+        for name, value in details(self._job, self._subject, self._snapshot, self._changes).items():
             pieces = [piece for line in value.split("\n") for piece in chop_cells(plain(line), max(10, width - 14))]
             rows += [[(f" {'' if number else name:12}", "muted"), (piece, "")] for number, piece in enumerate(pieces)]
         rows += [[], rule([("Script as submitted", "")], width)]

@@ -26,10 +26,10 @@ ALL = 200
 class HistoryScreen(Sheet):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("v", "peers"),
-        Binding("p", "next_period"),
-        Binding("b", "switch('executable')"),
-        Binding("o", "switch('count')"),
-        Binding("a", "switch('all')"),
+        Binding("tab", "next_period", priority=True),
+        Binding("B", "switch('executable')"),
+        Binding("s", "switch('count')"),
+        Binding("z", "switch('all')"),
     ]
 
     def __init__(self, session: Session, task: Task | None) -> None:
@@ -86,10 +86,10 @@ class HistoryScreen(Sheet):
         self.set_keys(
             [
                 ("v", "peers"),
-                ("p", f"last {format_duration(self._next_period())}"),
-                ("b", "by name" if "executable" in on else "by executable"),
-                ("o", "by cost" if "count" in on else "by count"),
-                ("a", "fewer" if "all" in on else "more"),
+                ("tab", f"last {format_duration(self._next_period())}"),
+                ("B", "by name" if "executable" in on else "by executable"),
+                ("s", "by cost" if "count" in on else "by count"),
+                ("z", "fewer" if "all" in on else "more"),
                 ("↑↓", "scroll"),
             ]
         )

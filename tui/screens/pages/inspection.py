@@ -23,7 +23,7 @@ class InspectionScreen(Sheet):
         Binding("down,j", "choose(1)"),
         Binding("enter", "unfold"),
         Binding("R,ctrl+r", "look"),
-        Binding("n", "look(True)"),
+        Binding("plus", "look(True)"),
         Binding("!", "shell"),
         Binding("r", "act('requeue')"),
         Binding("c", "act('cancel')"),
@@ -56,7 +56,7 @@ class InspectionScreen(Sheet):
                 rows.append(on([("▌", "accent"), *row], "cursor") if is_chosen else [(" ", ""), *row])
                 if is_chosen and self._unfolded:
                     rows += [*([(" ", ""), *line] for line in detail_rows(group, width - 1)), []]
-            rows += [[], *note_rows(found, width, "" if self._is_native else "Press n")]
+            rows += [[], *note_rows(found, width, "" if self._is_native else "Press +")]
         return rows
 
     def action_choose(self, down: int) -> None:
@@ -103,7 +103,7 @@ class InspectionScreen(Sheet):
             return
         shell = [("!", f"shell on {self._node}")] if self._node and not self._session.simulated else []
         acts = [("r", "requeue"), ("c", "cancel")]
-        native = [] if self._session.simulated else [("n", "native (pauses)")]
+        native = [] if self._session.simulated else [("+", "native (pauses)")]
         self.set_keys([*acts, ("enter", "whole stack"), *shell, *native, ("R", "look again"), ("↑↓", "choose")])
 
     def _acted(self, outcome: object) -> None:

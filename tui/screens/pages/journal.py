@@ -17,7 +17,7 @@ _BY = {"monitor": "from the monitor", "command": "by a command", "recovery": "by
 
 
 class JournalScreen(Sheet):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("J", "leave"), Binding("c", "commands")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("J", "leave"), Binding("z", "commands")]
 
     def __init__(self, session: Session) -> None:
         super().__init__("Journal")
@@ -27,7 +27,7 @@ class JournalScreen(Sheet):
         self._drawn: dict[tuple[int, bool], list[Row]] = {}
 
     def on_mount(self) -> None:
-        self.set_keys([("↑↓", "scroll"), ("c", "commands")])
+        self.set_keys([("↑↓", "scroll"), ("z", "commands")])
         self._journal.load(lambda: read_journal(self._session.cluster.store))
 
     def action_commands(self) -> None:

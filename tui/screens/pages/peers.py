@@ -28,8 +28,8 @@ class PeersScreen(Page[None]):
         Binding("left,h", "run(-1)"),
         Binding("right,l", "run(1)"),
         Binding("x", "against"),
-        Binding("n", "next_group"),
-        Binding("b", "other_grouping"),
+        Binding("tab", "next_group", priority=True),
+        Binding("B", "other_grouping"),
     ]
 
     def __init__(self, report: Report, by: By, task_id: str) -> None:
@@ -96,8 +96,10 @@ class PeersScreen(Page[None]):
         return [run.task.id for run in peers.runs if run.task.id == self._task_id]
 
     def _redraw(self) -> None:
-        keys = [("↑↓", "figure"), ("x", "other axis"), ("←→", "run"), ("n", f"next {self._by}")] if self._peers else []
-        self.set_keys([*keys, ("b", "by executable" if self._by == "name" else "by name")])
+        keys = (
+            [("↑↓", "figure"), ("x", "other axis"), ("←→", "run"), ("tab", f"next {self._by}")] if self._peers else []
+        )
+        self.set_keys([*keys, ("B", "by executable" if self._by == "name" else "by name")])
         self._rows.redraw()
 
     def _draw(self, width: int, height: int) -> list[Row]:

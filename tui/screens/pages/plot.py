@@ -13,6 +13,7 @@ from svigil.backend.compare.sweep import Sweep
 from svigil.backend.errors import SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
+from svigil.backend.model.parameters import words
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import counted
 from svigil.tui.screens.base import Page
@@ -54,8 +55,8 @@ class PlotScreen(Page[None]):
         Binding("up,k", "task(-1)"),
         Binding("down,j", "task(1)"),
         Binding("o", "overlay"),
-        Binding("s", "scale"),
-        Binding("t", "axis"),
+        Binding("L", "scale"),
+        Binding("x", "axis"),
         Binding("y", "copy_link"),
         Binding("p", "leave"),
     ]
@@ -154,10 +155,10 @@ class PlotScreen(Page[None]):
         self._tabs.redraw()
         offered = (
             (len(picture.tabs) > 1, "←→", "metric"),
-            (True, "s", "linear" if view.log else "log scale"),
+            (True, "L", "linear" if view.log else "log scale"),
             (True, "o", "hide siblings" if self._choice.siblings else "siblings"),
             (len(picture.others) > 1, "↑↓", "task"),
-            (True, "t", "by step" if view.by_time else "by time"),
+            (True, "x", "by step" if view.by_time else "by time"),
             (run and run.url, "y", "copy link"),
         )
         self.set_keys([(key, label) for useful, key, label in offered if useful])
@@ -178,7 +179,10 @@ def _picture(snapshot: Snapshot, runs: Mapping[str, Run], tasks: Sequence[Task],
     job_ids = {task.job_id for task in tasks}
     given = {task.id: task for task in tasks}
     family = given | {task.id: task for job in snapshot.jobs if job.id in job_ids for task in job.cells}
-    subjects = {key: Subject(task, snapshot.reading(task), runs.get(key)) for key, task in family.items()}
+    subjects = {
+        key: Subject(task, snapshot.reading(task), runs.get(key), words(snapshot.parameters(key)))
+        for key, task in family.items()
+    }
     plottable = sorted(
         (key for key, subject in subjects.items() if subject.traces or _may_have_files(subject) or key in given),
         key=lambda key: (family[key].job_id, family[key].index or 0, family[key].step or 0),

@@ -40,9 +40,9 @@ class UsageScreen(Sheet):
     """Slurm is asked, and the sampler runs, only while this is open."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("s", "sample"),
-        Binding("m", "next_mode"),
-        Binding("v", "other_view"),
+        Binding("plus", "sample"),
+        Binding("x", "next_mode"),
+        Binding("B", "other_view"),
         Binding("tab,right,l", "turn_to(1)", priority=True),
         Binding("shift+tab,left,h", "turn_to(-1)", priority=True),
         Binding("u", "leave"),
@@ -132,13 +132,13 @@ class UsageScreen(Sheet):
         view = self._live.view
         keys = []
         if self._sampling or (self._live.task.executing and not self._session.cluster.config.read_only):
-            keys.append(("s", "stop sampling" if self._sampling else "sample each node"))
+            keys.append(("+", "stop sampling" if self._sampling else "sample each node"))
         if view.sampled.nodes:
             keys.append(("tab", self._tabs[(self._tabs.index(self._tab) + 1) % len(self._tabs)]))
         if view.polled.nodes or view.sampled.nodes:
-            keys.append(("m", self._next_mode))
+            keys.append(("x", self._next_mode))
         if view.polled.nodes and view.sampled.nodes:
-            keys.append(("v", "whole job" if self._by_node else "by node"))
+            keys.append(("B", "whole job" if self._by_node else "by node"))
         self.set_keys([*keys, ("↑↓", "scroll")])
 
     def _draw(self, width: int, height: int) -> list[Row]:

@@ -20,11 +20,26 @@ def ranks(at: CheckContext) -> Iterator[Fault]:
         run = invocation_of(command.argv)
         if command.conditional:
             continue
+        if command.program in ("mpirun", "mpiexec"):
+            faults += _mpirun(at, command)
         if run.program in ("torchrun", "accelerate"):
             faults += _launcher(at, command, run)
         elif run.source:
             faults += _lightning(at, command, run)
     yield from dict.fromkeys(faults)
+
+
+def _mpirun(at: CheckContext, command: Command) -> Iterator[Fault]:
+    """Under Slurm, mpirun has a slot for each of the job's tasks."""
+    options = at.script.options
+    # Its own options come before the program's, and each has up to two values.
+    asked = re.match(r"(?:-\S+ (?:[^-./]\S* ){0,2}?){0,20}?--?(?:np|n)[ =](\d{1,6})\b", " ".join(command.argv[1:]))
+    tasks = _number(options.get("ntasks", "")) or at.demand.nodes * _number(options.get("ntasks-per-node", ""))
+    is_meant = re.search(r"(?i)oversubscribe|hostfile|machinefile|-hosts? ", at.script.text)
+    if asked and 0 < tasks < int(asked[1]) and not is_meant:
+        message = f"{command.program} starts {asked[1]} ranks, and the job has {counted(tasks, 'task')}."
+        why = "Open MPI will refuse that, and others may crowd the ranks onto too few cores."
+        yield Fault(WARNING, f"{message} {why}", at.script.setting("ntasks", asked[1]), command.line)
 
 
 def _launcher(at: CheckContext, command: Command, run: Invocation) -> Iterator[Fault]:

@@ -174,7 +174,7 @@ def cpus_per_gpu(at: CheckContext) -> Iterator[Fault]:
 
 def shape(at: CheckContext) -> Iterator[Fault]:
     run = at.demand
-    seconds = at.runtime or (run.time_limit if run.time_limit != math.inf else None)
+    seconds = at.runtime  # A limit says too little to advise a change that makes single runs harder to rerun.
     better, why = at.limits.prefers_steps(run, seconds)
     if run.is_array and not run.exclusive and better:
         message = f"As an array, {why}. As `srun --exact` steps on whole nodes they would queue once."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from svigil.backend.model.setup import UTILITIES
+from svigil.backend.script.exit_code import hidden_last_program
 from svigil.backend.script.setup import buffers, unguarded_tee
 from svigil.backend.script.syntax import shebang_of
 from svigil.backend.submit.check.check_context import TASK_INDEX, CheckContext
@@ -84,6 +85,12 @@ def pipefail(at: CheckContext) -> Iterator[Fault]:
         message = "A pipe into tee ends with tee's status, so a crash here would count as success."
         fix = "set -o pipefail" if at.script.shell != "sh" else "#!/bin/bash\nset -o pipefail"
         yield Fault(WARNING, message, fix, line)
+
+
+def hidden_failure(at: CheckContext) -> Iterator[Fault]:
+    if program := hidden_last_program(at.script.text):
+        message = "The script goes on if this fails, so Slurm will call the job completed, and start what waits for it."
+        yield Fault(WARNING, message, f"{program.words[0]} ... || exit", program.lines[0])
 
 
 def buffered_python(at: CheckContext) -> Iterator[Fault]:

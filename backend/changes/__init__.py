@@ -1,0 +1,1 @@
+"""What has changed between a failure and the last job of its script that worked."""

@@ -1,0 +1,1 @@
+"""What has happened since the user last looked."""
