@@ -9,7 +9,7 @@ class Difference(Struct, frozen=True):
     after: str | None
 
     def __str__(self) -> str:
-        return f"{self.what}: {self.before or 'none'} → {self.after or 'none'}"
+        return f"{self.what}{':' if ' ' in self.what else ''} {self.before or 'none'} → {self.after or 'none'}"
 
 
 class Changes(Struct, frozen=True):

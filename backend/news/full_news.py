@@ -46,7 +46,9 @@ async def full_news(cluster: Cluster, snapshot: Snapshot, look: LastLook) -> New
     for number, task in failures.items():
         with suppress(SvigilError):
             if (changes := await changes_within(cluster, snapshot, task)) and changes.items:
-                more = f", and {len(changes.items) - 1} more" if changes.items[1:] else ""
+                # A parameter's change is mostly in the arguments too, and few jobs get the same nodes twice.
+                others = sum(each.what not in ("arguments", "nodes") for each in changes.items[1:])
+                more = f", and {others} more" if others else ""
                 changed = f"Changed since {changes.since} worked: {changes.items[0]}{more}"
                 items[number] = structs.replace(items[number], changed=changed)
     for row in sweeps:

@@ -12,13 +12,13 @@ from svigil.tui.view.figures import Bars, Dot, Figure, Histogram, Lines, Point, 
 from svigil.tui.view.spans import Row, Span, fit, width_of
 
 COLOURS = ("accent", "warning", "good", "magenta", "text", "cyan", "blue", "bad")
-RIVALS = ("magenta", "good", "warning", "cyan")  # for the few other runs that a legend names
+RIVALS = ("magenta", "good", "warning", "text")  # for the few other runs that a legend names
 BEHIND = "muted"  # the style of lines that are only there for comparison
 MARKERS = "*o+#@%=&"  # where there are no braille dots, and perhaps no colours
 BLANK: Span = (" ", "")
 NOT_FINITE: Span = ("×", "bad bold")
 SMALLEST = 16, 3
-LONGEST_NAME = 28  # of a run in a legend
+LONGEST_NAME = 34  # of a run in a legend
 
 Canvas = list[list[Span]]  # a span a cell, top row first
 Stroke = tuple[Sequence[Point], str, str | None]  # points in the unit square, style, marker or None for dots

@@ -32,14 +32,15 @@ def concern_rows(concern: Concern, among: Sequence[Concern], fix: Row, width: in
     subject = max((each for each in widths if each <= width // 4), default=0)
     subject = min(max(subject, width_of(own)), max(width // 2, width - title - 50))
     row: Row = [(f"{look.glyph} ", f"{look.style} bold"), *fit([(concern.title, look.style)], title), ("  ", "")]
+    start = [*row, *own]
     row += [*fit(own, subject), ("  ", "")]
     first, *rest = concern.note.split(DOT)
     note = joined([(first, "muted"), (parameters, ""), *((part, "muted") for part in rest)])
     fix = fix if width >= 70 else []
     one_row = spread(row + note, fix, width)
-    if width_of([*row, *note[:1], *fix]) <= width:
+    if width_of([*row, *note[:1], *fix]) <= width and width_of(own) <= subject:
         return Wordings(one_row, [one_row])
-    return Wordings(one_row, [spread([*row[:-1]], fix, width), fit([("  ", ""), *note], width)])
+    return Wordings(one_row, [spread(start, fix, width), fit([("  ", ""), *note], width)])
 
 
 def _subject(concern: Concern, snapshot: Snapshot) -> Row:

@@ -18,6 +18,7 @@ from svigil.tui.view.looks import OUTCOMES, UP, Look, count_style, ending_words,
 from svigil.tui.view.spans import DOT, Row, bar, fit, joined, shortened_name, width_of
 from svigil.tui.view.workflows import workflow_summary
 
+WITH_PROJECTS = 49  # cells; in a narrower list, the grid's title alone names the project
 _TALLY_WORDS = {Outcome.RUNNING: "run", Outcome.FAILED: "failed", Outcome.DOUBTFUL: "doubtful", Outcome.PENDING: "wait"}
 
 
@@ -36,7 +37,7 @@ def column_widths(rows: Sequence[tuple[Selection, Job]], width: int) -> Widths:
         id=max((len(job.id) for _, job in rows), default=0),
         name=min(longest_name, max(8, width // 4)),
         cluster=min(longest_place, max(4, width // 8)),
-        project=min(max(map(cell_len, projects)), max(4, width // 7)) if len(projects) > 1 else 0,
+        project=min(max(map(cell_len, projects)), width // 7) if len(projects) > 1 and width >= WITH_PROJECTS else 0,
     )
 
 

@@ -40,7 +40,10 @@ def headline(news: News, now: float, key: Row, width: int) -> Row:
         counts[item.kind] += len(item.ids)
     since, *lost = heading(news, now)
     parts = [(f"{counts[kind]:,} {_WORDS.get(kind, kind)}", _LOOKS[kind][1]) for kind in KINDS if counts[kind]]
-    return spread([(" ", ""), since, (": ", "bold"), *joined([*parts[:3], *lost[1:], *parts[3:]])], key, width)
+    parts = [*parts[:2], *lost[1:], *parts[2:]]
+    while width_of(row := [(" ", ""), since, (": ", "bold"), *joined(parts)]) + width_of(key) > width and parts[1:]:
+        parts.pop()
+    return spread(row, key, width)
 
 
 def blocks(news: News, width: int, remedy: Callable[[Item], Row]) -> list[tuple[Item | None, list[Row]]]:

@@ -24,7 +24,9 @@ class ConcernList(Pane):
         lines = self._board.concerns
         concerns = [concern for _, concern in lines]
         chosen = self._board.line if self.active else None
-        shown = self.window(chosen or 0, len(concerns), height - 1)
+        # Where lines are hidden anyway, one row is kept for the rest of the chosen line.
+        is_crowded = len(concerns) >= height > 3 and chosen is not None
+        shown = self.window(chosen or 0, len(concerns), height - 1 - is_crowded)
         hidden = [look_of_concern(other.kind) for n, other in enumerate(concerns) if n not in shown]
         more: Row = [(f"{len(hidden)} more:", "muted"), *((f" {look.glyph}", look.style) for look in hidden[:12])]
         tip = f"{self._keys['dismiss'].shown[0]} dismisses" if self.active else "press its number to see why"

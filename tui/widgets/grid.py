@@ -173,6 +173,7 @@ def _title(job: Job, snapshot: Snapshot, place: str) -> Row:
         size = workflow.manager
     ends = f"ends in ~{format_duration(MINUTE * ceil(finish.seconds / MINUTE))}" if finish else ""
     throttle = f"{job.throttle} at a time" if job.throttle and job.active else ""
-    facts = [(text, "muted") for text in (size, throttle, ends)]
+    project = job.project if snapshot.has_several_projects else ""
+    facts = [(text, "muted") for text in (project, size, throttle, ends)]
     name = [(f"{place}:{job.id}" if place else job.id, "muted"), (job.tasks[0].owner, "accent")]
     return [(job.name, ""), (" ", ""), *joined([*name, (relatives(snapshot.lineage, job.id), ""), *facts])]

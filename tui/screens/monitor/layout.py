@@ -41,7 +41,7 @@ class MonitorLayout(Screen[None]):
     MonitorLayout #footer { dock: bottom; }
     MonitorLayout #middle { height: auto; }
     MonitorLayout #middle.wide { layout: horizontal; }
-    MonitorLayout .wide > JobList { width: 46%; max-width: 76; }
+    MonitorLayout .wide > JobList { width: 48%; max-width: 76; }
     MonitorLayout .wide > TaskGrid { width: 1fr; margin-left: 1; }
     """
 

@@ -7,6 +7,7 @@ from textual.binding import Binding, BindingType
 
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.model.text import listed
 from svigil.backend.news.full_news import full_news, snapshot_since
 from svigil.backend.news.items import Item, News
 from svigil.tui.keys import keymap
@@ -112,4 +113,6 @@ class NewsScreen(Page[Jump]):
 
     def _key_for(self, item: Item) -> Row:
         label = "requeue once fixed" if item.needs_edit else item.verb
+        if item.verb in ACTIONS and item.verb_ids != item.ids:
+            label = f"{label} {listed(item.verb_ids, 2)}"
         return hints([(self._keys[item.verb].shown[0], label)]) if item.verb and label else []
