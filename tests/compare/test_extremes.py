@@ -59,7 +59,7 @@ def test_two_huge_seeds_have_their_mean():
     ranking = ranking_of([1e308], [1e308])
     assert [(group["mean"], group["spread"]) for group in ranking_json(ranking)["groups"]] == [(1e308, 0)]
     assert text_of(ranking).count("1e+308") == 2  # the best and the last
-    chart = as_text(view.figure(ranking, view.lines_of(ranking, folded=True)[0], log=False, smooth=False), 80, 10)
+    chart = as_text(view.figure(ranking, [], view.lines_of(ranking, folded=True)[0], log=False, smooth=False), 80, 10)
     assert "× too large" in chart and "NaN" not in chart
 
 
@@ -86,7 +86,9 @@ def test_any_values_are_ranked_shown_and_exported(curves, log, is_max):
     [line] = view.lines_of(ranking, folded=True)
     assert text_of(ranking)
     for smooth in (False, True):
-        assert "val_loss" in as_text(view.figure(ranking, line, log=log, smooth=smooth), 60, 10)
+        assert "val_loss" in as_text(
+            view.figure(ranking, view.lines_of(ranking, folded=True), line, log=log, smooth=smooth), 60, 10
+        )
 
 
 @pytest.mark.parametrize("step", EXTREMES)

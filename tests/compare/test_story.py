@@ -141,4 +141,4 @@ async def test_the_plot_of_a_completed_run_has_the_curve_that_the_table_reads(la
         await user.press("p")
         await user.sees("TensorBoard", "val/loss by step", " 800")
         await user.press("o")
-        await user.sees("1 others", "val/loss by step")
+        await user.sees(f"━━ {job}_0", "val/loss by step")

@@ -25,7 +25,7 @@ async def test_a_shell_that_computes_nothing_is_idle_and_so_is_such_a_server_wit
     async def only_the_resting_ones_are_idle():
         snapshot = await monitor.poll(0)
         found = [concern.subject for concern in snapshot.concerns if concern.kind == "idle"]
-        found = sorted(name for subject in found for name in subject.split(" · "))
+        found = sorted(name.split()[0] for subject in found for name in subject.split(" · "))
         ages = [job.tasks[0].elapsed(snapshot.taken_at) for job in snapshot.jobs if job.active]
         return found == ["resting", "server"] and len(ages) == 4 and min(ages) > 21
 

@@ -93,7 +93,7 @@ def test_a_real_deadlock_is_busy_until_the_key_names_its_rank_and_line(lab):
         terminal.press("I")
         terminal.sees("all 3 ranks are busy, which may be waiting", "Press n")
 
-        terminal.press("n")
+        terminal.press("+")
 
         terminal.sees(
             f"rank 1 on node1 waits in MPI_Recv at {line_of('receive')}",

@@ -93,11 +93,11 @@ async def test_troubles_are_grouped_by_cause_worst_first(reader, log):
         task("13", "PENDING", name="after", reason="DependencyNeverSatisfied", dependency="afterok:12_3(failed)"),
     )
     assert found == [
-        ("GPU out of memory", "packed run_c · sweep 3,9", "more --mem will not help", "requeue"),
-        ("Loss is NaN", "sweep 5", "since step 6", "cancel"),
-        ("Silent for 4m", "sweep 2", "stopped at step 10", "inspect"),
-        ("Will time out", "sweep 1", "needs 2h 30m, limit 1h", "extend"),
-        ("Never starts", "after", "12_3 did not succeed", "requeue"),
+        ("GPU out of memory", "packed 11.0 (run_c) · sweep 12_[3,9]", "more --mem will not help", "requeue"),
+        ("Loss is NaN", "sweep 12_5", "since step 6", "cancel"),
+        ("Silent for 4m", "sweep 12_2", "stopped at step 10", "inspect"),
+        ("Will time out", "sweep 12_1", "needs 2h 30m, limit 1h", "extend"),
+        ("Never starts", "after 13", "12_3 did not succeed", "requeue"),
     ]
     assert reader.readings["12_6"].outlook == "on_track"
 
@@ -122,7 +122,7 @@ async def test_a_node_that_all_siblings_ran_on_is_not_blamed(reader, log):
 
 async def test_a_timeout_says_what_would_have_been_enough(reader, log):
     timed_out = task("7", "TIMEOUT", log(bars(0, 175, 3600), age=120), time_limit=180)
-    assert await needs(reader, timed_out) == [("Timed out", "sweep", "needed 1h, limit 3m", "requeue")]
+    assert await needs(reader, timed_out) == [("Timed out", "sweep 7", "needed 1h, limit 3m", "requeue")]
 
 
 async def test_an_allocation_with_no_step_for_long_is_idle(reader):
@@ -130,18 +130,18 @@ async def test_an_allocation_with_no_step_for_long_is_idle(reader):
     allocation = task("7", batch=False, gpus=4, started=now - 7200)
     assert await needs(reader, allocation, task("7.0", started=now - 7000)) == []
     idle = await needs(reader, allocation, task("7.0", "COMPLETED", started=now - 7000, ended=now - 3610))
-    assert idle == [("Idle for 1h", "sweep", "holds 4 GPUs, and nothing is running", "cancel")]
+    assert idle == [("Idle for 1h", "sweep 7", "holds 4 GPUs, and nothing is running", "cancel")]
 
 
 async def test_gpus_over_the_cap_point_at_the_latest_tasks(readers):
     tasks = [task(f"7_{index}", gpus=4, started=1000 + index) for index in range(3)]
     found = await needs(readers(Profile(max_gpus=8)), *tasks, gpus_in_use=12)
-    assert found == [("Over the GPU cap", "sweep 2", "12 in use, cap 8", None)]
+    assert found == [("Over the GPU cap", "sweep 7_2", "12 in use, cap 8", None)]
 
 
 async def test_a_jobs_name_stays_plain_text(reader, log):
     [(_, subject, _, _)] = await needs(reader, task("7", "FAILED", log(CRASH), name="a\x1b[2J\nb"))
-    assert subject == r"a\x1b[2J\nb"
+    assert subject == r"a\x1b[2J\nb 7"
 
 
 async def test_a_job_whose_step_moves_is_not_stalled(reader, log):
@@ -190,9 +190,9 @@ async def test_a_log_that_cannot_be_read_keeps_its_progress_and_is_no_stall(read
 
 async def test_a_log_that_a_later_job_overwrote_is_not_evidence(reader, log):
     now = time.time()
-    await needs(reader, task("7", "FAILED", log(CRASH), started=now - 9000, ended=now - 8000, exit_code=2))
-    assert reader.readings["7"].diagnosis.evidence == "Slurm recorded FAILED with exit code 2"
-    assert "another time" in reader.readings["7"].problem
+    await needs(reader, task("70707", "FAILED", log(CRASH), started=now - 9000, ended=now - 8000, exit_code=2))
+    assert reader.readings["70707"].diagnosis.evidence == "Slurm recorded FAILED with exit code 2"
+    assert "another time" in reader.readings["70707"].problem
 
 
 @pytest.mark.parametrize("rewrite", [write, append])
@@ -219,7 +219,7 @@ async def test_a_second_attempt_that_fails_in_the_same_words_is_diagnosed(reader
 async def test_a_running_task_that_outlives_an_error_is_cleared(reader, log):
     path = log(lines("step {}/400 loss 2.0", (1, 2)) + traceback("OSError: flaky"))
     running = task("7", log=path)
-    assert (await needs(reader, running))[0] == ("Crashed", "sweep", "OSError: flaky · still running", None)
+    assert (await needs(reader, running))[0] == ("Crashed", "sweep 7", "OSError: flaky · still running", None)
     append(path, "step 300/400 loss 1.0\n")
     assert await needs(reader, running) == []
     assert reader.readings["7"].error_count == 1
@@ -312,9 +312,9 @@ async def test_a_job_that_leaves_the_list_is_forgotten(reader, log):
     assert reader.readings == {}
 
 
-async def test_an_older_job_of_the_same_name_is_told_apart(reader, log):
+async def test_a_task_is_named_by_its_whole_id(reader, log):
     [(_, subject, _, _)] = await needs(reader, task("7_3", "FAILED", log(CRASH)), task("8_3", "PENDING"))
-    assert subject == "sweep 7: 3"
+    assert subject == "sweep 7_3"
 
 
 @pytest.mark.parametrize(
@@ -444,10 +444,10 @@ async def test_a_log_that_tasks_share_accuses_only_the_one_that_failed(reader, l
     assert reader.verdicts.by_task["7_3"].problem.cause == "gpu_oom" and "%a" in reader.verdicts.by_task["7_3"].advice
 
 
-@pytest.mark.parametrize(("name", "outcome"), [("slurm-7.out", "failed"), ("train.out", "doubtful")])
+@pytest.mark.parametrize(("name", "outcome"), [("slurm-70707.out", "failed"), ("train.out", "doubtful")])
 async def test_a_log_with_a_late_date_is_trusted_only_if_its_name_holds_the_jobs_id(reader, tmp_path, name, outcome):
     now = time.time()
-    jobs = queue(task("7", "COMPLETED", write(tmp_path / name, CRASH), started=now - 900, ended=now - 660))
+    jobs = queue(task("70707", "COMPLETED", write(tmp_path / name, CRASH), started=now - 900, ended=now - 660))
     await reader.read_all(jobs)
     assert outcomes(reader, jobs) == [outcome]
 

@@ -30,11 +30,11 @@ UP, DOWN, RIGHT, LEFT, HOME, END = (f"\x1b[{letter}" for letter in "ABCDHF")
 PAGE_UP, PAGE_DOWN, SHIFT_TAB = "\x1b[5~", "\x1b[6~", "\x1b[Z"
 BREAK_OFF = "\x1d" * 3  # It leaves a shell in a job.
 # `q` would end the run, and after `!` the keys would be commands in a shell.
-CHARACTERS = [key for key in string.ascii_letters + "123 /?:=>@[" if key != "q"]
+CHARACTERS = [key for key in string.ascii_letters + "123 /?:=>@[+~" if key != "q"]
 MOVES = [UP, DOWN, DOWN, RIGHT, LEFT, HOME, END, PAGE_UP, PAGE_DOWN, "\t", SHIFT_TAB, "\r", "\r", "\r", "\x7f"]
 # Single keys would hardly ever spell these.
-PHRASES = ["flr>99\r", "fbs=64\r", "f\r\r\r", "/loss\r", "E1e308\r", "E1e-320\t9\r", ":\r\r\r", "Av", "us", "vx", "1r"]
-PHRASES += ["vX", "vXy", "v2", "v4", "v=", "v==X"]
+PHRASES = ["flr>99\r", "fbs=64\r", "f\r\r\r", "/loss\r", "E1e308\r", "E1e-320\t9\r", ":\r\r\r", "Av", "u+", "vx", "1r"]
+PHRASES += ["vX", "vXy", "v2", "v4", "v=", "v==X", "S\r", "Sr", "Sv", "P\r"]
 # Ctrl-P, Ctrl-T, Ctrl-U, a wide character, a byte that is not UTF-8, a paste, and the focus leaving and returning.
 ODDITIES = ["\x10", "\x14", "\x15", "語", "\udce9", "\x1b[200~[/b]\n\x1b[201~", "\x1b[O", "\x1b[I"]
 KEYS = [*CHARACTERS, *"vpuAIEPWcrmeyy" * 2, *MOVES * 2, *PHRASES, *ODDITIES, *[ESCAPE] * 22]

@@ -95,7 +95,7 @@ HEALTHY = [
     ("mkdir -p logs/a\npython -u train.py > logs/out", ""),
     ("mkdir -p runs/$SLURM_JOB_ID\necho > runs/latest", ""),
     ("git clone url\ncd project\npython -u new.py", ""),
-    ("python -m venv env\nsource env/bin/activate", ""),
+    ("python -m venv env || exit\nsource env/bin/activate", ""),
     ("cat > new.py <<EOF\nprint(1)\nEOF\npython -u new.py", ""),
     ("cp /project/code/* .\npython -u new.py", ""),
     ("source site-modules.sh\nsrun uv run python3 -u train.py", ""),

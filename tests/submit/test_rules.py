@@ -171,11 +171,53 @@ def test_one_cpu_for_a_gpu_is_offered_its_share():
 
 
 @pytest.mark.parametrize(
-    ("given", "better"),
-    [("-a 1-16%8 -t 20", True), ("-a 1-64%32", True), ("-a 1-16%8", False), ("-a 1-2%2 -t 20", False)],
+    ("given", "runtime", "better"),
+    [
+        ("-a 1-16%8", 1200, True),
+        ("-a 1-64%32", 10_000, True),
+        ("-a 1-16%8", 10_000, False),
+        ("-a 1-2%2", 1200, False),
+        ("-a 1-16%8 -t 20", None, False),
+    ],
 )
-def test_steps_are_suggested_for_many_or_short_runs(given, better):
-    assert ("shape" in rules(f"{HEAD}#SBATCH -G1\n", given)) == better
+def test_steps_are_suggested_for_runs_that_are_known_to_be_many_or_short(given, runtime, better):
+    assert ("shape" in rules(f"{HEAD}#SBATCH -G1\n", given, runtime=runtime)) == better
+
+
+@pytest.mark.parametrize(
+    ("body", "line"),
+    [
+        ("python x.py\necho done", 3),
+        ("date\nsrun ./model \\\n  input\ndate", 4),
+        ("Rscript fit.R; cp fit.rds ~/results", 3),
+        ("python x.py", None),
+        ("set -e\npython x.py\necho done", None),
+        ("python x.py && echo done", None),
+        ("python x.py || exit\necho done", None),
+        ("python x.py || true\necho done", None),
+        ("python x.py\ncode=$?\necho done\nexit $code", None),
+        ("if python x.py; then echo good; else echo bad; fi", None),
+        ("for n in 1 2; do python x.py $n; done", None),
+    ],
+)
+def test_a_last_program_whose_failure_the_script_would_hide_is_named(body, line):
+    assert [each.line for each in found(f"{HEAD}{body}\n") if each.rule == "hidden_failure"] == [line] * bool(line)
+
+
+@pytest.mark.parametrize(
+    ("options", "command", "is_told"),
+    [
+        ("-n 1", "mpirun -np 8 ./model", True),
+        ("-N 2 --ntasks-per-node=2", "mpiexec --bind-to core -n 8 ./model", True),
+        ("-n 4", "mpirun --mca btl self,vader -np 8 ./model", True),
+        ("-n 8", "mpirun -np 8 ./model", False),
+        ("-n 1", "mpirun --oversubscribe -np 8 ./model", False),
+        ("-n 2", "mpirun -np $SLURM_NTASKS ./model -n 8", False),
+        ("-n 2", "mpirun ./model -n 8", False),
+    ],
+)
+def test_mpirun_may_not_start_more_ranks_than_the_job_has_tasks(options, command, is_told):
+    assert ("ranks" in rules(f"{HEAD}#SBATCH {options}\n{command}\n")) == is_told
 
 
 @pytest.mark.parametrize(
@@ -187,7 +229,7 @@ def test_steps_are_suggested_for_many_or_short_runs(given, better):
         ("srun -w a ray start --head --block &\nfor n in b c; do srun -w $n ray start --block & done\n./train", []),
         ("srun vllm serve model &\nuntil curl -s localhost; do sleep 5; done\nbash ask.sh", []),
         ("srun ./database --port 1 &\nsleep 9\n./client", []),
-        ("srun ./model &\npid=$!\n./client\nkill $pid", []),
+        ("srun ./model &\npid=$!\n./client || exit\nkill $pid", []),
         ("srun --het-group=0 ./ocean &\nsrun --het-group=1 ./air &\nwait", []),
         ("srun --exact ./run 1 &\nsrun --exact ./run 2", ["wait"]),
         ("srun ./run &\necho started", ["wait"]),

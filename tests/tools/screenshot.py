@@ -70,15 +70,18 @@ def save(user, name):
 
 async def main():
     async with demo(size=(120, 24)) as user:
-        await user.sees("GPU out of memory", "Will time out", "Silent for 14m", "lr=3e-3 seed=5", "siblings")
+        await user.sees("GPU out of memory", "Will time out", "Silent for 14m", "lr=3e-3", "siblings")
         await user.press("right", "down", "left")
         await user.sees("812_11  will time out", "siblings", "evaluation at 400")
         save(user, "monitor")
-        await user.press("v")
-        await user.sees("All 3 failures", "the leading others")
+        await user.press("S")
+        await user.sees("won student 801", "workers 8 → 512")
+        save(user, "news")
+        await user.press("escape", "v")
+        await user.sees("All 3 failures", "#2 lr=")
         await user.pilot.wait_for_scheduled_animations()
         save(user, "compare")
-        await user.press("escape", "3", "I")
+        await user.press("escape", "4", "I")
         await user.pilot.resize_terminal(120, 14)
         await user.sees("blocked on a file", "Files")
         save(user, "hang")

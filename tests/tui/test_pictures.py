@@ -31,7 +31,9 @@ SIZES = {"monitor-small": (80, 24), "monitor": (120, 35), "monitor-large": (160,
 PAGES = {
     "details": ["i"],
     "compare": ["v"],
-    "plot": ["4", "p"],
+    "plot": ["5", "p"],
+    "news": ["S"],
+    "nodes": ["P", "enter"],
     "requeue": ["r"],
     "usage": ["u"],
     "help": ["?"],
@@ -93,7 +95,7 @@ async def assert_shows(user, clock, name, may_rewrite=True):
 
 async def go_to_first_trouble(user):
     """Where the key leads depends on the list, so that has to be whole."""
-    await user.sees("sweep 3,9,15 · packed run_c", "Loss is NaN", "Silent for 14m", "sweep 11,12", "Never starts")
+    await user.sees("812_[3,9,15] · packed", "etl 805", "Loss is NaN", "Silent for 14m", "812_[11,12]", "Never starts")
     await user.press("1")
 
 

@@ -54,7 +54,7 @@ async def test_only_a_job_that_nextflow_submits_again_after_a_failure_mends_it(l
     ended(lab, later_namesake)
     jobs = [fails_later, namesake, later_namesake]
     [concern] = (await snapshot_when(lab, jobs, lambda now: now.concerns)).concerns
-    assert (concern.subject, concern.action, outcome(lab, fails_later)) == ("CALL s1", None, "failed")
+    assert (concern.subject, concern.action, outcome(lab, fails_later)) == (f"CALL s1 {fails_later}", None, "failed")
 
     retry = nextflow.submit("CALL (s1)", "true", word="Re-submitted")
     ended(lab, retry)

@@ -6,7 +6,15 @@ from svigil.backend.config import Config, config_dir
 from svigil.themes.palette import load_palettes, starting_theme
 from tests.tui.driver import demo
 
-TROUBLES = ("GPU out of memory", "Loss is NaN", "Silent for", "Will time out", "Never starts", "15 · packed run_c")
+TROUBLES = (
+    "GPU out of memory",
+    "Loss is NaN",
+    "Silent for",
+    "Will time out",
+    "Never starts",
+    "Crashed",
+    "15] · packed",
+)
 
 
 async def test_every_trouble_shows_with_no_key_and_its_evidence_with_one():
@@ -25,7 +33,7 @@ async def test_every_trouble_shows_with_no_key_and_its_evidence_with_one():
 @pytest.mark.parametrize("size", [(80, 24), (60, 15)])
 async def test_a_small_terminal_keeps_every_part(size):
     async with demo(size=size) as user:
-        await user.sees("Needs you", "3 failed", "24 tasks", "finish", "logs/sweep-812_2.out", "/2000 [")
+        await user.sees("Needs you", "6 need you", "24 tasks", "finish", "logs/sweep-812_2.out", "/2000 [")
         await user.sees("r requeue  t trouble  v compare", "? help", "q quit")
         await user.press("tab", "tab", "z")
         await user.sees("evaluation at 200:")
@@ -42,7 +50,7 @@ async def test_the_footer_has_the_keys_for_what_is_selected():
         await user.sees(*TROUBLES)
         assert "requeue" not in await footer_after("down", "down", starts="W why  m change  c cancel")
         assert "cancel" not in await footer_after("end", starts="p plot")
-        await footer_after("3", starts="I inspect  d dismiss")
+        await footer_after("4", starts="I inspect  d dismiss")
         assert "extend" not in await footer_after("1", starts="r requeue once fixed  d dismiss")
         await footer_after("enter", starts="n next error  / find")
         await footer_after("escape", "space", starts="c cancel 1 marked")
@@ -68,7 +76,7 @@ async def test_keys_and_the_mouse_move_in_the_grid_and_the_log_follows():
         for _ in range(10):
             await user.press("t")
             visited.append(user.board.selection.task.id)
-        assert visited == ["811.2", "813", "812_3", "812_5", "812_7", "812_9", "812_11", "812_12", "812_15", "811.2"]
+        assert visited == ["811.2", "813", "805", "812_3", "812_5", "812_7", "812_9", "812_11", "812_12", "812_15"]
 
 
 async def test_the_cursor_stays_on_its_job_through_sorting_and_filtering():
@@ -133,7 +141,7 @@ async def test_requeue_extend_and_cancel_work_on_the_simulated_cluster():
         await user.sees(*TROUBLES)
         await act("r", plan="requeuehold '812_[3,9,15]'")
         await user.until(lambda: "3 failed" not in user.screen and "Never starts" not in user.screen)
-        await act("4", "e", plan="Raise the limit of 812_[11,12]")
+        await act("5", "e", plan="Raise the limit of 812_[11,12]")
         await user.until(lambda: "Will time out" not in user.screen)
         await act(
             "escape", "right", "home", "right", "right", "space", "right", "space", "c", plan="scancel '812_[2,4]'"

@@ -56,7 +56,7 @@ async def test_huge_and_tiny_losses_are_ranked_and_plotted(monkeypatch):
         await user.sees("loss 1e+308")
         await user.press("p")
         await user.sees("× too large")
-        await user.press("o", "s")
+        await user.press("o", "L")
         await user.sees("others", "log scale")
         await user.press("escape", "v")
         await user.sees("24 runs", " 1e+308", "1.7e+308")

@@ -34,5 +34,5 @@ async def test_a_period_that_could_not_be_read_is_read_again_when_its_turn_comes
         for count in range(1, 5):
             await user.until(lambda count=count: len(asked) == count)
             await user.sees("Slurm is away")
-            await user.press("p")
+            await user.press("tab")
     assert asked[:4] == [*history.PERIODS, history.PERIODS[0]]

@@ -40,10 +40,10 @@ async def test_plots_show_throughput_and_metrics_and_keep_up_with_the_log(lab):
         await user.sees("40 of 400")
         await user.press("p")
         await user.sees("Plots of", f" {job}_1", "throughput, step/s", "┄┄ 1.4 (the job's comment)", "no run found")
-        await user.press("right", "s")
+        await user.press("right", "L")
         await user.sees("loss by step, log scale", "× NaN or inf")
         await user.press("o")
-        await user.sees("2 others")
+        await user.sees(f"━━ {job}_0", f"━━ {job}_2")
         await user.press("o", "down")
         await user.until(lambda: f"━━ {job}_2" in user.screen and "NaN" not in user.screen)
         assert " 100 " not in user.screen

@@ -20,9 +20,9 @@ async def test_the_sampler_starts_on_request_and_ends_with_the_screen(lab):
         await user.press("u")
         await user.sees("Usage of [/bold]x", "from sstat", "of 2 cores")
         assert f"{id}.1" not in lab.accounted(id)
-        await user.press("s")
+        await user.press("plus")
         await user.sees("● sampling", "CPU, cores", "━━ node", "no InfiniBand device")
-        await user.press("m")
+        await user.press("x")
         await user.sees("10th to 90th percentile")
         await user.press("escape")
         await user.until(lambda: lab.accounted(id).get(f"{id}.1") == "COMPLETED")
@@ -43,7 +43,7 @@ async def test_history_groups_by_name_or_by_executable(tmp_path):
         await user.press("A")
         await user.sees("Last 7d", "[/bold]x", "Node failed")
         assert "gromacs" not in user.screen
-        await user.press("b", "p")
+        await user.press("B", "tab")
         await user.sees("Last 30d", "Top executables by cost", "gromacs")
 
 
@@ -69,7 +69,7 @@ async def test_the_demo_shows_a_starved_gpu_its_cause_and_its_peers():
         await user.press("u")
         await user.sees("Usage of sweep 812_12", "from sstat", "CPU 94%")
         assert "unknown" not in user.screen
-        await user.press("s")
+        await user.press("plus")
         await user.sees("Memory-bound", "CPU, cores")
         for text in ("limit 700W", "Cycles an instruction", "python train.py --seed 12"):
             await user.press("tab")
@@ -81,7 +81,7 @@ async def test_the_demo_shows_a_starved_gpu_its_cause_and_its_peers():
         for size in [(1, 1), (30, 8), (200, 50)]:
             await user.pilot.resize_terminal(*size)
             await user.press("down", "x", "right")
-        await user.press("n")
+        await user.press("tab")
         await user.sees("1 run of this name")
-        await user.press("b")
+        await user.press("B")
         await user.sees("of this executable")
