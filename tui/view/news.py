@@ -39,7 +39,7 @@ def headline(news: News, now: float, key: Row, width: int) -> Row:
     for item in news.items:
         counts[item.kind] += len(item.ids)
     since, *lost = heading(news, now)
-    parts = [(f"{counts[kind]:,} {_WORDS.get(kind, kind)}", _LOOKS[kind][1]) for kind in KINDS if counts[kind]]
+    parts: Row = [(f"{counts[kind]:,} {_WORDS.get(kind, kind)}", _LOOKS[kind][1]) for kind in KINDS if counts[kind]]
     parts = [*parts[:2], *lost[1:], *parts[2:]]
     while width_of(row := [(" ", ""), since, (": ", "bold"), *joined(parts)]) + width_of(key) > width and parts[1:]:
         parts.pop()
