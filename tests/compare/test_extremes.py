@@ -70,6 +70,7 @@ def test_a_spread_that_no_float_holds_is_unknown():
 
 @given(st.lists(st.lists(numbers, min_size=1, max_size=12), min_size=1, max_size=4), st.booleans(), st.booleans())
 @example([[LARGEST, -LARGEST], [math.inf], [-math.inf]], False, True)
+@example([[-LARGEST], [LARGEST, math.inf, math.inf]], False, True)
 @example([[5e-324]], True, False)
 @example([[9e299, 5e-324]], True, False)
 def test_any_values_are_ranked_shown_and_exported(curves, log, is_max):
@@ -78,9 +79,10 @@ def test_any_values_are_ranked_shown_and_exported(curves, log, is_max):
 
     document = json.loads(json.dumps(ranking_json(ranking), allow_nan=False))
 
-    assert [run["best"] for run in document["runs"]] == sorted(bests, reverse=is_max) + [None] * len(
-        curves[len(bests) :]
-    )
+    valued, without = document["runs"][: len(bests)], document["runs"][len(bests) :]
+    assert sorted(run["best"] for run in valued) == sorted(bests) and all(run["best"] is None for run in without)
+    order = [(run["standing"] == "diverged", -run["best"] if is_max else run["best"]) for run in valued]
+    assert order == sorted(order)
     assert not bests or min(bests) <= document["groups"][0]["mean"] <= max(bests)
     assert len(ranking_csv(ranking).splitlines()) == len(text_of(ranking, folded=False).splitlines()) == len(curves) + 1
     [line] = view.lines_of(ranking, folded=True)
