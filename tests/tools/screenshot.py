@@ -69,7 +69,7 @@ def save(user, name):
 
 
 async def main():
-    async with demo(size=(120, 24)) as user:
+    async with demo(size=(120, 30)) as user:
         await user.sees("GPU out of memory", "Will time out", "Silent for 14m", "lr=3e-3", "siblings")
         await user.press("right", "down", "left")
         await user.sees("812_11  will time out", "siblings", "evaluation at 400")
