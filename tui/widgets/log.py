@@ -38,6 +38,7 @@ class LogView(Pane):
         self._anchor: int | None = None  # an offset in the top line; None follows the end
         self._owed = 0  # lines still to scroll once they have been fetched
         self._found: int | None = None
+        self._has_scrolled = False  # since that line was found
         self._shift = 0
         self._stale = asyncio.Event()
         self._visible: list[Line] = []
@@ -68,6 +69,9 @@ class LogView(Pane):
         self.run_worker(self._keep_fetching())
 
     def on_resize(self) -> None:
+        """A found line stays in view when the pane loses rows, unless the user has scrolled since."""
+        if self._found is not None and not self._has_scrolled:
+            self._reveal(self._found)
         self.fetch()
 
     def fetch(self) -> None:
@@ -133,6 +137,7 @@ class LogView(Pane):
         return False
 
     def move(self, across: int, down: int) -> bool:
+        self._has_scrolled = True
         self._shift = max(0, self._shift + across * 20)
         if down < 0 or self._anchor is not None:
             following = len(self._page.lines) - len(self._visible)
@@ -178,6 +183,7 @@ class LogView(Pane):
         """With what led up to it above."""
         self._anchor = offset
         self._found = offset
+        self._has_scrolled = False
         self._owed = 0 if self.wrap else -(2 * (self.room - 1) // 3)
         self._shift = 0
         self.fetch()
