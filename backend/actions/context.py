@@ -16,10 +16,11 @@ from svigil.backend.diagnosis.judge import Evidence, judge
 from svigil.backend.history.attempts import Attempt, numbers
 from svigil.backend.model.checkpoints import Checkpoints
 from svigil.backend.model.ids import component_of
-from svigil.backend.model.jobs import Job, Task, spread
+from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.limits import Limits
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.reading import UNREAD, Reading
+from svigil.backend.model.single_tasks import each_by_index
 from svigil.backend.model.verdict import Verdict
 from svigil.backend.model.workflows import Workflow
 from svigil.backend.programs.sources import Sources
@@ -75,10 +76,10 @@ class ActionContext(Struct, kw_only=True, dict=True):
     named: set[str] = field(default_factory=set)  # the targets that were given by more than their array's id
     absent: list[str] = field(default_factory=list)  # indices that were named, but that Slurm does not know
     jobs: dict[str, Job]  # those of the targets, and the reruns and follow-ons that stem from them
-    queued: dict[str, Task] = field(default_factory=dict)  # the controller's tasks of these and of related jobs
+    queued: Mapping[str, Task] = field(default_factory=dict)  # the controller's tasks of these and of related jobs
     queue: list[Task] = field(default_factory=list)  # all that the user has, in squeue's folded rows
     readings: Mapping[str, Reading] = field(default_factory=dict)
-    shown: dict[str, Task] = field(default_factory=dict)  # each target as it was when the user chose it
+    shown: Mapping[str, Task] = field(default_factory=dict)  # each target as it was when the user chose it
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # as they were then
     workflows: Mapping[str, Workflow] = field(default_factory=dict)  # of the targets, by job id, as they were then
     lineage: Lineage = Lineage()
@@ -113,9 +114,9 @@ class ActionContext(Struct, kw_only=True, dict=True):
         return Login(Naming(self.user, self.site.features, {}), folders | {"USER": self.user})
 
     @cached_property
-    def tasks(self) -> dict[str, dict[int | None, Task]]:
+    def tasks(self) -> dict[str, Mapping[int | None, Task]]:
         """By job id and index."""
-        return {job.id: {t.index: t for t in spread(job.tasks, self.queued)} for job in self.jobs.values()}
+        return {job.id: each_by_index(job.tasks, self.queued) for job in self.jobs.values()}
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

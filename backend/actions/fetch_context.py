@@ -18,9 +18,10 @@ from svigil.backend.history.attempts import ATTEMPTS
 from svigil.backend.history.lineage import read_origins
 from svigil.backend.locators.registry import with_known_logs
 from svigil.backend.model.ids import JobRef, array_id, leader_of
-from svigil.backend.model.jobs import Job, Phase, Task, spread
+from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.scope import Scope
+from svigil.backend.model.single_tasks import each_by_id, spread
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.slurm import control
 from svigil.backend.slurm.batch import environments
@@ -82,7 +83,7 @@ async def fetch_context(
         queued=queued,
         queue=queue,
         readings=snapshot.readings if snapshot else {},
-        shown={task.id: task for task in spread(shown, {})},
+        shown=each_by_id(shown),
         verdicts=snapshot.verdicts if snapshot else {},
         workflows={job_id: own for job_id in jobs if snapshot and (own := snapshot.workflow_of(job_id))},
         lineage=Lineage.of(origins, jobs.values(), queued),

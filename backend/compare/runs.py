@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from svigil.backend.errors import InputError
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Job, Task, spread
+from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.parameters import Parameters
+from svigil.backend.model.single_tasks import spread
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.trackers.files.curves import RunFiles
 

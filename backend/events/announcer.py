@@ -70,6 +70,7 @@ class Announcer:
                 self._jobs[job.id] = job, structs.replace(recent, earlier_failed_steps=failed_steps)
         for job_id in self._marks.keys() - self._jobs.keys():
             del self._marks[job_id]
+            self._noticed_at.pop(job_id, None)
         self._lively = [(whole, recent) for whole, recent in self._jobs.values() if recent.tasks or recent.attempts]
 
     def _recent(self, tasks: tuple[Task, ...]) -> tuple[Task, ...]:

@@ -29,6 +29,14 @@ class Sample(NamedTuple):
     uses: dict[str, Use]  # by raw step id
 
 
+class Measurement(NamedTuple):
+    """What a monitor found, which spares a command the wait for two samples."""
+
+    quiet_since: float
+    at: float
+    activity: Activity
+
+
 class Activities:
     """Asks Slurm nothing while every task talks."""
 
@@ -59,19 +67,44 @@ class Activities:
             self._files_seen_at = now
             has_news = await self._look_at_files(tasks)
         tasks = [task for task in tasks if self.grew_at.get(task.id, 0) <= since[task.id]]
-        if (due := self._due(tasks, now)[: TASKS_FOR_A_COMMAND if wait else TASKS_AT_ONCE]) and (
-            wait or now - self._asked_at >= ASK_EVERY
-        ):
+        if wait and (recalled := await self._recall(tasks, now)):
+            tasks = [task for task in tasks if task.id not in recalled]
+            has_news = True
+        due = self._due(tasks, now)[: TASKS_FOR_A_COMMAND if wait else TASKS_AT_ONCE]
+        if due and (wait or now - self._asked_at >= ASK_EVERY):
             await self._ask(due)
             if wait and (halfway := [task for task in due if task.id not in self._measured]):
                 await asyncio.sleep(SHORTEST_WINDOW + 1)
                 await self._ask(halfway)
+            if not wait:
+                await self._share(due)
             self._lend_to_siblings(tasks)
             has_news = True
         return has_news
 
     def forget(self, task_id: str) -> None:
         self.grew_at.pop(task_id, None)
+
+    async def _recall(self, tasks: list[Task], now: float) -> set[str]:
+        """Take over what a monitor has lately measured of these very silences, and return the ids of those tasks."""
+        recalled = set()
+        with suppress(HostError):
+            stored = await self._slurm.store.read("activity", Measurement, [task.id for task in tasks])
+            for task_id, each in stored.items():
+                is_same_silence = abs(each.quiet_since - self._quiet_since[task_id]) < SHORTEST_WINDOW
+                if is_same_silence and 0 <= now - each.at < MEASURE_EVERY:
+                    self._measured[task_id] = each.activity
+                    recalled.add(task_id)
+        return recalled
+
+    async def _share(self, tasks: list[Task]) -> None:
+        measurements = {
+            task.id: Measurement(self._quiet_since[task.id], self._sampled_at(task), self._measured[task.id])
+            for task in tasks
+            if task.id in self._measured
+        }
+        with suppress(HostError):
+            await self._slurm.store.write("activity", measurements)
 
     def _due(self, tasks: list[Task], now: float) -> list[Task]:
         """Those that are half measured go first, then those that never were."""

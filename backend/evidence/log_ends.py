@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from svigil.backend.cluster import Cluster
 from svigil.backend.evidence.log_schedule import Followed
 from svigil.backend.logs.log import Cursor
+from svigil.backend.model.ids import job_of
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.probe.logs import scan
 from svigil.backend.store import JobShelf
@@ -49,6 +50,11 @@ class LogEnds:
         new = [each for each, count in counts.items() if count > self._saved.get((each.task.id, each.task.started), 0)]
         await self._save(jobs, [(each.task, {log.path: log.cursor for log in each.logs if log.cursor}) for each in new])
         self._saved |= {(each.task.id, each.task.started): counts[each] for each in new}
+
+    def forget_others(self, jobs: Mapping[str, Job]) -> None:
+        self._recalled = {run for run in self._recalled if job_of(run[0]) in jobs}
+        self._saved = {run: count for run, count in self._saved.items() if job_of(run[0]) in jobs}
+        self._looked_at = {run for run in self._looked_at if job_of(run[0]) in jobs}
 
     async def save_waiting(self, jobs: Mapping[str, Job]) -> None:
         """Where the logs of requeued tasks end while they wait, which needs no reading."""

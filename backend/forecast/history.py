@@ -1,6 +1,6 @@
 """The rates of finished runs, remembered by name for the next run of that name."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from hashlib import sha256
 from statistics import median
 from typing import Final
@@ -43,9 +43,9 @@ class History:
         self._store = store
         self._runs: dict[str, list[PastRun]] = {}
 
-    async def load(self, keys: Iterable[str], *, again: bool) -> None:
+    async def load(self, keys: Set[str], *, again: bool) -> None:
         wanted = [key for key in keys if again or key not in self._runs]
-        self._runs = {key: [] for key in wanted} | self._runs
+        self._runs = {key: self._runs.get(key, []) for key in keys}
         self._runs |= await self._store.read(KIND, list[PastRun], wanted)
 
     async def add(self, runs: Mapping[str, list[PastRun]]) -> None:

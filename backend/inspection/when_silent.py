@@ -21,7 +21,9 @@ class SilentTasks:
         """One task to a poll, so that a sweep that stalls as a whole does not start a flood of steps."""
         if self._cluster.config.look_inside != "when-silent" or self._cluster.config.read_only:
             return []
-        for task in (task for job in snapshot.jobs if job.active for task in job.cells if task.executing):
+        running = [task for job in snapshot.jobs if job.active for task in job.cells if task.executing]
+        self._looked = {task.parent_id: self._looked.get(task.parent_id, 0) for task in running}
+        for task in running:
             reading = snapshot.reading(task)
             moved_at = reading.moved_at or task.started or 0
             if reading.outlook is Outlook.STALLED and self._looked.get(task.parent_id, 0) < moved_at:

@@ -50,6 +50,7 @@ class SearchLocator:
                 steps[step.parent_id].append(step)
         present = {task.job_id for task in tasks}
         self._searches = {job_id: own for job_id, own in self._searches.items() if job_id in present}
+        self._submitit.forget_others(tasks)
         try:
             await self._submitit.refresh([task for task in tasks if self._is_due(task, now)])
             wanted = await self._patterns(tasks, steps)

@@ -15,6 +15,10 @@ class SubmititLogs:
         self._link = link
         self._runs: dict[str, dict[str, str]] = {}  # by sweep folder and task id
 
+    def forget_others(self, tasks: Sequence[Task]) -> None:
+        sweeps = set(map(_sweep, tasks)) if self._runs else set()
+        self._runs = {sweep: runs for sweep, runs in self._runs.items() if sweep in sweeps}
+
     async def refresh(self, tasks: Sequence[Task]) -> None:
         unplaced = (task for task in tasks if task.id not in self._runs.get(_sweep(task), ()))
         for sweep in set(filter(None, map(_sweep, unplaced))):

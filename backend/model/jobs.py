@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from itertools import chain
 
@@ -301,15 +301,3 @@ def tally_of(tasks: Iterable[Task]) -> dict[Phase, int]:
     for task in tasks:
         tally[task.phase] += task.count
     return dict(tally)
-
-
-def spread(tasks: Iterable[Task], queued: Mapping[str, Task]) -> Iterator[Task]:
-    """Each task on its own. A range hides what differs between its tasks, so the controller's word is taken."""
-    for task in tasks:
-        if not task.spans or task.step is not None or (task.count == 1 and task.phase is not Phase.PENDING):
-            yield task
-            continue
-        for index in task.indices:
-            task_id = f"{task.job_id}_{index}"
-            own = queued.get(task_id) or structs.replace(task, id=task_id, spans=(range(index, index + 1),))
-            yield structs.replace(own, submit_line=task.submit_line)

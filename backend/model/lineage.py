@@ -8,7 +8,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 from svigil.backend.model.ids import JobRef, job_of
-from svigil.backend.model.jobs import Job, Phase, Task, spread
+from svigil.backend.model.jobs import Job, Phase, Task
+from svigil.backend.model.single_tasks import spread
 
 FOLLOWS = "svigil-follows="  # in a follow-on's comment, once the job that it follows has been replaced
 _SLACK = 120  # between a plan's start and its job's submit time, which a slow controller or another clock may cause

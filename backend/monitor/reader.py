@@ -231,6 +231,8 @@ class Reader:
             self._results.forget(task_id)
             self._other_logs.forget(task_id)
             self._saved_work.forget(task_id)
+        if changes.gone:
+            self._log_ends.forget_others(self._schedule.jobs)
         self._concerns.set_queue(self._schedule.jobs, queue.gpus_in_use, self._cluster.profile.max_gpus)
         for task in changes.updated:
             self.verdicts.reconsider(task.id)

@@ -24,6 +24,8 @@ NEUTRAL: dict[str, Any] = {
     "unset": ["SQUEUE_", "SACCT_", "SINFO_", "SCANCEL_", "SCONTROL_", "SSTAT_", "SPRIO_", "SSHARE_", "SLURM_CLUSTERS"],
     "env": {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"},
 }
+TIMEOUT = 45  # seconds for a query
+MOST_QUERIES = 32  # whose answers are kept. Some name their jobs, so there are ever new ones.
 _NO_CLUSTER = "This machine is not part of a cluster: use --host ALIAS, or try `svigil demo`."
 _ADVICE = {
     "Unable to contact slurm controller|Socket timed out|Zero Bytes|standby mode|Rate limit exceeded": (
@@ -145,7 +147,7 @@ class Slurm:
     async def run(self, argv: Sequence[str], **options: Any) -> Output:
         return await self.link.run(argv, **NEUTRAL, **options)
 
-    async def ask(self, argv: Sequence[str], timeout: float = 45) -> str:
+    async def ask(self, argv: Sequence[str], timeout: float = TIMEOUT) -> str:
         """A command's output now, for this instance alone."""
         output = await self.run(argv, timeout=timeout)
         if error := failure_of(argv, output):
@@ -209,7 +211,10 @@ class Slurm:
     async def _shared(self, store: Store, argv: Sequence[str], max_age: float) -> Answer:
         await store.root()  # connects, which sets the clock
         key = f"{argv[0]}-{_digest(argv)}"
-        query = self._queries.setdefault(key, SharedQuery(store, key, lambda: self.ask(self._cheapest(argv))))
+        query = self._queries.pop(key, None) or SharedQuery(store, key, lambda: self.ask(self._cheapest(argv)))
+        self._queries[key] = query  # The one that was used last goes to the end.
+        if len(self._queries) > MOST_QUERIES:
+            del self._queries[next(iter(self._queries))]
         return await query.answer(max_age)
 
 

@@ -3,16 +3,19 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from svigil.backend.errors import SlurmError
+from svigil.backend.link import Lane, Output
 from svigil.backend.model.ids import array_id, leader_of
 from svigil.backend.model.jobs import Task
+from svigil.backend.model.single_tasks import each_by_id
 from svigil.backend.model.units import MINUTE, size_bytes
+from svigil.backend.probe.host import array_rows
 from svigil.backend.slurm import values
-from svigil.backend.slurm.client import Slurm
+from svigil.backend.slurm.client import NEUTRAL, TIMEOUT, Slurm, failure_of
 from svigil.backend.slurm.queue import squeue
 
 Command = tuple[str, ...]
@@ -168,25 +171,21 @@ async def whole_queue(slurm: Slurm, max_age: float) -> list[Task]:
     return squeue.parse((await slurm.shared(squeue.command(), max_age)).stdout, slurm.link.now())
 
 
-async def queued_tasks(slurm: Slurm, job_ids: Iterable[str]) -> dict[str, Task]:
+async def queued_tasks(slurm: Slurm, job_ids: Iterable[str]) -> Mapping[str, Task]:
     """Each task that the controller has of those jobs right now, by id."""
-    leaders = sorted({leader_of(job_id) for job_id in job_ids})
-    output = await _ask(slurm, squeue.command(leaders, one_row_per_task=True)) if leaders else ""
-    words = output.split(values.SEPARATOR)
-    width = len(squeue.FIELDS)
-    tasks: dict[str, Task] = {}
-    row: list[str] = []
-    for first in range(0, len(words) - width, width):
-        before = row
-        row = words[first : first + width]
-        if row[1:] == before[1:] and tasks:  # another of a pending range's tasks, of which there may be 100,000
-            task_id = row[0].strip()
-            alike = next(reversed(tasks.values()))
-            index = int(task_id.partition("_")[2])
-            tasks[task_id] = structs.replace(alike, id=task_id, spans=(range(index, index + 1),))
-        else:
-            tasks |= {task.id: task for task in squeue.parse(values.SEPARATOR.join([*row, ""]), slurm.link.now())}
-    return tasks
+    return each_by_id(await queued_rows(slurm, job_ids))
+
+
+async def queued_rows(slurm: Slurm, job_ids: Iterable[str]) -> list[Task]:
+    """Return the same tasks with those in one row that are alike in every field. squeue's own rows fold more."""
+    if not (leaders := sorted({leader_of(job_id) for job_id in job_ids})):
+        return []
+    argv = squeue.command(leaders, one_row_per_task=True)
+    run = slurm.link.remote(array_rows.run, Lane.COMMAND, TIMEOUT + 10)
+    output = Output(**await run(argv, TIMEOUT, values.SEPARATOR, len(squeue.FIELDS), **NEUTRAL))
+    if (error := failure_of(argv, output)) and not _is_forgotten(error):
+        raise error
+    return squeue.parse(output.stdout, slurm.link.now())
 
 
 async def placements(slurm: Slurm, job_ids: Iterable[str]) -> dict[str, Placement]:
@@ -212,6 +211,10 @@ async def _ask(slurm: Slurm, argv: Sequence[str]) -> str:
     try:
         return await slurm.ask(argv)
     except SlurmError as error:
-        if "Invalid job id" in error.message:  # forgotten, which is an answer
+        if _is_forgotten(error):
             return ""
         raise
+
+
+def _is_forgotten(error: SlurmError) -> bool:
+    return "Invalid job id" in error.message

@@ -9,6 +9,7 @@ RecordKind = Literal[
     "log-ends",
     "readings",
     "observed",
+    "activity",
     "open-files",
     "looks",
     "stacks",
@@ -44,6 +45,7 @@ KINDS: dict[RecordKind, str] = {
     "log-ends": "Where each attempt stopped writing, in a log that the next one may append to",
     "readings": "What the logs of each ended task showed, so that they are read once",
     "observed": "How long each task was seen to pause, and when it last wrote",
+    "activity": "Whether each silent task was last found to be working",
     "open-files": "The logs that a look inside a task found open",
     "looks": "When a silent task was last looked into",
     "stacks": "What the last look inside each attempt found",
@@ -72,7 +74,9 @@ KINDS: dict[RecordKind, str] = {
 }
 
 # These are asked for or worked out again, so one that cannot be read is simply replaced.
-DISPOSABLE: frozenset[RecordKind] = frozenset({"polls", "readings", "sample-summaries", "free-space", "doctor"})
+DISPOSABLE: frozenset[RecordKind] = frozenset(
+    {"polls", "readings", "activity", "sample-summaries", "free-space", "doctor"}
+)
 
 # On the user's own machine, since they are needed without a link.
 LOCAL = {

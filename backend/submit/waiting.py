@@ -10,9 +10,10 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SlurmError, SvigilError
 from svigil.backend.history.lineage import read_origins
 from svigil.backend.model.ids import JobRef
-from svigil.backend.model.jobs import Job, Phase, Task, spread
+from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.lineage import Lineage
 from svigil.backend.model.scope import Scope
+from svigil.backend.model.single_tasks import spread
 from svigil.backend.model.units import MINUTE
 from svigil.backend.probe.host import files
 from svigil.backend.slurm.queue.ledger import Ledger

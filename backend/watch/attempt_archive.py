@@ -36,6 +36,7 @@ class AttemptArchive:
         return said
 
     async def _keep_logs(self, snapshot: Snapshot, before: Snapshot | None) -> list[str]:
+        self._kept &= {(run.id, run.started) for job in snapshot.jobs for run in job.attempts}
         jobs = [job for job in snapshot.jobs if any((run.id, run.started) not in self._kept for run in job.attempts)]
         if not jobs:
             return []

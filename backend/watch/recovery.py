@@ -15,7 +15,7 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.history.journal import Entry, Result, write_entry
 from svigil.backend.model.findings import Blame, Cause, Fix
-from svigil.backend.model.ids import JobRef, leader_of
+from svigil.backend.model.ids import JobRef, job_of, leader_of
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.roles import Role
 from svigil.backend.model.snapshot import Snapshot
@@ -38,13 +38,16 @@ class Recovery:
         self._settings = cluster.profile.recover
         self.enabled = (forced or self._settings.enabled) and not cluster.config.read_only
         self._not_before: dict[tuple[str, float | None], float] = {}
-        self._said: set[str] = set()
+        self._said: dict[str, float] = {}  # when
 
     async def after_poll(self, snapshot: Snapshot) -> list[str]:
         """What it did, or could not do, in sentences. Slurm is asked nothing unless a task has newly failed."""
         if not self.enabled:
             return []
         now = snapshot.taken_at
+        present = {job.id for job in snapshot.jobs}
+        self._not_before = {run: at for run, at in self._not_before.items() if job_of(run[0]) in present}
+        self._said = {key: at for key, at in self._said.items() if at >= now - self._settings.within}
         failed = (
             task
             for job in snapshot.jobs
@@ -142,7 +145,7 @@ class Recovery:
         key = f"left-{zlib.crc32(ascii([(task.id, task.started) for task in tasks]).encode()):08x}"
         if key in self._said:
             return []
-        self._said.add(key)
+        self._said[key] = now
         entry = Entry(id=key, at=now, title=f"Leave {label(tasks)}", by="recovery", results=(result,))
         await write_entry(self._cluster.store, entry)
         return [f"{result}."]

@@ -63,6 +63,7 @@ class ManagerLogs:
         logs = self.by_manager.get(manager, {}).values()
         strays = [task.id for task, work in own if not any(log.names(task, work) for log in logs)]
         since = min(task.submitted or 0 for task, _ in own) - 1
+        self._sought = {key: each for key, each in self._sought.items() if key[0] != manager or key[1] in folders}
         paths = []
         for folder in sorted(folders):
             sought_for, found = self._sought.get((manager, folder), (None, []))

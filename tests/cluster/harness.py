@@ -88,7 +88,7 @@ class Lab:
             shutil.copytree(ROOT / package, self.dir / "bin/site/svigil" / package)
         self.program.write_text(
             f"#!{dependencies_python()}\nimport sys\nsys.path.insert(0, '{self.dir}/bin/site')\n"
-            "from svigil.tui.cli import main\nmain()\n"
+            "from svigil.tui.__main__ import main\nmain()\n"
         )
         self.program.chmod(0o755)
         subprocess.run(["chown", "-R", USER, self.dir / "bin"], check=True)

@@ -16,36 +16,50 @@ from svigil.tui.cli.invocation import ACCOUNT, USER, Invocation
 from svigil.tui.cli.job_argument import complete_job, equip
 from svigil.tui.cli.output import print_error
 
-# name: (module in `commands`, summary). The module has a click command of that name.
-COMMANDS = {
-    "monitor": ("monitor", "The monitor, with the cursor on JOB. The default."),
-    "demo": ("monitor", "The monitor on a simulated cluster."),
-    "jobs": ("jobs", "Print one snapshot."),
-    "news": ("news", "What has happened since you last looked."),
-    "diagnose": ("diagnose", "Why a job or a log failed, and how far it got."),
-    "compare": ("compare", "Rank the runs of a sweep."),
-    "inspect": ("inspect", "Look at a running job's processes, and name the odd rank."),
-    "open": ("open", "Make a job's notebook or other server reachable from here."),
-    "why": ("why", "Why a job waits, and what would start it sooner."),
-    "nodes": ("nodes", "Each node's state and free GPUs, and your jobs on it."),
-    "cancel": ("actions", "Cancel jobs, or send them a signal."),
-    "requeue": ("actions", "Run tasks again, with changes if need be."),
-    "extend": ("actions", "Give a job more time."),
-    "hold": ("actions", "Keep pending jobs from starting."),
-    "release": ("actions", "Let held jobs start."),
-    "update": ("actions", "Change a pending job."),
-    "watch": ("watch", "Wait for a job's next event."),
-    "check": ("check", "Hold a batch script against the checklist."),
-    "estimate": ("estimate", "Measure a command briefly, and tell the limit to ask for."),
-    "script": ("script", "Write a batch script."),
-    "submit": ("submit", "Check, stage and submit a script."),
-    "fetch": ("submit", "Fetch what a submitted job made."),
-    "report": ("report", "What was used and wasted."),
-    "status": ("status", "One line for tmux's status bar."),
-    "doctor": ("doctor", "What works here, and how to fix the rest."),
-    "skill": ("agents", "Print a SKILL.md that teaches svigil to a coding agent."),
-    "schema": ("agents", "Print the JSON schema of a command's output."),
+# By what the user wants to do, each command has its module in `commands` and a summary.
+# That module has a click command of the same name.
+GROUPS = {
+    "See your jobs": {
+        "monitor": ("monitor", "The monitor, with the cursor on JOB. The default."),
+        "jobs": ("jobs", "Print your jobs once."),
+        "news": ("news", "What has happened since you last looked."),
+        "status": ("status", "One line for tmux's status bar."),
+        "watch": ("watch", "Wait for a job's next event."),
+        "demo": ("monitor", "The monitor on a simulated cluster."),
+    },
+    "Understand a job": {
+        "diagnose": ("diagnose", "Why a job or a log failed, and how far it got."),
+        "inspect": ("inspect", "Look at a running job's processes, and name the odd rank."),
+        "why": ("why", "Why a job waits, and what would start it sooner."),
+        "compare": ("compare", "Rank the runs of a sweep."),
+        "open": ("open", "Make a job's notebook or other server reachable from here."),
+    },
+    "Act on a job": {
+        "cancel": ("actions", "Cancel jobs, or send them a signal."),
+        "requeue": ("actions", "Run tasks again, with changes if need be."),
+        "extend": ("actions", "Give a job more time."),
+        "hold": ("actions", "Keep pending jobs from starting."),
+        "release": ("actions", "Let held jobs start."),
+        "update": ("actions", "Change a pending job."),
+    },
+    "Submit a job": {
+        "script": ("script", "Write a batch script."),
+        "check": ("check", "Find what would fail in a batch script."),
+        "estimate": ("estimate", "Measure a command briefly, and tell the limit to ask for."),
+        "submit": ("submit", "Check, stage and submit a script."),
+        "fetch": ("submit", "Fetch what a submitted job made."),
+    },
+    "See what is used and what is free": {
+        "report": ("report", "What was used and wasted."),
+        "nodes": ("nodes", "Each node's state and free GPUs, and your jobs on it."),
+    },
+    "Set svigil up": {
+        "doctor": ("doctor", "What works here, and how to fix the rest."),
+        "skill": ("agents", "Print a SKILL.md that teaches svigil to a coding agent."),
+        "schema": ("agents", "Print the JSON schema of a command's output."),
+    },
 }
+COMMANDS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
 
 
 class Commands(click.Group):
@@ -69,8 +83,10 @@ class Commands(click.Group):
         return names + flags or complete_job(ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+        width = max(map(len, COMMANDS))
+        for title, group in GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in group.items()])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """`--host` and its kin may follow the command too, unless that passes its own words on to a program."""

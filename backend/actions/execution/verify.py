@@ -3,7 +3,7 @@
 import asyncio
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ from svigil.backend.history.journal import Result
 from svigil.backend.model.ids import JobRef, array_id
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.scope import Scope
+from svigil.backend.model.single_tasks import each_by_id
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.slurm import control
@@ -27,7 +28,7 @@ Observation = tuple[bool, str]  # whether a task is as it was expected to be, an
 
 
 class Facts(Struct):
-    tasks: dict[str, Task]
+    tasks: Mapping[str, Task]
     placements: dict[str, Placement]
     throttles: dict[str, int]
 
@@ -166,13 +167,13 @@ def _each(expected: Expectation) -> Iterator[tuple[str, str, int | None]]:
 async def _look(slurm: Slurm, expectations: Sequence[Expectation]) -> Facts:
     refs = [JobRef.parse(name) for expected in expectations for name in expected.ids]
     job_ids = {ref.job_id for ref in refs}
-    tasks = await control.queued_tasks(slurm, job_ids)
-    tasks = dict(zip(tasks, await with_refusals(slurm, list(tasks.values())), strict=True))
-    present = {task.job_id for task in tasks.values()}
+    rows = await with_refusals(slurm, await control.queued_rows(slurm, job_ids))
+    present = {row.job_id for row in rows}
+    tasks = each_by_id(rows)
     # Steps, and jobs that have ended and been forgotten since, are only in accounting.
     if elsewhere := [ref for ref in refs if ref.step is not None or ref.job_id not in present]:
         jobs = (await Ledger(slurm, Scope.only(elsewhere)).poll(0)).jobs
-        tasks = {task.id: task for job in jobs for task in job.tasks + job.steps} | tasks
+        tasks = {**{task.id: task for job in jobs for task in job.tasks + job.steps}, **tasks}
     placed = any(expected.change.memory or expected.change.excluded for expected in expectations)
     throttled = [expected.ids[0] for expected in expectations if expected.goal == "throttled"]
     return Facts(

@@ -37,6 +37,7 @@ class Finder:
         self._link = link
         self._budget = budget
         self._noted: dict[str, Parameters] = {}  # by the path of a file of parameters
+        self._notes_of_runs: set[str] = set()  # of those that the latest search found
         self._mentioned: dict[str, list[str]] = {}  # by log
 
     def overrides(self, task: Task) -> Parameters:
@@ -60,6 +61,7 @@ class Finder:
         self.cost = found["cost"]
         runs = msgspec.convert(found["runs"], list[RunFolder])
         await self._read_notes([run.note for run in runs if run.note])
+        self._notes_of_runs = {run.note for run in runs}
         for run in runs:
             run.parameters = self._noted.get(run.note) or without_secrets(run.parameters)
         tied: dict[str, Tie] = {}
@@ -70,6 +72,12 @@ class Finder:
             tied |= {key: tie for key, tie in of_format.items() if key not in tied or tied[key].is_guess > tie.is_guess}
         self.untied = len({run.folder for run in runs} - folders)
         return tied
+
+    def forget_others(self, tasks: Sequence[Task]) -> None:
+        notes = self._notes_of_runs | {path for task in tasks for path in _override_files(task)}
+        logs = {path for task in tasks for path in task.log_paths}
+        self._noted = {path: each for path, each in self._noted.items() if path in notes}
+        self._mentioned = {path: each for path, each in self._mentioned.items() if path in logs}
 
     def _seeker(self, task: Task, since: float) -> Seeker:
         base = task.setup.folders[0] if task.setup.folders else task.work_dir

@@ -63,6 +63,7 @@ class MetricFiles(RunSource):
         may_search = clock.monotonic() - self._sought_at >= self._finder.cost / NAMES_PER_SECOND
         if may_search and self._is_due(wanted):
             with suppress(HostError, LinkError):
+                self._finder.forget_others([*wanted, *rivals])
                 tied = await self._finder.find([*wanted, *rivals], {})
                 for task in (task for task in wanted if task.id in tied):
                     tie = tied[task.id]

@@ -14,7 +14,7 @@ from svigil.backend.errors import HostError, LinkError
 from svigil.backend.link import Link
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import WANDB
-from svigil.backend.model.units import MINUTE
+from svigil.backend.model.units import DAY, MINUTE
 from svigil.backend.probe.trackers import wandb_files, wandb_format
 from svigil.backend.trackers.files.curves import MetricFile, follow
 from svigil.backend.trackers.run import RunHistory
@@ -109,18 +109,13 @@ class WandbFiles(RunSource):
     async def _look(self, tasks: Sequence[Task]) -> None:
         due = clock.monotonic() - self._looked_at >= LOOK_EVERY
         fresh = self.cluster.link.now() - AFTERMATH
-        wanted = [
-            task
-            for task in tasks
-            if (task.id, task.started, task.ended) not in self._sought
-            or (due and (task.active or (task.ended or 0) > fresh))
-        ]
-        if not wanted:
+        has_new = any((task.id, task.started, task.ended) not in self._sought for task in tasks)
+        if not has_new and not (due and any(task.active or (task.ended or 0) > fresh for task in tasks)):
             return
         if due:
             self._looked_at = clock.monotonic()
-        work_dirs = {task.work_dir for task in wanted if task.work_dir}
-        await self._finder.look(work_dirs, since=min(task.started or 0 for task in wanted))
+        work_dirs = {task.work_dir for task in tasks if task.work_dir}
+        await self._finder.look(work_dirs, since=min(task.started or 0 for task in tasks))
         self._sought = {(task.id, task.started, task.ended) for task in tasks}
 
     def _match(self, tasks: Sequence[Task], hints: Mapping[str, Hint]) -> None:
@@ -195,12 +190,15 @@ class Finder:
         return {posixpath.normpath(folder) for folder in inner | outer}
 
     async def look(self, work_dirs: Iterable[str], since: float) -> None:
-        if since < self._since:
+        if not self._since <= since < self._since + DAY:  # A later one lets go of the runs of long ago.
             self._listings = {folder: (None, runs) for folder, (_, runs) in self._listings.items()}
             self._since = since
         known = {folder: self._listings.get(folder, (None,))[0] for folder in self.folders(work_dirs)}
         self._listings |= await self._link.remote(wandb_files.listings)(folders=known, since=self._since)
-        new = [run for folder in known for run in self._listings.get(folder, (0, ()))[1] if run not in self._identities]
+        self._listings = {folder: each for folder, each in self._listings.items() if folder in known}
+        listed = [run for _, runs in self._listings.values() for run in runs]
+        self._identities = {run: self._identities[run] for run in listed if run in self._identities}
+        new = [run for run in listed if run not in self._identities]
         new.sort(key=lambda run: posixpath.basename(run).removeprefix("offline-"), reverse=True)
         for first in range(0, len(new), AT_ONCE):
             replies = await self._link.remote(wandb_files.identities)(runs=new[first : first + AT_ONCE])

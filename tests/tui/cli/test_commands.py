@@ -52,8 +52,8 @@ def test_heavy_libraries_are_imported_only_when_used():
     assert imports_of("-c", "import svigil.tui.cli.commands.monitor, svigil.tui.app") & {*heavy, "textual"} == {
         "textual"
     }
-    for word in ("--help", "status"):
-        assert imports_of("-m", "svigil.tui", word) & {*heavy, "textual", "asyncio", "click"} == {"click"}
+    for words in (["--help"], ["status", "--json"]):
+        assert imports_of("-m", "svigil.tui", *words) & {*heavy, "textual", "asyncio", "click"} == {"click"}
     others = ", ".join(f"svigil.tui.cli.{module}" for module, _ in COMMANDS.values())
     assert imports_of("-c", f"import {others}") & {*heavy, "textual", "click"} == {"click"}
 
