@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from svigil.backend.config.usage import UsageSettings
+from svigil.backend.model.roles import Role
 from svigil.backend.model.samples import Metric, Sampled
 from svigil.backend.model.text import counted
 from svigil.backend.model.units import MINUTE, format_size
@@ -67,7 +68,9 @@ class Flagger:
         if (cores := share(run.cpu_time, run.elapsed)) is not None and task.cpus:
             used = f"used {cores:.2f} of {counted(task.cpus, 'core')}{so_far}"
             # Cores come with a GPU whether they are wanted or not; one for each GPU is expected to work.
-            if cores < limits.low_cpu * min(task.cpus, task.gpus or task.cpus):
+            # A head or a server waits most of its time, and cannot ask for less than one core.
+            only_waits = task.cpus == 1 and run.verdict and run.verdict.role is not Role.RUN
+            if cores < limits.low_cpu * min(task.cpus, task.gpus or task.cpus) and not only_waits:
                 yield "low_cpu", used
             elif cores > limits.oversubscribed * task.cpus:
                 yield "oversubscribed", used

@@ -186,6 +186,7 @@ def test_a_worker_that_cannot_start_is_told_and_never_rerun(lab, servers):
     report = json.loads(lab.svigil("watch", job, "--recover", "--json").stdout)
     assert (report["exit_code"], report["recovered"], lab.states(job)) == (4, [], {job: "FAILED"})
     assert "requeue" not in report["next_step"]
+    assert f"{job} works for a manager" in lab.svigil("requeue", job, "--dry-run").stdout
 
 
 async def test_a_look_inside_finds_a_server_that_says_nothing_and_passes_over_a_rendezvous(lab):

@@ -59,7 +59,7 @@ async def test_only_a_job_that_nextflow_submits_again_after_a_failure_mends_it(l
     retry = nextflow.submit("CALL (s1)", "true", word="Re-submitted")
     ended(lab, retry)
     nextflow.says("script.ScriptRunner", "> Execution complete -- Goodbye")
-    [job] = lab.json("jobs", fails_later)["jobs"]
+    [job] = lab.json("jobs", "--fresh", fails_later)["jobs"]
     assert (job["tasks"][0]["outcome"], job["tasks"][0]["successor"]) == ("continued", retry)
     assert job["workflow"]["outcome"] == "succeeded"
     assert job["workflow"]["rules"] == [

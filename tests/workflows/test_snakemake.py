@@ -64,7 +64,7 @@ def command(lab, snakemake, samples, options=""):
 
 
 def workflow_of(lab, job):
-    return next((each["workflow"] for each in lab.json("jobs", job)["jobs"] if each["workflow"]), None)
+    return next((each["workflow"] for each in lab.json("jobs", "--fresh", job)["jobs"] if each["workflow"]), None)
 
 
 def counts(workflow):
@@ -74,7 +74,7 @@ def counts(workflow):
 
 def children(lab):
     """The tasks of this test's workflows, in the order of their submission."""
-    tasks = (task for job in lab.json("jobs")["jobs"] for task in job["tasks"] if task["rule"])
+    tasks = (task for job in lab.json("jobs", "--fresh")["jobs"] for task in job["tasks"] if task["rule"])
     return sorted(tasks, key=lambda task: int(task["id"]))
 
 
@@ -96,7 +96,7 @@ async def test_a_head_waits_for_its_rules_and_a_retry_mends_a_failure(lab, snake
     def is_past_the_patience(now):
         return now.taken_at > now.readings[head].moved_at + 6
 
-    snapshot = await snapshot_when(lab, head, is_past_the_patience, stall_after="3s")
+    snapshot = await snapshot_when(lab, head, is_past_the_patience, stall_after=3)
     assert snapshot.readings[head].awaited == (held["id"],) and not snapshot.concerns
     assert f"Waiting for job {held['id']}" in lab.svigil("diagnose", head).stdout
     assert lab.svigil("requeue", head, "--yes").returncode == 1
@@ -104,6 +104,8 @@ async def test_a_head_waits_for_its_rules_and_a_retry_mends_a_failure(lab, snake
     async with monitor(lab.cluster) as user:
         await user.sees("variants", "1 of 4", "Snakemake", "summarise", "head")
         assert "Needs you" not in user.screen
+    async with monitor(lab.cluster, size=(80, 24)) as user:
+        await user.sees("✓ ● · ✗", " A]", "✓ B")
 
     unflag(lab, "hold-A")
     assert lab.svigil("watch", head, timeout=180).returncode == 0
@@ -115,7 +117,8 @@ async def test_a_head_waits_for_its_rules_and_a_retry_mends_a_failure(lab, snake
     align, summarise = lab.json("report", head)["rules"]
     assert (align["name"], align["jobs"], align["memory_limit"], align["time_limit"]) == ("align", 3, 900 << 20, 1800)
     assert re.fullmatch(r"mem_mb=[1-5]00, runtime=[1-4]", align["setting"]) and summarise["jobs"] == 1
-    assert align["setting"] in lab.svigil("report", head).stdout
+    report = lab.svigil("report", head).stdout
+    assert align["setting"] in report and "Idle CPUs" not in report
     assert {"align", "summarise"} <= {row["name"] for row in lab.json("report")["period"]["names"]}
 
 
@@ -133,7 +136,7 @@ async def test_each_failure_that_remains_is_told_and_the_remedy_is_to_rerun_the_
     assert (workflow["outcome"], counts(workflow)["align"]) == ("failed", (1, 0, 0, 3))
     failed = [task for task in children(lab) if task["outcome"] == "failed"]
     assert sorted(task["sample"] for task in failed) == ["A", "B", "C"]
-    assert {task["remedy"]["command"] for task in failed} == {f"svigil requeue {head}"}
+    assert {task["remedy"]["command"] for task in failed} == {f"svigil requeue {head} --edited"}
     told = lab.svigil("diagnose", head).stdout
     assert "3 jobs of its workflow failed" in told and "has no reads" in told
     assert (
@@ -146,11 +149,11 @@ async def test_each_failure_that_remains_is_told_and_the_remedy_is_to_rerun_the_
     async with monitor(lab.cluster) as user:
         await user.sees("Needs you", "has no reads", "3 failed")
         await user.press("r")
-        await user.sees(f"Requeue {head}")
+        await user.sees(f"Requeue {head}", "y requeue")
         await user.press("y")
-        await user.until(lambda: (lab.work / "summary.txt").exists(), timeout=180)
+        await user.until(lambda: (lab.work / "summary.txt").exists(), timeout=120)
         await user.until(lambda: "Needs you" not in user.screen)
-    assert {task["outcome"] for task in children(lab)} == {"continued", "succeeded"}
+    until(lambda: {task["outcome"] for task in children(lab)} == {"continued", "succeeded"}, every=1)
 
 
 async def test_a_workflow_that_is_run_on_the_login_host_is_one_thing_and_costs_no_request(lab, snakemake):

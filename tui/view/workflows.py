@@ -36,11 +36,17 @@ def workflow_summary(workflow: Workflow, outcome: Outcome, room: int) -> Row:
 class RuleColumns(NamedTuple):
     name: int
     number: int
+    titles: tuple[str, ...]
 
     @classmethod
     def of(cls, workflow: Workflow, width: int) -> "RuleColumns":
         longest = max(cell_len(rule.name) for rule in workflow.rules)
-        return cls(max(4, min(longest, width // 4)), max(4, len(f"{workflow.total:,}")) + 1)
+        name = max(4, min(longest, width // 4))
+        digits = len(f"{workflow.total:,}")
+        worded = cls(name, max(4, digits) + 1, tuple(_COUNTS))
+        if width - worded.width > LONGEST_SAMPLE + 4:
+            return worded
+        return cls(name, digits + 1, tuple(OUTCOMES[outcome].glyph for outcome in _COUNTS.values()))
 
     @property
     def width(self) -> int:
@@ -48,7 +54,7 @@ class RuleColumns(NamedTuple):
 
 
 def titles_row(columns: RuleColumns) -> Row:
-    return [(" " * (columns.name + 1) + "".join(f"{title:>{columns.number}}" for title in _COUNTS), "muted")]
+    return [(" " * (columns.name + 1) + "".join(f"{title:>{columns.number}}" for title in columns.titles), "muted")]
 
 
 def rule_row(rule: Rule | None, columns: RuleColumns, *, is_chosen: bool) -> Row:
