@@ -1,5 +1,6 @@
 """A filesystem that will fill, and the healthy ones that look most like it."""
 
+import json
 import random
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from svigil.backend.evidence.disk_space import DiskSpace
 from svigil.backend.forecast.disks import seconds_until_full
 from svigil.backend.probe.host import space
+from tests.jobs import submit
 from tests.monitor.queues import cluster_on, queue, task
 
 G = 1 << 30
@@ -51,14 +53,31 @@ def test_the_probe_names_the_mount_point_and_passes_over_what_is_missing(tmp_pat
     assert str(tmp_path.resolve()).startswith(mount) and free > 0
 
 
+async def fill_within_ten_minutes(cluster, folder):
+    """Store the samples that an earlier instance would have taken of such a filesystem, and return its mount point."""
+    [(mount, free)] = space.free_bytes([str(folder)]).values()
+    earlier = [(cluster.link.now() - ago, free + free * ago // 600) for ago in range(600, 0, -60)]
+    await cluster.store.write("free-space", {mount: earlier})
+    return mount
+
+
 async def test_only_a_task_that_outlasts_the_space_is_threatened_and_instances_share_the_trend(link, tmp_path):
     cluster = cluster_on(link)
-    now = link.now()
-    [(mount, free)] = space.free_bytes([str(tmp_path)]).values()
-    earlier = [(now - ago, free + free * ago // 600) for ago in range(600, 0, -60)]
-    await cluster.store.write("free-space", {mount: earlier})
+    mount = await fill_within_ten_minutes(cluster, tmp_path)
     limits = {"7": 3600, "8": 400}
     jobs = queue(*(task(job, work_dir=str(tmp_path), time_limit=limit) for job, limit in limits.items())).jobs
     disks = DiskSpace(cluster)
     await disks.refresh(jobs)
     assert {job: disk.mount for job, disk in disks.threats(jobs, {}).items()} == {"7": mount}
+
+
+async def test_every_face_tells_of_a_filling_disk(lab):
+    job = submit(lab, "sleep 300", "--time=60")
+    lab.wait_for(job, "RUNNING")
+    cluster = lab.cluster()
+    mount = await fill_within_ten_minutes(cluster, lab.work)
+    await cluster.close()
+    [line] = lab.json("jobs", job)["needs_you"]
+    assert (line["kind"], line["tasks"]) == ("disk_filling", [job])
+    assert f"{mount} " in lab.svigil("diagnose", job).stdout
+    assert [event["kind"] for event in json.loads(lab.svigil("watch", job, "--json").stdout)["events"]] == ["warning"]
