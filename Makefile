@@ -1,5 +1,5 @@
 VENV ?= .venv
-BENCHMARKS ?= race slow_link screen_size ledger_size log_reading usage_costs inspect_cost compare_cost open_cost
+BENCHMARKS ?= everything race slow_link screen_size ledger_size log_reading usage_costs inspect_cost compare_cost open_cost
 WORKERS ?= 6
 # Options for the monkey's runs on the demo and on the lab.
 MONKEY_DEMO ?= --runs 100

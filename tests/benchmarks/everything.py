@@ -7,6 +7,7 @@ The two take turns, so that other load hits both alike. Each has a state folder 
 
 import argparse
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -47,24 +48,8 @@ COMMANDS = (
     "doctor",
     "schema jobs",
 )
-# The key of each page, and a text that shows once its answer has come.
-PAGES = {
-    "S": "",
-    "v": "",
-    "p": "",
-    "i": "",
-    "I": "",
-    "W": "",
-    "u": "",
-    "E": "",
-    "a": "",
-    "A": "",
-    "P": "",
-    "J": "",
-    "?": "",
-    "c": "",
-    "e": "",
-}
+PAGE_KEYS = "SvpiIWuEaAPJ?ce"
+WAITING = re.compile(r"(Asking|Reading|Fetching|Comparing)[\w ]*…")
 
 
 def installed(version, source):
@@ -165,22 +150,30 @@ class Bench:
     def pages(self, place, task, ssh_config):
         if self.arguments.only not in "pages":
             return
-        seconds = {key: {version: [] for version in VERSIONS} for key in PAGES}
+        seconds = {key: {version: [] for version in VERSIONS} for key in PAGE_KEYS}
         for version in VERSIONS * self.arguments.runs:
             with Terminal() as terminal:
                 terminal.start(self.argv(version, [task], ssh_config))
                 terminal.sees("following")
                 time.sleep(3)
-                for key, text in PAGES.items():
+                for key in PAGE_KEYS:
                     if version == "now" or key != "S":
                         began = time.perf_counter()
                         terminal.press(key)
-                        terminal.sees(text, every=0.01)
+                        until(lambda: has_loaded_page(terminal.screen()), every=0.01)
                         seconds[key][version].append(time.perf_counter() - began)
                         terminal.press("Escape")
-                        terminal.sees("following")
+                        until(lambda: not has_page(terminal.screen()), every=0.05)
         for key, each in seconds.items():
             report(place, f"the page of {key}", each)
+
+
+def has_page(screen):
+    return "╭" in screen or "following" not in screen
+
+
+def has_loaded_page(screen):
+    return has_page(screen) and not WAITING.search(screen)
 
 
 def report(place, work, seconds, note=""):
