@@ -19,7 +19,7 @@ from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
 from tests.benchmarks.slow_link import RELAY
 from tests.cluster.harness import Lab
-from tests.forward.opened import fetch, free_port, opened
+from tests.forward.opened import fetch, opened
 from tests.jobs import python, submit, tasks_of
 from tests.waiting import eventually, until
 
@@ -96,7 +96,7 @@ def main():
         lab.reset()
         data = os.urandom(SIZE)
         lab.write("weights", data)
-        job = submit(lab, f"python3 {python(lab, 'server.py', SERVER)} {free_port()}")
+        job = submit(lab, f"python3 {python(lab, 'server.py', SERVER)} {lab.free_port()}")
         until(lambda: tasks_of(lab, job)[job]["service"])
         for transport in ("auto", "ssh"):
             lab.configure(f'[clusters.lab]\nhost = "lab"\ntransport = "{transport}"')

@@ -9,7 +9,8 @@ import socket
 import subprocess
 import sys
 import tomllib
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import pytest
@@ -71,6 +72,7 @@ class Lab:
         self.program = self.dir / "bin/svigil"
         self.remote = ["--host", "lab", "--ssh-config", str(self.ssh_config)]
         self.profile = None
+        self._spare_ports = cycle(range(self.port + 3000, self.port + 3010))
 
     def up(self, profile="plain"):
         """A new cluster, with no history. The other profile is "strict", which the file of that name describes."""
@@ -134,6 +136,13 @@ class Lab:
         """The line of slurm.conf with which a controller that has no jobs gives out that id next."""
         skipped = 1 if self.version == "20.11" else 0
         return f"FirstJobId={int(job) - skipped}"
+
+    def free_port(self):
+        """Return a port for a job's server, which neither another lab nor the kernel will give to something else."""
+        for port in islice(self._spare_ports, 10):
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                return port
+        raise AssertionError("none of this lab's spare ports is free")
 
     def which(self, program):
         """The path of one of this version's programs."""

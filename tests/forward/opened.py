@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import socket
 import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -66,13 +65,8 @@ def opened(lab, *argv):
 
 
 def jupyter(lab, servers, *options, address="127.0.0.1", launcher=""):
-    command = f"{servers.parent}/jupyter-server --no-browser --ip {address} --port {free_port(address)}"
+    command = f"{servers.parent}/jupyter-server --no-browser --ip {address} --port {lab.free_port()}"
     return submit(lab, f"export HOME=$PWD\n{launcher} {command}", *options, name="notebook.sh")
-
-
-def free_port(address="127.0.0.1"):
-    with socket.create_server((address, 0)) as holder:
-        return holder.getsockname()[1]
 
 
 def fetch(url):

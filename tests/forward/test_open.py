@@ -21,7 +21,6 @@ from svigil.backend.config import Config, Profile
 from svigil.backend.link import Link, LocalTransport
 from tests.forward.opened import (
     fetch,
-    free_port,
     jupyter,
     nodes_connected_to,
     opened,
@@ -166,7 +165,7 @@ def test_on_a_login_host_the_ssh_line_leads_to_a_private_socket_and_a_kill_leave
 
 
 def test_a_log_that_names_another_host_leads_only_to_the_jobs_own_node(lab):
-    port = free_port()
+    port = lab.free_port()
     said = f"[I 10:00:00 ServerApp] http://127.0.0.3:{port}/server.py?token=abc"
     job = submit(lab, f"python3 server.py {port} {shlex.quote(said)}", "--nodelist=node3")
     with socket.create_server(("127.0.0.3", port)) as elsewhere, opened(lab, *lab.remote, "open", job) as forward:
@@ -188,7 +187,7 @@ def test_a_log_that_names_another_host_leads_only_to_the_jobs_own_node(lab):
 
 
 def test_a_server_on_the_second_node_carries_large_files_and_outlasts_a_signal_and_a_requeue(lab):
-    port = free_port()
+    port = lab.free_port()
     data = os.urandom(8 << 20)
     lab.write("weights", data)
     server = f"python3 server.py {port} Listening on http://node2:{port}/"
@@ -243,7 +242,7 @@ async def test_a_site_that_refuses_the_step_is_asked_three_times_and_then_quoted
 
 
 async def test_the_key_waits_for_the_job_and_its_server_and_keeps_it_open_behind_the_monitor(lab):
-    port = free_port()
+    port = lab.free_port()
     said = f"[I 10:00:00 ServerApp] http://localhost:{port}/?token=5e1c0f9a77b3d2e4"
     script = f"until [ -e go ]; do sleep 0.1; done\npython3 server.py {port} {shlex.quote(said)}"
     job = submit(lab, script, "--hold")

@@ -4,7 +4,6 @@ import json
 import re
 import socket
 import subprocess
-from contextlib import suppress
 from http.client import HTTPConnection
 
 import pytest
@@ -85,14 +84,6 @@ def status_of(port, path):
         return connection.getresponse().status
     finally:
         connection.close()
-
-
-def free_port(first):
-    """Return one below those that the kernel picks."""
-    for port in range(first, first + 1000):
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
-    raise AssertionError("no port is free")
 
 
 def watched(lab, job):
@@ -192,8 +183,8 @@ def test_a_worker_that_cannot_start_is_told_and_never_rerun(lab, servers):
 async def test_a_look_inside_finds_a_server_that_says_nothing_and_passes_over_a_rendezvous(lab):
     lab.needs("full_overlap")
     python(lab, "viewer.py", LISTENER)
-    port = free_port(lab.port + 3000)
-    rendezvous = free_port(port + 1)
+    port = lab.free_port()
+    rendezvous = lab.free_port()
     server = submit(lab, f"python3 viewer.py {port}")
     rank = submit(lab, f"export MASTER_PORT={rendezvous}\npython3 viewer.py {rendezvous}", name="rank.sh")
     until(lambda: len([*lab.work.glob("*.up")]) == 2)
