@@ -67,9 +67,9 @@ class Flagger:
         so_far = "" if run.task.ended else " so far"
         if (cores := share(run.cpu_time, run.elapsed)) is not None and task.cpus:
             used = f"used {cores:.2f} of {counted(task.cpus, 'core')}{so_far}"
-            # Cores come with a GPU whether they are wanted or not; one for each GPU is expected to work.
             # A head or a server waits most of its time, and cannot ask for less than one core.
             only_waits = task.cpus == 1 and run.verdict and run.verdict.role is not Role.RUN
+            # Cores come with a GPU whether they are wanted or not; one for each GPU is expected to work.
             if cores < limits.low_cpu * min(task.cpus, task.gpus or task.cpus) and not only_waits:
                 yield "low_cpu", used
             elif cores > limits.oversubscribed * task.cpus:

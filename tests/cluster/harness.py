@@ -159,6 +159,10 @@ class Lab:
         """Run a command as Slurm's administrator, who sees every job and spends none of the user's requests."""
         return self.control("admin", *argv, check=check)
 
+    def requests(self):
+        """How many the controller has had from the lab's user."""
+        return int(re.search(r"labuser +\( *\d+\) count:(\d+)", self.admin("sdiag"))[1])
+
     @contextmanager
     def setting(self, name, value):
         """Change a line of slurm.conf for a while, as in `setting("AccountingStoreFlags", "job_script,job_env")`."""

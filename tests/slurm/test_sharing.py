@@ -1,6 +1,5 @@
 import asyncio
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -17,11 +16,6 @@ from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.sharing import SharedQuery
 from svigil.backend.store import Store
 from tests.waiting import eventually
-
-
-def requests(lab):
-    """How many the controller has had from the lab's user."""
-    return int(re.search(r"labuser +\( *\d+\) count:(\d+)", lab.control("admin", "sdiag"))[1])
 
 
 async def name():
@@ -50,15 +44,15 @@ async def test_ten_instances_cost_the_controller_what_one_does(lab):
     clusters = [lab.cluster() for _ in range(10)]
     try:
         await clusters[0].slurm.site()
-        before = requests(lab)
+        before = lab.requests()
         lab.run("squeue", "--me")
-        one = requests(lab) - before
+        one = lab.requests() - before
         queues = await asyncio.gather(*(Ledger(cluster.slurm, Scope.live()).poll_queue(600) for cluster in clusters))
     finally:
         await asyncio.gather(*(cluster.close() for cluster in clusters))
 
     assert len({queue.polled_at for queue in queues}) == 1 and all(queue.jobs for queue in queues)
-    assert requests(lab) - before == 2 * one
+    assert lab.requests() - before == 2 * one
 
 
 async def test_the_floor_holds_for_timed_queries_but_not_for_the_check_of_an_action(lab):

@@ -78,10 +78,6 @@ def children(lab):
     return sorted(tasks, key=lambda task: int(task["id"]))
 
 
-def requests(lab):
-    return int(re.search(r"labuser +\( *\d+\) count:(\d+)", lab.admin("sdiag"))[1])
-
-
 async def test_a_head_waits_for_its_rules_and_a_retry_mends_a_failure(lab, snakemake):
     lab.clear_history()
     flag(lab, "hold-A", "once-B")
@@ -171,10 +167,10 @@ async def test_a_workflow_that_is_run_on_the_login_host_is_one_thing_and_costs_n
             cluster = lab.cluster()
             async with aclosing(Monitor(cluster, Scope.recent(3600))) as follower:
                 await follower.poll(600)
-                before = requests(lab)
+                before = lab.requests()
                 for _ in range(3):
                     assert (await follower.poll(600)).workflow_of(job["id"])
-                assert requests(lab) == before
+                assert lab.requests() == before
             await cluster.close()
         finally:
             unflag(lab, "hold-A", "hold-B")
