@@ -69,7 +69,8 @@ def _parameters(side: Side) -> dict[str, str] | None:
     setup = side.task.setup
     if not setup.flow.is_known or setup.parameters_note:
         return None
-    return {name: spelled(value) for name, value in setup.parameters}
+    # A script's $1 is among its arguments.
+    return {name: spelled(value) for name, value in setup.parameters if not re.fullmatch(r"\$\d+", name)}
 
 
 def _arguments(good: Side, bad: Side) -> Iterator[Found]:

@@ -21,6 +21,7 @@ from svigil.backend.model.text import plain
 from svigil.backend.model.units import format_duration, format_size
 
 SILENT_FAILURE = "It wrote nothing that tells why: look at the program's own files, or run the script with `set -x`."
+NO_LOG_READ = "svigil has read no log of it, so it cannot say why."
 UNKNOWN_WORDS = "svigil does not know this error, so these are the last lines that its program wrote."
 _STATES = {
     "OUT_OF_MEMORY": Cause.HOST_OOM,
@@ -162,7 +163,7 @@ def _recorded(task: Task, logs: Sequence[Log]) -> Diagnosis:
     diagnosis = diagnosis_of(cause, _record(task))
     if diagnosis.kind:
         return diagnosis
-    return structs.replace(diagnosis, title="Failed", advice=SILENT_FAILURE, fix=Fix.RERUN)
+    return structs.replace(diagnosis, title="Failed", advice=SILENT_FAILURE if logs else NO_LOG_READ, fix=Fix.RERUN)
 
 
 def _record(task: Task) -> str:

@@ -58,6 +58,15 @@ def ended(lab, job):
     until(lambda: lab.states(job).items() <= lab.accounted(job).items())
 
 
+def listed(lab, job):
+    """Until accounting lists the job among those of a period, which takes up to 5 s from its submission."""
+    until(
+        lambda: (
+            job in {row.partition("_")[0] for row in lab.run("sacct", "-nXP", "-S", "now-600", "-o", "JobID").split()}
+        )
+    )
+
+
 def time_out(lab, *jobs):
     """Use up the jobs' time. The controller looks for such jobs every 30 s."""
     lab.control("admin", "scontrol", "update", f"JobId={','.join(jobs)}", "EndTime=now+2")

@@ -3,7 +3,7 @@
 import time
 
 from svigil.backend.changes.differences import Side, differences
-from tests.actions.scenes import ended
+from tests.actions.scenes import ended, listed
 from tests.jobs import python, submit
 from tests.monitor.queues import task
 from tests.tui.driver import monitor
@@ -42,10 +42,12 @@ async def test_a_failure_is_held_against_the_latest_job_of_its_script_that_reall
     in_a_later_second()
     lab.run(*GIT, "commit", "-q", "--allow-empty", "-m", "afterwards")
 
+    listed(lab, failed)
     changes = lab.json("diagnose", failed)["changes"]
     items = {item["what"]: (item["before"], item["after"]) for item in changes["items"]}
     assert changes["since"] == worked
     assert items["workers"] == items["arguments"] == ("8", "512") and items["etl.py"][1].startswith("edited")
+    assert "$1" not in items
     assert (items["memory"], items["partition"]) == (("200M", "300M"), ("workq", "short"))
     assert items["git commit"] == (commits[1], commits[0])
     assert items["script line 2"] == (None, "export HF_TOKEN=<withheld>")

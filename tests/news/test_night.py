@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.actions.scenes import ended, flag, latest_job
+from tests.actions.scenes import ended, flag, latest_job, listed
 from tests.jobs import python, submit
 from tests.tui.driver import monitor
 from tests.waiting import until
@@ -38,7 +38,9 @@ def night(lab):
     assert [item["title"] for item in lab.json("news")["items"]] == [f"etl.sh {worked} succeeded"]
     rates = "RATES=(0.3 0.1 0.2 9)\npython3 ../train.py --lr ${RATES[$SLURM_ARRAY_TASK_ID]}"
     sweep = in_folder(lab, "vit/jobs", rates, "--array=0-3", "--gpus=1", name="sweep.sh")
-    return sweep, worked, in_folder(lab, "distill", "python3 etl.py --workers 512", name="etl.sh")
+    crashed = in_folder(lab, "distill", "python3 etl.py --workers 512", name="etl.sh")
+    listed(lab, crashed)
+    return sweep, worked, crashed
 
 
 def test_the_news_is_told_by_project_and_once_on_whichever_machine(lab, night):
@@ -63,7 +65,8 @@ def test_the_news_is_told_by_project_and_once_on_whichever_machine(lab, night):
 
     until(lambda: lab.run("date", "+%s") > str(lab.json("jobs", crashed)["jobs"][0]["tasks"][0]["ended"]))
     mended = in_folder(lab, "distill", "python3 etl.py --workers 64", name="etl.sh")
-    assert [line["project"] for line in lab.json("jobs")["needs_you"]] == ["vit"]
+    listed(lab, mended)
+    assert [line["project"] for line in lab.json("jobs", "--fresh")["needs_you"]] == ["vit"]
     assert "1 needs you" in lab.svigil("jobs").stdout
     assert [item["ids"] for item in lab.json("news")["items"]] == [[mended]]
 

@@ -59,12 +59,13 @@ def script_path(task: Task) -> str | None:
     options, words = read_submit_line(task.submit_line, task.name)
     if "wrap" in options or not task.batch:
         return None
-    # Newer versions put the script's arguments into Command.
-    path = (
-        task.command
-        if not words or task.command.endswith(words[0].removeprefix("./"))
-        else task.command.partition(" ")[0]
-    )
+    # Command may have the script's arguments behind its path, and the path may have spaces of its own.
+    if not words:
+        path = re.sub(r"(\.[a-zA-Z]\w*) .*", r"\1", task.command, flags=re.DOTALL)
+    elif task.command.endswith(words[0].removeprefix("./")):
+        path = task.command
+    else:
+        path = task.command.partition(" ")[0]
     return posixpath.join(task.work_dir, path or words[0]) if path or words else None
 
 

@@ -29,6 +29,7 @@ class DetailsScreen(Sheet):
         self._subject = task
         self._snapshot = session.snapshot
         self._changes: Changes | None = None
+        self._compared: str | None = None  # the submit line that the task had at that time
         self._script: list[tuple[str, str]] = [("Fetching…", "muted")]
         self._scripts = Loader[dict[str, str]](self, session, self._show_script)
 
@@ -37,8 +38,20 @@ class DetailsScreen(Sheet):
             self._script = [("svigil does not read a colleague's script.", "muted")]
         else:
             self._scripts.load(lambda: fetch_scripts(self._session.cluster.slurm, [self._job]))
-            if may_have_worked_before(self._subject, self._snapshot):
-                self.run_worker(self._compare(), group="changes")
+            self._follow()
+            self.set_interval(1, self._follow)
+
+    def _follow(self) -> None:
+        """The page may have been opened before the log or accounting was read, and a running task may end."""
+        snapshot = self._session.snapshot
+        job = next((job for job in snapshot.jobs if job.id == self._job.id), self._job)
+        if task := next((task for task in (*job.tasks, *job.steps) if task.id == self._subject.id), None):
+            self._snapshot, self._job, self._subject = snapshot, job, task
+            self.redraw()
+        # Accounting's submit line may come later than the controller's record, and names the script more surely.
+        if may_have_worked_before(self._subject, self._snapshot) and self._compared != self._subject.submit_line:
+            self._compared = self._subject.submit_line
+            self.run_worker(self._compare(), group="changes", exclusive=True)
 
     async def _compare(self) -> None:
         self._changes = await self._session.call(changes_of(self._session.cluster, self._snapshot, self._subject))
