@@ -20,7 +20,7 @@ from svigil.backend.monitor.needs_you.trouble import Trouble
 from svigil.backend.monitor.needs_you.wording import concerns_for, subject
 from svigil.backend.news.last_look import LastLook
 
-Kind = Literal["failed", "hung", "warning", "won", "leading", "ended", "mended", "up", "started"]
+Kind = Literal["failed", "hung", "warning", "won", "leading", "succeeded", "ended", "mended", "up", "started"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 MOST_ALIKE = 3  # plain jobs of a project that get a line each
 
@@ -131,20 +131,22 @@ def _ends(snapshot: Snapshot, look: LastLook, rows: Sequence[Job], told: set[str
             else:
                 took = f"after {format_duration(task.elapsed(snapshot.taken_at))}" if task.started else ""
                 title, note = f"{name_of(alike[0])} {_word(outcome)}", took
-            yield Item(project=project or None, kind="ended", title=title, ids=tuple(j.id for j in alike), note=note)
+            kind: Kind = "succeeded" if outcome is Outcome.SUCCEEDED else "ended"
+            yield Item(project=project or None, kind=kind, title=title, ids=tuple(j.id for j in alike), note=note)
 
 
 def _ends_of_many(snapshot: Snapshot, row: Job, ended: Sequence[Task]) -> Iterator[Item]:
+    tally: Counter[Outcome] = snapshot.tally(row)
     if row.active:
         ended = [task for task in ended if snapshot.verdict(task).outcome is Outcome.SUCCEEDED]
         left = sum(task.count for task in row.tasks if task.active)
         title = f"{name_of(row)} goes on: {len(ended):,} more succeeded, {left:,} to go"
     else:
-        tally: Counter[Outcome] = snapshot.tally(row)
         title = f"{name_of(row)} ended: " + ", ".join(f"{count:,} {_word(each)}" for each, count in tally.most_common())
     if ended:
         ids = tuple(dict.fromkeys(task.job_id for task in ended))
-        yield Item(project=row.project or None, kind="ended", title=title, ids=ids)
+        is_all_well = row.active or set(+tally) == {Outcome.SUCCEEDED}
+        yield Item(project=row.project or None, kind="succeeded" if is_all_well else "ended", title=title, ids=ids)
 
 
 def _mends(snapshot: Snapshot, look: LastLook) -> Iterator[Item]:

@@ -59,6 +59,7 @@ async def test_ten_thousand_ends_are_a_few_lines_with_the_gpu_hours_lost(link):
         "sweep 7 ended: 8,997 cancelled, 3 failed",
         "1,000 jobs cancelled",
     ]
+    assert [item.kind for item in news.items] == ["failed", "ended", "ended"]
     assert news.lost_gpu_hours == 6
 
 

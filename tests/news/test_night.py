@@ -35,7 +35,9 @@ def night(lab):
     python(lab, "distill/etl.py", ETL)
     lab.run("mkdir", "vit/.git", "vit/jobs")
     worked = in_folder(lab, "distill", "python3 etl.py --workers 8", name="etl.sh")
-    assert [item["title"] for item in lab.json("news")["items"]] == [f"etl.sh {worked} succeeded"]
+    assert [(item["kind"], item["title"]) for item in lab.json("news")["items"]] == [
+        ("succeeded", f"etl.sh {worked} succeeded")
+    ]
     rates = "RATES=(0.3 0.1 0.2 9)\npython3 ../train.py --lr ${RATES[$SLURM_ARRAY_TASK_ID]}"
     sweep = in_folder(lab, "vit/jobs", rates, "--array=0-3", "--gpus=1", name="sweep.sh")
     crashed = in_folder(lab, "distill", "python3 etl.py --workers 512", name="etl.sh")

@@ -20,7 +20,7 @@ from svigil.backend.model.work import work_of
 from svigil.tui.view.evidence import awaited_words
 from svigil.tui.view.jobs import exit_words, time_used, waiting_row
 from svigil.tui.view.looks import ending_words, look_of, moment
-from svigil.tui.view.spans import Row, Span, bar, fit, joined
+from svigil.tui.view.spans import Row, Span, bar, fit, joined, width_of
 
 BEHIND = 0.9  # of the estimate; a rate below this is worth a colour
 NARROW = 52  # cells; up to this width the rows are shortened
@@ -187,12 +187,10 @@ def _rate(forecast: Forecast, unit: str, gauge: int, width: int) -> Row:
     against = f"{rate / target:.0%} of {estimate.source}" if estimate else needed
     against = against if forecast.settled else "warming up"
     filled = bar([(rate / scale, style)], gauge, mark=target / scale)
-    return [
-        _label("rate"),
-        *filled,
-        (" ", ""),
-        *joined([(rate_words(rate, unit), ""), (against, "muted")], " · " if width > NARROW else " "),
-    ]
+    row = [_label("rate"), *filled, (f" {rate_words(rate, unit)}", ""), (" · " if width > NARROW else " ", "faint")]
+    if estimate and forecast.settled and width_of(row) + len(against) > width:
+        against = f"({rate / target:.0%})"
+    return [*row, (against, "muted")]
 
 
 def _allocation(task: Task, snapshot: Snapshot) -> Task:

@@ -15,7 +15,7 @@ _COLUMNS = (
     Column("free CPUs", rank=1),
     Column("free memory", rank=2),
     Column("partitions", numbers=False, most=24, rank=3),
-    Column("your jobs, or why it is out", numbers=False, least=24),
+    Column("your jobs, or reason", numbers=False, least=24),
 )
 
 

@@ -57,7 +57,7 @@ class ConcernList(Pane):
         key = self._keys.get(concern.action or "")
         whom = f" {listed(concern.action_ids, 2)}" if concern.action_ids else ""
         verb = "once fixed" if concern.needs_edit else concern.action
-        return [(" ", ""), *hints([(key.shown[0], f"{f'{verb}{whom}':7}")])] if key else []
+        return [(" ", ""), *hints([(key.shown[0], f"{verb}{whom}")])] if key else []
 
     def move(self, across: int, down: int) -> bool:
         last = len(self._board.concerns) - 1
