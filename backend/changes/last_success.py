@@ -4,9 +4,12 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from msgspec import structs
+
 from svigil.backend.changes.differences import Side, differences
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError, SlurmError, SvigilError
+from svigil.backend.locators.setups import Setups
 from svigil.backend.model.changes import Changes
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Job, Task
@@ -60,7 +63,7 @@ async def _against(cluster: Cluster, earlier: Snapshot, snapshot: Snapshot, task
     job = next(job for job in snapshot.jobs if job.id == task.job_id)
     scripts = await fetch_scripts(cluster.slurm, [success[0], job])
     good, bad = [await _side(cluster, *each, scripts.get(each[0].id)) for each in (success, (job, task))]
-    program = task.setup.program
+    program = bad.task.setup.program
     [written_at] = await cluster.link.remote(search.changed_at)([program]) if program else [None]
     return Changes(success[0].id, differences(good, bad, written_at))
 
@@ -68,6 +71,10 @@ async def _against(cluster: Cluster, earlier: Snapshot, snapshot: Snapshot, task
 async def _side(cluster: Cluster, job: Job, task: Task, script: str | None) -> Side:
     environment = commit = None
     with suppress(HostError):
+        if script and not task.setup.flow.is_known:  # the monitor follows the scripts of only the latest jobs
+            setups = Setups(cluster)
+            await setups.learn_variables([script])
+            task = structs.replace(task, setup=(await setups.work_out_all([task], {job.id: script}))[task.id])
         folder = posixpath.dirname(task.setup.program) or task.work_dir
         commit = await cluster.link.remote(repositories.commit_at)(folder, task.started or 0)
         environment = (await environments.ENVIRONMENTS.read(cluster.store, [job])).get(job.id)
