@@ -4,12 +4,15 @@ import json
 import time
 from contextlib import aclosing
 
+from svigil.backend.config import Config
+from svigil.backend.config.table import Duration
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.reading import UNREAD
 from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
 from svigil.backend.slurm.resources.partitions import over_times
 from tests.jobs import python, reading_when, snapshot_when, submit, tasks_of
+from tests.tui.driver import monitor
 from tests.waiting import eventually, until
 
 SPIN = """
@@ -38,6 +41,16 @@ async def test_a_busy_python_that_buffers_is_not_stalled(lab):
         assert reading.outlook != "stalled" and "PYTHONUNBUFFERED=1" in snapshot.concerns[0].note
         assert reading.progress.rate is None and reading.forecast is None
         lab.run("scancel", job)
+
+
+async def test_a_command_takes_over_what_a_monitor_has_measured_of_a_silence(lab):
+    job = submit(lab, "seq -f 'step %g/50' 9; sleep 900")
+    async with monitor(lambda: lab.cluster(Config(stall_after=Duration(5))), job) as user:
+        await user.sees("Silent for")
+    lab.write("bin/sstat", f"#!/bin/sh\ntouch {lab.work}/asked\nexit 1\n")
+    lab.configure(f'stall_after = "5s"\ndefault_cluster = "here"\n[clusters.here]\nsetup = "PATH={lab.work}/bin:$PATH"')
+    assert lab.json("diagnose", job)["outlook"] == "stalled"
+    assert not (lab.work / "asked").exists()
 
 
 async def test_a_dead_rank_and_a_finished_loop_get_no_more_time_before_or_after_the_limit(lab):

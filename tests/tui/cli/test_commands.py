@@ -1,6 +1,7 @@
 """The command line, outside a terminal."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.watch import status
-from svigil.tui.cli import COMMANDS
+from svigil.tui.cli import COMMANDS, GROUPS
 from tests.actions.test_planning import job_of
 from tests.cluster.harness import ROOT
 from tests.waiting import until
@@ -54,8 +55,22 @@ def test_heavy_libraries_are_imported_only_when_used():
     }
     for words in (["--help"], ["status", "--json"]):
         assert imports_of("-m", "svigil.tui", *words) & {*heavy, "textual", "asyncio", "click"} == {"click"}
-    others = ", ".join(f"svigil.tui.cli.{module}" for module, _ in COMMANDS.values())
+    others = ", ".join(f"svigil.tui.cli.commands.{module}" for module, _ in COMMANDS.values())
     assert imports_of("-c", f"import {others}") & {*heavy, "textual", "click"} == {"click"}
+
+
+def test_the_status_line_is_the_same_without_the_command_lines_parser():
+    job = job_of([Task(id="812", job_id="812", name="sweep")])
+    status.store(Snapshot(cluster="", taken_at=9000, queue=Queue(jobs=(job,), polled_at=1)), "uni")
+    lines = [python("-m", "svigil.tui", *words).stdout for words in (["status"], ["--host", "uni", "status"])]
+    assert lines[0] == lines[1] and lines[0].startswith("uni: ")
+    assert "click" not in imports_of("-m", "svigil.tui", "status")
+
+
+def test_the_help_lists_each_command_under_its_task():
+    sections = {part.partition(":")[0]: part for part in python("-m", "svigil.tui", "--help").stdout.split("\n\n")}
+    for title, commands in GROUPS.items():
+        assert re.findall(r"(?m)^  (\w+) ", sections[title]) == list(commands)
 
 
 def completions(line, shell="bash"):
