@@ -91,7 +91,7 @@ def test_a_real_deadlock_is_busy_until_the_key_names_its_rank_and_line(lab):
         terminal.start(lab.as_user(lab.program, job))
         terminal.sees("job.sh")
         terminal.press("I")
-        terminal.sees("all 3 ranks are busy, which may be waiting", "Press n")
+        terminal.sees("all 3 ranks are busy, which may be waiting", "Press +")
 
         terminal.press("+")
 

@@ -88,7 +88,7 @@ def test_a_terminal_without_unicode_or_colour_gets_neither_and_may_be_resized(la
         terminal.press("Escape")  # alone, so that only the silence after it tells it from a sequence
         until(lambda: "/samples" not in terminal.screen())
         terminal.resize(60, 15)
-        terminal.sees("3 more")
+        terminal.sees("4 more", "6 need you ")
         terminal.press("q")
         terminal.sees("exit 0")
 

@@ -187,10 +187,11 @@ def _rate(forecast: Forecast, unit: str, gauge: int, width: int) -> Row:
     against = f"{rate / target:.0%} of {estimate.source}" if estimate else needed
     against = against if forecast.settled else "warming up"
     filled = bar([(rate / scale, style)], gauge, mark=target / scale)
-    row = [_label("rate"), *filled, (f" {rate_words(rate, unit)}", ""), (" · " if width > NARROW else " ", "faint")]
-    if estimate and forecast.settled and width_of(row) + len(against) > width:
-        against = f"({rate / target:.0%})"
-    return [*row, (against, "muted")]
+    row = [_label("rate"), *filled, (f" {rate_words(rate, unit)}", "")]
+    in_full = [*row, (" · " if width > NARROW else " ", "faint"), (against, "muted")]
+    if estimate and forecast.settled and width_of(in_full) > width:
+        return [*row, (f" ({rate / target:.0%})", "muted")]
+    return in_full
 
 
 def _allocation(task: Task, snapshot: Snapshot) -> Task:

@@ -34,14 +34,14 @@ def _header_row(snapshot: Snapshot, name: Row, width: int) -> Row:
     age = format_duration(snapshot.taken_at - queue.polled_at)
     style = "bad bold" if queue.outage else "muted"
     tally = snapshot.tally(*snapshot.jobs)
-    for brevity in range(4):
+    for brevity in range(5):
         if queue.outage:
             freshness = f"stale: {age} old "
         elif brevity < 2:
             freshness = f"queue {age} ago "
         else:
             freshness = f"{age} ago "
-        gap = (" " * (4, 2, 2, 1)[brevity], "")
+        gap = (" " * (4, 2, 2, 1, 1)[brevity], "")
         title = name[1:] if brevity > 2 else name
         left = [*title, gap, *_gpus(snapshot, brevity), gap, *_counts(tally, snapshot.concerns, brevity), (" ", "")]
         if width_of(left) + len(freshness) <= width:
@@ -79,6 +79,8 @@ def notice_rows(notices: Sequence[Notice], width: int) -> list[Row]:
 def _gpus(snapshot: Snapshot, brevity: int) -> Row:
     used = snapshot.queue.gpus_in_use
     cap = snapshot.gpu_cap
+    if brevity > 3:
+        return []
     if not cap:
         return [("GPUs ", "muted"), (str(used), "")]
     style = "bad" if used > cap else "accent"

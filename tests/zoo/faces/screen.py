@@ -58,9 +58,9 @@ def _stalls(zoo: Zoo, events: list[dict]):
 
 def _header(zoo: Zoo, user: User):
     header = user.screen.splitlines()[0]
-    for outcome in TROUBLES:
-        if number_before(outcome, header) != zoo.count(outcome):
-            yield Miss(None, "header", f"{' '.join(header.split())}, and the list has {zoo.count(outcome)} {outcome}")
+    lines = len(zoo.ask("jobs")["needs_you"])
+    if number_before("needs? you", header) != lines:
+        yield Miss(None, "header", f"{' '.join(header.split())}, and `jobs` has {lines} lines in Needs you")
 
 
 async def _footer(zoo: Zoo, user: User) -> list[Miss]:

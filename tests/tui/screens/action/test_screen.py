@@ -11,7 +11,7 @@ async def test_r_reruns_the_tasks_that_had_failed_with_what_was_typed_and_both_a
     job = lab.submit("--array=0-2", script(lab, trace="$SLURM_MEM_PER_NODE"))
     lab.wait_for(f"{job}_1", "FAILED")
     async with monitor(lab.cluster, job, size=(60, 15)) as user:
-        await user.sees("1 needs you")
+        await user.sees("1 run 1 failed")
         await user.press("r")
         await user.sees(f"Run {job}_1 again")
         unflag(lab, "bad-1", "slow-2")

@@ -69,8 +69,9 @@ async def test_a_log_is_paged_searched_wrapped_and_copied(lab):
         room = user.board.log_view.room
         await user.pilot.resize_terminal(120, 24)  # a growing "Needs you" takes rows from the pane in the same way
         await user.until(lambda: user.board.log_view.room < room and "wide tail" in user.screen, timeout=20)
+        room = user.board.log_view.room
         await user.pilot.resize_terminal(120, 35)
-        await user.until(lambda: user.board.log_view.room >= room)
+        await user.until(lambda: user.board.log_view.room > room)
         await user.press("escape", "enter", "G", "escape")
         for key, error in (("n", "ValueError: early"), ("n", "KeyError: late"), ("N", "ValueError: early")):
             await user.press(key)

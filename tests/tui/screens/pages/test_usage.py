@@ -82,6 +82,6 @@ async def test_the_demo_shows_a_starved_gpu_its_cause_and_its_peers():
             await user.pilot.resize_terminal(*size)
             await user.press("down", "x", "right")
         await user.press("tab")
-        await user.sees("1 run of this name")
+        await user.sees("student  3 runs of this name")
         await user.press("B")
         await user.sees("of this executable")
