@@ -1,6 +1,6 @@
 """Puts what the user has missed into lines: by project, and worst first. Pure."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
 
@@ -136,17 +136,19 @@ def _ends(snapshot: Snapshot, look: LastLook, rows: Sequence[Job], told: set[str
 
 
 def _ends_of_many(snapshot: Snapshot, row: Job, ended: Sequence[Task]) -> Iterator[Item]:
-    tally: Counter[Outcome] = snapshot.tally(row)
+    kind: Kind = "succeeded"
     if row.active:
         ended = [task for task in ended if snapshot.verdict(task).outcome is Outcome.SUCCEEDED]
         left = sum(task.count for task in row.tasks if task.active)
         title = f"{name_of(row)} goes on: {len(ended):,} more succeeded, {left:,} to go"
     else:
+        tally = snapshot.tally(row)
+        if set(+tally) != {Outcome.SUCCEEDED}:
+            kind = "ended"
         title = f"{name_of(row)} ended: " + ", ".join(f"{count:,} {_word(each)}" for each, count in tally.most_common())
     if ended:
         ids = tuple(dict.fromkeys(task.job_id for task in ended))
-        is_all_well = row.active or set(+tally) == {Outcome.SUCCEEDED}
-        yield Item(project=row.project or None, kind="succeeded" if is_all_well else "ended", title=title, ids=ids)
+        yield Item(project=row.project or None, kind=kind, title=title, ids=ids)
 
 
 def _mends(snapshot: Snapshot, look: LastLook) -> Iterator[Item]:

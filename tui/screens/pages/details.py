@@ -38,16 +38,21 @@ class DetailsScreen(Sheet):
             self._script = [("svigil does not read a colleague's script.", "muted")]
         else:
             self._scripts.load(lambda: fetch_scripts(self._session.cluster.slurm, [self._job]))
-            self._follow()
+            self._compare_if_due()
             self.set_interval(1, self._follow)
 
     def _follow(self) -> None:
         """The page may have been opened before the log or accounting was read, and a running task may end."""
         snapshot = self._session.snapshot
+        if snapshot is self._snapshot:
+            return
         job = next((job for job in snapshot.jobs if job.id == self._job.id), self._job)
         if task := next((task for task in (*job.tasks, *job.steps) if task.id == self._subject.id), None):
             self._snapshot, self._job, self._subject = snapshot, job, task
             self.redraw()
+            self._compare_if_due()
+
+    def _compare_if_due(self) -> None:
         # Accounting's submit line may come later than the controller's record, and names the script more surely.
         if may_have_worked_before(self._subject, self._snapshot) and self._compared != self._subject.submit_line:
             self._compared = self._subject.submit_line
