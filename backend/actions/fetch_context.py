@@ -34,9 +34,16 @@ from svigil.backend.slurm.values import hosts
 
 
 async def fetch_context(
-    cluster: Cluster, needs: Need, refs: Sequence[JobRef], snapshot: Snapshot | None = None
+    cluster: Cluster,
+    needs: Need,
+    refs: Sequence[JobRef],
+    snapshot: Snapshot | None = None,
+    polled: Ledger | None = None,
 ) -> ActionContext:
-    """The snapshot gives the causes and forecasts, and says which tasks the user was looking at."""
+    """The snapshot gives the causes and forecasts, and says which tasks the user was looking at.
+
+    `polled` is a ledger of the same jobs that has just read accounting, which then need not be asked again.
+    """
     slurm = cluster.slurm
     store = cluster.store
     refs = merged(refs)
@@ -50,7 +57,7 @@ async def fetch_context(
     family = {leader_of(job_id) for job_id in Lineage(origins).family([*leaders, *(f"{each}+0" for each in leaders)])}
     if Need.EARLIER_CHANGES in needs:  # recovery holds a failure against that of the job before
         family |= {origins[job_id].ref.leader for job_id in leaders & origins.keys()}
-    ledger = await _ledger(slurm, needs, refs, family)
+    ledger = await _ledger(slurm, needs, refs, family, polled if family <= leaders else None)
     prunes = Need.AWAITED_ARRAYS in needs and any(ref.spans for ref in refs)
     queue = await control.whole_queue(slurm, 0 if Need.LATER_RUNS in needs or prunes else 30)
     if Need.AWAITED_ARRAYS in needs and _awaits_an_array(queue, ledger.queue.jobs):
@@ -119,7 +126,11 @@ async def fetch_context(
     return context
 
 
-async def _ledger(slurm: Slurm, needs: Need, refs: Sequence[JobRef], family: set[str]) -> Ledger:
+async def _ledger(slurm: Slurm, needs: Need, refs: Sequence[JobRef], family: set[str], polled: Ledger | None) -> Ledger:
+    if polled:
+        queue = await polled.poll_queue(0)
+        if not (queue.outage or _accounting_lags(queue, needs, refs, await slurm.site(), slurm.link.now())):
+            return polled
     for pause in (0, *CATCHING_UP):
         await asyncio.sleep(pause)
         ledger = Ledger(slurm, Scope.only([*refs, *map(JobRef, sorted(family))]))

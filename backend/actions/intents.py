@@ -10,8 +10,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 from svigil.backend.errors import InputError
+from svigil.backend.model.checkpoints import PLACE
 from svigil.backend.model.units import MINUTE, parse_duration, parse_size
-from svigil.backend.programs.edits import PLACE
 from svigil.backend.slurm.batch.environments import read_file
 from svigil.backend.slurm.control import Change, minutes
 from svigil.backend.slurm.values import hosts

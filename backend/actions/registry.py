@@ -21,6 +21,7 @@ from svigil.backend.errors import HostError, InputError
 from svigil.backend.model.ids import JobRef, leader_of
 from svigil.backend.model.jobs import Job, Task
 from svigil.backend.model.snapshot import Snapshot
+from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.reasons import whereabouts
 from svigil.backend.store.store import Unreadable
 
@@ -49,11 +50,13 @@ VERBS = {
 }
 
 
-async def look(cluster: Cluster, verb: Verb, refs: Sequence[JobRef], snapshot: Snapshot | None = None) -> ActionContext:
+async def look(
+    cluster: Cluster, verb: Verb, refs: Sequence[JobRef], snapshot: Snapshot | None = None, polled: Ledger | None = None
+) -> ActionContext:
     if verb.reruns:
         with suppress(HostError):
             await settle(cluster)  # an interrupted action may have made a job that this one has to know of
-    return await fetch_context(cluster, verb.needs, refs, snapshot)
+    return await fetch_context(cluster, verb.needs, refs, snapshot, polled)
 
 
 async def plan_action(cluster: Cluster, context: ActionContext, intent: Intent) -> Plan:

@@ -18,7 +18,7 @@ from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import DAY
 from svigil.backend.model.verdict import Outcome
 from svigil.backend.model.work import work_of
-from svigil.backend.monitor.monitor import one_snapshot
+from svigil.backend.monitor.one_snapshot import one_snapshot
 from svigil.backend.probe.host import repositories
 from svigil.backend.probe.logs import search
 from svigil.backend.slurm.batch import environments
@@ -84,7 +84,7 @@ async def _side(cluster: Cluster, job: Job, task: Task, script: str | None) -> S
 
 async def _completed_before(cluster: Cluster, failed: Task) -> list[Task]:
     slurm = cluster.slurm
-    fields = await sacct.available(slurm)
+    fields = [field for field in await sacct.available(slurm) if field not in sacct.NAMED_BY_THE_DATABASE]
     age = max(0, cluster.link.now() - (failed.submitted or 0) - 60)
     for reach, filters in ((REACH, []), (REACH_BY_NAME, [f"--name={failed.name}"])):
         window = sacct.of_last(age + reach, but_for=age)

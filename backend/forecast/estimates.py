@@ -15,6 +15,7 @@ from svigil.backend.errors import HostError, InputError
 from svigil.backend.forecast.expectations import Expectation, read_comment
 from svigil.backend.forecast.history import History, PastRun, rate_key, typical
 from svigil.backend.forecast.measurements import estimate_for_job
+from svigil.backend.link import side_by_side
 from svigil.backend.model.jobs import Job, Phase, Task
 from svigil.backend.model.progress import Estimate, Prior
 from svigil.backend.model.reading import Reading
@@ -55,10 +56,12 @@ class Estimates:
         if due := clock.monotonic() - self._read_at >= REREAD:
             self._read_at = clock.monotonic()
         try:
-            await self._read_expectations([j for j in jobs if (due and j.active) or j.id not in self._expected])
-            await self._history.load({key for key in self._rate_keys.values() if key}, again=due)
+            await side_by_side(
+                self._read_expectations([j for j in jobs if (due and j.active) or j.id not in self._expected]),
+                self._history.load({key for key in self._rate_keys.values() if key}, again=due),
+                self._read_measurements(),
+            )
             await self._history.add(finished)
-            await self._read_measurements()
         except HostError as error:
             log.warning("estimates are not shared: %s", error)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import shlex
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
@@ -200,6 +200,16 @@ class Link:
         host = msgspec.convert(greeting, Host)
         self._clock_offset = host.time - clock.now()
         return connection, host
+
+
+async def side_by_side(*work: Awaitable[object]) -> None:
+    """Do pieces of work that need nothing of each other, so that they share their round trips.
+
+    All are finished before the first one's error is raised.
+    """
+    for result in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
 
 
 def by_name(function: Callable[..., object], ordered: Sequence[object], named: Mapping[str, object]) -> dict[str, Any]:

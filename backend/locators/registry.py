@@ -10,6 +10,7 @@ from msgspec import structs
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.errors import HostError
+from svigil.backend.link import side_by_side
 from svigil.backend.locators.folder import FolderLocator
 from svigil.backend.locators.locator import Found, Locator
 from svigil.backend.locators.opened import OpenFileLocator
@@ -39,15 +40,21 @@ class Locators:
     async def refresh(self, jobs: tuple[Job, ...], wanted: Set[str] = frozenset()) -> None:
         """Look for the logs of the tasks that run, of the latest that have ended, and of the `wanted` ones."""
         problems = []
-        try:
-            await self._setups.refresh(jobs, wanted)
-        except HostError as problem:
-            problems.append(HostError(f"Scripts cannot be read: {problem}", errno=problem.errno))
-        try:
-            await self._workflow_files.refresh(jobs)
-            await self._projects.refresh(jobs)
-        except HostError as problem:
-            problems.append(problem)
+
+        async def read_scripts() -> None:
+            try:
+                await self._setups.refresh(jobs, wanted)
+            except HostError as problem:
+                problems.append(HostError(f"Scripts cannot be read: {problem}", errno=problem.errno))
+
+        async def read_folders() -> None:
+            try:
+                await self._workflow_files.refresh(jobs)
+                await self._projects.refresh(jobs)
+            except HostError as problem:
+                problems.append(problem)
+
+        await side_by_side(read_scripts(), read_folders())
         jobs = self._with_scripts(jobs)
         for locator in self._locators:
             try:

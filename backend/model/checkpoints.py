@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+PLACE = "\x05"  # stands for the checkpoint's path in a word of a command
+
 
 class Checkpoint(Struct, frozen=True):
     """A file, or a folder that a framework loads as one."""

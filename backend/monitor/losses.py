@@ -17,7 +17,7 @@ from svigil.backend.model.scope import Scope
 from svigil.backend.model.units import MINUTE
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.model.verdict import Outcome, Verdict
-from svigil.backend.monitor.monitor import one_snapshot
+from svigil.backend.monitor.one_snapshot import one_snapshot
 from svigil.backend.slurm.batch.scripts import fetch_scripts
 from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.srun import allocation

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from itertools import count
 
 from msgspec import structs
@@ -15,6 +15,7 @@ from svigil.backend.errors import LinkError, SvigilError
 from svigil.backend.evidence.disk_space import DiskSpace
 from svigil.backend.evidence.log_schedule import CROWD
 from svigil.backend.history.lineage import read_origins
+from svigil.backend.link import side_by_side
 from svigil.backend.locators.registry import Locators
 from svigil.backend.model.campaigns import Campaign
 from svigil.backend.model.ids import JobRef, leader_of
@@ -28,7 +29,6 @@ from svigil.backend.monitor.reader import Reader
 from svigil.backend.monitor.successors import observed_origins
 from svigil.backend.monitor.upkeep import Upkeep
 from svigil.backend.monitor.workflows import Workflows
-from svigil.backend.slurm.queue.lag import CATCHING_UP, lacks_submit_line, young_jobs
 from svigil.backend.slurm.queue.ledger import ATTENDED, UNATTENDED, Ledger
 
 IDLE_AFTER = 120
@@ -49,14 +49,19 @@ class Monitor:
     """The one way to a snapshot. `interval` replaces the pace that a person's presence sets."""
 
     def __init__(
-        self, cluster: Cluster, scope: Scope, upkeep: Sequence[Upkeep] = (), interval: float | None = None
+        self,
+        cluster: Cluster,
+        scope: Scope,
+        upkeep: Sequence[Upkeep] = (),
+        interval: float | None = None,
+        ledger: Ledger | None = None,
     ) -> None:
         self.cluster = cluster
         self.reader = Reader(cluster)
         self.focus: str | None = None  # the task whose log is on screen
         self._scope = scope
         self._upkeep = upkeep
-        self._ledger = Ledger(cluster.slurm, scope)
+        self._ledger = ledger or Ledger(cluster.slurm, scope)
         self._locators = Locators(cluster, scope)
         self._workflows = Workflows(cluster, scope)
         self._disk_space = DiskSpace(cluster)
@@ -128,11 +133,18 @@ class Monitor:
 
         An outage is part of the snapshot. Call `aclose` when done.
         """
-        await self._ask_slurm(self.interval if max_age is None else max_age, lambda _: None)
+        max_age = self.interval if max_age is None else max_age
+        await self._ledger.poll(max_age)
+        return await self.read(max_age)
+
+    async def read(self, max_age: float) -> Snapshot:
+        """Like `poll`, for a ledger that has just been polled."""
+        self._adopt(self._ledger.queue)
+        await self._follow_up(self._ledger.queue, max_age)
         try:
             await self._read_all()
             if self._workflows.has_new_head(self._whole_jobs, self.reader.readings):
-                await self._follow_workflows(self.interval if max_age is None else max_age)
+                await self._follow_workflows(max_age)
         except LinkError as outage:
             return structs.replace(self.snapshot(), queue=structs.replace(self._queue, outage=outage))
         self._relate()  # a log may have named its job's next leg
@@ -216,17 +228,22 @@ class Monitor:
         self._adopt(await self._ledger.poll_queue(max_age))
         if self._queue.jobs or self._queue.outage:
             publish(self.snapshot())  # accounting can be slow, and must not hold the queue back
-        queue = await self._ledger.poll_accounting(max_age)
+        await self._follow_up(await self._ledger.poll_accounting(max_age), max_age)
+        publish(self.snapshot())
+
+    async def _follow_up(self, queue: Queue, max_age: float) -> None:
+        """Learn what Slurm's answer leaves open: where the logs are, and how the jobs belong together."""
         with suppress(SvigilError):
-            await self._locators.refresh(queue.jobs, self.reader.wanted | self._few_named(queue))
-            await self._read_origins(queue, after_action=not max_age)
+            await side_by_side(
+                self._locators.refresh(queue.jobs, self.reader.wanted | self._few_named(queue)),
+                self._read_origins(queue, after_action=not max_age),
+            )
             await self._ask_for_successors(queue, max_age)
         self._adopt(queue)
         await self._follow_workflows(max_age)
         with suppress(LinkError):
             await self._disk_space.refresh(self._whole_jobs)
         self._relate()
-        publish(self.snapshot())
 
     async def _follow_workflows(self, max_age: float) -> None:
         with suppress(SvigilError):
@@ -334,23 +351,3 @@ class Monitor:
             with suppress(TimeoutError):
                 async with asyncio.timeout(last + (BEAT if self.is_attended else IDLE_BEAT) - clock.monotonic()):
                     await self._stirred.wait()
-
-
-async def one_snapshot(cluster: Cluster, scope: Scope, max_age: float | None = None) -> Snapshot:
-    """For a command. Raises if Slurm cannot be asked."""
-    async with aclosing(Monitor(cluster, scope)) as monitor:
-        snapshot = await monitor.poll(max_age)
-    if snapshot.queue.outage:
-        raise snapshot.queue.outage
-    return snapshot
-
-
-async def snapshot_with_parameters(cluster: Cluster, scope: Scope) -> Snapshot:
-    """A command has one look, so it waits for the command lines of jobs that were only just submitted."""
-    for pause in (0, *CATCHING_UP):
-        await asyncio.sleep(pause)
-        snapshot = await one_snapshot(cluster, scope, 0)
-        site = await cluster.slurm.site()
-        if not any(lacks_submit_line(job, site) for job in young_jobs(snapshot.queue, cluster.link.now())):
-            break
-    return snapshot

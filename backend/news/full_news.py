@@ -18,7 +18,7 @@ from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.text import plain
 from svigil.backend.model.units import MINUTE
-from svigil.backend.monitor.monitor import one_snapshot
+from svigil.backend.monitor.one_snapshot import one_snapshot
 from svigil.backend.news.items import Item, News, items_in, name_of, news_of, rows_of
 from svigil.backend.news.last_look import LastLook
 from svigil.backend.slurm.batch.scripts import fetch_scripts

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tree_sitter import Node
 
+from svigil.backend.model.checkpoints import PLACE
 from svigil.backend.programs.calls import Call, calls_of
 from svigil.backend.script.syntax import line_of, text_of, tree_of
 from svigil.backend.script.words import Variables
 
 CHECKPOINT = "SVIGIL_CHECKPOINT"  # the variable in which a resumed script has its task's checkpoint
-PLACE = "\x05"  # stands for the value of that variable in a word
 # After these, a shell that the command starts may not have the script's variables.
 _DROPS_VARIABLES = re.compile(r"--cleanenv|--contain|--export|\b(?:docker|podman|ssh)\b|\benv -i|\bexec -[eC]\b")
 _WORD = r"""(?:\$\{[^}]*\}|\$\((?:[^()]|\([^()]*\))*\)|"(?:\\.|[^"\\])*"|'[^']*'|[^\s;&|<>()"'\\])+"""

@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from svigil.backend.model.checkpoints import Checkpoint
+from svigil.backend.model.checkpoints import PLACE, Checkpoint
 from svigil.backend.model.setup import is_known
 from svigil.backend.programs.calls import Call, calls_of, main_call
 from svigil.backend.programs.checkpoint_lines import without_checkpoints
 from svigil.backend.programs.declared import Option
-from svigil.backend.programs.edits import CHECKPOINT, PLACE, with_value, with_words
+from svigil.backend.programs.edits import CHECKPOINT, with_value, with_words
 from svigil.backend.programs.sources import Sources, declared_by
 from svigil.backend.script.words import Variables
 

@@ -5,12 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from svigil.backend.errors import SlurmError
 from svigil.backend.link import Lane, Output
 from svigil.backend.model.ids import array_id, leader_of
 from svigil.backend.model.jobs import Task
+from svigil.backend.model.limits import Shape
 from svigil.backend.model.single_tasks import each_by_id
 from svigil.backend.model.units import MINUTE, size_bytes
 from svigil.backend.probe.host import array_rows
@@ -45,6 +46,16 @@ class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def __or__(self, later: "Change") -> "Change":
         fields = self.__struct_fields__
         return Change(**{f: getattr(self if getattr(later, f) is None else later, f) for f in fields})
+
+    def applied_to(self, task: Task) -> Shape:
+        return structs.replace(
+            Shape.of(task),
+            partition=self.partition or task.partition,
+            qos=self.qos or task.qos,
+            time_limit=self.time_limit or task.time_limit,
+            gpus=self.gpus or task.gpus,
+            memory=self.memory * task.node_count if self.memory else task.memory,
+        )
 
 
 class Placement(Struct, frozen=True):

@@ -87,12 +87,15 @@ class SharedQuery:
         return moment <= horizon and (moment > than or than > horizon)
 
     async def _adopted(self, wanted_since: float) -> bool:
-        stamp = (await self._store.read("polls", float, [self._stamp])).get(self._stamp, 0)
-        if self._is_newer(stamp, self.latest.asked_at):
+        if not self.latest.asked_at or await self._has_newer_stamp():
             stored = await self._stored()
             if stored and self._is_newer(stored.asked_at, self.latest.asked_at):
                 self.latest = stored
         return self._is_newer(self.latest.asked_at, wanted_since)
+
+    async def _has_newer_stamp(self) -> bool:
+        stamp = (await self._store.read("polls", float, [self._stamp])).get(self._stamp, 0)
+        return self._is_newer(stamp, self.latest.asked_at)
 
     async def _refresh(self) -> None:
         began = self._store.link.now()

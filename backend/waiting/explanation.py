@@ -6,6 +6,8 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.errors import SlurmError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Phase, Task
+from svigil.backend.model.scope import Scope
+from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.backend.slurm.resources.priority import FairShare, Priority
 from svigil.backend.waiting.blockers import Blocker, ahead_of, competitors, holdup_of
 from svigil.backend.waiting.facts import Facts, gather
@@ -41,9 +43,13 @@ class Explanation(Struct, kw_only=True):
 
 async def explain(cluster: Cluster, ref: JobRef) -> Explanation:
     """Of an array, its first task that waits."""
-    tasks = [task for _, named in await cluster.find([ref]) for task in named]
-    task = next((task for task in tasks if task.phase is Phase.PENDING), None)
+    ledger = Ledger(cluster.slurm, Scope.only([ref]))
+    queue = await ledger.poll_queue(0)
+    if queue.outage:
+        raise queue.outage
+    task = next((task for job in queue.jobs for task in job.select(ref) if task.phase is Phase.PENDING), None)
     if not task:
+        tasks = [task for _, named in (await ledger.poll_accounting(0)).resolve([ref]) for task in named]
         task = next((task for task in tasks if task.active), tasks[0])
         return Explanation(id=str(ref), name=task.name, state=task.state, summary=f"not waiting: it is {task.state}")
     facts = await gather(cluster.slurm, task)

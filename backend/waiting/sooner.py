@@ -8,7 +8,6 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from svigil.backend.actions.intents import spell_time
-from svigil.backend.actions.rerun.limits import shape_of
 from svigil.backend.model.text import counted, listed
 from svigil.backend.model.units import HOUR, MINUTE, format_duration
 from svigil.backend.slurm import control
@@ -46,7 +45,7 @@ async def sooner(slurm: Slurm, facts: Facts, blocker: Blocker) -> Trials:
     if blocker in (Blocker.DEPENDENCY, Blocker.THROTTLE, Blocker.OTHER):
         return Trials([], [], [])
     changes = [*_fitting_gpus(facts)] if blocker is Blocker.LIMIT else [*_changes(facts, blocker)]
-    changes = [change for change in changes if not facts.limits.objections(shape_of(facts.task, change))]
+    changes = [change for change in changes if not facts.limits.objections(change.applied_to(facts.task))]
     is_barred = blocker in (Blocker.LIMIT, Blocker.NEVER)
     unchanged = await _trial(slurm, facts, Change()) if changes and not is_barred else sbatch.Trial()
     found = []
@@ -130,7 +129,7 @@ def _option(facts: Facts, change: Change, start: float | None) -> Option:
 
 async def _trial(slurm: Slurm, facts: Facts, change: Change) -> sbatch.Trial:
     task = facts.task
-    shape = shape_of(task, change)
+    shape = change.applied_to(task)
     own = facts.own
     tasks = max(shape.nodes, own.tasks if own else 1)
     model = control.gpu_model(task)

@@ -56,7 +56,7 @@ def installed(version, source):
     """Return the program, in a place where the lab's user can run it."""
     venv = Path(f"/tmp/svigil-bench-{version}")
     subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", venv], check=True)
-    subprocess.run([sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "-q", source], check=True)
+    subprocess.run([sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "-qq", source], check=True)
     return venv / "bin/svigil"
 
 

@@ -6,7 +6,7 @@ from svigil.backend.locators import search_schedule
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.scope import Scope
 from svigil.backend.monitor import monitor, reader
-from svigil.backend.monitor.monitor import one_snapshot
+from svigil.backend.monitor.one_snapshot import one_snapshot
 from tests.jobs import python, submit
 from tests.waiting import until
 

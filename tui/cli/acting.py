@@ -28,8 +28,9 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import counted, plain, plain_lines
-from svigil.backend.monitor.monitor import one_snapshot
+from svigil.backend.monitor.one_snapshot import snapshot_from
 from svigil.backend.slurm import control
+from svigil.backend.slurm.queue.ledger import Ledger
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.printing import print_rows
 from svigil.tui.cli.terminal import SignalledError, Signals
@@ -55,11 +56,12 @@ async def act(
     verb = VERBS[intent.verb]
     if not dry_run and not (isinstance(intent, Extend) and intent.how == "request"):
         refuse_if_read_only(cluster)
-    snapshot = await one_snapshot(cluster, Scope.only(refs), 0) if verb.reruns else None
+    ledger = Ledger(cluster.slurm, Scope.only(refs)) if verb.reruns else None
+    snapshot = await snapshot_from(cluster, ledger, 0) if ledger else None
 
     overtaken = 0
     while True:
-        context = await look(cluster, verb, refs, snapshot)
+        context = await look(cluster, verb, refs, snapshot, None if overtaken else ledger)
         context.overtaken = overtaken > 0
         if not are_named and not isinstance(intent, Requeue):
             context.named = set()

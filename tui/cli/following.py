@@ -14,7 +14,7 @@ from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import listed, plain, plain_lines
 from svigil.backend.model.units import format_clock
 from svigil.backend.model.verdict import Outcome, leading
-from svigil.backend.monitor.monitor import one_snapshot
+from svigil.backend.monitor.one_snapshot import one_snapshot
 from svigil.backend.slurm.queue.ledger import JUST_NOW
 from svigil.backend.slurm.reasons import why_waiting
 from svigil.backend.submit.waiting import exit_status, log_tail, successors, unsuccessful, wait_for

@@ -24,7 +24,7 @@ def metric_options(command: Callable[..., Any]) -> Callable[..., Any]:
 async def snapshot_of_runs(cluster: Cluster, refs: Sequence[JobRef]) -> Snapshot:
     """Return a snapshot of these jobs, and of those in which their runs began or went on."""
     from svigil.backend.compare.runs import missing_jobs
-    from svigil.backend.monitor.monitor import snapshot_with_parameters
+    from svigil.backend.monitor.one_snapshot import snapshot_with_parameters
 
     further: set[str] = set()
     for _ in range(MOST_ROUNDS):

@@ -22,7 +22,7 @@ async def refs_where(cluster: Cluster, refs: Sequence[JobRef], where: str) -> li
     from svigil.backend.actions.fetch_context import merged
     from svigil.backend.compare.sweep import Sweep
     from svigil.backend.model.scope import Scope
-    from svigil.backend.monitor.monitor import snapshot_with_parameters
+    from svigil.backend.monitor.one_snapshot import snapshot_with_parameters
 
     conditions = parse_where(where)
     snapshot = await snapshot_with_parameters(cluster, Scope.only(refs) if refs else Scope.recent(cluster.config.since))

@@ -7,11 +7,11 @@ from msgspec import structs
 from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.plan import Plan
 from svigil.backend.actions.rerun.original_submission import Recipe
+from svigil.backend.model.checkpoints import PLACE
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.setup import PLACEHOLDERS
 from svigil.backend.probe.secrets import digest, mask_words
 from svigil.backend.programs.calls import Call, calls_of
-from svigil.backend.programs.edits import PLACE
 from svigil.backend.script.setup import variables_of
 from svigil.backend.script.words import Variables
 

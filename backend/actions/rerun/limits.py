@@ -17,20 +17,9 @@ from svigil.backend.slurm.queue.held_gpus import gpus_held
 from svigil.backend.slurm.values import hosts
 
 
-def shape_of(task: Task, change: Change) -> Shape:
-    return structs.replace(
-        Shape.of(task),
-        partition=change.partition or task.partition,
-        qos=change.qos or task.qos,
-        time_limit=change.time_limit or task.time_limit,
-        gpus=change.gpus or task.gpus,
-        memory=change.memory * task.node_count if change.memory else task.memory,
-    )
-
-
 def new_shape(context: ActionContext, task: Task, change: Change) -> Shape:
     """That of a new job, for which the site may choose another partition."""
-    shape = shape_of(task, change)
+    shape = change.applied_to(task)
     return structs.replace(shape, partition="") if context.is_routed(task) and not change.partition else shape
 
 

@@ -30,7 +30,6 @@ from svigil.backend.actions.rerun.limits import (
     longest_update,
     new_shape,
     over_cap,
-    shape_of,
     throttle_of,
     validate,
     within_cap,
@@ -121,7 +120,7 @@ def _validate(plan: Plan, context: ActionContext, task: Task, change: Change, *,
     if anew:
         validate(plan, context, task, change, new_shape(context, task, change))
         return
-    shape = shape_of(task, change)
+    shape = change.applied_to(task)
     submitted = limit_seconds(context.options(task.job_id).get("time", ""))
     longest, owner = context.limits.longest_time(shape)
     if not (change.time_limit or change.partition or change.qos) and (submitted or 0) <= longest < (
@@ -205,7 +204,7 @@ def _why_anew(context: ActionContext, task: Task, change: Change, intent: Requeu
         return "since its memory may be set for each GPU"
     if change.time_limit and change.time_limit > longest_update(context, change.partition or task.partition)[0]:
         return "since Slurm would not give the old one that much time"
-    if change and context.limits.objections(shape_of(task, change)) and not new_shape(context, task, change).partition:
+    if change and context.limits.objections(change.applied_to(task)) and not new_shape(context, task, change).partition:
         return "for which the site chooses the partition"
     return ""
 

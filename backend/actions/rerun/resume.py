@@ -10,12 +10,11 @@ from svigil.backend.actions.plan import Doubt, Plan, grouped, label, split
 from svigil.backend.actions.rerun.command_lines import show_line, variables_in, with_script
 from svigil.backend.actions.rerun.original_submission import Recipe, script_job
 from svigil.backend.errors import InputError
-from svigil.backend.model.checkpoints import NO_CHECKPOINTS, Checkpoint
+from svigil.backend.model.checkpoints import NO_CHECKPOINTS, PLACE, Checkpoint
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.text import listed
 from svigil.backend.model.units import format_duration, format_size
 from svigil.backend.programs import checkpoint_lines
-from svigil.backend.programs.edits import PLACE
 from svigil.backend.programs.routes import Route, Routes
 
 ASK = "--resume-with"

@@ -6,7 +6,7 @@ import re
 from msgspec import structs
 
 from svigil.backend.actions.context import ActionContext
-from svigil.backend.actions.rerun.limits import longest_time, required_nodes, shape_of
+from svigil.backend.actions.rerun.limits import longest_time, required_nodes
 from svigil.backend.model.findings import Fix
 from svigil.backend.model.jobs import Task
 from svigil.backend.model.progress import Outlook
@@ -25,7 +25,7 @@ def suggest(context: ActionContext, task: Task, asked: Change) -> Change:
     """Within the limits that bind it once the user's own change has been made."""
     problem = context.verdict(task).problem
     fix = problem and problem.fix
-    shape = shape_of(task, asked)
+    shape = asked.applied_to(task)
     if fix is Fix.MEMORY and task.memory:
         had = task.memory // task.node_count
         more = min(2 * had, context.limits.most_memory(shape) or 2 * had)

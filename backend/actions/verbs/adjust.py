@@ -7,7 +7,7 @@ from svigil.backend.actions.context import ActionContext
 from svigil.backend.actions.intents import Hold, Release, Update
 from svigil.backend.actions.plan import Expectation, Plan, expect, grouped, label, split
 from svigil.backend.actions.rerun.dependents import kept_dependency
-from svigil.backend.actions.rerun.limits import gpus_free, shape_of, validate
+from svigil.backend.actions.rerun.limits import gpus_free, validate
 from svigil.backend.errors import InputError
 from svigil.backend.model.jobs import Phase, Task
 from svigil.backend.model.text import counted
@@ -74,7 +74,7 @@ def _reshape(plan: Plan, context: ActionContext, intent: Update) -> None:
     changes: dict[str, Change] = {}
     for tasks in grouped(plan.tasks, lambda task: (task.job_id, task.time_limit, task.gpus)).values():
         change = asked | _fewer_gpus(tasks[0], intent.gpus) if intent.gpus else asked
-        validate(plan, context, tasks[0], change, shape_of(tasks[0], change))
+        validate(plan, context, tasks[0], change, change.applied_to(tasks[0]))
         changes |= {task.id: change for task in tasks}
 
     def guarded(task: Task) -> Change:

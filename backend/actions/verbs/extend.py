@@ -10,7 +10,7 @@ from svigil.backend.actions.intents import Extend, Intent, Requeue, Resume
 from svigil.backend.actions.plan import Expectation, Plan, expect, grouped, label, split
 from svigil.backend.actions.rerun.dependents import follow_continuations
 from svigil.backend.actions.rerun.earlier_runs import by_new_job, logs_to_keep
-from svigil.backend.actions.rerun.limits import gpus_free, longest_update, new_shape, shape_of, throttle_of, validate
+from svigil.backend.actions.rerun.limits import gpus_free, longest_update, new_shape, throttle_of, validate
 from svigil.backend.actions.rerun.original_submission import Recipe
 from svigil.backend.actions.rerun.rerun import FROM_THE_TOP, rerun
 from svigil.backend.actions.rerun.resubmit import launch, logs_collide, only_one_job, request_for
@@ -128,7 +128,7 @@ def _validate_raise(plan: Plan, context: ActionContext, task: Task, limit: float
             hint,
         )
     # A running task is past the checks that could keep it from starting.
-    validate(plan, context, task, change, shape_of(task, change) if task.phase is Phase.PENDING else Shape(), hint)
+    validate(plan, context, task, change, change.applied_to(task) if task.phase is Phase.PENDING else Shape(), hint)
 
 
 def _follow(plan: Plan, context: ActionContext, limits: dict[str, float], intent: Extend) -> None:

@@ -1,12 +1,14 @@
 """What the client learns about the login host when the link opens."""
 
+import importlib
 import os
 import pwd
 import sys
 import time
 from typing import Any, Dict, List, Optional
 
-from svigil.backend.probe.host import commands
+# Nearly every link uses these. What is loaded here is inherited by each worker, which then need not compile it.
+from svigil.backend.probe.host import commands, installation, records  # noqa: F401
 
 
 def hello(programs: Dict[str, List[str]], login: bool, setup: Optional[str]) -> Dict[str, Any]:
@@ -31,6 +33,12 @@ def hello(programs: Dict[str, List[str]], login: bool, setup: Optional[str]) -> 
         "slurm_conf": os.environ.get("SLURM_CONF", ""),
         "time": time.time(),
     }
+
+
+def load(modules: List[str]) -> None:
+    """Compile some of the probe ahead of its use, while the client waits for something else."""
+    for module in modules:
+        importlib.import_module("svigil.backend.probe." + module)
 
 
 def python() -> str:

@@ -24,7 +24,7 @@ _NEVER = re.compile(r"\..*|wandb|__pycache__|site-packages|node_modules|.*conda\
 _LIKELY = re.compile(
     r"(?i)run|log|out|result|exp|tb|tensorboard|sweep|version|checkpoint|ckpt|save|\d{4}-\d\d-\d\d|^\d{1,18}$"
 )
-_PATH = re.compile(r"[\w.=+@~-]*(?:/[\w.=+@,~-]+)+")
+_PATH = re.compile(r"(?<![\w.=+@~-])[\w.=+@~-]*(?:/[\w.=+@,~-]+)+")
 
 
 def find(roots: List[str], since: float, budget: int, stores: List[str]) -> Dict[str, Any]:

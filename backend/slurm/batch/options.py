@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -192,6 +193,7 @@ def _words(text: str) -> Iterator[str]:
         text = text[found.end() :]
 
 
+@lru_cache(256)
 def _unabbreviated(name: str, known: frozenset[str]) -> str:
     longer = {_SYNONYMS.get(option, option) for option in known if option.startswith(name)}
     return longer.pop() if len(longer) == 1 and name not in known else _SYNONYMS.get(name, name)

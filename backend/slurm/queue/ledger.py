@@ -1,5 +1,6 @@
 """The user's jobs, kept up to date with as few queries as will do."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -35,7 +36,9 @@ class Ledger:
         self.asked_at = 0.0  # when any instance last tried squeue
         self._has_history = False
         self._slurm = slurm
-        self._scope = scope
+        self.scope = scope
+        self._named = {ref.leader for ref in scope.refs}
+        self._asked_early: asyncio.Task[tuple[float, list[Task]]] | None = None
         self._records: dict[str, JobRecords] = {}
         self._rows = RowCache()
         self._graces = Graces(slurm)
@@ -57,8 +60,16 @@ class Ledger:
 
     async def poll(self, max_age: float) -> Queue:
         """Never raises: an outage is part of the result, beside the last good data."""
-        await self.poll_queue(max_age)
-        return await self.poll_accounting(max_age)
+        if not self.asked_at:  # Accounting is the slower of the two, so it need not wait for squeue's answer.
+            self._asked_early = asyncio.create_task(self._first_history())
+        try:
+            await self.poll_queue(max_age)
+            return await self.poll_accounting(max_age)
+        finally:
+            if asking := self._asked_early:
+                self._asked_early = None
+                asking.cancel()
+                await asyncio.gather(asking, return_exceptions=True)
 
     async def poll_queue(self, max_age: float) -> Queue:
         try:
@@ -75,9 +86,8 @@ class Ledger:
     async def poll_accounting(self, max_age: float) -> Queue:
         if self._polled_at is None:
             return self.queue
-        if not self._outage:
-            with suppress(SvigilError):
-                await self._slurm.notice_upgrade(self._controller_failed_at)
+        if not (self._outage or self._asked_early):
+            await self._notice_upgrade()
         try:
             await self._read_accounting(max_age)
             self._accounting_outage = None
@@ -90,7 +100,7 @@ class Ledger:
                 self._refusal = outage  # asking again would only repeat the load
         with suppress(SvigilError):
             jobs = sorted(
-                self._rebuild().jobs, key=lambda job: (not self._scope.names(job.id), job.phase != Phase.FAILED)
+                self._rebuild().jobs, key=lambda job: (not self.scope.names(job.id), job.phase != Phase.FAILED)
             )
             await settle_patterns(self._slurm, [(job, self._records[job.id]) for job in jobs])
             await self._learn_hostnames()
@@ -158,16 +168,30 @@ class Ledger:
         if not owing or not any(job.tally.get(Phase.UNKNOWN) for job in jobs):
             feed.advance(feed.read_at)
 
-    async def _read_history(self, max_age: float) -> None:
+    async def _notice_upgrade(self) -> None:
+        with suppress(SvigilError):
+            await self._slurm.notice_upgrade(self._controller_failed_at)
+
+    async def _first_history(self) -> tuple[float, list[Task]]:
+        await self._slurm.link.host()  # A login that fails must not be tried a second time.
+        await self._notice_upgrade()
+        return await self._history() if (await self._slurm.site()).has_accounting else (0, [])
+
+    async def _history(self) -> tuple[float, list[Task]]:
+        """Return when accounting was asked, and its rows for the scope's period, or else for the named jobs."""
         began = self._slurm.link.now()
-        whole = {ref.leader for ref in self._scope.refs}
-        rows: list[Task] = []
-        if since := self._scope.since:
-            self._note(rows := await self._feed.of_last(since))
+        since = self.scope.since
+        return began, await (self._feed.of_last(since) if since else self._feed.of_jobs(sorted(self._named)))
+
+    async def _read_history(self, max_age: float) -> None:
+        began, rows = await (self._asked_early or self._history())
+        self._note(rows)
+        more: list[Task] = []
+        if since := self.scope.since:
             # An array that began before the window would have holes.
             start = began - min(since, self._feed.longest_period)
-            whole |= {job.id for job in self._rebuild().jobs if job.is_array and job.submitted < start}
-        self._note(more := await self._feed.of_jobs(sorted(whole)))
+            cut = {job.id for job in self._rebuild().jobs if job.is_array and job.submitted < start}
+            self._note(more := await self._feed.of_jobs(sorted(self._named | cut)))
         self._has_history = True
         self._feed.whole_until = began
         latest = max((row.ended or row.started or row.submitted or 0 for row in rows + more), default=0)
@@ -186,7 +210,7 @@ class Ledger:
             is_before_poll = (row.started or row.ended or row.submitted or 0) < polled_at
             if is_step_of_known_run or is_before_poll or (row.id, row.started) in self._just_started:
                 timely.append(row)
-            elif self._scope.covers(row.job_id):
+            elif self.scope.covers(row.job_id):
                 self._early.append(row)
                 waiting.add(row.id)
         for job_id, some in self._by_job(timely).items():
@@ -198,7 +222,7 @@ class Ledger:
         by_job = defaultdict(list)
         for row in rows:
             by_job[row.job_id].append(row)
-        return {job_id: some for job_id, some in by_job.items() if self._scope.covers(job_id)}
+        return {job_id: some for job_id, some in by_job.items() if self.scope.covers(job_id)}
 
     def _records_for(self, job_id: str, rows: list[Task]) -> JobRecords:
         known = self._records.get(job_id) or JobRecords(self._min_job_age)
@@ -219,11 +243,11 @@ class Ledger:
             self._naming = Naming(self._naming.user, self._naming.features, known)
 
     def _rebuild(self) -> Queue:
-        cutoff = self._slurm.link.now() - (self._scope.since or 0)
+        cutoff = self._slurm.link.now() - (self.scope.since or 0)
         jobs = []
         for job_id, records in list(self._records.items()):
             job = records.job(self._naming)
-            if job and (job.active or records.last_seen >= cutoff or self._scope.names(job_id)):
+            if job and (job.active or records.last_seen >= cutoff or self.scope.names(job_id)):
                 jobs.append(job)
             elif not records.rows:
                 del self._records[job_id]
@@ -236,7 +260,7 @@ class Ledger:
             accounting_outage=self._accounting_outage,
             gpus_in_use=self._gpus_in_use,
             has_history=self._has_history,
-            history_reach=self._feed.longest_period if self._feed.longest_period < (self._scope.since or 0) else None,
+            history_reach=self._feed.longest_period if self._feed.longest_period < (self.scope.since or 0) else None,
             expects_accounting=self._feed.exist,
             unrecorded={
                 job_id: frozenset(None if index == PLAIN else index for index in owed)
@@ -250,10 +274,10 @@ class Ledger:
     def _unknown(self, jobs: list[Job]) -> tuple[JobRef, ...]:
         if not (self._has_history or self._accounting_outage):
             return ()
-        return tuple(ref for ref in self._scope.refs if not any(job.select(ref) for job in jobs))
+        return tuple(ref for ref in self.scope.refs if not any(job.select(ref) for job in jobs))
 
     def _lacks_a_named_job(self) -> bool:
-        return not all(any(map(ref.names_job, self._records)) for ref in self._scope.refs)
+        return not all(any(map(ref.names_job, self._records)) for ref in self.scope.refs)
 
 
 def _id_order(job: Job) -> list[int]:

@@ -18,6 +18,7 @@ FIELDS = (
     *("Partition", "Account", "QOS", "NodeList", "AllocTRES", "ReqTRES", "WorkDir", "Comment"),
 )
 NEWER_FIELDS = ("SubmitLine", "StdOut", "StdErr", "Restarts")
+NAMED_BY_THE_DATABASE = ("QOS", "AllocTRES", "ReqTRES")  # For these, sacct makes two more requests.
 _NOT_PENDING = "R,S,CA,CD,F,TO,NF,PR,BF,DL,OOM,RQ"
 _CRASHES = (signals.SIGILL, signals.SIGABRT, 7, signals.SIGFPE, signals.SIGSEGV)  # 7: SIGBUS on Linux
 
@@ -66,7 +67,7 @@ def task_in(row: dict[str, str]) -> Task | None:
         phase = Phase.FAILED
     nodes = text(row["NodeList"])
     submit_line = row.get("SubmitLine", "")
-    cpus, gpus, memory, node_count = values.resources(row["AllocTRES"] or row["ReqTRES"])
+    cpus, gpus, memory, node_count = values.resources(row.get("AllocTRES") or row.get("ReqTRES", ""))
     # Interned, because a large array repeats each of these for every task.
     task = Task(
         id=row["JobID"].strip(),
@@ -90,7 +91,7 @@ def task_in(row: dict[str, str]) -> Task | None:
         signal=signal,
         partition=intern(row["Partition"]),
         account=intern(row["Account"]),
-        qos=intern(row["QOS"]),
+        qos=intern(row.get("QOS", "")),
         nodes=intern(nodes),
         node_count=node_count,
         cpus=cpus,

@@ -89,12 +89,18 @@ async def runs_of_period(slurm: Slurm, seconds: float) -> list[AttemptUsage]:
     """Every attempt that ran in that time, whole. The use of those that still run is known if they are few."""
     found: dict[tuple[str, float | None], AttemptUsage] = {}
     early = set()
-    async for start, runs in _windows(slurm, seconds):
+    async for start, window in _windows(slurm, seconds):
+        runs = window.all()
         found |= {(run.task.id, run.task.started): run for run in runs if run.task.started}
         # sacct leaves out the steps that ended before a window, so what straddles its start is asked for again.
         early |= {run.task.id for run in runs if (run.task.started or inf) < start and run.task.ended}
-    running = {run.task.id for run in found.values() if run.task.phase is Phase.RUNNING}
-    ids = sorted(early | running if len(running) <= MOST_ASKED_LIVE else early)
+    running = [run.task for run in found.values() if run.task.phase is Phase.RUNNING]
+    if not early and all((task.started or 0) >= start for task in running):
+        found |= {
+            (run.task.id, run.task.started): run for run in await window.with_live_use(slurm, 0) if run.task.started
+        }
+        return list(found.values())
+    ids = sorted(early | {task.id for task in running} if len(running) <= MOST_ASKED_LIVE else early)
     whole = UsageRows()
     for first in range(0, len(ids), IDS_AT_ONCE):
         await _read(slurm, sacct.of_jobs(ids[first : first + IDS_AT_ONCE]), whole)
@@ -102,7 +108,7 @@ async def runs_of_period(slurm: Slurm, seconds: float) -> list[AttemptUsage]:
     return [by_attempt.get(attempt, run) for attempt, run in found.items()]
 
 
-async def _windows(slurm: Slurm, seconds: float) -> AsyncIterator[tuple[float, list[AttemptUsage]]]:
+async def _windows(slurm: Slurm, seconds: float) -> AsyncIterator[tuple[float, UsageRows]]:
     """The start and the runs of each part of a period, oldest first. A site that sets no limit gets one part."""
     start = slurm.link.now() - seconds
     left = length = seconds
@@ -115,7 +121,7 @@ async def _windows(slurm: Slurm, seconds: float) -> AsyncIterator[tuple[float, l
             if seconds > MOST_WINDOWS * length:
                 raise
             continue
-        yield start, runs.all()
+        yield start, runs
         if not later:
             return
         start += length - OVERLAP

@@ -93,7 +93,7 @@ def _diagnose_file(invocation: Invocation, path: Path, as_json: bool) -> None:
 
 
 def _diagnose_jobs(invocation: Invocation, names: tuple[str, ...], as_json: bool) -> None:
-    from svigil.backend.monitor.monitor import one_snapshot
+    from svigil.backend.monitor.one_snapshot import one_snapshot
     from svigil.backend.slurm.queue.ledger import JUST_NOW
 
     async def read(cluster: Cluster) -> list[Case]:

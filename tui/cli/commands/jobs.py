@@ -13,9 +13,10 @@ from svigil.backend.model.scope import Scope
 from svigil.backend.model.snapshot import Queue, Snapshot
 from svigil.backend.model.text import plain
 from svigil.backend.monitor.export import clusters_json, snapshot_json
-from svigil.backend.monitor.monitor import one_snapshot
+from svigil.backend.monitor.one_snapshot import one_snapshot
 from svigil.backend.slurm.queue import colleagues
 from svigil.backend.slurm.queue.colleagues import Colleagues
+from svigil.backend.slurm.queue.ledger import ATTENDED
 from svigil.backend.watch import status
 from svigil.tui.cli.clusters import by_cluster
 from svigil.tui.cli.invocation import ACCOUNT, USER, Invocation
@@ -83,7 +84,7 @@ async def _own_jobs(
     given = await refs_of(cluster, names)
     refs = given if where is None else await refs_where(cluster, given, where)
     scope = Scope.only(refs) if refs else Scope.recent(cluster.config.since)
-    snapshot = await one_snapshot(cluster, scope, 0 if fresh else None)
+    snapshot = await one_snapshot(cluster, scope, 0 if fresh else ATTENDED)
     if not refs:
         status.store(snapshot, cluster.label)
     named: dict[str, list[Task]] = {}

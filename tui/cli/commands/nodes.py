@@ -9,8 +9,8 @@ from svigil.backend.cluster import Cluster
 from svigil.backend.model.ids import folded
 from svigil.backend.model.nodes import Nodes
 from svigil.backend.model.scope import Scope
-from svigil.backend.monitor.monitor import one_snapshot
 from svigil.backend.monitor.nodes import with_own_jobs
+from svigil.backend.monitor.one_snapshot import one_snapshot
 from svigil.backend.slurm.resources import capacity
 from svigil.tui.cli.invocation import Invocation
 from svigil.tui.cli.output import JSON, print_json

@@ -17,7 +17,7 @@ from svigil.backend.model.scope import Scope
 from svigil.backend.model.text import counted, listed, plain
 from svigil.backend.model.units import format_size
 from svigil.backend.model.verdict import BY_RECORD, Outcome
-from svigil.backend.monitor.monitor import one_snapshot
+from svigil.backend.monitor.one_snapshot import one_snapshot
 from svigil.backend.slurm.batch.submissions import SUBMISSIONS
 from svigil.backend.submit.check.check_context import CheckContext, gather
 from svigil.backend.submit.check.checklist import CheckResult, run_checklist
