@@ -76,6 +76,7 @@ class Ranking(Struct, frozen=True, kw_only=True):
     goal: Goal
     metrics: list[str]
     names: list[str]  # of the parameters that differ
+    unlisted: int = 0  # runs that have yet to start, and are not among `runs`
     over: tuple[str, ...]
     step: float | None  # at which the runs were cut
     at_equal_steps: bool  # some are unfinished, so each is held against the others at its own step
@@ -108,8 +109,9 @@ def rank(
     question: Question,
     step: float | None = None,
     cut: Mapping[str, RunFiles] | None = None,
+    unlisted: Sequence[Task] = (),
 ) -> Ranking:
-    """`cut` has the runs' files as they were at `step`."""
+    """`cut` has the runs' files as they were at `step`. `unlisted` are further runs, which have yet to start."""
     parameters = differing({run.task.id: run.parameters for run in runs})
     names = list(dict.fromkeys(name for own in sorted(parameters.values(), key=len, reverse=True) for name in own))
     runs = _chosen(runs, question)
@@ -150,7 +152,8 @@ def rank(
             for own in result.groups
         ],
         findings=findings([(run.verdict.outcome, run.parameters) for run in ranked]),
-        finish=finish_of([run.task for run in runs], snapshot),
+        finish=finish_of([*(run.task for run in runs), *unlisted], snapshot),
+        unlisted=len(unlisted),
     )
 
 
@@ -238,4 +241,5 @@ async def read_ranking(
 async def current_ranking(sweep: Sweep, snapshot: Snapshot, question: Question) -> Ranking:
     """Of a sweep that has been refreshed."""
     step = common_step(sweep.runs, snapshot, question) if question.at_common_step else question.at_step
-    return rank(sweep.runs, snapshot, question, step, None if step is None else await sweep.up_to(step))
+    cut = None if step is None else await sweep.up_to(step)
+    return rank(sweep.runs, snapshot, question, step, cut, sweep.unlisted)

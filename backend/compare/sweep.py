@@ -31,9 +31,12 @@ SEEK_EVERY = 30  # seconds
 
 
 class Sweep:
-    def __init__(self, cluster: Cluster, refs: Sequence[JobRef]) -> None:
+    def __init__(self, cluster: Cluster, refs: Sequence[JobRef], most_waiting: int = MOST_RUNS) -> None:
+        """Of the runs that have yet to start, only the first `most_waiting` are worked out."""
         self.refs = refs
         self.runs: list[Run] = []
+        self.unlisted: list[Task] = []  # the others
+        self._most_waiting = most_waiting
         self.notes: list[str] = []
         self._cluster = cluster
         self._finder = Finder(cluster.link, BUDGET)
@@ -52,6 +55,10 @@ class Sweep:
     async def refresh(self, snapshot: Snapshot, on_news: Callable[[], object] = bool) -> None:
         """`runs` is current whenever `on_news` is called, so that rows can appear as they are read."""
         parts = tasks_of_runs(snapshot, self.refs)
+        waiting = [own[0] for own in parts if own[0].phase is Phase.PENDING and not own[0].restarts]
+        self.unlisted = waiting[self._most_waiting :]
+        left_out = {task.id for task in self.unlisted}
+        parts = [own for own in parts if own[0].id not in left_out]
         tasks = await self._with_setups(snapshot, [task for own in parts for task in own])
         state = [(task.id, task.started, task.active, task.log_paths) for task in tasks]
         is_due = clock.monotonic() - self._sought_at >= SEEK_EVERY and any(task.executing for task in tasks)

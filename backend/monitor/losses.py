@@ -1,6 +1,8 @@
 """Gives the runs of a report their verdicts, and finds those whose hours were lost."""
 
+import asyncio
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 
 from msgspec import structs
@@ -35,7 +37,28 @@ RunKey = tuple[str, float | None]
 
 async def judged(cluster: Cluster, report: Report) -> Report:
     """Return the report with the verdicts of its costliest jobs. For the others, Slurm's record has to do."""
+    refs = _worth_judging(report)
+    with suppress(SvigilError):
+        return with_verdicts(report, await one_snapshot(cluster, Scope.only(refs))) if refs else report
+    return report
 
+
+async def judged_report_on_jobs(cluster: Cluster, refs: Sequence[JobRef]) -> Report:
+    """The logs are read while accounting adds up what was used, and given up if that shows them not to be needed."""
+    reading = asyncio.create_task(one_snapshot(cluster, Scope.only(refs)))
+    try:
+        report = await report_on_jobs(cluster, refs)
+        if set(_worth_judging(report)) == set(refs):
+            with suppress(SvigilError):
+                return with_verdicts(report, await reading)
+            return report
+    finally:
+        reading.cancel()
+        await asyncio.gather(reading, return_exceptions=True)
+    return await judged(cluster, report)
+
+
+def _worth_judging(report: Report) -> list[JobRef]:
     def importance(job: JobUsage) -> tuple[bool, float]:
         return any(run.outcome is Outcome.FAILED for run in job.runs), sum(map(_weight, job.runs))
 
@@ -48,9 +71,7 @@ async def judged(cluster: Cluster, report: Report) -> Report:
         if len(refs) < MOST_JUDGED and len(job.runs) <= room and any(map(has_news, job.runs)):
             refs.append(JobRef.parse(job.id))
             room -= len(job.runs)
-    with suppress(SvigilError):
-        return with_verdicts(report, await one_snapshot(cluster, Scope.only(refs))) if refs else report
-    return report
+    return refs
 
 
 async def with_their_workflows(cluster: Cluster, report: Report) -> Report:

@@ -68,7 +68,7 @@ class Command(NamedTuple):
 
     @property
     def program(self) -> str:
-        return posixpath.basename(self.argv[0])
+        return self.argv[0].rpartition("/")[2]
 
     def option(self, name: str) -> str:
         """The value of `NAME=VALUE` or `NAME VALUE`, where the name is a regular expression."""

@@ -1,6 +1,6 @@
 """Times every command and every page beside a release, on the login host and from 100 ms away.
 
-python -m tests.benchmarks.everything [sweep|crowd|failures]... [--only TEXT] [--near] [--runs N] [--release COMMIT]
+python -m tests.benchmarks.everything [sweep|silence|crowd|failures]... [--only TEXT] [--near] [--runs N]
 
 The two take turns, so that other load hits both alike. Each has a state folder of its own.
 """
@@ -88,11 +88,21 @@ class Bench:
             "crowd", {"RUNS": runs, "RUNNING": f"{runs}_2", "FAILED": f"{runs}_3", "WAITING": f"{runs}_9000"}
         )
 
+    def silence(self):
+        """A task that has hung, while a monitor of each version watches it."""
+        _, runs, _ = self.scene("sweep")
+        self.lab.configure('stall_after = "20s"')
+        with Terminal() as before, Terminal() as now:
+            for version, terminal in zip(VERSIONS, (before, now), strict=True):
+                terminal.start(self.argv(version, [], None))
+            time.sleep(90)  # It hangs after 10 s, and is then measured twice.
+            self.command("beside a monitor", f"diagnose {runs}_7")
+
     def failures(self):
         """What takes long or much memory only at a size of its own."""
         self.scene("clear")
         held = self.lab.submit("--hold", "--array=0-99999", "--wrap", "true")
-        self.command("100,000 held tasks", f"cancel {held}_500 --dry-run")
+        self.command("100,000 held tasks", f"cancel {held}_500 --dry-run", with_memory=True)
         self.lab.run("scancel", held)
         failed = self.lab.submit("--array=0-2999", "--mem=10M", "--wrap", 'echo "KeyError: $SLURM_JOB_ID"; exit 1')
         self.lab.wait_for(failed, "FAILED", timeout=1200)
@@ -122,7 +132,7 @@ class Bench:
         argv = self.lab.as_client("--host", "lab", "--ssh-config", ssh_config, *words)
         return [str(program) if word == str(self.lab.program) else word for word in argv]
 
-    def command(self, place, line, ssh_config=None, afresh=False):
+    def command(self, place, line, ssh_config=None, afresh=False, with_memory=False):
         if self.arguments.only not in line:
             return
         seconds = {version: [] for version in VERSIONS}
@@ -145,7 +155,8 @@ class Bench:
             if b"No such command" not in output:
                 seconds[version].append(took)
                 megabytes[version] = usage.ru_maxrss / 1000
-        report(place, line, seconds, " and ".join(f"{each:.0f}" for each in megabytes.values()) + " MB")
+        # A child's peak starts at that of this process, so a smaller one cannot be told.
+        report(place, line, seconds, "{now:.0f} MB, and {release:.0f}".format(**megabytes) if with_memory else "")
 
     def pages(self, place, task, ssh_config):
         if self.arguments.only not in "pages":
@@ -158,14 +169,23 @@ class Bench:
                 time.sleep(3)
                 for key in PAGE_KEYS:
                     if version == "now" or key != "S":
-                        began = time.perf_counter()
-                        terminal.press(key)
-                        until(lambda: has_loaded_page(terminal.screen()), every=0.01)
-                        seconds[key][version].append(time.perf_counter() - began)
+                        seconds[key][version].append(seconds_to_page(terminal, key))
                         terminal.press("Escape")
                         until(lambda: not has_page(terminal.screen()), every=0.05)
         for key, each in seconds.items():
             report(place, f"the page of {key}", each)
+
+
+def seconds_to_page(terminal, key):
+    """A page may be drawn empty before it says that it waits, so it counts as loaded only if it stays so."""
+    began = time.perf_counter()
+    terminal.press(key)
+    while True:
+        until(lambda: has_loaded_page(terminal.screen()), every=0.01)
+        seconds = time.perf_counter() - began
+        time.sleep(0.1)
+        if has_loaded_page(terminal.screen()):
+            return seconds
 
 
 def has_page(screen):
@@ -184,7 +204,7 @@ def report(place, work, seconds, note=""):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("scenes", nargs="*", default=["sweep", "crowd", "failures"])
+    parser.add_argument("scenes", nargs="*", default=["sweep", "silence", "crowd", "failures"])
     parser.add_argument("--only", default="", help="the commands that have this text, or `pages`")
     parser.add_argument("--near", action="store_true", help="leave out the slow link")
     parser.add_argument("--runs", type=int, default=3)

@@ -134,7 +134,7 @@ def heading(ranking: Ranking, *, folded: bool) -> tuple[Row, Row]:
     step = "at equal steps" if ranking.at_equal_steps else "at any step"
     step = step if ranking.step is None else f"up to step {ranking.step:,.10g}"
     return (
-        joined([(counted(len(ranking.runs), "run"), ""), (finish, "")]),
+        joined([(counted(len(ranking.runs) + ranking.unlisted, "run"), ""), (finish, "")]),
         joined([(metric, "accent bold"), (folding, "muted"), (step if ranking.metric else "", "muted")]),
     )
 

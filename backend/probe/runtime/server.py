@@ -109,7 +109,8 @@ def end_if_deserted(*_: object) -> None:
 class Worker:
     def __init__(self, kind: int) -> None:
         self.kind = kind
-        self.born_at = time.monotonic()
+        self.began_at = 0.0
+        self.worked = 0.0  # seconds
         self.request: Optional[int] = None
         ours, theirs = (end.detach() for end in socket.socketpair())
         self.fd = ours
@@ -175,6 +176,7 @@ class Server:
                 self.workers[worker.fd] = worker
                 relay(worker.fd, frame)
                 worker.request = number
+                worker.began_at = time.monotonic()
             except OSError as error:
                 write(1, failure(number, "cannot start a process: {}".format(error.strerror), error.errno))
 
@@ -190,10 +192,11 @@ class Server:
         if frame[1] != wire.ITEM:
             other = self.idle(wire.FILES)
             worker.request = None
+            worker.worked += time.monotonic() - worker.began_at
             if worker.kind != wire.FILES:
                 self.dismiss(worker)
-            elif other:  # one is kept: the elder, which has compiled more of the probe
-                self.dismiss(max(worker, other, key=lambda each: each.born_at))
+            elif other:  # The one that has worked longer is kept, since it has compiled more of the probe.
+                self.dismiss(min(worker, other, key=lambda each: each.worked))
 
     def stuck(self) -> int:
         long_ago = time.monotonic() - STUCK_AFTER

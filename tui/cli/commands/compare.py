@@ -12,6 +12,7 @@ from svigil.backend.compare.export import ranking_csv, ranking_json
 from svigil.backend.compare.metrics import Goal
 from svigil.backend.compare.pruning import pruning_of
 from svigil.backend.compare.ranking import Question, Ranked, Ranking, read_ranking
+from svigil.backend.compare.runs import MOST_RUNS
 from svigil.backend.compare.sweep import Sweep
 from svigil.backend.errors import InputError
 from svigil.backend.model.parameters import parse_where
@@ -26,6 +27,8 @@ from svigil.tui.view import ranking as view
 from svigil.tui.view.card import card_lines, offer
 from svigil.tui.view.spans import DOT, Row, wrapped
 from svigil.tui.view.table import table
+
+MOST_WAITING = 100  # runs in the table
 
 
 @click.command(params=[WHERE])
@@ -73,7 +76,8 @@ def compare(
     async def read(cluster: Cluster) -> tuple[Ranking, list[str], dict[str, Card]]:
         refs = await refs_of(cluster, names, any_job=True)
         snapshot = await snapshot_of_runs(cluster, refs)
-        sweep = Sweep(cluster, refs)
+        needs_all = as_json or as_csv or where or over or pivot
+        sweep = Sweep(cluster, refs, MOST_RUNS if needs_all else MOST_WAITING)
         ranking = await read_ranking(sweep, snapshot, question)
         with_card = ranking.runs if as_json else () if as_csv else _leader(ranking)
         return ranking, sweep.notes, await read_cards(cluster.link, sweep, snapshot, with_card)
@@ -116,5 +120,7 @@ def _rows(ranking: Ranking, notes: list[str], axes: list[str], width: int) -> It
         yield from table(
             view.columns(names), [view.cells(line, names) for line in view.lines_of(ranking, folded=True)], width
         )
+    if ranking.unlisted:
+        yield [(f" and {ranking.unlisted:,} more that have yet to start, which --csv lists", "muted")]
     for text, style in view.remarks(ranking, notes):
         yield from wrapped(text, style, width)

@@ -15,13 +15,13 @@ from svigil.backend.model.text import counted, plain
 from svigil.backend.model.units import DAY, format_duration, parse_duration
 from svigil.backend.model.usage import JobUsage
 from svigil.backend.model.work import work_of
-from svigil.backend.monitor.losses import judged, lost_runs, with_their_workflows
+from svigil.backend.monitor.losses import judged, judged_report_on_jobs, lost_runs, with_their_workflows
 from svigil.backend.usage.export import csv_lines, json_pieces
 from svigil.backend.usage.live import LiveUsage
 from svigil.backend.usage.peers import FIGURES, Peers, report_on_peers
 from svigil.backend.usage.period import By, Period, period_of
 from svigil.backend.usage.recording import processes_in
-from svigil.backend.usage.report import Report, report_on_jobs, report_on_period
+from svigil.backend.usage.report import Report, report_on_period
 from svigil.backend.usage.rules import rules_of
 from svigil.backend.usage.saved_samples import kept
 from svigil.themes.glyphs import wants_ascii
@@ -104,7 +104,7 @@ def report(
             return found, None if as_csv else period_of(found, await lost_runs(cluster, found)), {}
         if sampling:
             await _sample(cluster, refs, sampling)
-        found = await with_their_workflows(cluster, await judged(cluster, await report_on_jobs(cluster, refs)))
+        found = await with_their_workflows(cluster, await judged_report_on_jobs(cluster, refs))
         runs = [run for job in found.jobs for run in job.runs if run.sampled and not job.is_array]
         return found, None, {run.task.id: await kept(cluster.store, run.task) for run in runs}
 
