@@ -1,6 +1,6 @@
 """Looks an error up in `problems.toml`, which says what it is called, whose fault it is, and what to do."""
 
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
 import msgspec
@@ -41,13 +41,18 @@ def title_of(cause: Cause) -> str:
     return table().titles[cause]
 
 
+@lru_cache(2048)  # A task is judged again and again, and the tasks of an array mostly fail alike.
+def _first_that_fits(cause: Cause | None, evidence: str) -> str | None:
+    return next((name for name, problem in table().problems.items() if problem.fits(cause, evidence)), None)
+
+
 def diagnosis_of(
     cause: Cause | None, evidence: str, finding: Finding | None = None, kind: Detail | None = None
 ) -> Diagnosis:
     """Return the diagnosis for the first problem that fits the evidence, or for `kind` if that is given."""
     title = title_of(cause or Cause.EXCEPTION)
     problems = table().problems
-    name = kind or next((name for name, problem in problems.items() if problem.fits(cause, evidence)), None)
+    name = kind or _first_that_fits(cause, evidence)
     if not name:
         blame = Blame.CODE if finding else None
         return Diagnosis(cause, evidence, title, _UNKNOWN_ERROR, Fix.EDIT, finding, blame=blame)

@@ -143,7 +143,9 @@ class Reader:
             for task_id in self.named & set(self._schedule.unchecked()):
                 self._schedule.follow(task_id)
             turns = self._schedule.everything(clock.monotonic(), AT_ONCE, is_first_pass=is_first_pass)
-            await self._read(turns, FILES_PER_TICK if paced else None)
+            # An ended task's logs are read only once, so only those that are read at every poll have to be spread out.
+            recurring = sum(len(turn.logs) for turn in turns if turn.followed.task.active)
+            await self._read(turns, FILES_PER_TICK if paced and recurring > FILES_PER_TICK else None)
             with suppress(TimeoutError):
                 async with asyncio.timeout(SEARCH_PATIENCE):
                     await self._search_backlogs()

@@ -1,6 +1,6 @@
 """svigil beside turm, lazyslurm and a bare Textual app, on a real cluster. One JSON object for each measurement.
 
-python -m tests.benchmarks.race [sweep|changing|biglog|crowd|commands]... [--alone] [--window SECONDS]
+python -m tests.benchmarks.race [sweep|changing|biglog|crowd]... [--alone] [--window SECONDS]
 """
 
 import argparse
@@ -11,7 +11,7 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from svigil.backend.monitor.monitor import IDLE_AFTER
@@ -49,6 +49,8 @@ class Race:
         self.scene("sweep")
         with ExitStack() as stack:
             terminals = {name: self.opened(stack, argv, "sweep") for name, argv in self.runners.items()}
+            for name, terminal in terminals.items():
+                report("sweep", name, key_ms=key_ms(terminal))
             unseen = self.out_of_sight(stack)
             began = time.monotonic()
             time.sleep(10)
@@ -91,14 +93,6 @@ class Race:
             terminals["svigil"].press("Right")
             report("11,000 tasks, in the grid", "svigil", key_ms=key_ms(terminals["svigil"]))
 
-    def commands(self):
-        self.scene("sweep", settle=0)
-        self.launches({"monitor": RUNNERS["svigil"]}, "sweep")  # which leaves a status
-        script = f"{RUNNERS['svigil'][0]} $0; echo FINI''SHED"
-        runs = {word: ["sh", "-c", script, word] for word in ("--help", "status")}
-        for word, seconds in self.launches(runs, "FINISHED", cold=False).items():
-            report("start", word, launch_s=seconds)
-
     def scene(self, name, settle=10):
         # In a new cluster, so that no tool has the jobs of an earlier scene to list.
         self.lab.control("down")
@@ -108,12 +102,11 @@ class Race:
         until(lambda: "RUNNING" in self.lab.states(ids[0]).values())
         time.sleep(settle)
 
-    def launches(self, runs, text, cold=True):
+    def launches(self, runs, text):
         """The medians, with nothing stored by an earlier run. They take turns, so that other load hits all alike."""
         samples = {name: [] for name in runs}
         for name in [*runs] * LAUNCHES:
-            if cold:
-                shutil.rmtree(self.lab.state, ignore_errors=True)
+            shutil.rmtree(self.lab.state, ignore_errors=True)
             with Terminal() as terminal:
                 terminal.press(f"clear; read; {' '.join(map(quoted, self.lab.as_user(*runs[name])))}", "Enter")
                 time.sleep(0.3)
@@ -147,16 +140,21 @@ class Race:
         for name, terminal in terminals.items():
             seconds, megabytes = terminal.cost()
             share = (seconds - before[name]) / self.window
-            report(work, name, cpu_percent=round(share * 100, 2), rss_mb=round(megabytes))
+            report(work, name, cpu_percent=round(share * 100, 2), rss_mb=round(megabytes), pss_mb=shared_once(terminal))
 
     def request_rate(self):
-        before = self.requests()
+        before = self.lab.requests()
         time.sleep(self.window)
-        return round((self.requests() - before) / self.window * 60, 1)
+        return round((self.lab.requests() - before) / self.window * 60, 1)
 
-    def requests(self):
-        found = re.search(r"labuser\s.*?count:(\d+)", self.lab.control("admin", "sdiag"))
-        return int(found[1]) if found else 0
+
+def shared_once(terminal):
+    """Megabytes, with each page divided among the processes that share it."""
+    kibibytes = 0
+    for pid in terminal.processes():
+        with suppress(OSError):
+            kibibytes += sum(map(int, re.findall(r"\nPss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())))
+    return round(kibibytes * 1024 / 1e6)
 
 
 def quoted(word):
@@ -179,12 +177,12 @@ def report(work, name, **figures):
 
 def install():
     subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", VENV], check=True)
-    pip = [sys.executable, "-m", "pip", "--python", VENV / "bin/python", "install", "--quiet"]
+    pip = [sys.executable, "-m", "pip", "--python", VENV / "bin/python", "install", "-qq"]
     subprocess.run([*pip, "turm", "lazyslurm-py", ROOT], check=True)
 
 
 def main():
-    scenes = ["sweep", "changing", "biglog", "crowd", "commands"]
+    scenes = ["sweep", "changing", "biglog", "crowd"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("scenes", nargs="*", default=scenes)
     parser.add_argument("--alone", action="store_true", help="leave out the other monitors")
