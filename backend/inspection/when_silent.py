@@ -19,8 +19,6 @@ class SilentTasks:
 
     async def after_poll(self, snapshot: Snapshot) -> list[str]:
         """One task to a poll, so that a sweep that stalls as a whole does not start a flood of steps."""
-        if self._cluster.config.look_inside != "when-silent" or self._cluster.config.read_only:
-            return []
         running = [task for job in snapshot.jobs if job.active for task in job.cells if task.executing]
         self._looked = {task.parent_id: self._looked.get(task.parent_id, 0) for task in running}
         for task in running:

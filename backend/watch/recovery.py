@@ -33,17 +33,14 @@ RETRY_AFTER = 300  # when something stood in the way, such as the GPU cap
 class Recovery:
     """What Slurm requeues by itself is pending, never failed, and so is left to Slurm."""
 
-    def __init__(self, cluster: Cluster, forced: bool) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._settings = cluster.profile.recover
-        self.enabled = (forced or self._settings.enabled) and not cluster.config.read_only
         self._not_before: dict[tuple[str, float | None], float] = {}
         self._said: dict[str, float] = {}  # when
 
     async def after_poll(self, snapshot: Snapshot) -> list[str]:
         """What it did, or could not do, in sentences. Slurm is asked nothing unless a task has newly failed."""
-        if not self.enabled:
-            return []
         now = snapshot.taken_at
         present = {job.id for job in snapshot.jobs}
         self._not_before = {run: at for run, at in self._not_before.items() if job_of(run[0]) in present}

@@ -10,7 +10,7 @@ from svigil.backend.history.journal import read_journal
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.scope import Scope
 from svigil.backend.monitor.monitor import Monitor
-from svigil.backend.watch.recovery import Recovery
+from svigil.backend.watch.upkeep import optional_upkeep
 from tests.actions.scenes import await_runs, done, ended, field, flag, runs, script, time_out, unflag
 from tests.waiting import until
 
@@ -26,7 +26,7 @@ async def instance(lab, config=None, **settings):
 
 async def considered(cluster, *jobs, forced=True):
     snapshot = await Monitor(cluster, Scope.only([JobRef(job) for job in jobs])).poll(0)
-    return await Recovery(cluster, forced).after_poll(snapshot)
+    return [said for duty in optional_upkeep(cluster, forced) for said in await duty.after_poll(snapshot)]
 
 
 async def test_exit_77_moves_to_another_node_once_for_two_instances_and_stops_at_the_cap(lab):
