@@ -16,6 +16,7 @@ from svigil.backend.slurm.client import Slurm
 from svigil.backend.slurm.queue.waiting_steps import has_waiting_step
 from svigil.backend.slurm.resources.sstat import running_steps
 from svigil.backend.slurm.resources.steps import Use
+from svigil.backend.store import Store
 
 ASK_EVERY = 20  # seconds, while some task has yet to be measured
 MEASURE_EVERY = 5 * MINUTE  # a task that stays quiet
@@ -40,9 +41,10 @@ class Measurement(NamedTuple):
 class Activities:
     """Asks Slurm nothing while every task talks."""
 
-    def __init__(self, slurm: Slurm) -> None:
+    def __init__(self, slurm: Slurm, store: Store) -> None:
         self.grew_at: dict[str, float] = {}  # by task id: when one of its data files last changed
         self._slurm = slurm
+        self._store = store
         self._measured: dict[str, Activity] = {}
         self._samples: dict[str, Sample] = {}
         self._quiet_since: dict[str, float] = {}
@@ -89,7 +91,7 @@ class Activities:
         """Take over what a monitor has lately measured of these very silences, and return the ids of those tasks."""
         recalled = set()
         with suppress(HostError):
-            stored = await self._slurm.store.read("activity", Measurement, [task.id for task in tasks])
+            stored = await self._store.read("activity", Measurement, [task.id for task in tasks])
             for task_id, each in stored.items():
                 is_same_silence = abs(each.quiet_since - self._quiet_since[task_id]) < SHORTEST_WINDOW
                 if is_same_silence and 0 <= now - each.at < MEASURE_EVERY:
@@ -104,7 +106,7 @@ class Activities:
             if task.id in self._measured
         }
         with suppress(HostError):
-            await self._slurm.store.write("activity", measurements)
+            await self._store.write("activity", measurements)
 
     def _due(self, tasks: list[Task], now: float) -> list[Task]:
         """Those that are half measured go first, then those that never were."""

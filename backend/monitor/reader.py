@@ -79,7 +79,7 @@ class Reader:
         self.concerns: tuple[Concern, ...] = ()
         self.estimates = Estimates(cluster)
         self._allocations = Allocations(cluster.slurm)
-        self._activities = Activities(cluster.slurm)
+        self._activities = Activities(cluster.slurm, cluster.store)
         self._observations = Observations(cluster.store)
         self._spent_cpu = SpentCpu(cluster.slurm)
         self._spins = Spins(cluster)

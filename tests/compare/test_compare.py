@@ -97,3 +97,14 @@ def test_where_chooses_what_is_cancelled_even_among_tasks_that_wait(lab):
     assert {task for task, state in lab.states(job).items() if state in ("RUNNING", "PENDING")} == {
         f"{job}_{n}" for n in (0, 2, 4)
     }
+
+
+def test_the_table_counts_the_runs_that_are_far_from_starting(lab):
+    script = lab.write("run.sh", "#!/bin/bash\npython train.py --width $SLURM_ARRAY_TASK_ID\n")
+    job = lab.submit("--hold", "--array=0-249", script)
+
+    table = lab.svigil("compare", job).stdout
+
+    assert "250 runs" in table and "and 150 more that have yet to start" in table
+    assert f"{job}_99 " in table and f"{job}_100 " not in table
+    assert [run["parameters"] for run in lab.json("compare", job)["runs"]] == [{"width": n} for n in range(250)]

@@ -6,8 +6,10 @@ from collections import Counter
 
 from svigil.backend.cluster import Cluster
 from svigil.backend.config import Config, Profile
+from svigil.backend.link import Output
 from svigil.backend.model.jobs import Job, Task, standard_logs
 from svigil.backend.model.snapshot import Queue
+from svigil.backend.probe.host.commands import NOT_FOUND
 from svigil.backend.slurm.values import phase_of
 from svigil.backend.store import Store
 
@@ -18,8 +20,12 @@ def cluster_on(link, profile=None, **config):
     async def name():
         return "made-up"
 
+    async def not_installed(argv, **_):
+        return Output(NOT_FOUND, "", "")
+
     cluster = Cluster(link, Config(**config), profile or Profile())
     cluster.store = Store(link, name)
+    cluster.slurm.run = not_installed  # This machine may have Slurm's programs, and they belong to no lab.
     return cluster
 
 

@@ -59,6 +59,7 @@ class Accounts:
             "scontrol": f"echo '{config}'",
             "sacct": f'case "$*" in --helpformat) echo {" ".join(FIELDS)} ;; *TRESUsage*) {sacct} ;; esac',
             "squeue": f"""case "$*" in *--steps*) printf '%s{SEPARATOR}' 7.0 python 7.1 {OWN_STEP_NAME} ;; esac""",
+            "sacctmgr": "true",
             "sstat": sstat,
             "srun": "echo 'srun: error: Unable to create step for job 7: Job/step already completing or completed'",
         }

@@ -163,6 +163,7 @@ def test_watcher_shs_arguments_find_a_failed_steps_log_over_ssh(lab):
 )
 def test_wrong_arguments_exit_with_1(words, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", ["svigil", "watch", *words])
+    monkeypatch.setenv("PATH", "/nowhere")  # A word may be a campaign's name, and this machine may have Slurm.
 
     with pytest.raises(SystemExit) as exit_:
         main()
