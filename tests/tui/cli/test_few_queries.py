@@ -37,5 +37,5 @@ async def test_a_plan_for_a_rerun_reads_the_jobs_record_once(lab, cluster, histo
 
     assert await act(cluster, [JobRef(job)], Requeue(), dry_run=True, yes=False, report=report)
 
-    assert f"scontrol requeue {job}" in str(report["plan"])
+    assert report["plan"]["tasks"] == [job]
     assert sum(f"--jobs={job}" in argv for argv in histories) == 1
