@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from svigil.backend.checkpoints.choice import Saved
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.parameters import Parameters, differing, typed
+from svigil.backend.model.parameters import Parameters, differing, values_in
 from svigil.backend.trackers.files.ties import LAST_WRITE, SLACK, SURE_ID
 
 _COUNTER = re.compile(r"(?i)(?:epoch|step|iter|checkpoint|version|loss|acc)[-_=]?\d+(?:\.\d+)?")
-_NUMBER = re.compile(r"(?<![\d.])(?:\d+\.\d+|\d+)(?:e-?\d+)?")
 
 
 class Writer(NamedTuple):
@@ -83,7 +82,7 @@ def _is_named_after(saved: Saved, task: Task, own: Parameters) -> bool:
         ids.append(task.raw_id)
     if any(re.search(rf"(?<![\d.]){each}(?!\.?\d)", text) for each in ids):
         return True
-    words = {typed(word) for word in (*_NUMBER.findall(text), *re.findall(r"[^\W_]+", text))}
+    words = set(values_in(text))
 
     def is_there(name: str, value: object) -> bool:
         if isinstance(value, int) and len(own) == 1:  # a whole number by itself may count epochs

@@ -29,6 +29,16 @@ _ORDERINGS: dict[str, Callable[[float, float], bool]] = {
 }
 
 
+def numbers_in(name: str) -> list[Parameter]:
+    """Return the numbers that a file's or a folder's name spells, as in `lr1e-3_bs64`."""
+    return [*map(typed, re.findall(r"(?<![\d.])(?:\d+\.\d+|\d+)(?:e-?\d+)?", name))]
+
+
+def values_in(name: str) -> list[Parameter]:
+    """Return the numbers and the words of a name, each of which may be a parameter's value."""
+    return [*numbers_in(name), *map(typed, re.findall(r"[^\W_]+", name))]
+
+
 def typed(value: Parameter) -> Parameter:
     """So that `1e-2` equals `0.01`, and `64.0` equals `64`."""
     if isinstance(value, str):

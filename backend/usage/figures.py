@@ -118,6 +118,7 @@ def next_request(job: JobUsage, flagger: Flagger) -> NextRequest:
     margin = 1 + flagger.settings.headroom
     notes = []
     completed = [run for run in runs if run.ran_to_its_end]
+    longest_ended = max((run.elapsed for run in runs if not run.task.active), default=0)
     mem = time = None
     if full := [run for run in runs if _ran_out_of_memory(run, flagger)]:
         limit = format_size(max(run.node_limit or 0 for run in full))
@@ -132,6 +133,8 @@ def next_request(job: JobUsage, flagger: Flagger) -> NextRequest:
     if late := [run for run in runs if run.task.timed_out and not run.hung and not run.stood_by]:
         limit = format_duration(max(run.task.time_limit or run.elapsed for run in late))
         notes.append(f"more --time than {limit}: {_some(job, late)} timed out")
+    elif completed and any(run.task.active and run.elapsed > longest_ended for run in runs):
+        notes.append("--time is not known while the longest task runs")
     elif not all(run.stood_by for run in completed):
         need = max(MINUTE, margin * max(run.elapsed for run in runs if not run.hung))
         step = MINUTE if need < 30 * MINUTE else 5 * MINUTE if need < 4 * HOUR else 30 * MINUTE

@@ -68,6 +68,12 @@ def test_an_array_is_told_what_its_most_demanding_task_needs():
     assert (figures(sweep).memory, spread(sweep)["gpu_use"]) == (5 << 30, None)
 
 
+@pytest.mark.parametrize(("so_far", "time"), [(900, None), (300, "0:12:00")])
+def test_no_time_is_suggested_while_a_task_outlasts_all_that_have_ended(so_far, time):
+    running = ("mem=1G", {"State": "RUNNING", "End": "Unknown", "seconds": so_far})
+    assert next_request(array(("mem=1G", {"seconds": 600}), running), FLAGGER).time == time
+
+
 def test_a_task_that_hit_a_limit_is_never_told_to_ask_for_less():
     timed_out = ("mem=1G", {"State": "TIMEOUT", "seconds": 4 * 3600})
     request = next_request(array(("mem=1G", {}), timed_out, ("mem=3G", {"State": "OUT_OF_MEMORY"})), FLAGGER)

@@ -7,10 +7,11 @@ import time
 from collections import deque
 from contextlib import suppress
 from itertools import islice
-from typing import Any, Deque, Dict, List, Optional, Tuple
+from typing import Any, Deque, Dict, List, Tuple
 
 from svigil.backend.probe.checkpoints import names
 from svigil.backend.probe.checkpoints.mentions import mentions
+from svigil.backend.probe.host.files import status_of
 from svigil.backend.probe.runtime.wire import raw, unraw
 
 DEEPEST = 5
@@ -44,7 +45,7 @@ class _Search:
 
     def take(self, path: str, is_model: bool) -> List[str]:
         """Note a path that a log has named, and return the folders to search for it."""
-        status = _status(path) if time.monotonic() < self._deadline else None
+        status = status_of(path) if time.monotonic() < self._deadline else None
         if status and stat.S_ISDIR(status.st_mode):
             return [path]
         folder, name = os.path.split(path)
@@ -84,11 +85,11 @@ class _Search:
             return False
         if depth < 3 and _LIKELY.search(name):
             return True
-        status = _status(folder)
+        status = status_of(folder)
         return status is not None and status.st_mtime >= self._since
 
     def _note(self, path: str, parts: List[str]) -> None:
-        statuses = [each for each in map(_status, parts) if each and stat.S_ISREG(each.st_mode)]
+        statuses = [each for each in map(status_of, parts) if each and stat.S_ISREG(each.st_mode)]
         size = sum(each.st_size for each in statuses)
         modified = max((each.st_mtime for each in statuses), default=0)
         if size and modified >= self._since:
@@ -111,10 +112,3 @@ class _Search:
                 (folders if entry.is_dir() else files).append(unraw(entry.name))
         self._left -= 1 + len(files) + len(folders)
         return files, folders
-
-
-def _status(path: str) -> Optional[os.stat_result]:
-    try:
-        return os.stat(raw(path))
-    except (OSError, ValueError):
-        return None

@@ -25,6 +25,13 @@ def open_regular(path: str) -> BinaryIO:
     return open(raw(path), "rb", buffering=0)
 
 
+def status_of(path: str) -> Optional[os.stat_result]:
+    try:
+        return os.stat(raw(path))
+    except (OSError, ValueError):
+        return None
+
+
 def read(path: str, start: int, length: int) -> Dict[str, Any]:
     """A negative start counts from the end."""
     with open_regular(path) as file:

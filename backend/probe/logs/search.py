@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice, takewhile
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
+from svigil.backend.probe.host.files import status_of
 from svigil.backend.probe.runtime.wire import raw, unraw
 
 MOST_NAMES = 50000  # of one folder
@@ -26,7 +27,7 @@ def files(searches: List[Dict[str, Any]]) -> List[List[Tuple[str, float]]]:
 
 
 def changed_at(paths: List[str]) -> List[Optional[float]]:
-    return [status.st_mtime if status else None for status in map(_status, paths)]
+    return [status.st_mtime if status else None for status in map(status_of, paths)]
 
 
 def variables(names: List[str]) -> Dict[str, str]:
@@ -69,17 +70,10 @@ def _search(parts: List[Any], since: float, folders: _Folders) -> List[Tuple[str
             paths = [path for path in paths if folders.changed_at(path) >= since]
     found = []
     for path in paths:
-        status = _status(path)
+        status = status_of(path)
         if status and stat.S_ISREG(status.st_mode):
             if status.st_mtime >= since:
                 found.append((path, status.st_mtime))
         elif status and isinstance(parts[-1], str) and not stat.S_ISDIR(status.st_mode):
             found.append((path, since))  # a pipe or a device, of which the user should be told
     return found
-
-
-def _status(path: str) -> Optional[os.stat_result]:
-    try:
-        return os.stat(raw(path))
-    except (OSError, ValueError):
-        return None

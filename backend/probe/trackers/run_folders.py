@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, Deque, Dict, List, Optional, Tuple
 
 from svigil.backend.probe.host import files
+from svigil.backend.probe.host.files import status_of
 from svigil.backend.probe.runtime.wire import raw, unraw
 from svigil.backend.probe.trackers import mlflow_db
 from svigil.backend.probe.trackers.sqlite_pages import MALFORMED
@@ -57,7 +58,7 @@ def find(roots: List[str], since: float, budget: int, stores: List[str]) -> Dict
         if depth < DEEPEST and not is_data and not any(run["format"] == "mlflow" for run in here):
             for name in (name for name in folders if not _NEVER.fullmatch(name) and not _CHECKPOINT.fullmatch(name)):
                 path = os.path.join(folder, name)
-                status = None if _is_likely(name, depth) else _status(path)
+                status = None if _is_likely(name, depth) else status_of(path)
                 if not status or status.st_mtime >= since:
                     waiting.append((path, depth + 1))
                 elif _may_hide_a_run(name, status):
@@ -161,12 +162,5 @@ def _listing(folder: str, most: int) -> Tuple[List[str], List[str]]:
 
 
 def _changed_at(path: str) -> Optional[float]:
-    status = _status(path)
+    status = status_of(path)
     return status.st_mtime if status else None
-
-
-def _status(path: str) -> Optional[os.stat_result]:
-    try:
-        return os.stat(raw(path))
-    except (OSError, ValueError):
-        return None

@@ -15,8 +15,7 @@ BLOCK = 32768
 CHUNK = struct.Struct("<IHB")  # checksum, length, part
 WHOLE = 1
 FIRST = 2
-MIDDLE = 3
-LAST = 4
+LAST = 4  # 3 is a part in the middle
 
 RECORD = {"history": 2, "config": 5, "run": 17, "exit": 18, "environment": 26}
 RUN = {"run_id": 1, "entity": 2, "project": 3, "config": 4, "display_name": 8, "start_time": 17}

@@ -10,14 +10,13 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from svigil.backend.model.jobs import Task
-from svigil.backend.model.parameters import Parameters, differing, typed
+from svigil.backend.model.parameters import Parameters, differing, numbers_in, values_in
 from svigil.backend.slurm.values import hosts
 
 SLACK = 3  # seconds, between a node's clock and the controller's
 LAST_WRITE = 40  # after a task's end
 SURE_ID = 1000  # a smaller job id may be in a folder's name by chance
 _HASH = re.compile(r"[\da-f]{32}")  # MLflow's id of a run, whose digits may spell a job's by chance
-_NUMBER = re.compile(r"(?<![\d.])(?:\d+\.\d+|\d+)(?:e-?\d+)?")
 
 
 class RunFolder(Struct, kw_only=True):
@@ -137,8 +136,8 @@ def _by_parameters(seekers: Sequence[Seeker], _: Sequence[RunFolder]) -> Owners:
         name = posixpath.basename(run.folder)
         if re.fullmatch(r"version_\d+|[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_[^_]*|[\da-f]{32}|[\d_-]+", name):
             return []  # a counter, a time or a hash
-        words = [typed(word) for word in (*_NUMBER.findall(name), *re.findall(r"[^\W_]+", name))]
-        numbers = Counter[object](map(typed, _NUMBER.findall(name)))
+        words = values_in(name)
+        numbers = Counter[object](numbers_in(name))
 
         def fits(values: tuple[tuple[str, object], ...]) -> bool:
             wanted = Counter(value for _, value in values if not isinstance(value, str))
