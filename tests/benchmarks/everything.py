@@ -1,6 +1,6 @@
 """Times every command and every page beside a release, on the login host and from 100 ms away.
 
-python -m tests.benchmarks.everything [sweep|silence|crowd|failures]... [--only TEXT] [--near] [--runs N]
+python -m tests.benchmarks.everything [sweep|silence|crowd|failures]... [--only TEXT] [--places near|far] [--runs N]
 
 The two take turns, so that other load hits both alike. Each has a state folder of its own.
 """
@@ -72,21 +72,23 @@ class Bench:
         self.work = Path(f"~{USER}/scene-{lab.port}").expanduser()
 
     def sweep(self):
+        self.everywhere("sweep", self.new_sweep, lasts=200)
+
+    def crowd(self):
+        self.everywhere("crowd", self.new_crowd, lasts=2000)
+
+    def new_sweep(self):
         _, runs, waiting = self.scene("sweep")
         until(lambda: self.lab.states(runs).get(f"{runs}_3") == "FAILED")
         self.lab.run("scancel", f"{runs}_7")  # It hangs, and a silent task is timed apart.
         names = {"RUNS": runs, "RUNNING": f"{runs}_2", "FAILED": f"{runs}_3", "WAITING": waiting}
-        self.everywhere(
-            "sweep", names | {"SCRIPT": self.work / "train.sh", "LOG": self.work / f"logs/sweep-{runs}_3.out"}
-        )
+        return names | {"SCRIPT": self.work / "train.sh", "LOG": self.work / f"logs/sweep-{runs}_3.out"}
 
-    def crowd(self):
+    def new_crowd(self):
         [runs] = self.scene("crowd")
         until(lambda: list(self.lab.states(runs).values()).count("RUNNING") == 64)
         self.lab.run("scancel", "--signal=KILL", "--batch", f"{runs}_3")
-        self.everywhere(
-            "crowd", {"RUNS": runs, "RUNNING": f"{runs}_2", "FAILED": f"{runs}_3", "WAITING": f"{runs}_9000"}
-        )
+        return {"RUNS": runs, "RUNNING": f"{runs}_2", "FAILED": f"{runs}_3", "WAITING": f"{runs}_9000"}
 
     def silence(self):
         """A task that has hung, while a monitor of each version watches it."""
@@ -114,15 +116,22 @@ class Bench:
         self.lab.reset()
         return self.lab.scene(name)
 
-    def everywhere(self, scene, names):
-        lines = [" ".join(str(names.get(word, word)) for word in each.split()) for each in COMMANDS]
-        lines = [line for line in lines if not {"LOG", "SCRIPT"} & set(line.split())]
-        with distant_ssh_config(self.lab) as config:
-            for place, ssh_config in {scene: None, f"{scene}, 100 ms away": config}.items():
-                if not (ssh_config and self.arguments.near):
-                    for line in lines:
-                        self.command(place, line, ssh_config)
-                    self.pages(place, names["RUNNING"], ssh_config)
+    def everywhere(self, scene, begin, lasts):
+        """The scene is begun anew once it is `lasts` seconds old, since its tasks come to an end."""
+        waiting = [(place, line) for place in self.arguments.places for line in (*COMMANDS, "pages")]
+        waiting = [(place, line) for place, line in waiting if self.arguments.only in line]
+        while waiting:
+            names = begin()
+            until_when = time.monotonic() + lasts
+            with distant_ssh_config(self.lab) as distant:
+                while waiting and time.monotonic() < until_when:
+                    place, line = waiting.pop(0)
+                    label, config = (f"{scene}, 100 ms away", distant) if place == "far" else (scene, None)
+                    words = [str(names.get(word, word)) for word in line.split()]
+                    if line == "pages":
+                        self.pages(label, names["RUNNING"], config)
+                    elif not {"LOG", "SCRIPT"} & set(words):
+                        self.command(label, " ".join(words), config)
 
     def argv(self, version, words, ssh_config):
         program = self.programs[version]
@@ -133,8 +142,6 @@ class Bench:
         return [str(program) if word == str(self.lab.program) else word for word in argv]
 
     def command(self, place, line, ssh_config=None, afresh=False, with_memory=False):
-        if self.arguments.only not in line:
-            return
         seconds = {version: [] for version in VERSIONS}
         megabytes = {}
         for version in VERSIONS * self.arguments.runs:
@@ -159,8 +166,6 @@ class Bench:
         report(place, line, seconds, "{now:.0f} MB, and {release:.0f}".format(**megabytes) if with_memory else "")
 
     def pages(self, place, task, ssh_config):
-        if self.arguments.only not in "pages":
-            return
         seconds = {key: {version: [] for version in VERSIONS} for key in PAGE_KEYS}
         for version in VERSIONS * self.arguments.runs:
             with Terminal() as terminal:
@@ -206,7 +211,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("scenes", nargs="*", default=["sweep", "silence", "crowd", "failures"])
     parser.add_argument("--only", default="", help="the commands that have this text, or `pages`")
-    parser.add_argument("--near", action="store_true", help="leave out the slow link")
+    parser.add_argument("--places", nargs="+", choices=["near", "far"], default=["near", "far"])
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--release", default=RELEASE)
     arguments = parser.parse_args()

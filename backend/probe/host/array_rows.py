@@ -14,7 +14,8 @@ _ROW = re.compile(rb"(\d+)_(\d+)(.*)", re.DOTALL)
 def run(argv: List[str], timeout: float, separator: str, fields: int, **options: Any) -> Dict[str, Any]:
     """Like `commands.run`. Rows that differ only in their index become one, with an id such as `812_[4-9]`."""
     process = commands.start(argv, **options)
-    assert process.stdout and process.stderr
+    assert process.stdin and process.stdout and process.stderr
+    process.stdin.close()
     timer = threading.Timer(timeout, process.kill)
     timer.start()
     stdout = b"".join(folded(process.stdout, raw(separator), fields))

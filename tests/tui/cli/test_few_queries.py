@@ -7,6 +7,7 @@ from svigil.backend.model.ids import JobRef
 from svigil.backend.waiting.explanation import explain
 from svigil.tui.cli.acting import act
 from tests.actions.scenes import ended
+from tests.waiting import until
 
 
 @pytest.fixture
@@ -33,6 +34,7 @@ async def test_a_plan_for_a_rerun_reads_the_jobs_record_once(lab, cluster, histo
     lab.needs("submit_line")
     job = lab.submit("--wrap", "false")
     ended(lab, job)
+    until(lambda: "--wrap" in lab.run("sacct", "-nXP", "-j", job, "-o", "SubmitLine"))
     report = {}
 
     assert await act(cluster, [JobRef(job)], Requeue(), dry_run=True, yes=False, report=report)
