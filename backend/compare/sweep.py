@@ -28,6 +28,7 @@ from svigil.backend.trackers.wandb.files import Finder as WandbFinder
 
 BUDGET = 200_000  # names that one search may list
 SEEK_EVERY = 30  # seconds
+NEXT_TO_START = 100  # the waiting runs that are worth listing at first
 
 
 class Sweep:
@@ -36,7 +37,7 @@ class Sweep:
         self.refs = refs
         self.runs: list[Run] = []
         self.unlisted: list[Task] = []  # the others
-        self._most_waiting = most_waiting
+        self.most_waiting = most_waiting
         self.notes: list[str] = []
         self._cluster = cluster
         self._finder = Finder(cluster.link, BUDGET)
@@ -56,7 +57,7 @@ class Sweep:
         """`runs` is current whenever `on_news` is called, so that rows can appear as they are read."""
         parts = tasks_of_runs(snapshot, self.refs)
         waiting = [own[0] for own in parts if own[0].phase is Phase.PENDING and not own[0].restarts]
-        self.unlisted = waiting[self._most_waiting :]
+        self.unlisted = waiting[self.most_waiting :]
         left_out = {task.id for task in self.unlisted}
         parts = [own for own in parts if own[0].id not in left_out]
         tasks = await self._with_setups(snapshot, [task for own in parts for task in own])

@@ -93,11 +93,10 @@ class Bench:
     def silence(self):
         """A task that has hung, while a monitor of each version watches it."""
         _, runs, _ = self.scene("sweep")
-        self.lab.configure('stall_after = "20s"')
         with Terminal() as before, Terminal() as now:
             for version, terminal in zip(VERSIONS, (before, now), strict=True):
                 terminal.start(self.argv(version, [], None))
-            time.sleep(90)  # It hangs after 10 s, and is then measured twice.
+            time.sleep(130)  # It hangs after 10 s, is overdue a minute later, and is then measured twice.
             self.command("beside a monitor", f"diagnose {runs}_7")
 
     def failures(self):
@@ -106,7 +105,7 @@ class Bench:
         held = self.lab.submit("--hold", "--array=0-99999", "--wrap", "true")
         self.command("100,000 held tasks", f"cancel {held}_500 --dry-run", with_memory=True)
         self.lab.run("scancel", held)
-        failed = self.lab.submit("--array=0-2999", "--mem=10M", "--wrap", 'echo "KeyError: $SLURM_JOB_ID"; exit 1')
+        failed = self.lab.submit("--array=0-2999%16", "--mem=10M", "--wrap", 'echo "KeyError: $SLURM_JOB_ID"; exit 1')
         self.lab.wait_for(failed, "FAILED", timeout=1200)
         self.command("3,000 failures", f"watch {failed}", afresh=True)
         self.command("3,000 failures", "jobs", afresh=True)

@@ -13,7 +13,7 @@ from svigil.backend.compare.metrics import Goal
 from svigil.backend.compare.pruning import pruning_of
 from svigil.backend.compare.ranking import Question, Ranked, Ranking, read_ranking
 from svigil.backend.compare.runs import MOST_RUNS
-from svigil.backend.compare.sweep import Sweep
+from svigil.backend.compare.sweep import NEXT_TO_START, Sweep
 from svigil.backend.errors import InputError
 from svigil.backend.model.parameters import parse_where
 from svigil.backend.model.text import listed, plain
@@ -27,8 +27,6 @@ from svigil.tui.view import ranking as view
 from svigil.tui.view.card import card_lines, offer
 from svigil.tui.view.spans import DOT, Row, wrapped
 from svigil.tui.view.table import table
-
-MOST_WAITING = 100  # runs in the table
 
 
 @click.command(params=[WHERE])
@@ -77,7 +75,7 @@ def compare(
         refs = await refs_of(cluster, names, any_job=True)
         snapshot = await snapshot_of_runs(cluster, refs)
         needs_all = as_json or as_csv or where or over or pivot
-        sweep = Sweep(cluster, refs, MOST_RUNS if needs_all else MOST_WAITING)
+        sweep = Sweep(cluster, refs, MOST_RUNS if needs_all else NEXT_TO_START)
         ranking = await read_ranking(sweep, snapshot, question)
         with_card = ranking.runs if as_json else () if as_csv else _leader(ranking)
         return ranking, sweep.notes, await read_cards(cluster.link, sweep, snapshot, with_card)

@@ -15,7 +15,8 @@ from textual.widgets import DataTable
 from svigil.backend.compare.cards import NO_CARD, Card, read_cards
 from svigil.backend.compare.pruning import pruning_of
 from svigil.backend.compare.ranking import Question, Ranked, Ranking, read_ranking
-from svigil.backend.compare.sweep import Sweep
+from svigil.backend.compare.runs import MOST_RUNS
+from svigil.backend.compare.sweep import NEXT_TO_START, Sweep
 from svigil.backend.errors import InputError, SvigilError
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.parameters import parse_where
@@ -85,7 +86,7 @@ class CompareScreen(Page[Jump]):
         names = {job.name for job in session.snapshot.jobs if job.id in job_ids}
         super().__init__(f"Compare {names.pop() if len(names) == 1 else ''} {listed(job_ids)}".replace("  ", " "), KEYS)
         self._session = session
-        self._sweep = Sweep(session.cluster, [JobRef.parse(name) for name in job_ids])
+        self._sweep = Sweep(session.cluster, [JobRef.parse(name) for name in job_ids], NEXT_TO_START)
         self._question = Question()
         self._filter = ""
         self._ranking: Ranking | None = None
@@ -230,6 +231,9 @@ class CompareScreen(Page[Jump]):
                 question = structs.replace(self._question, where=parse_where(self._filter) if self._filter else ())
                 so_far = None if self._ranking else partial(session.to_screen, self._show_so_far)
                 self._show(await session.call(read_ranking(self._sweep, session.snapshot, question, so_far)))
+                self._sweep.most_waiting = MOST_RUNS
+                if self._sweep.unlisted:  # The first rows are up. A filter or a cancel needs all the others too.
+                    continue
                 self._is_whole = True
                 self._chosen = self._chosen or (self._line.ids[0] if self._line else "")
                 if self._line and self._line.ids[0] not in self._cards:
