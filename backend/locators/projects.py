@@ -20,12 +20,17 @@ _NUMBERS = re.compile(r"[0-9a-f]*\d[0-9a-f.]*")
 class Projects:
     def __init__(self, link: Link) -> None:
         self._link = link
+        self._jobs: Sequence[Job] = ()
+        self._folders: dict[str, str] = {}  # by job id
         self._repositories: dict[str, str | None] = {}  # by folder
         self._names: dict[str, str] = {}  # by folder
 
     async def refresh(self, jobs: Sequence[Job]) -> None:
         """Each folder is looked at once, also if its filesystem hangs."""
-        folders = set(filter(None, map(_folder_of, jobs)))
+        if jobs is not self._jobs:
+            self._jobs = jobs
+            self._folders = {job.id: _folder_of(job) for job in jobs}
+        folders = set(filter(None, self._folders.values()))
         if folders == self._repositories.keys():
             return
         new = sorted(folders - self._repositories.keys())[:AT_ONCE]
@@ -38,7 +43,7 @@ class Projects:
             self._names = names_of(self._repositories)
 
     def of(self, job: Job) -> str:
-        return self._names.get(_folder_of(job), "")
+        return self._names.get(self._folders.get(job.id) or _folder_of(job), "")
 
     def with_project(self, job: Job, name: str) -> Job:
         return structs.replace(job, project=name)

@@ -45,6 +45,19 @@ class Queue(Struct, frozen=True, kw_only=True, dict=True):
         reach = format_duration(self.history_reach)
         return (f"This site limits accounting (MaxQueryTimeRange): jobs that ended over {reach} ago show only by id.",)
 
+    @cached_property
+    def tally(self) -> Counter[Outcome]:
+        """Count all tasks by Slurm's record alone. A queue outlasts many snapshots, so this is seldom worked out."""
+        tally = Counter[Outcome]()
+        for job in self.jobs:
+            for phase, count in job.tally.items():
+                tally[BY_RECORD[phase].outcome] += count
+        return tally
+
+    @cached_property
+    def job_ids(self) -> frozenset[str]:
+        return frozenset(job.id for job in self.jobs)
+
     def is_settled(self, job: Job) -> bool:
         """Whether accounting has caught up with each of the job's ends, so that no failed step is yet to show."""
         if not self.expects_accounting:
@@ -110,6 +123,14 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
                 for outcome, count in self.recounts.get(job.id, {}).items():
                     tally[outcome] += count
         return +tally
+
+    @cached_property
+    def total(self) -> Counter[Outcome]:
+        """Count the tasks of all jobs by outcome."""
+        total = self.queue.tally.copy()
+        for job_id in self.recounts.keys() & self.queue.job_ids:
+            total.update(self.recounts[job_id])
+        return +total
 
     def reading(self, task: Task) -> Reading:
         return self.readings.get(task.id, UNREAD)

@@ -81,6 +81,7 @@ class Monitor:
         self._origins_read_for: set[str] = set()
         self._lineage = Lineage()
         self._campaigns: tuple[Campaign, ...] = ()
+        self._campaigns_basis: object = None
 
     @property
     def asked_at(self) -> float:
@@ -255,8 +256,10 @@ class Monitor:
         self._lineage = Lineage.of(observed | self._origins, (*self._successors, *self._whole_jobs))
         self.reader.set_lineage(self._lineage)
         self.reader.set_circumstances(self._circumstances())
-        if (campaigns := campaigns_of(self._whole_jobs, self._lineage, workflows)) != self._campaigns:
-            self._campaigns = campaigns
+        if (basis := (self._whole_jobs, self._lineage, workflows)) != self._campaigns_basis:
+            self._campaigns_basis = basis
+            if (campaigns := campaigns_of(*basis)) != self._campaigns:
+                self._campaigns = campaigns
 
     def _circumstances(self) -> dict[str, Circumstances]:
         places = self._workflows.places()

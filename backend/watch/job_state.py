@@ -53,5 +53,5 @@ class JobState:
 def _is_whole(snapshot: Snapshot) -> bool:
     """Whether no outage, lag, hung filesystem or unread log may be hiding something."""
     hung = snapshot.may_lack_logs or any(HUNG in reading.problem for reading in snapshot.readings.values())
-    unchecked = snapshot.tally(*snapshot.jobs)[Outcome.UNCHECKED]
+    unchecked = snapshot.total[Outcome.UNCHECKED]
     return not (snapshot.queue.outage or hung or unchecked) and all(map(snapshot.queue.is_settled, snapshot.jobs))

@@ -22,7 +22,7 @@ _storing: dict[str | None, threading.Lock] = {}  # by cluster
 
 
 def summary_of(snapshot: Snapshot) -> dict[str, Any]:
-    tally = {outcome.value: count for outcome, count in snapshot.tally(*snapshot.jobs).items()}
+    tally = {outcome.value: count for outcome, count in snapshot.total.items()}
     return {
         **{name: tally.get(name, 0) for name in ("running", "pending", "failed", "doubtful", "unchecked", "cancelled")},
         "completed": tally.get("succeeded", 0),

@@ -98,7 +98,7 @@ class Follower:
             cases = cases_in(snapshot, refs)
         except SvigilError as error:
             return plain(f"Its logs could not be checked: {error}")
-        self.outcome = leading(snapshot.tally(*snapshot.jobs)).published
+        self.outcome = leading(snapshot.total).published
         return text_of(cases)
 
     async def _show_logs(self, task: Task) -> None:

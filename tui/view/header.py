@@ -33,7 +33,7 @@ def _header_row(snapshot: Snapshot, name: Row, width: int) -> Row:
         return on(spread(name, [("no data " if queue.outage else "connecting… ", "muted")], width), "surface")
     age = format_duration(snapshot.taken_at - queue.polled_at)
     style = "bad bold" if queue.outage else "muted"
-    tally = snapshot.tally(*snapshot.jobs)
+    tally = snapshot.total
     for brevity in range(5):
         if queue.outage:
             freshness = f"stale: {age} old "
