@@ -92,12 +92,13 @@ class Bench:
 
     def silence(self):
         """A task that has hung, while a monitor of each version watches it."""
-        _, runs, _ = self.scene("sweep")
+        self.scene("clear")
+        job = self.lab.submit("--wrap", 'for n in $(seq 40); do echo "step $n/500"; sleep 0.2; done; sleep 900')
         with Terminal() as before, Terminal() as now:
             for version, terminal in zip(VERSIONS, (before, now), strict=True):
                 terminal.start(self.argv(version, [], None))
-            time.sleep(130)  # It hangs after 10 s, is overdue a minute later, and is then measured twice.
-            self.command("beside a monitor", f"diagnose {runs}_7")
+            time.sleep(110)  # It hangs after 8 s, is overdue a minute later, and is then measured twice.
+            self.command("beside a monitor", f"diagnose {job}")
 
     def failures(self):
         """What takes long or much memory only at a size of its own."""

@@ -69,9 +69,17 @@ def judge(lab, witness, ends, noisy):
     repeated = witness.repeats()
     tasks = [task for event in witness.events() for task in event["tasks"]]
     lines = {(task["id"].partition(".")[0], line) for task in tasks for line in task["lines"]}
+    # A task whose step has failed has failed too. It is told by its own id while accounting lacks the step.
+    by_their_steps = Counter(name.partition(".")[0] for name in ends.elements() if "." in name)
+    lost = {"end": [*(ends - told - repeated)], "error line": [task for task in noisy if (task, NOISE) not in lines]}
+    for task in {task for some in lost.values() for task in some}:
+        print(lab.run("sacct", "-D", "-j", task), lab.svigil("diagnose", task).stdout, sep="\n", file=sys.stderr)
     findings = {
-        "lost": [*(ends - told - repeated), *(task for task in noisy if (task, NOISE) not in lines)],
-        "invented or repeated": [*(told - ends), *(task for task, line in lines if line not in written(lab, task))],
+        **{f"lost {what}": some for what, some in lost.items()},
+        "invented or repeated": [
+            *(told - ends - by_their_steps),
+            *(task for task, line in lines if line not in written(lab, task)),
+        ],
         "finished too soon": witness.too_soon,
     }
     return [f"{witness.name}: {what}: {tasks}" for what, tasks in findings.items() if tasks]
@@ -125,6 +133,7 @@ def soak(lab, random, count):
         "minutes": round((time.time() - began) / 60, 1),
         "tasks": size,
         "faults": dict(faults.caused),
+        "cancelled": faults.cancelled,
         "bad_ends": ends.total(),
         "error_lines": Counter(completed[task] for task in noisy),
         "metric_files": len(measured),

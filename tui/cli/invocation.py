@@ -59,6 +59,7 @@ class Invocation:
         from svigil.backend.model.units import parse_duration
 
         logging.getLogger("svigil").addHandler(logging.NullHandler())  # or warnings would land on the screen
+        logging.getLogger("asyncio").setLevel(logging.ERROR)  # It warns of each write to a link that has just broken.
         config = load_config(self.config_path)
         since = Duration(max(1, parse_duration(self.since) if self.since else config.since))
         return structs.replace(config, since=since, read_only=config.read_only or self.read_only)
