@@ -1,7 +1,7 @@
 """Everything that the screen, the watcher and the JSON show, at one moment."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -48,11 +48,7 @@ class Queue(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def tally(self) -> Counter[Outcome]:
         """Count all tasks by Slurm's record alone. A queue outlasts many snapshots, so this is seldom worked out."""
-        tally = Counter[Outcome]()
-        for job in self.jobs:
-            for phase, count in job.tally.items():
-                tally[BY_RECORD[phase].outcome] += count
-        return tally
+        return _tally_by_record(self.jobs)
 
     @cached_property
     def job_ids(self) -> frozenset[str]:
@@ -112,16 +108,13 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
 
     def tally(self, *jobs: Job) -> Counter[Outcome]:
         """Count the tasks of these jobs by outcome. A job may be a row that stands for a campaign."""
-        tally = Counter[Outcome]()
+        tally = _tally_by_record(job for job in jobs if not job.is_campaign)
         for job in jobs:
             if job.is_campaign:
                 for task in job.tasks:
                     tally[self.verdict(task).outcome] += task.count
             else:
-                for phase, count in job.tally.items():
-                    tally[BY_RECORD[phase].outcome] += count
-                for outcome, count in self.recounts.get(job.id, {}).items():
-                    tally[outcome] += count
+                tally.update(self.recounts.get(job.id, {}))
         return +tally
 
     @cached_property
@@ -204,3 +197,11 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def _by_id(self) -> dict[str, Job]:
         return {job.id: job for job in self.whole_jobs or self.jobs}
+
+
+def _tally_by_record(jobs: Iterable[Job]) -> Counter[Outcome]:
+    tally = Counter[Outcome]()
+    for job in jobs:
+        for phase, count in job.tally.items():
+            tally[BY_RECORD[phase].outcome] += count
+    return tally

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 
 from msgspec import structs
@@ -16,6 +16,7 @@ from svigil.backend.model.findings import Cause, Detail, Diagnosis
 from svigil.backend.model.ids import JobRef
 from svigil.backend.model.roles import Role
 from svigil.backend.model.scope import Scope
+from svigil.backend.model.snapshot import Snapshot
 from svigil.backend.model.units import MINUTE
 from svigil.backend.model.usage import AttemptUsage, JobUsage
 from svigil.backend.model.verdict import Outcome, Verdict
@@ -38,9 +39,7 @@ RunKey = tuple[str, float | None]
 async def judged(cluster: Cluster, report: Report) -> Report:
     """Return the report with the verdicts of its costliest jobs. For the others, Slurm's record has to do."""
     refs = _worth_judging(report)
-    with suppress(SvigilError):
-        return with_verdicts(report, await one_snapshot(cluster, Scope.only(refs))) if refs else report
-    return report
+    return await _judged_by(one_snapshot(cluster, Scope.only(refs)), report) if refs else report
 
 
 async def judged_report_on_jobs(cluster: Cluster, refs: Sequence[JobRef]) -> Report:
@@ -49,13 +48,18 @@ async def judged_report_on_jobs(cluster: Cluster, refs: Sequence[JobRef]) -> Rep
     try:
         report = await report_on_jobs(cluster, refs)
         if set(_worth_judging(report)) == set(refs):
-            with suppress(SvigilError):
-                return with_verdicts(report, await reading)
-            return report
+            return await _judged_by(reading, report)
     finally:
         reading.cancel()
         await asyncio.gather(reading, return_exceptions=True)
     return await judged(cluster, report)
+
+
+async def _judged_by(reading: Awaitable[Snapshot], report: Report) -> Report:
+    try:
+        return with_verdicts(report, await reading)
+    except SvigilError:
+        return report
 
 
 def _worth_judging(report: Report) -> list[JobRef]:

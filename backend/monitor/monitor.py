@@ -140,7 +140,7 @@ class Monitor:
 
     async def read(self, max_age: float) -> Snapshot:
         """Like `poll`, for a ledger that has just been polled."""
-        self._adopt(self._ledger.queue)
+        self._adopt(self._ledger.queue)  # The reader has to know the tasks before it can say whose logs it wants.
         await self._follow_up(self._ledger.queue, max_age)
         try:
             await self._read_all()

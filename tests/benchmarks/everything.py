@@ -11,13 +11,12 @@ import re
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from tests.benchmarks.delays import distant_ssh_config
-from tests.cluster.harness import ROOT, USER, Lab
+from tests.cluster.harness import ROOT, USER, Lab, install_into
 from tests.cluster.terminal import Terminal
 from tests.waiting import until
 
@@ -55,8 +54,7 @@ WAITING = re.compile(r"(Asking|Reading|Fetching|Comparing)[\w ]*…")
 def installed(version, source):
     """Return the program, in a place where the lab's user can run it."""
     venv = Path(f"/tmp/svigil-bench-{version}")
-    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", venv], check=True)
-    subprocess.run([sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "-qq", source], check=True)
+    install_into(venv, source)
     return venv / "bin/svigil"
 
 

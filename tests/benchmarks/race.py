@@ -8,14 +8,12 @@ import json
 import re
 import shutil
 import statistics
-import subprocess
-import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from svigil.backend.monitor.monitor import IDLE_AFTER
-from tests.cluster.harness import ROOT, Lab
+from tests.cluster.harness import ROOT, Lab, install_into
 from tests.cluster.terminal import Terminal
 from tests.waiting import until
 
@@ -175,12 +173,6 @@ def report(work, name, **figures):
     print(json.dumps({"work": work, "name": name, **figures}), flush=True)
 
 
-def install():
-    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", VENV], check=True)
-    pip = [sys.executable, "-m", "pip", "--python", VENV / "bin/python", "install", "-qq"]
-    subprocess.run([*pip, "turm", "lazyslurm-py", ROOT], check=True)
-
-
 def main():
     scenes = ["sweep", "changing", "biglog", "crowd"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -188,7 +180,7 @@ def main():
     parser.add_argument("--alone", action="store_true", help="leave out the other monitors")
     parser.add_argument("--window", type=float, default=60, help="seconds for which each is left alone")
     arguments = parser.parse_args()
-    install()
+    install_into(VENV, "turm", "lazyslurm-py", ROOT)
     lab = Lab()
     try:
         race = Race(lab, arguments.alone, arguments.window)

@@ -54,11 +54,17 @@ def python_with(wanted):
     venv = Path("/tmp") / f"svigil-lab-python-{hashlib.sha256(repr(wanted).encode()).hexdigest()[:8]}"
     with FileLock(f"{venv}.lock"):
         if not (venv / "ready").exists():
-            subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", venv], check=True)
-            pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--quiet"]
-            subprocess.run([*pip, *wanted], check=True)
+            install_into(venv, *wanted)
             (venv / "ready").touch()
     return venv / "bin/python"
+
+
+def install_into(venv, *wanted):
+    """Make an environment of the system's Python, which the lab's user can run."""
+    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", venv], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "-qq", *wanted], check=True
+    )
 
 
 class Lab:

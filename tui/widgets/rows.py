@@ -1,7 +1,6 @@
 """The base of every part of the monitor: it draws only the rows that fit, and repaints only those that changed."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 from textual import events
@@ -63,29 +62,9 @@ class Pane(Rows):
     active = False
     _top = 0
 
-    @cached_property
-    def _strips(self) -> dict[int, tuple[object, Strip]]:
-        """Each line as it was last rendered, with what it was made from."""
-        return {}
-
     @property
     def room(self) -> int:
         return max(1, self.size.height - 1)
-
-    def render_lines(self, crop: Region) -> list[Strip]:
-        """A pane has no border, padding or tint. Textual's own pass would copy each line several times for those."""
-        look = self.size.width, self.app.theme
-        background = self.background_colors[1]
-        strips = [self._strip(y, look) for y in crop.line_range]
-        for each in self.get_line_filters():
-            strips = [strip.apply_filter(each, background) for strip in strips]
-        return [strip.crop(*crop.column_span) for strip in strips]
-
-    def _strip(self, y: int, look: object) -> Strip:
-        basis = self._rows[y : y + 1], look
-        if y not in self._strips or self._strips[y][0] != basis:
-            self._strips[y] = basis, self.render_line(y)
-        return self._strips[y][1]
 
     def move(self, across: int, down: int) -> bool:
         """False where the move leads out of the pane."""

@@ -2,6 +2,7 @@
 
 import os
 import select
+import shutil
 import signal
 import subprocess
 from typing import Any, Dict, Iterator, List, Optional, Sequence
@@ -11,12 +12,6 @@ from svigil.backend.probe.runtime.wire import raw, unraw
 
 STAND_INS: Dict[str, List[str]] = {}  # the demo puts its scheduler in place of Slurm's programs
 NOT_FOUND = 127
-
-
-def which(program: str) -> Optional[str]:
-    """Like shutil's, whose import would load two compression libraries into every process of the probe."""
-    paths = (os.path.join(folder, program) for folder in os.get_exec_path())
-    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 
 def start(
@@ -35,7 +30,7 @@ def start(
     inherited = dict(os.environb)
     if job is not None:
         inherited = {raw(name): raw(value) for name, value in variables.for_job(**job).items()}
-        program = [which(program[0]) or program[0], *program[1:]]  # on today's PATH, not the job's
+        program = [shutil.which(program[0]) or program[0], *program[1:]]  # on today's PATH, not the job's
     environment = {name: value for name, value in inherited.items() if not name.startswith(tuple(map(raw, unset)))}
     environment.update((raw(name), raw(value)) for name, value in (env or {}).items())
     return subprocess.Popen(

@@ -95,15 +95,12 @@ async def runs_of_period(slurm: Slurm, seconds: float) -> list[AttemptUsage]:
         # sacct leaves out the steps that ended before a window, so what straddles its start is asked for again.
         early |= {run.task.id for run in runs if (run.task.started or inf) < start and run.task.ended}
     running = [run.task for run in found.values() if run.task.phase is Phase.RUNNING]
-    if not early and all((task.started or 0) >= start for task in running):
-        found |= {
-            (run.task.id, run.task.started): run for run in await window.with_live_use(slurm, 0) if run.task.started
-        }
-        return list(found.values())
-    ids = sorted(early | {task.id for task in running} if len(running) <= MOST_ASKED_LIVE else early)
-    whole = UsageRows()
-    for first in range(0, len(ids), IDS_AT_ONCE):
-        await _read(slurm, sacct.of_jobs(ids[first : first + IDS_AT_ONCE]), whole)
+    whole = window
+    if early or any((task.started or 0) < start for task in running):
+        ids = sorted(early | {task.id for task in running} if len(running) <= MOST_ASKED_LIVE else early)
+        whole = UsageRows()
+        for first in range(0, len(ids), IDS_AT_ONCE):
+            await _read(slurm, sacct.of_jobs(ids[first : first + IDS_AT_ONCE]), whole)
     by_attempt = {(run.task.id, run.task.started): run for run in await whole.with_live_use(slurm, 0)}
     return [by_attempt.get(attempt, run) for attempt, run in found.items()]
 
