@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from svigil.backend.compare.contenders import Contender, Course, Field
-from svigil.backend.compare.standings import Judge, Judgement, Standing, too_early
+from svigil.backend.compare.standings import Judge, Judgement, Standing, of_first, too_early
 from svigil.backend.diagnosis.divergence import explosion_in
 
 TIMES_ITS_SIBLINGS = 100  # the loss with which they began; a run that stays above that blew up before its first value
@@ -66,7 +66,7 @@ def in_fair_order(entries: Sequence[Entry]) -> Result:
         runs += [numbers[place] for place in of_runs]
         groups |= {entries[members[place][0]].group: [] for place in order}
         if standing is None:
-            judgements |= _judged(field, order, members)
+            judgements |= _judged(field, order, members, [courses[number] for number in tiers[Standing.TOO_EARLY]])
             for group, each in zip(seeds, field.contenders, strict=True):
                 if each.reach < math.inf:
                     levels[group] = Level(each.best_at(each.reach) or 0, each.spread_at(each.reach), each.reach)
@@ -76,10 +76,10 @@ def in_fair_order(entries: Sequence[Entry]) -> Result:
     return Result(runs, list(groups.values()), judgements, levels)
 
 
-def _judged(field: Field, order: list[int], members: list[list[int]]) -> dict[int, Judgement]:
+def _judged(field: Field, order: list[int], members: list[list[int]], young: list[Course]) -> dict[int, Judgement]:
     judge = Judge(field)
     judgements = {place: judge.of_trailing(field.contenders[place]) for place in order[1:]}
-    judgements |= dict.fromkeys(order[:1], Judgement(Standing.LEADING))
+    judgements |= {place: of_first(field.contenders[place], young) for place in order[:1]}
     return {number: judgement for place, judgement in judgements.items() for number in members[place]}
 
 

@@ -4,6 +4,7 @@ Stopping the winner costs far more than letting a loser run on, so a run is behi
 """
 
 import math
+from collections.abc import Sequence
 from enum import StrEnum
 from statistics import median
 from typing import NamedTuple
@@ -42,6 +43,14 @@ def too_early(course: Course, is_warming_up: bool) -> Judgement | None:
     if course.length and course.reach < EARLIEST_SHARE * course.length:
         return Judgement(Standing.TOO_EARLY, f"only {course.reach / course.length:.0%} done")
     return Judgement(Standing.TOO_EARLY, "too soon after its warm-up") if is_warming_up else None
+
+
+def of_first(first: Contender, young: Sequence[Course]) -> Judgement:
+    """A run that has ended cannot improve, so it does not lead once one that is too young to judge has passed it."""
+    final = first.best_at(math.inf) if first.reach == math.inf else None
+    if final is not None and any(course.best_at(math.inf) < final for course in young):
+        return Judgement(Standing.CONTENDING, "a younger run is better already")
+    return Judgement(Standing.LEADING)
 
 
 class Judge:

@@ -60,6 +60,13 @@ class Sweep:
         return {run.task.id: run.standing for run in self.ranking(**question).runs}
 
 
+@pytest.mark.parametrize("how", [{"is_over": True}, {"cause": Cause.EXCEPTION}, {"cause": Cause.CANCELLED}])
+@pytest.mark.parametrize(("floor", "standing"), [(0.5, "contending"), (-5, "leading")])
+def test_a_run_that_ended_early_leads_only_until_a_young_one_has_passed_it(how, floor, standing):
+    sweep = Sweep().with_usual(0.5, 0.6, step=100).add("ended", settling(floor), step=20, **how)
+    assert sweep.standings() == {"ended": standing, "at 0.5": "too_early", "at 0.6": "too_early"}
+
+
 def test_the_best_run_is_first_although_it_is_the_slowest():
     sweep = Sweep().with_usual(0.5, 0.52, 0.54, 0.56, step=900).add("slow", settling(0.4), step=160)
     assert list(sweep.standings().items())[:2] == [("slow", "leading"), ("at 0.5", "contending")]
