@@ -392,7 +392,8 @@ RULES = (
         r"|^\S+: \d+: Syntax error: |^==\d+==ERROR: AddressSanitizer"
         r"|nested task error: |^syntax error at \S+ line \d|Error: Could not create the Java Virtual Machine"
         rf"|{_MATLAB}(?:Un(?:recognized|defined) function or variable '|Invalid (?:use of operator|expression)\.)"
-        r"|line \d+: (?:\w+: unbound variable|syntax error)|srun: (?:error: Unable to (?:create step|allocate)|fatal)",
+        r"|line \d+: (?:\w+: unbound variable|syntax error)"
+        r"|srun: (?:error: Unable to (?:create step|allocate|confirm allocation)|fatal)",
     ),
     Rule(None, Severity.NOTE, ("VERY BAD NEWS",), block=Block.BELOW),
     # R's parallel loops and some pipelines give the place first, and the message below it.

@@ -3,6 +3,7 @@
 import json
 
 from tests.jobs import log_names, python, reading_when, snapshot_when, submit, tasks_of
+from tests.soak.faults import frozen
 from tests.waiting import until
 
 APP = """
@@ -96,6 +97,30 @@ def test_an_end_on_the_warning_signal_is_a_timeout_however_it_exits(lab, launche
         lab.wait_for(job, "FAILED", "COMPLETED", timeout=90)
         assert lab.json("diagnose", job)["cause"] == "time_limit"
     assert lab.svigil("watch", hydras).returncode == 4
+
+
+def test_a_program_that_srun_could_not_start_without_the_controller_has_failed(lab):
+    lab.write("fit.py", "print(1)")
+    wait = "echo preparing; until [ -e go ]; do sleep 0.1; done\n"
+    hidden = submit(lab, wait + "srun python3 fit.py\necho done", name="hidden.sh")
+    plain = submit(lab, wait + "srun python3 fit.py", name="plain.sh")
+    retried = submit(lab, wait + "until srun python3 fit.py; do sleep 1; done\necho done", name="retried.sh")
+
+    def logs_with(words):
+        return sum(words in path.read_text() for path in lab.work.rglob("*.out"))
+
+    until(lambda: logs_with("preparing") == 3)
+    with frozen([lab.pid("slurmctld")]):
+        lab.write("go", "")
+        until(lambda: logs_with("srun: error") == 3, timeout=120)
+    jobs = (hidden, plain, retried)
+    until(lambda: all(lab.accounted(job).get(job) in ("COMPLETED", "FAILED") for job in jobs), timeout=180, every=1)
+    tasks = [tasks_of(lab, job)[job] for job in jobs]
+    assert [(task["outcome"], task["kind"]) for task in tasks] == [
+        ("failed", "controller_fault"),
+        ("failed", "controller_fault"),
+        ("succeeded", None),
+    ]
 
 
 def test_a_task_that_exits_0_far_short_of_its_siblings_ended_early(lab):

@@ -293,6 +293,25 @@ def test_a_step_that_came_after_the_jobs_end_did_not_ask_for_too_much():
     assert diagnosed(text).kind != "too_few_tasks"
 
 
+@pytest.mark.parametrize("what", ["confirm allocation for job 7", "create step for job 7", "allocate resources"])
+@pytest.mark.parametrize(
+    "why",
+    [
+        "Unable to contact slurm controller (connect failure)",
+        "Socket timed out on send/recv operation",
+        "Zero Bytes were transmitted or received",
+        "Unexpected message received",
+    ],
+)
+def test_an_srun_that_got_no_answer_is_the_clusters_fault(what, why):
+    assert diagnosed(f"srun: error: Unable to {what}: {why}").kind == "controller_fault"
+
+
+def test_an_srun_for_a_job_that_is_gone_is_not_the_controllers_fault():
+    text = "srun: error: Unable to confirm allocation for job 7: Invalid job id specified"
+    assert diagnosed(text).kind != "controller_fault"
+
+
 def test_nextflows_report_is_not_quoted_from_its_middle():
     head = "ERROR ~ Error executing process > 'fit (a)'\n\nCaused by:\n"
     reason = "  Process `fit (a)` terminated with an error exit status (1)\n\nCommand error:\n"

@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from random import Random
 
+from svigil.backend.diagnosis.exit_zero import ENDS_WITHIN
 from tests.cluster.harness import Lab
 from tests.soak.faults import Faults
 from tests.soak.witnesses import Bystander, WatchLoop
@@ -61,6 +62,13 @@ def truth(lab, job, cancelled):
 def written(lab, task):
     """All that a task wrote, in any of its logs."""
     return "".join(path.read_text() for path in lab.work.glob(f"logs/soak-{task}.*"))
+
+
+def has_a_late_end(lab, task):
+    """Whether Slurm's record has the task going on after its last line, as when the controller was away at its end."""
+    ended = lab.run("env", "SLURM_TIME_FORMAT=%s", "sacct", "-nXP", "-j", task, "-o", "End")
+    paths = (path for path in lab.work.glob(f"logs/soak-{task}.*") if NOISE in path.read_text())
+    return int(ended) > max(path.stat().st_mtime for path in paths) + ENDS_WITHIN
 
 
 def judge(lab, witness, ends, noisy):
@@ -118,7 +126,12 @@ def soak(lab, random, count):
     ends = truth(lab, job, faults.cancelled)
     completed = {task: fate for index, fate in enumerate(fates) if (task := f"{job}_{index}") not in ends}
     noisy = [task for task in completed if NOISE in written(lab, task)]
+    # By that record the program outlived its error line, so the task has succeeded and the line need not be told.
+    ended_late = [task for task in noisy if has_a_late_end(lab, task)]
+    noisy = [task for task in noisy if task not in ended_late]
     complaints = [complaint for watcher in watchers for complaint in judge(lab, watcher, ends, noisy)]
+    if len(ended_late) > len(noisy) / 4:
+        complaints.append(f"too many late ends to judge the error lines: {ended_late}")
     # The monitor does not ring for every error line, and a cancellation during a long outage leaves it no trace.
     unseen = Counter(faults.cancelled) - monitor.ends()
     complaints += judge(lab, monitor, ends - unseen, [])
@@ -136,6 +149,7 @@ def soak(lab, random, count):
         "cancelled": faults.cancelled,
         "bad_ends": ends.total(),
         "error_lines": Counter(completed[task] for task in noisy),
+        "error_lines_with_a_late_end": len(ended_late),
         "metric_files": len(measured),
         "exits": {watcher.name: dict(watcher.exits) for watcher in watchers},
         "repeated_after_a_kill": {watcher.name: watcher.repeats().total() for watcher in watchers},
