@@ -20,6 +20,7 @@ TIMES_IF_VALIDATION = 100  # since overfitting raises that loss too
 TIMES_IF_REWARDED = 1_000_000  # since the loss of a value function grows as the agent gets better
 STAYS_FOR = 4  # values in a row, which also have to span
 STAYS_FOR_SHARE = 0.05  # of its steps so far
+STAYS_FOR_AT_THE_END = 2  # values, which are enough where no later one can show a recovery
 
 _TRAINING = re.compile(r"(?i)(?:train(?:ing)?[_/]){0,2}(?:total_|lm_)?loss(?:_step|_epoch|/train|/total)?")
 _VALIDATION = re.compile(r"(?i)(?:val|valid|validation|eval)[_/](?:total_)?loss(?:_epoch)?|loss/val\w*")
@@ -35,7 +36,7 @@ class Explosion(NamedTuple):
         return f"{name} went from {_spelled(self.before)} to {_spelled(self.now)}"
 
 
-def exploded_loss(traces: Iterable[Trace | None]) -> Diagnosis | None:
+def exploded_loss(traces: Iterable[Trace | None], *, is_complete: bool = False) -> Diagnosis | None:
     """Return the diagnosis of the first loss that has exploded in any of a task's histories."""
     known = [trace for trace in traces if trace]
     for trace in known:
@@ -46,13 +47,15 @@ def exploded_loss(traces: Iterable[Trace | None]) -> Diagnosis | None:
             if any(_REWARD.search(other) for each in known for other in each.latest.metrics):
                 times = TIMES_IF_REWARDED
             curve = [(sample.position, sample.metrics[name]) for sample in trace.samples if name in sample.metrics]
-            if found := explosion_in(curve, times):
+            if found := explosion_in(curve, times, is_complete=is_complete):
                 evidence = f"{found.words(name)}, and has been high since {trace.latest.unit} {found.step:,.10g}"
                 return diagnosis_of(Cause.NAN_LOSS, evidence, kind=Detail.EXPLODED)
     return None
 
 
-def explosion_in(curve: Sequence[tuple[float, float]], times: float, usual: float | None = None) -> Explosion | None:
+def explosion_in(
+    curve: Sequence[tuple[float, float]], times: float, usual: float | None = None, *, is_complete: bool = False
+) -> Explosion | None:
     """`usual` is the level to hold it against. By default that is its own, up to its lowest point."""
     values = [math.inf if math.isnan(value) else value for _, value in curve]
     if len(values) < STAYS_FOR or not values[-1] >= LEAST:
@@ -64,7 +67,8 @@ def explosion_in(curve: Sequence[tuple[float, float]], times: float, usual: floa
     while first and values[first - 1] >= max(LEAST, times * level):
         first -= 1
     high = values[first:]
-    if not level or len(high) < STAYS_FOR or curve[-1][0] - curve[first][0] < STAYS_FOR_SHARE * curve[-1][0]:
+    fewest = STAYS_FOR_AT_THE_END if is_complete else STAYS_FOR
+    if not level or len(high) < fewest or curve[-1][0] - curve[first][0] < STAYS_FOR_SHARE * curve[-1][0]:
         return None
     is_recovering = high[-1] < max(high) / 3 and all(a > b for a, b in pairwise(high[-STAYS_FOR:]))
     before = usual or (values[lowest] if lowest < first else level)

@@ -32,8 +32,10 @@ def failed_steps(task: Task, steps: Sequence[Task]) -> list[Task]:
         return bool(later and (later.step or 0) > (step.step or 0) and not overlap(step, later))
 
     def has_failed(step: Task) -> bool:
-        if step.phase is Phase.CANCELLED:  # as `srun -K` does when a rank dies, if the script cannot have done it
-            return flow.programs > 0 and not (flow.kills or flow.has_background_step)
+        # Slurm also calls a step cancelled if its program is killed, or if `srun -K` ends it for a rank that died.
+        if step.phase is Phase.CANCELLED:
+            may_be_meant = flow.has_background_step and (step.ended_on_request or not flow.awaits_its_steps)
+            return flow.programs > 0 and not (flow.kills or may_be_meant)
         return step.phase is Phase.FAILED and not (flow.kills and step.exit_code in _ENDED_BY_REQUEST)
 
     return [step for step in working if has_failed(step) and not was_retried(step)]

@@ -12,7 +12,7 @@ from svigil.backend.model.jobs import Task
 from svigil.backend.model.reading import Reading
 from svigil.backend.roles.table import programs
 
-EDITION = 4  # raise it when the same logs would now give another reading
+EDITION = 5  # raise it when the same logs would now give another reading
 TASKS_PER_RECORD = 100
 
 

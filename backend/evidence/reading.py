@@ -308,7 +308,7 @@ def _diverged(run: TrackedRun | None, logged: Trace | None, ending: endings.Endi
     # While a script goes on to its other programs, one that has diverged is no reason to stop it.
     if not ending.task.active and ending.task.setup.flow.runs_several and (main := main_log(ending.logs)):
         traces += (trace for trace, _ in endings.other_runs(ending, main))
-    return exploded_loss(traces)
+    return exploded_loss(traces, is_complete=ending.task.phase is Phase.COMPLETED)
 
 
 def needs_whole_search(task: Task) -> bool:

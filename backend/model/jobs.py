@@ -74,6 +74,7 @@ class Task(Struct, frozen=True, kw_only=True, gc=False):
     grace: float = 0  # how long the site lets a running job exceed that; inf for ever
     exit_code: int | None = None
     signal: int | None = None
+    ended_on_request: bool = False  # accounting names the user who cancelled it
     wrapped_exit_code: int | None = None  # of its command, where a workflow's wrapper keeps that from Slurm
 
     partition: str = ""

@@ -104,6 +104,7 @@ class Flow(Struct, frozen=True, kw_only=True, gc=False):
     retries: bool = False  # it runs something again, or something else, when it sees that a program has failed
     empties_log_each_try: bool = False
     has_background_step: bool = False
+    awaits_its_steps: bool = False  # a plain `wait` follows the last of those, so the job's end cuts none short
     kills: bool = False  # it may end processes itself
     sends_sigkill: bool = False
     moves_its_log: bool = False

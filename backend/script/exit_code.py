@@ -55,6 +55,8 @@ def flow_of(script: str) -> Flow:
         return Flow(is_known=True)
     hidden = [program for program in walk.programs if program.hidden_by]
     written = [*statements(script)]
+    background_steps = [n for n, each in enumerate(written) if each.background and each.program == "srun"]
+    later = written[background_steps[-1] :] if background_steps else []
     return Flow(
         is_known=True,
         programs=sum(2 if program.repeats else 1 for program in walk.programs),
@@ -72,7 +74,8 @@ def flow_of(script: str) -> Flow:
         retries=walk.retries and not any(each.repeats and each.hidden_by == "pipe" for each in hidden),
         empties_log_each_try=walk.retries
         and any(each.repeated and each.output and is_a_program(each.words) for each in written),
-        has_background_step=any(each.background and each.program == "srun" for each in written),
+        has_background_step=bool(background_steps),
+        awaits_its_steps=any(each.argv == ("wait",) and not each.repeated for each in later),
         kills=any(each.program in ("kill", "pkill", "killall", "scancel", "trap", "timeout") for each in written),
         sends_sigkill=any(map(_sends_sigkill, written)),
         moves_its_log=any(map(_moves_a_log, written)),

@@ -103,3 +103,23 @@ def test_the_evidence_says_from_what_and_since_when():
 )
 def test_a_healthy_loss_has_not_diverged(loss, form):
     assert diagnosis(loss, form) is None
+
+
+@pytest.mark.parametrize(
+    ("losses", "state", "has_diverged"),
+    [
+        ([1.1, 4.9, 342, 23_899, 1.7e6], "COMPLETED", True),
+        ([2.3, 1.4, 0.9, 0.7, 810, 790], "COMPLETED", True),
+        ([1.1, 4.9, 342, 23_899, 1.7e6], "RUNNING", False),
+        ([2.3, 1.4, 0.9, 0.7, 810], "COMPLETED", False),
+        ([2.3, 1.4, 0.9, 810, 40], "COMPLETED", False),
+        ([2.3, 810, 790, 1.4, 0.9], "COMPLETED", False),
+    ],
+    ids=["growing", "level", "with time to recover", "only the last", "recovering", "recovered"],
+)
+def test_a_run_of_few_epochs_has_diverged_if_it_finishes_so(losses, state, has_diverged):
+    log = read("".join(f"epoch {n}: train loss {loss}\n" for n, loss in enumerate(losses, 1)))
+    now = log.changed_at
+    own = task("7", state, log.path, started=now - 60, ended=None if state == "RUNNING" else now)
+    found = reading_of(job(own), own, [log], now=now).diagnosis
+    assert (found and found.kind) == ("exploded" if has_diverged else None)

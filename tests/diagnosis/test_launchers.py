@@ -123,6 +123,24 @@ def test_a_program_that_srun_could_not_start_without_the_controller_has_failed(l
     ]
 
 
+def test_a_killed_step_fails_the_job_that_waited_for_it_though_no_log_tells(lab):
+    lab.write("fit.py", "import os, sys, time\nos.kill(os.getpid(), int(sys.argv[1]))\ntime.sleep(300)")
+    start = "srun -n1 python3 fit.py {} &> /dev/null &\n"
+    scripts = {
+        "killed": start.format(9) + "wait",
+        "terminated": start.format(15) + "wait",
+        "cancelled": start.format(0) + "wait",
+        "left": start.format(0) + "until [ -e over ]; do sleep 0.1; done",
+    }
+    jobs = {name: submit(lab, f"{body}\necho done", name=f"{name}.sh") for name, body in scripts.items()}
+    until(lambda: all(lab.accounted(jobs[name]).get(f"{jobs[name]}.0") == "RUNNING" for name in ("cancelled", "left")))
+    lab.run("scancel", f"{jobs['cancelled']}.0")
+    lab.write("over", "")
+    until(lambda: all(set(lab.accounted(job).values()) == {"COMPLETED", "CANCELLED"} for job in jobs.values()))
+    outcomes = {name: tasks_of(lab, job)[job]["outcome"] for name, job in jobs.items()}
+    assert outcomes == {"killed": "failed", "terminated": "failed", "cancelled": "succeeded", "left": "succeeded"}
+
+
 def test_a_task_that_exits_0_far_short_of_its_siblings_ended_early(lab):
     body = """
         case $SLURM_ARRAY_TASK_ID in 1|2) last=12;; *) last=100;; esac

@@ -89,6 +89,7 @@ def task_in(row: dict[str, str]) -> Task | None:
         time_limit=values.duration(row["Timelimit"]),
         exit_code=exit_code,
         signal=signal,
+        ended_on_request=bool(by_whom),
         partition=intern(row["Partition"]),
         account=intern(row["Account"]),
         qos=intern(row.get("QOS", "")),
