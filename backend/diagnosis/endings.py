@@ -132,7 +132,10 @@ def other_runs(ending: Ending, main: Log) -> Iterator[tuple[Trace, Sequence[str]
         if progress.is_interleaved or may_hold_earlier_runs(log.path, ending.task):
             continue  # an earlier run in it may be another process's or another job's
         yield from ((run.trace, run.last_lines) for run in progress.earlier_runs)
-        if progress.main and progress.trace and (progress.earlier_runs if log is main else progress.main.has_results):
+        loop = progress.main
+        # A loss may be printed between a bar's laps, and not on the bar itself.
+        is_a_run = loop and (loop.has_results or any("loss" in name for name in loop.metrics))
+        if progress.trace and (progress.earlier_runs if log is main else is_a_run):
             yield progress.trace.last_lap(), log.last_lines
 
 

@@ -45,16 +45,33 @@ def program(explodes):
     return "".join(f"step {n}/40 loss {1.7 ** (n - 13) if explodes and n > 13 else 0.5}\n" for n in range(1, 41))
 
 
+def with_bars(explodes):
+    bar = "\rEpoch {0}/5: {1:3.0%}|#| {2}/8 [00:01<00:01, 9.5it/s]"
+    laps = ("".join(bar.format(epoch, n / 8, n) for n in range(0, 9, 2)) for epoch in range(1, 6))
+    losses = [1.1, 4.9, 342, 23_899, 1.7e6] if explodes else [0.5] * 5
+    return "".join(f"{lap}\nepoch {n + 1}: train loss {losses[n]}\n" for n, lap in enumerate(laps))
+
+
 @pytest.mark.parametrize(
     ("texts", "state", "flow", "kind"),
     [
         ([program(False) + program(True) + program(False)], "COMPLETED", Flow(programs=3), "exploded"),
         ([program(False), program(True), program(False)], "COMPLETED", Flow(programs=3), "exploded"),
+        ([with_bars(False), with_bars(True), with_bars(False)], "COMPLETED", Flow(programs=3), "exploded"),
+        ([with_bars(False)] * 3, "COMPLETED", Flow(programs=3), None),
         ([program(False) * 3], "COMPLETED", Flow(programs=3), None),
         ([program(True) + program(False)], "RUNNING", Flow(programs=3), None),
         ([program(True) + program(False)], "COMPLETED", Flow(programs=2, retries=True), None),
     ],
-    ids=["in a row", "side by side", "healthy", "while the next one runs", "a second try"],
+    ids=[
+        "in a row",
+        "side by side",
+        "beside bars",
+        "healthy bars",
+        "healthy",
+        "while the next one runs",
+        "a second try",
+    ],
 )
 def test_any_of_a_scripts_programs_may_have_diverged(texts, state, flow, kind):
     logs = [read(text) for text in texts]
@@ -64,7 +81,7 @@ def test_any_of_a_scripts_programs_may_have_diverged(texts, state, flow, kind):
     )
     found = reading_of(job(own), own, logs, now=now).diagnosis
     assert (found and found.kind) == kind
-    assert not found or found.evidence.endswith(("since step 19", "since step 20"))
+    assert not found or found.evidence.endswith(("since step 19", "since step 20", "since step 24"))
 
 
 def test_the_evidence_says_from_what_and_since_when():
