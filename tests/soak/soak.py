@@ -20,6 +20,7 @@ from tests.soak.witnesses import Bystander, WatchLoop
 from tests.waiting import until
 
 NOISE = "RuntimeError: CUDA error: an illegal memory access was encountered"
+NO_STEP = "srun: error: Unable to "
 SCRIPT = f"""#!/bin/bash
 #SBATCH -J soak -o logs/%x-%A_%a.out -t 60 -n 2
 read -r fate seconds < <(sed -n "$((SLURM_ARRAY_TASK_ID + 1))p" fates)
@@ -56,6 +57,8 @@ def truth(lab, job, cancelled):
         failed = state not in ("COMPLETED", "REQUEUED") or code != "0:0"
         if failed and not name.endswith((".batch", ".extern")) and name not in cancelled:
             ends[name] += 1
+    # An srun that could not reach the controller leaves no step, and the script hides its exit code.
+    ends.update(path.stem.partition("-")[2] for path in lab.work.glob("logs/*.out") if NO_STEP in path.read_text())
     return ends
 
 
@@ -80,14 +83,12 @@ def judge(lab, witness, ends, noisy):
     # A task whose step has failed has failed too. It is told by its own id while accounting lacks the step.
     by_their_steps = Counter(name.partition(".")[0] for name in ends.elements() if "." in name)
     lost = {"end": [*(ends - told - repeated)], "error line": [task for task in noisy if (task, NOISE) not in lines]}
-    for task in {task for some in lost.values() for task in some}:
+    invented = [*(told - ends - by_their_steps), *(task for task, line in lines if line not in written(lab, task))]
+    for task in set(invented).union(*lost.values()):
         print(lab.run("sacct", "-D", "-j", task), lab.svigil("diagnose", task).stdout, sep="\n", file=sys.stderr)
     findings = {
         **{f"lost {what}": some for what, some in lost.items()},
-        "invented or repeated": [
-            *(told - ends - by_their_steps),
-            *(task for task, line in lines if line not in written(lab, task)),
-        ],
+        "invented or repeated": invented,
         "finished too soon": witness.too_soon,
     }
     return [f"{witness.name}: {what}: {tasks}" for what, tasks in findings.items() if tasks]
@@ -148,6 +149,7 @@ def soak(lab, random, count):
         "faults": dict(faults.caused),
         "cancelled": faults.cancelled,
         "bad_ends": ends.total(),
+        "sruns_without_a_controller": sum(NO_STEP in written(lab, f"{job}_{index}") for index in range(size)),
         "error_lines": Counter(completed[task] for task in noisy),
         "error_lines_with_a_late_end": len(ended_late),
         "metric_files": len(measured),
