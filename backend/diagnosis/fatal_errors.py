@@ -7,6 +7,7 @@ Only then does it count what else the log holds after the error.
 import math
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from svigil.backend.diagnosis.own_lines import is_about_preparation, program_lines, was_outlived_by_the_script
 from svigil.backend.logs.catalog import Block, Severity
@@ -48,7 +49,7 @@ def fatal_errors(logs: Sequence[Log], task: Task | None = None, *, failed: bool 
         marks = _last_burst(errors_of(log, task), log)
         deaths = _rank_deaths(marks, log, phase)
         kept = [mark for mark in marks if mark in deaths or not _outlived(mark, marks, log, phase, flow)]
-        marks = _with_failed_rule(kept, marks, log)
+        marks = _with_failed_rule(_with_what_halted_r(kept, marks), marks, log)
         if log.ranks.killed_by_torchrun:
             marks = [mark for mark in marks if mark.severity is not Severity.KILL]
         found += _before_the_end([mark for mark in marks if not left_behind or mark.cause is Cause.NAN_LOSS])
@@ -137,6 +138,14 @@ def _are_apart(earlier: Mark, later: Mark, last: Mark, log: Log) -> bool:
         return True
     # The next command of a script may open as the first did, and then miss its output.
     return len(between) > BUFFER or (log.openings.latest in between and last.cause is not Cause.MISSING_FILE)
+
+
+def _with_what_halted_r(kept: list[Mark], marks: Sequence[Mark]) -> list[Mark]:
+    """R halts at once, so any steps after that error are those of another process that writes to the log."""
+    halts = {mark for mark in kept if mark.finding.line.startswith("Execution halted")}
+    errors = {mark for mark, following in pairwise(marks) if following in halts and explains(mark, following)}
+    wanted = errors.union(kept)
+    return [mark for mark in marks if mark in wanted]
 
 
 def _with_failed_rule(kept: list[Mark], marks: Sequence[Mark], log: Log) -> list[Mark]:

@@ -2,7 +2,7 @@ import pytest
 from msgspec import structs
 
 from svigil.backend.config.logs import LogRule
-from svigil.backend.diagnosis.root_cause import diagnose, diagnose_logs
+from svigil.backend.diagnosis.root_cause import diagnose, diagnose_logs, explain_failure
 from svigil.backend.model.findings import Cause
 from svigil.backend.model.jobs import Task
 from svigil.backend.slurm.values import phase_of
@@ -184,3 +184,13 @@ def test_a_users_rule_gives_its_cause_and_advice():
 def test_a_users_patterns_add_and_silence_errors():
     log = read("mesh is bad\n" + traceback("OSError: flaky"), errors=("is bad$",), ignore=("flaky",))
     assert [finding.line for finding in log.marks.findings] == ["mesh is bad"]
+
+
+@pytest.mark.parametrize("between", [0, 2])
+@pytest.mark.parametrize("after", [0, 15])
+def test_the_error_that_halted_r_is_quoted_while_another_task_counts_in_the_same_log(between, after):
+    error = "Error in summary(counts) : object 'counts' not found"
+    steps = [f"Iteration {n} of 40\n" for n in range(1, 21 + between + after)]
+    text = "".join([*steps[:20], f"{error}\n", *steps[20 : 20 + between], "Execution halted\n", *steps[20 + between :]])
+    failed = Task(id="7", job_id="7", state="FAILED", phase=phase_of("FAILED"), exit_code=1)
+    assert explain_failure(failed, [read(text)]).evidence == error

@@ -144,7 +144,9 @@ class ProgressReader:
             while may_leap and place and loop and loop.moves >= STRIDE * 2 and plod_until <= index < len(lines) - 2:
                 ahead = min(index + STRIDE, len(lines) - 1)
                 offset, text = lines[ahead]
-                if not _leads_to(place, tick := self._parse(text, matched.get(offset))):
+                # An earlier run may only have been interrupted by another process, and a leap must not hide its rest.
+                least = ahead - index if self.earlier_runs and not self.is_interleaved else 0
+                if not _leads_to(place, tick := self._parse(text, matched.get(offset)), least):
                     plod_until = ahead
                     break
                 index = ahead
@@ -285,7 +287,8 @@ class ProgressReader:
         main.note(metrics)
 
 
-def _leads_to(tick: Tick, later: Tick | None) -> bool:
+def _leads_to(tick: Tick, later: Tick | None, least_steps: int) -> bool:
     if not later or (tick.loop, tick.total) != (later.loop, later.total):
         return False
-    return later.done > tick.done and (tick.epoch == later.epoch or tick.purpose is Purpose.EPOCHS)
+    is_further = later.done > tick.done and later.done - tick.done >= least_steps
+    return is_further and (tick.epoch == later.epoch or tick.purpose is Purpose.EPOCHS)

@@ -125,3 +125,11 @@ def test_any_jumble_of_lines_gives_a_history_that_only_moves_forward(jumble):
 def test_validation_between_two_epochs_counts_in_the_first_snapshot():
     text = bars(0, 10, 10, "Epoch 1/4") + bars(0, 7, 7, "Validation") + bars(0, 2, 10, "Epoch 2/4")
     assert timeline(read(text).progress.trace)[-1] == (12, 19)
+
+
+@pytest.mark.parametrize("cut", range(2, 39, 3))
+def test_a_run_whose_lines_go_on_after_another_runs_has_not_ended(cut):
+    run = [f"Epoch: [{n // 8 + 1}/5][{n % 8 + 1}/8]\tLoss 0.5\n" for n in range(40)]
+    reader = ProgressReader()
+    reader.feed("".join(run[:cut] + run + run[cut:] + run), None)
+    assert reader.is_interleaved
