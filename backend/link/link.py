@@ -67,6 +67,7 @@ class Link:
         self._connecting: asyncio.Task[None] | None = None
         self._backoff = Backoff(transport.credentials)
         self._clock_offset = 0.0
+        self._is_closed = False
 
     @property
     def expires_at(self) -> float | None:
@@ -143,6 +144,8 @@ class Link:
             yield client
 
     async def close(self) -> None:
+        """End it for good, or work that is left in the background would log in again while the program exits."""
+        self._is_closed = True
         if self._connecting:
             self._connecting.cancel()
             await asyncio.wait([self._connecting])
@@ -157,6 +160,8 @@ class Link:
     async def _connected(self) -> tuple[Connection, Host]:
         if self._session and not self._session[0].failure:
             return self._session
+        if self._is_closed:
+            raise LinkError("The link was closed")
         if not self._connecting or self._connecting.done():
             self._backoff.check()
             self._connecting = asyncio.create_task(self._reconnect())

@@ -65,6 +65,8 @@ class Node:
     def close(self) -> None:
         if self._gpus:
             self._gpus.close()
+        if self._counters:
+            self._counters.close()
 
     def _read(self) -> Dict[str, float]:
         values = self._processes.look()

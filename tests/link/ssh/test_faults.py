@@ -34,6 +34,15 @@ async def begin(site, link, script="sleep 600", lane=Lane.COMMAND):
     return task
 
 
+async def test_work_that_outlasts_a_closed_link_does_not_log_in_again(either, wire):
+    link = either.link()
+    assert await whoami(link) == either.account.name
+    await link.close()
+    with pytest.raises(LinkError, match="closed"):
+        await whoami(link)
+    await eventually(lambda: not either.account.running() and not either.clients())
+
+
 async def test_a_dropped_link_fails_its_requests_ends_their_work_and_comes_back(either, wire):
     link = either.link()
     command = await begin(either, link)

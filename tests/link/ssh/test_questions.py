@@ -131,11 +131,13 @@ async def test_an_encrypted_key_is_unlocked_once_for_all_hops_and_later_logins(s
     site.authorise(key := site.key("locked", passphrase="open sesame"))
     site.configure("Host *", f"IdentityFile {site.key('unwanted', passphrase='never asked')}", f"IdentityFile {key}")
     site.serve("jump")
-    site.serve("login", client=["ProxyJump jump"])
+    login = site.serve("login", client=["ProxyJump jump"])
     link = site.link(person=(person := Person("typo", "open sesame")))
-    for _ in range(2):
-        assert await whoami(link) == site.account.name
-        await link.close()
+    assert await whoami(link) == site.account.name
+    with pytest.raises(LinkError, match="dropped"):
+        await link.run(["sh", "-c", "kill -9 $(ps -o ppid= -p $PPID)"])  # This ends the probe's server.
+    assert await whoami(link) == site.account.name
+    assert login.count("Accepted publickey") == 2
     assert [question.split(" for ")[0] for question, _ in person.questions] == [
         "Enter passphrase",
         "Wrong passphrase. Enter passphrase",
