@@ -45,6 +45,15 @@ def program(explodes):
     return "".join(f"step {n}/40 loss {1.7 ** (n - 13) if explodes and n > 13 else 0.5}\n" for n in range(1, 41))
 
 
+def diagnosis_of_task(texts, state, flow):
+    logs = [read(text) for text in texts]
+    now = logs[-1].changed_at
+    own = task(
+        "7", state, logs[0].path, started=now - 60, ended=None if state == "RUNNING" else now, setup=Setup(flow=flow)
+    )
+    return reading_of(job(own), own, logs, now=now).diagnosis
+
+
 def with_bars(explodes):
     bar = "\rEpoch {0}/5: {1:3.0%}|#| {2}/8 [00:01<00:01, 9.5it/s]"
     laps = ("".join(bar.format(epoch, n / 8, n) for n in range(0, 9, 2)) for epoch in range(1, 6))
@@ -57,31 +66,23 @@ def with_bars(explodes):
     [
         ([program(False) + program(True) + program(False)], "COMPLETED", Flow(programs=3), "exploded"),
         ([program(False), program(True), program(False)], "COMPLETED", Flow(programs=3), "exploded"),
-        ([with_bars(False), with_bars(True), with_bars(False)], "COMPLETED", Flow(programs=3), "exploded"),
-        ([with_bars(False)] * 3, "COMPLETED", Flow(programs=3), None),
         ([program(False) * 3], "COMPLETED", Flow(programs=3), None),
         ([program(True) + program(False)], "RUNNING", Flow(programs=3), None),
         ([program(True) + program(False)], "COMPLETED", Flow(programs=2, retries=True), None),
     ],
-    ids=[
-        "in a row",
-        "side by side",
-        "beside bars",
-        "healthy bars",
-        "healthy",
-        "while the next one runs",
-        "a second try",
-    ],
+    ids=["in a row", "side by side", "healthy", "while the next one runs", "a second try"],
 )
 def test_any_of_a_scripts_programs_may_have_diverged(texts, state, flow, kind):
-    logs = [read(text) for text in texts]
-    now = logs[-1].changed_at
-    own = task(
-        "7", state, logs[0].path, started=now - 60, ended=None if state == "RUNNING" else now, setup=Setup(flow=flow)
-    )
-    found = reading_of(job(own), own, logs, now=now).diagnosis
+    found = diagnosis_of_task(texts, state, flow)
     assert (found and found.kind) == kind
-    assert not found or found.evidence.endswith(("since step 19", "since step 20", "since step 24"))
+    assert not found or found.evidence.endswith(("since step 19", "since step 20"))
+
+
+@pytest.mark.parametrize(("explodes", "kind"), [(True, "exploded"), (False, None)])
+def test_so_may_one_that_prints_its_loss_between_the_laps_of_a_bar(explodes, kind):
+    found = diagnosis_of_task([with_bars(False), with_bars(explodes), with_bars(False)], "COMPLETED", Flow(programs=3))
+    assert (found and found.kind) == kind
+    assert not found or found.evidence.endswith("since step 24")
 
 
 def test_the_evidence_says_from_what_and_since_when():
@@ -135,8 +136,6 @@ def test_a_healthy_loss_has_not_diverged(loss, form):
     ids=["growing", "level", "with time to recover", "only the last", "recovering", "recovered"],
 )
 def test_a_run_of_few_epochs_has_diverged_if_it_finishes_so(losses, state, has_diverged):
-    log = read("".join(f"epoch {n}: train loss {loss}\n" for n, loss in enumerate(losses, 1)))
-    now = log.changed_at
-    own = task("7", state, log.path, started=now - 60, ended=None if state == "RUNNING" else now)
-    found = reading_of(job(own), own, [log], now=now).diagnosis
+    text = "".join(f"epoch {n}: train loss {loss}\n" for n, loss in enumerate(losses, 1))
+    found = diagnosis_of_task([text], state, Flow())
     assert (found and found.kind) == ("exploded" if has_diverged else None)
